@@ -1,0 +1,1 @@
+"""A self-tuning reinforcement-learning trading agent."""

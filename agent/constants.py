@@ -1,0 +1,30 @@
+"""Numbers that are part of the design rather than settings, shared by the kernels and their twins."""
+
+SHORT, HOLD, LONG, FLAT = range(4)
+SIZES = (0.25, 0.5, 1.0)  # of the cap
+SIZE_PRIOR = (0.1, 0.2, 0.7)  # where the actor starts, and what it is pulled back toward
+
+ATOMS = 51
+PADDED_ATOMS = 64
+V_MIN, V_MAX = -10.0, 10.0
+ATOM_STEP = (V_MAX - V_MIN) / (ATOMS - 1)
+
+ABS_MEAN_FLOOR = 1e-6  # guards a division by the mean absolute advantage
+M2_SQ_FLOOR = 1e-12  # guards kurtosis' division by the squared variance
+EPS_PNL = 1e-3  # guards Kelly's division by the mean loss, in volatilities
+
+DEFAULT_POS_CAP, DEFAULT_NEG_CAP = 5.0, -10.0
+MIN_CAP_SHARE = 0.25  # of max_exposure
+FEATURE_CLIP = 5.0  # in standard deviations
+ACCOUNT_INPUTS = 3  # the networks' last inputs: position, its size, distance to the stop
+VOL_PROXY_COLUMN = 9
+
+# Columns of `Market.steps`. Row t leads from close t to close t + 1; prices are over close t, less 1.
+GAP, MOVE, LOW, HIGH, YEARS, VOL, LOG_RETURN = range(7)
+STEP_COLUMNS = 8
+
+ADAM_EPS = 1e-8
+REFERENCE_BARS = 100_000  # the training window at which the regularisers have their stated strength
+PRIORITY_UNIT, MAX_PRIORITY = 256, 8191  # priorities are integers, so that their sums are exact
+REPLAY_LEAF = 64  # rows that share one stored sum
+ACTION_MEMORY = 1000  # steps over which the action distribution is averaged

@@ -1,0 +1,1 @@
+"""Private: small modules that read signals from the ISV and write their outputs to it."""

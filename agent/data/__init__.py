@@ -1,0 +1,1 @@
+"""Private: reading files, features, folds and synthetic markets."""

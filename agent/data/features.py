@@ -1,0 +1,142 @@
+"""Causal features, and the returns that the ledger reads.
+
+One stateful filter serves a whole file and a live feed: however the bars are cut into blocks,
+the features are the same to the last bit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.signal import lfilter
+
+from agent import constants as c
+from agent.data.bars import NS_PER_SECOND, NS_PER_YEAR, Bars
+from agent.errors import DataError
+
+Floats = NDArray[np.float64]
+
+SPANS = (1, 1.5, 2, 3, 4, 6, 9, 13, 19, 28, 40, 58, 84, 120, 175, 250, 360, 512)
+VOL_SPAN, SLOW_SPAN, BURST_SPAN, VOLUME_SPAN = 64, 1024, 8, 256
+VOL_FLOOR_SHARE = 0.25  # of the slow volatility: on FX bars the fast one can decay to nearly 0
+MIN_VOL = 1e-8
+RETURN_CLIP = 8.0  # in volatilities
+_TRENDS = tuple(f"trend_{span:g}" for span in SPANS)
+FEATURE_NAMES = (
+    *_TRENDS[: c.VOL_PROXY_COLUMN],
+    "vol_proxy",
+    *_TRENDS[c.VOL_PROXY_COLUMN :],
+    *("vol_ratio", "burst", "previous_return", "gap", "range", "close_in_range", "volume_surprise"),
+    *("day_sin", "day_cos", "weekday"),
+)
+MAX_USER_FEATURES = 96
+BLOCK = 65_536  # bars at a time, which keeps the temporaries in cache
+_DAY = 86_400 * NS_PER_SECOND
+
+
+@dataclass(frozen=True, eq=False)
+class Market:
+    """What the kernels read. features: [bars, features]. steps: [bars, 8], columns in `constants`."""
+
+    features: NDArray[np.float32]
+    steps: Floats
+
+
+class FeatureStream:
+    """Turns consecutive blocks of bars into features. `state` is plain JSON data and all that it keeps."""
+
+    def __init__(self, state: dict[str, float] | None = None) -> None:
+        self.state: dict[str, float] = dict(state or {})
+
+    def push(self, bars: Bars) -> NDArray[np.float32]:
+        """The [bars, features] rows of the next block: `FEATURE_NAMES`, then the user's columns."""
+        before = self._lag("close", bars.close, bars.close[0])
+        log_return = np.log(bars.close / before)
+        seen = self._lag("seen", np.ones(len(bars)), 0.0)  # the very first bar has no return
+        fast = self._mean("fast", log_return**2, seen, VOL_SPAN)
+        slow = self._mean("slow", log_return**2, seen, SLOW_SPAN)
+        vol = np.maximum(np.sqrt(np.maximum(fast, VOL_FLOOR_SHARE**2 * slow)), MIN_VOL)
+        # A bar is measured against the volatility known before it, so that a shock looks like one.
+        known = self._lag("vol", vol, MIN_VOL)
+        known = np.where(known > MIN_VOL, known, vol)
+        z = np.clip(log_return / known, -RETURN_CLIP, RETURN_CLIP)
+        high, low = _extremes(bars)
+        volume = np.maximum(bars.volume, 0.0)
+        usual = self._mean("volume", volume, np.ones(len(bars)), VOLUME_SPAN)
+        angle = (bars.time % _DAY) * (2 * np.pi / _DAY)
+        columns = {
+            name: self._average(name, z, span) * span**0.5 for name, span in zip(_TRENDS, SPANS, strict=True)
+        }
+        columns |= {
+            "vol_proxy": vol,
+            "vol_ratio": np.log(vol / np.maximum(np.sqrt(slow), MIN_VOL)),
+            "burst": self._average("burst", np.abs(z), BURST_SPAN),
+            "previous_return": self._lag("z", z, 0.0),
+            "gap": np.clip(seen * np.log(bars.open / before) / known, -RETURN_CLIP, RETURN_CLIP),
+            "range": np.log1p(np.log(high / low) / vol),
+            "close_in_range": _ratio((bars.close - low) - (high - bars.close), high - low),
+            "volume_surprise": np.log(0.1 + _ratio(volume, usual)),
+            "day_sin": np.sin(angle),
+            "day_cos": np.cos(angle),
+            "weekday": ((bars.time // _DAY + 3) % 7).astype(np.float64),
+        }
+        return np.array([*(columns[name] for name in FEATURE_NAMES), *bars.extra.values()], np.float32).T
+
+    def _lag(self, key: str, values: Floats, first: float) -> Floats:
+        lagged = np.concatenate(([self.state.get(f"last_{key}", first)], values[:-1]))
+        self.state[f"last_{key}"] = float(values[-1])
+        return lagged
+
+    def _average(self, key: str, values: Floats, span: float) -> Floats:
+        alpha = 2 / (span + 1)
+        out, carried = lfilter([alpha], [1.0, alpha - 1], values, zi=[self.state.get(key, 0.0)])
+        self.state[key] = float(carried[0])
+        return out
+
+    def _mean(self, key: str, values: Floats, weights: Floats, span: float) -> Floats:
+        """An exponential average that is unbiased from its first value."""
+        return _ratio(self._average(key, values, span), self._average(f"{key}_weight", weights, span))
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
+
+
+def _extremes(bars: Bars) -> tuple[Floats, Floats]:
+    """High and low, widened where a file's do not contain the open and close."""
+    return (
+        np.maximum(bars.high, np.maximum(bars.open, bars.close)),
+        np.minimum(bars.low, np.minimum(bars.open, bars.close)),
+    )
+
+
+def ledger_steps(bars: Bars, vol: NDArray[np.floating]) -> Floats:
+    """[bars, 8] in float64. Row t leads from close t to close t + 1; the last holds only its volatility."""
+    steps = np.zeros((len(bars), c.STEP_COLUMNS))
+    high, low = _extremes(bars)
+    for column, price in ((c.GAP, bars.open), (c.MOVE, bars.close), (c.LOW, low), (c.HIGH, high)):
+        steps[:-1, column] = price[1:] / bars.close[:-1] - 1
+    steps[:-1, c.YEARS] = np.diff(bars.time) / NS_PER_YEAR
+    steps[:-1, c.LOG_RETURN] = np.log(bars.close[1:] / bars.close[:-1])
+    steps[:, c.VOL] = vol
+    return steps
+
+
+def prepare(bars: Bars) -> Market:
+    """The features and ledger steps of all the bars."""
+    if len(bars.extra) > MAX_USER_FEATURES:
+        raise DataError(f"data.features names {len(bars.extra)} columns; the limit is {MAX_USER_FEATURES}.")
+    stream = FeatureStream()
+    features = np.empty((len(bars), len(FEATURE_NAMES) + len(bars.extra)), np.float32)
+    for start in range(0, len(bars), BLOCK):
+        features[start : start + BLOCK] = stream.push(bars[start : start + BLOCK])
+    return Market(features, ledger_steps(bars, features[:, c.VOL_PROXY_COLUMN]))
+
+
+def fit_scaler(features: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Each column's mean and inverse deviation. A constant column gets 0, so it stays silent later too."""
+    mean = features.mean(0, dtype=np.float64)
+    squares = sum(((features[k : k + BLOCK] - mean) ** 2).sum(0) for k in range(0, len(features), BLOCK))
+    deviation = np.sqrt(squares / len(features))
+    varies = deviation > np.maximum(1e-7 * np.abs(mean), 1e-30)
+    return mean.astype(np.float32), _ratio(varies.astype(np.float64), deviation).astype(np.float32)

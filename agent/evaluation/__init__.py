@@ -1,0 +1,1 @@
+"""Private: backtests, statistics, the report and prediction."""

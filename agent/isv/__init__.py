@@ -1,0 +1,1 @@
+"""Private: the slot table, its starting values and the reset registry."""

@@ -1,0 +1,222 @@
+"""The ISV table. Config keys, help, `isv_config`, the docs and sweep validation all derive from it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from math import inf
+
+ISV_SIZE = 512
+RL_SLOTS_END = 478
+USER = "user"
+
+
+class Reset(StrEnum):
+    """What a reset does to a slot. A fold reset puts every slot back to its starting value."""
+
+    SETTING = "setting"  # never changes during a run
+    LEARNED = "learned"  # a soft reset keeps it
+    LANES = "lanes"  # it describes the lanes, so a soft reset restarts it too
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One number in the ISV. It indexes a tensor directly: `isv[:, GAMMA.index]`.
+
+    `setting` says that the user may give its value. If its `writer` is not the user, that is
+    the value it starts from. `unset` lets it be 0 although 0 lies outside its bounds.
+    """
+
+    index: int
+    name: str
+    default: float
+    low: float
+    high: float
+    meaning: str
+    writer: str = USER
+    reset: Reset = Reset.SETTING
+    setting: bool = True
+    whole: bool = False
+    unset: bool = False
+
+
+SLOTS: dict[str, Slot] = {}
+
+
+def _add(slot: Slot) -> Slot:
+    SLOTS[slot.name] = slot
+    return slot
+
+
+def _setting(
+    index: int, name: str, default: float, low: float, high: float, meaning: str, whole: bool = False
+) -> Slot:
+    return _add(Slot(index, name, default, low, high, meaning, whole=whole))
+
+
+def _pin(index: int, controller: str) -> Slot:
+    return _setting(index, f"pin_{controller}", 0, 0, 1, f"1 holds {controller} at its starting value", True)
+
+
+def _seeded(index: int, name: str, default: float, low: float, high: float, meaning: str) -> Slot:
+    return _add(Slot(index, name, default, low, high, meaning, name, Reset.LEARNED))
+
+
+def _cap(index: int, name: str, low: float, high: float, writer: str, meaning: str) -> Slot:
+    return _add(Slot(index, name, 0, low, high, meaning, writer, Reset.LEARNED, unset=True))
+
+
+def _output(index: int, name: str, low: float, high: float, meaning: str, writer: str = "") -> Slot:
+    return _add(Slot(index, name, 0, low, high, meaning, writer or name, Reset.LEARNED, setting=False))
+
+
+def _signal(index: int, name: str, meaning: str, writer: str = "signals") -> Slot:
+    return _output(index, name, -inf, inf, meaning, writer)
+
+
+# fmt: off
+# The market's costs: facts, which a sweep may not tune.
+FEE_BPS = _setting(0, "fee_bps", 5, 0, 1000, "fee, in basis points of the value traded")
+SLIPPAGE_BPS = _setting(1, "slippage_bps", 1, 0, 1000, "slippage, in basis points of the value traded")
+CARRY_LONG = _setting(2, "carry_long", 0, -10, 10, "yearly funding of a long, as a share of its value")
+CARRY_SHORT = _setting(3, "carry_short", 0, -10, 10, "yearly borrow cost of a short, as a share of its value")
+COST_SLOTS = (FEE_BPS, SLIPPAGE_BPS, CARRY_LONG, CARRY_SHORT)
+
+# The account's limits.
+ALLOW_SHORT = _setting(10, "allow_short", 1, 0, 1, "0 makes Short act as Flat", True)
+MAX_EXPOSURE = _setting(11, "max_exposure", 1, 0.01, 20, "the evaluated account's cap: position over equity")
+DRIFT_LIMIT = _setting(12, "drift_limit", 1.5, 1, 3, "a position past this many caps is cut back to the cap")
+STOP_LOSS_VOLS = _setting(13, "stop_loss_vols", 0, 0, 1000, "stop distance, in entry volatilities; 0 is no stop")
+KELLY_FRACTION = _setting(14, "kelly_fraction", 0.5, 0, 1, "the share of the Kelly exposure to use")
+KELLY_ALPHA = _setting(15, "kelly_alpha", 0.003, 1e-4, 1, "the newest trade's weight in the Kelly estimate")
+KELLY_MIN_TRADES = _setting(16, "kelly_min_trades", 50, 1, 1e6, "closed trades that end the Kelly warm-up", True)
+KELLY_WARMUP_FLOOR = _setting(17, "kelly_warmup_floor", 0.5, 0.25, 1, "the warm-up cap at no conviction, over max_exposure")
+
+# Signals: written once a tick by the signals kernel, read by controllers and diagnostics.
+ADVANTAGE_WEIGHT = _signal(300, "advantage_weight", "0 until the first advantages arrive, then 1")
+ADVANTAGE_MEAN = _signal(301, "advantage_mean", "streaming mean of advantages")
+ADVANTAGE_VAR = _signal(302, "advantage_var", "streaming variance of advantages")
+TD_WEIGHT = _signal(303, "td_weight", "0 until the first TD errors arrive, then 1")
+TD_MEAN = _signal(304, "td_mean", "streaming mean of TD errors")
+TD_VAR = _signal(305, "td_var", "streaming variance of TD errors")
+TD_M3 = _signal(306, "td_m3", "streaming third central moment of TD errors")
+TD_M4 = _signal(307, "td_m4", "streaming fourth central moment of TD errors")
+TD_KURTOSIS = _signal(308, "td_kurtosis", "kurtosis of TD errors; 3 if they are Gaussian")
+# From the rollout, in the order of its tallies.
+SHARE_SHORT = _signal(320, "share_short", "share of recent steps that chose Short")
+SHARE_HOLD = _signal(321, "share_hold", "share of recent steps that chose Hold")
+SHARE_LONG = _signal(322, "share_long", "share of recent steps that chose Long")
+SHARE_FLAT = _signal(323, "share_flat", "share of recent steps that chose Flat")
+POSITION_CHANGES = _signal(324, "position_changes", "share of steps that changed side or size")
+MEAN_NET = _signal(325, "mean_net", "net return a training step, in volatilities")
+Q_SPREAD = _signal(326, "q_spread", "best minus worst expected value of a direction")
+Q_GAP = _signal(327, "q_gap", "best minus second best expected value")
+MEAN_CONVICTION = _signal(328, "mean_conviction", "conviction, 0 to 1")
+MEAN_MAGNITUDE = _signal(329, "mean_magnitude_conviction", "the better side's lead over Flat, 0 to 1")
+CLIPPED_HIGH = _signal(330, "clipped_high", "share of trade rewards above their cap")
+CLIPPED_LOW = _signal(331, "clipped_low", "share of trade rewards below their cap")
+HOLD_CLIPPED_HIGH = _signal(332, "hold_clipped_high", "share of steps with a Hold reward above its cap")
+HOLD_CLIPPED_LOW = _signal(333, "hold_clipped_low", "share of steps with a Hold reward below its cap")
+ABS_MICRO = _signal(334, "abs_micro", "mean absolute reward in the micro component")
+ABS_OPP_COST = _signal(335, "abs_opp_cost", "mean absolute reward in the opp_cost component")
+ABS_MARKET = _signal(336, "abs_market", "mean absolute market return, in volatilities")
+# From the learners.
+TARGET_GAP = _signal(340, "target_gap", "mean absolute gap between online and target values")
+EDGE_MASS = _signal(341, "edge_mass", "target mass clipped at the edge atoms")
+CRITIC_LOSS = _signal(342, "critic_loss", "cross-entropy of the critic against its targets")
+ACTOR_KL = _signal(343, "actor_kl", "KL divergence between the actor and its frozen copy")
+LARGEST_RATIO = _signal(344, "largest_ratio", "the largest probability ratio in a tick")
+ADVANTAGE_ABS = _signal(345, "advantage_abs", "mean absolute advantage")
+
+# The learners.
+CRITIC_LR = _setting(400, "critic_lr", 4e-3, 0, 1, "the critic's starting Adam rate")
+ACTOR_LR = _setting(401, "actor_lr", 2e-3, 0, 1, "the actor's starting Adam rate")
+GAMMA = _setting(402, "gamma", 0.9, 0.1, 0.999, "discount a bar")
+GAE_LAMBDA = _setting(403, "gae_lambda", 0.5, 0, 1, "GAE's trace decay")
+ADAM_BETA1 = _setting(404, "adam_beta1", 0.9, 0, 0.999, "decay of Adam's first moment")
+ADAM_BETA2 = _setting(405, "adam_beta2", 0.99, 0.5, 0.9999, "decay of Adam's second moment")
+WEIGHT_DECAY = _setting(406, "weight_decay", 0.1, 0, 10, "decoupled decay of weights, at 100,000 training bars")
+INPUT_SPARSITY = _setting(407, "input_sparsity", 0.1, 0, 10, "group-lasso pull on each feature, at 100,000 training bars")
+MEAN_LOSS_WEIGHT = _setting(408, "mean_loss_weight", 0.5, 0, 100, "weight of the squared error of the critic's mean")
+SIZE_PRIOR_WEIGHT = _setting(409, "size_prior_weight", 0.1, 0, 10, "pull of the actor toward its prior of mostly full size")
+VALUE_LOSS_WEIGHT = _setting(410, "value_loss_weight", 0.5, 0, 10, "weight of the actor's value loss")
+PRIORITY_FLOOR = _setting(411, "priority_floor", 0.25, 0.001, 10, "added to each absolute TD error, so that every row is drawn")
+LANE_BARS = _setting(412, "lane_bars", 256, 1, 1e9, "bars that a lane stays in one place, on average")
+LR_END = _setting(413, "lr_end", 0, 0, 1, "the share of the Adam rates left at the end")
+LR_FACTOR = _output(414, "lr_factor", 0, 1, "the share of the Adam rates in force", "schedules")
+
+# Direction.
+TEMPERATURE_START = _setting(420, "temperature_start", 1, 0, 10, "temperature at the start; 1 is Thompson sampling")
+TEMPERATURE_END = _setting(421, "temperature_end", 0.05, 0, 10, "temperature once it has cooled")
+COOLING_SHARE = _setting(422, "cooling_share", 0.5, 0.01, 1, "the share of the run over which it cools")
+TEMPERATURE = _output(423, "temperature", 0, 10, "the temperature in force", "schedules")
+HOLD_FLOOR_GAIN = _setting(426, "hold_floor_gain", 0.05, 0, 100, "the most that Hold is lifted, in q_scales")
+HOLD_FLOOR_STEEPNESS = _setting(427, "hold_floor_steepness", 10, 0, 1000, "slope of the floor's sigmoid")
+HOLD_FLOOR_THRESHOLD = _setting(428, "hold_floor_threshold", 0.9, 0, 1, "entropy over ln 4 at which the floor is half on")
+Q_SCALE = _seeded(429, "q_scale", 0.1, 1e-3, 20, "the typical spread of the directions' expected values")
+COOLDOWN_STREAK = _setting(433, "cooldown_streak", 12, 1, 1e6, "losing trades in a row that start a cooldown", True)
+COOLDOWN_BARS = _setting(434, "cooldown_bars", 4, 0, 1e6, "bars that a cooldown lasts", True)
+COOLDOWN_BARS_REMAINING = _add(Slot(435, "cooldown_bars_remaining", 0, 0, 2**24, "bars for which every lane must Hold", "signals", Reset.LANES, whole=True))
+
+# Controllers: outputs, targets and pins.
+PPO_CLIP = _output(440, "ppo_clip", 0.02, 0.6, "PPO's clip range")
+TARGET_TAU = _output(441, "target_tau", 5e-4, 0.25, "the target network's Polyak rate")
+ROLLOUT_STEPS = _output(442, "rollout_steps", 128, 262144, "steps between refreshes of the frozen actor")
+REWARD_SCALE = _output(443, "reward_scale", 0.01, 100, "multiplies rewards as the critic reads them")
+PPO_RATIO_CLAMP = _output(444, "ppo_ratio_clamp", 1.5, 200, "the largest probability ratio that PPO uses")
+PER_ALPHA = _seeded(445, "per_alpha", 0.3, 0.02, 1, "the exponent of replay priorities")
+SHAPING_SCALE = _seeded(446, "shaping_scale", 0.02, 0, 10, "weight of the opportunity costs")
+KL_TARGET = _setting(447, "kl_target", 1e-3, 1e-8, 1, "ppo_clip's target")
+GAP_TARGET = _setting(448, "gap_target", 0.03, 1e-6, 10, "target_tau's target")
+ADVANTAGE_NOISE_TARGET = _setting(449, "advantage_noise_target", 0.008, 1e-5, 10, "rollout_steps' target")
+PER_ALPHA_CALM = _setting(450, "per_alpha_calm", 0.2, 0.02, 1, "the alpha wanted for Gaussian TD errors")
+PER_ALPHA_WILD = _setting(451, "per_alpha_wild", 0.6, 0.02, 1, "the alpha approached as their kurtosis grows")
+KURT_HALFWAY = _setting(452, "kurt_halfway", 6, 0.01, 1000, "the excess kurtosis at which alpha is halfway between them")
+EDGE_MASS_TARGET = _setting(453, "edge_mass_target", 0.005, 1e-6, 1, "reward_scale's target")
+RATIO_HEADROOM = _setting(454, "ratio_headroom", 2, 1, 100, "ppo_ratio_clamp over the largest ratios seen")
+CLIPPED_TARGET = _setting(455, "clipped_target", 0.001, 1e-6, 1, "the share of rewards that a cap may clip")
+SHAPING_TARGET = _setting(456, "shaping_target", 0.02, 1e-4, 10, "the most shaping reward, over the market's return")
+CONTROLLER_BLEND = _setting(457, "controller_blend", 0.3, 0, 1, "how far an output moves toward its wanted value")
+SIGNAL_ALPHA = _setting(458, "signal_alpha", 0.1, 1e-3, 1, "the newest tick's weight in each signal")
+PIN_PPO_CLIP = _pin(459, "ppo_clip")
+PIN_TARGET_TAU = _pin(460, "target_tau")
+PIN_ROLLOUT_STEPS = _pin(461, "rollout_steps")
+PIN_PER_ALPHA = _pin(462, "per_alpha")
+PIN_REWARD_SCALE = _pin(463, "reward_scale")
+PIN_PPO_RATIO_CLAMP = _pin(464, "ppo_ratio_clamp")
+PIN_SHAPING_SCALE = _pin(465, "shaping_scale")
+PIN_Q_SCALE = _pin(466, "q_scale")
+SCHULMAN_TOLERANCE = _setting(468, "schulman_tolerance", 1.5, 1, 100, "a signal within this factor of its target is left alone")
+SCHULMAN_ADJUST_RATE = _setting(469, "schulman_adjust_rate", 1.5, 1, 100, "the factor by which an output is moved")
+STREAM_ALPHA = _setting(470, "stream_alpha", 0.05, 1e-4, 1, "the newest batch's weight in streaming variance and kurtosis")
+KURT_GAUSSIAN = _setting(471, "kurt_gaussian", 3.0, 0, 100, "the kurtosis that counts as no excess")
+KURT_NOISE_FLOOR = _setting(472, "kurt_noise_floor", 1.0, 0, 100, "an excess kurtosis under this is noise")
+TAU_BOOTSTRAP = _setting(473, "tau_bootstrap", 0.005, 1e-5, 1, "target_tau's first output")
+EPS_BOOTSTRAP = _setting(474, "eps_bootstrap", 0.2, 1e-3, 10, "ppo_clip's first output")
+ROLLOUT_BOOTSTRAP = _setting(475, "rollout_bootstrap", 2048, 1, 2**24, "rollout_steps' first output")
+REWARD_SCALE_BOOTSTRAP = _setting(476, "reward_scale_bootstrap", 1.0, 0.01, 100, "reward_scale's first and highest output")
+PPO_RATIO_CLAMP_BOOTSTRAP = _setting(477, "ppo_ratio_clamp_bootstrap", 10.0, 1, 1000, "ppo_ratio_clamp's first output")
+
+# Reward.
+LUMP_SUM_RATE = _setting(480, "lump_sum_rate", 0, 0, 10, "opportunity cost a bar held, charged as a trade ends")
+REWARD_POS_CAP = _cap(481, "reward_pos_cap", 0.1, 50, "reward_caps", "upper cap of the trade reward; 0 reads as +5")
+REWARD_NEG_CAP = _cap(482, "reward_neg_cap", -100, -0.1, "reward_caps", "lower cap of the trade reward; 0 reads as -10")
+HOLD_REWARD_POS_CAP = _cap(483, "hold_reward_pos_cap", 0.1, 50, "hold_reward_caps", "upper cap of the Hold reward; 0 reads as +5")
+HOLD_REWARD_NEG_CAP = _cap(484, "hold_reward_neg_cap", -100, -0.1, "hold_reward_caps", "lower cap of the Hold reward; 0 reads as -10")
+PIN_REWARD_CAPS = _pin(485, "reward_caps")
+PIN_HOLD_REWARD_CAPS = _pin(486, "hold_reward_caps")
+# fmt: on
+
+SETTING_SLOTS = {name: slot for name, slot in SLOTS.items() if slot.setting}
+
+CONTROLLER_OUTPUTS: dict[str, tuple[Slot, ...]] = {
+    "ppo_clip": (PPO_CLIP,),
+    "target_tau": (TARGET_TAU,),
+    "rollout_steps": (ROLLOUT_STEPS,),
+    "per_alpha": (PER_ALPHA,),
+    "reward_scale": (REWARD_SCALE,),
+    "ppo_ratio_clamp": (PPO_RATIO_CLAMP,),
+    "reward_caps": (REWARD_POS_CAP, REWARD_NEG_CAP),
+    "hold_reward_caps": (HOLD_REWARD_POS_CAP, HOLD_REWARD_NEG_CAP),
+    "shaping_scale": (SHAPING_SCALE,),
+    "temperature": (TEMPERATURE,),
+    "q_scale": (Q_SCALE,),
+}

@@ -1,0 +1,1 @@
+"""Private: the PyTorch twin of each kernel, which is the CPU path and the kernels' oracle."""

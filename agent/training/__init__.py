@@ -1,0 +1,1 @@
+"""Private: the tick, the trainer, checkpoints and diagnostics."""

@@ -1,0 +1,1 @@
+"""Private: the GPU path. No other package imports Triton."""

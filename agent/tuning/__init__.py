@@ -1,0 +1,1 @@
+"""Private: sweep files and their local and Ray drivers."""
