@@ -1,0 +1,39 @@
+"""The `data` settings: what to take from a file, and answers to what it leaves open."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from agent.errors import SettingsError
+
+
+def _setting(text: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"help": text})
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Everything is worked out from the data unless it is set here."""
+
+    symbol: str | None = _setting("The symbol to take from a file that holds several.")
+    start: str | None = _setting("The first date or time to keep, in ISO 8601.")
+    end: str | None = _setting(
+        "The last date or time to keep, in ISO 8601. A plain date keeps that whole day."
+    )
+    features: tuple[str, ...] = _setting("Columns of your own to add to the built-in features.", ())
+    time_column: str | None = _setting("The stamps' column, by name or number from 1. Join two as Date+Time.")
+    open_column: str | None = _setting("The open's column, by name or number from 1.")
+    high_column: str | None = _setting("The high's column, by name or number from 1.")
+    low_column: str | None = _setting("The low's column, by name or number from 1.")
+    close_column: str | None = _setting("The close's column, by name or number from 1.")
+    volume_column: str | None = _setting("The volume's column, by name or number from 1.")
+    day_first: bool | None = _setting("Whether 01/02/2024 is 1 February (true) or 2 January (false).")
+    time_format: str | None = _setting("A strptime format for stamps that are not recognised.")
+    timezone: str | None = _setting("The zone of stamps that carry none, such as America/New_York.")
+    decimal: str | None = _setting("The decimal mark, point or comma, where 1,234 could be either.")
+    sheet: str | None = _setting("The sheet to take from a workbook that holds several.")
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, "point", "comma", ".", ","):
+            raise SettingsError(f"data.decimal must be point or comma, not {self.decimal!r}.")
+        if len(set(self.features)) < len(self.features):
+            raise SettingsError("data.features names a column twice.")
