@@ -1,0 +1,231 @@
+"""The settings' sections, and the one table of keys that flags, files, help and docs derive from."""
+
+import difflib
+import re
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.config.casting import TRUTH, cast
+from agent.data.reader import ReadOptions
+from agent.errors import SettingsError
+from agent.isv import slots
+from agent.isv.bootstrap import check_setting, setting_slot, starting_row
+from agent.training.members import MAX_MEMBERS
+from agent.training.shape import Shape
+
+MAX_STEPS = 10**12
+WANDB_MODES = ("online", "offline", "disabled")
+COST_NAMES = tuple(slot.name for slot in slots.COST_SLOTS)
+
+
+def _setting(default: Any, text: str) -> Any:
+    return field(default=default, metadata={"help": text})
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    steps: int = _setting(3_000_000, "Steps for each member. 3M and 500k are understood.")
+    folds: int = _setting(4, "Walk-forward folds. One more, with no test, gives the model.")
+    seeds: int = _setting(4, "Members in each fold. They share its capital equally.")
+    test_share: float = _setting(0.4, "The share of all bars that is tested on, split among the folds.")
+    trial: bool = _setting(False, "A sweep's trial: seal the last fifth, log objective, use a new subfolder.")
+    seed: int = _setting(0, "Every member's seed derives from this, its fold and its number.")
+    device: str = _setting("auto", "auto, cpu, cuda or cuda:N.")
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "folds", "seeds"):
+            if getattr(self, name) < 1:
+                raise SettingsError(f"train.{name} must be at least 1, not {getattr(self, name)}.")
+        if self.steps > MAX_STEPS:
+            raise SettingsError(f"train.steps must be at most {MAX_STEPS:,}, not {self.steps:,}.")
+        if not 0.001 <= self.test_share <= 0.999:
+            raise SettingsError(
+                f"train.test_share must lie between 0.001 and 0.999, not {self.test_share:g}."
+            )
+        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,3})?", self.device):
+            raise SettingsError(f"train.device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
+        if self.members > MAX_MEMBERS:
+            raise SettingsError(
+                f"(train.folds + 1) x train.seeds is {self.members:,} members; the limit is {MAX_MEMBERS:,}."
+            )
+
+    @property
+    def members(self) -> int:
+        return (self.folds + 1) * self.seeds
+
+
+@dataclass(frozen=True)
+class MarketSettings:
+    """The ISV's cost slots, under the names that a trader looks for."""
+
+    fee_bps: float = slots.FEE_BPS.default
+    slippage_bps: float = slots.SLIPPAGE_BPS.default
+    carry_long: float = slots.CARRY_LONG.default
+    carry_short: float = slots.CARRY_SHORT.default
+
+
+@dataclass(frozen=True)
+class WandbSettings:
+    mode: str | None = _setting(
+        None, "online, offline or disabled. Unset, only wandb agent's runs are logged."
+    )
+    project: str | None = _setting(None, "The W&B project.")
+    entity: str | None = _setting(None, "The W&B user or team.")
+    name: str | None = _setting(None, "The run's name in W&B.")
+
+    def __post_init__(self) -> None:
+        if self.mode not in (None, *WANDB_MODES):
+            raise SettingsError(f"wandb.mode must be online, offline or disabled, not {self.mode!r}.")
+
+
+@dataclass(frozen=True)
+class TunedSettings:
+    """What a sweep saw. It writes this into best.yaml."""
+
+    fingerprint: str | None = _setting(None, "The fingerprint of the bars that a sweep tuned on.")
+    last_bar: str | None = _setting(None, "The last bar tuned on. The verdict rests on later bars only.")
+
+    def __post_init__(self) -> None:
+        if self.last_bar is not None and not re.fullmatch(r"\d{4}-\d\d-\d\d([T ][\d:.]+Z?)?", self.last_bar):
+            raise SettingsError(f"tuned.last_bar must be a stamp in ISO 8601, not {self.last_bar!r}.")
+
+
+SECTIONS: dict[str, type] = {
+    "train": TrainSettings,
+    "market": MarketSettings,
+    "data": ReadOptions,
+    "model": Shape,
+    "wandb": WandbSettings,
+    "tuned": TunedSettings,
+}
+_SHAPE_HELP = {
+    "lanes": "Accounts that a member trades side by side.",
+    "horizon": "Bars that each lane moves in a tick.",
+    "hidden": "Width of the critic's two hidden layers.",
+    "batch": "Replay rows that the critic learns from in a tick.",
+    "replay": "Rows in a member's replay ring.",
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One key. `slot` is set where its value lives in the ISV."""
+
+    kind: Any
+    default: Any
+    help: str
+    slot: slots.Slot | None = None
+
+
+def _table() -> dict[str, Setting]:
+    table = {}
+    for section, kind in SECTIONS.items():
+        for item in fields(kind):
+            text = item.metadata.get("help") or _SHAPE_HELP.get(item.name, "")
+            table[f"{section}.{item.name}"] = Setting(item.type, item.default, text)
+    for name, slot in slots.SETTING_SLOTS.items():
+        key = f"market.{name}" if name in COST_NAMES else f"isv.{name}"
+        number = int if slot.whole else float
+        table[key] = Setting(
+            number, number(slot.default), f"{slot.meaning[0].upper()}{slot.meaning[1:]}.", slot
+        )
+    return table
+
+
+SETTINGS = _table()
+
+
+def canonical(key: str) -> str:
+    """The table's name for a key, or an error that suggests the nearest. `isv.fee_bps` is `market.fee_bps`."""
+    section, _, name = key.replace("-", "_").partition(".")
+    known = f"market.{name}" if section == "isv" and name in COST_NAMES else f"{section}.{name}"
+    if known in SETTINGS:
+        return known
+    if section == "isv" and name in slots.SLOTS:
+        setting_slot(name)  # refuses a slot that training writes
+    same_name = [other for other in SETTINGS if other.partition(".")[2] == (name or section)]
+    nearest = same_name or difflib.get_close_matches(known[:100], SETTINGS, n=1, cutoff=0.7)
+    hint = f"Did you mean {nearest[0]}?" if nearest else "`isv-agent train --help` lists the settings."
+    raise SettingsError(f"Unknown setting {key if len(key) < 100 else reprlib.repr(key)}. {hint}")
+
+
+def _checked(key: str, value: object) -> Any:
+    setting = SETTINGS[key]
+    slot = setting.slot
+    if slot is None:
+        return cast(key, value, setting.kind)
+    if slot.whole and (slot.low, slot.high) == (0, 1) and isinstance(value, str | bool):
+        value = {word: int(truth) for word, truth in TRUTH.items()}.get(str(value).lower(), value)
+    number = cast(key, value, setting.kind)
+    try:
+        check_setting(slot.name, number)
+    except SettingsError as error:
+        raise SettingsError(str(error).replace(f"isv.{slot.name}", key)) from None
+    return number
+
+
+def checked(values: Mapping[str, object]) -> dict[str, Any]:
+    """`section.key` values under the table's names, cast and within their bounds."""
+    result: dict[str, Any] = {}
+    for written, raw in values.items():
+        key = canonical(written)
+        value = _checked(key, raw)
+        if result.setdefault(key, value) != value:
+            raise SettingsError(f"{key} is given twice, as {result[key]} and (through {written}) as {value}.")
+    return result
+
+
+@dataclass(frozen=True)
+class Config:
+    """Every setting. Build one with `resolve` or `Config.of`.
+
+    isv: every setting slot but the costs. given: the keys that were set rather than left at their defaults.
+    """
+
+    train: TrainSettings
+    market: MarketSettings
+    data: ReadOptions
+    model: Shape
+    wandb: WandbSettings
+    tuned: TunedSettings
+    isv: Mapping[str, float]
+    given: Mapping[str, Any] = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, values: Mapping[str, object]) -> "Config":
+        """The defaults, changed by `section.key` values."""
+        given = checked(values)
+        parts = nested({key: given.get(key, setting.default) for key, setting in SETTINGS.items()})
+        sections = {name: kind(**parts[name]) for name, kind in SECTIONS.items()}
+        return cls(**sections, isv=parts["isv"], given=given)
+
+    def updated(self, values: Mapping[str, object]) -> "Config":
+        """These settings, changed by `section.key` values."""
+        return Config.of({**self.given, **checked(values)})
+
+    def with_defaults(self, values: Mapping[str, object]) -> "Config":
+        """These settings, with `values` wherever nothing was given."""
+        return Config.of({**checked(values), **self.given})
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting, by `section.key`."""
+        parts = {name: vars(getattr(self, name)) for name in SECTIONS} | {"isv": self.isv}
+        return {f"{section}.{name}": value for section, part in parts.items() for name, value in part.items()}
+
+    def isv_row(self) -> NDArray[np.float32]:
+        """The [512] row that each member starts from."""
+        return starting_row({**vars(self.market), **self.isv})
+
+
+def nested(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """`{"a.b": 1}` as `{"a": {"b": 1}}`."""
+    parts: dict[str, dict[str, Any]] = {}
+    for key, value in values.items():
+        section, _, name = key.partition(".")
+        parts.setdefault(section, {})[name] = value
+    return parts

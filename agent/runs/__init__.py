@@ -1,0 +1,1 @@
+"""Private: a study from settings to results, and the folder that keeps it."""
