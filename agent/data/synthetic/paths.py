@@ -1,0 +1,76 @@
+"""A path of returns, the noise that goes into one, and the bars that come out of it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.random import Generator
+from scipy.signal import lfilter
+
+from agent.data.bars import NS_PER_SECOND, Bars
+from agent.data.features import Floats
+
+DEVIATION = 1e-3  # the simple return that one unit of a path stands for
+GAP_SHARE = 0.01  # of a bar's variance and drift, between the last close and its open
+NOISE_LIMIT = 30.0  # in deviations, on both sides alike: no draw can take a price below 0
+FIRST_STAMP = np.datetime64("2020-01-01", "ns").astype(np.int64)
+BAR_NS = 300 * NS_PER_SECOND
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """Close-to-close simple returns, in deviations.
+
+    drift[t] is the expectation of moves[t] given the true model and all that was known one bar before.
+    scale is the deviation of each move around its drift.
+    """
+
+    moves: Floats
+    drift: Floats
+    scale: Floats | float = 1.0
+    extra: dict[str, Floats] = field(default_factory=dict)
+
+
+def student(rng: Generator, bars: int, degrees: float) -> Floats:
+    """Student-t noise of unit variance."""
+    noise = rng.standard_t(degrees, bars) * np.sqrt(1 - 2 / degrees)
+    return np.clip(noise, -NOISE_LIMIT, NOISE_LIMIT)
+
+
+def echo(shocks: Floats, persistence: float) -> Floats:
+    """An AR(1) process, as wide as the shocks, whose value at t is made of shocks before t."""
+    return lfilter([0.0, np.sqrt(1 - persistence**2)], [1.0, -persistence], shocks)
+
+
+def clustered_noise(rng: Generator, bars: int, memory: float, spread: float) -> tuple[Floats, Floats]:
+    """Student-t noise with 4 degrees of freedom, and a volatility of mean square 1 to multiply it by.
+
+    As in EGARCH, the volatility rises after large shocks and fades over `memory` bars.
+    `spread` is the deviation of its logarithm.
+    """
+    noise = student(rng, bars, 4)
+    surprise = (np.minimum(np.abs(noise), 3.0) - 0.69199) / 0.61672  # its mean and deviation, by integration
+    return noise, np.exp(spread * echo(surprise, 1 - 1 / memory) - spread**2)
+
+
+def to_bars(path: Path, rng: Generator) -> Bars:
+    """Five-minute bars along the path.
+
+    Open, high and low are drawn from a Brownian bridge between the closes, and volume from the
+    size of the move, so they tell nothing about the future that the closes do not.
+    """
+    n = len(path.moves)
+    move, deviation = DEVIATION * path.moves, DEVIATION * path.scale
+    close = 100 * np.cumprod(1 + move)
+    gap = GAP_SHARE * move + np.sqrt(GAP_SHARE * (1 - GAP_SHARE)) * deviation * rng.standard_normal(n)
+    opening = close / (1 + move) * (1 + gap)
+    body = np.abs(np.log(close / opening))
+    wicks = (np.sqrt(body**2 + 2 * deviation**2 * rng.standard_exponential((2, n))) - body) / 2
+    return Bars(
+        time=FIRST_STAMP + BAR_NS * np.arange(n),
+        open=opening,
+        high=np.maximum(opening, close) * np.exp(wicks[0]),
+        low=np.minimum(opening, close) * np.exp(-wicks[1]),
+        close=close,
+        volume=np.ceil(500 * (path.scale + np.abs(path.moves)) * rng.lognormal(0, 0.4, n)),
+        extra=path.extra,
+    )
