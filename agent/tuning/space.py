@@ -1,0 +1,143 @@
+"""What a sweep may vary, and the values that each parameter of a sweep file can take."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agent.config.casting import cast
+from agent.config.sections import SETTINGS, Config, checked
+from agent.errors import SettingsError
+from agent.training.shape import SHAPE_BOUNDS
+
+_TUNABLE = ("isv.", "model.", "train.steps", "train.folds", "train.seed")
+_WHY_NOT = {
+    "market.": "costs are facts, not choices, and the cheapest would always win",
+    "data.": "every trial must see the same bars, with the same last fifth sealed",
+    "train.test_share": "every trial must be scored on the same bars",
+}
+# W&B's names. Each gives: is the draw logarithmic, and what turns a written bound into a value.
+_RANGES: dict[str, tuple[bool, Any]] = {
+    "uniform": (False, float),
+    "int_uniform": (False, float),
+    "q_uniform": (False, float),
+    "log_uniform_values": (True, float),
+    "q_log_uniform_values": (True, float),
+    "inv_log_uniform_values": (True, float),
+    "log_uniform": (True, math.exp),
+    "q_log_uniform": (True, math.exp),
+    "inv_log_uniform": (True, lambda bound: math.exp(-bound)),
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of a list of values."""
+
+    values: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A number drawn between two bounds, then rounded to a multiple of `step` if there is one."""
+
+    low: float
+    high: float
+    log: bool = False
+    step: float | None = None
+    integers: bool = False  # each whole number is equally likely, the bounds included
+
+    def value(self, drawn: float) -> float:
+        rounded = round(drawn / self.step) * self.step if self.step else drawn
+        return float(f"{rounded:.12g}")  # 3 x 0.1 is 0.3, and exp(log(10)) is 10
+
+
+Parameter = Choice | Interval
+
+
+def check_sweepable(key: str) -> None:
+    """Refuse to vary a setting that is not the agent's to choose."""
+    if not key.startswith(_TUNABLE):
+        why = next((why for start, why in _WHY_NOT.items() if key.startswith(start)), "it is no tuning")
+        raise SettingsError(f"A sweep over {key} is refused: {why}. Give it one value, as --{key}=VALUE.")
+
+
+def parse_parameter(key: str, spec: object) -> Parameter:
+    """One entry of `parameters`. Every value that it can give is checked against the setting's bounds."""
+    if not isinstance(spec, Mapping):
+        raise SettingsError(f"{key} needs `value`, `values`, or `min` and `max`.")
+    listed = "value" in spec or "values" in spec
+    parameter = _choice(key, spec) if listed else _interval(key, spec)
+    if not (isinstance(parameter, Choice) and len(parameter.values) == 1):
+        check_sweepable(key)
+    return parameter
+
+
+def _only(key: str, spec: Mapping[str, Any], *allowed: str) -> None:
+    for name in spec:
+        if name not in ("distribution", *allowed):
+            raise SettingsError(f"{key}: `{name}` is not supported here; it takes {', '.join(allowed)}.")
+
+
+def _choice(key: str, spec: Mapping[str, Any]) -> Choice:
+    form = "values" if "values" in spec else "value"
+    _only(key, spec, form)
+    if spec.get("distribution") not in (None, "categorical", "constant"):
+        raise SettingsError(f"{key}: distribution {spec['distribution']} takes min and max, not {form}.")
+    values = spec["values"] if form == "values" else [spec["value"]]
+    if not isinstance(values, list) or not values:
+        raise SettingsError(f"{key}: `values` must be a list of at least one value.")
+    return Choice(tuple(dict.fromkeys(_valid(key, value) for value in values)))
+
+
+def _interval(key: str, spec: Mapping[str, Any]) -> Interval:
+    check_sweepable(key)
+    integers = type(spec.get("min")) is int and type(spec.get("max")) is int
+    name = spec.get("distribution") or ("int_uniform" if integers else "uniform")
+    if not isinstance(name, str) or name not in _RANGES:
+        raise SettingsError(f"{key}: distribution {name} is not supported. Use {', '.join(_RANGES)}.")
+    stepped, (log, to_value) = name.startswith("q_"), _RANGES[name]
+    _only(key, spec, "min", "max", *(["q"] if stepped else []))
+    if "min" not in spec or "max" not in spec:
+        raise SettingsError(f"{key} needs `value`, `values`, or `min` and `max`.")
+    kind = int if name == "int_uniform" else float
+    first, last = (cast(f"{key}'s {end}", spec[end], kind) for end in ("min", "max"))
+    step = cast(f"{key}'s q", spec.get("q", 1), float) if stepped else None
+    if first >= last:
+        raise SettingsError(f"{key}: min ({first:g}) must be below max ({last:g}).")
+    if step is not None and step < 1e-12:
+        raise SettingsError(f"{key}: q must be above 0.")
+    try:
+        low, high = sorted((to_value(first), to_value(last)))
+        interval = Interval(low, high, log, step, name == "int_uniform")
+        _check_interval(key, interval)
+    except (SettingsError, OverflowError) as error:
+        exponents = f" ({name} takes natural logarithms; the _values forms take the values)"
+        hint = "" if to_value is float else exponents
+        raise SettingsError(f"{key}: the range {first:g} to {last:g}{hint} is refused. {error}") from None
+    return interval
+
+
+def _check_interval(key: str, interval: Interval) -> None:
+    if interval.log and interval.low <= 0:
+        raise SettingsError("A logarithmic range must start above 0.")
+    step = 1 if interval.integers else interval.step
+    if SETTINGS[key].kind is int and not (step and step == int(step)):
+        raise SettingsError("It takes whole numbers: use int_uniform, or a q_ distribution with a whole q.")
+    low, high = interval.value(interval.low), interval.value(interval.high)
+    # A cap may be 0 although the values next to 0 are out of its bounds, so look just inside each end too.
+    inside = min(step or (high - low) * 1e-9, high - low)
+    for value in (low, high, low + inside, high - inside):
+        _valid(key, interval.value(value))
+
+
+def _valid(key: str, written: object) -> Any:
+    """The value as its setting's type. Shapes that only clash with each other are left for their trial."""
+    value = checked({key: written})[key]
+    if key.startswith("model."):
+        low, high = SHAPE_BOUNDS[key.removeprefix("model.")]
+        if not low <= value <= high:
+            raise SettingsError(f"{key} must lie between {low} and {high}, not {value}.")
+    else:
+        Config.of({key: value})
+    return value
