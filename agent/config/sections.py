@@ -141,7 +141,7 @@ SETTINGS = _table()
 
 
 def canonical(key: str) -> str:
-    """The table's name for a key, or an error that suggests the nearest. `isv.fee_bps` is `market.fee_bps`."""
+    """The table's name for a key, or an error that suggests the nearest. Costs have two names."""
     section, _, name = key.replace("-", "_").partition(".")
     known = f"market.{name}" if section == "isv" and name in COST_NAMES else f"{section}.{name}"
     if known in SETTINGS:

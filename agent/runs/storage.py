@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -27,8 +28,11 @@ class DamagedFileError(RunError):
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a path to write to. It becomes `path` only once it is whole and on the disk."""
-    partial = path.with_name(f".{path.name}{PARTIAL}")
+    # A folder, because safetensors makes a temporary file of its own, which a kill would leave behind.
+    workshop = path.with_name(f".{path.name}{PARTIAL}")
+    partial = workshop / path.name
     try:
+        workshop.mkdir(exist_ok=True)
         yield partial
         _sync(partial)
         partial.replace(path)
@@ -37,8 +41,7 @@ def atomic(path: Path) -> Iterator[Path]:
     except (OSError, SafetensorError) as error:
         raise RunError(f"Cannot write {path}: {reason(error)}.") from None
     finally:
-        with suppress(OSError):
-            partial.unlink()
+        shutil.rmtree(workshop, ignore_errors=True)
 
 
 def reason(error: Exception) -> str:
@@ -86,7 +89,7 @@ def read_json(path: Path, newest: int) -> dict[str, Any]:
 def _check_format(path: Path, written: int, newest: int) -> None:
     if written > newest:
         raise RunError(
-            f"{path} is in format {written}, and this isv-agent reads up to format {newest}. Upgrade isv-agent."
+            f"{path} is in format {written}, and this isv-agent reads up to format {newest}. Upgrade it."
         )
 
 
@@ -105,6 +108,8 @@ def write_arrays(path: Path, version: int, arrays: Arrays, facts: Mapping[str, A
     text = json.dumps(facts)
     with atomic(path) as partial:
         save_file(arrays, partial, {"format": str(version), "facts": text, "crc32": _checksum(arrays, text)})
+        with suppress(OSError):  # safetensors ignores the umask; some file systems have no modes
+            partial.chmod(partial.parent.stat().st_mode & 0o666)
 
 
 def read_arrays(path: Path, newest: int) -> tuple[Arrays, dict[str, Any]]:

@@ -1,0 +1,82 @@
+"""Progress, notes and warnings. All go to stderr, so stdout holds results alone."""
+
+import re
+import sys
+import time
+import warnings
+from contextlib import suppress
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+ORIGIN = "isv-agent"
+SECONDS_BETWEEN_LINES = 10
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelt out, since messages quote the user's files."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def say(text: str) -> None:
+    """One line on stderr. A closed terminal or pipe must not end a run."""
+    with suppress(OSError):
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+class Observer:
+    """Shows a bar on a terminal, and a line now and then anywhere else. `quiet` leaves only the warnings."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        self.warnings: list[str] = []
+        self._quiet = quiet
+        self._bar: Progress | None = None
+        self._last_line = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._close_bar()
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            # `warnings.warn` would show a text once a process, and so hide it from a notebook's second run.
+            warnings.warn_explicit(text, UserWarning, ORIGIN, 0)
+
+    def note(self, text: str) -> None:
+        if not self._quiet:
+            say(text)
+
+    def progress(self, label: str, share: float) -> None:
+        if self._quiet:
+            return
+        if share >= 1:
+            self._close_bar()
+        elif sys.stderr.isatty():
+            bar = self._bar or self._open_bar(share)
+            bar.update(bar.task_ids[0], description=label, completed=share)
+        elif time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            say(f"{label}: {share:.0%}")
+
+    def _open_bar(self, share: float) -> Progress:
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            *(BarColumn(), TaskProgressColumn(), TimeRemainingColumn()),
+            console=Console(stderr=True),
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+        )
+        self._bar.add_task("", total=1, completed=share)
+        self._bar.start()
+        return self._bar
+
+    def _close_bar(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
