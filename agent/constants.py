@@ -4,6 +4,9 @@ SHORT, HOLD, LONG, FLAT = range(4)
 SIZES = (0.25, 0.5, 1.0)  # of the cap
 SIZE_PRIOR = (0.1, 0.2, 0.7)  # where the actor starts, and what it is pulled back toward
 
+ACTOR_WIDTH = 64
+ACTOR_OUTPUTS, ACTOR_VALUE = 8, 6  # three size logits for each side, then the value, then padding
+
 ATOMS = 51
 PADDED_ATOMS = 64
 V_MIN, V_MAX = -10.0, 10.0
@@ -12,12 +15,18 @@ ATOM_STEP = (V_MAX - V_MIN) / (ATOMS - 1)
 ABS_MEAN_FLOOR = 1e-6  # guards a division by the mean absolute advantage
 M2_SQ_FLOOR = 1e-12  # guards kurtosis' division by the squared variance
 EPS_PNL = 1e-3  # guards Kelly's division by the mean loss, in volatilities
+TINY = 1e-12  # guards a division whose top is 0 whenever its bottom is
 
 DEFAULT_POS_CAP, DEFAULT_NEG_CAP = 5.0, -10.0
 MIN_CAP_SHARE = 0.25  # of max_exposure
 FEATURE_CLIP = 5.0  # in standard deviations
 ACCOUNT_INPUTS = 3  # the networks' last inputs: position, its size, distance to the stop
+MAX_STOP_INPUT = 3.0  # in stop distances
 VOL_PROXY_COLUMN = 9
+BASIS_POINT = 1e-4
+
+BASE, COST, CARRY, MICRO, OPP_COST = range(5)  # the reward's components
+COMPONENTS = 5
 
 # Columns of `Market.steps`. Row t leads from close t to close t + 1; prices are over close t, less 1.
 GAP, MOVE, LOW, HIGH, YEARS, VOL, LOG_RETURN = range(7)
@@ -28,3 +37,7 @@ REFERENCE_BARS = 100_000  # the training window at which the regularisers have t
 PRIORITY_UNIT, MAX_PRIORITY = 256, 8191  # priorities are integers, so that their sums are exact
 REPLAY_LEAF = 64  # rows that share one stored sum
 ACTION_MEMORY = 1000  # steps over which the action distribution is averaged
+MAX_ACTOR_REWARD = 20.0  # in volatilities; a cost can be thousands of them while a price stands still
+MAX_ADVANTAGE = 10.0  # in deviations
+MIN_LR_FACTOR = 0.05  # the target gap is corrected for the decay of the rate down to this share
+VALIDATION_SPAN, VALIDATION_LANES = 128, 512  # a validation runs up to this many accounts of this many bars

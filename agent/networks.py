@@ -1,0 +1,132 @@
+"""The two networks: how their weights lie in one flat row, how they start, and what they compute.
+
+The critic has two hidden layers and gives a distribution over returns for each direction (C51). The
+actor has one, and gives three size logits for Short, three for Long, and a value. Widths are padded
+to what tensor cores want. Padding is 0 and gets no gradient, so it stays 0.
+"""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from math import prod
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from agent import constants as c
+
+Shapes = tuple[tuple[int, ...], ...]
+
+HEADS = 4 * c.PADDED_ATOMS
+PADDING_LOGIT = -1e4  # the bias of a padded atom, which so has no mass
+PRIOR_DEVIATION = 2.0  # of the critic's first distributions: about that of a discounted sum of unit returns
+HEAD_GAIN = 0.01
+
+
+def padded(width: int, least: int) -> int:
+    """The power of two, `least` or more, that holds `width`."""
+    return max(least, 1 << (width - 1).bit_length())
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each matrix lies in a flat row. Matrices are [in, out], and all come before the biases."""
+
+    features: int
+    hidden: int
+
+    @classmethod
+    def of(cls, features: int, critic_size: int) -> "Layout":
+        """The layout of stored weights."""
+        return next(one for one in (cls(features, 64), cls(features, 128)) if one.critic_size == critic_size)
+
+    @property
+    def inputs(self) -> int:
+        """Features, then padding, then the account's inputs."""
+        return padded(self.features + c.ACCOUNT_INPUTS, 32)
+
+    @property
+    def width(self) -> int:
+        return padded(self.hidden, 64)
+
+    @property
+    def critic(self) -> Shapes:
+        """w1, w2, w3, b1, b2, b3. The last layer's outputs are [direction, padded atom]."""
+        width = self.width
+        return (self.inputs, width), (width, width), (width, HEADS), (width,), (width,), (HEADS,)
+
+    @property
+    def actor(self) -> Shapes:
+        """w1, w2, b1, b2. b2 is padded so that the row is a whole number of hidden widths."""
+        width = c.ACTOR_WIDTH
+        return (self.inputs, width), (width, c.ACTOR_OUTPUTS), (width,), (width,)
+
+    @property
+    def critic_size(self) -> int:
+        return sum(map(prod, self.critic))
+
+    @property
+    def actor_size(self) -> int:
+        return sum(map(prod, self.actor))
+
+
+def unpack(flat: Tensor, shapes: Shapes) -> list[Tensor]:
+    """Views of each matrix and bias in `flat`, whose leading axes are kept."""
+    ends = accumulate(map(prod, shapes))
+    return [flat[..., end - prod(s) : end].unflatten(-1, s) for s, end in zip(shapes, ends, strict=True)]
+
+
+def atoms(like: Tensor) -> Tensor:
+    """The returns that the critic's atoms stand for."""
+    return c.V_MIN + c.ATOM_STEP * torch.arange(c.ATOMS, dtype=like.dtype, device=like.device)
+
+
+def initial_weights(layout: Layout, seed: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """A member's first critic and actor. Drawn on the host, so that they are the same on any device."""
+    rng = np.random.default_rng(seed % 2**64)
+    critic, actor = torch.zeros(layout.critic_size), torch.zeros(layout.actor_size)
+
+    def fill(matrix: Tensor, gain: float) -> None:
+        matrix.numpy()[...] = rng.standard_normal(matrix.shape, np.float32) * (gain / len(matrix) ** 0.5)
+
+    def fill_inputs(matrix: Tensor) -> None:
+        fill(matrix, 1.0)
+        matrix[layout.features : -c.ACCOUNT_INPUTS] = 0
+
+    hidden = layout.hidden
+    w1, w2, w3, _, _, b3 = unpack(critic, layout.critic)
+    fill_inputs(w1[:, :hidden])
+    fill(w2[:hidden, :hidden], 1.0)
+    fill(w3.unflatten(1, (4, -1))[:hidden, :, : c.ATOMS], HEAD_GAIN)
+    b3.fill_(PADDING_LOGIT).view(4, -1)[:, : c.ATOMS] = (
+        -torch.log1p((atoms(b3) / PRIOR_DEVIATION) ** 2 / 8) * 5
+    )
+
+    w1, w2, _, b2 = unpack(actor, layout.actor)
+    fill_inputs(w1)
+    fill(w2[:, : c.ACTOR_VALUE + 1], HEAD_GAIN)
+    b2[: c.ACTOR_VALUE] = torch.tensor(c.SIZE_PRIOR).log().repeat(2)
+    return critic.numpy(), actor.numpy()
+
+
+def policy(
+    critic: Tensor, actor: Tensor, mean: Tensor, scale: Tensor, features: Tensor, account: Tensor
+) -> tuple[Tensor, Tensor]:
+    """One member's networks, in the dtype of its arguments: a row of `Policies`, then what it sees.
+
+    features: [rows, features], raw. account: [rows, 3], as `Account.inputs` gives them.
+    Returns each direction's expected value [rows, 4], and size logits [rows, 2 (Short, Long), 3].
+    """
+    layout = Layout.of(len(mean), len(critic))
+    seen = ((features - mean) * scale).clamp(-c.FEATURE_CLIP, c.FEATURE_CLIP)
+
+    def first_layer(weights: Tensor, bias: Tensor) -> Tensor:
+        return (seen @ weights[: layout.features] + account @ weights[-c.ACCOUNT_INPUTS :] + bias).relu()
+
+    w1, w2, w3, b1, b2, b3 = unpack(critic, layout.critic)
+    logits = (first_layer(w1, b1) @ w2 + b2).relu() @ w3 + b3
+    e_dir = logits.reshape(-1, 4, c.PADDED_ATOMS)[..., : c.ATOMS].softmax(-1) @ atoms(logits)
+    w1, w2, b1, b2 = unpack(actor, layout.actor)
+    sizes = first_layer(w1, b1) @ w2[:, : c.ACTOR_VALUE] + b2[: c.ACTOR_VALUE]
+    return e_dir, sizes.reshape(-1, 2, len(c.SIZES))

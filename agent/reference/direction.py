@@ -1,0 +1,89 @@
+"""Thompson direction selection with the Hold floor and the cooldown's short-circuit.
+
+Directions lie on axis 1 and lanes on the last axis, so that every step is vectorised over lanes.
+"""
+
+from math import log
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from agent import constants as c
+from agent.isv import slots as s
+from agent.networks import atoms
+from agent.reference.isv import read
+
+
+class Selection(NamedTuple):
+    """Each is [members, lanes]. All but the direction come from e_dir alone."""
+
+    direction: Tensor
+    conviction: Tensor
+    q_gap: Tensor
+    magnitude_conviction: Tensor
+    q_spread: Tensor
+
+
+def expected_values(probs: Tensor) -> Tensor:
+    """Pass 1. probs: [..., atoms, lanes]. Returns [..., lanes]."""
+    return atoms(probs) @ probs
+
+
+def draw(probs: Tensor, uniforms: Tensor) -> Tensor:
+    """One return from each distribution, by its inverse CDF. uniforms: [..., lanes]."""
+    cdf = probs.new_ones(c.ATOMS - 1, c.ATOMS).tril() @ probs  # a product is quicker than cumsum
+    return c.V_MIN + c.ATOM_STEP * cdf.le_(uniforms.unsqueeze(-2)).sum(-2)
+
+
+def first_best(values: Tensor) -> Tensor:
+    """The index of the first maximum on axis 1. `argmax` is many times slower across an outer axis."""
+    below = (values < values.amax(1, keepdim=True)).unbind(1)
+    index = below[-2].long()
+    for lower in reversed(below[:-2]):
+        index = lower * (1 + index)
+    return index
+
+
+def choose(
+    e_dir: Tensor, samples: Tensor, temperature: Tensor | float, cooling: Tensor, isv: Tensor
+) -> Selection:
+    """Pass 2. e_dir, samples: [members, 4, lanes]. cooling: bool [members, lanes]. Reads 426 to 429."""
+    q_scale = read(isv, s.Q_SCALE)
+    log_soft = (e_dir / q_scale[:, None]).log_softmax(1)
+    soft = log_soft.exp()
+    unsure = -(soft * log_soft).sum(1) / log(4) - read(isv, s.HOLD_FLOOR_THRESHOLD)
+    floor = read(isv, s.HOLD_FLOOR_GAIN) * q_scale * (read(isv, s.HOLD_FLOOR_STEEPNESS) * unsure).sigmoid()
+    q_eff = e_dir + temperature * (samples - e_dir)
+    q_eff[:, c.HOLD] += floor
+
+    short, hold, long, flat = e_dir.unbind(1)
+    side, rest = torch.maximum(short, long), torch.maximum(hold, flat)
+    best = torch.maximum(side, rest)
+    lower_side, lower_rest = torch.minimum(short, long), torch.minimum(hold, flat)
+    second = torch.maximum(torch.minimum(side, rest), torch.maximum(lower_side, lower_rest))
+    lead = (side - flat).clamp_min(0) / q_scale
+    return Selection(
+        direction=torch.where(cooling, c.HOLD, first_best(q_eff)),
+        conviction=((4 * soft.amax(1) - 1) / 3).clamp_min(0),
+        q_gap=best - second,
+        magnitude_conviction=lead / (1 + lead),
+        q_spread=best - torch.minimum(lower_side, lower_rest),
+    )
+
+
+def is_cooling(cooldown: Tensor, bar: int, isv: Tensor) -> Tensor:
+    """Whether a lane's own counter, or slot 435, forces Hold at this bar of the tick."""
+    return (cooldown > 0) | (read(isv, s.COOLDOWN_BARS_REMAINING) > bar)
+
+
+def select_direction(logits: Tensor, uniforms: Tensor, cooldown: Tensor, isv: Tensor) -> Selection:
+    """Both passes, at the temperature in the ISV.
+
+    logits: [members, 4, atoms, lanes]. uniforms: [members, 4, lanes]. cooldown: [members, lanes].
+    """
+    probs = logits.softmax(2)
+    temperature = read(isv, s.TEMPERATURE)[:, None]
+    return choose(
+        expected_values(probs), draw(probs, uniforms), temperature, is_cooling(cooldown, 0, isv), isv
+    )
