@@ -1,0 +1,49 @@
+"""Numbers as people read them. A figure that is undefined reads as a dash."""
+
+import math
+
+MISSING = "\N{EN DASH}"
+
+
+def _defined(value: float | None) -> bool:
+    return value is not None and math.isfinite(value)
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    if value is None or not _defined(value):
+        return MISSING
+    return f"{value:z,.{digits}f}" if abs(value) < 1e9 else f"{value:.2e}"
+
+
+def count(value: float | None) -> str:
+    return number(value, 0)
+
+
+def percent(value: float | None, signed: bool = False) -> str:
+    """One decimal, or two below 1%."""
+    if value is None or not _defined(value):
+        return MISSING
+    sign = "+" if signed and value > 0 else ""
+    return f"{sign}{number(100 * value, 2 if 0 < abs(value) < 0.01 else 1)}%"
+
+
+def gain(value: float | None) -> str:
+    return percent(value, signed=True)
+
+
+def basis_points(value: float | None) -> str:
+    if value is None or not _defined(value):
+        return MISSING
+    return f"{value:z.3g} bp" if abs(value) < 999 else f"{count(value)} bp"
+
+
+def compact(value: float) -> str:
+    """For axes: 1.5M, 20k, 0.003."""
+    for size, suffix in ((1e12, None), (1e9, "B"), (1e6, "M"), (1e4, "k")):
+        if abs(value) >= size:
+            return f"{value / (1e3 if suffix == 'k' else size):.6g}{suffix}" if suffix else f"{value:.3g}"
+    return f"{value:z,.6g}"
+
+
+def plural(amount: float, noun: str) -> str:
+    return f"{amount:,.12g} {noun}{'' if amount == 1 else 's'}"

@@ -1,0 +1,70 @@
+"""CSV and JSON as other programs read them: exact numbers, ISO 8601 stamps, and text that stays text."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from agent.data.bars import iso_stamps
+
+# A spreadsheet runs a cell that starts like this as a formula, unless the cell is a plain number.
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_NUMBER = r"^[+\-]?(\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?$"
+_NEEDS_QUOTES = r'[",\r\n]'
+
+
+def moments(time: NDArray[np.int64], utc: bool) -> pd.DatetimeIndex:
+    """Nanosecond stamps as a DataFrame's column. `csv_bytes` writes them back as the bars' own."""
+    index = pd.DatetimeIndex(time.view("datetime64[ns]"))
+    return index.tz_localize("UTC") if utc else index
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """The frame without its index. Floats keep every digit, and a missing value is an empty cell."""
+    names = _defused(pa.array([str(name) for name in frame.columns], pa.string())).to_pylist()
+    columns = [_column(frame.iloc[:, k]) for k in range(frame.shape[1])]
+    quoted = any(pa.types.is_string(column.type) and _any(column, _NEEDS_QUOTES) for column in columns)
+    sink = pa.BufferOutputStream()
+    sink.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
+    pyarrow.csv.write_csv(pa.Table.from_arrays(columns, names), sink, options)
+    return sink.getvalue().to_pybytes()
+
+
+def _column(values: pd.Series) -> pa.Array:
+    if pd.api.types.is_numeric_dtype(values):
+        return pa.array(values, from_pandas=True)
+    # Stamps and labels repeat, so only the distinct ones are turned into text.
+    codes, distinct = pd.factorize(values)
+    if isinstance(distinct, pd.DatetimeIndex):
+        stamps = iso_stamps(distinct.as_unit("ns").asi8, distinct.tz is not None)
+        text = pa.array(stamps.tolist(), pa.string())
+    else:
+        text = _defused(pa.array([str(value) for value in distinct], pa.string()))
+    return text.take(pa.array(codes, mask=codes < 0))
+
+
+def _defused(text: pa.Array) -> pa.Array:
+    risky = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+
+
+def _any(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+
+
+def plain(value: Any) -> Any:
+    """The value in JSON's own types. NaN and the infinities, which JSON lacks, become None."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,1 @@
+"""Private: reports as single offline HTML files, with inline SVG charts and no script."""
