@@ -1,1 +1,52 @@
-"""A self-tuning reinforcement-learning trading agent."""
+"""A self-tuning reinforcement-learning trading agent that tests itself on bars it never saw.
+
+The names in `__all__` are the whole public interface. Each loads on first use, so importing is instant.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from agent.errors import DataError, IsvAgentError, RunError, SettingsError
+
+if TYPE_CHECKING:
+    from agent.api import backtest, export, load, open_run, predict, sweep, train
+    from agent.live.predictor import Decision, Predictor
+    from agent.result import Result
+    from agent.tuning.sweep import SweepResult
+
+__version__ = "0.1.0"
+__all__ = [
+    "DataError",
+    "Decision",
+    "IsvAgentError",
+    "Predictor",
+    "Result",
+    "RunError",
+    "SettingsError",
+    "SweepResult",
+    "backtest",
+    "export",
+    "load",
+    "open_run",
+    "predict",
+    "sweep",
+    "train",
+]
+
+_HOMES = {
+    "Decision": "live.predictor",
+    "Predictor": "live.predictor",
+    "Result": "result",
+    "SweepResult": "tuning.sweep",
+}
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'agent' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"agent.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -91,8 +91,21 @@ class TunedSettings:
     last_bar: str | None = _setting(None, "The last bar tuned on. The verdict rests on later bars only.")
 
     def __post_init__(self) -> None:
-        if self.last_bar is not None and not re.fullmatch(r"\d{4}-\d\d-\d\d([T ][\d:.]+Z?)?", self.last_bar):
-            raise SettingsError(f"tuned.last_bar must be a stamp in ISO 8601, not {self.last_bar!r}.")
+        try:
+            _ = self.last_time
+        except ValueError:
+            raise SettingsError(
+                f"tuned.last_bar must be a stamp in ISO 8601, not {self.last_bar!r}."
+            ) from None
+
+    @property
+    def last_time(self) -> int | None:
+        """`last_bar` in nanoseconds, as `Bars.time` counts them."""
+        if self.last_bar is None:
+            return None
+        if not re.fullmatch(r"(1[7-9]|2[01])\d\d-\d\d-\d\d([T ][\d:]+(\.\d{1,9})?Z?)?", self.last_bar):
+            raise ValueError
+        return int(np.datetime64(self.last_bar.removesuffix("Z"), "ns").astype(np.int64))
 
 
 SECTIONS: dict[str, type] = {

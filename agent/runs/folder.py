@@ -13,7 +13,12 @@ from filelock import FileLock, Timeout
 from agent.errors import RunError
 from agent.runs.storage import PARTIAL, reason
 
-LOCK = ".lock"
+LOCK, RECORD, SUMMARY = ".lock", "run.json", "summary.json"
+SUMMARY_FORMAT = 1
+RUN_FILES = (
+    *(RECORD, SUMMARY, "config.yaml", "equity.csv", "trades.csv", "diag.jsonl", "report.html", "tuned.yaml"),
+    *("model.safetensors", "checkpoint-*.safetensors", "trials.csv"),
+)
 
 
 @contextmanager
@@ -48,6 +53,6 @@ def refuse_overwrite(folder: Path, patterns: Iterable[str]) -> None:
         raise RunError(f"{folder} already holds {taken[0]}, which would be overwritten. Give another --out.")
 
 
-def trial_folder(parent: Path) -> Path:
-    """A name under `parent` that sorts by time and that no other trial has, on this machine or another."""
-    return parent / f"trial-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
+def new_under(parent: Path, kind: str) -> Path:
+    """A name under `parent` that sorts by time and that no other run has, on this machine or another."""
+    return parent / f"{kind}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"

@@ -7,6 +7,7 @@ from pathlib import Path
 from agent.config import Config
 from agent.data.features import FEATURE_NAMES
 from agent.errors import RunError
+from agent.runs.folder import RECORD, SUMMARY, occupants
 from agent.runs.storage import read_arrays, write_arrays
 from agent.training.members import Policies
 
@@ -43,11 +44,17 @@ class Model:
     def load(cls, run: str | os.PathLike[str]) -> "Model":
         path = Path(run) / FILE
         if not os.path.isfile(path):
-            unfinished = os.path.isfile(Path(run) / "run.json")
-            hint = "Finish it with `train --resume`." if unfinished else "Give the folder that `train` wrote."
-            raise RunError(f"{run} holds no model. {hint}")
+            raise RunError(f"{os.fspath(run)} holds no model. {_why_none(Path(run))}")
         arrays, facts = read_arrays(path, FORMAT)
         features = tuple(facts["features"])
         if features[: len(FEATURE_NAMES)] != FEATURE_NAMES:
             raise RunError(f"{path} was trained on built-in features that this isv-agent does not compute.")
         return cls(Policies(**arrays), **facts | {"features": features, "config": Config.of(facts["config"])})
+
+
+def _why_none(run: Path) -> str:
+    if not occupants(run, [RECORD]):
+        return "Give the folder that `train` wrote."
+    if not occupants(run, [SUMMARY]):
+        return "The run is unfinished: go on with `train --resume`."
+    return f"Either {FILE} was deleted, or every member of the last fold diverged."

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from agent.config import Config
 from agent.errors import DataError, SettingsError
+from agent.runs.folder import RECORD
 from agent.runs.source import Source
 from agent.runs.storage import DamagedFileError, read_json, write_json
 
-FILE = "run.json"
 FORMAT = 1
 MAY_CHANGE = ("train.device", "wandb.")
 
@@ -42,17 +42,19 @@ class Record:
     data: DataRecord
 
     def save(self, run: Path) -> None:
-        write_json(run / FILE, {"format": FORMAT, "data": asdict(self.data), "settings": self.config.flat()})
+        write_json(
+            run / RECORD, {"format": FORMAT, "data": asdict(self.data), "settings": self.config.flat()}
+        )
 
     @classmethod
     def find(cls, run: Path) -> "Record | None":
-        if not os.path.isfile(run / FILE):
+        if not os.path.isfile(run / RECORD):
             return None
-        content = read_json(run / FILE, FORMAT)
+        content = read_json(run / RECORD, FORMAT)
         try:
             return cls(Config.of(content["settings"]), DataRecord(**content["data"]))
         except (KeyError, TypeError, AttributeError):
-            raise DamagedFileError(f"{run / FILE} is damaged: part of it is missing.") from None
+            raise DamagedFileError(f"{run / RECORD} is damaged: part of it is missing.") from None
 
     def continued_with(self, asked: Config) -> Config:
         """The stored settings. Of those given now, only the device and W&B's may differ from them."""

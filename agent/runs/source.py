@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Data: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
 
-BUILT_IN = "the built-in synthetic market"
+BUILT_IN = "Built-in synthetic market"
 ZERO_COST = (
     "Trading costs are zero, which no venue offers: an edge found this way may not be tradable. "
     "Set --market.fee_bps and --market.slippage_bps."
@@ -42,7 +42,7 @@ def read_source(data: "Data | None", config: Config) -> Source:
         return _built_in(config)
     if not isinstance(data, str | os.PathLike):
         reading = read_bars(data, config.data)
-        return Source(reading.bars, config, reading.warnings, "a DataFrame")
+        return Source(reading.bars, config, reading.warnings, "DataFrame")
     reading = read_bars(os.fspath(data), config.data)
     path = os.path.abspath(os.path.expanduser(data))
     return Source(reading.bars, config, reading.warnings, Path(path).name, path)

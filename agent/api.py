@@ -1,0 +1,174 @@
+"""The public functions. Each imports what it needs when it is called, so that only training loads torch."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import pandas as pd
+
+from agent.config import Config, resolve
+from agent.data.bars import Bars
+from agent.errors import RunError, SettingsError
+from agent.evaluation.outputs import moments
+from agent.result import Result
+from agent.runs import folder
+from agent.runs.observer import Observer
+from agent.runs.source import read_source
+from agent.runs.storage import read_json
+
+if TYPE_CHECKING:
+    from agent.backend import Backend
+    from agent.runs.model import Model
+    from agent.tuning.sweep import SweepResult
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = AnyPath | pd.DataFrame
+Settings: TypeAlias = Mapping[str, Any] | None
+
+
+def load(data: Data | None = None, *, settings: Settings = None) -> pd.DataFrame:
+    """The bars as training sees them: timestamp, open, high, low, close, volume, then `data.features`.
+
+    `data` is a file, a folder or a DataFrame; None gives the built-in synthetic market.
+    Of `settings`, the `data` section applies.
+    """
+    source, observer = read_source(data, resolve(None, settings)), Observer()
+    for text in source.warnings:
+        observer.warn(text)
+    bars = source.bars
+    prices = {name: getattr(bars, name) for name in ("open", "high", "low", "close", "volume")}
+    return pd.DataFrame({"timestamp": moments(bars.time, bars.utc), **prices, **bars.extra})
+
+
+def train(
+    data: Data | None = None,
+    out: AnyPath | None = None,
+    *,
+    settings: Settings = None,
+    config: AnyPath | None = None,
+    resume: bool = False,
+    quiet: bool = False,
+) -> Result:
+    """Train a population, test it walk-forward, and keep everything in the folder `out`.
+
+    With no `data`, the built-in synthetic market. With no `out`, a new folder under `runs/`.
+    `settings`, such as `{"train.steps": 500_000}`, override the YAML file `config`.
+    `resume` goes on from the folder's last checkpoint. `quiet` hides progress, but not warnings.
+    """
+    from agent.runs.study import run_study
+    from agent.tuning.wandb_agent import agent_inputs
+
+    if resume and out is None:
+        raise SettingsError("resume needs `out`, the folder of the run to go on with.")
+    data, config = agent_inputs(data, config)
+    resolved = resolve(config, settings)
+    place = folder.new_under(Path("runs"), "run") if out is None else _path(out)
+    with Observer(quiet) as observer:
+        return open_run(run_study(data, place, resolved, resume, observer))
+
+
+def open_run(run: AnyPath) -> Result:
+    """The results in a folder that `train` or `backtest` finished."""
+    path = _path(run)
+    if not folder.occupants(path, [folder.SUMMARY]):
+        unfinished = folder.occupants(path, [folder.RECORD])
+        raise RunError(f"{path} holds {'an unfinished run. Resume it first' if unfinished else 'no run'}.")
+    summary = read_json(path / folder.SUMMARY, folder.SUMMARY_FORMAT)
+    if not folder.occupants(path, ["equity.csv"]):
+        raise RunError(f"{path} has no equity.csv, so it holds neither a run nor a backtest.")
+    return Result(summary, path)
+
+
+def predict(run: AnyPath, data: Data, *, settings: Settings = None) -> pd.DataFrame:
+    """The model's decision at each bar's close: timestamp, direction, target_exposure, conviction, in_sample.
+
+    `settings` may hold `train.device` and the `data` section.
+    """
+    model, bars, config, observer = _model_and_bars(run, data, settings, "predict", ())
+    from agent.live.predict import predict as decide
+
+    return decide(model, bars, _backend(config), observer)
+
+
+def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: Settings = None) -> Result:
+    """Trade `predict`'s decisions, and judge them on the bars that the model never saw.
+
+    With `out`, the results are written there too. `settings` may also hold the `market` section.
+    """
+    model, bars, config, observer = _model_and_bars(run, data, settings, "backtest", ("market.",))
+    from agent.live.backtest import backtest as trade
+
+    place = None if out is None else _path(out)
+    name = "a DataFrame" if isinstance(data, pd.DataFrame) else Path(data).name
+    done = trade(model, bars, _backend(config), observer, place, name, vars(config.market))
+    return Result(done.summary, place, {"equity": done.equity, "trades": done.trades})
+
+
+def export(run: AnyPath, out: AnyPath) -> list[Path]:
+    """Write the policy as ONNX, with its specification, into the folder `out`. Returns the files."""
+    from agent.runs.model import Model
+
+    model = Model.load(_path(run))
+    from agent.live.export import export as write
+
+    return write(model, _path(out))
+
+
+def sweep(
+    file: AnyPath,
+    data: Data | None = None,
+    *,
+    out: AnyPath,
+    trials: int,
+    settings: Settings = None,
+    config: AnyPath | None = None,
+    ray: str | None = None,
+    group: int | None = None,
+    quiet: bool = False,
+) -> "SweepResult":
+    """Search the settings in the sweep `file`, then test the winner once on the sealed last fifth.
+
+    The same call resumes a sweep that was stopped. `ray` is a cluster's address, or "local".
+    `group` is how many trials train together.
+    """
+    from agent.tuning.sweep import run_sweep
+
+    with Observer(quiet) as observer:
+        options: dict[str, Any] = {"config": config, "ray": ray, "group": group, "observer": observer}
+        return run_sweep(_path(file), data, _path(out), trials, settings or {}, **options)
+
+
+def _path(path: AnyPath) -> Path:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
+        raise RunError(f"Expected a path, not {path!r:.60}.")
+    return Path(os.path.expanduser(path))
+
+
+def _backend(config: Config) -> "Backend":
+    from agent.backend import choose
+
+    return choose(config.train.device)
+
+
+def _model_and_bars(
+    run: AnyPath, data: Data, settings: Settings, command: str, also: tuple[str, ...]
+) -> tuple["Model", Bars, Config, Observer]:
+    """New bars are read as the run's were, but for its range of dates. Its device does not bind either."""
+    from agent.runs.model import Model
+
+    given = resolve(None, settings).given
+    allowed = ("train.device", "data.", *also)
+    for key in given:
+        if not key.startswith(allowed):
+            takes = ", ".join(f"{name}*" if name.endswith(".") else name for name in allowed)
+            raise SettingsError(f"{key} cannot change after training. {command} takes {takes}.")
+    if data is None:
+        raise SettingsError(f"{command} needs data: a file, a folder or a DataFrame.")
+    model, observer = Model.load(_path(run)), Observer()
+    fresh = {"data.start": None, "data.end": None, "train.device": "auto"}
+    config = model.config.updated({**fresh, **given})
+    source = read_source(data, config)
+    for text in source.warnings:
+        observer.warn(text)
+    return model, source.bars, config, observer

@@ -1,0 +1,163 @@
+"""The commands. Each imports what it needs when it runs, so that help answers at once."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+import agent
+from agent.cli import listings
+from agent.cli.conduct import process_manners, reported
+from agent.config import resolve
+from agent.config.sources import split_flags
+from agent.data.reader import read_bars
+from agent.errors import SettingsError
+from agent.runs.observer import say
+
+_DATA_HELP = "Price bars: a file, or a folder of files."
+Run = Annotated[str, typer.Argument(metavar="RUN", help="The folder that train wrote.")]
+Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP)]
+OptionalData = Annotated[
+    str | None, typer.Argument(metavar="DATA", help=f"{_DATA_HELP} Without it, a synthetic market.")
+]
+Out = Annotated[str, typer.Option(metavar="DIR", help="The folder to write to.")]
+ConfigFile = Annotated[str | None, typer.Option(metavar="FILE", help="Settings in YAML. Flags override it.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_EVERYTHING = ("train.", "market.", "data.", "model.", "wandb.", "isv.")
+SETTINGS_IN_HELP = {
+    "train": _EVERYTHING,
+    "sweep": _EVERYTHING,
+    "predict": ("train.device", "data."),
+    "backtest": ("train.device", "market.", "data."),
+    "inspect": ("data.",),
+}
+
+
+class CommandWithSettings(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        super().format_help(ctx, formatter)
+        listings.print_settings(SETTINGS_IN_HELP[str(self.name)])
+
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"isv-agent {agent.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A trading agent that trains on price bars, tests itself on unseen ones and gives a verdict."""
+
+
+@app.command(cls=CommandWithSettings)
+@reported("Add --resume to go on from the last checkpoint.")
+def train(
+    context: typer.Context,
+    out: Annotated[str, typer.Option(metavar="RUN", help="The run's folder. It is never overwritten.")],
+    data: OptionalData = None,
+    config: ConfigFile = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint in RUN.")] = False,
+) -> None:
+    """Train a population, test it walk-forward, and give a verdict."""
+    print(agent.train(data, out, settings=context.obj, config=config, resume=resume))
+
+
+@app.command(cls=CommandWithSettings)
+@reported()
+def predict(context: typer.Context, run: Run, data: Data) -> None:
+    """Print the model's decision at each bar's close, as CSV."""
+    predictions = agent.predict(run, data, settings=context.obj)
+    from agent.live.predict import write_predictions
+
+    write_predictions(predictions, sys.stdout)
+
+
+@app.command(cls=CommandWithSettings)
+@reported()
+def backtest(context: typer.Context, run: Run, data: Data, out: Out) -> None:
+    """Trade the model's decisions, and judge them on the bars it never saw."""
+    print(agent.backtest(run, data, out, settings=context.obj))
+
+
+@app.command()
+@reported()
+def export(context: typer.Context, run: Run, out: Out) -> None:
+    """Write the policy as ONNX, with the specification of its inputs."""
+    _take_no_settings(context)
+    print(*agent.export(run, out), sep="\n")
+
+
+@app.command(cls=CommandWithSettings)
+@reported("The same command goes on from the last finished trial.")
+def sweep(
+    context: typer.Context,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A sweep file, in W&B's YAML format.")],
+    out: Out,
+    trials: Annotated[int, typer.Option(metavar="N", help="Trials in all, the defaults among them.")],
+    data: OptionalData = None,
+    config: ConfigFile = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster, or local.")] = None,
+    group: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Trials that train together. By default it suits the device."),
+    ] = None,
+) -> None:
+    """Search for better settings, then test the winner once on sealed bars."""
+    print(
+        agent.sweep(
+            file, data, out=out, trials=trials, settings=context.obj, config=config, ray=ray, group=group
+        )
+    )
+
+
+@app.command(cls=CommandWithSettings)
+@reported()
+def inspect(context: typer.Context, data: Data, as_json: Json = False) -> None:
+    """Show what is understood of a file: columns, bar size, span, gaps and dropped rows."""
+    reading = read_bars(data, resolve(None, context.obj).data)
+    for text in reading.warnings:
+        say(f"Warning: {text}")
+    if as_json:
+        print(json.dumps(reading.describe(), indent=2))
+    else:
+        listings.print_rows(reading.summary())
+
+
+@app.command()
+@reported()
+def isv(context: typer.Context, as_json: Json = False) -> None:
+    """List the slots of the internal state vector."""
+    _take_no_settings(context)
+    if as_json:
+        print(json.dumps(listings.slot_records(), indent=2))
+    else:
+        listings.print_slots()
+
+
+def _take_no_settings(context: typer.Context) -> None:
+    if context.obj:
+        raise SettingsError(f"{context.info_name} takes no settings, but got --{next(iter(context.obj))}.")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit. Settings' flags are taken out first, so they may stand anywhere."""
+    with process_manners(), reported():
+        rest, flags = split_flags(sys.argv[1:] if arguments is None else arguments)
+        app(rest, prog_name="isv-agent", obj=flags)
