@@ -56,14 +56,11 @@ def relay(run: Any, messages: Iterable[dict[str, Any]]) -> bool:
 
 
 def finishes_within(seconds: float, work: Callable[[], None]) -> bool:
-    done = threading.Event()
-
-    def run() -> None:
-        work()
-        done.set()
-
-    threading.Thread(target=run, daemon=True).start()
-    return done.wait(seconds)
+    finished: list[None] = []
+    thread = threading.Thread(target=lambda: finished.append(work()), daemon=True)
+    thread.start()
+    thread.join(seconds)
+    return bool(finished)
 
 
 def _first_line(error: Exception) -> str:

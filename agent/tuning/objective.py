@@ -3,18 +3,25 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from agent.config import Config, to_yaml
 from agent.data.bars import Bars
 from agent.data.folds import bars_needed
-from agent.errors import DataError
+from agent.errors import DataError, SettingsError
 
 SEALED_PARTS = 5  # the last one of them is sealed
 _NOT_TUNED = ("train.trial", "train.device", "wandb.", "tuned.")
 
 
+def seen_count(bars: int) -> int:
+    """How many of so many bars come before the seal."""
+    return bars * (SEALED_PARTS - 1) // SEALED_PARTS
+
+
 def seal(bars: Bars, config: Config) -> Bars:
     """The bars that a trial may see: all but the last fifth. Compute features from these, never before."""
-    seen = len(bars) * (SEALED_PARTS - 1) // SEALED_PARTS
+    seen = seen_count(len(bars))
     needed = bars_needed(config.train.folds, config.train.test_share)
     if seen < needed:
         total = -(-needed * SEALED_PARTS // (SEALED_PARTS - 1))
@@ -23,7 +30,19 @@ def seal(bars: Bars, config: Config) -> Bars:
             f"{total:,}, as the last fifth is sealed. Give more bars, or change --train.folds or "
             "--train.test_share."
         )
+    _check_still_sealed(bars, config)
     return bars[:seen]
+
+
+def _check_still_sealed(bars: Bars, config: Config) -> None:
+    """Refuse settings from an earlier sweep that has seen the bars which this one would seal."""
+    first_sealed = np.datetime64(int(bars.time[seen_count(len(bars))]), "ns")
+    last_tuned = config.tuned.last_bar
+    if last_tuned is not None and np.datetime64(last_tuned.removesuffix("Z")) >= first_sealed:
+        raise SettingsError(
+            f"These settings were tuned on bars up to {last_tuned}, so the last fifth of this data would not "
+            "be unseen. Give later bars, or start from other settings."
+        )
 
 
 def objective(summary: Mapping[str, Any]) -> float:

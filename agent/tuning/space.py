@@ -1,7 +1,7 @@
 """What a sweep may vary, and the values that each parameter of a sweep file can take."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +10,15 @@ from agent.config.sections import SETTINGS, Config, checked
 from agent.errors import SettingsError
 from agent.training.shape import SHAPE_BOUNDS
 
-_TUNABLE = ("isv.", "model.", "train.steps", "train.folds", "train.seed")
+MAX_GRID_VALUES = 100_000
+_TUNABLE = ("isv.", "model.", "train.steps", "train.folds", "train.seeds", "train.seed")
 _WHY_NOT = {
     "market.": "costs are facts, not choices, and the cheapest would always win",
     "data.": "every trial must see the same bars, with the same last fifth sealed",
     "train.test_share": "every trial must be scored on the same bars",
 }
 # W&B's names. Each gives: is the draw logarithmic, and what turns a written bound into a value.
-_RANGES: dict[str, tuple[bool, Any]] = {
+_RANGES: dict[str, tuple[bool, Callable[[float], float]]] = {
     "uniform": (False, float),
     "int_uniform": (False, float),
     "q_uniform": (False, float),
@@ -36,6 +37,12 @@ class Choice:
 
     values: tuple[Any, ...]
 
+    def points(self) -> Sequence[Any]:
+        return self.values
+
+    def described(self) -> dict[str, Any]:
+        return {"values": list(self.values)}
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -51,6 +58,16 @@ class Interval:
         rounded = round(drawn / self.step) * self.step if self.step else drawn
         return float(f"{rounded:.12g}")  # 3 x 0.1 is 0.3, and exp(log(10)) is 10
 
+    def points(self) -> Sequence[float] | None:
+        """Every value that it can give, for a grid; None if they are too many to list."""
+        step = 1 if self.integers else self.step
+        if not step or (self.high - self.low) / step > MAX_GRID_VALUES:
+            return None
+        return [self.value(k * step) for k in range(round(self.low / step), round(self.high / step) + 1)]
+
+    def described(self) -> dict[str, Any]:
+        return {"min": self.low, "max": self.high, "log": self.log, "q": self.step, "integers": self.integers}
+
 
 Parameter = Choice | Interval
 
@@ -58,7 +75,10 @@ Parameter = Choice | Interval
 def check_sweepable(key: str) -> None:
     """Refuse to vary a setting that is not the agent's to choose."""
     if not key.startswith(_TUNABLE):
-        why = next((why for start, why in _WHY_NOT.items() if key.startswith(start)), "it is no tuning")
+        why = next(
+            (why for start, why in _WHY_NOT.items() if key.startswith(start)),
+            "it is not one of the agent's choices",
+        )
         raise SettingsError(f"A sweep over {key} is refused: {why}. Give it one value, as --{key}=VALUE.")
 
 

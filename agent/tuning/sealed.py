@@ -1,0 +1,37 @@
+"""The one test on the sealed bars. It is the study that `train --config best.yaml` runs, so the two agree."""
+
+from typing import Any
+
+import numpy as np
+
+from agent.evaluation.accounts import run_accounts
+from agent.evaluation.assessment import assess
+from agent.evaluation.ensemble import rows_from
+from agent.evaluation.outputs import plain
+from agent.runs.plan import plan_members
+from agent.tuning.groups import Bench
+from agent.tuning.objective import seen_count
+from agent.tuning.trials import Trial
+
+CURVE_POINTS = 1000
+
+
+def sealed_test(bench: Bench, trial: Trial) -> dict[str, Any]:
+    """A run's `summary`, judged on the sealed bars alone, and thinned `curves` of its equity there.
+
+    `bench` holds all the bars. The result is JSON data.
+    """
+    config, bars = bench.config.updated(trial.values), bench.bars
+    members = plan_members(config, len(bars))
+    trained = bench.train(members, config, f"sealed-{trial.number:06d}")
+    windows = [member.fold.test for member in members if member.fold.test]
+    tracks = run_accounts(bench.market, trained.policies.take(slice(len(windows))), windows, bench.backend)
+    result = assess(bars, bench.market, members, trained, tracks, config.train.seeds, seen_count(len(bars)))
+    judged, skipped = result.judged, result.judged.start - result.ensemble.span.start
+    rows = np.unique(np.linspace(0, len(judged) - 1, min(CURVE_POINTS, len(judged))).astype(np.int64))
+    curves = {
+        "time": bars.time[judged.start + rows],
+        "agent": rows_from(result.ensemble.track, skipped).equity[rows],
+        "buy_and_hold": rows_from(result.rivals["buy_and_hold"], skipped).equity[rows],
+    }
+    return {"summary": {"backend": bench.backend.name, **result.summary}, "curves": plain(curves)}

@@ -1,0 +1,185 @@
+"""`isv-agent sweep` from end to end: check everything, run the trials, then open the sealed bars once."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from agent.backend import choose
+from agent.config import Config, resolve
+from agent.config.casting import cast
+from agent.config.sections import checked
+from agent.config.sources import flatten
+from agent.data.bars import Bars
+from agent.errors import RunError, SettingsError
+from agent.evaluation import formats
+from agent.evaluation.costs import Costs
+from agent.evaluation.outputs import csv_bytes, plain
+from agent.runs.folder import claim
+from agent.runs.observer import Observer
+from agent.runs.source import Data, Source, load_source
+from agent.runs.storage import atomic, write_json, write_text
+from agent.tuning import cluster
+from agent.tuning.driver import Plan, Runner, drive
+from agent.tuning.journal import Journal
+from agent.tuning.local import LocalRunner
+from agent.tuning.objective import seal, tuned_yaml
+from agent.tuning.progress import Progress
+from agent.tuning.report import report_html
+from agent.tuning.search import Search
+from agent.tuning.summary import short_rows, summarise
+from agent.tuning.sweep_file import SweepFile, read_sweep_file
+from agent.tuning.trials import Finished, best, table
+
+MAX_TRIALS = 100_000
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class SweepResult:
+    """summary and trials: what summary.json and trials.csv hold."""
+
+    folder: Path
+    summary: dict[str, Any]
+    trials: pd.DataFrame
+
+    @property
+    def sentence(self) -> str:
+        return self.summary["sentence"]
+
+    @property
+    def rows(self) -> list[tuple[str, str]]:
+        return short_rows(self.summary)
+
+
+def run_sweep(
+    file: PathLike,
+    data: "Data | None",
+    out: PathLike,
+    trials: int,
+    overrides: Mapping[str, object] | None = None,
+    *,
+    config: PathLike | None = None,
+    ray: str | None = None,
+    group: int | None = None,
+    observer: Observer,
+) -> SweepResult:
+    """Run the sweep in `file` up to `trials` trials. If `out` holds its beginning, go on from there."""
+    trials, group = _count("--trials", trials), None if group is None else _count("--group", group)
+    sweep = read_sweep_file(file)
+    settings = _settings(sweep, config, overrides or {})
+    if ray is not None:
+        cluster.check_address(ray)
+    source = load_source(data, settings)
+    seen = seal(source.bars, source.config)
+    for warning in (*sweep.warnings, *source.warnings):
+        observer.warn(warning)
+    search = Search(sweep, source.config)
+    trials = _within(search.limit, trials, observer)
+    folder = Path(out)
+    with claim(folder):
+        journal = Journal(folder, sweep, source)
+        _check_resumable(journal, trials, observer)
+        progress = Progress(journal, trials, observer)
+        with _runner(ray, seen, source.config, journal, observer, progress) as runner:
+            _note_start(source, seen, observer)
+            for _ in drive(
+                Plan.of(trials, sweep.method, source.config, runner, group), search, journal, runner
+            ):
+                _write_trials(folder, journal)
+                progress.scored()
+            _write_trials(folder, journal)  # a kill may have come between the last scores and their rows
+            winner = _winner(journal)
+            sealed = _open_seal(source.bars, winner, journal, runner, progress)
+        summary = summarise(sweep, source, journal.finished, winner, sealed, journal.winners_tested)
+        summary = plain(summary | {"warnings": observer.warnings})
+        result = SweepResult(folder, summary, table(journal.finished))
+        write_text(folder / "best.yaml", tuned_yaml(source.config.updated(winner[0].values), seen))
+        write_text(folder / "report.html", report_html(summary, result.trials, sweep.parameters, sealed))
+        write_json(folder / "summary.json", summary)
+    return result
+
+
+def _count(option: str, value: object) -> int:
+    count = cast(option, value, int)
+    if not 1 <= count <= MAX_TRIALS:
+        raise SettingsError(f"{option} must lie between 1 and {MAX_TRIALS:,}, not {count:,}.")
+    return count
+
+
+def _settings(sweep: SweepFile, file: PathLike | None, overrides: Mapping[str, object]) -> Config:
+    """`--config`, then the sweep file's single values, then the flags."""
+    return resolve(file, sweep.fixed | checked(flatten(overrides)))
+
+
+def _within(limit: int | None, trials: int, observer: Observer) -> int:
+    if limit is not None and trials > limit:
+        observer.warn(f"This sweep has only {formats.plural(limit, 'trial')}, the defaults included.")
+    if limit is not None and trials < limit - 1:
+        observer.warn(f"--trials {trials} leaves part of the grid out; with the defaults it takes {limit:,}.")
+    return min(trials, limit or trials)
+
+
+def _check_resumable(journal: Journal, trials: int, observer: Observer) -> None:
+    finished = journal.finished
+    if finished and finished[-1][0].number >= trials:
+        last = finished[-1][0].number
+        raise SettingsError(
+            f"This sweep has already run trial {last}, so --trials must be at least {last + 1}."
+        )
+    if finished:
+        observer.note(f"Resuming with {len(finished):,} of {formats.plural(trials, 'trial')} done.")
+
+
+def _note_start(source: Source, seen: Bars, observer: Observer) -> None:
+    costs, sealed = Costs.of(source.config.isv_row()), len(source.bars) - len(seen)
+    observer.note(
+        f"Tuning on {len(seen):,} bars of {source.name}, with {costs}; the last {sealed:,} are sealed."
+    )
+    if source.config.wandb.mode in ("online", "offline"):
+        observer.warn("`isv-agent sweep` does not log to W&B. For that, give its file to `wandb sweep`.")
+
+
+@contextmanager
+def _runner(
+    ray: str | None, seen: Bars, config: Config, journal: Journal, observer: Observer, progress: Progress
+) -> Iterator[Runner]:
+    if ray is None:
+        backend, checkpoints = choose(config.train.device), journal.folder / "checkpoints"
+        yield LocalRunner(seen, config, backend, checkpoints, observer, progress.show)
+    else:
+        with cluster.connect(ray):
+            yield cluster.RayRunner(seen, config, observer)
+
+
+def _write_trials(folder: Path, journal: Journal) -> None:
+    with atomic(folder / "trials.csv") as partial:
+        partial.write_bytes(csv_bytes(table(journal.finished)))
+
+
+def _winner(journal: Journal) -> Finished:
+    winner = best(journal.finished)
+    if winner is None:
+        raise RunError(f"Every trial failed; trials.csv says why. The first: {journal.finished[0][1].error}")
+    return winner
+
+
+def _open_seal(
+    bars: Bars, winner: Finished, journal: Journal, runner: Runner, progress: Progress
+) -> dict[int, dict[str, Any]]:
+    """How the winner and the defaults do on the sealed bars. Neither meets them twice, resumed or not."""
+    trials = {trial.number: trial for trial, _ in (journal.finished[0], winner)}
+    results = {}
+    for number, trial in trials.items():
+        result = journal.sealed_result(number)
+        if result is None:
+            with progress.testing(number):
+                result = runner.test(bars, trial)
+            journal.add_sealed_result(number, result)
+        results[number] = result
+    return results
