@@ -86,7 +86,7 @@ def unrest(rng: Generator, bars: int, span: float) -> Path:
 
     def bias(edges: Floats) -> list[float]:
         weighted = _settled(response(*edges), span) * response(*edges)
-        return [weighted.sum(), weighted @ _GRID]
+        return [weighted.sum(), (weighted * _GRID).sum()]
 
     return _responding(student(rng, bars, DEGREES), span, response(*fsolve(bias, [-0.7, 0.7])))
 
