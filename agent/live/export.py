@@ -1,0 +1,97 @@
+"""A model's policy as one ONNX graph, beside a specification of what goes in and what comes out."""
+
+import importlib.util
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from agent import constants as c
+from agent.errors import RunError
+from agent.live.specification import INPUTS, OUTPUTS, specification
+from agent.networks import policy
+from agent.reference.direction import choose
+from agent.runs.folder import claim, refuse_overwrite
+from agent.runs.model import Model
+from agent.runs.storage import atomic, write_json
+from agent.training.members import Policies
+
+GRAPH, SPECIFICATION = "policy.onnx", "policy.json"
+OPSET = 18
+
+
+class Graph(torch.nn.Module):
+    """Every seed's scaler, networks and direction selection, through the functions that evaluation calls."""
+
+    def __init__(self, policies: Policies) -> None:
+        super().__init__()
+        self.seeds = len(policies)
+        for name, array in policies.arrays().items():
+            self.register_buffer(name, torch.tensor(array))
+
+    def forward(self, features: Tensor, account: Tensor) -> tuple[Tensor, ...]:
+        """The shapes and meanings are in `INPUTS` and `OUTPUTS`."""
+        critic, actor, mean, scale = map(self.get_buffer, ("critic", "actor", "mean", "scale"))
+        outputs = [
+            policy(critic[k], actor[k], mean[k], scale[k], features, account[:, k]) for k in range(self.seeds)
+        ]
+        e_dir, size_logits = (torch.stack(output, 1) for output in zip(*outputs, strict=True))
+        by_seed = e_dir.permute(1, 2, 0)
+        picked = choose(by_seed, by_seed, 0.0, torch.zeros(1, 1, dtype=torch.bool), self.get_buffer("isv"))
+        direction = picked.direction.T
+        side = torch.where((direction == c.SHORT)[..., None], size_logits[:, :, 0], size_logits[:, :, 1])
+        return e_dir, size_logits, direction, side.argmax(-1), picked.conviction.T
+
+
+def export(model: Model, out: Path) -> list[Path]:
+    """Write the graph and its specification into the folder `out`, and return their paths."""
+    if missing := [name for name in ("onnx", "onnxscript") if importlib.util.find_spec(name) is None]:
+        raise RunError(f"export needs {' and '.join(missing)}: pip install 'isv-agent[onnx]'.")
+    with claim(out):
+        refuse_overwrite(out, (GRAPH, SPECIFICATION))
+        described = specification(model)
+        graph = _trace(model)
+        graph.metadata_props.add(key="specification", value=json.dumps(described))
+        with atomic(out / GRAPH) as partial:
+            partial.write_bytes(graph.SerializeToString())
+        write_json(out / SPECIFICATION, described)
+    return [out / GRAPH, out / SPECIFICATION]
+
+
+def _trace(model: Model) -> Any:
+    rows = 3  # an example's axis of 1 would be taken for a constant
+    example = torch.zeros(rows, len(model.features)), torch.zeros(rows, len(model.policies), c.ACCOUNT_INPUTS)
+    with _quiet():
+        program = torch.onnx.export(
+            Graph(model.policies).eval(),
+            example,
+            input_names=list(INPUTS),
+            output_names=list(OUTPUTS),
+            dynamic_shapes=({0: "rows"}, {0: "rows"}),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    for node in proto.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of the machine that exported it
+    return proto
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter reports on its own internals and on optional packages that this graph does not use."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
