@@ -1,0 +1,113 @@
+"""A Gymnasium environment over the agent's own ledger, folds and features. It needs the `gym` extra."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent import constants as c
+from agent.config import resolve
+from agent.data.features import fit_scaler, prepare
+from agent.data.folds import plan_folds
+from agent.errors import SettingsError
+from agent.isv.slots import LANE_BARS
+from agent.reference.account import Account
+from agent.runs.source import Data, load_source
+
+try:
+    import gymnasium
+except ModuleNotFoundError:
+    raise ModuleNotFoundError("agent.environment needs Gymnasium: pip install 'isv-agent[gym]'.") from None
+
+__all__ = ["TradingEnv"]
+
+Observation = NDArray[np.float32]
+
+HOLD, FLAT = 0, 1
+# After Hold, each action's target as a share of max_exposure: flat, three longs, three shorts.
+TARGETS = (0.0, *c.SIZES, *(-size for size in c.SIZES))
+REWARD_CLIP = 20.0  # in volatilities; a cost can be thousands of them while a price stands still
+
+
+class TradingEnv(gymnasium.Env[Observation, np.int64]):
+    """One account, a step a bar, on one window of one of the folds that `train` would use.
+
+    data, settings: as for `train`; with no data, the built-in market.
+    part: a `train` episode starts at a random bar and lasts `isv.lane_bars` steps. A `validation` or
+    `test` episode is the whole window, from flat, and its last step closes the position.
+
+    The observation is the features, standardised on the fold's training window, then the account's
+    three inputs. The reward is the net return in volatilities; `info` has the ledger's own figures.
+    """
+
+    def __init__(
+        self,
+        data: "Data | None" = None,
+        settings: Mapping[str, object] | None = None,
+        *,
+        part: Literal["train", "validation", "test"] = "train",
+        fold: int = 0,
+    ) -> None:
+        if part not in ("train", "validation", "test"):
+            raise SettingsError(f"part must be train, validation or test, not {part!r}.")
+        source = load_source(data, resolve(None, settings))
+        train = source.config.train
+        if fold not in range(train.folds):
+            raise SettingsError(f"fold must be from 0 to {train.folds - 1}, not {fold!r}.")
+        for text in source.warnings:
+            warnings.warn(text, stacklevel=2)
+        windows = plan_folds(len(source.bars), train.folds, train.test_share)[fold]
+        market, window = prepare(source.bars), getattr(windows, part)
+        mean, scale = fit_scaler(market.features[windows.train.start : windows.train.stop])
+        rows = slice(window.start, window.stop)
+        self._features = np.clip((market.features[rows] - mean) * scale, -c.FEATURE_CLIP, c.FEATURE_CLIP)
+        self._steps = market.steps[rows].copy()
+        self._isv = source.config.isv_row()
+        self._training = part == "train"
+        self._account = Account(self._isv)
+        self._bar = self._end = 0
+
+        self.action_space = gymnasium.spaces.Discrete(1 + len(TARGETS))
+        shape = (self._features.shape[1] + c.ACCOUNT_INPUTS,)
+        self.observation_space = gymnasium.spaces.Box(-c.FEATURE_CLIP, c.FEATURE_CLIP, shape, np.float32)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._account, self._bar, self._end = Account(self._isv), 0, len(self._steps) - 1
+        if self._training:
+            length = min(int(self._isv[LANE_BARS.index]), self._end)
+            self._bar = int(self.np_random.integers(self._end - length + 1))
+            self._end = self._bar + length
+        return self._observation(), {"equity": 1.0}
+
+    def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        if self._bar >= self._end or not self._account.equity:
+            raise gymnasium.error.ResetNeeded("The episode is over, or has not begun: call reset().")
+        if not self.action_space.contains(action):
+            raise gymnasium.error.InvalidAction(f"An action is an integer from 0 to 7, not {action!r}.")
+        step = self._steps[self._bar].tolist()
+        self._bar += 1
+        last = self._bar == self._end
+        target = self._order(FLAT if last and not self._training else int(action), step[c.VOL])
+        outcome, equity = self._account.settle(step), self._account.equity
+        reward = min(max(outcome.net / step[c.VOL], -REWARD_CLIP), REWARD_CLIP)
+        info = {"target_exposure": target, "net": outcome.net, "turnover": outcome.turnover, "equity": equity}
+        return self._observation(), reward, equity == 0, last and equity > 0, info
+
+    def _order(self, action: int, vol: float) -> float:
+        account = self._account
+        if action == HOLD:
+            return account.decide(c.HOLD, 0, 0.0, vol).target
+        share = TARGETS[action - 1] if account.allow_short else max(TARGETS[action - 1], 0.0)
+        return account.order(share * account.max_exposure, vol).target
+
+    def _observation(self) -> Observation:
+        own = np.clip(self._account.inputs(self._steps[self._bar, c.VOL]), -c.FEATURE_CLIP, c.FEATURE_CLIP)
+        return np.concatenate((self._features[self._bar], own), dtype=np.float32)
+
+
+gymnasium.register("IsvAgent-v0", entry_point=f"{__name__}:TradingEnv")
