@@ -1,0 +1,137 @@
+"""Market sense: what is readable, and yet probably not what the user means to trade on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from agent.data.bars import NS_PER_SECOND, Bars, iso_stamps
+from agent.data.reader.dates import DAY
+from agent.data.reader.inference import opening_evidence
+from agent.data.reader.rows import Rows
+from agent.data.reader.table import Ints, Log, counted
+from agent.errors import DataError
+
+_ROUNDING = 1e-6  # a price this little outside its bar is counted, but draws no warning
+_SPLITS = np.array([1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50])
+_SPLIT_TOLERANCE = 0.06  # the market moves on the day of a split too
+_JUMP = np.log(1.4)
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """count: spacings of more than one and a half bars. long: those that no usual closure explains."""
+
+    count: int
+    long: int
+    longest_seconds: float
+    longest_after: str | None
+
+
+def duration(seconds: float) -> str:
+    """In words, such as `5 minutes` or `2.1 days`."""
+    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= size), _UNITS[-1])
+    amount = f"{seconds / size:,.{1 if seconds >= 1 else 9}f}".rstrip("0").rstrip(".")
+    return f"{amount} {unit}{'' if amount == '1' else 's'}"
+
+
+def _stamp(bars: Bars, row: int) -> str:
+    return str(iso_stamps(bars.time[row : row + 1], bars.utc)[0])
+
+
+def check_ranges(rows: Rows, log: Log) -> int:
+    """Counts the bars whose high and low, as written, do not contain their open and close."""
+    if not {"high", "low"} <= rows.values.keys():
+        return 0
+    high, low, close = (rows.values[role] for role in ("high", "low", "close"))
+    opening = rows.values.get("open", close)
+    if 2 * (high < low).sum() > len(high):
+        raise DataError(
+            f"{log.where(rows.origins[(high < low).argmax()])}: the high ({rows.labels['high']}) is below the low "
+            f"({rows.labels['low']}), here and in most rows. The header does not match the values: correct it, or "
+            "set --data.high_column, --data.low_column and the like."
+        )
+    top, bottom = np.maximum(opening, close), np.minimum(opening, close)
+    outside = (top > high * (1 + _ROUNDING)) | (bottom < low * (1 - _ROUNDING))
+    if outside.any():
+        text = (
+            f"In {counted(int(outside.sum()), 'bar')} the high and low do not contain the open and close, first at "
+            f"{log.where(rows.origins[outside.argmax()])}. The range is widened to contain them."
+        )
+        if outside.mean() > 0.2 and len(outside) > 10:
+            text += " So many suggest that only the close is adjusted, which makes fills wrong: --data.open_column=0 ignores the open."
+        log.warn(text)
+    return int(((top > high) | (bottom < low)).sum())
+
+
+def check_direction(bars: Bars, log: Log) -> None:
+    """Bars open near the previous close. If they close near the previous open instead, something is reversed."""
+    recent = bars[-5000:]
+    evidence = opening_evidence(np.log(recent.open), np.log(recent.close))
+    if evidence < -max(4.0, 0.5 * len(recent) ** 0.5):
+        log.warn(
+            "Each bar closes near the previous open, rather than opening near the previous close. The open and close "
+            "are probably swapped: see --data.open_column and --data.close_column."
+        )
+
+
+def check_jumps(bars: Bars, log: Log) -> None:
+    """Warns of steps from a close to the next open that are far beyond the market's usual moves."""
+    moves = np.diff(np.log(bars.close))
+    gaps = np.log(bars.open[1:] / bars.close[:-1])
+    steps = gaps if gaps.any() else moves  # where the open is only ever the last close
+    rows = np.flatnonzero(np.abs(steps) > _JUMP)
+    if not len(rows):
+        return
+    if len(moves) > 10:
+        rows = rows[np.abs(steps[rows]) > 8 * np.median(np.abs(moves))]
+    misses = np.abs(np.abs(steps[rows[:1000], None]) - np.log(_SPLITS))
+    splits = misses.min(1) < _SPLIT_TOLERANCE
+    if splits.any():
+        k = int(splits.argmax())
+        ratio = _SPLITS[misses[k].argmin()]
+        new, old = (ratio, 1) if ratio % 1 == 0 else (2 * ratio, 2)
+        new, old = (new, old) if steps[rows[k]] < 0 else (old, new)
+        more = f" (and {splits.sum() - 1} more like it)" if splits.sum() > 1 else ""
+        log.warn(
+            f"The price moves by {np.expm1(steps[rows[k]]):+.0%} at {_stamp(bars, rows[k] + 1)}{more}, which looks like "
+            f"an unadjusted {new:g}-for-{old:g} split. It would count as a real return: use adjusted prices."
+        )
+    if not splits.all():
+        row = rows[int(splits.argmin())]
+        log.warn(
+            f"The price jumps by {np.expm1(steps[row]):+,.0%} at {_stamp(bars, row + 1)}. If that is a bad tick, a split "
+            "or a change of units, correct it: it would count as a real return."
+        )
+
+
+def check_spacing(bars: Bars, log: Log) -> Gaps:
+    """Counts the gaps, and warns of long ones and of a bar size that changes."""
+    steps = np.diff(bars.time)
+    usual = bars.bar_seconds * NS_PER_SECOND
+    gaps = int((steps > 1.5 * usual).sum())
+    if not gaps:
+        return Gaps(0, 0, 0.0, None)
+    row = int(steps.argmax())
+    long = int((steps > _long_gap(bars.time, steps, usual)).sum())
+    found = Gaps(gaps, long, float(steps[row]) / NS_PER_SECOND, _stamp(bars, row))
+    if long:
+        log.warn(
+            f"Found {counted(long, 'long gap')}; the longest is {duration(found.longest_seconds)}, after "
+            f"{found.longest_after}. A position is held across a gap as across one bar."
+        )
+    if len(steps) >= 200:
+        sizes = [np.quantile(part, 0.1, method="lower") / NS_PER_SECOND for part in np.array_split(steps, 10)]
+        if max(sizes) >= 4 * min(sizes):
+            log.warn(
+                f"The bar size changes, between {duration(min(sizes))} and {duration(max(sizes))}. "
+                "Keep a stretch of one size with --data.start or --data.end."
+            )
+    return found
+
+
+def _long_gap(time: Ints, steps: Ints, usual: float) -> float:
+    """Well beyond the longest pause of a typical week, which is the weekend where there is one."""
+    weeks = np.flatnonzero(np.diff(time[:-1] // (7 * DAY), prepend=-(1 << 40)))
+    pause = np.median(np.maximum.reduceat(steps, weeks)) if len(weeks) >= 4 else 2 * DAY
+    return max(2.5 * min(float(pause), 3 * DAY), 5 * usual, DAY / 4)

@@ -1,0 +1,54 @@
+"""The user's own feature columns. A gap in one is only ever filled from the past."""
+
+import numpy as np
+
+from agent.data.reader.table import Column, Floats, Log, Mask, Table, counted, matches
+from agent.errors import DataError
+
+_LARGEST = 1e30  # features are float32, which ends at 3e38
+_MISSING = r"(?i)^(?:|[-.?]+|[-+]?inf(?:inity)?|-?nan|nat|n\.?/?a\.?|<na>|null|none|nil|missing|.*#.*)$"
+
+
+def feature_values(column: Column, numbers: Floats, keep: Mask, table: Table, log: Log) -> Floats:
+    """The column's `numbers`, with true and false as 1 and 0. Other words are refused."""
+    bad = np.abs(numbers) > _LARGEST
+    if not column.is_numeric and np.isnan(numbers).any():
+        text = column.text().fill_null("")
+        numbers[matches(text, "(?i)^(?:true|yes)$")] = 1.0
+        numbers[matches(text, "(?i)^(?:false|no)$")] = 0.0
+        bad |= np.isnan(numbers) & ~matches(text, _MISSING)
+    if (bad & keep).any():
+        row = int((bad & keep).argmax())
+        raise DataError(
+            f"{log.where(table.origins[row])}: {column.cell(row)} in the feature {column.label} is not a number "
+            f"between -{_LARGEST:g} and {_LARGEST:g}. Encode categories as numbers, one column for each."
+        )
+    return numbers
+
+
+def carry_forward(values: Floats) -> Floats:
+    """Each NaN replaced by the last number before it, if there is one."""
+    return values[np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))]
+
+
+def fill_features(extra: dict[str, Floats], log: Log) -> tuple[dict[str, Floats], int]:
+    """The features with gaps carried over, and the first bar at which all of them have begun."""
+    filled, starts = {}, {}
+    for name, values in extra.items():
+        missing = np.isnan(values)
+        if missing.all():
+            raise DataError(f"The feature {name!r} (--data.features) holds no numbers.")
+        starts[name] = int(missing.argmin())
+        filled[name] = carry_forward(values) if missing.any() else values
+        if gaps := int(missing.sum()) - starts[name]:
+            log.warn(
+                f"The feature {name!r} is missing or infinite in {counted(gaps, 'bar')}, where its last value stands."
+            )
+        if len(values) > 30 and np.nanmin(values) == np.nanmax(values):
+            log.warn(f"The feature {name!r} never changes, so nothing can be learned from it.")
+    start = max(starts.values(), default=0)
+    if start:
+        late = max(starts, key=lambda name: starts[name])
+        log.rows_dropped += start
+        log.warn(f"Dropped the first {counted(start, 'bar')}, where the feature {late!r} has no value yet.")
+    return filled, start

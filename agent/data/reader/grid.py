@@ -1,0 +1,122 @@
+"""Finds the header and the first bar among a sheet's or a text file's opening rows."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import accumulate, zip_longest
+from typing import Any
+
+import numpy as np
+
+from agent.data.reader import limits
+from agent.data.reader.dates import looks_like_date
+from agent.data.reader.table import Column, Log, Table, text_array
+from agent.data.reader.words import PRICES, header_score, meaning
+
+HEAD_ROWS = 400  # the header must lie within these
+
+_NUMBER = re.compile(r"[-+(\u2212]?(?:[A-Z]{0,3}[^\w\s.,;:|#]|[A-Z]{3})? ?-?[.,]?\d(?:\d|[.,'\u2019]\d|\s\d{3})*\.?"
+                     r"(?:[eE][-+]?\d+)?\s?(?:[^\W\d]{1,3}|[^\w\s.,;:|])?\)?")  # fmt: skip
+_CLOCK = re.compile(r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp]\.?[Mm]\.?)?")
+
+
+@dataclass(frozen=True)
+class Header:
+    """start: the first row of data. names and groups: one for each column, or none without a header."""
+
+    start: int
+    names: list[str]
+    groups: list[str]
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or a time of day."""
+    return len(cell) < 80 and bool(_NUMBER.fullmatch(cell) or _CLOCK.fullmatch(cell) or looks_like_date(cell))
+
+
+def tidy(cell: Any) -> str:
+    return "" if cell is None else str(cell).strip().strip("\ufeff\u200b\"'").strip()
+
+
+def filled_width(cells: list[str]) -> int:
+    """The number of cells up to the last that is not empty."""
+    return next((k for k in range(len(cells), 0, -1) if cells[k - 1]), 0)
+
+
+def find_header(rows: list[list[str]]) -> Header | None:
+    """The layout of these opening rows, or None if they show neither a header nor values."""
+    values = [sum(map(is_value, row)) for row in rows]
+    counts = Counter(count for count in values if count)
+    usual = max(counts, key=lambda count: counts[count] * count**2, default=0)
+    full = [k for k, count in enumerate(values) if count and count >= usual]
+    # The middle full row is surely a bar, so the header lies above it and a footer below.
+    middle = full[len(full) // 2] if full else len(rows)
+    scores = [
+        header_score(row) if 2 * values[k] <= sum(map(bool, row)) else 0
+        for k, row in enumerate(rows[:middle])
+    ]
+    if max(scores, default=0) >= 2:
+        main = scores.index(max(scores))
+    elif not full:
+        return None
+    else:
+        first = next(k for k, count in enumerate(values) if 2 * count > usual and not _counts_up(rows[k]))
+        above = [k for k in range(first) if not values[k] and sum(map(bool, rows[k])) >= max(2, usual) - 1]
+        above = [k for k in above if len(rows[k]) >= max(2, filled_width(rows[first]) - 1)]
+        if not above:
+            return Header(first, [], [])
+        main = max(above[-3:], key=lambda k: (sum(map(bool, rows[k])), scores[k] if k < middle else 0))
+    start = next(
+        (k for k in range(main + 1, len(rows)) if values[k] and not _names_symbols(rows[k])), len(rows)
+    )
+    near = [k for k in range(max(main - 2, 0), min(start, main + 4)) if k != main and len(rows[k]) > 1]
+    return Header(start, *merge_levels([rows[main], *(rows[k] for k in near)]))
+
+
+def _counts_up(row: list[str]) -> bool:
+    """The labels that pandas writes for columns without names."""
+    labels = [cell for cell in row if cell]
+    return len(labels) > 1 and labels == [str(k) for k in range(len(labels))]
+
+
+def _names_symbols(row: list[str]) -> bool:
+    """A header row of symbols, which may well be numbers."""
+    return meaning(row[0].rstrip("sS")) == ("symbol", 0, ())
+
+
+def merge_levels(levels: list[list[str]]) -> tuple[list[str], list[str]]:
+    """Several header rows as one name a column, and the group that tells columns of equal name apart."""
+    levels = [list(level) for level in zip(*zip_longest(*levels, fillvalue=""), strict=True)]
+    if not levels:
+        return [], []
+    main = max(levels, key=header_score)
+    others = [level for level in levels if level is not main]
+    names = list(main)
+    for k, name in enumerate(main):
+        fits = [level[k] for level in others if meaning(level[k]).role == "time" or (level[k] and not name)]
+        if fits and (not name or (k == 0 and meaning(name).role != "time")):
+            names[k] = max(fits, key=lambda label: meaning(label).role == "time")
+    prices = [k for k, name in enumerate(names) if meaning(name).role in PRICES]
+    for level in others if len({names[k] for k in prices}) < len(prices) else ():
+        spread = list(accumulate(level, lambda last, label: label or last))  # merged cells
+        if len({(names[k], spread[k]) for k in prices}) == len(prices):
+            return names, ["" if meaning(n).role == "time" else g for n, g in zip(names, spread, strict=True)]
+    return names, [""] * len(names)
+
+
+def columns_of(header: Header, arrays: list[Any]) -> list[Column]:
+    """The arrays under the header's names."""
+    blanks = [""] * len(arrays)
+    labels = zip(header.names + blanks, header.groups + blanks, arrays, strict=False)
+    return [Column(name, k, values, group) for k, (name, group, values) in enumerate(labels, 1)]
+
+
+def grid_table(rows: list[Any], name: str, log: Log) -> Table | None:
+    """A table from rows of Python values, or None if they hold none."""
+    limits.check_shape(len(rows), max(map(len, rows), default=0), name)
+    header = find_header([[tidy(cell) for cell in row] for row in rows[:HEAD_ROWS]])
+    if header is None:
+        return None
+    arrays = [text_array(cells) for cells in zip_longest(*rows[header.start :])]
+    origins = log.origins(name, "row", np.arange(header.start, len(rows)) + 1)
+    return Table(name, columns_of(header, arrays), origins)

@@ -1,0 +1,134 @@
+"""Rows as one series of bars: joined, in order, without duplicates, adjusted and complete."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from agent.data.bars import Bars, iso_stamps
+from agent.data.reader.extras import carry_forward
+from agent.data.reader.rows import PRICE_RANGE, Rows
+from agent.data.reader.table import Floats, Log, counted
+from agent.data.reader.words import PRICES
+from agent.errors import DataError
+
+
+def concatenate(parts: list[Rows], log: Log) -> Rows:
+    """Rows from files of different layouts, which must agree on what they hold."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    for part in parts[1:]:
+        names = f"{log.source(first.origins[0])} and {log.source(part.origins[0])} cannot be joined"
+        if odd := sorted((first.values.keys() ^ part.values.keys()) - {"volume"}):
+            raise DataError(
+                f"{names}: only one has a column for the {odd[0].replace('_', ' ')}. Read them apart."
+            )
+        if first.utc != part.utc:
+            raise DataError(f"{names}: only one has stamps with a zone. Set --data.timezone for the other.")
+    symbols = {
+        name: k for k, name in enumerate(dict.fromkeys(n for part in parts for n in part.symbol_names))
+    }
+    roles = dict.fromkeys(role for part in parts for role in part.values)
+    return replace(
+        first,
+        time=np.concatenate([part.time for part in parts]),
+        origins=np.concatenate([part.origins for part in parts]),
+        values={
+            r: np.concatenate([p.values.get(r, np.full(len(p.time), np.nan)) for p in parts]) for r in roles
+        },
+        extra={name: np.concatenate([part.extra[name] for part in parts]) for name in first.extra},
+        labels={role: label for part in parts[::-1] for role, label in part.labels.items()},
+        symbols=np.concatenate([np.array([symbols[n] for n in p.symbol_names])[p.symbols] for p in parts]),
+        symbol_names=list(symbols),
+    )
+
+
+def in_order(rows: Rows, log: Log) -> Rows:
+    """Oldest first, with exact duplicates dropped and conflicting ones refused."""
+    steps = np.diff(rows.time)
+    if (steps > 0).all():
+        return rows
+    within = np.diff(rows.origins >> 32) == 0  # files may come in any order
+    forwards, backwards = within & (steps > 0), within & (steps < 0)
+    astray = rows.origins[1:][min(forwards, backwards, key=np.count_nonzero)]
+    rows = rows[np.argsort(rows.time, kind="stable")]
+    repeats = np.flatnonzero(np.diff(rows.time) == 0)
+    for name, values in (*rows.values.items(), *rows.extra.items()):
+        a, b = values[repeats], values[repeats + 1]
+        if (differs := (a != b) & ~(np.isnan(a) & np.isnan(b))).any():
+            raise DataError(_conflict(rows, int(repeats[differs.argmax()]), name, values, log))
+    if len(repeats):
+        log.duplicates_dropped = len(repeats)
+        log.warn(
+            f"Dropped {counted(len(repeats), 'exact duplicate')}, the first at {log.where(rows.origins[repeats[0] + 1])}."
+        )
+        return rows[np.diff(rows.time, prepend=rows.time[0] - 1) != 0]
+    if len(astray):
+        log.warn(
+            f"The rows are out of order, first at {log.where(astray[0])}, and were sorted by their stamps."
+        )
+    return rows
+
+
+def _conflict(rows: Rows, row: int, name: str, values: Floats, log: Log) -> str:
+    first, second = rows.origins[row : row + 2]
+    moment = rows.time[row : row + 1].astype("datetime64[ns]").astype("datetime64[s]")[0].item()
+    if log.source(first) != log.source(second):
+        advice = "If these are different instruments, --data.symbol picks files by name and --data.sheet picks a sheet."
+    elif 2 * len(np.unique(rows.time)) <= len(rows.time):
+        advice = "If the time of day is in another column, set --data.time_column (as in Date+Time). Ticks must be made into bars first."
+    elif not rows.utc and moment.month in (3, 4, 9, 10, 11) and moment.weekday() >= 4:
+        advice = "If the clocks went back that day, set --data.timezone; otherwise remove one of the rows."
+    else:
+        advice = "Remove one of the rows."
+    return (
+        f"Conflicting duplicates: {log.where(first)} and {log.where(second)} are both stamped "
+        f"{iso_stamps(rows.time[row : row + 1], rows.utc)[0]}, but their {name} differs "
+        f"({values[row]:.12g} and {values[row + 1]:.12g}). {advice}"
+    )
+
+
+def to_bars(rows: Rows, log: Log) -> tuple[Bars, bool]:
+    """The bars, and whether they were scaled by an adjusted close."""
+    prices = {role: rows.values[role] for role in PRICES if role in rows.values}
+    factor = _adjustment(rows, log)
+    if factor is not None:
+        prices = {role: np.clip(values * factor, *PRICE_RANGE) for role, values in prices.items()}
+    close = prices["close"]
+    if "open" not in prices:
+        prices["open"] = np.concatenate((close[:1], close[:-1]))
+        log.warn(
+            f"There is {'only a close' if len(prices) == 2 else 'no open'}, so each order fills at the very close "
+            "that decided it. Real fills come later: expect the results to be too good."
+        )
+    elif len(prices) < len(PRICES):
+        log.warn("The high or the low is missing, so stops see only the open and the close.")
+    high = prices["high"] if "high" in prices else np.maximum(prices["open"], close)
+    low = prices["low"] if "low" in prices else np.minimum(prices["open"], close)
+    bars = Bars(rows.time, prices["open"], high, low, close, _volume(rows, log), rows.utc, rows.extra)
+    return bars, factor is not None
+
+
+def _adjustment(rows: Rows, log: Log) -> Floats | None:
+    factor = rows.values.get("adjusted_close", np.nan) / rows.values["close"]
+    missing = np.isnan(factor)
+    if missing.all() or (factor[~missing] == 1).all():
+        return None
+    text = f"Prices are scaled by {rows.labels['adjusted_close']} over the close, so returns allow for splits and dividends."
+    if missing.any():
+        text += (
+            f" It is missing in {counted(int(missing.sum()), 'bar')}, where the neighbouring ratio stands."
+        )
+        factor[0] = factor[missing.argmin()]
+    log.warn(text)
+    return carry_forward(factor)
+
+
+def _volume(rows: Rows, log: Log) -> Floats:
+    volume = np.nan_to_num(rows.values.get("volume", np.zeros(len(rows.time))))
+    if (negative := volume < 0).any() and not (volume == -1).all():  # -1 throughout is a way to say "none"
+        where = log.where(rows.origins[negative.argmax()])
+        log.warn(
+            f"The volume is negative in {counted(int(negative.sum()), 'bar')}, first at {where}, and counts as 0."
+        )
+    return np.clip(volume, 0.0, PRICE_RANGE[1])

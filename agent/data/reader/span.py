@@ -1,0 +1,54 @@
+"""The range of dates that `data.start` and `data.end` keep."""
+
+import re
+
+import numpy as np
+
+from agent.data.reader.dates import DAY, FIRST_YEAR, LAST_YEAR, parse_clock
+from agent.data.reader.options import ReadOptions
+from agent.data.reader.table import Ints, Mask
+from agent.data.reader.zones import to_utc, zone_setting
+from agent.errors import DataError, SettingsError
+
+_BOUND = re.compile(r"(\d{4})(?:[-/.]?(\d\d)(?:[-/.]?(\d\d)(?:[T ](\d.*))?)?)?", re.ASCII)
+
+
+def in_span(time: Ints, valid: Mask, utc: bool, options: ReadOptions) -> Mask:
+    """The valid stamps from the start to the end, both included."""
+    start, end = _bound("start", utc, options), _bound("end", utc, options)
+    if start is not None and end is not None and start > end:
+        raise SettingsError(f"data.start ({options.start}) lies after data.end ({options.end}).")
+    keep = valid if start is None else valid & (time >= start)
+    return keep if end is None else keep & (time <= end)
+
+
+def _bound(setting: str, utc: bool, options: ReadOptions) -> int | None:
+    """A year, month or day starts at its first moment and ends at its last."""
+    text = getattr(options, setting)
+    if not text:
+        return None
+    error = SettingsError(
+        f"data.{setting} must be a date or time such as 2024-01-31 or 2024-01-31T09:30, not {text!r}."
+    )
+    match = _BOUND.fullmatch(str(text).strip())
+    if not match or not (clock := parse_clock(match[4] or "")) or clock.zone:
+        raise error
+    try:
+        period = np.datetime64("-".join(filter(None, match.groups()[:3])))
+    except ValueError:
+        raise error from None
+    whole = setting == "end" and not match[4]
+    day = np.clip(
+        (period + whole).astype("datetime64[D]"),
+        *np.array([f"{FIRST_YEAR}", f"{LAST_YEAR + 1}"], "datetime64[D]"),
+    )
+    moment = int(day.astype(np.int64)) * DAY + clock.since_midnight
+    if clock.offset and not utc:
+        raise DataError(
+            f"data.{setting} has a zone, but the stamps have none. Drop it, or set --data.timezone."
+        )
+    if clock.offset is None and options.timezone:
+        moment = int(
+            to_utc(np.array([moment]), zone_setting(options.timezone), lambda _: f"data.{setting}")[0]
+        )
+    return moment - (clock.offset or 0) - whole

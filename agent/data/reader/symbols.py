@@ -1,0 +1,91 @@
+"""Files that hold several symbols: choosing one, or joining contracts that follow one another."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from agent.data.reader.dates import looks_like_date
+from agent.data.reader.table import Column, Ints, Log, Table, distinct, listed, matches
+from agent.data.reader.words import meaning
+from agent.errors import DataError
+
+_PLAIN_TAGS = {"id", "ts", "raw", "root", "trading", "underlying", "股票", "证券"}
+
+
+def _named_columns(table: Table) -> list[Column]:
+    found = [c for c in table.columns if meaning(c.name).role == "symbol" or c.name.casefold() == "ts_code"]
+    found = [
+        c for c in found if set(meaning(c.name).tags) <= _PLAIN_TAGS and c.values.null_count < len(table)
+    ]
+    found = [c for c in found if not matches(c.sample(64).text(), r"^-?\d+[.,]\d+$").any()]
+    return sorted(found, key=lambda column: (meaning(column.name).doubt, bool(meaning(column.name).tags)))
+
+
+def _word_columns(table: Table) -> list[Column]:
+    """Columns that could be symbols, whatever they are called."""
+    found = []
+    for column in table.columns[:32]:
+        text = column.sample(64).text().drop_null() if column.is_text else []
+        if len(text) and matches(text, r"^\^?\pL[\pL\d ./:=!_-]*$|^\d+\.\pL+$").mean() > 0.8:
+            found.append(column)
+    return [column for column in found if not looks_like_date(column.cell(0)[1:-1])]
+
+
+def select_symbol(tables: list[Table], wanted: str) -> tuple[list[Table], bool]:
+    """The rows of the symbol `wanted`, and whether any column named it."""
+    chosen, unnamed = [], []
+    others: dict[str, None] = {}
+    for table in tables:
+        named = _named_columns(table)
+        for column in named + _word_columns(table):
+            names, index = distinct(column.text())
+            hits = [k for k, name in enumerate(names) if name == wanted]
+            if hits := hits or [k for k, name in enumerate(names) if name.casefold() == wanted.casefold()]:
+                chosen.append(table.filter(np.isin(index, hits)))
+                break
+        else:
+            if named:
+                others |= dict.fromkeys(distinct(named[0].text())[0])
+            else:
+                unnamed.append(table)
+    if others and not chosen:
+        raise DataError(
+            f"There is no symbol {wanted!r} (--data.symbol). The data holds {listed(sorted(filter(None, others)))}."
+        )
+    return chosen or unnamed, bool(chosen)
+
+
+def symbol_column(table: Table, time: Ints) -> Column | None:
+    """The column of symbols: by its name, or because its words tell rows of equal stamps apart."""
+    if named := _named_columns(table):
+        return named[0]
+    for column in _word_columns(table):
+        names, index = distinct(column.text())
+        order = np.lexsort((index, time))
+        repeats = np.diff(time[order]) == 0
+        in_runs = not column.name and np.count_nonzero(np.diff(index)) < len(names) <= len(index) / 4
+        if in_runs or 2 * (repeats & (np.diff(index[order]) != 0)).sum() > repeats.sum():
+            return column
+    return None
+
+
+def join_symbols(names: Sequence[str], index: Ints, time: Ints, log: Log) -> list[str]:
+    """The symbols in order of time, given each row's `index` into `names`. Refuses symbols that overlap."""
+    named = np.array([bool(name) for name in names])[index]
+    index, time = index[named], time[named]
+    first, last = np.full(len(names), np.iinfo(np.int64).max), np.full(len(names), np.iinfo(np.int64).min)
+    np.minimum.at(first, index, time)
+    np.maximum.at(last, index, time)
+    order = [k for k in np.argsort(first, kind="stable") if first[k] <= last[k]]
+    symbols = [names[k] for k in order]
+    if (first[order[1:]] <= last[order[:-1]]).any():
+        raise DataError(
+            f"The data holds {len(symbols):,} symbols that overlap in time, and a run trades one. "
+            f"Choose it with --data.symbol: {listed(sorted(symbols), 200)}."
+        )
+    if len(symbols) > 1:
+        log.warn(
+            f"{len(symbols):,} contracts follow one another ({listed(symbols, 8)}), and were joined into one series. "
+            "The price step at each roll counts as a return unless the prices are back-adjusted, and rolls cost nothing."
+        )
+    return symbols
