@@ -19,7 +19,7 @@ from agent.evaluation.costs import Costs
 from agent.evaluation.ensemble import Ensemble, join, rows_from
 from agent.evaluation.outputs import moments, plain
 from agent.evaluation.statistics import Floats, bars_per_year, performance, performance_with_interval
-from agent.evaluation.track import COOLING, KELLY_BOUND, STOPPED, WARMING_UP, Track
+from agent.evaluation.track import COOLING, Track
 from agent.evaluation.trades import TradeBook
 from agent.evaluation.verdict import Evidence, sentence
 from agent.training.members import Member, Trained
@@ -104,7 +104,7 @@ class Assessment:
         summary = {
             "verdict": evidence.verdict if self.judged else "no_edge",
             "sentence": self._sentence(evidence, test["sharpe"], costs, stresses["break_even_cost_bps"]),
-            "notes": notes.account_notes(self.ensemble, costs),
+            "notes": notes.account_notes(self.ensemble),
             "evidence": asdict(evidence),
             "costs": asdict(costs),
             "test": test,
@@ -181,20 +181,13 @@ class Assessment:
 
     def _limits(self) -> dict[str, float]:
         """How often each limit acted, over the judged bars of all accounts."""
-        flags = np.zeros(128, np.int64)  # bars with each combination of flags
-        for window, accounts in zip(self.ensemble.windows, self.ensemble.accounts, strict=True):
-            for track in accounts.values():
-                flags += np.bincount(track.flags[max(self.judged.start - window.start, 0) :], minlength=128)
-        kelly, warm_up, cooling, stops = (
-            int(flags[np.arange(128) & bit != 0].sum()) for bit in (KELLY_BOUND, WARMING_UP, COOLING, STOPPED)
-        )
-        bars = max(int(flags.sum()), 1)
-        return {
-            "kelly_cap": kelly / bars,
-            "kelly_warm_up": warm_up / bars,
-            "cooldown": cooling / bars,
-            "stops": stops,
-        }
+        flags = [
+            track.flags[max(self.judged.start - window.start, 0) :]
+            for window, accounts in zip(self.ensemble.windows, self.ensemble.accounts, strict=True)
+            for track in accounts.values()
+        ]
+        cooling = sum(np.count_nonzero(part & COOLING) for part in flags) / max(sum(map(len, flags)), 1)
+        return self._book.limits(self.judged.start) | {"cooldown": cooling}
 
     def _folds(self) -> list[dict[str, Any]]:
         book, ensemble = self._book, self.ensemble

@@ -3,19 +3,14 @@
 from typing import Any
 
 from agent.evaluation import formats
-from agent.evaluation.costs import Costs
 from agent.evaluation.ensemble import Ensemble
 from agent.evaluation.track import RUINED
 
 _NAMED_AT_MOST = 6
 
 
-def account_notes(ensemble: Ensemble, costs: Costs) -> list[str]:
+def account_notes(ensemble: Ensemble) -> list[str]:
     notes = []
-    if costs.rate == 0:
-        notes.append(
-            "Trading is free in this run. No market is, so set the result against its break-even cost."
-        )
     ruined = sum(bool((t.flags & RUINED).any()) for accounts in ensemble.accounts for t in accounts.values())
     if ruined:
         notes.append(f"{formats.plural(ruined, 'account')} lost everything, and stayed at zero.")

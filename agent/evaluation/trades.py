@@ -10,7 +10,7 @@ from agent.data.bars import Bars
 from agent.evaluation.ensemble import Ensemble, idle
 from agent.evaluation.outputs import moments
 from agent.evaluation.statistics import Floats
-from agent.evaluation.track import RUINED, STOPPED, Track
+from agent.evaluation.track import KELLY_BOUND, RUINED, STOPPED, WARMING_UP, Track
 
 ENDINGS = ("flat", "flip", "stop", "ruin", "window_end", "open")
 _FLAT, _FLIP, _STOP, _RUIN, _WINDOW_END, _OPEN = range(len(ENDINGS))
@@ -23,7 +23,7 @@ class Trades:
     entered, left: the bars (rows of the track) in which it opened and closed; the last, if it is still open.
     exposure: the largest that it had, signed. ending: an index into `ENDINGS`.
     profit: in units of the account's starting equity, so that all of them add up to its gain.
-    stake: the equity that it began with, after the previous trade's exit.
+    stake: the equity that it began with, after the previous trade's exit. flags: those of its first order.
     """
 
     entered: NDArray[np.intp]
@@ -32,6 +32,7 @@ class Trades:
     ending: NDArray[np.int8]
     profit: Floats
     stake: Floats
+    flags: NDArray[np.int8]
 
     @property
     def closed(self) -> NDArray[np.bool_]:
@@ -57,7 +58,8 @@ def find_trades(track: Track, close: bool = True) -> Trades:
     profit = np.add.reduceat(track.net[:-1] * equity - handed_back, starts)
     profit[:-1] += handed_back[starts[1:]]
     largest = np.maximum.reduceat(np.abs(track.target[:-1]), starts)
-    return Trades(starts + 1, left, after[starts] * largest, ending, profit, (equity + handed_back)[starts])
+    stake = (equity + handed_back)[starts]
+    return Trades(starts + 1, left, after[starts] * largest, ending, profit, stake, track.flags[starts])
 
 
 def _endings(
@@ -94,6 +96,18 @@ class TradeBook:
             "mean_trade_bars": float(np.mean(left - entered)) if len(returns) else 0.0,
         }
 
+    def limits(self, bar: int) -> dict[str, float]:
+        """Of the trades still held after `bar`: the shares that Kelly capped, and how many were stopped.
+
+        A trade's cap is fixed as it opens, so trades are counted rather than bars.
+        """
+        flags, ending = (self.columns[name][self.columns["left"] > bar] for name in ("flags", "ending"))
+        return {
+            "kelly_cap": np.count_nonzero(flags & KELLY_BOUND) / max(len(flags), 1),
+            "kelly_warm_up": np.count_nonzero(flags & WARMING_UP) / max(len(flags), 1),
+            "stops": np.count_nonzero(ending == _STOP),
+        }
+
     def frame(self, bars: Bars) -> pd.DataFrame:
         """What `trades.csv` holds."""
         book = self.columns
@@ -127,6 +141,7 @@ def _columns(trades: Trades, fold: int, seed: int, first_bar: int, capital: floa
         "closed": trades.closed,
         "exposure": trades.exposure,
         "ending": trades.ending,
+        "flags": trades.flags,
         "return": np.divide(trades.profit, trades.stake, out=np.zeros(count), where=trades.stake > 0),
         "pnl": trades.profit * capital,
     }

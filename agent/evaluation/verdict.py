@@ -83,5 +83,5 @@ def _break_even(bps: float) -> str:
     if math.isnan(bps):
         return "there is no break-even cost"
     if bps <= 0:
-        return f"it would not profit even at zero cost (break-even {formats.basis_points(bps)})"
-    return f"it breaks even at a cost of {formats.basis_points(bps)}"
+        return f"it would not profit even at zero cost (its break-even cost is {formats.basis_points(bps)})"
+    return f"its break-even cost is {formats.basis_points(bps)}"

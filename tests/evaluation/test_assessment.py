@@ -5,7 +5,7 @@ import pytest
 
 from agent import constants as c
 from agent.evaluation.report import tables
-from agent.evaluation.track import COOLING, KELLY_BOUND, STOPPED
+from agent.evaluation.track import COOLING, STOPPED
 from tests.evaluation.scripted import costing, foresight, gapped_bars, random_directions, study
 
 BARS = gapped_bars(1500, 0)  # the tests cover bars 900 to 1499, 200 to a fold
@@ -57,9 +57,17 @@ def test_a_trades_prices_are_the_opens_of_its_bars(result):
 def test_limits_count_the_flags(result):
     flags = np.concatenate([track.flags for fold in result.ensemble.accounts for track in fold.values()])
     limits = result.summary["limits"]
-    assert limits["kelly_cap"] == np.mean(flags & KELLY_BOUND > 0) > 0
     assert limits["cooldown"] == np.mean(flags & COOLING > 0) > 0
     assert limits["stops"] == np.sum(flags & STOPPED > 0) == (result.trades["ended_by"] == "stop").sum() > 0
+
+
+def test_the_kelly_cap_is_counted_by_trade():
+    # Foresight wins, so little but the warm-up is capped: in each of 6 accounts, the 5 trades that end it
+    # and the one that opens before the fifth has closed.
+    summary = study(BARS, costing(0, kelly_min_trades=5, kelly_alpha=1e-4), script=foresight(BARS)).summary
+    assert summary["limits"]["kelly_warm_up"] == 6 * 6 / summary["test"]["trades"]
+    assert summary["limits"]["kelly_cap"] < 0.1
+    assert study(BARS, costing(300)).summary["limits"]["kelly_cap"] == 1
 
 
 def test_costs_read_as_they_were_typed(result):

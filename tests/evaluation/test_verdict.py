@@ -80,7 +80,7 @@ def test_the_sentence_gives_the_costs_and_the_break_even_cost():
     assert sentence(Evidence(3.1, 2.5, 40), 1.234, "900 unseen bars", costs, 7.25) == (
         "Edge found: the Sharpe ratio is 1.23 on 900 unseen bars, after a fee of 0.4 bp and slippage of "
         "0.1 bp, with yearly carry of 0% long and 3% short; that is unlikely to be luck (t = 3.10 for net "
-        "returns and 2.50 for timing, where both must reach 2); it breaks even at a cost of 7.25 bp."
+        "returns and 2.50 for timing, where both must reach 2); its break-even cost is 7.25 bp."
     )
 
 

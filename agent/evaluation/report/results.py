@@ -9,14 +9,14 @@ from agent.evaluation import formats
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.report import tables
 from agent.evaluation.report.axes import Axis, bar_axis
-from agent.evaluation.report.charts import Band, Chart, Line, Region, Series
+from agent.evaluation.report.charts import Band, Chart, Line, Region
 from agent.evaluation.report.page import Grid, Page, Section, Table, Tile
 from agent.evaluation.report.training import training_sections
 from agent.evaluation.statistics import CONFIDENCE, Floats, drawdown
 from agent.evaluation.verdict import T_NEEDED, t_text
 
 _RIVAL_STYLES = {"buy_and_hold": "second", "ridge": "third"}
-_LOG_SCALE_FROM = 4.0  # highest over lowest
+_LOG_SCALE_FROM = 4.0  # the highest value over the first
 _POSITION_COLUMNS = 460
 _NO_TEST = (
     "The last fold, whose model is the one that predict uses, has no test: it learned from the latest "
@@ -33,14 +33,12 @@ def report_html(
 ) -> str:
     """The whole page. `title` names the data; `facts` and `settings` are listed at the end as they are."""
     summary, span = assessment.summary, assessment.ensemble.span
-    notes = list(summary["notes"])
+    notes = [*warnings, *summary["notes"]]
     sections = [*chart_sections(assessment), *table_sections(summary)]
     if assessment.training is not None:
         notes += [] if assessment.training.folds[-1].test else [_NO_TEST]
         sections += training_sections(assessment, assessment.training)
-    if warnings:
-        notes.append(f"This run drew {formats.plural(len(warnings), 'warning')}, listed under The run.")
-    sections += _run_section(warnings, facts or {}, settings or {})
+    sections += _run_section(facts or {}, settings or {})
     first, last = (tables.day(assessment.stamp(bar)) for bar in (span[0], span[-1]))
     seeds = formats.plural(len(summary["seeds"]), "seed")
     subtitle = f"{formats.plural(len(span), 'bar')} from {first} to {last}, {seeds}"
@@ -94,28 +92,20 @@ def chart_sections(assessment: Assessment) -> list[Section]:
     price = Chart(
         [Line(bars.close, style="second")], "Close", x, _price_axis(bars.close), regions, height=210
     )
-    held = Chart(
-        _positions(track.target), "Target exposure", x, Axis("position over equity"), unlabelled, height=170
-    )
     return [
         Section("Against the baselines", "", [equity, fall]),
         Section(
             "Positions",
             "The seeds' exposures, weighted by their equity. A flat line at one level is an agent that "
             "bought or sold once and sat.",
-            [price, held],
+            [price, _positions(track.target, x, unlabelled)],
         ),
     ]
 
 
 def _price_axis(values: Floats) -> Axis:
-    """Logarithmic if the values range widely. It shows a ruin as a fall to its floor."""
-    low, high = float(values.min()), float(values.max())
-    if high > _LOG_SCALE_FROM * max(low, 1 / _LOG_SCALE_FROM) or (
-        low > 0 and high > _LOG_SCALE_FROM * low > 0.01
-    ):
-        return Axis("log scale", low=None if low > 0.01 * values[0] else 0.01 * values[0], log=True)
-    return Axis()
+    """Logarithmic once a linear scale would flatten the start."""
+    return Axis("log scale", log=True) if values.max() > _LOG_SCALE_FROM * values[0] else Axis()
 
 
 def _regions(assessment: Assessment) -> list[Region]:
@@ -131,31 +121,31 @@ def _regions(assessment: Assessment) -> list[Region]:
     return regions
 
 
-def _positions(target: Floats) -> list[Series]:
+def _positions(target: Floats, x: Axis, regions: list[Region]) -> Chart:
     """Long and short exposure, each averaged over the bars that share a column of the chart."""
     starts = np.unique(np.linspace(0, len(target), _POSITION_COLUMNS, endpoint=False).astype(np.intp))
     widths = np.diff(starts, append=len(target))
-    x = np.column_stack((starts, starts + 0.999 * widths)).ravel()
-    averaged = (
-        f", mean of each {len(target) / len(starts):,.0f} bars" if len(target) >= 2 * len(starts) else ""
-    )
-    sides = (("Short" + averaged, "loss", np.minimum(target, 0)), ("Long", "gain", np.maximum(target, 0)))
-    return [
-        Band(np.repeat(np.add.reduceat(side, starts) / widths, 2), x, name, style)
+    edges = np.column_stack((starts, starts + 0.999 * widths)).ravel()
+    sides = (("Short", "loss", np.minimum(target, 0)), ("Long", "gain", np.maximum(target, 0)))
+    bands = [
+        Band(np.repeat(np.add.reduceat(side, starts) / widths, 2), edges, name, style)
         for name, style, side in sides
     ]
+    averaged = f", each side averaged over about {widths.mean():,.0f} bars" if widths.mean() > 1.5 else ""
+    return Chart(bands, "Target exposure", x, Axis(f"position over equity{averaged}"), regions, height=170)
 
 
 def table_sections(summary: dict[str, Any]) -> list[Section]:
     """The statistics, the stress figures, and the results by fold and by seed."""
     left_out = summary["test"]["bars_left_out"]
     scope = f" The first {formats.plural(left_out, 'bar')} of the charts are left out." if left_out else ""
-    ridge = " Ridge is a linear model on the agent's features, refitted for each fold."
+    ridge = " Ridge is a linear model on the agent's features."
     judged = [
         Section(
             "Statistics",
             "All on the same bars and ledger, net of costs, and annualised by "
-            f"{formats.count(summary['test']['bars_per_year'])} bars a year."
+            f"{formats.count(summary['test']['bars_per_year'])} bars a year. The agent's trades are those "
+            "of all its seeds."
             f"{ridge if 'ridge' in summary['baselines'] else ''}{scope}",
             [tables.comparison(summary)],
         ),
@@ -176,16 +166,10 @@ def table_sections(summary: dict[str, Any]) -> list[Section]:
     return [*(judged if summary["test"]["bars"] else []), *([spread] if spread.pieces else [])]
 
 
-def _run_section(
-    warnings: Sequence[str], facts: Mapping[str, object], settings: Mapping[str, object]
-) -> list[Section]:
-    def rows(values: Mapping[str, object]) -> list[list[str]]:
-        return [[name, str(value)] for name, value in values.items()]
-
-    listed = [
-        Table((), [[warning] for warning in warnings], "Warnings"),
-        Table((), rows(facts), labels=2),
-        Table((), rows(settings), labels=2, folded="Settings"),
+def _run_section(facts: Mapping[str, object], settings: Mapping[str, object]) -> list[Section]:
+    pieces = [
+        Table((), [[name, str(value)] for name, value in values.items()], labels=2, folded=caption)
+        for values, caption in ((facts, ""), (settings, "Settings"))
+        if values
     ]
-    pieces = [table for table in listed if table.rows]
     return [Section("The run", "", pieces)] if pieces else []

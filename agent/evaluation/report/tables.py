@@ -82,8 +82,8 @@ def stress(summary: Figures) -> Table:
 def limits(summary: Figures) -> Table:
     shares = summary["limits"]
     rows = [
-        ["Kelly cap below the maximum exposure", f"{formats.percent(shares['kelly_cap'])} of bars"],
-        ["Kelly cap still warming up", f"{formats.percent(shares['kelly_warm_up'])} of bars"],
+        ["Kelly cap below the maximum exposure", f"{formats.percent(shares['kelly_cap'])} of trades"],
+        ["Kelly cap set by its warm-up", f"{formats.percent(shares['kelly_warm_up'])} of trades"],
         ["Cooldown forcing Hold", f"{formats.percent(shares['cooldown'])} of bars"],
         ["Stop closing a trade", formats.plural(shares["stops"], "time")],
     ]

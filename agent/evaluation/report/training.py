@@ -7,12 +7,12 @@ from agent.data.folds import Fold
 from agent.evaluation import formats
 from agent.evaluation.assessment import Assessment, Training
 from agent.evaluation.report.axes import Axis
-from agent.evaluation.report.charts import THIRD, Band, Chart, Line, Series
+from agent.evaluation.report.charts import THIRD, Band, Chart, Dots, Line, Series
 from agent.evaluation.report.page import Grid, Section, Table
 from agent.evaluation.report.tables import day
 from agent.evaluation.statistics import bars_per_year
-from agent.isv.slots import CONTROLLER_OUTPUTS, SLOTS, Slot
-from agent.training.members import History
+from agent.isv.slots import SLOTS, Slot
+from agent.training.diagnostics import controller_curves
 
 _LOG_SCALE_FROM = 20  # a slot's upper bound over its lower
 _OPEN_ROWS = 17
@@ -39,7 +39,8 @@ def training_sections(assessment: Assessment, training: Training) -> list[Sectio
         )
     ]
     if trained.history is not None:
-        charts = [_path(slot, trained.history) for slots in CONTROLLER_OUTPUTS.values() for slot in slots]
+        steps, curves = trained.history.steps, controller_curves(trained.history)
+        charts = [_path(SLOTS[name], steps, values) for name, values in curves.items()]
         text = (
             "Each output against training steps: the median member, and the range of all of them. Dashed "
             "lines are its bounds. One that rests on a bound has stopped regulating."
@@ -53,24 +54,21 @@ def _spread(steps: NDArray[np.int64], values: NDArray[np.floating], named: bool 
     known = np.isfinite(values)
     points = known.any(1)
     usable = np.where(known, values, np.nan)[points]
-    if not points.any():
-        return []
+    if points.sum() < 2:
+        return [Dots(usable.ravel(), steps[points].repeat(values.shape[1]), "Each member" * named)]
     return [
         Band(np.nanmax(usable, 1), steps[points], "All members" * named, "faint", np.nanmin(usable, 1)),
         Line(np.nanmedian(usable, 1), steps[points], "Median" * named),
     ]
 
 
-def _path(slot: Slot, history: History) -> Chart:
-    values = history.isv[:, :, list(SLOTS).index(slot.name)].astype(np.float64)
-    if slot.unset or slot.low > 0:
-        values = np.where(values == 0, np.nan, values)  # the sentinel: it has not been written yet
+def _path(slot: Slot, steps: NDArray[np.int64], values: NDArray[np.float32]) -> Chart:
     low, high, title = slot.low, slot.high, ""
     if high < 0:
         values, low, high, title = -values, -slot.high, -slot.low, "magnitude"
-    x = Axis(low=0, high=float(history.steps.max(initial=1)))
+    x = Axis(low=0, high=float(steps.max(initial=1)))
     y = Axis(title, log=low > 0 and high / low >= _LOG_SCALE_FROM)
-    return Chart(_spread(history.steps, values), slot.name, x, y, (), [(low, ""), (high, "")], THIRD, 140)
+    return Chart(_spread(steps, values), slot.name, x, y, (), [(low, ""), (high, "")], THIRD, 140)
 
 
 def _windows(assessment: Assessment, training: Training, validation: NDArray[np.floating]) -> Table:
