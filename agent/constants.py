@@ -37,7 +37,27 @@ REFERENCE_BARS = 100_000  # the training window at which the regularisers have t
 PRIORITY_UNIT, MAX_PRIORITY = 256, 8191  # priorities are integers, so that their sums are exact
 REPLAY_LEAF = 64  # rows that share one stored sum
 ACTION_MEMORY = 1000  # steps over which the action distribution is averaged
-MAX_ACTOR_REWARD = 20.0  # in volatilities; a cost can be thousands of them while a price stands still
+MAX_REWARD = (
+    20.0  # for the actor, in volatilities; a cost can be thousands of them while a price stands still
+)
 MAX_ADVANTAGE = 10.0  # in deviations
 MIN_LR_FACTOR = 0.05  # the target gap is corrected for the decay of the rate down to this share
 VALIDATION_SPAN, VALIDATION_LANES = 128, 512  # a validation runs up to this many accounts of this many bars
+
+# Streams of random numbers. Each direction has its own, from 0.
+SIZE_STREAM, MOVE_STREAM, PLACE_STREAM, REPLAY_STREAM = range(4, 8)
+STREAMS = 8
+MIX_FIRST, MIX_SECOND, GOLDEN = 0x7FEB352D, 0x846CA68B, 0x9E3779B9
+
+# Planes of the tensors in `State`.
+TRAIN_START, TRAIN_STOP, VALIDATION_START, VALIDATION_STOP = range(4)  # windows
+EXPOSURE, STOP, HELD, PNL, STREAK, COOLDOWN = range(6)  # lanes; replay keeps the first three
+SEEN_POSITION, SEEN_STOP, DIRECTION, SIZE, LOG_PROB, VALUE, RUIN = range(7)  # fresh
+NEXT_POSITION, NEXT_STOP, REWARD, NEXT_BEST, NEXT_VALUE = range(5)  # outcomes
+TARGET_GAP, EDGE_MASS, LOSS, TD_ERROR = range(4)  # readings
+LANE_PLANES, REPLAY_PLANES, FRESH_PLANES, OUTCOME_PLANES, READING_PLANES = 6, 3, 7, 5, 4
+TALLIES = 17  # the rollout's sums, in the order of their slots
+
+# Tiles. They never depend on the number of members, so neither does the order of any sum.
+LANE_TILE = 64
+ROW_TILE = 128

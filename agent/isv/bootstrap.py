@@ -16,7 +16,9 @@ def setting_slot(name: str) -> Slot:
     if name in SETTING_SLOTS:
         return SETTING_SLOTS[name]
     if name in SLOTS:
-        raise SettingsError(f"isv.{name} is not a setting: training writes it. `isv-agent isv` lists the slots.")
+        raise SettingsError(
+            f"isv.{name} is not a setting: training writes it. `isv-agent isv` lists the slots."
+        )
     nearest = difflib.get_close_matches(name, SETTING_SLOTS, n=1)
     hint = f"Did you mean isv.{nearest[0]}?" if nearest else "`isv-agent isv` lists the slots."
     raise SettingsError(f"Unknown setting isv.{name}. {hint}")

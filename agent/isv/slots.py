@@ -128,7 +128,7 @@ ADVANTAGE_ABS = _signal(345, "advantage_abs", "mean absolute advantage")
 
 # The learners.
 CRITIC_LR = _setting(400, "critic_lr", 4e-3, 0, 1, "the critic's starting Adam rate")
-ACTOR_LR = _setting(401, "actor_lr", 2e-3, 0, 1, "the actor's starting Adam rate")
+ACTOR_LR = _setting(401, "actor_lr", 2e-3, 0, 1, "the actor's Adam rate")
 GAMMA = _setting(402, "gamma", 0.9, 0.1, 0.999, "discount a bar")
 GAE_LAMBDA = _setting(403, "gae_lambda", 0.5, 0, 1, "GAE's trace decay")
 ADAM_BETA1 = _setting(404, "adam_beta1", 0.9, 0, 0.999, "decay of Adam's first moment")
@@ -140,8 +140,8 @@ SIZE_PRIOR_WEIGHT = _setting(409, "size_prior_weight", 0.1, 0, 10, "pull of the 
 VALUE_LOSS_WEIGHT = _setting(410, "value_loss_weight", 0.5, 0, 10, "weight of the actor's value loss")
 PRIORITY_FLOOR = _setting(411, "priority_floor", 0.25, 0.001, 10, "added to each absolute TD error, so that every row is drawn")
 LANE_BARS = _setting(412, "lane_bars", 256, 1, 1e9, "bars that a lane stays in one place, on average")
-LR_END = _setting(413, "lr_end", 0, 0, 1, "the share of the Adam rates left at the end")
-LR_FACTOR = _output(414, "lr_factor", 0, 1, "the share of the Adam rates in force", "schedules")
+LR_END = _setting(413, "lr_end", 0, 0, 1, "the share of the critic's rate left at the end")
+LR_FACTOR = _output(414, "lr_factor", 0, 1, "the share of the critic's rate in force", "schedules")
 
 # Direction.
 TEMPERATURE_START = _setting(420, "temperature_start", 1, 0, 10, "temperature at the start; 1 is Thompson sampling")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 
+from agent.constants import ACTION_MEMORY
 from agent.errors import SettingsError
 
 SHAPE_BOUNDS = {
@@ -37,6 +38,11 @@ class Shape:
     @property
     def steps_per_tick(self) -> int:
         return self.lanes * self.horizon
+
+    @property
+    def action_alpha(self) -> float:
+        """A tick's weight in the average of the action distribution."""
+        return 1 - (1 - 1 / ACTION_MEMORY) ** self.steps_per_tick
 
     def ticks(self, steps: int) -> int:
         """The ticks that give a member at least `steps` steps."""

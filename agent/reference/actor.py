@@ -1,0 +1,70 @@
+"""The size actor's advantages (Schulman et al., 2016) and its PPO gradient (Schulman et al., 2017)."""
+
+from math import log
+
+import torch
+
+from agent import constants as c
+from agent.isv import slots as s
+from agent.networks import unpack
+from agent.reference.forward import Actor, features_at, observe, size_logits
+from agent.reference.isv import read
+from agent.training.state import State
+
+
+def estimate_advantages(state: State) -> None:
+    """GAE over this tick's steps. Ruin cuts the trace but still bootstraps. Writes `advantages`."""
+    gamma, values = read(state.isv, s.GAMMA)[..., None], state.fresh[:, c.VALUE]
+    following = torch.cat((values[:, 1:], state.last_value[:, None]), 1)
+    errors = state.rewards.sum(1).clamp(-c.MAX_REWARD, c.MAX_REWARD) + gamma * following - values
+    decay = gamma * read(state.isv, s.GAE_LAMBDA)[..., None] * (1 - state.fresh[:, c.RUIN])
+    advantage = torch.zeros_like(state.last_value)
+    for bar in reversed(range(state.shape.horizon)):
+        advantage = errors[:, bar] + decay[:, bar] * advantage
+        state.advantages[:, bar] = advantage
+
+
+def actor_gradient(state: State, half: int) -> None:
+    """Write `actor.gradient` and `ratios` for one half (0 or 1) of this tick's steps.
+
+    Each row adds `value_loss_weight * value error ** 2 / 2`, and one that drew a size adds PPO's clipped
+    loss and `size_prior_weight * KL(policy, prior)`. The sum is divided by `half_batch`.
+    """
+    isv, actor = state.isv, Actor.of(state.actor.online, state.layout)
+    rows = slice(half * state.half_batch, (half + 1) * state.half_batch)
+    fresh, advantage = state.fresh.flatten(2)[..., rows], state.advantages.flatten(1)[:, rows]
+    bars = state.fresh_bar[:, None] + torch.arange(state.shape.horizon, device=isv.device)[:, None]
+    if not advantage.shape[1]:
+        state.actor.gradient.zero_()
+        return
+    x = observe(
+        features_at(state, bars.flatten(1)[:, rows]), fresh[:, c.SEEN_POSITION], fresh[:, c.SEEN_STOP]
+    )
+    hidden = actor.hidden(x)
+    outputs = actor.head(hidden)
+    log_probs = size_logits(outputs, fresh[:, c.DIRECTION]).log_softmax(1)
+    probs, drew_size = log_probs.exp(), fresh[:, c.SIZE] >= 0
+    taken = (fresh[:, c.SIZE, None] == torch.arange(3, device=isv.device)[:, None]).float()
+    ratio = ((log_probs * taken).sum(1) - fresh[:, c.LOG_PROB]).exp()
+    state.ratios[:, rows] = torch.where(drew_size, ratio, 0)
+
+    variance = torch.where(read(isv, s.ADVANTAGE_WEIGHT) > 0, read(isv, s.ADVANTAGE_VAR), 1)
+    scaled = (advantage - read(isv, s.ADVANTAGE_MEAN)) * (variance + c.TINY).rsqrt()
+    scaled = scaled.clamp(-c.MAX_ADVANTAGE, c.MAX_ADVANTAGE)
+    clamp = read(isv, s.PPO_RATIO_CLAMP)
+    moving = (scaled.sign() * (ratio - 1) <= read(isv, s.PPO_CLIP)) & (ratio <= clamp) & (ratio * clamp >= 1)
+    excess = torch.stack([log_probs[:, k] - log(prior) for k, prior in enumerate(c.SIZE_PRIOR)], 1)
+    d_prior = probs * (excess - (probs * excess).sum(1, keepdim=True))
+    d_sizes = torch.where(moving, scaled * ratio, 0)[:, None] * (probs - taken)
+    d_sizes = (d_sizes + read(isv, s.SIZE_PRIOR_WEIGHT)[..., None] * d_prior) * drew_size[:, None]
+    d_value = read(isv, s.VALUE_LOSS_WEIGHT) * (outputs[:, c.ACTOR_VALUE] - advantage - fresh[:, c.VALUE])
+    short = (fresh[:, c.DIRECTION] == c.SHORT)[:, None]
+    parts = d_sizes * short, d_sizes * ~short, d_value[:, None], torch.zeros_like(d_value[:, None])
+    d_outputs = torch.cat(parts, 1) / state.half_batch
+    d_hidden = (actor.w2 @ d_outputs).mul_(hidden.sign())
+
+    gradient = Actor.of(state.actor.gradient.zero_()[:, 0], state.layout)
+    gradient.w1.copy_(x @ d_hidden.mT)
+    gradient.w2.copy_(hidden @ d_outputs.mT)
+    gradient.b1.copy_(d_hidden.sum(2))
+    gradient.b2.copy_(d_outputs.sum(2))

@@ -1,0 +1,73 @@
+"""Double-DQN C51 targets (van Hasselt et al., 2016; Bellemare et al., 2017).
+
+An order does not move the market, so what each of the four directions would have earned at a replayed
+bar is known. Every drawn row therefore gives four targets, which share one draw of the market's noise.
+"""
+
+import torch
+from torch import Tensor
+
+from agent import constants as c
+from agent.isv import slots as s
+from agent.networks import atoms
+from agent.reference.direction import expected_values, first_best
+from agent.reference.forward import Critic, account_inputs, features_at, observe
+from agent.reference.isv import read
+from agent.reference.ledger import settle, steps_at, wanted_exposure
+from agent.reference.reward import shape_reward
+from agent.training.state import State
+
+
+def drawn_rows(state: State, copies: int) -> tuple[Tensor, Tensor]:
+    """The drawn rows' bars [members, rows] and lanes [members, 3, rows], the whole batch `copies` times."""
+    rows = state.drawn.long().repeat(1, copies)
+    lanes = state.replay_lane.gather(2, rows[:, None].expand(-1, c.REPLAY_PLANES, -1))
+    return state.replay_bar.gather(1, rows), lanes
+
+
+def look_ahead(state: State) -> None:
+    """Take each direction from each drawn row, and ask the online critic what is best next. Writes `outcomes`."""
+    isv, batch = state.isv, state.shape.batch
+    bars, lanes = drawn_rows(state, 4)
+    exposure, stop, held = lanes.unbind(1)
+    direction = torch.arange(4 * batch, device=isv.device)[None] // batch
+    sizes = state.replay_sizes.gather(1, state.drawn.long()).repeat(1, 4)
+    target = wanted_exposure(
+        direction, torch.where(direction == c.SHORT, sizes // 3, sizes % 3), exposure, isv
+    )
+    step = steps_at(state.market.steps, bars)
+    fill = settle(exposure, target, stop, step, isv)
+    reward = torch.stack(
+        shape_reward(direction, exposure, held, target, fill, step, isv)[: c.COMPONENTS]
+    ).sum(0)
+    seen = account_inputs(fill.exposure, fill.stop, state.market.steps[:, c.VOL][bars + 1], isv)
+    logits = Critic.of(state.critic.online, state.layout).logits(observe(features_at(state, bars + 1), *seen))
+    e_dir = expected_values(logits.softmax(2))
+    state.outcomes.flatten(2).copy_(torch.stack((*seen, reward, first_best(e_dir), e_dir.amax(1)), 1))
+
+
+def project(probs: Tensor, reward: Tensor, isv: Tensor) -> Tensor:
+    """The distribution of `reward_scale * reward + gamma * return`, back on the atoms.
+
+    probs: [members, rows, atoms]. reward: [members, rows].
+    """
+    moved = (read(isv, s.REWARD_SCALE) * reward)[..., None] + read(isv, s.GAMMA)[..., None] * atoms(probs)
+    place = moved.sub_(c.V_MIN).div_(c.ATOM_STEP).nan_to_num_().clamp_(0, c.ATOMS - 1)
+    below = place.floor().clamp_max_(c.ATOMS - 2)
+    upper, index = place.sub_(below).mul_(probs), below.long()
+    projected = probs.new_zeros(probs.shape).scatter_add_(2, index, probs - upper)
+    projected[..., 1:].scatter_add_(2, index, upper)
+    return projected
+
+
+def make_targets(state: State) -> None:
+    """Project the target network's distribution of each best next direction. Writes `targets`, `readings`."""
+    outcomes, readings = state.outcomes.flatten(2), state.readings.flatten(2)
+    features = features_at(state, drawn_rows(state, 4)[0] + 1)
+    x = observe(features, outcomes[:, c.NEXT_POSITION], outcomes[:, c.NEXT_STOP])
+    best = outcomes[:, c.NEXT_BEST, None, None].long().expand(-1, 1, c.ATOMS, -1)
+    probs = Critic.of(state.critic.lagged, state.layout).logits(x).gather(1, best)[:, 0].softmax(1)
+    projected = project(probs.mT.contiguous(), outcomes[:, c.REWARD], state.isv)
+    state.targets.flatten(1, 2)[..., : c.ATOMS] = projected
+    readings[:, c.TARGET_GAP] = (expected_values(probs) - outcomes[:, c.NEXT_VALUE]).abs()
+    readings[:, c.EDGE_MASS] = projected[..., 0] + projected[..., -1]

@@ -1,0 +1,185 @@
+"""Any number of members, trained a group at a time in slices that a caller can stop between."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import fields, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agent.backend import Backend
+from agent.data.features import Market
+from agent.errors import RunError, SettingsError
+from agent.networks import Layout
+from agent.training.members import MAX_MEMBERS, History, Member, Policies, Trained
+from agent.training.shape import Shape
+from agent.training.state import DeviceMarket, State, tiles
+from agent.training.trainer import Trainer, check_ticks, diagnostic_ticks
+
+GPU_GROUP = 256  # members: this many fill a card, and more would only make checkpoints larger
+CPU_GROUP_ROWS = 16_384  # rows through the critic at once: more fall out of the CPU's cache
+GROUP_BYTES = 2**31
+FREE_SHARE = 0.6  # of a card's free memory
+SLICE_STEPS = {"cuda": 2**24, "cpu": 2**17}  # of all members together
+SLICE_TICKS = 256
+SLICES_AHEAD = 2  # queued on a GPU: it never idles, and a stop never waits long
+
+
+class Population:
+    """Call `advance` until `done`. A group's size is chosen to fit the device unless `group` gives it."""
+
+    def __init__(
+        self,
+        market: Market,
+        members: Sequence[Member],
+        shape: Shape,
+        steps: int,
+        backend: Backend,
+        diagnostics: bool = True,
+        group: int | None = None,
+    ) -> None:
+        _refuse_impossible(members, shape)
+        self._members, self._shape, self._ticks = members, shape, shape.ticks(steps)
+        self._backend, self._diagnostics = backend, diagnostics
+        with self._on_device():
+            inputs = Layout(market.features.shape[1], shape.hidden).inputs
+            self._market = DeviceMarket.of(market, inputs, backend.device)
+            self.group = group or tiles(len(members), tiles(len(members), self._largest_group()))
+        self._finished: list[dict[str, Tensor]] = []
+        self._trainer: Trainer | None = None
+        self._queued: deque[torch.cuda.Event] = deque()
+        self.train_seconds, self.trained_steps = 0.0, 0  # in this process, without setting up and compiling
+
+    @property
+    def _trained(self) -> int:
+        return sum(len(results["isv"]) for results in self._finished)
+
+    @property
+    def done(self) -> bool:
+        return self._trained == len(self._members)
+
+    @property
+    def step(self) -> int:
+        """Steps a member: of the group in training, or else of the one that has just finished."""
+        tick = self._trainer.tick if self._trainer else self._ticks * bool(self._finished)
+        return tick * self._shape.steps_per_tick
+
+    @property
+    def progress(self) -> float:
+        under_way = (
+            len(self._trainer.state.members) * self._trainer.tick / self._ticks if self._trainer else 0
+        )
+        return (self._trained + under_way) / len(self._members)
+
+    def advance(self) -> None:
+        """Do one slice of the work: about a second's at most."""
+        if self.done:
+            return
+        with self._on_device():
+            compiling = not self._trainer and not self._finished and self._ticks > 1
+            trainer = self._trainer = self._trainer or self._next_trainer()
+            if compiling:
+                trainer.run(1)
+            steps_a_tick = len(trainer.state.members) * self._shape.steps_per_tick
+            began, first = time.perf_counter(), trainer.tick
+            trainer.run(min(tiles(SLICE_STEPS[self._backend.device.type], steps_a_tick), SLICE_TICKS))
+            if trainer.done:
+                self._finished.append(trainer.results())
+                self._trainer = None
+            elif self._backend.device.type == "cuda":
+                self._keep_pace()
+            self.train_seconds += time.perf_counter() - began
+            self.trained_steps += (trainer.tick - first) * steps_a_tick
+
+    def result(self) -> Trained:
+        arrays = {name: tensor.numpy() for name, tensor in self._joined().items()}
+        per_tick = self._shape.steps_per_tick
+        points = np.array(diagnostic_ticks(self._ticks)) * per_tick
+        return Trained(
+            policies=Policies(**{field.name: arrays[field.name] for field in fields(Policies)}),
+            validation_steps=np.array(check_ticks(self._ticks)) * per_tick,
+            validation=arrays["validation"].T,
+            best_step=arrays["best_step"],
+            recoveries=arrays["recoveries"],
+            dropped=arrays["dropped"],
+            history=History(points, arrays["history"].swapaxes(0, 1)) if self._diagnostics else None,
+        )
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Everything, as contiguous CPU tensors. It opens on either device."""
+        under_way = self._trainer.state_dict() if self._trainer else {}
+        return {
+            "group": torch.tensor(self.group),
+            **{f"finished.{name}": tensor for name, tensor in self._joined().items()},
+            **{f"training.{name}": tensor for name, tensor in under_way.items()},
+        }
+
+    def load_state_dict(self, saved: dict[str, Tensor]) -> None:
+        def part(prefix: str) -> dict[str, Tensor]:
+            return {
+                name.removeprefix(prefix): value for name, value in saved.items() if name.startswith(prefix)
+            }
+
+        finished, under_way = part("finished."), part("training.")
+        self.group, self._finished = int(saved["group"]), [finished] if finished else []
+        with self._on_device():
+            self._trainer = self._next_trainer(under_way) if under_way else None
+
+    def _joined(self) -> dict[str, Tensor]:
+        names = self._finished[0] if self._finished else ()
+        return {name: torch.cat([results[name] for results in self._finished]).contiguous() for name in names}
+
+    def _next_trainer(self, saved: dict[str, Tensor] | None = None) -> Trainer:
+        members = self._members[self._trained : self._trained + self.group]
+        return Trainer(
+            self._market, members, self._shape, self._ticks, self._backend, self._diagnostics, saved
+        )
+
+    def _largest_group(self) -> int:
+        shape, device = self._shape, self._backend.device
+        sketch = State(
+            replace(self._market, features=torch.empty(0, device="meta")), self._members[:1], shape
+        )
+        member_bytes = sum(tensor.nbytes for tensor in sketch.tensors().values())
+        if device.type == "cuda":
+            spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+            most, room = (
+                GPU_GROUP,
+                min(int(FREE_SHARE * (torch.cuda.mem_get_info(device)[0] + spare)), GROUP_BYTES),
+            )
+        else:
+            most, room = CPU_GROUP_ROWS // max(4 * shape.batch, shape.steps_per_tick), GROUP_BYTES // 2
+        return max(min(most, room // member_bytes), 1)
+
+    def _keep_pace(self) -> None:
+        self._queued.append(torch.cuda.current_stream().record_event())
+        while len(self._queued) > SLICES_AHEAD:
+            if self._queued[0].query():
+                self._queued.popleft()
+            else:
+                time.sleep(0.001)
+
+    @contextmanager
+    def _on_device(self) -> Iterator[None]:
+        device = self._backend.device
+        try:
+            with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+                yield
+        except torch.OutOfMemoryError as error:
+            raise RunError(
+                f"Out of memory on {device}. Free the card, use fewer bars (--data.start) or a smaller "
+                "--model.replay, or train with --train.device=cpu."
+            ) from error
+
+
+def _refuse_impossible(members: Sequence[Member], shape: Shape) -> None:
+    if not 0 < len(members) <= MAX_MEMBERS:
+        raise SettingsError(f"A population holds 1 to {MAX_MEMBERS:,} members, not {len(members):,}.")
+    shortest = min(len(member.fold.train) for member in members)
+    if shortest <= shape.horizon:
+        raise SettingsError(
+            f"model.horizon ({shape.horizon}) must be less than the shortest training window, {shortest} bars."
+        )

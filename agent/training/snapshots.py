@@ -1,0 +1,52 @@
+"""A validation check: keep each member's best snapshot, and bring back one that has diverged. No sync."""
+
+import torch
+from torch import Tensor
+
+from agent.backend import Backend
+from agent.isv.reset import put, soft_reset
+from agent.training.state import State
+
+
+def check(state: State, backend: Backend) -> Tensor:
+    """Returns each member's per-bar Sharpe on its validation window, or NaN if it has diverged."""
+    backend.module("validate").validate(state)
+    score = _sharpe(state.validation_sums)
+    healthy = score.isfinite() & _finite(state)
+    better = healthy & (score >= state.best_score)
+    # The target network is an average of recent critics, and so less noisy than the last of them.
+    put(state.critic.best, better, state.critic.lagged)
+    put(state.actor.best, better, state.actor.online)
+    put(state.best_isv, better, state.isv)
+    put(state.best_score, better, score)
+    put(state.best_tick, better, state.tick)
+    _recover(state, ~healthy)
+    return score.masked_fill(~healthy, torch.nan)
+
+
+def _sharpe(sums: Tensor) -> Tensor:
+    # In float64, so that the order of the sum, which depends on the number of members, does not show.
+    bars, total, squares = sums.double().sum(2).T
+    mean = total / bars
+    deviation = (squares / bars - mean * mean).clamp_min(0).sqrt()
+    return torch.where(deviation == 0, 0, mean / deviation).float()
+
+
+def _finite(state: State) -> Tensor:
+    tensors = [state.readings.flatten(1)]
+    for network in (state.critic, state.actor):
+        tensors += [network.online, network.lagged, network.second]
+    return torch.stack([tensor.abs().amax(1) for tensor in tensors]).isfinite().all(0)
+
+
+def _recover(state: State, diverged: Tensor) -> None:
+    for network in (state.critic, state.actor):
+        for weights in (network.online, network.lagged):
+            put(weights, diverged, network.best)
+        for moment in (network.first, network.second):
+            put(moment, diverged, 0)
+        network.online16.copy_(network.online)
+        network.lagged16.copy_(network.lagged)
+    put(state.isv, diverged, state.best_isv)
+    soft_reset(state, diverged)
+    state.recoveries += diverged

@@ -1,0 +1,50 @@
+"""One tick for all members, and one update of the controllers. Neither syncs or changes a shape."""
+
+from functools import partial
+
+from agent import controllers
+from agent.backend import Backend
+from agent.controllers import schedules
+from agent.training.graphs import Work, side_by_side
+from agent.training.state import State
+
+CONTROL_EVERY = 8  # ticks
+
+
+def build_tick(state: State, backend: Backend) -> Work:
+    """The rollout, then both learners side by side, then the signals."""
+    rollout, replay, targets, critic, actor, optimizer, signals = map(
+        backend.module, ("rollout", "replay", "targets", "critic", "actor", "optimizer", "signals")
+    )
+
+    def learn_directions() -> None:
+        replay.sample(state)
+        targets.look_ahead(state)
+        targets.make_targets(state)
+        critic.critic_gradient(state)
+        optimizer.update_critic(state)
+
+    def learn_sizes() -> None:
+        actor.estimate_advantages(state)
+        for half in range(2):
+            actor.actor_gradient(state, half)
+            optimizer.update_actor(state, half)
+
+    learn = side_by_side((learn_directions, learn_sizes), backend.device)
+
+    def tick() -> None:
+        rollout.rollout(state)
+        learn()
+        signals.finish_tick(state)
+
+    return tick
+
+
+def follow_schedules(state: State, ticks: int) -> None:
+    schedules.update(state.isv, state.tick / ticks)
+
+
+def build_control(state: State, backend: Backend, ticks: int) -> Work:
+    """Every controller and schedule, for a run of `ticks` ticks."""
+    updates = [partial(update, state.isv) for update in controllers.CONTROLLERS.values()]
+    return side_by_side([partial(follow_schedules, state, ticks), *updates], backend.device)
