@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from agent import constants as c
-from agent.data.bars import Bars
+from agent.data.bars import Bars, iso_stamps
 from agent.data.features import Market
 from agent.data.folds import Fold
 from agent.evaluation import baselines, formats, notes, stress
@@ -101,7 +101,7 @@ class Assessment:
         market = self.steps[self.judged.start : self.judged.stop, c.MOVE]
         evidence = Evidence.of(track, market, [seed["trades"] for seed in seeds])
         test, stresses = self._headline(), self._stress(costs)
-        summary = {
+        summary: dict[str, Any] = {
             "verdict": evidence.verdict if self.judged else "no_edge",
             "sentence": self._sentence(evidence, test["sharpe"], costs, stresses["break_even_cost_bps"]),
             "notes": notes.account_notes(self.ensemble),
@@ -135,11 +135,13 @@ class Assessment:
         return performance(self._judged_rows(track), self._time)
 
     def _extent(self, window: range) -> dict[str, Any]:
-        first, last = (self.stamp(window[0]), self.stamp(window[-1])) if window else (None, None)
+        first, last = self.ends(window) if window else (None, None)
         return {"bars": len(window), "first_timestamp": first, "last_timestamp": last}
 
-    def stamp(self, bar: int) -> str:
-        return str(self.bars[bar : bar + 1].stamps()[0])
+    def ends(self, window: range) -> tuple[str, str]:
+        """The stamps of a window's first and last bar."""
+        first, last = iso_stamps(self.bars.time[[window[0], window[-1]]], self.bars.utc).tolist()
+        return first, last
 
     def _sentence(self, evidence: Evidence, sharpe: float, costs: Costs, break_even: float) -> str:
         if not self.judged:
@@ -149,7 +151,7 @@ class Assessment:
             )
         bars = f"{formats.count(len(self.judged))} unseen bars"
         if self.judged != self.ensemble.span:
-            bars += f" (only those after {self.stamp(self.judged.start - 1)}, the last bar {self.seen})"
+            bars += f" (only those after {self.ends(range(self.judged.start))[1]}, the last bar {self.seen})"
         return sentence(evidence, sharpe, bars, costs, break_even)
 
     def _headline(self) -> dict[str, Any]:
@@ -191,6 +193,7 @@ class Assessment:
 
     def _folds(self) -> list[dict[str, Any]]:
         book, ensemble = self._book, self.ensemble
+        tallies = book.tallies("fold", range(len(ensemble.windows)), book.columns["closed"])
         return [
             {
                 "fold": fold,
@@ -198,21 +201,17 @@ class Assessment:
                 "judged_bars": len(range(max(window.start, self.judged.start), window.stop)),
                 "seeds": len(ensemble.accounts[fold]),
                 **performance(ensemble.folds[fold], self.bars.time[window.start : window.stop]),
-                **book.tally(book.columns["closed"] & (book.columns["fold"] == fold)),
+                **tallies[fold],
             }
             for fold, window in enumerate(ensemble.windows)
         ]
 
     def _seeds(self) -> list[dict[str, Any]]:
-        judged = np.flatnonzero(self._book.closed_after(self.judged.start))
-        owner = self._book.columns["seed"][judged]
+        seeds = self.ensemble.seeds
+        tallies = self._book.tallies("seed", seeds, self._book.closed_after(self.judged.start))
         return [
-            {
-                "seed": seed,
-                **self._figures(self.ensemble.seed_track(seed)),
-                **self._book.tally(judged[owner == seed]),
-            }
-            for seed in self.ensemble.seeds
+            {"seed": seed, **self._figures(self.ensemble.seed_track(seed)), **tally}
+            for seed, tally in zip(seeds, tallies, strict=True)
         ]
 
 

@@ -39,7 +39,7 @@ def ridge(market: Market, fold: Fold, scaler: Scaler, isv_row: Row) -> Track:
     return replay_orders(steps, _orders(forecasts, steps, isv_row), isv_row)
 
 
-def fit_ridge(market: Market, window: range, scaler: Scaler) -> Floats:
+def fit_ridge(market: Market, window: range, scaler: Scaler) -> NDArray[np.float32]:
     """[features + 1, horizons] weights, the intercept last, from the bars in `window` alone.
 
     The target is what a position taken at the next open earns, in volatilities: over the rest of
@@ -59,7 +59,7 @@ def fit_ridge(market: Market, window: range, scaler: Scaler) -> Floats:
         gram += design.T @ design
         cross += design.T @ block
     penalties = [PENALTY * horizon * np.eye(inputs) for horizon in HORIZONS]
-    return np.linalg.solve(gram + penalties, cross.T[..., None])[..., 0].T
+    return np.linalg.solve(gram + penalties, cross.T[..., None])[..., 0].T.astype(np.float32)
 
 
 def _design(features: NDArray[np.float32], scaler: Scaler) -> NDArray[np.float32]:
@@ -70,10 +70,12 @@ def _design(features: NDArray[np.float32], scaler: Scaler) -> NDArray[np.float32
     return design
 
 
-def _forecasts(market: Market, window: range, scaler: Scaler, weights: Floats) -> NDArray[np.float32]:
-    features, narrow = market.features[window.start : window.stop], weights.astype(np.float32)
+def _forecasts(
+    market: Market, window: range, scaler: Scaler, weights: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    features = market.features[window.start : window.stop]
     blocks = range(0, len(features), _BLOCK)
-    return np.concatenate([_design(features[k : k + _BLOCK], scaler) @ narrow for k in blocks])
+    return np.concatenate([_design(features[k : k + _BLOCK], scaler) @ weights for k in blocks])
 
 
 def _orders(forecasts: NDArray[np.float32], steps: Floats, isv_row: Row) -> Floats:

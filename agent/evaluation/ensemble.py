@@ -12,6 +12,7 @@ from agent import constants as c
 from agent.evaluation.track import RUINED, Track
 
 DIRECTION_NAMES = ("short", "hold", "long", "flat")  # by the values in `constants`
+_HUGE = 1e300
 _COLUMNS = tuple(field.name for field in fields(Track))
 
 
@@ -40,7 +41,7 @@ def combine(tracks: Sequence[Track]) -> Track:
 
     Orders are not netted: each account pays its own costs. A flag is set where every account has it.
     """
-    equity = [track.equity for track in tracks]
+    equity = _weights(tracks)
     columns = {name: [getattr(track, name) for track in tracks] for name in _COLUMNS}
     direction, target, conviction = consensus(
         equity, columns["direction"], columns["target"], columns["conviction"]
@@ -52,6 +53,16 @@ def combine(tracks: Sequence[Track]) -> Track:
         direction=direction,
         flags=np.bitwise_and.reduce(columns["flags"]),
     )
+
+
+def _weights(tracks: Sequence[Track]) -> list[NDArray[np.float64]]:
+    """Each account's equity; or, where a feature that leaks has compounded past float64, its proportion."""
+    with np.errstate(over="ignore", divide="ignore"):
+        equity = [track.equity for track in tracks]
+        if max(curve.max() for curve in equity) < _HUGE:
+            return equity
+        logs = np.array([np.append(0.0, np.cumsum(np.log1p(track.net[:-1]))) for track in tracks])
+    return list(np.exp(logs - logs.max(0).clip(0)))
 
 
 def idle(bars: int) -> Track:

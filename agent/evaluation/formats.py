@@ -5,12 +5,8 @@ import math
 MISSING = "\N{EN DASH}"
 
 
-def _defined(value: float | None) -> bool:
-    return value is not None and math.isfinite(value)
-
-
 def number(value: float | None, digits: int = 2) -> str:
-    if value is None or not _defined(value):
+    if value is None or not math.isfinite(value):
         return MISSING
     return f"{value:z,.{digits}f}" if abs(value) < 1e9 else f"{value:.2e}"
 
@@ -20,11 +16,12 @@ def count(value: float | None) -> str:
 
 
 def percent(value: float | None, signed: bool = False) -> str:
-    """One decimal, or two below 1%."""
-    if value is None or not _defined(value):
+    """One decimal; two below 1%, and none from 1,000%."""
+    if value is None or not math.isfinite(value):
         return MISSING
     sign = "+" if signed and value > 0 else ""
-    return f"{sign}{number(100 * value, 2 if 0 < abs(value) < 0.01 else 1)}%"
+    digits = 2 if 0 < abs(value) < 0.01 else 1 if abs(value) < 10 else 0
+    return f"{sign}{number(100 * value, digits)}%"
 
 
 def gain(value: float | None) -> str:
@@ -32,7 +29,7 @@ def gain(value: float | None) -> str:
 
 
 def basis_points(value: float | None) -> str:
-    if value is None or not _defined(value):
+    if value is None or not math.isfinite(value):
         return MISSING
     return f"{value:z.3g} bp" if abs(value) < 999 else f"{count(value)} bp"
 

@@ -29,7 +29,7 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
     """The frame without its index. Floats keep every digit, and a missing value is an empty cell."""
     names = _defused(pa.array([str(name) for name in frame.columns], pa.string())).to_pylist()
     columns = [_column(frame.iloc[:, k]) for k in range(frame.shape[1])]
-    quoted = any(pa.types.is_string(column.type) and _any(column, _NEEDS_QUOTES) for column in columns)
+    quoted = any(map(_needs_quotes, columns))
     sink = pa.BufferOutputStream()
     sink.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
@@ -47,7 +47,7 @@ def _column(values: pd.Series) -> pa.Array:
         text = pa.array(stamps.tolist(), pa.string())
     else:
         text = _defused(pa.array([str(value) for value in distinct], pa.string()))
-    return text.take(pa.array(codes, mask=codes < 0))
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), text)
 
 
 def _defused(text: pa.Array) -> pa.Array:
@@ -55,8 +55,9 @@ def _defused(text: pa.Array) -> pa.Array:
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
 
 
-def _any(text: pa.Array, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+def _needs_quotes(column: pa.Array) -> bool:
+    is_text = pa.types.is_dictionary(column.type)
+    return is_text and bool(pc.any(pc.match_substring_regex(column.dictionary, _NEEDS_QUOTES)).as_py())
 
 
 def plain(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Trades from tracks. A trade runs from leaving flat until the position changes sign or goes flat."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -96,6 +97,13 @@ class TradeBook:
             "mean_trade_bars": float(np.mean(left - entered)) if len(returns) else 0.0,
         }
 
+    def tallies(self, by: str, values: Sequence[int], chosen: NDArray[np.bool_]) -> list[dict[str, float]]:
+        """A tally of the chosen trades for each of these values of the column `by`."""
+        rows = np.flatnonzero(chosen)
+        rows = rows[np.argsort(self.columns[by][rows], kind="stable")]
+        starts, ends = (np.searchsorted(self.columns[by][rows], values, side) for side in ("left", "right"))
+        return [self.tally(rows[start:end]) for start, end in zip(starts, ends, strict=True)]
+
     def limits(self, bar: int) -> dict[str, float]:
         """Of the trades still held after `bar`: the shares that Kelly capped, and how many were stopped.
 
@@ -105,7 +113,7 @@ class TradeBook:
         return {
             "kelly_cap": np.count_nonzero(flags & KELLY_BOUND) / max(len(flags), 1),
             "kelly_warm_up": np.count_nonzero(flags & WARMING_UP) / max(len(flags), 1),
-            "stops": np.count_nonzero(ending == _STOP),
+            "stops": int(np.count_nonzero(ending == _STOP)),
         }
 
     def frame(self, bars: Bars) -> pd.DataFrame:

@@ -41,6 +41,12 @@ def test_one_bar_gives_the_same_bits_as_a_whole_window():
         assert [part.item() for part in single] == [part[bar] for part in whole]
 
 
+def test_equity_past_float64_still_weighs_the_seeds():
+    doubling = np.r_[np.ones(1100), 0.1, 0]
+    both = combine([with_net(np.r_[2.0, doubling]), with_net(np.r_[0.0, doubling[:-2], -0.5, 0])])
+    assert both.net[-2] == pytest.approx((3 * 0.1 - 0.5) / 4)
+
+
 def test_each_fold_shares_out_the_capital_afresh():
     tracks = [with_net([gain, 0]) for gain in (1.0, 0.0, 0.5, -0.1)]
     ensemble = Ensemble.of([range(2), range(2, 4)], tracks, [False] * 4)

@@ -84,7 +84,7 @@ def _log_values(low: float, high: float, most: int) -> list[float]:
         ]
         if len(values) <= most:
             break
-    return values[:: math.ceil(len(values) / most)]
+    return values[:: math.ceil(len(values) / (most + 1))]
 
 
 def bar_axis(time: NDArray[np.int64], most: int = 8) -> Axis:

@@ -39,9 +39,8 @@ def report_html(
         notes += [] if assessment.training.folds[-1].test else [_NO_TEST]
         sections += training_sections(assessment, assessment.training)
     sections += _run_section(facts or {}, settings or {})
-    first, last = (tables.day(assessment.stamp(bar)) for bar in (span[0], span[-1]))
     seeds = formats.plural(len(summary["seeds"]), "seed")
-    subtitle = f"{formats.plural(len(span), 'bar')} from {first} to {last}, {seeds}"
+    subtitle = f"{formats.plural(len(span), 'bar')} from {tables.period(*assessment.ends(span))}, {seeds}"
     if assessment.training is not None:
         subtitle = f"Walk-forward test on {subtitle} in {formats.plural(len(summary['folds']), 'fold')}"
     return Page(

@@ -20,9 +20,17 @@ def interval(figures: Figures) -> str:
     return f"{formats.number(figures['sharpe_low'])} to {formats.number(figures['sharpe_high'])}"
 
 
+def period(*stamps: str) -> str:
+    """ISO stamps as people read them, joined by "to", without the parts that are zero in all."""
+    ends = [stamp.removesuffix("Z").replace("T", " ") for stamp in stamps]
+    for zeros in (":00", " 00:00"):
+        if all(end.endswith(zeros) for end in ends):
+            ends = [end.removesuffix(zeros) for end in ends]
+    return " to ".join(ends)
+
+
 def day(stamp: str) -> str:
-    """An ISO stamp as people read it: without the T, and without a time of midnight."""
-    return stamp.removesuffix("Z").removesuffix("T00:00:00").replace("T", " ").removesuffix(":00")
+    return period(stamp)
 
 
 def _cell(key: str, show: Callable[[Any], str]) -> Callable[[Figures], str]:
@@ -94,7 +102,7 @@ def by_fold(summary: Figures) -> Table:
     rows = [
         [
             _fold_name(fold),
-            f"{day(fold['first_timestamp'])} to {day(fold['last_timestamp'])}",
+            period(fold["first_timestamp"], fold["last_timestamp"]),
             *_cells(fold, _BREAKDOWN),
         ]
         for fold in summary["folds"]

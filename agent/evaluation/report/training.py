@@ -3,18 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.data.folds import Fold
 from agent.evaluation import formats
 from agent.evaluation.assessment import Assessment, Training
 from agent.evaluation.report.axes import Axis
 from agent.evaluation.report.charts import THIRD, Band, Chart, Dots, Line, Series
 from agent.evaluation.report.page import Grid, Section, Table
-from agent.evaluation.report.tables import day
+from agent.evaluation.report.tables import period
 from agent.evaluation.statistics import bars_per_year
 from agent.isv.slots import SLOTS, Slot
 from agent.training.diagnostics import controller_curves
 
-_LOG_SCALE_FROM = 20  # a slot's upper bound over its lower
 _OPEN_ROWS = 17
 _MOST_FOLDS = 1000
 
@@ -34,7 +32,7 @@ def training_sections(assessment: Assessment, training: Training) -> list[Sectio
         Section(
             "Learning",
             "Each member keeps the snapshot that did best on its validation window. Being chosen flatters "
-            "that score, so expect the test to be lower.",
+            "that score, so expect the test to be lower. The table gives the median of each fold's members.",
             [curve, _windows(assessment, training, validation)],
         )
     ]
@@ -63,12 +61,14 @@ def _spread(steps: NDArray[np.int64], values: NDArray[np.floating], named: bool 
 
 
 def _path(slot: Slot, steps: NDArray[np.int64], values: NDArray[np.float32]) -> Chart:
-    low, high, title = slot.low, slot.high, ""
-    if high < 0:
-        values, low, high, title = -values, -slot.high, -slot.low, "magnitude"
+    """Most outputs move by factors, so they stand on a log scale; a negative cap shows its magnitude."""
+    bounds = f"{formats.compact(slot.low)} to {formats.compact(slot.high)}"
+    sign = -1 if slot.high < 0 else 1
+    log = not (sign * values <= 0).any()
+    levels = [(sign * bound, "") for bound in (slot.low, slot.high) if bound or not log]
     x = Axis(low=0, high=float(steps.max(initial=1)))
-    y = Axis(title, log=low > 0 and high / low >= _LOG_SCALE_FROM)
-    return Chart(_spread(steps, values), slot.name, x, y, (), [(low, ""), (high, "")], THIRD, 140)
+    y = Axis(bounds, log=log, label=lambda size: formats.compact(sign * size))
+    return Chart(_spread(steps, sign * values), slot.name, x, y, (), levels, THIRD, 140)
 
 
 def _windows(assessment: Assessment, training: Training, validation: NDArray[np.floating]) -> Table:
@@ -87,24 +87,17 @@ def _windows(assessment: Assessment, training: Training, validation: NDArray[np.
         )
         test = formats.number(tested[k]["sharpe"]) if k < len(tested) else "no test"
         name = str(k) if k < len(tested) else f"{k} (last)"
-        spans = _spans(assessment, folds[k])
+        spans = [period(*assessment.ends(window)) for window in (folds[k].train, folds[k].validation)]
         rows.append(
             [name, *spans, f"{len(kept)} of {seeds}", formats.count(step), formats.number(score), test]
         )
     headers = [
         "Fold",
         "Trained on",
-        "Validated to",
-        "Members kept",
-        "Median best step",
-        "Median validation Sharpe",
+        "Validated on",
+        "Kept",
+        "Best step",
+        "Validation Sharpe",
     ]
     folded = "Each fold's windows" if len(rows) > _OPEN_ROWS else ""
     return Table([*headers, "Test Sharpe"], rows, labels=3, folded=folded)
-
-
-def _spans(assessment: Assessment, fold: Fold) -> list[str]:
-    first, last, validated = (
-        day(assessment.stamp(bar)) for bar in (fold.train[0], fold.train[-1], fold.validation[-1])
-    )
-    return [f"{first} to {last}", validated]
