@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from agent.api import backtest, export, load, open_run, predict, sweep, train
     from agent.live.predictor import Decision, Predictor
     from agent.result import Result
-    from agent.tuning.sweep import SweepResult
+    from agent.tuning.result import SweepResult
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,7 +37,7 @@ _HOMES = {
     "Decision": "live.predictor",
     "Predictor": "live.predictor",
     "Result": "result",
-    "SweepResult": "tuning.sweep",
+    "SweepResult": "tuning.result",
 }
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these

@@ -20,7 +20,7 @@ from agent.runs.storage import read_json
 if TYPE_CHECKING:
     from agent.backend import Backend
     from agent.runs.model import Model
-    from agent.tuning.sweep import SweepResult
+    from agent.tuning.result import SweepResult
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = AnyPath | pd.DataFrame

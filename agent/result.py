@@ -75,8 +75,8 @@ class Result:
         summary, remarks = self.summary, list(self.summary["notes"])
         if best := summary.get("best_possible"):
             remarks.append(
-                f"The best possible Sharpe ratio on these bars is {formats.number(best['sharpe'])}; "
-                f"the agent reached {formats.percent(best['share_reached'])} of it."
+                f"Best possible Sharpe ratio: {formats.number(best['sharpe'])}, by the rule that knows "
+                f"how this market is made. The agent reached {formats.percent(best['share_reached'])} of it."
             )
         if "objective" in summary:
             remarks.append(
@@ -94,7 +94,7 @@ class Result:
             return self._frames[name]
         path = Path(self) / f"{name}.csv"
         try:
-            frame = pd.read_csv(path, float_precision="round_trip")
+            frame = pd.read_csv(path, engine="pyarrow")  # it reads every digit back
             for column in frame.columns.intersection(_STAMP_COLUMNS):
                 frame[column] = pd.to_datetime(frame[column], format="ISO8601").dt.as_unit("ns")
         except (OSError, ValueError) as error:

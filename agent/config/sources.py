@@ -22,7 +22,9 @@ def resolve(
     file: str | os.PathLike[str] | None = None, overrides: Mapping[str, object] | None = None
 ) -> Config:
     """The defaults, then the file, then the overrides: `{"train.steps": 5}` or `{"train": {"steps": 5}}`."""
-    stored = {} if file is None else read_file(Path(file))
+    if not isinstance(file, str | os.PathLike | None):
+        raise SettingsError("config is the path of a YAML file. Give a mapping as `settings`.")
+    stored = {} if file is None else read_file(Path(os.path.expanduser(file)))
     return Config.of({**stored, **checked(flatten(overrides or {}))})
 
 

@@ -13,10 +13,10 @@ from filelock import FileLock, Timeout
 from agent.errors import RunError
 from agent.runs.storage import PARTIAL, reason
 
-LOCK, RECORD, SUMMARY = ".lock", "run.json", "summary.json"
+LOCK, RECORD, CONFIG, SUMMARY = ".lock", "run.json", "config.yaml", "summary.json"
 SUMMARY_FORMAT = 1
 RUN_FILES = (
-    *(RECORD, SUMMARY, "config.yaml", "equity.csv", "trades.csv", "diag.jsonl", "report.html", "tuned.yaml"),
+    *(RECORD, SUMMARY, CONFIG, "equity.csv", "trades.csv", "diag.jsonl", "report.html", "tuned.yaml"),
     *("model.safetensors", "checkpoint-*.safetensors", "trials.csv"),
 )
 

@@ -49,7 +49,8 @@ class Model:
         features = tuple(facts["features"])
         if features[: len(FEATURE_NAMES)] != FEATURE_NAMES:
             raise RunError(f"{path} was trained on built-in features that this isv-agent does not compute.")
-        return cls(Policies(**arrays), **facts | {"features": features, "config": Config.of(facts["config"])})
+        facts.update(features=features, config=Config.of(facts["config"]))
+        return cls(Policies(**arrays), **facts)
 
 
 def _why_none(run: Path) -> str:

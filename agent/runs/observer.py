@@ -57,13 +57,13 @@ class Observer:
         if share >= 1:
             self._close_bar()
         elif sys.stderr.isatty():
-            bar = self._bar or self._open_bar(share)
+            bar = self._bar or self._open_bar()
             bar.update(bar.task_ids[0], description=label, completed=share)
-        elif time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
+        elif share > 0 and time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             say(f"{label}: {share:.0%}")
 
-    def _open_bar(self, share: float) -> Progress:
+    def _open_bar(self) -> Progress:
         self._bar = Progress(
             TextColumn("{task.description}", markup=False),
             *(BarColumn(), TaskProgressColumn(), TimeRemainingColumn()),
@@ -72,7 +72,7 @@ class Observer:
             refresh_per_second=4,
             redirect_stdout=False,
         )
-        self._bar.add_task("", total=1, completed=share)
+        self._bar.add_task("", total=1)
         self._bar.start()
         return self._bar
 

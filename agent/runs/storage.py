@@ -93,9 +93,9 @@ def _check_format(path: Path, written: int, newest: int) -> None:
         )
 
 
-def _checksum(arrays: Arrays, facts: str) -> str:
+def _checksum(arrays: Arrays, header: Mapping[str, str]) -> str:
     """CRC-32, which guards against damage, not forgery, at several times the speed of a hash."""
-    value = zlib.crc32(facts.encode())
+    value = zlib.crc32(f"{header['format']} {header['facts']}".encode())
     for name, array in sorted(arrays.items()):
         value = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), value)
         value = zlib.crc32(array.reshape(-1).view(np.uint8).data, value)
@@ -105,9 +105,9 @@ def _checksum(arrays: Arrays, facts: str) -> str:
 def write_arrays(path: Path, version: int, arrays: Arrays, facts: Mapping[str, Any]) -> None:
     """One safetensors file, with `facts` as JSON in its header, so that the two cannot part."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    text = json.dumps(facts)
+    header = {"format": str(version), "facts": json.dumps(facts)}
     with atomic(path) as partial:
-        save_file(arrays, partial, {"format": str(version), "facts": text, "crc32": _checksum(arrays, text)})
+        save_file(arrays, partial, header | {"crc32": _checksum(arrays, header)})
         with suppress(OSError):  # safetensors ignores the umask; some file systems have no modes
             partial.chmod(partial.parent.stat().st_mode & 0o666)
 
@@ -119,7 +119,7 @@ def read_arrays(path: Path, newest: int) -> tuple[Arrays, dict[str, Any]]:
             header = file.metadata()
             _check_format(path, int(header["format"]), newest)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
-        if _checksum(arrays, header["facts"]) != header["crc32"]:
+        if _checksum(arrays, header) != header["crc32"]:
             raise DamagedFileError(f"{path} is damaged: its checksum does not match.")
         return arrays, json.loads(header["facts"])
     except OSError as error:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from agent.config import Config, to_yaml
-from agent.errors import RunError
+from agent.errors import RunError, SettingsError
 from agent.evaluation.formats import plural
 from agent.runs import folder
 from agent.runs.checkpoints import Checkpoints
@@ -62,9 +62,15 @@ def run_study(data: "Data | None", out: Path, config: Config, resume: bool, obse
         if stored is None:
             _refuse_occupied(out)  # another process may have come and gone meanwhile
             study.record.save(out)
-        write_text(out / "config.yaml", to_yaml(study.config.flat()))
+        write_text(out / folder.CONFIG, to_yaml(study.config.flat()))
         _announce(study, backend, observer)
-        _carry_out(study, backend, observer)
+        try:
+            _carry_out(study, backend, observer)
+        except SettingsError:  # these settings can never train, so leave the folder free for better ones
+            if stored is None:
+                for name in (folder.CONFIG, folder.RECORD):
+                    (out / name).unlink()
+            raise
     return out
 
 
@@ -130,7 +136,7 @@ def _carry_out(study: Study, backend: "Backend", observer: Observer) -> None:
 
     with ThreadPoolExecutor(1) as pool:
         # A CUDA context takes about a second and frees the GIL, so the features are made meanwhile.
-        pool.submit(torch.zeros, 1, device=backend.device)
+        pool.submit(lambda: torch.zeros(1, device=backend.device))
         from agent.data.features import prepare
         from agent.runs.publish import publish
         from agent.runs.work import Work
@@ -138,13 +144,7 @@ def _carry_out(study: Study, backend: "Backend", observer: Observer) -> None:
         market = prepare(study.source.bars)
     checkpoints = Checkpoints(study.out)
     with track(study.config, study.out, observer.note) as tracker:
-        try:
-            outcome = Work(market, study.members, checkpoints, observer).finish(study.config, backend)
-        except torch.OutOfMemoryError:
-            raise RunError(
-                f"{backend.device} ran out of memory. Free some and go on with --resume, "
-                "or start again with a smaller --model.replay or fewer bars."
-            ) from None
+        outcome = Work(market, study.members, study.config, backend, checkpoints, observer).finish()
         tracker.log_training(outcome.trained)
         summary = publish(study, market, outcome, observer)
         checkpoints.keep_latest_only()

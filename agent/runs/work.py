@@ -1,7 +1,6 @@
 """The long stages of a study, training and testing. Both save checkpoints, and start from the last one."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -36,76 +35,90 @@ class Outcome:
     tracks: list[Track] = field(default_factory=list)
 
 
+@dataclass
 class Work:
-    def __init__(
-        self, market: Market, members: Sequence[Member], checkpoints: Checkpoints, observer: Observer
-    ) -> None:
-        self._market, self._members = market, list(members)
-        self._checkpoints, self._observer = checkpoints, observer
-        self._saved_at = time.monotonic()
+    market: Market
+    members: list[Member]
+    config: Config
+    backend: Backend
+    checkpoints: Checkpoints
+    observer: Observer
+    _saved_at: float = field(default_factory=time.monotonic)
 
-    def finish(self, config: Config, backend: Backend) -> Outcome:
+    def finish(self) -> Outcome:
         """Every member trained, and those with a test window tested."""
-        outcome = self._train(config, backend)
-        self._test(outcome, backend)
+        outcome = self._train()
+        try:
+            self._test(outcome)
+        except torch.OutOfMemoryError:
+            raise RunError(
+                "The GPU ran out of memory in the test. Use --resume --train.device=cpu."
+            ) from None
         return outcome
 
-    def _train(self, config: Config, backend: Backend) -> Outcome:
-        arrays, facts = self._checkpoints.latest(self._observer.warn) or ({}, {"step": 0})
+    def _train(self) -> Outcome:
+        arrays, facts = self.checkpoints.latest(self.observer.warn) or ({}, {"step": 0})
         start = facts["step"]
         if arrays:
-            self._observer.note(f"Resuming from step {start:,}.")
+            self.observer.note(f"Resuming from step {start:,}.")
         if "tested" in facts:
             return _unpack(arrays, facts)
-        population = Population(self._market, self._members, config.model, config.train.steps, backend)
+        shape, steps = self.config.model, self.config.train.steps
+        population = Population(self.market, self.members, shape, steps, self.backend)
         if arrays:
             population.load_state_dict({name: torch.from_numpy(arrays.pop(name)) for name in list(arrays)})
         self._saved_at = time.monotonic()
         with deferred_stop() as stop:
             self._advance(population, stop)
+            step = self._step(population)
             if population.done:
                 speed = population.trained_steps / max(population.train_seconds, 1e-9)
-                outcome = Outcome(population.result(), population.step, backend.name, speed, start)
+                outcome = Outcome(population.result(), step, self.backend.name, speed, start)
                 self._save(*_pack(outcome))  # without the replay rings, so a short run pays little for it
             else:
                 self._save_population(population)
             if stop:
-                self._observer.note(f"Saved a checkpoint at step {population.step:,}.")
+                self.observer.note(f"Saved a checkpoint at step {step:,}.")
         if stop:  # the caller has a signal handler of its own, and it returned
-            raise RunError(f"A signal stopped the run at step {population.step:,}. Go on with --resume.")
+            raise RunError(f"A signal stopped the run at step {step:,}. Go on with --resume.")
         return outcome
 
     def _advance(self, population: Population, stop: list[int]) -> None:
         while not (population.done or stop):
             if self._due():
                 self._save_population(population)
-            self._observer.progress("Training", population.progress)
+            self.observer.progress("Training", population.progress)
             population.advance()
-        self._observer.progress("Training", 1)
+        self.observer.progress("Training", 1)
 
-    def _test(self, outcome: Outcome, backend: Backend) -> None:
-        windows = [member.fold.test for member in self._members if member.fold.test]
+    def _test(self, outcome: Outcome) -> None:
+        windows = [member.fold.test for member in self.members if member.fold.test]
         # The CPU trades members in turn and can take minutes. A GPU trades them all at once.
-        together = 1 if backend.device.type == "cpu" else len(windows)
+        together = 1 if self.backend.device.type == "cpu" else len(windows)
         for first in range(len(outcome.tracks), len(windows), together):
             if self._due():
                 self._save(*_pack(outcome))
-            self._observer.progress("Testing", first / len(windows))
-            some = slice(first, min(first + together, len(windows)))
+            self.observer.progress("Testing", first / len(windows))
+            some = slice(first, first + together)
             policies = outcome.trained.policies.take(some)
-            outcome.tracks.extend(run_accounts(self._market, policies, windows[some], backend))
-        self._observer.progress("Testing", 1)
+            outcome.tracks.extend(run_accounts(self.market, policies, windows[some], self.backend))
+        self.observer.progress("Testing", 1)
+
+    def _step(self, population: Population) -> int:
+        """Steps a member, on average, so that it only rises when members train in groups."""
+        shape = self.config.model
+        return round(population.progress * shape.ticks(self.config.train.steps) * shape.steps_per_tick)
 
     def _due(self) -> bool:
         return time.monotonic() - self._saved_at >= SECONDS_BETWEEN_CHECKPOINTS
 
     def _save_population(self, population: Population) -> None:
         arrays = {name: tensor.numpy() for name, tensor in population.state_dict().items()}
-        self._save(arrays, {"step": population.step})
+        self._save(arrays, {"step": self._step(population)})
 
     def _save(self, arrays: Arrays, facts: dict[str, Any]) -> None:
         try:
-            self._checkpoints.save(arrays, facts)
+            self.checkpoints.save(arrays, facts)
         except RunError as error:
             raise RunError(f"{error} Any earlier checkpoint is intact: go on with --resume.") from None
         self._saved_at = time.monotonic()
