@@ -55,8 +55,8 @@ def relay(run: Any, messages: Iterable[dict[str, Any]]) -> bool:
     return False
 
 
-def finishes_within(seconds: float, work: Callable[[], None]) -> bool:
-    finished: list[None] = []
+def finishes_within(seconds: float, work: Callable[[], object]) -> bool:
+    finished: list[object] = []
     thread = threading.Thread(target=lambda: finished.append(work()), daemon=True)
     thread.start()
     thread.join(seconds)

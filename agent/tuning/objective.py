@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from agent.config import Config, to_yaml
 from agent.data.bars import Bars
 from agent.data.folds import bars_needed
@@ -36,12 +34,11 @@ def seal(bars: Bars, config: Config) -> Bars:
 
 def _check_still_sealed(bars: Bars, config: Config) -> None:
     """Refuse settings from an earlier sweep that has seen the bars which this one would seal."""
-    first_sealed = np.datetime64(int(bars.time[seen_count(len(bars))]), "ns")
-    last_tuned = config.tuned.last_bar
-    if last_tuned is not None and np.datetime64(last_tuned.removesuffix("Z")) >= first_sealed:
+    tuned = config.tuned
+    if tuned.last_time is not None and tuned.last_time >= bars.time[seen_count(len(bars))]:
         raise SettingsError(
-            f"These settings were tuned on bars up to {last_tuned}, so the last fifth of this data would not "
-            "be unseen. Give later bars, or start from other settings."
+            f"These settings were tuned on bars up to {tuned.last_bar}, so the last fifth of this data "
+            "would not be unseen. Give later bars, or start from other settings."
         )
 
 

@@ -11,6 +11,7 @@ from agent.evaluation.report import tables
 from agent.evaluation.report.axes import Axis, bar_axis
 from agent.evaluation.report.charts import THIRD, Chart, Dots, Line, Ranking, Series
 from agent.evaluation.report.page import Grid, Page, Piece, Section, Table, Tile
+from agent.evaluation.statistics import CONFIDENCE
 from agent.evaluation.verdict import t_text
 from agent.tuning.space import Interval, Parameter
 from agent.tuning.summary import CONFIDENT, setting_text
@@ -45,16 +46,20 @@ def _tiles(summary: Summary) -> list[Tile]:
     winner, defaults = summary["winner"], summary["defaults"]
     ours, theirs = winner["sealed"]["test"], defaults["sealed"]["test"]
     return [
-        Tile("Winner, sealed Sharpe", formats.number(ours["sharpe"]), tables.interval(ours)),
-        Tile("Defaults, sealed Sharpe", formats.number(theirs["sharpe"]), tables.interval(theirs)),
+        Tile("Winner, sealed Sharpe", formats.number(ours["sharpe"]), _interval(ours)),
+        Tile("Defaults, sealed Sharpe", formats.number(theirs["sharpe"]), _interval(theirs)),
         Tile(
             "Winner's objective",
             formats.number(winner["objective"]),
-            f"the defaults': {formats.number(defaults['objective'])}",
+            f"defaults: {formats.number(defaults['objective'])}",
         ),
         Tile("Best by luck", formats.number(summary["best_by_luck"]), "if no trial had skill"),
         Tile("Deflated Sharpe", formats.number(summary["deflated_sharpe"]), f"convincing from {CONFIDENT:g}"),
     ]
+
+
+def _interval(test: dict[str, Any]) -> str:
+    return f"{CONFIDENCE:.0%}: {tables.interval(test)}"
 
 
 def _sealed(summary: Summary, sealed: Mapping[int, Mapping[str, Any]]) -> Section:
@@ -85,7 +90,7 @@ def _sealed_row(name: str, result: Summary) -> list[str]:
 
 
 def _trials(summary: Summary, trials: pd.DataFrame) -> Section:
-    leader = Line(trials["objective"].cummax(), trials["trial"], "Best so far", "second")
+    leader = Line(trials["objective"].cummax().ffill(), trials["trial"], "Best so far", "second")
     whole = Axis("trial", label=lambda number: f"{number:,.0f}" if number == round(number) else "")
     levels = [(summary["best_by_luck"], "best by luck")]
     chart = Chart([leader, *_dots(summary, trials, "trial", named=True)], "Objective", whole, levels=levels)
@@ -140,8 +145,9 @@ def _settings(summary: Summary, trials: pd.DataFrame, parameters: Mapping[str, P
         parameter = parameters[key]
         log = isinstance(parameter, Interval) and parameter.log and bool((trials[key] > 0).all())
         charts.append(Chart(_dots(summary, trials, key), key, Axis(log=log), width=THIRD, height=180))
-    text = "Each setting is judged alone, by how the objective's rank changes with it."
-    if summary["method"] == "bayes":
-        text += " A bayes search crowds all settings near its best trials, which overstates the idle ones."
-    ranking = Ranking(bars, "Share of the differences between trials")
+    text = (
+        "A bar is the share of the differences in rank between trials that only this setting explains. "
+        "Settings that matter only in combination do not show."
+    )
+    ranking = Ranking(bars, "Share explained")
     return Section("Which settings mattered", text, [ranking, Grid(charts, 3)])

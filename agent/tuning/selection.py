@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
-from scipy.stats import kruskal
+from scipy.special import fdtrc, ndtr, ndtri
 
 Floats = NDArray[np.float64]
 
-MAX_BINS, TRIALS_A_BIN = 5, 4
+MAX_BINS, TRIALS_A_BIN = 5, 3
+RESOLUTION = 1e-6  # a smaller sum of squared ranks is only rounding
 FALSE_ALARMS = 0.05  # over all the swept settings together
 
 
@@ -50,34 +50,40 @@ def deflated_sharpe(winner: Mapping[str, float], sharpes: Sequence[float]) -> fl
 
 
 def importance(trials: pd.DataFrame, settings: Sequence[str]) -> list[dict[str, Any]]:
-    """For each setting, its share of the variance of the objective's ranks, largest first.
+    """For each setting, the share of the variance of the objective's ranks that it alone explains.
 
-    Its values are cut into bins, which a Kruskal-Wallis test compares, so a peak counts like a slope.
-    The share is net of what chance gives so many bins. Settings that only matter together are missed.
+    An analysis of variance over bins of each setting's values, so that a peak counts like a slope. All are
+    fitted together, so one that only moves with another gets no credit. The share is net of what chance
+    gives so many bins. Settings that only matter in combination are missed. The largest comes first.
     """
     scored = trials[trials["objective"].notna()]
-    rows = []
+    ranks = scored["objective"].rank().to_numpy()
+    bins = min(max(1 + len(scored) // (TRIALS_A_BIN * max(len(settings), 1)), 2), MAX_BINS)
+    columns = {key: _indicators(scored[key].to_numpy(float), bins) for key in settings}
+    total, (left, free) = _unexplained(ranks, [])[0], _unexplained(ranks, list(columns.values()))
+    rows: list[dict[str, Any]] = []
     for key in settings:
-        share, p_value = _effect(scored[key].to_numpy(float), scored["objective"].to_numpy(float))
+        without, freed = _unexplained(ranks, [block for name, block in columns.items() if name != key])
+        gained, used, share, p_value = max(without - left, 0.0), freed - free, 0.0, 1.0
+        if used > 0 and free > 0 and total > RESOLUTION:
+            noise = max(left, RESOLUTION) / free
+            share = max(gained - used * noise, 0.0) / total
+            p_value = float(fdtrc(used, free, gained / used / noise))
         mattered = p_value < FALSE_ALARMS / len(settings)
         rows.append({"setting": key, "share": share, "p_value": p_value, "mattered": mattered})
     return sorted(rows, key=lambda row: -row["share"])
 
 
-def _effect(values: Floats, objectives: Floats) -> tuple[float, float]:
-    bins = _bins(values)
-    samples = [objectives[bins == label] for label in np.unique(bins)]
-    if not 1 < len(samples) < len(values) or np.ptp(objectives) == 0:
-        return 0.0, 1.0
-    statistic, p_value = kruskal(*samples)
-    share = (statistic - len(samples) + 1) / (len(values) - len(samples))
-    return float(np.clip(share, 0, 1)), float(p_value)
-
-
-def _bins(values: Floats) -> NDArray[np.int64]:
-    """A label for each trial: its value's own if the values are few, else its quantile's."""
+def _indicators(values: Floats, bins: int) -> Floats:
+    """[trials, bins] of 0 and 1. Each value has its own bin if they are few; else the bins are quantiles."""
     distinct, labels = np.unique(values, return_inverse=True)
-    count = min(max(len(values) // TRIALS_A_BIN, 2), MAX_BINS)
-    if len(distinct) <= count:
-        return labels
-    return np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
+    if len(distinct) > bins:
+        labels = np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
+    return np.eye(bins)[labels]
+
+
+def _unexplained(ranks: Floats, blocks: list[Floats]) -> tuple[float, int]:
+    """The sum of squares that a least-squares fit leaves, and its degrees of freedom."""
+    design = np.column_stack([np.ones(len(ranks)), *blocks])
+    weights, _, fitted, _ = np.linalg.lstsq(design, ranks, rcond=1e-9)
+    return float(np.sum((ranks - design @ weights) ** 2)), len(ranks) - int(fitted)

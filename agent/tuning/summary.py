@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from agent import __version__
 from agent.evaluation import formats
+from agent.evaluation.outputs import plain
 from agent.runs.record import DataRecord
 from agent.runs.source import Source
+from agent.tuning.journal import Journal
 from agent.tuning.objective import seen_count
 from agent.tuning.selection import deflated_sharpe, expected_best, importance
 from agent.tuning.sweep_file import SweepFile
@@ -19,14 +22,14 @@ CONFIDENT = 0.95  # of the deflated Sharpe ratio
 def summarise(
     sweep: SweepFile,
     source: Source,
-    finished: Sequence[Finished],
+    journal: Journal,
     winner: Finished,
     sealed: Mapping[int, Mapping[str, Any]],
-    winners_tested: int,
+    warnings: Sequence[str],
 ) -> dict[str, Any]:
     """sealed: `sealed_test`'s results by trial number, for the winner and the defaults."""
+    finished = journal.finished
     scores = [score for _, score in finished if score.objective is not None]
-    seen = seen_count(len(source.bars))
     results = {"winner": _entry(winner, sealed), "defaults": _entry(finished[0], sealed)}
     summary = {
         "format": FORMAT,
@@ -38,16 +41,21 @@ def summarise(
         "failed_trials": len(finished) - len(scores),
         "deflated_sharpe": deflated_sharpe(winner[1].figures, [s.figures["sharpe_per_bar"] for s in scores]),
         "best_by_luck": expected_best([score.objective or 0.0 for score in scores]),
-        "winners_tested": winners_tested,
+        "winners_tested": journal.winners_tested,
         **results,
         "importance": importance(table(finished), list(sweep.parameters)),
-        "data": asdict(DataRecord.of(source))
-        | {
-            "sealed_bars": len(source.bars) - seen,
-            "last_bar_tuned_on": str(source.bars[:seen][-1:].stamps()[0]),
-        },
+        "data": _data(source),
+        "warnings": warnings,
+        "version": __version__,
     }
-    return summary | {"notes": _notes(summary)}
+    return plain(summary | {"notes": _notes(summary)})
+
+
+def _data(source: Source) -> dict[str, Any]:
+    data, seen = asdict(DataRecord.of(source)), seen_count(len(source.bars))
+    del data["path"], data["built_in"]  # a summary gets shared, and a path is private
+    last_seen = str(source.bars[seen - 1 : seen].stamps()[0])
+    return data | {"sealed_bars": len(source.bars) - seen, "last_bar_tuned_on": last_seen}
 
 
 def _entry(finished: Finished, sealed: Mapping[int, Mapping[str, Any]]) -> dict[str, Any]:
@@ -89,25 +97,6 @@ def _notes(summary: Mapping[str, Any]) -> list[str]:
     if summary["failed_trials"]:
         notes.append(f"{formats.plural(summary['failed_trials'], 'trial')} failed. trials.csv says why.")
     return notes + winner["sealed"]["notes"]
-
-
-def short_rows(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """The main figures as (label, text), for a terminal or a notebook."""
-
-    def both(entry: Mapping[str, Any]) -> str:
-        objective, sealed = entry["objective"], entry["sealed"]["test"]["sharpe"]
-        return f"objective {formats.number(objective)}, sealed Sharpe {formats.number(sealed)}"
-
-    winner, failed = summary["winner"], summary["failed_trials"]
-    mattered = [row["setting"] for row in summary["importance"] if row["mattered"]]
-    return [
-        ("Trials", f"{summary['trials']:,} ({summary['method']}{f', {failed:,} failed' if failed else ''})"),
-        (f"Winner (trial {winner['trial']})", both(winner)),
-        ("Defaults", both(summary["defaults"])),
-        ("Deflated Sharpe", f"{formats.number(summary['deflated_sharpe'])} (convincing from {CONFIDENT:g})"),
-        ("Mattered", ", ".join(mattered) or "no setting, beyond chance"),
-        *((key, setting_text(value)) for key, value in winner["settings"].items()),
-    ]
 
 
 def setting_text(value: float) -> str:

@@ -3,13 +3,9 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from agent.backend import choose
 from agent.config import Config, resolve
 from agent.config.casting import cast
 from agent.config.sections import checked
@@ -18,43 +14,26 @@ from agent.data.bars import Bars
 from agent.errors import RunError, SettingsError
 from agent.evaluation import formats
 from agent.evaluation.costs import Costs
-from agent.evaluation.outputs import csv_bytes, plain
+from agent.evaluation.outputs import csv_bytes
 from agent.runs.folder import claim
 from agent.runs.observer import Observer
 from agent.runs.source import Data, Source, load_source
 from agent.runs.storage import atomic, write_json, write_text
-from agent.tuning import cluster
+from agent.tuning.connection import check_address, connect
 from agent.tuning.driver import Plan, Runner, drive
 from agent.tuning.journal import Journal
-from agent.tuning.local import LocalRunner
 from agent.tuning.objective import seal, tuned_yaml
 from agent.tuning.progress import Progress
 from agent.tuning.report import report_html
+from agent.tuning.result import SweepResult
 from agent.tuning.search import Search
-from agent.tuning.summary import short_rows, summarise
+from agent.tuning.summary import summarise
 from agent.tuning.sweep_file import SweepFile, read_sweep_file
 from agent.tuning.trials import Finished, best, table
 
 MAX_TRIALS = 100_000
 
 PathLike = str | os.PathLike[str]
-
-
-@dataclass(frozen=True, eq=False)
-class SweepResult:
-    """summary and trials: what summary.json and trials.csv hold."""
-
-    folder: Path
-    summary: dict[str, Any]
-    trials: pd.DataFrame
-
-    @property
-    def sentence(self) -> str:
-        return self.summary["sentence"]
-
-    @property
-    def rows(self) -> list[tuple[str, str]]:
-        return short_rows(self.summary)
 
 
 def run_sweep(
@@ -74,7 +53,7 @@ def run_sweep(
     sweep = read_sweep_file(file)
     settings = _settings(sweep, config, overrides or {})
     if ray is not None:
-        cluster.check_address(ray)
+        check_address(ray)
     source = load_source(data, settings)
     seen = seal(source.bars, source.config)
     for warning in (*sweep.warnings, *source.warnings):
@@ -96,13 +75,12 @@ def run_sweep(
             _write_trials(folder, journal)  # a kill may have come between the last scores and their rows
             winner = _winner(journal)
             sealed = _open_seal(source.bars, winner, journal, runner, progress)
-        summary = summarise(sweep, source, journal.finished, winner, sealed, journal.winners_tested)
-        summary = plain(summary | {"warnings": observer.warnings})
-        result = SweepResult(folder, summary, table(journal.finished))
+        summary = summarise(sweep, source, journal, winner, sealed, observer.warnings)
+        frame = table(journal.finished)
         write_text(folder / "best.yaml", tuned_yaml(source.config.updated(winner[0].values), seen))
-        write_text(folder / "report.html", report_html(summary, result.trials, sweep.parameters, sealed))
+        write_text(folder / "report.html", report_html(summary, frame, sweep.parameters, sealed))
         write_json(folder / "summary.json", summary)
-    return result
+    return SweepResult(folder, summary, frame)
 
 
 def _count(option: str, value: object) -> int:
@@ -149,12 +127,18 @@ def _note_start(source: Source, seen: Bars, observer: Observer) -> None:
 def _runner(
     ray: str | None, seen: Bars, config: Config, journal: Journal, observer: Observer, progress: Progress
 ) -> Iterator[Runner]:
+    """Imported here, so that bad input is refused before torch loads."""
     if ray is None:
+        from agent.backend import choose
+        from agent.tuning.local import LocalRunner
+
         backend, checkpoints = choose(config.train.device), journal.folder / "checkpoints"
         yield LocalRunner(seen, config, backend, checkpoints, observer, progress.show)
     else:
-        with cluster.connect(ray):
-            yield cluster.RayRunner(seen, config, observer)
+        with connect(ray):
+            from agent.tuning.cluster import RayRunner
+
+            yield RayRunner(seen, config, observer)
 
 
 def _write_trials(folder: Path, journal: Journal) -> None:
