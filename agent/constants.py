@@ -1,7 +1,7 @@
 """Numbers that are part of the design rather than settings, shared by the kernels and their twins."""
 
 SHORT, HOLD, LONG, FLAT = range(4)
-SIZES = (0.25, 0.5, 1.0)  # of the cap
+SIZES = QUARTER, HALF, FULL = 0.25, 0.5, 1.0  # of the cap
 SIZE_PRIOR = (0.1, 0.2, 0.7)  # where the actor starts, and what it is pulled back toward
 
 ACTOR_WIDTH = 64
@@ -9,6 +9,7 @@ ACTOR_OUTPUTS, ACTOR_VALUE = 8, 6  # three size logits for each side, then the v
 
 ATOMS = 51
 PADDED_ATOMS = 64
+HEADS = 4 * PADDED_ATOMS  # the critic's outputs
 V_MIN, V_MAX = -10.0, 10.0
 ATOM_STEP = (V_MAX - V_MIN) / (ATOMS - 1)
 

@@ -18,7 +18,6 @@ from agent import constants as c
 
 Shapes = tuple[tuple[int, ...], ...]
 
-HEADS = 4 * c.PADDED_ATOMS
 PADDING_LOGIT = -1e4  # the bias of a padded atom, which so has no mass
 PRIOR_DEVIATION = 2.0  # of the critic's first distributions: about that of a discounted sum of unit returns
 HEAD_GAIN = 0.01
@@ -54,7 +53,7 @@ class Layout:
     def critic(self) -> Shapes:
         """w1, w2, w3, b1, b2, b3. The last layer's outputs are [direction, padded atom]."""
         width = self.width
-        return (self.inputs, width), (width, width), (width, HEADS), (width,), (width,), (HEADS,)
+        return (self.inputs, width), (width, width), (width, c.HEADS), (width,), (width,), (c.HEADS,)
 
     @property
     def actor(self) -> Shapes:

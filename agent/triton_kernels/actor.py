@@ -1,0 +1,121 @@
+"""The size actor's advantages (Schulman et al., 2016) and its PPO gradient (Schulman et al., 2017)."""
+
+from math import log
+
+import triton
+import triton.language as tl
+
+from agent.training.state import State
+from agent.triton_kernels import forward as net
+from agent.triton_kernels.critic import store_layer, through_relu
+from agent.triton_kernels.launch import clip, lane_tiles, launch, read, sign, this_member, this_tile
+from agent.triton_kernels.tables import c, s
+
+LOG_QUARTER, LOG_HALF, LOG_FULL = (tl.constexpr(log(prior)) for prior in c.SIZE_PRIOR.value)
+WARPS = 8
+
+
+@triton.jit
+def _estimate_advantages(isv, fresh, rewards, last_value, advantages, lanes, horizon):
+    member, isv = this_member(isv)
+    lane, count = tl.minimum(this_tile(c.LANE_TILE), lanes - 1), lanes * horizon
+    fresh, rewards = fresh + member * c.FRESH_PLANES * count, rewards + member * c.COMPONENTS * count
+    gamma, trace = read(isv, s.GAMMA), read(isv, s.GAE_LAMBDA)
+    following = tl.load(last_value + member * lanes + lane)
+    advantage = tl.zeros_like(following)
+    for back in range(horizon):
+        row = (horizon - 1 - back) * lanes + lane
+        reward, value = tl.zeros_like(following), tl.load(fresh + c.VALUE * count + row)
+        for k in tl.static_range(c.COMPONENTS):
+            reward += tl.load(rewards + k * count + row)
+        error = clip(reward, -c.MAX_REWARD, c.MAX_REWARD) + gamma * following - value
+        advantage = error + gamma * trace * (1 - tl.load(fresh + c.RUIN * count + row)) * advantage
+        tl.store(advantages + member * count + row, advantage)
+        following = value
+
+
+@triton.jit
+def _size_gradient(log_probs, size, ratio, advantage, isv):
+    """The gradient, by each size's logit, of PPO's clipped loss and of the pull toward the prior."""
+    variance = tl.where(read(isv, s.ADVANTAGE_WEIGHT) > 0, read(isv, s.ADVANTAGE_VAR), 1.0)
+    scaled = (advantage - read(isv, s.ADVANTAGE_MEAN)) * tl.rsqrt(variance + c.TINY)
+    scaled, clamp = clip(scaled, -c.MAX_ADVANTAGE, c.MAX_ADVANTAGE), read(isv, s.PPO_RATIO_CLAMP)
+    moving = (sign(scaled) * (ratio - 1) <= read(isv, s.PPO_CLIP)) & (ratio <= clamp) & (ratio * clamp >= 1)
+    push = tl.where(moving, scaled * ratio, 0.0)
+    probs = (tl.exp(log_probs[0]), tl.exp(log_probs[1]), tl.exp(log_probs[2]))
+    excess = (log_probs[0] - LOG_QUARTER, log_probs[1] - LOG_HALF, log_probs[2] - LOG_FULL)
+    divergence, d_logits = probs[0] * excess[0] + probs[1] * excess[1] + probs[2] * excess[2], ()
+    for k in tl.static_range(3):
+        d_prior = read(isv, s.SIZE_PRIOR_WEIGHT) * probs[k] * (excess[k] - divergence)
+        d_logits = d_logits + (
+            tl.where(size >= 0, push * (probs[k] - (size == k).to(tl.float32)) + d_prior, 0.0),
+        )
+    return d_logits
+
+
+@triton.jit(do_not_specialize=["start"])
+def _actor_gradient(
+    isv, features, mean, scale, actor16, actor, gradient, fresh_bar, fresh, advantages, ratios,
+    lanes, count, start, half_batch, INPUTS: tl.constexpr,
+):  # fmt: skip
+    member, isv = this_member(isv)
+    real = (this_tile(c.ROW_TILE) < half_batch) & (start + this_tile(c.ROW_TILE) < count)
+    row, share = tl.minimum(start + this_tile(c.ROW_TILE), count - 1), 1.0 / half_batch
+    sizer, actor = (
+        net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS),
+        net.actor_row(actor, member, INPUTS),
+    )
+    fresh, advantage = (
+        fresh + member * c.FRESH_PLANES * count + row,
+        tl.load(advantages + member * count + row),
+    )
+    bar = tl.load(fresh_bar + member * lanes + row % lanes) + row // lanes
+    position, distance = tl.load(fresh + c.SEEN_POSITION * count), tl.load(fresh + c.SEEN_STOP * count)
+    x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, distance, INPUTS)
+    hidden = net.layer(x, sizer[0], actor[2])
+    short, long, value = net.actor_outputs(hidden, sizer, actor)
+
+    direction, size = tl.load(fresh + c.DIRECTION * count), tl.load(fresh + c.SIZE * count)
+    log_probs = net.size_log_probs(net.size_logits(short, long, direction))
+    ratio = tl.exp(net.of_size(log_probs, size) - tl.load(fresh + c.LOG_PROB * count))
+    tl.store(ratios + member * count + row, tl.where(size >= 0, ratio, 0.0), mask=real)
+    d_logits = _size_gradient(log_probs, size, ratio, advantage, isv)
+    d_value = read(isv, s.VALUE_LOSS_WEIGHT) * (value - advantage - tl.load(fresh + c.VALUE * count))
+
+    column = tl.arange(0, c.ACTOR_WIDTH)[None, :]
+    d_out = tl.where(column == c.ACTOR_VALUE, d_value[:, None], 0.0)
+    for k in tl.static_range(3):
+        d_out = tl.where(
+            column == tl.where(direction == c.SHORT, k, 3 + k)[:, None], d_logits[k][:, None], d_out
+        )
+    d_out = tl.where(real[:, None], d_out, 0.0)
+
+    out = net.actor_row(gradient, member * tl.num_programs(0) + tl.program_id(0), INPUTS)
+    d_w2 = tl.dot(tl.trans(hidden), d_out.to(tl.float16)) * share
+    tl.store(
+        out[1] + net.grid(c.ACTOR_WIDTH, c.ACTOR_WIDTH, c.ACTOR_OUTPUTS), d_w2, mask=column < c.ACTOR_OUTPUTS
+    )
+    tl.store(out[3] + tl.arange(0, c.ACTOR_WIDTH), tl.sum(d_out, 0) * share)
+    d_hidden = through_relu(tl.dot(d_out.to(tl.float16), tl.trans(sizer[1])), hidden)
+    store_layer(out[0] + net.grid(INPUTS, c.ACTOR_WIDTH, c.ACTOR_WIDTH), out[2], x, d_hidden, share)
+
+
+def estimate_advantages(state: State) -> None:
+    """GAE over this tick's steps. Ruin cuts the trace but still bootstraps. Writes `advantages`."""
+    launch(
+        _estimate_advantages, (lane_tiles(state.shape.lanes), len(state.isv)),
+        state.isv, state.fresh, state.rewards, state.last_value, state.advantages,
+        state.shape.lanes, state.shape.horizon, num_warps=2,
+    )  # fmt: skip
+
+
+def actor_gradient(state: State, half: int) -> None:
+    """Write `actor.gradient` and `ratios` for one half (0 or 1) of this tick's steps. The twin states the loss."""
+    network = state.actor
+    launch(
+        _actor_gradient, (network.gradient.shape[1], len(state.isv)),
+        state.isv, state.market.features, state.mean, state.scale, network.online16, network.online,
+        network.gradient, state.fresh_bar, state.fresh, state.advantages, state.ratios,
+        state.shape.lanes, state.shape.steps_per_tick, half * state.half_batch, state.half_batch,
+        INPUTS=state.layout.inputs, num_warps=WARPS,
+    )  # fmt: skip

@@ -1,0 +1,95 @@
+"""The critic's forward and backward pass. Each tile of rows writes a partial gradient, and Adam adds them."""
+
+import triton
+import triton.language as tl
+
+from agent.training.state import State
+from agent.triton_kernels import forward as net
+from agent.triton_kernels.direction import atoms, expected_value, masses
+from agent.triton_kernels.launch import launch, read, this_member, this_tile
+from agent.triton_kernels.ledger import vol_at
+from agent.triton_kernels.replay import drawn_row, priority_of, set_priorities
+from agent.triton_kernels.tables import c, s
+
+WARPS = 8
+
+
+@triton.jit
+def through_relu(d_out, out):
+    return tl.where(out > 0, d_out, 0.0)
+
+
+@triton.jit
+def store_layer(weights, bias, x, d_out, share):
+    """One layer's gradient, from its input and its output's gradient. Returns the latter in float16.
+
+    The division by the batch comes last, so that float16 never holds tiny numbers.
+    """
+    d_out16 = d_out.to(tl.float16)
+    tl.store(weights, tl.dot(tl.trans(x), d_out16) * share)
+    tl.store(bias + tl.arange(0, d_out.shape[1]), tl.sum(d_out, 0) * share)
+    return d_out16
+
+
+@triton.jit
+def _critic_gradient(
+    isv, features, steps, mean, scale, critic16, critic, gradient, drawn, importance, replay_bar, replay_lane,
+    targets, readings, priorities, leaves, replay, batch, INPUTS: tl.constexpr, WIDTH: tl.constexpr,
+):  # fmt: skip
+    member, isv = this_member(isv)
+    real = this_tile(c.ROW_TILE) < batch
+    row, plane, share = tl.minimum(this_tile(c.ROW_TILE), batch - 1), 4 * batch, 0.25 / batch
+    weights, critic = (
+        net.critic_row(critic16, member, INPUTS, WIDTH),
+        net.critic_row(critic, member, INPUTS, WIDTH),
+    )
+    out = net.critic_row(gradient, member * tl.num_programs(0) + tl.program_id(0), INPUTS, WIDTH)
+    w1, w2 = net.load_trunk(weights, INPUTS, WIDTH)
+    index, bar, exposure, stop, _held = drawn_row(drawn, replay_bar, replay_lane, member, replay, batch, row)
+    weight = tl.load(importance + member * batch + row, mask=real, other=0.0)
+    position, distance = net.account_inputs(exposure, stop, vol_at(steps, bar), isv)
+    x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, distance, INPUTS)
+    first = net.layer(x, w1, critic[3])
+    second = net.layer(first, w2, critic[4])
+
+    d_second, errors = tl.zeros((c.ROW_TILE, WIDTH), tl.float32), tl.zeros((c.ROW_TILE,), tl.float32)
+    for direction in range(4):
+        place = ((member * 4 + direction) * batch + row[:, None]) * c.PADDED_ATOMS
+        target = tl.load(targets + place + tl.arange(0, c.PADDED_ATOMS)[None, :]).to(tl.float32)
+        head = net.load_head(weights, direction, WIDTH)
+        logits = net.head_logits(second, head, critic, direction)
+        mass, total = masses(logits)
+        value = expected_value(mass, total)
+        error = expected_value(target, 1.0) - value
+        loss = tl.sum(target * ((tl.max(logits, 1) + tl.log(total))[:, None] - logits), 1)
+        reading = readings + member * c.READING_PLANES * plane + direction * batch + row
+        tl.store(reading + c.LOSS * plane, loss, mask=real)
+        tl.store(reading + c.TD_ERROR * plane, error, mask=real)
+        errors += tl.abs(error)
+
+        pull = read(isv, s.MEAN_LOSS_WEIGHT) * error
+        tilted = mass * (1 / total)[:, None] * (1 + pull[:, None] * (value[:, None] - atoms(tl.float32)))
+        columns = direction * c.PADDED_ATOMS
+        d_head = out[2] + columns + net.grid(WIDTH, c.PADDED_ATOMS, c.HEADS)
+        d_logits = store_layer(d_head, out[5] + columns, second, (tilted - target) * weight[:, None], share)
+        d_second = tl.dot(d_logits, tl.trans(head), d_second)
+
+    d_w2, d_w1 = out[1] + net.grid(WIDTH, WIDTH, WIDTH), out[0] + net.grid(INPUTS, WIDTH, WIDTH)
+    d_first = tl.dot(store_layer(d_w2, out[4], first, through_relu(d_second, second), share), tl.trans(w2))
+    store_layer(d_w1, out[3], x, through_relu(d_first, first), share)
+    set_priorities(priorities, leaves, member, replay, index, priority_of(errors * 0.25, isv), real)
+
+
+def critic_gradient(state: State) -> None:
+    """Write `critic.gradient`, the loss and TD error in `readings`, and the drawn rows' priorities.
+
+    The twin states the loss.
+    """
+    network = state.critic
+    launch(
+        _critic_gradient, (network.gradient.shape[1], len(state.isv)),
+        state.isv, state.market.features, state.market.steps, state.mean, state.scale,
+        network.online16, network.online, network.gradient, state.drawn, state.importance,
+        state.replay_bar, state.replay_lane, state.targets, state.readings, state.priorities, state.leaves,
+        state.shape.replay, state.shape.batch, INPUTS=state.layout.inputs, WIDTH=state.layout.width, num_warps=WARPS,
+    )  # fmt: skip

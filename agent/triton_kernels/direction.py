@@ -1,0 +1,130 @@
+"""Thompson direction selection with the Hold floor and the cooldown's short-circuit.
+
+Values of the four directions travel as tuples. The functions take a tile of lanes or one account.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from agent.reference.direction import Selection
+from agent.triton_kernels.forward import head_logits
+from agent.triton_kernels.launch import lane_tiles, launch, read, this_member, this_tile
+from agent.triton_kernels.tables import c, s
+
+LOG2_E = tl.constexpr(1.4426950408889634)
+LN_4 = tl.constexpr(1.3862943611198906)
+
+
+@triton.jit
+def atoms(dtype: tl.constexpr):
+    return c.V_MIN + c.ATOM_STEP * tl.arange(0, c.PADDED_ATOMS).to(dtype)[None, :]
+
+
+@triton.jit
+def masses(logits):
+    """Each atom's mass, not yet normalised, and each row's total. logits: [rows, padded atoms]."""
+    mass = tl.exp2(logits * LOG2_E - (tl.max(logits, 1) * LOG2_E)[:, None])
+    return mass, tl.sum(mass, 1)
+
+
+@triton.jit
+def expected_value(mass, total):
+    """Pass 1."""
+    return tl.sum(mass * atoms(mass.dtype), 1) / total
+
+
+@triton.jit
+def expected_values(hidden, heads, master):
+    """e_dir, from the critic's last hidden layer."""
+    e_dir = ()
+    for direction in tl.static_range(4):
+        mass, total = masses(head_logits(hidden, heads[direction], master, direction))
+        e_dir = e_dir + (expected_value(mass, total),)
+    return e_dir
+
+
+@triton.jit
+def triangle():
+    """Masses times this are their running sums, which is quicker than `tl.cumsum`."""
+    atom = tl.arange(0, c.PADDED_ATOMS)
+    return (atom[:, None] <= atom[None, :]).to(tl.float16)
+
+
+@triton.jit
+def draw(mass, total, uniform, running_sum):
+    """One return from each row's distribution, by its inverse CDF."""
+    below = tl.dot(mass.to(tl.float16), running_sum) <= (uniform * total)[:, None]
+    return c.V_MIN + c.ATOM_STEP * tl.minimum(tl.sum(below.to(tl.float32), 1), c.ATOMS - 1.0)
+
+
+@triton.jit
+def first_best(values):
+    """The index of the first maximum in a tuple, and that maximum."""
+    index, best = tl.zeros_like(values[0]).to(tl.int32), values[0]
+    for k in tl.static_range(1, len(values)):
+        index, best = tl.where(values[k] > best, k, index), tl.maximum(values[k], best)
+    return index, best
+
+
+@triton.jit
+def is_cooling(cooldown, bar, isv):
+    """Whether a lane's own counter, or slot 435, forces Hold at this bar of the tick."""
+    return tl.maximum(cooldown, read(isv, s.COOLDOWN_BARS_REMAINING) - bar) > 0
+
+
+@triton.jit
+def choose(e_dir, samples, temperature, cooling, isv):
+    """Pass 2. Returns the fields of `Selection`: all but the direction come from e_dir alone."""
+    short, hold, long, flat = e_dir
+    side, rest = tl.maximum(short, long), tl.maximum(hold, flat)
+    lower_side, lower_rest = tl.minimum(short, long), tl.minimum(hold, flat)
+    best, q_scale = tl.maximum(side, rest), read(isv, s.Q_SCALE)
+    second = tl.maximum(tl.minimum(side, rest), tl.maximum(lower_side, lower_rest))
+
+    per_scale, total, moment = 1 / q_scale, tl.zeros_like(best), tl.zeros_like(best)
+    for k in tl.static_range(4):
+        logit = (e_dir[k] - best) * per_scale
+        total, moment = total + tl.exp(logit), moment + tl.exp(logit) * logit
+    unsure = (tl.log(total) - moment / total) / LN_4 - read(isv, s.HOLD_FLOOR_THRESHOLD)
+    lift = 1 / (1 + tl.exp(-read(isv, s.HOLD_FLOOR_STEEPNESS) * unsure))
+    floor = read(isv, s.HOLD_FLOOR_GAIN) * q_scale * lift
+
+    q_eff = (
+        short + temperature * (samples[0] - short),
+        hold + temperature * (samples[1] - hold) + floor,
+        long + temperature * (samples[2] - long),
+        flat + temperature * (samples[3] - flat),
+    )
+    direction = tl.where(cooling, c.HOLD, first_best(q_eff)[0])
+    lead = tl.maximum(side - flat, 0.0) * per_scale
+    conviction = tl.maximum((4 / total - 1) / 3, 0.0)
+    return direction, conviction, best - second, lead / (1 + lead), best - tl.minimum(lower_side, lower_rest)
+
+
+@triton.jit
+def _select_direction(logits, uniforms, cooldown, isv, out, lanes):
+    member, isv = this_member(isv)
+    lane = tl.minimum(this_tile(c.LANE_TILE), lanes - 1)
+    atom, running_sum = tl.arange(0, c.PADDED_ATOMS)[None, :], triangle()
+    e_dir, samples = (), ()
+    for k in tl.static_range(4):
+        head = member * 4 + k
+        place = logits + (head * c.ATOMS + atom) * lanes + lane[:, None]
+        mass, total = masses(tl.load(place, mask=atom < c.ATOMS, other=-float("inf")))
+        e_dir = e_dir + (expected_value(mass, total),)
+        samples = samples + (draw(mass, total, tl.load(uniforms + head * lanes + lane), running_sum),)
+    cooling = is_cooling(tl.load(cooldown + member * lanes + lane), 0, isv)
+    picked = choose(e_dir, samples, read(isv, s.TEMPERATURE), cooling, isv)
+    for k in tl.static_range(5):
+        tl.store(out + (member * 5 + k) * lanes + lane, picked[k].to(tl.float32))
+
+
+def select_direction(logits: Tensor, uniforms: Tensor, cooldown: Tensor, isv: Tensor) -> Selection:
+    """Both passes on their own, as the twin has them."""
+    members, lanes = cooldown.shape
+    out = torch.empty(members, len(Selection._fields), lanes, device=isv.device)
+    inputs = (tensor.contiguous() for tensor in (logits, uniforms, cooldown, isv))
+    launch(_select_direction, (lane_tiles(lanes), members), *inputs, out, lanes)
+    return Selection(out[:, 0].long(), *out[:, 1:].unbind(1))

@@ -1,0 +1,167 @@
+"""What the networks see, and their forward passes over a tile of rows, on tensor cores.
+
+Products take float16 and sum in float32. `weights` points at a member's flat float16 row, and `master`
+at its float32 row, which gives the biases. `agent.networks.Layout` says what lies where.
+"""
+
+import triton
+import triton.language as tl
+
+from agent.triton_kernels.launch import clip, read, sign
+from agent.triton_kernels.tables import c, s
+
+
+@triton.jit
+def standardise(raw, mean, scale):
+    return clip((raw - mean) * scale, -c.FEATURE_CLIP, c.FEATURE_CLIP)
+
+
+@triton.jit
+def features_at(features, bar, mean, scale, member, INPUTS: tl.constexpr):
+    """Standardised, clipped features of each row's bar, [rows, inputs]."""
+    column = tl.arange(0, INPUTS)[None, :]
+    raw = tl.load(features + bar.to(tl.int64)[:, None] * INPUTS + column)
+    return standardise(
+        raw, tl.load(mean + member * INPUTS + column), tl.load(scale + member * INPUTS + column)
+    )
+
+
+@triton.jit
+def account_inputs(exposure, stop, vol, isv):
+    """The position in caps, and the way to the stop in stop distances, both in quarters."""
+    side, stop_vols = sign(exposure), read(isv, s.STOP_LOSS_VOLS)
+    position = side * tl.maximum(tl.floor(tl.abs(exposure) * 4 + 0.5), 1.0) * 0.25
+    distance = clip(-side * stop / tl.where(stop_vols > 0, stop_vols * vol, 1.0), 0.0, c.MAX_STOP_INPUT)
+    return position, tl.where(stop_vols > 0, tl.floor(distance * 4 + 0.5) * 0.25, 0.0)
+
+
+@triton.jit
+def with_account(seen, column, position, stop, INPUTS: tl.constexpr):
+    seen = tl.where(column == INPUTS - 3, position, seen)
+    seen = tl.where(column == INPUTS - 2, tl.abs(position), seen)
+    return tl.where(column == INPUTS - 1, stop, seen)
+
+
+@triton.jit
+def observe(seen, position, stop, INPUTS: tl.constexpr):
+    column = tl.arange(0, INPUTS)[None, :]
+    return with_account(seen, column, position[:, None], stop[:, None], INPUTS).to(tl.float16)
+
+
+@triton.jit
+def grid(ROWS: tl.constexpr, COLUMNS: tl.constexpr, STRIDE: tl.constexpr):
+    """The offsets of a row-major matrix."""
+    return tl.arange(0, ROWS)[:, None] * STRIDE + tl.arange(0, COLUMNS)[None, :]
+
+
+@triton.jit
+def critic_row(flat, member, INPUTS: tl.constexpr, WIDTH: tl.constexpr):
+    """Pointers to a member's w1, w2, w3, b1, b2 and b3."""
+    w1 = flat + member * ((INPUTS + WIDTH + c.HEADS + 2) * WIDTH + c.HEADS)
+    b1 = w1 + (INPUTS + WIDTH + c.HEADS) * WIDTH
+    return w1, w1 + INPUTS * WIDTH, w1 + (INPUTS + WIDTH) * WIDTH, b1, b1 + WIDTH, b1 + 2 * WIDTH
+
+
+@triton.jit
+def actor_row(flat, member, INPUTS: tl.constexpr):
+    """Pointers to a member's w1, w2, b1 and b2."""
+    w1 = flat + member * ((INPUTS + c.ACTOR_OUTPUTS + 2) * c.ACTOR_WIDTH)
+    b1 = w1 + (INPUTS + c.ACTOR_OUTPUTS) * c.ACTOR_WIDTH
+    return w1, w1 + INPUTS * c.ACTOR_WIDTH, b1, b1 + c.ACTOR_WIDTH
+
+
+@triton.jit
+def load_trunk(row, INPUTS: tl.constexpr, WIDTH: tl.constexpr):
+    return tl.load(row[0] + grid(INPUTS, WIDTH, WIDTH)), tl.load(row[1] + grid(WIDTH, WIDTH, WIDTH))
+
+
+@triton.jit
+def load_head(row, direction, WIDTH: tl.constexpr):
+    return tl.load(row[2] + direction * c.PADDED_ATOMS + grid(WIDTH, c.PADDED_ATOMS, c.HEADS))
+
+
+@triton.jit
+def load_heads(row, WIDTH: tl.constexpr):
+    return (
+        load_head(row, 0, WIDTH),
+        load_head(row, 1, WIDTH),
+        load_head(row, 2, WIDTH),
+        load_head(row, 3, WIDTH),
+    )
+
+
+@triton.jit
+def load_actor(row, INPUTS: tl.constexpr):
+    """w2 is padded to the full width: on Hopper, Triton 3.6 miscompiles a narrower product in a loop."""
+    real = tl.arange(0, c.ACTOR_WIDTH)[None, :] < c.ACTOR_OUTPUTS
+    w2 = tl.load(row[1] + grid(c.ACTOR_WIDTH, c.ACTOR_WIDTH, c.ACTOR_OUTPUTS), mask=real, other=0.0)
+    return tl.load(row[0] + grid(INPUTS, c.ACTOR_WIDTH, c.ACTOR_WIDTH)), w2
+
+
+@triton.jit
+def linear(x, weights, bias):
+    return tl.dot(x, weights) + tl.load(bias + tl.arange(0, weights.shape[1]))[None, :]
+
+
+@triton.jit
+def layer(x, weights, bias):
+    return tl.maximum(linear(x, weights, bias), 0.0).to(tl.float16)
+
+
+@triton.jit
+def critic_hidden(x, trunk, master):
+    return layer(layer(x, trunk[0], master[3]), trunk[1], master[4])
+
+
+@triton.jit
+def head_logits(hidden, head, master, direction):
+    """One direction's logits. A padded atom's bias gives it no mass."""
+    return linear(hidden, head, master[5] + direction * c.PADDED_ATOMS)
+
+
+@triton.jit
+def pick(values, index):
+    """values[..., index], as a masked sum over the last axis."""
+    return tl.sum(tl.where(tl.arange(0, values.shape[-1]) == index, values, 0.0), -1)
+
+
+@triton.jit
+def split_outputs(out):
+    """Short's three size logits, Long's three, and the value."""
+    return (
+        (pick(out, 0), pick(out, 1), pick(out, 2)),
+        (pick(out, 3), pick(out, 4), pick(out, 5)),
+        pick(out, 6),
+    )
+
+
+@triton.jit
+def actor_outputs(hidden, actor, master):
+    padded = linear(hidden, actor[1], master[3])
+    # The padding is 0, and this sum stays within each thread.
+    return split_outputs(
+        tl.sum(padded.reshape(hidden.shape[0], c.ACTOR_WIDTH // c.ACTOR_OUTPUTS, c.ACTOR_OUTPUTS), 1)
+    )
+
+
+@triton.jit
+def size_logits(short, long, direction):
+    """The chosen side's three logits."""
+    is_short = direction == c.SHORT
+    return (
+        tl.where(is_short, short[0], long[0]),
+        tl.where(is_short, short[1], long[1]),
+        tl.where(is_short, short[2], long[2]),
+    )
+
+
+@triton.jit
+def size_log_probs(logits):
+    top = tl.maximum(tl.maximum(logits[0], logits[1]), logits[2])
+    total = top + tl.log(tl.exp(logits[0] - top) + tl.exp(logits[1] - top) + tl.exp(logits[2] - top))
+    return logits[0] - total, logits[1] - total, logits[2] - total
+
+
+@triton.jit
+def of_size(values, size):
+    return tl.where(size == 0, values[0], tl.where(size == 1, values[1], values[2]))

@@ -1,0 +1,35 @@
+"""One bar of one account, from its direction to its next state."""
+
+import triton
+import triton.language as tl
+
+from agent.reference.lane import Lane
+from agent.triton_kernels.cooldown import cool, count_trade
+from agent.triton_kernels.ledger import cost_rate, ends_trade, settle, wanted_exposure
+
+
+@triton.jit
+def flat_lane(zero, cooldown):
+    return Lane(zero, zero, zero, zero, zero, zero + cooldown)
+
+
+@triton.jit
+def advance(lane, direction, size, cap, step, isv):
+    """The next state, the target that was ordered, its fill, and the profit of the trade then open or stopped."""
+    target = wanted_exposure(direction, size, lane.exposure, cap, isv)
+    judged = lane.pnl - cost_rate(isv) * tl.abs(lane.exposure)  # at the close, before the fill is known
+    streak, cooldown, tripped = cool(
+        lane.streak, lane.cooldown, ends_trade(lane.exposure, target), judged, isv
+    )
+    target = tl.where(tripped, 0.0, target)
+    fill = settle(lane.exposure, target, lane.stop, step, isv)
+    pnl = (tl.where(fill.ended, 0.0, lane.pnl) + fill.net - fill.closing) / (1 + fill.net)
+    streak, cooldown, _ = count_trade(streak, cooldown, fill.stopped, pnl, isv)
+    still_open = fill.exposure != 0
+    held = tl.where(still_open, tl.where(fill.ended, 0.0, lane.held) + 1, 0.0)
+    return (
+        Lane(fill.exposure, fill.stop, held, tl.where(still_open, pnl, 0.0), streak, cooldown),
+        target,
+        fill,
+        pnl,
+    )

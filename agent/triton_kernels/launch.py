@@ -1,0 +1,58 @@
+"""What every kernel needs: its member, a slot's value, and a launch that fails in plain words."""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.runtime.errors import OutOfResources
+
+from agent.errors import SettingsError
+from agent.triton_kernels.tables import DIGEST, c
+
+
+@triton.jit
+def this_member(isv):
+    """This program's member, in 64 bits so that no offset overflows, and its ISV row."""
+    tl.static_assert(DIGEST != "")
+    member = tl.program_id(1).to(tl.int64)
+    return member, isv + member * c.ISV_SIZE
+
+
+@triton.jit
+def this_tile(TILE: tl.constexpr):
+    return tl.program_id(0) * TILE + tl.arange(0, TILE)
+
+
+@triton.jit
+def read(isv, slot: tl.constexpr):
+    return tl.load(isv + slot)
+
+
+@triton.jit
+def is_finite(x):
+    return tl.abs(x) < float("inf")
+
+
+@triton.jit
+def sign(x):
+    return (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+
+
+@triton.jit
+def clip(x, low, high):
+    return tl.minimum(tl.maximum(x, low), high)
+
+
+def lane_tiles(lanes: int) -> int:
+    return triton.cdiv(lanes, c.LANE_TILE.value)
+
+
+def launch(kernel: Any, grid: tuple[int, ...], *args: Any, num_warps: int = 4, **constants: Any) -> None:
+    """Axis 0 of `grid` is the tile and axis 1 the member. Loads are not pipelined: shared memory holds weights."""
+    try:
+        kernel[grid](*args, num_warps=num_warps, num_stages=1, **constants)
+    except OutOfResources as error:
+        raise SettingsError(
+            f"The networks do not fit this card's {error.name}. Use a smaller --model.hidden or fewer "
+            "--data.features, or train with --train.device=cpu."
+        ) from error

@@ -1,0 +1,93 @@
+"""Orders and fills. The functions take a tile of float32 lanes or one float64 account."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from agent.reference.ledger import Fill, Step
+from agent.triton_kernels.columns import unstack
+from agent.triton_kernels.launch import lane_tiles, launch, read, sign, this_member, this_tile
+from agent.triton_kernels.tables import c, s
+
+
+@triton.jit
+def vol_at(steps, bar):
+    return tl.load(steps + bar.to(tl.int64) * c.STEP_COLUMNS + c.VOL)
+
+
+@triton.jit
+def step_at(steps, bar):
+    row = steps + bar.to(tl.int64) * c.STEP_COLUMNS
+    if len(bar.shape) == 0:
+        v = ()
+        for k in tl.static_range(c.STEP_COLUMNS):
+            v = v + (tl.load(row + k),)
+    else:
+        v = unstack(tl.load(row[:, None] + tl.arange(0, c.STEP_COLUMNS)[None, :]))
+    return Step(v[c.GAP], v[c.MOVE], v[c.LOW], v[c.HIGH], v[c.YEARS], v[c.VOL], v[c.LOG_RETURN])
+
+
+@triton.jit
+def cost_rate(isv):
+    return (read(isv, s.FEE_BPS) + read(isv, s.SLIPPAGE_BPS)) * c.BASIS_POINT
+
+
+@triton.jit
+def side_of(direction, isv):
+    """1, -1 or 0. Without `allow_short`, Short is Flat."""
+    return tl.where(direction == c.LONG, 1.0, tl.where(direction == c.SHORT, -read(isv, s.ALLOW_SHORT), 0.0))
+
+
+@triton.jit
+def wanted_exposure(direction, size, exposure, cap, isv):
+    """The order for a direction and a size (0 to 2). Hold trades nothing, short of the drift limit."""
+    held = tl.where(tl.abs(exposure) > read(isv, s.DRIFT_LIMIT) * cap, sign(exposure) * cap, exposure)
+    share = tl.where(size == 0, c.QUARTER, tl.where(size == 1, c.HALF, c.FULL))
+    return tl.where(direction == c.HOLD, held, side_of(direction, isv) * share * cap)
+
+
+@triton.jit
+def ends_trade(exposure, target):
+    return (exposure != 0) & (exposure * target <= 0)
+
+
+@triton.jit
+def settle(exposure, target, stop, step, isv):
+    """Fill `target` at the next open. `stop` is the stop's price over the close, less 1."""
+    gap, rate, stop_vols = step.gap, cost_rate(isv), read(isv, s.STOP_LOSS_VOLS)
+    side, size, opening = sign(target), tl.abs(target), 1 + step.gap
+    stop = tl.where(exposure * target <= 0, gap - side * stop_vols * step.vol * opening, stop)
+    stopped = (stop_vols * size > 0) & tl.where(target > 0, step.low <= stop, step.high >= stop)
+    end = tl.where(stopped, side * tl.minimum(side * gap, side * stop), step.move)
+    turnover = tl.abs(target - exposure) * opening + tl.where(stopped, size * (1 + end), 0.0)
+    gross, cost = exposure * gap + target * (end - gap), rate * turnover
+    carry = tl.where(target > 0, read(isv, s.CARRY_LONG), read(isv, s.CARRY_SHORT)) * step.years * size
+    net, ended = gross - cost - carry, ends_trade(exposure, target)
+    closing = tl.where(ended, exposure * gap - rate * tl.abs(exposure) * opening, 0.0)
+    ruined, closes = net <= -1, 1 + step.move
+    following = tl.where(stopped | ruined, 0.0, target * closes / (1 + net))
+    stop = tl.where(following != 0, (stop - step.move) / closes, 0.0)
+    net = tl.maximum(net, -1.0)
+    return Fill(net, gross, cost, carry, closing, turnover, following, stop, ended, stopped, ruined)
+
+
+@triton.jit
+def _ledger(exposure, target, stop, steps, isv, out, lanes):
+    member, isv = this_member(isv)
+    lane = tl.minimum(this_tile(c.LANE_TILE), lanes - 1)
+    row = member * lanes + lane
+    fill = settle(
+        tl.load(exposure + row), tl.load(target + row), tl.load(stop + row), step_at(steps, row), isv
+    )
+    for k in tl.static_range(len(fill)):
+        tl.store(out + (member * len(fill) + k) * lanes + lane, fill[k].to(tl.float32))
+
+
+def ledger(exposure: Tensor, target: Tensor, stop: Tensor, steps: Tensor, isv: Tensor) -> Fill:
+    """`settle` on its own, as the twin has it."""
+    members, lanes = exposure.shape
+    out = torch.empty(members, len(Fill._fields), lanes, device=isv.device)
+    inputs = (tensor.contiguous() for tensor in (exposure, target, stop, steps, isv))
+    launch(_ledger, (lane_tiles(lanes), members), *inputs, out, lanes)
+    return Fill(*out[:, :-3].unbind(1), *out[:, -3:].bool().unbind(1))

@@ -1,0 +1,91 @@
+"""Prioritised replay (Schaul et al., 2016) over integer priorities, whose sums are exact in any order."""
+
+import triton
+import triton.language as tl
+
+from agent.training.state import State
+from agent.triton_kernels.launch import clip, launch, read, this_member, this_tile
+from agent.triton_kernels.random import bits
+from agent.triton_kernels.tables import c, s
+
+SAMPLE_TILE = 32
+
+
+@triton.jit
+def set_priorities(priorities, leaves, member, replay, row, priority, mask):
+    """Rows may repeat, with equal priorities: the exchange lets only one of them change the leaf's sum."""
+    first_leaf = member * tl.cdiv(replay, c.REPLAY_LEAF)
+    old = tl.atomic_xchg(priorities + first_leaf * c.REPLAY_LEAF + row, priority, mask=mask, sem="relaxed")
+    changed = mask & (priority != old)
+    tl.atomic_add(leaves + first_leaf + row // c.REPLAY_LEAF, priority - old, mask=changed, sem="relaxed")
+
+
+@triton.jit
+def priority_of(error, isv):
+    """The priority for an absolute TD error."""
+    floored = error + read(isv, s.PRIORITY_FLOOR)
+    value = c.PRIORITY_UNIT * tl.exp(read(isv, s.PER_ALPHA) * tl.log(floored))
+    return clip(tl.where(value == value, value, 1.0) + 0.5, 1.0, c.MAX_PRIORITY).to(tl.int32)
+
+
+@triton.jit
+def drawn_row(drawn, replay_bar, replay_lane, member, replay, batch, row):
+    """A row of the batch: its place in the ring, its bar, and its lane's exposure, stop and bars held."""
+    index = tl.load(drawn + member * batch + row)
+    lane = replay_lane + member * c.REPLAY_PLANES * replay + index
+    bar = tl.load(replay_bar + member * replay + index)
+    return (
+        index,
+        bar,
+        tl.load(lane + c.EXPOSURE * replay),
+        tl.load(lane + c.STOP * replay),
+        tl.load(lane + c.HELD * replay),
+    )
+
+
+@triton.jit
+def _descend(weights, ends, mark):
+    """Which of each row's weights holds its mark, and how far into that weight the mark lies."""
+    passed = ends <= mark[:, None]
+    return tl.sum(passed.to(tl.int32), 1), mark - tl.sum(tl.where(passed, weights, 0), 1)
+
+
+@triton.jit
+def _sample(
+    isv, seed, ticks, priorities, leaves, drawn, importance, replay, batch, steps_a_tick,
+    TILE: tl.constexpr, BRANCHES: tl.constexpr,
+):  # fmt: skip
+    member, isv = this_member(isv)
+    row, child = tl.minimum(this_tile(TILE), batch - 1), tl.arange(0, c.REPLAY_LEAF)[None, :]
+    tick, leaf_count = tl.load(ticks + member), tl.cdiv(replay, c.REPLAY_LEAF)
+    leaves, priorities = leaves + member * leaf_count, priorities + member * leaf_count * c.REPLAY_LEAF
+
+    # Three levels of 64: branches (summed here), leaves, rows.
+    leaf = tl.arange(0, BRANCHES)[:, None] * c.REPLAY_LEAF + child
+    branches = tl.sum(tl.load(leaves + leaf, mask=leaf < leaf_count, other=0), 1).to(tl.int64)
+    total = tl.sum(branches)
+    offset = (bits(tl.load(seed + member), tick, c.REPLAY_STREAM, row) >> 8).to(tl.int64)
+    mark = (row * total + ((offset * total) >> 24)) // batch
+    branch, rest = _descend(branches[None, :], tl.cumsum(branches, 0)[None, :], mark)
+
+    leaf = branch[:, None] * c.REPLAY_LEAF + child
+    weights = tl.load(leaves + leaf, mask=leaf < leaf_count, other=0)
+    twig, within = _descend(weights, tl.cumsum(weights, 1), rest.to(tl.int32))
+    first = tl.minimum(branch * c.REPLAY_LEAF + twig, leaf_count - 1) * c.REPLAY_LEAF
+    weights = tl.load(priorities + first[:, None] + child)
+    index = tl.minimum(first + _descend(weights, tl.cumsum(weights, 1), within)[0], replay - 1)
+
+    filled = tl.minimum((tick + 1) * steps_a_tick, replay).to(tl.float32)
+    tl.store(drawn + member * batch + row, index)
+    tl.store(importance + member * batch + row, total.to(tl.float32) / filled / tl.load(priorities + index))
+
+
+def sample(state: State) -> None:
+    """Draw one row from each equal share of the total priority. Writes `drawn` and `importance`."""
+    shape = state.shape
+    branches = max(triton.next_power_of_2(triton.cdiv(state.leaves.shape[1], c.REPLAY_LEAF.value)), 32)
+    launch(
+        _sample, (triton.cdiv(shape.batch, SAMPLE_TILE), len(state.isv)),
+        state.isv, state.seed, state.tick, state.priorities, state.leaves, state.drawn, state.importance,
+        shape.replay, shape.batch, shape.steps_per_tick, TILE=SAMPLE_TILE, BRANCHES=branches,
+    )  # fmt: skip

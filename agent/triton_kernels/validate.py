@@ -1,0 +1,67 @@
+"""The greedy policy on each member's validation window, split over lanes that start flat."""
+
+import triton
+import triton.language as tl
+
+from agent.training.state import State
+from agent.triton_kernels import forward as net
+from agent.triton_kernels.direction import choose, expected_values, first_best
+from agent.triton_kernels.lane import advance, flat_lane
+from agent.triton_kernels.launch import lane_tiles, launch, read, this_member, this_tile
+from agent.triton_kernels.ledger import step_at
+from agent.triton_kernels.tables import c, s
+
+
+@triton.jit
+def _validate(
+    isv, windows, features, steps, mean, scale, critic16, critic, actor16, actor, sums,
+    INPUTS: tl.constexpr, WIDTH: tl.constexpr,
+):  # fmt: skip
+    member, isv = this_member(isv)
+    weights, critic = (
+        net.critic_row(critic16, member, INPUTS, WIDTH),
+        net.critic_row(critic, member, INPUTS, WIDTH),
+    )
+    trunk, heads = net.load_trunk(weights, INPUTS, WIDTH), net.load_heads(weights, WIDTH)
+    sizer, actor = (
+        net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS),
+        net.actor_row(actor, member, INPUTS),
+    )
+    start, last = (
+        tl.load(windows + member * 4 + c.VALIDATION_START),
+        tl.load(windows + member * 4 + c.VALIDATION_STOP) - 1,
+    )
+    stride, lane = tl.maximum((last - start) // c.VALIDATION_LANES, c.VALIDATION_SPAN), this_tile(c.LANE_TILE)
+    first, zero = start + stride * lane, tl.zeros((c.LANE_TILE,), tl.float32)
+    account = flat_lane(zero, read(isv, s.COOLDOWN_BARS_REMAINING))
+    bars, total, squares = zero, zero, zero
+
+    for offset in range(
+        tl.minimum(last - start - stride * c.LANE_TILE * tl.program_id(0), c.VALIDATION_SPAN)
+    ):
+        inside, bar = first + offset < last, tl.minimum(first + offset, last - 1)
+        step = step_at(steps, bar)
+        position, stop = net.account_inputs(account.exposure, account.stop, step.vol, isv)
+        x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, stop, INPUTS)
+        e_dir = expected_values(net.critic_hidden(x, trunk, critic), heads, critic)
+        direction = choose(e_dir, e_dir, 0.0, account.cooldown > 0, isv)[0]
+        short, long, _value = net.actor_outputs(net.layer(x, sizer[0], actor[2]), sizer, actor)
+        size = first_best(net.size_logits(short, long, direction))[0]
+        account, _target, fill, _pnl = advance(account, direction, size, 1.0, step, isv)
+        earned = tl.where(inside, fill.net, 0.0)
+        bars, total, squares = bars + inside.to(tl.float32), total + earned, squares + earned * earned
+
+    sums += member * 3 * c.VALIDATION_LANES + lane
+    tl.store(sums, bars)
+    tl.store(sums + c.VALIDATION_LANES, total)
+    tl.store(sums + 2 * c.VALIDATION_LANES, squares)
+
+
+def validate(state: State) -> None:
+    """Run the target critic and the online actor at a cap of 1. Writes `validation_sums`."""
+    launch(
+        _validate, (lane_tiles(c.VALIDATION_LANES.value), len(state.isv)),
+        state.isv, state.windows, state.market.features, state.market.steps, state.mean, state.scale,
+        state.critic.lagged16, state.critic.lagged, state.actor.online16, state.actor.online, state.validation_sums,
+        INPUTS=state.layout.inputs, WIDTH=state.layout.width,
+    )  # fmt: skip
