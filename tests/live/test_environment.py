@@ -69,7 +69,7 @@ def test_the_reward_is_the_net_return_in_volatilities(frame):
 
 def test_later_bars_change_no_observation(frame):
     changed = frame.copy()
-    changed.loc[800:, ["open", "high", "low", "close", "signal"]] *= 3
+    changed.loc[800:, ["open", "high", "low", "close", "signal"]] *= 1.1
     before, after = (play(TradingEnv(f, SETTINGS, part="test"), [LONG] * 100)[0] for f in (frame, changed))
     assert (before[:80] == after[:80]).all()  # the window starts at bar 720
     assert (before[80] != after[80]).any()

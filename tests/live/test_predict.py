@@ -65,9 +65,9 @@ def test_a_missing_column_is_named(model, bars):
         predict(model, replace(bars, extra={"other": bars.close}), CPU, Observer())
 
 
-def test_other_columns_are_ignored(model, bars, predictions):
+def test_other_columns_are_ignored(model, bars):
     wider = replace(bars, extra={"other": bars.close, **bars.extra})
-    pd.testing.assert_frame_equal(predict(model, wider, CPU, Observer()), predictions)
+    assert suited(model, wider, pytest.fail).fingerprint() == bars.fingerprint()
 
 
 @pytest.mark.parametrize(("seconds", "text"), [(60, "1 minute"), (360, "6 minutes"), (3600, "1 hour")])
@@ -92,9 +92,10 @@ def test_gaps_and_calendars_are_not_another_bar_size(model, bars, size, spacing)
     )
 
 
+@pytest.mark.filterwarnings("ignore:The features start")
 def test_a_change_of_clock_draws_a_warning(model, bars):
     with pytest.warns(UserWarning, match="had a time zone, and these have none"):
-        rows = predict(model, replace(bars, utc=False), CPU, Observer())
+        rows = predict(model, replace(bars[:20], utc=False), CPU, Observer())
     assert rows["timestamp"].dt.tz is None
 
 

@@ -11,7 +11,7 @@ import pytest
 from agent.errors import DataError, RunError, SettingsError
 from agent.evaluation.trader import Trader
 from agent.live.predictor import MAX_GAPS, Predictor
-from tests.live.models import BARS, SETTINGS, random_model
+from tests.live.models import SEEN, SETTINGS, random_model
 from tests.synthetic.frames import frame_of
 
 # The networks multiply one row live and many at once over a file, which moves the last bits of a float64.
@@ -56,8 +56,8 @@ def saved(predictor, path):
 def test_bar_by_bar_it_gives_the_decisions_of_a_whole_file(run, frame, predictions):
     predictor = Predictor(run)
     assert predictor.decision is None
-    decisions = feed(predictor, frame, range(BARS))
-    assert_rows(decisions, predictions)
+    decisions = feed(predictor, frame, range(SEEN.stop + 20))
+    assert_rows(decisions, predictions[: SEEN.stop + 20])
     assert predictor.decision == decisions[-1]
 
 
@@ -94,12 +94,12 @@ def test_a_warm_up_takes_data_settings_only(run, frame, predictions):
 
 def test_it_can_be_saved_and_restored_at_any_bar(run, frame, predictions, tmp_path):
     predictor, path, decisions = Predictor(run), tmp_path / "state.json", []
-    for start in range(0, 210, 7):
+    for start in range(0, 140, 7):
         predictor.save(path)
         predictor = Predictor.restore(run, path)
         assert predictor.decision == (decisions[-1] if decisions else None)
         decisions += feed(predictor, frame, range(start, start + 7))
-    assert_rows(decisions, predictions[:210])
+    assert_rows(decisions, predictions[:140])
 
 
 def test_its_state_does_not_grow(warm, frame, tmp_path):

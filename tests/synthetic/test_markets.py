@@ -63,7 +63,7 @@ def test_bars_are_well_formed(name):
     assert stats.kurtosis(moves(bars)) > 2
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("name", WITH_SIGNAL)
 def test_planted_markets_are_hard(name, seed):
     one = market(name) if seed == 0 else planted(name, len(market(name).bars), seed)

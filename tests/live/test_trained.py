@@ -1,0 +1,61 @@
+"""Through the public functions: a signal that only a user's column holds is learned, and then used."""
+
+import pytest
+
+import agent
+from agent.data.synthetic import column_market
+from tests.synthetic.frames import frame_of
+
+TRAINED_ON, BARS = 40_000, 42_000
+SETTINGS = {"train.steps": 200_000, "train.folds": 1, "train.seeds": 1, "train.device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def market():
+    return column_market(BARS, 0)
+
+
+@pytest.fixture(scope="module")
+def frame(market):
+    return frame_of(market.bars)
+
+
+@pytest.fixture(scope="module")
+def trained(market, frame, tmp_path_factory):
+    settings = SETTINGS | {"market": market.settings, "data.features": ["signal"]}
+    return agent.train(frame[:TRAINED_ON], tmp_path_factory.mktemp("column"), settings=settings, quiet=True)
+
+
+def test_the_signal_is_learned(market, trained):
+    assert trained.verdict == "edge"
+    assert trained.summary["test"]["sharpe_per_bar"] > 0.75 * market.best_sharpe(range(24_000, TRAINED_ON))
+
+
+def test_the_model_keeps_its_edge_on_later_bars(frame, trained):
+    with pytest.warns(UserWarning, match="trained or validated on 1,000 of these"):
+        result = agent.backtest(trained, frame[TRAINED_ON - 1000 :])
+    assert (result.verdict, result.summary["test"]["bars"]) == ("edge", BARS - TRAINED_ON)
+
+
+def test_its_profit_on_bars_that_it_saw_is_no_evidence(frame, trained):
+    with pytest.warns(UserWarning, match="trained or validated on 2,000 of these 2,000"):
+        summary = agent.backtest(trained, frame[1000:3000]).summary
+    assert summary["all_bars"]["sharpe_per_bar"] > 0.1
+    assert (summary["verdict"], summary["test"]["sharpe"]) == ("no_edge", None)
+
+
+def test_the_column_is_required_again(frame, trained):
+    for use in (agent.predict, agent.backtest, lambda run, data: agent.Predictor(run).warm_up(data)):
+        with pytest.raises(agent.IsvAgentError, match="signal"):
+            use(trained, frame.drop(columns="signal"))
+
+
+def test_the_predictor_follows_predict(frame, trained):
+    recent = frame[-1200:]
+    expected = agent.predict(trained, recent)[-50:]
+    predictor = agent.Predictor(trained)
+    predictor.warm_up(recent[:-50])
+    decisions = [predictor.update(*bar[:6], {"signal": bar.signal}) for bar in recent[-50:].itertuples(False)]
+    assert [decision.direction for decision in decisions] == expected["direction"].tolist()
+    targets = [decision.target_exposure for decision in decisions]
+    assert targets == pytest.approx(expected["target_exposure"].tolist(), abs=1e-12)
