@@ -47,9 +47,15 @@ def run(bars, backend):
     return assess(bars, market, members, trained, tracks, 1)
 
 
+@pytest.fixture(scope="module", params=["twin", pytest.param("kernels", marks=pytest.mark.gpu)])
+def path(request):
+    """The interpreter is too slow to train in, so the kernels run on a GPU only."""
+    return request.getfixturevalue(request.param)
+
+
 @pytest.fixture(scope="module")
-def original(twin):
-    result = run(trending(0), twin)
+def original(path):
+    result = run(trending(0), path)
     assert all(fold["trades"] > 20 for fold in result.summary["folds"])
     return result
 
@@ -64,8 +70,8 @@ def test_changing_later_bars_changes_no_earlier_feature(bar):
 
 
 @pytest.mark.parametrize("bar", [FOLDS[0].validation.stop, 2750])
-def test_changing_later_bars_changes_no_earlier_fitted_value_or_decision(original, twin, bar):
-    changed = run(changed_from(original.bars, bar), twin)
+def test_changing_later_bars_changes_no_earlier_fitted_value_or_decision(original, path, bar):
+    changed = run(changed_from(original.bars, bar), path)
     before, after = original.training.trained, changed.training.trained
     for name, values in before.policies.arrays().items():
         assert (values[0] == getattr(after.policies, name)[0]).all(), name
@@ -80,9 +86,9 @@ def test_changing_later_bars_changes_no_earlier_fitted_value_or_decision(origina
     np.testing.assert_allclose(*ridges, atol=1e-12)
 
 
-def test_validation_bars_fit_nothing(original, twin):
+def test_validation_bars_fit_nothing(original, path):
     before = original.training.trained
-    after = run(changed_from(original.bars, FOLDS[0].train.stop), twin).training.trained
+    after = run(changed_from(original.bars, FOLDS[0].train.stop), path).training.trained
     assert (before.policies.mean[0] == after.policies.mean[0]).all()
     assert (before.policies.scale[0] == after.policies.scale[0]).all()
     assert (before.history.isv[:, 0] == after.history.isv[:, 0]).all()  # every signal of training
@@ -90,11 +96,11 @@ def test_validation_bars_fit_nothing(original, twin):
 
 
 @pytest.mark.parametrize("factor", [1e-8, 1e4])  # the bars start at 100
-def test_the_agent_earns_the_same_at_any_price_scale(original, twin, factor):
+def test_the_agent_earns_the_same_at_any_price_scale(original, path, factor):
     policies = original.training.trained.policies.take([0])
     policies.isv[:, STOP_LOSS_VOLS.index] = 2
     usual, scaled = (
-        run_accounts(prepare(bars), policies, [FOLDS[0].test], twin)[0]
+        run_accounts(prepare(bars), policies, [FOLDS[0].test], path)[0]
         for bars in (original.bars, rescaled(original.bars, factor))
     )
     assert (usual.direction == scaled.direction).all() and (usual.flags & STOPPED).any()

@@ -62,7 +62,7 @@ def _spread(steps: NDArray[np.int64], values: NDArray[np.floating], named: bool 
 
 def _path(slot: Slot, steps: NDArray[np.int64], values: NDArray[np.float32]) -> Chart:
     """Most outputs move by factors, so they stand on a log scale; a negative cap shows its magnitude."""
-    bounds = f"{formats.compact(slot.low)} to {formats.compact(slot.high)}"
+    bounds = f"({slot.low:,g} to {slot.high:,g})"
     sign = -1 if slot.high < 0 else 1
     log = not (sign * values <= 0).any()
     levels = [(sign * bound, "") for bound in (slot.low, slot.high) if bound or not log]
