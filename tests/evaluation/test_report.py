@@ -55,6 +55,11 @@ def test_the_page_gives_the_summarys_figures(result):
         assert f"{figures['sharpe']:,.2f}" in text
 
 
+def test_the_validation_score_shown_is_that_of_the_snapshot_kept(result):
+    kept = result.training.trained.validation[0, -2:]  # the last fold's members kept their first snapshot
+    assert f"20,480{np.median(kept) * 8766**0.5:.2f}no test" in Parsed(report_html(result, "bars.csv")).text
+
+
 def test_the_users_text_stays_text(result):
     page = Parsed(report_html(result, MARKUP, [MARKUP], {MARKUP: MARKUP}, {MARKUP: MARKUP}))
     assert not {"script", "b"} & {tag for tag, _ in page.tags}

@@ -31,7 +31,7 @@ def training_sections(assessment: Assessment, training: Training) -> list[Sectio
     sections = [
         Section(
             "Learning",
-            "Each member keeps the snapshot that did best on its validation window. Being chosen flatters "
+            "Each member's validation window picks the snapshot that it keeps. Being chosen flatters "
             "that score, so expect the test to be lower. The table gives the median of each fold's members.",
             [curve, _windows(assessment, training, validation)],
         )
@@ -78,12 +78,14 @@ def _windows(assessment: Assessment, training: Training, validation: NDArray[np.
         training.trained,
         training.seeds,
     )
-    best = np.where(np.isfinite(validation), validation, -np.inf).max(0, initial=-np.inf)
+    chosen = validation[
+        np.searchsorted(trained.validation_steps, trained.best_step), np.arange(len(trained.dropped))
+    ]
     rows = []
     for k in [*range(len(folds) - 1)[:_MOST_FOLDS], len(folds) - 1]:
         kept = k * seeds + np.flatnonzero(~trained.dropped[k * seeds : (k + 1) * seeds])
         step, score = (
-            float(np.median(values[kept])) if len(kept) else None for values in (trained.best_step, best)
+            float(np.median(values[kept])) if len(kept) else None for values in (trained.best_step, chosen)
         )
         test = formats.number(tested[k]["sharpe"]) if k < len(tested) else "no test"
         name = str(k) if k < len(tested) else f"{k} (last)"
@@ -96,7 +98,7 @@ def _windows(assessment: Assessment, training: Training, validation: NDArray[np.
         "Trained on",
         "Validated on",
         "Kept",
-        "Best step",
+        "Snapshot step",
         "Validation Sharpe",
     ]
     folded = "Each fold's windows" if len(rows) > _OPEN_ROWS else ""
