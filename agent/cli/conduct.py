@@ -1,5 +1,7 @@
 """How a command behaves in a shell: its messages, its exit codes and its answer to signals."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -27,6 +29,7 @@ def _terminate(_number: int, _frame: object) -> NoReturn:
 @contextmanager
 def process_manners() -> Iterator[None]:
     """Warnings as plain lines, stop signals as exceptions, and output that no locale can break."""
+    atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     handlers = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: _terminate}

@@ -15,7 +15,8 @@ from agent.errors import SettingsError
 FORMAT = 1
 MAX_FILE_BYTES = 1 << 18
 _SECTION_NAMES = (*SECTIONS, "isv")
-_FLAG = re.compile(r"--([^=.]*\.[^=]*)(?:=(.*))?", re.DOTALL)
+_FLAG = re.compile(r"--([^=]+)(?:=(.*))?", re.DOTALL)
+_BARE_NAMES = {key.partition(".")[2] for key in SETTINGS}  # taken for settings, so as to get a suggestion
 
 
 def resolve(
@@ -114,7 +115,8 @@ def split_flags(arguments: Sequence[str]) -> tuple[list[str], dict[str, object]]
     pending = list(reversed(arguments))
     while pending and pending[-1] != "--":
         argument = pending.pop()
-        if match := _FLAG.fullmatch(argument):
+        match = _FLAG.fullmatch(argument)
+        if match and ("." in match[1] or match[1].replace("-", "_") in _BARE_NAMES):
             key, value = match.groups()
             flags[key] = _following_value(key, pending) if value is None else value
         else:

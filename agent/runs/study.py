@@ -125,6 +125,7 @@ def _first_untuned(source: Source, observer: Observer) -> int:
 def _announce(study: Study, backend: "Backend", observer: Observer) -> None:
     train = study.config.train
     observer.note(f"Data: {study.record.data}.")
+    observer.note(f"Run: {study.out}")
     observer.note(
         f"Training {train.members:,} members ({plural(train.folds, 'fold')} and the last, "
         f"{plural(train.seeds, 'seed')}) for {train.steps:,} steps each, on {backend.device}."

@@ -17,11 +17,13 @@ from tests.product.helpers import TINY, bars_frame, checkpoints, flags
 STORED = Path(__file__).with_name("stored")
 TRAINED_BARS, ALL_BARS = 1500, 2000
 SMALL = TINY | {"train.folds": 1, "model.hidden": 8, "model.replay": 128}
+# On so few bars the regularisers would leave a model that never trades.
+LIVELY = {"train.steps": 10_000, "isv.weight_decay": 0, "isv.input_sparsity": 0, "isv.hold_floor_gain": 0}
 
 
 def store_finished(folder, bars):
     """From a DataFrame, so that no path on this computer is stored."""
-    run = agent.train(bars[:TRAINED_BARS], folder / "finished", settings=SMALL | {"train.steps": 50_000})
+    run = agent.train(bars[:TRAINED_BARS], folder / "finished", settings=SMALL | LIVELY)
     for unread in ("diag.jsonl", "report.html"):
         (run.folder / unread).unlink()
     predictions = agent.predict(run, bars)

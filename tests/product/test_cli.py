@@ -95,6 +95,7 @@ def test_sweep_writes_settings_that_train_takes(bars_file, tmp_path):
 
 def test_mistakes_exit_2_and_name_the_cause(run, bars_file, tmp_path):
     assert "--out" in refusal("train", bars_file)
+    assert "Did you mean market.fee_bps?" in refusal("train", bars_file, "--out", tmp_path, "--fee-bps", "2")
     assert "frobnicate" in refusal("frobnicate")
     assert "absent.csv" in refusal("inspect", tmp_path / "absent.csv")
     assert "Expected a path" in refusal("train", bars_file, "--out", "")

@@ -1,7 +1,7 @@
 """The README and the docs: their links lead somewhere, and their examples run.
 
 A page's `python` blocks, and the `isv-agent` lines of its `sh` blocks, run in order in one folder. It holds
-bars.csv, new_bars.csv (the same and then more), a run in runs/first, and sweeps/. A `yaml` block whose first
+bars.csv, new_bars.csv (those that follow), a run in runs/first, and sweeps/. A `yaml` block whose first
 line is `# NAME.yaml` is saved there under that name.
 """
 
@@ -48,10 +48,10 @@ def test_the_readme_links_every_page():
 
 @pytest.fixture(scope="module")
 def workplace(tmp_path_factory):
-    folder, bars = tmp_path_factory.mktemp("workplace"), bars_frame(3000)
+    folder, bars = tmp_path_factory.mktemp("workplace"), bars_frame(4000)
     bars["signal"] = bars.volume.rolling(5, min_periods=1).mean()
     bars[:2500].to_csv(folder / "bars.csv", index=False)
-    bars.to_csv(folder / "new_bars.csv", index=False)
+    bars[2500:].to_csv(folder / "new_bars.csv", index=False)
     shutil.copytree(ROOT / "sweeps", folder / "sweeps")
     settings = {"train": {"steps": 4096, "folds": 1, "seeds": 2}}
     agent.train(folder / "bars.csv", folder / "runs" / "first", settings=settings, quiet=True)
