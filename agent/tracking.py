@@ -21,10 +21,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.config.sections import WANDB_MODES, Config
-from agent.training.diagnostics import controller_curves, headline_curves, signal_curves
+from agent.training.diagnostics import controller_curves, headline_curves
 from agent.training.members import Trained
 
 CLOSE_SECONDS = 90  # a last resort: the child bounds its own waits for the service, far more tightly
+HEADLINES = ("sharpe", "total_return")  # of each baseline and stress test
 # Left on, these report errors to wandb's maker and query a cloud metadata address, even offline.
 QUIET_ENVIRONMENT = {
     "WANDB_ERROR_REPORTING": "false",
@@ -49,7 +50,7 @@ class Tracker:
         self._send = send
 
     def log_training(self, trained: Trained) -> None:
-        """The learning curve, the controllers' paths and their signals: medians over the members."""
+        """The learning curve, the controllers' paths and a few signs of health: medians over the members."""
         if self._send:
             for step, row in sorted(_curves(trained).items()):
                 self._send({"log": row, "step": step})
@@ -144,7 +145,7 @@ def _curves(trained: Trained) -> dict[int, dict[str, float]]:
 
     add("validation/sharpe_per_bar", trained.validation_steps, trained.validation)
     if trained.history is not None:
-        sections = {"controllers": controller_curves, "learning": headline_curves, "signals": signal_curves}
+        sections = {"controllers": controller_curves, "learning": headline_curves}
         for section, curves in sections.items():
             for name, values in curves(trained.history).items():
                 add(f"{section}/{name}", trained.history.steps, values)
@@ -152,9 +153,9 @@ def _curves(trained: Trained) -> dict[int, dict[str, float]]:
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested single values by path, such as `test/sharpe`. Tables stay in the report."""
+    """Single values by path, such as `test/sharpe`. Tables and lesser figures stay in the report."""
     for key, value in values.items():
         if isinstance(value, Mapping):
             yield from _flatten(value, f"{prefix}{key}/")
-        elif not isinstance(value, list | tuple):
+        elif not isinstance(value, list | tuple) and (prefix.count("/") < 2 or key in HEADLINES):
             yield f"{prefix}{key}", value

@@ -36,9 +36,11 @@ def report_html(
     sections = [_sealed(summary, sealed), _trials(summary, trials)]
     if parameters:
         sections.append(_settings(summary, trials, parameters))
-    if summary["warnings"]:
-        sections.append(Section("Warnings", "", [Table((), [[text] for text in summary["warnings"]])]))
-    verdict, sentence, notes = summary["verdict"], summary["sentence"], summary["notes"]
+    verdict, sentence, notes = (
+        summary["verdict"],
+        summary["sentence"],
+        [*summary["warnings"], *summary["notes"]],
+    )
     return Page(data["name"], subtitle, verdict, sentence, _tiles(summary), notes, sections).html()
 
 

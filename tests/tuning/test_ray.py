@@ -1,0 +1,97 @@
+"""Ray on loopback. The settings in `loopback` are all needed to keep it there."""
+
+import importlib.util
+import os
+import socket
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import agent
+from agent.tuning import connection
+from tests.tuning import tiny
+from tests.tuning.wandb_server import stand_in
+
+needs_ray = pytest.mark.skipif(
+    importlib.util.find_spec("ray") is None, reason="the ray extra is not installed"
+)
+
+
+@pytest.fixture
+def loopback(tmp_path):
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    with stand_in() as reports:
+        yield inherited | {
+            "HOME": str(tmp_path),
+            "CUDA_VISIBLE_DEVICES": "",
+            "NO_PROXY": "127.0.0.1",
+            "no_proxy": "127.0.0.1",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": reports.url,
+        }
+
+
+def assert_same_sweep(folder, local):
+    trials, expected = tiny.read_trials(folder), tiny.read_trials(local.folder)
+    columns = ["trial", "state", *tiny.PARAMETERS]
+    assert trials[columns].equals(expected[columns])
+    # A worker has one thread, so its sums may round differently from this process's.
+    assert list(trials["objective"]) == pytest.approx(list(expected["objective"]), rel=1e-6)
+    summary = tiny.read_summary(folder)
+    assert summary["winner"]["sealed"]["test"] == pytest.approx(local.summary["winner"]["sealed"]["test"])
+
+
+@pytest.mark.slow
+@needs_ray
+def test_a_sweep_that_loses_a_worker_ends_with_the_local_objectives(
+    random_file, bars_file, tmp_path, loopback
+):
+    local = tiny.sweep(random_file, bars_file, tmp_path / "local", 8, group=2)
+    options = ["--out", tmp_path / "ray", "--trials=8", "--group=2", *tiny.flags({"train.device": "auto"})]
+    script = [sys.executable, str(Path(__file__).with_name("two_nodes.py"))]
+    loopback["CUDA_VISIBLE_DEVICES"] = "99"  # Ray wants an id for each declared GPU; this one is none
+    done = tiny.run([*script, *tiny.command("sweep", random_file, bars_file, *options)], env=loopback)
+    assert "Lost a busy worker: True" in done.stderr
+    assert_same_sweep(tmp_path / "ray", local)
+
+
+@pytest.mark.slow
+@needs_ray
+def test_ray_local_gives_the_local_objectives(swept, random_file, bars_file, tmp_path, loopback):
+    options = ["--out", tmp_path / "ray", "--trials=6", "--group=2", "--ray=local", *tiny.flags()]
+    tiny.run(tiny.command("sweep", random_file, bars_file, *options), env=loopback)
+    assert_same_sweep(tmp_path / "ray", swept)
+
+
+def test_ray_local_sets_all_that_keeps_it_on_loopback(monkeypatch):
+    seen, before = {}, dict(os.environ)
+
+    def init(address, **options):
+        seen.update(
+            os.environ | options, config=Path.home().joinpath("ray_bootstrap_config.yaml").read_text()
+        )
+
+    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(init=init, shutdown=dict, is_initialized=bool))
+    with connection.connect("local"):
+        pass
+    assert seen["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == seen["RAY_USAGE_STATS_ENABLED"] == "0"
+    assert seen["RAY_USAGE_STATS_REPORT_URL"].startswith("http://127.0.0.1:")
+    assert (seen["include_dashboard"], seen["config"]) == (False, "{}\n")
+    assert dict(os.environ) == before
+
+
+@needs_ray
+def test_an_address_where_nothing_listens_is_refused_at_once(random_file, bars_file, tmp_path):
+    with socket.socket() as held, pytest.raises(agent.RunError, match="No Ray cluster answers"):
+        held.bind(("127.0.0.1", 0))
+        tiny.sweep(random_file, bars_file, tmp_path, 2, ray=f"127.0.0.1:{held.getsockname()[1]}")
+
+
+def test_without_the_extra_the_error_names_it(random_file, bars_file, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(agent.SettingsError, match=r"isv-agent\[ray\]"):
+        tiny.sweep(random_file, bars_file, tmp_path, 2, ray="local")

@@ -1,0 +1,138 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import agent
+from agent.cli import main
+from agent.config import Config
+from agent.isv.slots import GAMMA
+from agent.training.population import Population
+from agent.tuning import groups
+from agent.tuning.selection import deflated_sharpe
+from tests.tuning import tiny
+
+GAMMAS = {"isv.gamma": {"values": [0.5, 0.625, 0.75]}}
+
+
+def test_the_folder_holds_the_trials_the_winner_and_the_report(swept):
+    trials, summary = tiny.read_trials(swept.folder), tiny.read_summary(swept.folder)
+    defaults = Config.of({}).flat()
+    assert summary == swept.summary and list(trials["trial"]) == list(range(6))
+    assert list(trials["objective"]) == list(swept.trials["objective"])
+    assert all(trials.loc[0, key] == defaults[key] for key in tiny.PARAMETERS)
+
+    top = trials.loc[trials["objective"].idxmax()]
+    assert (summary["winner"]["trial"], summary["winner"]["objective"]) == (top["trial"], top["objective"])
+    assert summary["deflated_sharpe"] == deflated_sharpe(top, trials["sharpe_per_bar"])
+    assert summary["defaults"]["sealed"]["test"]["bars"] == summary["data"]["sealed_bars"] == 400
+
+    page = (swept.folder / "report.html").read_text()
+    assert page.index(summary["verdict"]) < page.index("The trials") < page.index("Which settings mattered")
+    assert all(key in page and key in swept._repr_html_() for key in tiny.PARAMETERS)
+    assert repr(swept).endswith(summary["sentence"])
+
+
+def test_trials_train_as_members_with_the_same_seeds_grouped_by_shape(bars_file, tmp_path, populations):
+    file = tiny.sweep_file(tmp_path, GAMMAS | {"model.hidden": {"values": [8, 16]}}, "grid")
+    with pytest.warns(UserWarning, match="only 7 trials"):
+        result = tiny.sweep(file, bars_file, tmp_path / "out", 20)
+    assert list(result.trials["state"]) == ["complete"] * 7
+    (_, wide, wide_shape), (_, narrow, narrow_shape) = populations[:2]
+    assert (len(wide), wide_shape.hidden, len(narrow), narrow_shape.hidden) == (8, 16, 6, 8)
+    assert [member.isv[GAMMA.index] for member in narrow] == [0.5, 0.5, 0.625, 0.625, 0.75, 0.75]
+    assert [member.seed for member in wide] == [member.seed for member in narrow[:2]] * 4
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"train.seeds": 2},
+        pytest.param(
+            {key: value for key, value in Config.of({}).flat().items() if key.startswith("model.")}
+            | {"train.device": "cuda", "train.steps": 200_000, "train.folds": 4, "train.seeds": 4},
+            marks=pytest.mark.gpu,
+        ),
+    ],
+    ids=["cpu", "gpu"],
+)
+def test_an_objective_is_the_same_alone_and_in_a_group(
+    settings, random_file, bars_file, tmp_path, monkeypatch
+):
+    alone = tiny.sweep(random_file, bars_file, tmp_path / "alone", 3, settings, group=1).trials["objective"]
+    monkeypatch.setattr(groups, "ROWS_AT_ONCE", 6000)  # so that the group is also traded in several parts
+    on_gpu = settings.get("train.device") == "cuda"
+    together = tiny.sweep(random_file, bars_file, tmp_path / "all", 40 if on_gpu else 6, settings)
+    assert alone.nunique() > 1
+    # The CPU's matrix products round differently in batches of other sizes.
+    assert list(together.trials["objective"][:3]) == pytest.approx(
+        list(alone), rel=0 if on_gpu else 1e-4, abs=0
+    )
+
+
+def test_a_trial_that_cannot_be_built_is_recorded_and_the_sweep_goes_on(bars_file, tmp_path):
+    file = tiny.sweep_file(tmp_path, {"model.replay": {"values": [64, 1024]}}, "grid")
+    result = tiny.sweep(file, bars_file, tmp_path / "out", 3)
+    trials = tiny.read_trials(result.folder)
+    assert list(trials["state"]) == ["complete", "failed", "complete"]
+    assert np.isnan(trials["objective"][1]) and "must hold one tick" in trials["error"][1]
+    assert result.summary["failed_trials"] == 1
+    assert "must hold one tick" in (result.folder / "report.html").read_text()
+
+
+def test_a_crash_or_a_divergence_costs_only_its_own_trial(bars_file, tmp_path, monkeypatch):
+    result_of = Population.result
+
+    def faulty(population):
+        trained = result_of(population)
+        gammas = trained.policies.isv[:, GAMMA.index]
+        if 0.5 in gammas:
+            raise ValueError("<b>broken</b>")
+        return replace(trained, dropped=gammas == 0.75)
+
+    monkeypatch.setattr(Population, "result", faulty)
+    result = tiny.sweep(tiny.sweep_file(tmp_path, GAMMAS, "grid"), bars_file, tmp_path / "out", 4)
+    errors = list(result.trials["error"].fillna(""))
+    assert errors == ["", "ValueError: <b>broken</b>", "", "Every member diverged."]
+    assert "<b>broken" not in (result.folder / "report.html").read_text()
+
+
+def test_a_fault_that_is_no_trials_own_marks_none_as_failed(
+    swept, random_file, bars_file, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch, pytest.raises(agent.RunError, match="defaults cannot be trained"):
+        patch.setattr(Population, "advance", lambda population: 1 / 0)
+        tiny.sweep(random_file, bars_file, tmp_path, 6, group=2)
+    pd.testing.assert_frame_equal(
+        tiny.sweep(random_file, bars_file, tmp_path, 6, group=2).trials, swept.trials
+    )
+
+
+@pytest.mark.parametrize(
+    ("parameters", "arguments", "message"),
+    [
+        ({"isv.gama": {"values": [0.8, 0.9]}}, [], "Did you mean isv.gamma"),
+        ({"isv.gamma": {"min": 0.5, "max": 2.0}}, [], "between 0.1 and 0.999"),
+        ({"market.fee_bps": {"values": [0, 5]}}, [], "costs are facts"),
+        (GAMMAS, ["--trials=0"], "--trials must lie between 1"),
+        (GAMMAS, ["--group=0"], "--group must lie between 1"),
+        (GAMMAS, ["--train.folds=45"], "needs at least 2,253"),
+        (GAMMAS, ["--ray=cluster"], "--ray "),
+    ],
+)
+def test_bad_input_exits_2_before_anything_trains(
+    parameters, arguments, message, bars_file, tmp_path, populations, capsys
+):
+    file, out = tiny.sweep_file(tmp_path, parameters), tmp_path / "out"
+    with pytest.raises(SystemExit) as stopped:
+        main(["sweep", str(file), str(bars_file), f"--out={out}", "--trials=4", *tiny.flags(), *arguments])
+    assert stopped.value.code == 2 and message in capsys.readouterr().err
+    assert not populations and not out.exists()
+
+
+def test_another_results_folder_is_not_overwritten(swept, random_file, bars_file, tmp_path):
+    shutil.copy(swept.folder / "summary.json", tmp_path)
+    with pytest.raises(agent.RunError, match=r"already holds summary\.json"):
+        tiny.sweep(random_file, bars_file, tmp_path, 2)
