@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from agent.config import Config, resolve
-from agent.data.bars import Bars
+from agent.config import resolve
 from agent.errors import RunError, SettingsError
 from agent.evaluation.outputs import moments
 from agent.result import Result
 from agent.runs import folder
 from agent.runs.observer import Observer
-from agent.runs.source import read_source
+from agent.runs.source import Source, read_source
 from agent.runs.storage import read_json
 
 if TYPE_CHECKING:
@@ -85,10 +84,11 @@ def predict(run: AnyPath, data: Data, *, settings: Settings = None) -> pd.DataFr
 
     `settings` may hold `train.device` and the `data` section.
     """
-    model, bars, config, observer = _model_and_bars(run, data, settings, "predict", ())
+    observer = Observer()
+    model, source = _model_and_bars(run, data, settings, observer)
     from agent.live.predict import predict as decide
 
-    return decide(model, bars, _backend(config), observer)
+    return decide(model, source.bars, _backend(source), observer)
 
 
 def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: Settings = None) -> Result:
@@ -96,12 +96,14 @@ def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: 
 
     With `out`, the results are written there too. `settings` may also hold the `market` section.
     """
-    model, bars, config, observer = _model_and_bars(run, data, settings, "backtest", ("market.",))
+    observer = Observer()
+    model, source = _model_and_bars(run, data, settings, observer, "market.")
     from agent.live.backtest import backtest as trade
 
     place = None if out is None else _path(out)
-    name = "a DataFrame" if isinstance(data, pd.DataFrame) else Path(data).name
-    done = trade(model, bars, _backend(config), observer, place, name, vars(config.market))
+    done = trade(
+        model, source.bars, _backend(source), observer, place, source.name, vars(source.config.market)
+    )
     return Result(done.summary, place, {"equity": done.equity, "trades": done.trades})
 
 
@@ -145,30 +147,19 @@ def _path(path: AnyPath) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def _backend(config: Config) -> "Backend":
+def _backend(source: Source) -> "Backend":
     from agent.backend import choose
 
-    return choose(config.train.device)
+    return choose(source.config.train.device)
 
 
 def _model_and_bars(
-    run: AnyPath, data: Data, settings: Settings, command: str, also: tuple[str, ...]
-) -> tuple["Model", Bars, Config, Observer]:
-    """New bars are read as the run's were, but for its range of dates. Its device does not bind either."""
+    run: AnyPath, data: Data, settings: Settings, observer: Observer, *also_allowed: str
+) -> tuple["Model", Source]:
     from agent.runs.model import Model
+    from agent.runs.new_bars import read_new_bars
 
-    given = resolve(None, settings).given
-    allowed = ("train.device", "data.", *also)
-    for key in given:
-        if not key.startswith(allowed):
-            takes = ", ".join(f"{name}*" if name.endswith(".") else name for name in allowed)
-            raise SettingsError(f"{key} cannot change after training. {command} takes {takes}.")
-    if data is None:
-        raise SettingsError(f"{command} needs data: a file, a folder or a DataFrame.")
-    model, observer = Model.load(_path(run)), Observer()
-    fresh = {"data.start": None, "data.end": None, "train.device": "auto"}
-    config = model.config.updated({**fresh, **given})
-    source = read_source(data, config)
-    for text in source.warnings:
-        observer.warn(text)
-    return model, source.bars, config, observer
+    model = Model.load(_path(run))
+    return model, read_new_bars(
+        model, data, settings, ("train.device", "data.", *also_allowed), observer.warn
+    )

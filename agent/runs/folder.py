@@ -17,7 +17,7 @@ LOCK, RECORD, CONFIG, SUMMARY = ".lock", "run.json", "config.yaml", "summary.jso
 SUMMARY_FORMAT = 1
 RUN_FILES = (
     *(RECORD, SUMMARY, CONFIG, "equity.csv", "trades.csv", "diag.jsonl", "report.html", "tuned.yaml"),
-    *("model.safetensors", "checkpoint-*.safetensors", "trials.csv"),
+    *("model.safetensors", "checkpoint-*.safetensors", "trials.csv", "journal/sweep.json"),
 )
 
 
