@@ -17,7 +17,9 @@ Floats = NDArray[np.float64]
 MIN_BARS = 30
 MAX_BARS = 20_000  # the latest ones: a leak this strong needs no more
 MAX_LEAD = 256
-PAST_RETURNS = 3  # allowed for, since a price that bounces between bid and ask foretells its own next move
+# Past returns are allowed for: a price that bounces between bid and ask foretells its own next move, and
+# half of a centred average is the past. These many count singly, and then their sums over each horizon.
+PAST_RETURNS = 3
 ONE_RETURN = 0.5
 # A lasting honest signal correlates more with the sum of many returns than with one, so this bar is higher.
 MANY_RETURNS = 0.8
@@ -58,9 +60,11 @@ class _Future:
         self._bars = len(log_close)
         self._returns = _ranks(np.diff(log_close, prepend=log_close[0]))
         self._spectrum = np.fft.rfft(self._returns, 2 * self._bars)
-        past = np.array([np.pad(self._returns, (lag, 0))[: self._bars] for lag in range(PAST_RETURNS)]).T
-        self._past, self._fit = past, np.linalg.pinv(past)
         horizons = [h for h in HORIZONS if self._bars >= MIN_BARS * h]
+        past = [np.pad(self._returns, (lag, 0))[: self._bars] for lag in range(PAST_RETURNS)]
+        past += [_ranks(log_close - np.pad(log_close[:-h], (h, 0), "edge")) for h in horizons]
+        self._past = np.array(past).T
+        self._fit = np.linalg.pinv(self._past)
         self._sums = {h: _ranks(log_close[h:] - log_close[:-h]) for h in horizons}
 
     def known_to(self, values: Floats) -> Iterator[tuple[float, str]]:

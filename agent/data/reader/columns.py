@@ -37,7 +37,7 @@ class Roles:
 
 
 def named_column(table: Table, name: str, setting: str, symbol: str | None = None) -> Column:
-    """The column that a setting names, exactly or loosely, or numbers from 1."""
+    """The column that a setting names, exactly or loosely, or numbers from 1; `symbol`'s, if each has one."""
     columns = [
         c for c in table.columns if not (symbol and c.group) or c.group.casefold() == symbol.casefold()
     ]
@@ -46,6 +46,7 @@ def named_column(table: Table, name: str, setting: str, symbol: str | None = Non
         [c for c in columns if name in (c.name, c.label)],
         [c for c in columns if fold(name) in (fold(c.name), fold(c.label), fold(c.name).strip("<>"))],
         [c for c in table.columns if name == str(c.number)],
+        [c for c in columns if symbol and sorted(words_of(c.name)) == sorted(words_of(f"{name} {symbol}"))],
     ):
         if name and hits and all(hit.values.equals(hits[0].values) for hit in hits[1:]):
             return hits[0]
@@ -71,7 +72,8 @@ def find_roles(table: Table, times: list[Column], time: Ints, options: ReadOptio
         raise DataError(
             "--data.close_column cannot be 0: columns are numbered from 1, and the close is needed."
         )
-    free = [c for c in table.columns if c not in times and _has_digits(c)]
+    taken = {column.number for column in times}
+    free = [c for c in table.columns if c.number not in taken and _has_digits(c)]
     roles = _by_name(table, free, given.get("close"), options)
     roles.prices = {r: cs for r, cs in roles.prices.items() if not set(cs) & set(given.values())}
     roles.prices |= {role: [column] for role, column in given.items() if role != "volume"}
@@ -162,7 +164,7 @@ def _instrument(
                 return base, label
         if not sizes and any(fold(column.name) == fold(wanted) for column in free):
             return (), wanted
-    fullest = [base for base, size in sizes.items() if size == max(sizes.values())]
+    fullest = [base for base, size in sizes.items() if size >= min(max(sizes.values()), 3)]
     plain = families.get((), {})
     if not sizes or () in fullest or ("close" in plain and meaning(plain["close"].name).doubt < 3):
         return (), None

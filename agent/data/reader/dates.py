@@ -29,6 +29,11 @@ _MONTHS = (
     "dec dez dic дек ara gru",
 )
 _MONTH = re.compile("|".join(f"({fold(starts).replace(' ', '|')})" for starts in _MONTHS))
+# Weekdays, and the little words of "1st", "3 de mayo" and "2024年1月31日".
+_FILLER = re.compile(
+    r"(?:mon|tue|wed|thu|fri|sat|sun|die|mit|don|fre|sam|son|lun|mer|jeu|ven|dim|mie|jue|vie|sab|dom|gio)\w*"
+    r"|mo|di|mi|do|fr|sa|so|st|nd|rd|th|de|of|er|[^a-z]+"
+)
 
 # Splits a stamp where its time of day begins. pyarrow runs it too, so it keeps to what RE2 knows.
 STAMP = (
@@ -74,16 +79,17 @@ def date_readings(text: str) -> dict[str, int]:
     if len(text) > 48 or re.search(r"[^\w\s./,'()\-]|\d,\d|^-", text):
         return {}
     numbers = re.findall(r"\d+", text)
-    months = [
-        match.lastindex for word in re.findall(r"[^\W\d]+", fold(text)) if (match := _MONTH.match(word))
-    ]
-    if months and not re.search(r"\d[./]\d+[./]\d", text):
+    words = re.findall(r"[^\W\d]+", fold(text))
+    months = [match.lastindex for word in words if (match := _MONTH.match(word))]
+    if not all(_MONTH.match(word) or _FILLER.fullmatch(word) for word in words):
+        return {}
+    if months and len(numbers) < 3:
         return _valid(_with_month(numbers, str(months[-1])))
     if len(numbers) == 1 and text.isdigit():
         return _valid(_compact(text))
     if len(numbers) == 2 and re.fullmatch(r"\d{4}[-/]\d\d", text):
         return _valid({"any": (*numbers, "1")})
-    if len(numbers) != 3 or re.search(r"\d[a-zA-Z]+\d|[a-zA-Z]{4}.*[a-zA-Z]{4}.*[a-zA-Z]{4}", text):
+    if len(numbers) != 3:
         return {}
     a, b, c = numbers
     return _valid(
@@ -92,6 +98,9 @@ def date_readings(text: str) -> dict[str, int]:
 
 
 def _with_month(numbers: list[str], month: str) -> dict[str, tuple[str, ...]]:
+    if len(numbers) == 2 and len(numbers[0]) == len(numbers[1]) == 2:
+        a, b = numbers
+        return {"dmy": (b, month, a), "mdy": (b, month, a), "ymd": (a, month, b)}
     if len(numbers) == 2:
         year, day = numbers if len(numbers[0]) == 4 else numbers[::-1]
         return {"any": (year, month, day)}

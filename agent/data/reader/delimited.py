@@ -1,10 +1,8 @@
 """Delimited text. The opening lines give the layout; pyarrow then splits the whole file into text cells."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -13,40 +11,29 @@ import pyarrow.csv
 
 from agent.data.reader import limits
 from agent.data.reader.dates import looks_like_date
-from agent.data.reader.grid import HEAD_ROWS, Header, columns_of, filled_width, find_header, is_value, tidy
+from agent.data.reader.dialects import Text, sniff, split
+from agent.data.reader.grid import (
+    HEAD_ROWS,
+    Header,
+    columns_of,
+    filled_width,
+    find_header,
+    is_value,
+    without_footer,
+)
 from agent.data.reader.table import Ints, Log, Table, counted, matches, shown, text_array
 from agent.data.reader.words import meaning
 from agent.errors import DataError
 
-Text = bytes | bytearray
-
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _HEAD_BYTES = 2 * limits.MAX_LINE_BYTES
-_USUAL_SEPARATORS = ",;\t|"
-# Columns set apart by blanks: two or more, any, or any that do not lie inside a stamp or a quoted field.
-_BLANKS = (
-    rb"[ \t]{2,}|\t",
-    rb"(?<![ \t])[ \t]++(?![AaPp][Mm]\b)",
-    rb"(?<![ \t])[ \t]++(?![AaPp][Mm]\b|\d\d?:\d\d|(?<=[Aa]dj )[Cc]lose)",
-)
-
-
-@dataclass(frozen=True)
-class _Dialect:
-    """rewrite: turns the text into one that is split by `separator` alone."""
-
-    separator: str
-    rewrite: Callable[[Text], Text] = lambda text: text
-
-    def split(self, line: Text) -> list[str]:
-        return _split(self.rewrite(line).decode(errors="replace"), self.separator)
 
 
 def read_delimited(data: Text, name: str, log: Log) -> Table:
     """The table in UTF-8 text."""
     limits.check_lines(data, name)
     lines = [match.group() for match in islice(_LINE.finditer(data, 0, _HEAD_BYTES), HEAD_ROWS)]
-    dialect = _sniff(lines, name)
+    dialect = sniff(lines, name)
     rows = [dialect.split(line) for line in lines]
     header = find_header(rows)
     if header is None:
@@ -58,11 +45,7 @@ def read_delimited(data: Text, name: str, log: Log) -> Table:
     limits.check_shape(count_lines(data), width, name)
     header = _align(header, rows[header.start :], width, name, log)
     skipped = sum(map(len, lines[: header.start]))
-    body = (
-        dialect.rewrite(data[skipped:])
-        if dialect.rewrite is not _Dialect.rewrite
-        else memoryview(data)[skipped:]
-    )
+    body = dialect.rewrite(data[skipped:]) if dialect.rewrite else memoryview(data)[skipped:]
     cells, uneven = _parse(body, dialect.separator, width, name)
     total = cells.num_rows + len(uneven)
     origins = log.origins(name, "line", np.arange(total) + header.start + 1)
@@ -71,59 +54,14 @@ def read_delimited(data: Text, name: str, log: Log) -> Table:
     if uneven:
         cells, origins = _mend(cells, uneven, dialect.separator, origins, log)
     open_ends = () if data.endswith((b"\n", b"\r")) else tuple(origins[-1:].tolist())
-    return Table(name, columns_of(header, cells.columns), origins, dialect.separator, open_ends)
+    return without_footer(
+        Table(name, columns_of(header, cells.columns), origins, dialect.separator, open_ends)
+    )
 
 
 def count_lines(data: Text) -> int:
     ends = data.count(b"\n") or data.count(b"\r")
     return ends + (not data.endswith((b"\n", b"\r")))
-
-
-def _split(line: str, separator: str) -> list[str]:
-    line = line.rstrip("\r\n")
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "), [])
-    except csv.Error:  # a field too long for the csv module, and so no value of ours
-        cells = line.split(separator)
-    return [tidy(cell) for cell in cells]
-
-
-def _sniff(lines: list[bytes], name: str) -> _Dialect:
-    """The dialect under which the most text reads as values. Ties go to the more usual one."""
-    filled = [line for line in lines if line.strip()]
-    sample = filled[:: len(filled) // 24 + 1]
-    marks = Counter(mark for line in sample for mark in set(re.findall(rb"[^\w\s\"'.+\-\x80-\xff\0]", line)))
-    others = [mark.decode() for mark, count in sorted(marks.items()) if 2 * count > len(sample)]
-    for separator in _USUAL_SEPARATORS:
-        limits.check_shape(0, min((line.count(separator.encode()) + 1 for line in sample), default=0), name)
-    dialects = [_Dialect(separator) for separator in dict.fromkeys([*_USUAL_SEPARATORS, *others])]
-    dialects += [_Dialect(separator, _unquote_lines) for separator in _USUAL_SEPARATORS]
-    dialects += [_Dialect("\t", _tabs_for(blanks)) for blanks in _BLANKS]
-    dialects += [_Dialect(" "), *(_Dialect("\t", _tabs_for(mark)) for mark in _long_separators(sample))]
-
-    def merit(dialect: _Dialect) -> tuple[float, int]:
-        rows = [dialect.split(line[:4096]) for line in sample]
-        shares = [sum(map(is_value, row)) / sum(map(bool, row)) for row in rows if sum(map(bool, row)) > 1]
-        widths = {len(dialect.split(line[:4096])) for line in filled[:3] + filled[-1:]}
-        return round(sum(shares) / max(len(sample), 1), 1), -len(widths) if shares else -9
-
-    return max(dialects, key=merit)
-
-
-def _long_separators(sample: list[bytes]) -> list[bytes]:
-    """Patterns for a separator of several bytes, such as a full-width comma."""
-    marks = Counter(m for line in sample for m in re.findall(rb"(?<=\d)(?:[\x80-\xff]{2,3}|::)(?=\d)", line))
-    return [re.escape(mark) for mark, _ in marks.most_common(2)]
-
-
-def _tabs_for(pattern: bytes) -> Callable[[Text], Text]:
-    margins, separator = re.compile(rb"(?m)^[ \t]+|(?<![ \t])[ \t]++(?=\r?$)"), re.compile(pattern)
-    return lambda text: separator.sub(b"\t", margins.sub(b"", text))
-
-
-def _unquote_lines(text: Text) -> Text:
-    """Undoes a spreadsheet that took each whole line for one cell."""
-    return re.sub(rb'(?m)^"(.*)"(?=\r?$)', rb"\1", text).replace(b'""', b'"')
 
 
 def _usual_width(rows: list[list[str]]) -> int:
@@ -187,6 +125,10 @@ def _parse(body: Text | memoryview, separator: str, width: int, name: str) -> tu
     return cells, uneven
 
 
+def _starts_like_a_bar(row: list[str], width: int) -> bool:
+    return bool(re.fullmatch(r"\d[\d\WT]*", row[0])) or is_value(row[0]) or 2 * len(row) > width
+
+
 def _even_rows(total: int, uneven: dict[int, str]) -> Ints:
     return np.delete(np.arange(total), list(uneven))
 
@@ -206,7 +148,7 @@ def _mend(
 ) -> tuple[pa.Table, Ints]:
     """Puts uneven rows back: short ones padded, and a last one that was cut off left out."""
     width = cells.num_columns
-    rows = {k: _split(text, separator) for k, text in uneven.items()}
+    rows = {k: split(text, separator) for k, text in uneven.items()}
     bars = {
         k: row for k, row in rows.items() if row and (row[0][:1].isdigit() or any(map(is_value, row[1:3])))
     }
@@ -216,8 +158,8 @@ def _mend(
                 f"{log.where(origins[k])}: the row has {filled_width(row)} fields where the others have {width}. "
                 "Quote any number that contains the separator."
             )
-    short = [k for k, row in bars.items() if len(row) < width and (len(row) > 1 or is_value(row[0]))]
-    if short == [len(origins) - 1] and (is_value(bars[short[0]][0]) or 2 * len(bars[short[0]]) > width):
+    short = [k for k, row in bars.items() if len(row) < width and _starts_like_a_bar(row, width)]
+    if short == [len(origins) - 1]:
         log.warn(f"{log.where(origins[-1])}: the last line is cut short, and was dropped.")
         log.rows_dropped += 1
         del bars[short[0]]

@@ -62,17 +62,17 @@ def _from_arrow(table: pa.Table, name: str, log: Log) -> Table:
 
 def _from_pandas(frame: pd.DataFrame, name: str, log: Log) -> Table:
     """The index comes last, so that the columns keep their numbers."""
-    limits.check_shape(*frame.shape, name)
+    limits.check_shape(len(frame), len(frame.columns), name)
     levels = [
         [_label(label) for label in frame.columns.get_level_values(k)] for k in range(frame.columns.nlevels)
     ]
     header = Header(0, *merge_levels(levels))
-    if list(frame.columns) == list(range(frame.shape[1])):
+    if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
         header = Header(0, [], [])
     columns = columns_of(header, [_values(frame.iloc[:, k]) for k in range(frame.shape[1])])
     for k, label in enumerate(frame.index.names):
         index = frame.index.get_level_values(k)
-        if not isinstance(index, pd.RangeIndex):
+        if label is not None or not (isinstance(index, pd.RangeIndex) and index.step in (1, -1)):
             dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
             columns.append(Column(_label(label) or "time index" * dated, len(columns) + 1, _values(index)))
     return Table(name, columns, log.origins(name, "row", np.arange(len(frame)) + 1))

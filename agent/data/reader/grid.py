@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from agent.data.reader.table import Column, Log, Table, text_array
 from agent.data.reader.words import PRICES, header_score, meaning
 
 HEAD_ROWS = 400  # the header must lie within these
+_FOOTER_ROWS = 40
 
-_NUMBER = re.compile(r"[-+(\u2212]?(?:[A-Z]{0,3}[^\w\s.,;:|#]|[A-Z]{3})? ?-?[.,]?\d(?:\d|[.,'\u2019]\d|\s\d{3})*\.?"
-                     r"(?:[eE][-+]?\d+)?\s?(?:[^\W\d]{1,3}|[^\w\s.,;:|])?\)?")  # fmt: skip
+_DIGITS = r"(?:\d{1,3}(?:\s\d{3})+|[.,]?\d)(?:\d|[.,'\u2019]\d)*\.?(?:[eE][-+]?\d+)?"
+_CURRENCY, _UNIT = r"[A-Z]{0,3}[^\w\s.,;:|#]|[A-Z]{3}", r"[^\W\d]{1,3}|[^\w\s.,;:|]"
+_NUMBER = re.compile(rf"[-+(\u2212]?(?:{_CURRENCY})? ?-?{_DIGITS}\s?(?:{_UNIT})?\)?")
 _CLOCK = re.compile(r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp]\.?[Mm]\.?)?")
 
 
@@ -70,6 +72,7 @@ def find_header(rows: list[list[str]]) -> Header | None:
         (k for k in range(main + 1, len(rows)) if values[k] and not _names_symbols(rows[k])), len(rows)
     )
     near = [k for k in range(max(main - 2, 0), min(start, main + 4)) if k != main and len(rows[k]) > 1]
+    near = [k for k in near if k > main or filled_width(rows[k]) > 2]  # not a title, nor `Symbol,ACME`
     return Header(start, *merge_levels([rows[main], *(rows[k] for k in near)]))
 
 
@@ -89,16 +92,21 @@ def merge_levels(levels: list[list[str]]) -> tuple[list[str], list[str]]:
     levels = [list(level) for level in zip(*zip_longest(*levels, fillvalue=""), strict=True)]
     if not levels:
         return [], []
-    main = max(levels, key=header_score)
+    main = max(levels, key=lambda level: max(header_score(level), 1))
     others = [level for level in levels if level is not main]
     names = list(main)
     for k, name in enumerate(main):
+        if k and not name and any(level[k] and level.count(level[k]) > 1 for level in others):
+            names[k] = names[k - 1]  # a merged cell above several symbols
+            continue
         fits = [level[k] for level in others if meaning(level[k]).role == "time" or (level[k] and not name)]
         if fits and (not name or (k == 0 and meaning(name).role != "time")):
             names[k] = max(fits, key=lambda label: meaning(label).role == "time")
     prices = [k for k, name in enumerate(names) if meaning(name).role in PRICES]
     for level in others if len({names[k] for k in prices}) < len(prices) else ():
-        spread = list(accumulate(level, lambda last, label: label or last))  # merged cells
+        spread = list(level)
+        for k in range(1, len(spread)):  # merged cells
+            spread[k] = spread[k] or spread[k - 1]
         if len({(names[k], spread[k]) for k in prices}) == len(prices):
             return names, ["" if meaning(n).role == "time" else g for n, g in zip(names, spread, strict=True)]
     return names, [""] * len(names)
@@ -119,4 +127,19 @@ def grid_table(rows: list[Any], name: str, log: Log) -> Table | None:
         return None
     arrays = [text_array(cells) for cells in zip_longest(*rows[header.start :])]
     origins = log.origins(name, "row", np.arange(header.start, len(rows)) + 1)
-    return Table(name, columns_of(header, arrays), origins)
+    return without_footer(Table(name, columns_of(header, arrays), origins))
+
+
+def without_footer(table: Table) -> Table:
+    """The table less any last rows that are blank, or that begin with words and have few values."""
+    columns = [column.values.slice(max(len(table) - _FOOTER_ROWS, 0)) for column in table.columns[:64]]
+    rows = [[tidy(cell) for cell in row] for row in zip(*(c.to_pylist() for c in columns), strict=True)]
+    values = [sum(map(is_value, row)) for row in rows]
+    most, footer = max(values, default=0), 0
+    starts = {row[0] for row, count in zip(rows, values, strict=True) if count == most}  # perhaps a symbol
+    for row, count in zip(rows[::-1], values[::-1], strict=True):
+        first = next(filter(None, row), "")
+        if first and (2 * count > most or first[0].isdigit() or is_value(first) or first in starts):
+            break
+        footer += 1
+    return table.head(len(table) - footer)

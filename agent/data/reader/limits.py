@@ -33,7 +33,7 @@ def check_bytes(size: float, name: str, limit: int = MAX_BYTES) -> None:
 
 def check_ratio(unpacked: int, packed: int, name: str) -> None:
     """Refuse an archive that swells as no bars do."""
-    if unpacked > max(SMALL_BYTES, MAX_RATIO * packed):
+    if unpacked >= max(SMALL_BYTES, MAX_RATIO * packed):
         raise DataError(
             f"{name} is too large: it unpacks to over {MAX_RATIO} times its size, which is the limit. "
             "If it does hold bars, unpack it first."

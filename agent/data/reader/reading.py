@@ -112,27 +112,20 @@ def read(source: Any, options: ReadOptions) -> Reading:
 
 def _read_rows(source: Any, options: ReadOptions, log: Log) -> Rows:
     name, tables = _tables(source, options, log)
-    symbol_found = False
-    if options.symbol:
-        tables, symbol_found = select_symbol(tables, options.symbol)
+    tables, symbol = select_symbol(tables, options.symbol) if options.symbol else (tables, None)
     parts = [rows for table in tables if len((rows := read_rows(table, options, log)).time)]
-    if not parts:
+    if not parts and log.unwanted:
         bounds = [f"--data.{key}={value}" for key in ("start", "end") if (value := getattr(options, key))]
-        cause = f"within {' and '.join(bounds)}" if bounds else "with a stamp and all its prices"
-        raise DataError(" ".join([f"{name} has no bar {cause}.", *log.warnings[-1:]]))
+        span = f"{min(log.unwanted)} to {max(log.unwanted)}"
+        raise DataError(f"{name} has no bar within {' and '.join(bounds)}: it runs from {span}.")
+    if not parts:
+        raise DataError(" ".join([f"{name} has no row with a stamp and all its prices.", *log.warnings[-1:]]))
     rows = series.concatenate(parts, log)
-    if symbol_found:
-        return replace(
-            rows, symbol_names=[str(options.symbol)] * len(rows.symbol_names), symbols=0 * rows.symbols
-        )
-    if (
-        options.symbol
-        and not any(rows.symbol_names)
-        and options.symbol.casefold() not in log.source(rows.origins[0]).casefold()
-    ):
-        log.warn(
-            f"The data names no symbols, so --data.symbol={options.symbol} chose nothing: all of it was read."
-        )
+    if symbol:
+        return replace(rows, symbol_names=[symbol], symbols=0 * rows.symbols)
+    named = any(rows.symbol_names) or str(options.symbol).casefold() in log.source(rows.origins[0]).casefold()
+    if options.symbol and not named:
+        log.warn(f"The data names no symbols, so all of it was read despite --data.symbol={options.symbol}.")
     return rows
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from agent.data.bars import iso_stamps
 from agent.data.reader.columns import Roles, find_roles, named_column
 from agent.data.reader.extras import feature_values
 from agent.data.reader.numbers import decimal_mark, evident_mark, garbled, to_floats
@@ -50,12 +51,15 @@ def read_rows(table: Table, options: ReadOptions, log: Log) -> Rows:
     """The rows within the chosen dates that have a stamp and every price."""
     timeline = find_timeline(table, options, log)
     stamps = timeline.stamps
-    symbol = None if options.symbol else symbol_column(table, stamps.time)
+    symbol = symbol_column(table, stamps.time)
     roles = find_roles(table, [*timeline.rivals, *filter(None, [symbol])], stamps.time, options, log)
     mark = decimal_mark(roles.price_columns(), table, options, log)
     prices = {column: to_floats(column, mark) for column in roles.price_columns()}
     _drop_cut_prices(table, roles, prices, log)
     wanted = in_span(stamps.time, stamps.valid, stamps.utc, options)
+    if stamps.valid.any() and not wanted.any():
+        time = stamps.time[stamps.valid]
+        log.unwanted += iso_stamps(np.array([time.min(), time.max()]), stamps.utc).tolist()
     keep = _complete_rows(table, timeline, prices, wanted, log)
     values = {role: _middle([prices[c] for c in columns]) for role, columns in roles.prices.items()}
     labels = {"time": " + ".join(column.label for column in timeline.columns)}
@@ -171,6 +175,6 @@ def _warn_of_spread(roles: Roles, prices: dict[Column, Floats], keep: Mask, log:
         bid, ask = (prices[column][keep] for column in roles.prices["close"])
         half = 1e4 * np.median((ask - bid) / (ask + bid))
         log.warn(
-            f"Prices are the middle of bid and ask. The spread is not charged: half of it is typically {half:.2g} bp, "
+            f"Prices are the middle of bid and ask. The spread is not charged: half of it is typically {half:.3g} bp, "
             "which --market.slippage_bps should cover."
         )

@@ -15,7 +15,6 @@ from agent.data.reader.day_order import NO_DAY, UnclearDates, read_days
 from agent.data.reader.numbers import evident_mark, to_floats
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.table import Column, Ints, Mask, distinct, matches
-from agent.data.reader.words import words_of
 from agent.data.reader.zones import NO_TIME, find_zone, to_utc, zone_setting
 from agent.errors import DataError, SettingsError
 
@@ -250,9 +249,7 @@ def _clock_text(column: Column) -> pa.ChunkedArray:
         ]
     elif whole:
         width = next((size for size in (2, 4, 6) if max(map(len, whole)) <= size), 9)
-        width = (
-            4 if width == 2 and "hour" not in words_of(column.name) and max(map(int, whole)) > 24 else width
-        )
+        width = 4 if width == 2 and max(map(int, whole)) > 24 else width  # else they are hours
         texts = [re.sub(r"^(\d{6})(\d{3})$", r"\1.\2", t.zfill(width)) if t.isdigit() else t for t in texts]
     else:  # a spreadsheet may put its day zero before the time
         texts = [re.sub(r"^(?:1899-12-3[01]|1900-01-01|1970-01-01|0 days)[ T]", "", t) for t in texts]

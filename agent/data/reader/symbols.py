@@ -31,28 +31,25 @@ def _word_columns(table: Table) -> list[Column]:
     return [column for column in found if not looks_like_date(column.cell(0)[1:-1])]
 
 
-def select_symbol(tables: list[Table], wanted: str) -> tuple[list[Table], bool]:
-    """The rows of the symbol `wanted`, and whether any column named it."""
-    chosen, unnamed = [], []
-    others: dict[str, None] = {}
-    for table in tables:
-        named = _named_columns(table)
-        for column in named + _word_columns(table):
-            names, index = distinct(column.text())
-            hits = [k for k, name in enumerate(names) if name == wanted]
-            if hits := hits or [k for k, name in enumerate(names) if name.casefold() == wanted.casefold()]:
-                chosen.append(table.filter(np.isin(index, hits)))
-                break
-        else:
-            if named:
-                others |= dict.fromkeys(distinct(named[0].text())[0])
-            else:
-                unnamed.append(table)
-    if others and not chosen:
+def select_symbol(tables: list[Table], wanted: str) -> tuple[list[Table], str | None]:
+    """The rows of the symbol `wanted`, and its name as written. Tables that name no symbols are left whole."""
+    if found := [hit for table in tables if (hit := _rows_of(table, wanted))]:
+        return [table for table, _ in found], found[0][1]
+    columns = [column for table in tables for column in _named_columns(table)[:1]]
+    if names := sorted({name for column in columns for name in distinct(column.text())[0] if name}):
         raise DataError(
-            f"There is no symbol {wanted!r} (--data.symbol). The data holds {listed(sorted(filter(None, others)))}."
+            f"There is no symbol {wanted!r} (--data.symbol). The data holds {listed(names, 200)}."
         )
-    return chosen or unnamed, bool(chosen)
+    return tables, None
+
+
+def _rows_of(table: Table, wanted: str) -> tuple[Table, str] | None:
+    for column in _named_columns(table) + _word_columns(table):
+        names, index = distinct(column.text())
+        hits = [k for k, name in enumerate(names) if name == wanted]
+        if hits := hits or [k for k, name in enumerate(names) if name.casefold() == wanted.casefold()]:
+            return table.filter(np.isin(index, hits)), names[hits[0]]
+    return None
 
 
 def symbol_column(table: Table, time: Ints) -> Column | None:

@@ -25,6 +25,7 @@ class Log:
     warnings: list[str] = field(default_factory=list)
     rows_dropped: int = 0
     duplicates_dropped: int = 0
+    unwanted: list[str] = field(default_factory=list)  # the ends of tables wholly outside the chosen dates
     _places: list[tuple[str, str]] = field(default_factory=list)
 
     def warn(self, text: str) -> None:
@@ -104,6 +105,10 @@ class Table:
     def filter(self, keep: Mask) -> "Table":
         columns = [replace(column, values=column.values.filter(pa.array(keep))) for column in self.columns]
         return replace(self, columns=columns, origins=self.origins[keep])
+
+    def head(self, rows: int) -> "Table":
+        columns = [replace(column, values=column.values.slice(0, rows)) for column in self.columns]
+        return replace(self, columns=columns, origins=self.origins[:rows])
 
     def listing(self) -> str:
         return listed(column.label for column in self.columns)

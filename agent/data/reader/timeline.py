@@ -1,9 +1,10 @@
 """Which column, or pair of columns, holds the bars' stamps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from agent.data.reader.columns import named_column
 from agent.data.reader.dates import looks_like_date
@@ -118,6 +119,10 @@ def _runs(column: Column) -> bool:
 def _attempt(columns: list[Column], table: Table, options: ReadOptions, where: Where) -> list[Timeline]:
     """The stamps in `columns` if they hold any, joined to the time of day if that is in another column."""
     clock = _clock_for(columns[0], table) if len(columns) == 1 and not options.time_column else None
+    columns, clock = (
+        [_with_half_day(column, table) for column in columns],
+        clock and _with_half_day(clock, table),
+    )
     if clock and _all_midnight(columns[0]):
         joined = read_stamps([columns[0], clock], options, where)
         if joined.valid.any():
@@ -127,11 +132,20 @@ def _attempt(columns: list[Column], table: Table, options: ReadOptions, where: W
     return [Timeline(columns, stamps, [])] if stamps.valid.sum() > 0.2 * filled else []
 
 
+def _with_half_day(column: Column, table: Table) -> Column:
+    """The column with AM or PM after each value, if those have a column of their own."""
+    half = table.columns[min(column.number, len(table.columns) - 1)]
+    if column.is_text and half.is_text and matches(half.sample(16).text(), "^[AaPp][Mm]$").mean() > 0.5:
+        return replace(column, values=pc.binary_join_element_wise(column.text(), half.text(), " "))
+    return column
+
+
 def _clock_for(date: Column, table: Table) -> Column | None:
     """The nearest column that holds times of day."""
-    others = [c for c in table.columns if c is not date and not _is_unrelated(c)]
+    others = [c for c in table.columns if c.number != date.number and not _is_unrelated(c)]
     clocks = [c for c in others if _is_clock(c) or (_names_clock(c) and _small_numbers(c))]
-    follower = [c for c in others if c.number == date.number + 1 and not c.name and _small_numbers(c)]
+    follower = [c for c in others if c.number == date.number + 1 and not meaning(c.name).role]
+    follower = [c for c in follower if _small_numbers(c)]
     if not clocks and follower and len(date.sample(400).values.unique()) < 0.6 * min(len(table), 400):
         clocks = follower
     return min(
@@ -178,7 +192,10 @@ def _order(timeline: Timeline) -> tuple[int, bool]:
 
 def _is_sound(timeline: Timeline) -> bool:
     """Whether these stamps will do in place of others that could not be read."""
-    return not _is_unrelated(timeline.columns[0]) and _order(timeline)[0] > 0.9 * timeline.stamps.valid.sum()
+    column = timeline.columns[0]
+    if _is_unrelated(column) or _small_numbers(column):
+        return False
+    return _order(timeline)[0] > 0.9 * timeline.stamps.valid.sum()
 
 
 def _best(found: list[Timeline]) -> Timeline | None:
@@ -210,7 +227,9 @@ def _best(found: list[Timeline]) -> Timeline | None:
 def _no_stamps(table: Table, tried: list[list[Column]], log: Log) -> str:
     advice = "Set --data.time_column to name the column, or --data.time_format to say how it is written."
     if not tried:
-        return f"{table.name} has no column of dates or times. Its columns are {table.listing()}. {advice}"
+        named = f"Its columns are {table.listing()}. " if any(column.name for column in table.columns) else ""
+        first = ", ".join(column.cell(0) for column in table.columns[:8])
+        return f"{table.name} has no column of dates or times. {named}Its first row is {first}. {advice}"
     column = tried[0][0]
     row = int(np.argmax(np.asarray(column.values.is_valid())))
     return f"{log.where(table.origins[row])}: {column.cell(row)} in {column.label} is not a date or time. {advice}"
