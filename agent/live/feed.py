@@ -11,7 +11,7 @@ import pandas as pd
 
 from agent.data.bars import Bars
 from agent.errors import DataError
-from agent.live.fit import require_features
+from agent.live.fit import require_features, uses_volume
 from agent.runs.model import Model
 
 Stamp = str | date | np.datetime64
@@ -24,6 +24,8 @@ def one_bar(
     """`prices` holds open, high, low and close. Of `features`, only the model's own are read."""
     moment = _moment(timestamp, model.config.data.timezone)
     require_features(model, features)
+    if volume is None and uses_volume(model):
+        raise DataError("The model was trained with volume, and needs it on every bar.")
 
     def column(name: str, value: Any) -> Any:
         return np.array([_number(f"The bar at {moment.isoformat()}: {name}", value, name in prices)])
@@ -31,7 +33,7 @@ def one_bar(
     return Bars(
         time=np.array([moment.value]),
         **{name: column(name, price) for name, price in prices.items()},
-        volume=column("volume", volume),
+        volume=column("volume", 0.0 if volume is None else volume),
         utc=moment.tz is not None,
         extra={name: column(f"the feature {name!r}", features[name]) for name in model.user_features},
     )

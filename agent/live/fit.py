@@ -21,6 +21,8 @@ def suited(model: Model, bars: Bars, warn: Callable[[str], None]) -> Bars:
     _require_size(model, np.diff(bars.time) / NS_PER_SECOND)
     if bars.utc != model.utc:
         warn(zone_warning(model))
+    if uses_volume(model) and not bars.volume.any():
+        warn("The model was trained with volume, and these bars have none, which will distort its decisions.")
     return replace(bars, extra={name: bars.extra[name] for name in model.user_features})
 
 
@@ -30,6 +32,11 @@ def require_features(model: Model, given: Collection[str]) -> None:
         raise DataError(
             f"The model was trained with your own column(s) {names}, and needs them on every bar."
         )
+
+
+def uses_volume(model: Model) -> bool:
+    """A feature that never varied in training has a scale of 0."""
+    return bool(model.policies.scale[:, model.features.index("volume_surprise")].any())
 
 
 def zone_warning(model: Model) -> str:

@@ -13,10 +13,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from agent import constants as c
-from agent.config import resolve
 from agent.data.bars import NS_PER_SECOND, Bars
 from agent.data.features import FeatureStream, Floats, ledger_steps
-from agent.errors import DataError, SettingsError
+from agent.errors import DataError
 from agent.evaluation.ensemble import DIRECTION_NAMES, consensus
 from agent.evaluation.trader import Trader
 from agent.live import fit, state
@@ -25,7 +24,7 @@ from agent.live.state import State
 from agent.reference.account import Account
 from agent.reference.trade import BLOCK
 from agent.runs.model import Model
-from agent.runs.source import read_source
+from agent.runs.new_bars import read_new_bars
 
 MAX_GAPS = 8  # late bars in a row; more look like a feed of larger bars
 MAX_LOG_MOVE = 50.0  # from a close to the next bar's prices; far short of where the ledger would overflow
@@ -66,21 +65,28 @@ class Predictor:
     def update(
         self,
         timestamp: Stamp,
-        open: float,
-        high: float,
-        low: float,
+        open: float | None,
+        high: float | None,
+        low: float | None,
         close: float,
-        volume: float = 0.0,
+        volume: float | None = None,
         features: Mapping[str, float] | None = None,
         *,
         irregular: bool = False,
     ) -> Decision:
         """Take the next bar, once it has closed. `features` holds your own columns by name.
 
+        A price that the feed lacks may be None, as may the volume if the model had none.
         Raises `DataError` for a bar that is repeated, out of order, not finite or of another size.
         `irregular` vouches for a bar's spacing, as for a short session or a thin market.
         """
-        prices = {"open": open, "high": high, "low": low, "close": close}
+        before = close if self._state is None else self._state.close
+        prices = {  # what the reader puts in place of a missing column
+            "close": close,
+            "open": before if open is None else open,
+            "high": close if high is None else high,
+            "low": close if low is None else low,
+        }
         bar = one_bar(self._model, timestamp, prices, volume, {} if features is None else features)
         gaps = 0
         if self._state is not None:
@@ -99,16 +105,7 @@ class Predictor:
         Bars up to the latest one already taken are skipped, so this also catches up after a pause.
         The bars are read as the run's were; `settings` may change the `data` section.
         """
-        given = resolve(None, settings).given
-        if others := [key for key in given if not key.startswith("data.")]:
-            raise SettingsError(f"{others[0]} cannot change after training. warm_up takes data.* settings.")
-        if data is None:
-            raise DataError("warm_up needs data: a file, a folder or a DataFrame.")
-        source = read_source(
-            data, self._model.config.updated({"data.start": None, "data.end": None, **given})
-        )
-        for text in source.warnings:
-            _warn(text)
+        source = read_new_bars(self._model, data, settings, ("data.",), _warn)
         bars, now = fit.suited(self._model, source.bars, _warn), self._state
         if now is None:
             now, bars = self._advance(None, bars[:1]), bars[1:]

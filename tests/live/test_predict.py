@@ -99,6 +99,12 @@ def test_a_change_of_clock_draws_a_warning(model, bars):
     assert rows["timestamp"].dt.tz is None
 
 
+def test_missing_volume_draws_a_warning(model, bars):
+    said = []
+    suited(model, replace(bars, volume=np.zeros(BARS)), said.append)
+    assert len(said) == 1 and "trained with volume" in said[0]
+
+
 def test_a_short_history_draws_a_warning(model, bars):
     with pytest.warns(UserWarning, match="there are only 1\\."):
         assert len(predict(model, bars[:1], CPU, Observer())) == 1

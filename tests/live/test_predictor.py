@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import agent
 from agent.errors import DataError, RunError, SettingsError
 from agent.evaluation.trader import Trader
 from agent.live.predictor import MAX_GAPS, Predictor
@@ -59,6 +60,17 @@ def test_bar_by_bar_it_gives_the_decisions_of_a_whole_file(run, frame, predictio
     decisions = feed(predictor, frame, range(SEEN.stop + 20))
     assert_rows(decisions, predictions[: SEEN.stop + 20])
     assert predictor.decision == decisions[-1]
+
+
+@pytest.mark.filterwarnings("ignore:There is only a close", "ignore:The features start")
+def test_a_feed_of_closes_alone_is_read_as_a_file_of_them_is(bars, frame, tmp_path):
+    closes = frame[:60][["timestamp", "close"]]
+    random_model(replace(bars, volume=np.zeros(len(bars)), extra={}), {}, seeds=1).save(tmp_path)
+    predictor = Predictor(tmp_path)
+    decisions = [
+        predictor.update(stamp, None, None, None, close) for stamp, close in closes.itertuples(False)
+    ]
+    assert_rows(decisions, agent.predict(tmp_path, closes, settings={"train.device": "cpu"}))
 
 
 def test_a_warm_up_is_the_same_as_feeding_its_bars(run, frame, predictions, tmp_path):
@@ -121,9 +133,10 @@ def test_its_state_does_not_grow(warm, frame, tmp_path):
         ({"close": float("nan")}, "close must be a finite number above 0"),
         ({"open": 0}, "open must be"),
         ({"low": -1}, "low must be"),
-        ({"high": None}, "high must be"),
+        ({"high": "n/a"}, "high must be"),
         ({"close": 1e-300}, "impossibly far"),
         ({"volume": float("inf")}, "volume must be"),
+        ({"volume": None}, "trained with volume"),
         ({"features": None}, "'signal'"),
         ({"features": {"signal": float("nan")}}, "'signal' must be"),
         ({"features": {"signal": 1e300}}, "'signal' must be"),
@@ -167,14 +180,14 @@ def test_a_stamp_may_come_in_any_zone(warm, frame, predictions, stamp):
 def test_plain_stamps_take_the_zone_that_training_gave_them(bars, tmp_path):
     random_model(replace(bars, extra={}), {"data.timezone": "America/New_York"}, seeds=1).save(tmp_path)
     predictor = Predictor(tmp_path)
-    assert predictor.update("2024-07-01 09:30", 1, 1, 1, 1).timestamp == pd.Timestamp("2024-07-01T13:30Z")
+    assert predictor.update("2024-07-01 09:30", 1, 1, 1, 1, 1).timestamp == pd.Timestamp("2024-07-01T13:30Z")
     with pytest.raises(DataError, match="clocks change"):
-        predictor.update("2024-11-03 01:30", 1, 1, 1, 1)
+        predictor.update("2024-11-03 01:30", 1, 1, 1, 1, 1)
 
 
 def test_a_first_stamp_on_another_clock_draws_a_warning(run):
     with pytest.warns(UserWarning, match="time zone"):
-        Predictor(run).update(np.datetime64("2024-01-01"), 1, 1, 1, 1, features={"signal": 0})
+        Predictor(run).update(np.datetime64("2024-01-01"), 1, 1, 1, 1, 1, features={"signal": 0})
 
 
 def test_a_state_opens_only_with_its_own_model(warm, bars, tmp_path):
