@@ -61,4 +61,4 @@ TALLIES = 17  # the rollout's sums, in the order of their slots
 
 # Tiles. They never depend on the number of members, so neither does the order of any sum.
 LANE_TILE = 64
-ROW_TILE = 128
+ROW_TILE = 64

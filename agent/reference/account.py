@@ -116,10 +116,12 @@ class Account:
         """Order a plain target, past the cap and the cooldown."""
         self.target = target = target if self.equity else 0.0
         self._opening = (self.max_exposure, vol)
-        return Order(c.LONG if target > 0 else c.SHORT if target < 0 else c.FLAT, target, 0)
+        return Order(
+            c.LONG if target > 0 else c.SHORT if target < 0 else c.FLAT, target, 0 if self.equity else RUINED
+        )
 
     def settle(self, step: Sequence[float]) -> Outcome:
-        """Fill the order at the next open and carry it to the next close. `step` is a row of `Market.steps`."""
+        """Fill the order at the next open and carry it to the close. `step` is a row of `Market.steps`."""
         held, target, gap, move = self.exposure, self.target, step[c.GAP], step[c.MOVE]
         if not (held or target):
             return Outcome(0.0, 0.0, 0.0, 0 if self.equity else RUINED)

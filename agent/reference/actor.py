@@ -6,7 +6,6 @@ import torch
 
 from agent import constants as c
 from agent.isv import slots as s
-from agent.networks import unpack
 from agent.reference.forward import Actor, features_at, observe, size_logits
 from agent.reference.isv import read
 from agent.training.state import State

@@ -1,6 +1,6 @@
 """`horizon` bars for every lane: networks, direction, size, ledger and reward."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -17,6 +17,8 @@ from agent.reference.replay import fresh_rows, set_priorities
 from agent.reference.reward import Reward, shape_reward
 from agent.training.state import State
 
+Record = tuple[tuple[Tensor, ...], ...]  # of one bar: the lane before it, the selection, the fill, the rest
+
 
 def _place_lanes(state: State) -> Tensor:
     """Each lane's first bar of this tick: a new one at random, at the window's end, and after ruin."""
@@ -28,9 +30,30 @@ def _place_lanes(state: State) -> Tensor:
     return torch.where(moves, start + bits[:, 1] % (last - start + 1), state.bar)
 
 
-def _joined(parts: Any) -> list[Tensor]:
+def _joined(parts: Sequence[Sequence[Tensor]]) -> list[Tensor]:
     """A sequence of tuples of [members, ..., lanes], as one tuple of [members, ..., horizon * lanes]."""
     return [torch.cat(column, -1) for column in zip(*parts, strict=True)]
+
+
+def one_bar(
+    critic: Critic,
+    actor: Actor,
+    lane: Lane,
+    features: Tensor,
+    step: Step,
+    uniforms: Tensor,
+    cooling: Tensor,
+    isv: Tensor,
+) -> tuple[Lane, Record]:
+    seen = account_inputs(lane.exposure, lane.stop, step.vol, isv)
+    x = observe(features, *seen)
+    probs, temperature = critic.logits(x).softmax(2), read(isv, s.TEMPERATURE)[:, None]
+    picked = choose(expected_values(probs), draw(probs, uniforms[:, :4]), temperature, cooling, isv)
+    outputs = actor.outputs(x)
+    log_probs = size_logits(outputs, picked.direction).log_softmax(1)
+    size = (log_probs[:, :2].exp().cumsum(1) <= uniforms[:, c.SIZE_STREAM, None]).sum(1)
+    following, target, fill = advance(lane, picked.direction, size, step, isv)
+    return following, (lane[: c.REPLAY_PLANES], picked, fill, (*seen, outputs, log_probs, size, target))
 
 
 def rollout(state: State) -> None:
@@ -42,26 +65,25 @@ def rollout(state: State) -> None:
     features, steps = features_at(state, bars).split(lanes, 2), steps_at(state.market.steps, bars)
     per_bar = [Step(*step) for step in zip(*(column.split(lanes, 1) for column in steps), strict=True)]
     bits = random.bits(state.seed, state.tick, range(c.SIZE_STREAM + 1), horizon * lanes)
-    uniforms, temperature = random.uniform(bits).split(lanes, 2), read(isv, s.TEMPERATURE)[:, None]
+    uniforms = random.uniform(bits).split(lanes, 2)
 
     lane, record = Lane(*state.lanes.unbind(1)), []
     for bar, step in enumerate(per_bar[:-1]):
-        seen = account_inputs(lane.exposure, lane.stop, step.vol, isv)
-        x = observe(features[bar], *seen)
-        probs, cooling = critic.logits(x).softmax(2), is_cooling(lane.cooldown, bar, isv)
-        picked = choose(expected_values(probs), draw(probs, uniforms[bar][:, :4]), temperature, cooling, isv)
-        outputs = actor.outputs(x)
-        log_probs = size_logits(outputs, picked.direction).log_softmax(1)
-        size = (log_probs[:, :2].exp().cumsum(1) <= uniforms[bar][:, c.SIZE_STREAM, None]).sum(1)
-        following, target, fill = advance(lane, picked.direction, size, step, isv)
-        record.append((lane[: c.REPLAY_PLANES], picked, fill, (*seen, outputs, log_probs, size, target)))
-        lane = following
+        cooling = is_cooling(lane.cooldown, bar, isv)
+        lane, entry = one_bar(critic, actor, lane, features[bar], step, uniforms[bar], cooling, isv)
+        record.append(entry)
     seen = account_inputs(lane.exposure, lane.stop, per_bar[-1].vol, isv)
     state.last_value.copy_(actor.outputs(observe(features[-1], *seen))[:, c.ACTOR_VALUE])
+    state.fresh_bar.copy_(first)
+    write_up(state, record, bars[:, :-lanes], Step(*(column[:, :-lanes] for column in steps)))
+    state.lanes.copy_(torch.stack(lane, 1))
 
-    # Nothing in the loop reads a reward, so all of them are worked out at once.
+
+def write_up(state: State, record: list[Record], bars: Tensor, step: Step) -> None:
+    """Nothing in the loop reads a reward, so all of them are worked out at once."""
+    isv, horizon = state.isv, state.shape.horizon
     before, picks, fills, rest = map(_joined, zip(*record, strict=True))
-    picked, fill, step = Selection(*picks), Fill(*fills), Step(*(column[:, :-lanes] for column in steps))
+    picked, fill = Selection(*picks), Fill(*fills)
     position, stop, outputs, log_probs, size, target = rest
     reward = shape_reward(picked.direction, before[c.EXPOSURE], before[c.HELD], target, fill, step, isv)
     drew_size = (picked.direction != c.HOLD) & (target != 0)
@@ -70,10 +92,9 @@ def rollout(state: State) -> None:
     state.fresh.flatten(2).copy_(torch.stack(fresh, 1))
     state.rewards.flatten(2).copy_(torch.stack(reward[: c.COMPONENTS], 1))
     state.tallies.zero_()[:, 0] = _tallies(picked, before[c.EXPOSURE], target, fill, reward, step)
-    _remember(state, bars[:, :-lanes], torch.stack(before, 1), outputs)
-    state.fresh_bar.copy_(first)
-    state.bar.copy_(torch.where(fill.ruined.unflatten(1, (horizon, lanes)).any(1), -1, first + horizon))
-    state.lanes.copy_(torch.stack(lane, 1))
+    _remember(state, bars, torch.stack(before, 1), outputs)
+    ruined = fill.ruined.unflatten(1, (horizon, -1)).any(1)
+    state.bar.copy_(torch.where(ruined, -1, state.fresh_bar + horizon))
 
 
 def _remember(state: State, bars: Tensor, lanes: Tensor, outputs: Tensor) -> None:

@@ -8,12 +8,10 @@ import torch
 from torch import Tensor
 
 from agent import constants as c
-from agent.isv import slots as s
-from agent.networks import atoms
 from agent.reference.direction import expected_values, first_best
 from agent.reference.forward import Critic, account_inputs, features_at, observe
-from agent.reference.isv import read
 from agent.reference.ledger import settle, steps_at, wanted_exposure
+from agent.reference.projection import project
 from agent.reference.reward import shape_reward
 from agent.training.state import State
 
@@ -26,7 +24,7 @@ def drawn_rows(state: State, copies: int) -> tuple[Tensor, Tensor]:
 
 
 def look_ahead(state: State) -> None:
-    """Take each direction from each drawn row, and ask the online critic what is best next. Writes `outcomes`."""
+    """Take each direction from each drawn row, and ask the online critic what is best next."""
     isv, batch = state.isv, state.shape.batch
     bars, lanes = drawn_rows(state, 4)
     exposure, stop, held = lanes.unbind(1)
@@ -37,27 +35,12 @@ def look_ahead(state: State) -> None:
     )
     step = steps_at(state.market.steps, bars)
     fill = settle(exposure, target, stop, step, isv)
-    reward = torch.stack(
-        shape_reward(direction, exposure, held, target, fill, step, isv)[: c.COMPONENTS]
-    ).sum(0)
+    parts = shape_reward(direction, exposure, held, target, fill, step, isv)
+    reward = parts.base + parts.cost + parts.carry + parts.micro + parts.opp_cost
     seen = account_inputs(fill.exposure, fill.stop, state.market.steps[:, c.VOL][bars + 1], isv)
     logits = Critic.of(state.critic.online, state.layout).logits(observe(features_at(state, bars + 1), *seen))
     e_dir = expected_values(logits.softmax(2))
     state.outcomes.flatten(2).copy_(torch.stack((*seen, reward, first_best(e_dir), e_dir.amax(1)), 1))
-
-
-def project(probs: Tensor, reward: Tensor, isv: Tensor) -> Tensor:
-    """The distribution of `reward_scale * reward + gamma * return`, back on the atoms.
-
-    probs: [members, rows, atoms]. reward: [members, rows].
-    """
-    moved = (read(isv, s.REWARD_SCALE) * reward)[..., None] + read(isv, s.GAMMA)[..., None] * atoms(probs)
-    place = moved.sub_(c.V_MIN).div_(c.ATOM_STEP).nan_to_num_().clamp_(0, c.ATOMS - 1)
-    below = place.floor().clamp_max_(c.ATOMS - 2)
-    upper, index = place.sub_(below).mul_(probs), below.long()
-    projected = probs.new_zeros(probs.shape).scatter_add_(2, index, probs - upper)
-    projected[..., 1:].scatter_add_(2, index, upper)
-    return projected
 
 
 def make_targets(state: State) -> None:

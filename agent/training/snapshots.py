@@ -3,33 +3,51 @@
 import torch
 from torch import Tensor
 
+from agent import constants as c
 from agent.backend import Backend
+from agent.isv import slots as s
 from agent.isv.reset import put, soft_reset
 from agent.training.state import State
 
+MARGIN = 1.0  # in standard errors of the score
+
 
 def check(state: State, backend: Backend) -> Tensor:
-    """Returns each member's per-bar Sharpe on its validation window, or NaN if it has diverged."""
+    """Returns each member's per-bar Sharpe on its validation window, or NaN if it has diverged.
+
+    The snapshot that is kept is the latest within `MARGIN` of the best score. The very best of many
+    noisy scores is more often an early, lucky network than a better one.
+    """
     backend.module("validate").validate(state)
-    score = _sharpe(state.validation_sums)
+    score, error = _sharpe(state.validation_sums)
     healthy = score.isfinite() & _finite(state)
-    better = healthy & (score >= state.best_score)
+    better = healthy & (score >= state.best_score - MARGIN * error)
     # The target network is an average of recent critics, and so less noisy than the last of them.
     put(state.critic.best, better, state.critic.lagged)
     put(state.actor.best, better, state.actor.online)
-    put(state.best_isv, better, state.isv)
-    put(state.best_score, better, score)
+    put(state.best_isv, better, _without_lane_cooldown(state))
+    put(state.best_score, better, score.maximum(state.best_score))
     put(state.best_tick, better, state.tick)
     _recover(state, ~healthy)
     return score.masked_fill(~healthy, torch.nan)
 
 
-def _sharpe(sums: Tensor) -> Tensor:
+def _without_lane_cooldown(state: State) -> Tensor:
+    """The ISV. With a single lane, slot 435 may hold that lane's own cooldown, which is no part of a policy."""
+    isv = state.isv.clone()
+    if state.shape.lanes == 1:
+        pause = isv[:, s.COOLDOWN_BARS_REMAINING.index]
+        pause.masked_fill_(pause == state.lanes[:, c.COOLDOWN, 0], 0)
+    return isv
+
+
+def _sharpe(sums: Tensor) -> tuple[Tensor, Tensor]:
+    """The score and its standard error."""
     # In float64, so that the order of the sum, which depends on the number of members, does not show.
     bars, total, squares = sums.double().sum(2).T
     mean = total / bars
     deviation = (squares / bars - mean * mean).clamp_min(0).sqrt()
-    return torch.where(deviation == 0, 0, mean / deviation).float()
+    return torch.where(deviation == 0, 0, mean / deviation).float(), bars.rsqrt().float()
 
 
 def _finite(state: State) -> Tensor:

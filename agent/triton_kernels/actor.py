@@ -8,15 +8,34 @@ import triton.language as tl
 from agent.training.state import State
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.critic import store_layer, through_relu
-from agent.triton_kernels.launch import clip, lane_tiles, launch, read, sign, this_member, this_tile
+from agent.triton_kernels.launch import (
+    Pointer,
+    Value,
+    Values,
+    clip,
+    lane_tiles,
+    launch,
+    read,
+    sign,
+    this_member,
+    this_tile,
+)
 from agent.triton_kernels.tables import c, s
 
 LOG_QUARTER, LOG_HALF, LOG_FULL = (tl.constexpr(log(prior)) for prior in c.SIZE_PRIOR.value)
-WARPS = 8
+OUTPUTS = tl.constexpr(16)  # the narrowest product that tensor cores take
 
 
 @triton.jit
-def _estimate_advantages(isv, fresh, rewards, last_value, advantages, lanes, horizon):
+def _estimate_advantages(
+    isv: Pointer,
+    fresh: Pointer,
+    rewards: Pointer,
+    last_value: Pointer,
+    advantages: Pointer,
+    lanes: Value,
+    horizon: Value,
+) -> None:
     member, isv = this_member(isv)
     lane, count = tl.minimum(this_tile(c.LANE_TILE), lanes - 1), lanes * horizon
     fresh, rewards = fresh + member * c.FRESH_PLANES * count, rewards + member * c.COMPONENTS * count
@@ -35,7 +54,7 @@ def _estimate_advantages(isv, fresh, rewards, last_value, advantages, lanes, hor
 
 
 @triton.jit
-def _size_gradient(log_probs, size, ratio, advantage, isv):
+def _size_gradient(log_probs: Values, size: Value, ratio: Value, advantage: Value, isv: Pointer) -> Values:
     """The gradient, by each size's logit, of PPO's clipped loss and of the pull toward the prior."""
     variance = tl.where(read(isv, s.ADVANTAGE_WEIGHT) > 0, read(isv, s.ADVANTAGE_VAR), 1.0)
     scaled = (advantage - read(isv, s.ADVANTAGE_MEAN)) * tl.rsqrt(variance + c.TINY)
@@ -55,14 +74,28 @@ def _size_gradient(log_probs, size, ratio, advantage, isv):
 
 @triton.jit(do_not_specialize=["start"])
 def _actor_gradient(
-    isv, features, mean, scale, actor16, actor, gradient, fresh_bar, fresh, advantages, ratios,
-    lanes, count, start, half_batch, INPUTS: tl.constexpr,
-):  # fmt: skip
+    isv: Pointer,
+    features: Pointer,
+    mean: Pointer,
+    scale: Pointer,
+    actor16: Pointer,
+    actor: Pointer,
+    gradient: Pointer,
+    fresh_bar: Pointer,
+    fresh: Pointer,
+    advantages: Pointer,
+    ratios: Pointer,
+    lanes: Value,
+    count: Value,
+    start: Value,
+    half_batch: Value,
+    INPUTS: tl.constexpr,
+) -> None:
     member, isv = this_member(isv)
     real = (this_tile(c.ROW_TILE) < half_batch) & (start + this_tile(c.ROW_TILE) < count)
     row, share = tl.minimum(start + this_tile(c.ROW_TILE), count - 1), 1.0 / half_batch
     sizer, actor = (
-        net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS),
+        net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS, OUTPUTS),
         net.actor_row(actor, member, INPUTS),
     )
     fresh, advantage = (
@@ -82,7 +115,7 @@ def _actor_gradient(
     d_logits = _size_gradient(log_probs, size, ratio, advantage, isv)
     d_value = read(isv, s.VALUE_LOSS_WEIGHT) * (value - advantage - tl.load(fresh + c.VALUE * count))
 
-    column = tl.arange(0, c.ACTOR_WIDTH)[None, :]
+    column = tl.arange(0, OUTPUTS)[None, :]
     d_out = tl.where(column == c.ACTOR_VALUE, d_value[:, None], 0.0)
     for k in tl.static_range(3):
         d_out = tl.where(
@@ -92,10 +125,8 @@ def _actor_gradient(
 
     out = net.actor_row(gradient, member * tl.num_programs(0) + tl.program_id(0), INPUTS)
     d_w2 = tl.dot(tl.trans(hidden), d_out.to(tl.float16)) * share
-    tl.store(
-        out[1] + net.grid(c.ACTOR_WIDTH, c.ACTOR_WIDTH, c.ACTOR_OUTPUTS), d_w2, mask=column < c.ACTOR_OUTPUTS
-    )
-    tl.store(out[3] + tl.arange(0, c.ACTOR_WIDTH), tl.sum(d_out, 0) * share)
+    tl.store(out[1] + net.grid(c.ACTOR_WIDTH, OUTPUTS, c.ACTOR_OUTPUTS), d_w2, mask=column < c.ACTOR_OUTPUTS)
+    tl.store(out[3] + tl.arange(0, OUTPUTS), tl.sum(d_out, 0) * share)
     d_hidden = through_relu(tl.dot(d_out.to(tl.float16), tl.trans(sizer[1])), hidden)
     store_layer(out[0] + net.grid(INPUTS, c.ACTOR_WIDTH, c.ACTOR_WIDTH), out[2], x, d_hidden, share)
 
@@ -103,19 +134,39 @@ def _actor_gradient(
 def estimate_advantages(state: State) -> None:
     """GAE over this tick's steps. Ruin cuts the trace but still bootstraps. Writes `advantages`."""
     launch(
-        _estimate_advantages, (lane_tiles(state.shape.lanes), len(state.isv)),
-        state.isv, state.fresh, state.rewards, state.last_value, state.advantages,
-        state.shape.lanes, state.shape.horizon, num_warps=2,
-    )  # fmt: skip
+        _estimate_advantages,
+        (lane_tiles(state.shape.lanes), len(state.isv)),
+        state.isv,
+        state.fresh,
+        state.rewards,
+        state.last_value,
+        state.advantages,
+        state.shape.lanes,
+        state.shape.horizon,
+        num_warps=2,
+    )
 
 
 def actor_gradient(state: State, half: int) -> None:
-    """Write `actor.gradient` and `ratios` for one half (0 or 1) of this tick's steps. The twin states the loss."""
+    """Write `actor.gradient` and `ratios` for one half (0 or 1) of the steps. The twin states the loss."""
     network = state.actor
     launch(
-        _actor_gradient, (network.gradient.shape[1], len(state.isv)),
-        state.isv, state.market.features, state.mean, state.scale, network.online16, network.online,
-        network.gradient, state.fresh_bar, state.fresh, state.advantages, state.ratios,
-        state.shape.lanes, state.shape.steps_per_tick, half * state.half_batch, state.half_batch,
-        INPUTS=state.layout.inputs, num_warps=WARPS,
-    )  # fmt: skip
+        _actor_gradient,
+        (network.gradient.shape[1], len(state.isv)),
+        state.isv,
+        state.market.features,
+        state.mean,
+        state.scale,
+        network.online16,
+        network.online,
+        network.gradient,
+        state.fresh_bar,
+        state.fresh,
+        state.advantages,
+        state.ratios,
+        state.shape.lanes,
+        state.shape.steps_per_tick,
+        half * state.half_batch,
+        state.half_batch,
+        INPUTS=state.layout.inputs,
+    )

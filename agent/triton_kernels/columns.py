@@ -7,9 +7,11 @@ two barriers. Stacked, several values share one change. The stacking itself stay
 import triton
 import triton.language as tl
 
+from agent.triton_kernels.launch import Pointer, Value, Values
+
 
 @triton.jit
-def stack(values, COLUMNS: tl.constexpr):
+def stack(values: Values, COLUMNS: tl.constexpr) -> Value:
     """[lanes, COLUMNS] in float32, padded with 0. COLUMNS is a power of two, up to 32."""
     parts = ()
     for k in tl.static_range(COLUMNS):
@@ -23,7 +25,7 @@ def stack(values, COLUMNS: tl.constexpr):
 
 
 @triton.jit
-def _joined(parts):
+def _joined(parts: Values) -> Values:
     pairs = ()
     for k in tl.static_range(len(parts) // 2):
         pairs = pairs + (tl.join(parts[k], parts[k + len(parts) // 2]),)
@@ -31,7 +33,7 @@ def _joined(parts):
 
 
 @triton.jit
-def unstack(tile):
+def unstack(tile: Value) -> Values:
     """The eight columns of a tile."""
     even, odd = tl.split(tile.reshape(tile.shape[0], 2, 2, 2))
     even, odd = tl.split(even), tl.split(odd)
@@ -43,14 +45,15 @@ def unstack(tile):
 
 
 @triton.jit
-def load_planes(first, stride, PLANES: tl.constexpr):
-    """Up to eight planes, `stride` apart, at each lane's pointer."""
-    plane = tl.arange(0, 8)[None, :]
-    return unstack(tl.load(first[:, None] + plane * stride, mask=plane < PLANES, other=0.0))
+def load_planes(first: Pointer, stride: Value, PLANES: tl.constexpr) -> Values:
+    """A tuple of planes that lie `stride` apart."""
+    planes = ()
+    for k in tl.static_range(PLANES):
+        planes = planes + (tl.load(first + k * stride),)
+    return planes
 
 
 @triton.jit
-def store_planes(first, stride, values, real):
-    """Up to eight values into planes `stride` apart, for the lanes that are `real`."""
-    plane = tl.arange(0, 8)[None, :]
-    tl.store(first[:, None] + plane * stride, stack(values, 8), mask=real[:, None] & (plane < len(values)))
+def store_planes(first: Pointer, stride: Value, values: Values, real: Value) -> None:
+    for k in tl.static_range(len(values)):
+        tl.store(first + k * stride, values[k].to(tl.float32), mask=real)

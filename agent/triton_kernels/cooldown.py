@@ -5,12 +5,21 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from agent.triton_kernels.launch import lane_tiles, launch, read, this_member, this_tile
+from agent.triton_kernels.launch import (
+    Pointer,
+    Value,
+    Values,
+    lane_tiles,
+    launch,
+    read,
+    this_member,
+    this_tile,
+)
 from agent.triton_kernels.tables import c, s
 
 
 @triton.jit
-def count_trade(streak, cooldown, ended, pnl, isv):
+def count_trade(streak: Value, cooldown: Value, ended: Value, pnl: Value, isv: Pointer) -> Values:
     """Count a trade that `ended`. Returns the streak, the cooldown, and whether it has just started."""
     bars = read(isv, s.COOLDOWN_BARS)
     streak = tl.where(ended, tl.where(pnl < 0, streak + 1, 0.0), streak)
@@ -19,13 +28,15 @@ def count_trade(streak, cooldown, ended, pnl, isv):
 
 
 @triton.jit
-def cool(streak, cooldown, ended, pnl, isv):
+def cool(streak: Value, cooldown: Value, ended: Value, pnl: Value, isv: Pointer) -> Values:
     """One bar: count down, then count the trade."""
     return count_trade(streak, tl.maximum(cooldown - 1, 0.0), ended, pnl, isv)
 
 
 @triton.jit
-def _update_cooldown(streak, cooldown, ended, pnl, isv, out, lanes):
+def _update_cooldown(
+    streak: Pointer, cooldown: Pointer, ended: Pointer, pnl: Pointer, isv: Pointer, out: Pointer, lanes: Value
+) -> None:
     member, isv = this_member(isv)
     lane = tl.minimum(this_tile(c.LANE_TILE), lanes - 1)
     row = member * lanes + lane

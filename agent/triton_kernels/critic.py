@@ -6,21 +6,19 @@ import triton.language as tl
 from agent.training.state import State
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.direction import atoms, expected_value, masses
-from agent.triton_kernels.launch import launch, read, this_member, this_tile
+from agent.triton_kernels.launch import Pointer, Value, launch, read, this_member, this_tile
 from agent.triton_kernels.ledger import vol_at
 from agent.triton_kernels.replay import drawn_row, priority_of, set_priorities
 from agent.triton_kernels.tables import c, s
 
-WARPS = 8
-
 
 @triton.jit
-def through_relu(d_out, out):
+def through_relu(d_out: Value, out: Value) -> Value:
     return tl.where(out > 0, d_out, 0.0)
 
 
 @triton.jit
-def store_layer(weights, bias, x, d_out, share):
+def store_layer(weights: Pointer, bias: Pointer, x: Value, d_out: Value, share: Value) -> Value:
     """One layer's gradient, from its input and its output's gradient. Returns the latter in float16.
 
     The division by the batch comes last, so that float16 never holds tiny numbers.
@@ -33,9 +31,27 @@ def store_layer(weights, bias, x, d_out, share):
 
 @triton.jit
 def _critic_gradient(
-    isv, features, steps, mean, scale, critic16, critic, gradient, drawn, importance, replay_bar, replay_lane,
-    targets, readings, priorities, leaves, replay, batch, INPUTS: tl.constexpr, WIDTH: tl.constexpr,
-):  # fmt: skip
+    isv: Pointer,
+    features: Pointer,
+    steps: Pointer,
+    mean: Pointer,
+    scale: Pointer,
+    critic16: Pointer,
+    critic: Pointer,
+    gradient: Pointer,
+    drawn: Pointer,
+    importance: Pointer,
+    replay_bar: Pointer,
+    replay_lane: Pointer,
+    targets: Pointer,
+    readings: Pointer,
+    priorities: Pointer,
+    leaves: Pointer,
+    replay: Value,
+    batch: Value,
+    INPUTS: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
     member, isv = this_member(isv)
     real = this_tile(c.ROW_TILE) < batch
     row, plane, share = tl.minimum(this_tile(c.ROW_TILE), batch - 1), 4 * batch, 0.25 / batch
@@ -87,9 +103,26 @@ def critic_gradient(state: State) -> None:
     """
     network = state.critic
     launch(
-        _critic_gradient, (network.gradient.shape[1], len(state.isv)),
-        state.isv, state.market.features, state.market.steps, state.mean, state.scale,
-        network.online16, network.online, network.gradient, state.drawn, state.importance,
-        state.replay_bar, state.replay_lane, state.targets, state.readings, state.priorities, state.leaves,
-        state.shape.replay, state.shape.batch, INPUTS=state.layout.inputs, WIDTH=state.layout.width, num_warps=WARPS,
-    )  # fmt: skip
+        _critic_gradient,
+        (network.gradient.shape[1], len(state.isv)),
+        state.isv,
+        state.market.features,
+        state.market.steps,
+        state.mean,
+        state.scale,
+        network.online16,
+        network.online,
+        network.gradient,
+        state.drawn,
+        state.importance,
+        state.replay_bar,
+        state.replay_lane,
+        state.targets,
+        state.readings,
+        state.priorities,
+        state.leaves,
+        state.shape.replay,
+        state.shape.batch,
+        INPUTS=state.layout.inputs,
+        WIDTH=state.layout.width,
+    )

@@ -10,33 +10,43 @@ from torch import Tensor
 
 from agent.reference.direction import Selection
 from agent.triton_kernels.forward import head_logits
-from agent.triton_kernels.launch import lane_tiles, launch, read, this_member, this_tile
+from agent.triton_kernels.launch import (
+    Pointer,
+    Value,
+    Values,
+    lane_tiles,
+    launch,
+    read,
+    this_member,
+    this_tile,
+)
 from agent.triton_kernels.tables import c, s
 
 LOG2_E = tl.constexpr(1.4426950408889634)
+ROUNDED_DOWN = tl.constexpr(1 - 2**-11)  # float16 masses sum to at least this share of the total
 LN_4 = tl.constexpr(1.3862943611198906)
 
 
 @triton.jit
-def atoms(dtype: tl.constexpr):
+def atoms(dtype: tl.constexpr) -> Value:
     return c.V_MIN + c.ATOM_STEP * tl.arange(0, c.PADDED_ATOMS).to(dtype)[None, :]
 
 
 @triton.jit
-def masses(logits):
+def masses(logits: Value) -> Values:
     """Each atom's mass, not yet normalised, and each row's total. logits: [rows, padded atoms]."""
     mass = tl.exp2(logits * LOG2_E - (tl.max(logits, 1) * LOG2_E)[:, None])
     return mass, tl.sum(mass, 1)
 
 
 @triton.jit
-def expected_value(mass, total):
+def expected_value(mass: Value, total: Value) -> Value:
     """Pass 1."""
     return tl.sum(mass * atoms(mass.dtype), 1) / total
 
 
 @triton.jit
-def expected_values(hidden, heads, master):
+def expected_values(hidden: Value, heads: Values, master: Values) -> Values:
     """e_dir, from the critic's last hidden layer."""
     e_dir = ()
     for direction in tl.static_range(4):
@@ -46,21 +56,21 @@ def expected_values(hidden, heads, master):
 
 
 @triton.jit
-def triangle():
+def triangle() -> Value:
     """Masses times this are their running sums, which is quicker than `tl.cumsum`."""
     atom = tl.arange(0, c.PADDED_ATOMS)
     return (atom[:, None] <= atom[None, :]).to(tl.float16)
 
 
 @triton.jit
-def draw(mass, total, uniform, running_sum):
+def draw(mass: Value, total: Value, uniform: Value, running_sum: Value) -> Value:
     """One return from each row's distribution, by its inverse CDF."""
-    below = tl.dot(mass.to(tl.float16), running_sum) <= (uniform * total)[:, None]
+    below = tl.dot(mass.to(tl.float16), running_sum) <= (uniform * total * ROUNDED_DOWN)[:, None]
     return c.V_MIN + c.ATOM_STEP * tl.minimum(tl.sum(below.to(tl.float32), 1), c.ATOMS - 1.0)
 
 
 @triton.jit
-def first_best(values):
+def first_best(values: Values) -> Values:
     """The index of the first maximum in a tuple, and that maximum."""
     index, best = tl.zeros_like(values[0]).to(tl.int32), values[0]
     for k in tl.static_range(1, len(values)):
@@ -69,13 +79,13 @@ def first_best(values):
 
 
 @triton.jit
-def is_cooling(cooldown, bar, isv):
+def is_cooling(cooldown: Value, bar: Value, isv: Pointer) -> Value:
     """Whether a lane's own counter, or slot 435, forces Hold at this bar of the tick."""
     return tl.maximum(cooldown, read(isv, s.COOLDOWN_BARS_REMAINING) - bar) > 0
 
 
 @triton.jit
-def choose(e_dir, samples, temperature, cooling, isv):
+def choose(e_dir: Values, samples: Values, temperature: Value, cooling: Value, isv: Pointer) -> Values:
     """Pass 2. Returns the fields of `Selection`: all but the direction come from e_dir alone."""
     short, hold, long, flat = e_dir
     side, rest = tl.maximum(short, long), tl.maximum(hold, flat)
@@ -104,15 +114,16 @@ def choose(e_dir, samples, temperature, cooling, isv):
 
 
 @triton.jit
-def _select_direction(logits, uniforms, cooldown, isv, out, lanes):
+def _select_direction(
+    logits: Pointer, uniforms: Pointer, cooldown: Pointer, isv: Pointer, out: Pointer, lanes: Value
+) -> None:
     member, isv = this_member(isv)
     lane = tl.minimum(this_tile(c.LANE_TILE), lanes - 1)
     atom, running_sum = tl.arange(0, c.PADDED_ATOMS)[None, :], triangle()
     e_dir, samples = (), ()
     for k in tl.static_range(4):
         head = member * 4 + k
-        place = logits + (head * c.ATOMS + atom) * lanes + lane[:, None]
-        mass, total = masses(tl.load(place, mask=atom < c.ATOMS, other=-float("inf")))
+        mass, total = masses(tl.load(logits + (head * lanes + lane[:, None]) * c.PADDED_ATOMS + atom))
         e_dir = e_dir + (expected_value(mass, total),)
         samples = samples + (draw(mass, total, tl.load(uniforms + head * lanes + lane), running_sum),)
     cooling = is_cooling(tl.load(cooldown + member * lanes + lane), 0, isv)
@@ -125,6 +136,7 @@ def select_direction(logits: Tensor, uniforms: Tensor, cooldown: Tensor, isv: Te
     """Both passes on their own, as the twin has them."""
     members, lanes = cooldown.shape
     out = torch.empty(members, len(Selection._fields), lanes, device=isv.device)
+    logits = torch.nn.functional.pad(logits.mT, (0, c.PADDED_ATOMS.value - c.ATOMS.value), value=-torch.inf)
     inputs = (tensor.contiguous() for tensor in (logits, uniforms, cooldown, isv))
     launch(_select_direction, (lane_tiles(lanes), members), *inputs, out, lanes)
     return Selection(out[:, 0].long(), *out[:, 1:].unbind(1))

@@ -7,17 +7,19 @@ at its float32 row, which gives the biases. `agent.networks.Layout` says what li
 import triton
 import triton.language as tl
 
-from agent.triton_kernels.launch import clip, read, sign
+from agent.triton_kernels.launch import Pointer, Value, Values, clip, read, sign
 from agent.triton_kernels.tables import c, s
 
 
 @triton.jit
-def standardise(raw, mean, scale):
+def standardise(raw: Value, mean: Value, scale: Value) -> Value:
     return clip((raw - mean) * scale, -c.FEATURE_CLIP, c.FEATURE_CLIP)
 
 
 @triton.jit
-def features_at(features, bar, mean, scale, member, INPUTS: tl.constexpr):
+def features_at(
+    features: Pointer, bar: Value, mean: Pointer, scale: Pointer, member: Value, INPUTS: tl.constexpr
+) -> Value:
     """Standardised, clipped features of each row's bar, [rows, inputs]."""
     column = tl.arange(0, INPUTS)[None, :]
     raw = tl.load(features + bar.to(tl.int64)[:, None] * INPUTS + column)
@@ -27,7 +29,7 @@ def features_at(features, bar, mean, scale, member, INPUTS: tl.constexpr):
 
 
 @triton.jit
-def account_inputs(exposure, stop, vol, isv):
+def account_inputs(exposure: Value, stop: Value, vol: Value, isv: Pointer) -> Values:
     """The position in caps, and the way to the stop in stop distances, both in quarters."""
     side, stop_vols = sign(exposure), read(isv, s.STOP_LOSS_VOLS)
     position = side * tl.maximum(tl.floor(tl.abs(exposure) * 4 + 0.5), 1.0) * 0.25
@@ -36,26 +38,26 @@ def account_inputs(exposure, stop, vol, isv):
 
 
 @triton.jit
-def with_account(seen, column, position, stop, INPUTS: tl.constexpr):
+def with_account(seen: Value, column: Value, position: Value, stop: Value, INPUTS: tl.constexpr) -> Value:
     seen = tl.where(column == INPUTS - 3, position, seen)
     seen = tl.where(column == INPUTS - 2, tl.abs(position), seen)
     return tl.where(column == INPUTS - 1, stop, seen)
 
 
 @triton.jit
-def observe(seen, position, stop, INPUTS: tl.constexpr):
+def observe(seen: Value, position: Value, stop: Value, INPUTS: tl.constexpr) -> Value:
     column = tl.arange(0, INPUTS)[None, :]
     return with_account(seen, column, position[:, None], stop[:, None], INPUTS).to(tl.float16)
 
 
 @triton.jit
-def grid(ROWS: tl.constexpr, COLUMNS: tl.constexpr, STRIDE: tl.constexpr):
+def grid(ROWS: tl.constexpr, COLUMNS: tl.constexpr, STRIDE: tl.constexpr) -> Value:
     """The offsets of a row-major matrix."""
     return tl.arange(0, ROWS)[:, None] * STRIDE + tl.arange(0, COLUMNS)[None, :]
 
 
 @triton.jit
-def critic_row(flat, member, INPUTS: tl.constexpr, WIDTH: tl.constexpr):
+def critic_row(flat: Pointer, member: Value, INPUTS: tl.constexpr, WIDTH: tl.constexpr) -> Values:
     """Pointers to a member's w1, w2, w3, b1, b2 and b3."""
     w1 = flat + member * ((INPUTS + WIDTH + c.HEADS + 2) * WIDTH + c.HEADS)
     b1 = w1 + (INPUTS + WIDTH + c.HEADS) * WIDTH
@@ -63,7 +65,7 @@ def critic_row(flat, member, INPUTS: tl.constexpr, WIDTH: tl.constexpr):
 
 
 @triton.jit
-def actor_row(flat, member, INPUTS: tl.constexpr):
+def actor_row(flat: Pointer, member: Value, INPUTS: tl.constexpr) -> Values:
     """Pointers to a member's w1, w2, b1 and b2."""
     w1 = flat + member * ((INPUTS + c.ACTOR_OUTPUTS + 2) * c.ACTOR_WIDTH)
     b1 = w1 + (INPUTS + c.ACTOR_OUTPUTS) * c.ACTOR_WIDTH
@@ -71,17 +73,17 @@ def actor_row(flat, member, INPUTS: tl.constexpr):
 
 
 @triton.jit
-def load_trunk(row, INPUTS: tl.constexpr, WIDTH: tl.constexpr):
+def load_trunk(row: Values, INPUTS: tl.constexpr, WIDTH: tl.constexpr) -> Values:
     return tl.load(row[0] + grid(INPUTS, WIDTH, WIDTH)), tl.load(row[1] + grid(WIDTH, WIDTH, WIDTH))
 
 
 @triton.jit
-def load_head(row, direction, WIDTH: tl.constexpr):
+def load_head(row: Values, direction: Value, WIDTH: tl.constexpr) -> Value:
     return tl.load(row[2] + direction * c.PADDED_ATOMS + grid(WIDTH, c.PADDED_ATOMS, c.HEADS))
 
 
 @triton.jit
-def load_heads(row, WIDTH: tl.constexpr):
+def load_heads(row: Values, WIDTH: tl.constexpr) -> Values:
     return (
         load_head(row, 0, WIDTH),
         load_head(row, 1, WIDTH),
@@ -91,42 +93,42 @@ def load_heads(row, WIDTH: tl.constexpr):
 
 
 @triton.jit
-def load_actor(row, INPUTS: tl.constexpr):
-    """w2 is padded to the full width: on Hopper, Triton 3.6 miscompiles a narrower product in a loop."""
-    real = tl.arange(0, c.ACTOR_WIDTH)[None, :] < c.ACTOR_OUTPUTS
-    w2 = tl.load(row[1] + grid(c.ACTOR_WIDTH, c.ACTOR_WIDTH, c.ACTOR_OUTPUTS), mask=real, other=0.0)
+def load_actor(row: Values, INPUTS: tl.constexpr, OUTPUTS: tl.constexpr = c.ACTOR_WIDTH) -> Values:
+    """w2 is padded to OUTPUTS: 64 in a loop, where Triton 3.6 miscompiles a narrower product on Hopper."""
+    real = tl.arange(0, OUTPUTS)[None, :] < c.ACTOR_OUTPUTS
+    w2 = tl.load(row[1] + grid(c.ACTOR_WIDTH, OUTPUTS, c.ACTOR_OUTPUTS), mask=real, other=0.0)
     return tl.load(row[0] + grid(INPUTS, c.ACTOR_WIDTH, c.ACTOR_WIDTH)), w2
 
 
 @triton.jit
-def linear(x, weights, bias):
+def linear(x: Value, weights: Value, bias: Pointer) -> Value:
     return tl.dot(x, weights) + tl.load(bias + tl.arange(0, weights.shape[1]))[None, :]
 
 
 @triton.jit
-def layer(x, weights, bias):
+def layer(x: Value, weights: Value, bias: Pointer) -> Value:
     return tl.maximum(linear(x, weights, bias), 0.0).to(tl.float16)
 
 
 @triton.jit
-def critic_hidden(x, trunk, master):
+def critic_hidden(x: Value, trunk: Values, master: Values) -> Value:
     return layer(layer(x, trunk[0], master[3]), trunk[1], master[4])
 
 
 @triton.jit
-def head_logits(hidden, head, master, direction):
+def head_logits(hidden: Value, head: Value, master: Values, direction: Value) -> Value:
     """One direction's logits. A padded atom's bias gives it no mass."""
     return linear(hidden, head, master[5] + direction * c.PADDED_ATOMS)
 
 
 @triton.jit
-def pick(values, index):
+def pick(values: Value, index: Value) -> Value:
     """values[..., index], as a masked sum over the last axis."""
     return tl.sum(tl.where(tl.arange(0, values.shape[-1]) == index, values, 0.0), -1)
 
 
 @triton.jit
-def split_outputs(out):
+def split_outputs(out: Value) -> Values:
     """Short's three size logits, Long's three, and the value."""
     return (
         (pick(out, 0), pick(out, 1), pick(out, 2)),
@@ -136,16 +138,16 @@ def split_outputs(out):
 
 
 @triton.jit
-def actor_outputs(hidden, actor, master):
+def actor_outputs(hidden: Value, actor: Values, master: Values) -> Values:
     padded = linear(hidden, actor[1], master[3])
     # The padding is 0, and this sum stays within each thread.
     return split_outputs(
-        tl.sum(padded.reshape(hidden.shape[0], c.ACTOR_WIDTH // c.ACTOR_OUTPUTS, c.ACTOR_OUTPUTS), 1)
+        tl.sum(padded.reshape(hidden.shape[0], padded.shape[1] // c.ACTOR_OUTPUTS, c.ACTOR_OUTPUTS), 1)
     )
 
 
 @triton.jit
-def size_logits(short, long, direction):
+def size_logits(short: Values, long: Values, direction: Value) -> Values:
     """The chosen side's three logits."""
     is_short = direction == c.SHORT
     return (
@@ -156,12 +158,12 @@ def size_logits(short, long, direction):
 
 
 @triton.jit
-def size_log_probs(logits):
+def size_log_probs(logits: Values) -> Values:
     top = tl.maximum(tl.maximum(logits[0], logits[1]), logits[2])
     total = top + tl.log(tl.exp(logits[0] - top) + tl.exp(logits[1] - top) + tl.exp(logits[2] - top))
     return logits[0] - total, logits[1] - total, logits[2] - total
 
 
 @triton.jit
-def of_size(values, size):
+def of_size(values: Values, size: Value) -> Value:
     return tl.where(size == 0, values[0], tl.where(size == 1, values[1], values[2]))

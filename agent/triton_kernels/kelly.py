@@ -3,13 +3,13 @@
 import triton
 import triton.language as tl
 
-from agent.triton_kernels.launch import read
+from agent.triton_kernels.launch import Pointer, Value, Values, read
 from agent.triton_kernels.tables import c, s
 
 
 @triton.jit
-def record_trade(sums, closed, unit, isv):
-    """Add a trade's return, per unit of its cap and in volatilities, to (trades, weight, wins, gains, losses)."""
+def record_trade(sums: Values, closed: Value, unit: Value, isv: Pointer) -> Values:
+    """Add a trade's return, per unit of its cap and in volatilities, to the running sums."""
     trades, weight, wins, gains, losses = sums
     keep, new = tl.where(closed, 1 - read(isv, s.KELLY_ALPHA), 1.0), closed.to(unit.dtype)
     unit = tl.where(closed, unit, 0.0)
@@ -23,17 +23,17 @@ def record_trade(sums, closed, unit, isv):
 
 
 @triton.jit
-def warming_up(sums, isv):
+def warming_up(sums: Values, isv: Pointer) -> Value:
     return sums[0] < read(isv, s.KELLY_MIN_TRADES)
 
 
 @triton.jit
-def _at_least(x, FLOOR: tl.constexpr):
+def _at_least(x: Value, FLOOR: tl.constexpr) -> Value:
     return tl.maximum(x, tl.full((), FLOOR, x.dtype))  # a bare constant would be rounded to float32
 
 
 @triton.jit
-def kelly_cap(sums, conviction, vol, isv):
+def kelly_cap(sums: Values, conviction: Value, vol: Value, isv: Pointer) -> Value:
     """The cap of a trade that opens now. It never sees the Hold floor: conviction comes from e_dir."""
     _trades, weight, wins, gains, losses = sums
     most, floor = read(isv, s.MAX_EXPOSURE), read(isv, s.KELLY_WARMUP_FLOOR)

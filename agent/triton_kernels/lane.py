@@ -4,18 +4,20 @@ import triton
 import triton.language as tl
 
 from agent.reference.lane import Lane
+from agent.reference.ledger import Step
 from agent.triton_kernels.cooldown import cool, count_trade
+from agent.triton_kernels.launch import Pointer, Value, Values
 from agent.triton_kernels.ledger import cost_rate, ends_trade, settle, wanted_exposure
 
 
 @triton.jit
-def flat_lane(zero, cooldown):
+def flat_lane(zero: Value, cooldown: Value) -> Lane:
     return Lane(zero, zero, zero, zero, zero, zero + cooldown)
 
 
 @triton.jit
-def advance(lane, direction, size, cap, step, isv):
-    """The next state, the target that was ordered, its fill, and the profit of the trade then open or stopped."""
+def advance(lane: Lane, direction: Value, size: Value, cap: Value, step: Step, isv: Pointer) -> Values:
+    """The next state, the target, its fill, and the profit of the trade that is then open or stopped."""
     target = wanted_exposure(direction, size, lane.exposure, cap, isv)
     judged = lane.pnl - cost_rate(isv) * tl.abs(lane.exposure)  # at the close, before the fill is known
     streak, cooldown, tripped = cool(

@@ -9,9 +9,14 @@ from triton.runtime.errors import OutOfResources
 from agent.errors import SettingsError
 from agent.triton_kernels.tables import DIGEST, c
 
+# For annotations. A `Value` is a scalar or a tile, and `Values` a tuple of values or pointers.
+Pointer = tl.tensor
+Value = tl.tensor
+Values = tl.tuple
+
 
 @triton.jit
-def this_member(isv):
+def this_member(isv: Pointer) -> Values:
     """This program's member, in 64 bits so that no offset overflows, and its ISV row."""
     tl.static_assert(DIGEST != "")
     member = tl.program_id(1).to(tl.int64)
@@ -19,27 +24,27 @@ def this_member(isv):
 
 
 @triton.jit
-def this_tile(TILE: tl.constexpr):
+def this_tile(TILE: tl.constexpr) -> Value:
     return tl.program_id(0) * TILE + tl.arange(0, TILE)
 
 
 @triton.jit
-def read(isv, slot: tl.constexpr):
+def read(isv: Pointer, slot: tl.constexpr) -> Value:
     return tl.load(isv + slot)
 
 
 @triton.jit
-def is_finite(x):
+def is_finite(x: Value) -> Value:
     return tl.abs(x) < float("inf")
 
 
 @triton.jit
-def sign(x):
+def sign(x: Value) -> Value:
     return (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
 
 
 @triton.jit
-def clip(x, low, high):
+def clip(x: Value, low: Value, high: Value) -> Value:
     return tl.minimum(tl.maximum(x, low), high)
 
 
@@ -48,7 +53,7 @@ def lane_tiles(lanes: int) -> int:
 
 
 def launch(kernel: Any, grid: tuple[int, ...], *args: Any, num_warps: int = 4, **constants: Any) -> None:
-    """Axis 0 of `grid` is the tile and axis 1 the member. Loads are not pipelined: shared memory holds weights."""
+    """Axis 0 of `grid` is the tile and axis 1 the member. Only a loop that asks for it is pipelined."""
     try:
         kernel[grid](*args, num_warps=num_warps, num_stages=1, **constants)
     except OutOfResources as error:

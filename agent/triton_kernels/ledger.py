@@ -6,41 +6,56 @@ import triton.language as tl
 from torch import Tensor
 
 from agent.reference.ledger import Fill, Step
-from agent.triton_kernels.columns import unstack
-from agent.triton_kernels.launch import lane_tiles, launch, read, sign, this_member, this_tile
+from agent.triton_kernels.columns import load_planes, unstack
+from agent.triton_kernels.launch import (
+    Pointer,
+    Value,
+    Values,
+    lane_tiles,
+    launch,
+    read,
+    sign,
+    this_member,
+    this_tile,
+)
 from agent.triton_kernels.tables import c, s
 
 
 @triton.jit
-def vol_at(steps, bar):
+def vol_at(steps: Pointer, bar: Value) -> Value:
     return tl.load(steps + bar.to(tl.int64) * c.STEP_COLUMNS + c.VOL)
 
 
 @triton.jit
-def step_at(steps, bar):
-    row = steps + bar.to(tl.int64) * c.STEP_COLUMNS
-    if len(bar.shape) == 0:
-        v = ()
-        for k in tl.static_range(c.STEP_COLUMNS):
-            v = v + (tl.load(row + k),)
-    else:
-        v = unstack(tl.load(row[:, None] + tl.arange(0, c.STEP_COLUMNS)[None, :]))
+def step_at(steps: Pointer, bar: Value) -> Step:
+    return _step(load_planes(steps + bar.to(tl.int64) * c.STEP_COLUMNS, 1, c.STEP_COLUMNS))
+
+
+@triton.jit
+def step_tile(steps: Pointer, bar: Value) -> Step:
+    """`step_at` in one load, for lanes that feed tensor cores."""
+    row = steps + bar.to(tl.int64)[:, None] * c.STEP_COLUMNS
+    return _step(unstack(tl.load(row + tl.arange(0, c.STEP_COLUMNS)[None, :])))
+
+
+@triton.jit
+def _step(v: Values) -> Step:
     return Step(v[c.GAP], v[c.MOVE], v[c.LOW], v[c.HIGH], v[c.YEARS], v[c.VOL], v[c.LOG_RETURN])
 
 
 @triton.jit
-def cost_rate(isv):
+def cost_rate(isv: Pointer) -> Value:
     return (read(isv, s.FEE_BPS) + read(isv, s.SLIPPAGE_BPS)) * c.BASIS_POINT
 
 
 @triton.jit
-def side_of(direction, isv):
+def side_of(direction: Value, isv: Pointer) -> Value:
     """1, -1 or 0. Without `allow_short`, Short is Flat."""
     return tl.where(direction == c.LONG, 1.0, tl.where(direction == c.SHORT, -read(isv, s.ALLOW_SHORT), 0.0))
 
 
 @triton.jit
-def wanted_exposure(direction, size, exposure, cap, isv):
+def wanted_exposure(direction: Value, size: Value, exposure: Value, cap: Value, isv: Pointer) -> Value:
     """The order for a direction and a size (0 to 2). Hold trades nothing, short of the drift limit."""
     held = tl.where(tl.abs(exposure) > read(isv, s.DRIFT_LIMIT) * cap, sign(exposure) * cap, exposure)
     share = tl.where(size == 0, c.QUARTER, tl.where(size == 1, c.HALF, c.FULL))
@@ -48,12 +63,12 @@ def wanted_exposure(direction, size, exposure, cap, isv):
 
 
 @triton.jit
-def ends_trade(exposure, target):
+def ends_trade(exposure: Value, target: Value) -> Value:
     return (exposure != 0) & (exposure * target <= 0)
 
 
 @triton.jit
-def settle(exposure, target, stop, step, isv):
+def settle(exposure: Value, target: Value, stop: Value, step: Step, isv: Pointer) -> Fill:
     """Fill `target` at the next open. `stop` is the stop's price over the close, less 1."""
     gap, rate, stop_vols = step.gap, cost_rate(isv), read(isv, s.STOP_LOSS_VOLS)
     side, size, opening = sign(target), tl.abs(target), 1 + step.gap
@@ -73,7 +88,15 @@ def settle(exposure, target, stop, step, isv):
 
 
 @triton.jit
-def _ledger(exposure, target, stop, steps, isv, out, lanes):
+def _ledger(
+    exposure: Pointer,
+    target: Pointer,
+    stop: Pointer,
+    steps: Pointer,
+    isv: Pointer,
+    out: Pointer,
+    lanes: Value,
+) -> None:
     member, isv = this_member(isv)
     lane = tl.minimum(this_tile(c.LANE_TILE), lanes - 1)
     row = member * lanes + lane

@@ -4,14 +4,14 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from agent.triton_kernels.launch import is_finite, launch, read, this_member
+from agent.triton_kernels.launch import Pointer, Value, Values, is_finite, launch, read, this_member
 from agent.triton_kernels.tables import c, s
 
 BLOCK = tl.constexpr(2048)
 
 
 @triton.jit
-def _batch_moments(values, count):
+def _batch_moments(values: Pointer, count: Value) -> Values:
     """The first value, the mean's distance from it, and central moments 2 to 4.
 
     Distances from the first value are exact for a constant stream, and small for a large mean.
@@ -33,7 +33,7 @@ def _batch_moments(values, count):
 
 
 @triton.jit
-def _about(offset, second, third, fourth):
+def _about(offset: Value, second: Value, third: Value, fourth: Value) -> Values:
     """Central moments 2 to 4, taken instead about a point `offset` below the mean."""
     square = offset * offset
     return (
@@ -44,8 +44,8 @@ def _about(offset, second, third, fourth):
 
 
 @triton.jit
-def _merge(values, count, isv, WEIGHT: tl.constexpr, ORDERS: tl.constexpr):
-    """Update the slots from `WEIGHT` on: the weight, the mean, then `ORDERS` central moments from the second."""
+def _merge(values: Pointer, count: Value, isv: Pointer, WEIGHT: tl.constexpr, ORDERS: tl.constexpr) -> Values:
+    """Update the slots from `WEIGHT` on: the weight, the mean, then `ORDERS` central moments."""
     stored = isv + WEIGHT
     alpha, mean = tl.where(tl.load(stored) > 0, read(isv, s.STREAM_ALPHA), 1.0), tl.load(stored + 1)
     third, fourth = (tl.load(stored + 3), tl.load(stored + 4)) if ORDERS == 3 else (0.0, 0.0)
@@ -66,12 +66,12 @@ def _merge(values, count, isv, WEIGHT: tl.constexpr, ORDERS: tl.constexpr):
 
 
 @triton.jit
-def stream_variance(values, count, isv):
+def stream_variance(values: Pointer, count: Value, isv: Pointer) -> None:
     _merge(values, count, isv, s.ADVANTAGE_WEIGHT, 1)
 
 
 @triton.jit
-def stream_kurtosis(values, count, isv):
+def stream_kurtosis(values: Pointer, count: Value, isv: Pointer) -> None:
     moments, finite = _merge(values, count, isv, s.TD_WEIGHT, 3)
     tl.store(
         isv + s.TD_KURTOSIS, moments[2] / tl.maximum(moments[0] * moments[0], c.M2_SQ_FLOOR), mask=finite
@@ -79,7 +79,7 @@ def stream_kurtosis(values, count, isv):
 
 
 @triton.jit
-def _update_moments(values, isv, count, KURTOSIS: tl.constexpr):
+def _update_moments(values: Pointer, isv: Pointer, count: Value, KURTOSIS: tl.constexpr) -> None:
     member, isv = this_member(isv)
     if KURTOSIS:
         stream_kurtosis(values + member * count, count, isv)

@@ -10,29 +10,46 @@ import triton.language as tl
 
 from agent.networks import Shapes
 from agent.training.state import Network, State
-from agent.triton_kernels.launch import launch, read, this_member, this_tile
+from agent.triton_kernels.launch import Pointer, Value, launch, read, this_member, this_tile
 from agent.triton_kernels.tables import c, s
 
 TILE = 8  # rows of that matrix
 
 
 @triton.jit
-def refresh_due(collected, steps_a_tick, isv):
+def refresh_due(collected: Value, steps_a_tick: Value, isv: Pointer) -> Value:
     """Whether this tick completes the member's rollout."""
     return (collected + steps_a_tick).to(tl.float32) >= read(isv, s.ROLLOUT_STEPS)
 
 
 @triton.jit
-def _unbiased(moment, beta, count):
+def _unbiased(moment: Value, beta: Value, count: Value) -> Value:
     return moment / (1 - tl.exp(count.to(tl.float32) * tl.log(beta)))
 
 
 @triton.jit(do_not_specialize=["half"])
 def _adam(
-    isv, ticks, collected, windows, online, lagged, first, second, online16, lagged16, gradients,
-    rows, matrix_rows, feature_rows, steps_a_tick, half,
-    ACTOR: tl.constexpr, PARTS: tl.constexpr, ROWS: tl.constexpr, WIDTH: tl.constexpr,
-):  # fmt: skip
+    isv: Pointer,
+    ticks: Pointer,
+    collected: Pointer,
+    windows: Pointer,
+    online: Pointer,
+    lagged: Pointer,
+    first: Pointer,
+    second: Pointer,
+    online16: Pointer,
+    lagged16: Pointer,
+    gradients: Pointer,
+    rows: Value,
+    matrix_rows: Value,
+    feature_rows: Value,
+    steps_a_tick: Value,
+    half: Value,
+    ACTOR: tl.constexpr,
+    PARTS: tl.constexpr,
+    ROWS: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
     member, isv = this_member(isv)
     row = this_tile(ROWS)[:, None]
     place, real, size = row * WIDTH + tl.arange(0, WIDTH)[None, :], row < rows, rows * WIDTH
@@ -87,9 +104,26 @@ def _step(state: State, network: Network, shapes: Shapes, half: int) -> None:
     members, parts, size = network.gradient.shape
     matrices = sum(map(prod, shapes[: len(shapes) // 2]))
     launch(
-        _adam, (triton.cdiv(size // width, TILE), members),
-        state.isv, state.tick, state.collected, state.windows, network.online, network.lagged,
-        network.first, network.second, network.online16, network.lagged16, network.gradient,
-        size // width, matrices // width, state.layout.features, state.shape.steps_per_tick, half,
-        ACTOR=network is state.actor, PARTS=parts, ROWS=TILE, WIDTH=width,
-    )  # fmt: skip
+        _adam,
+        (triton.cdiv(size // width, TILE), members),
+        state.isv,
+        state.tick,
+        state.collected,
+        state.windows,
+        network.online,
+        network.lagged,
+        network.first,
+        network.second,
+        network.online16,
+        network.lagged16,
+        network.gradient,
+        size // width,
+        matrices // width,
+        state.layout.features,
+        state.shape.steps_per_tick,
+        half,
+        ACTOR=network is state.actor,
+        PARTS=parts,
+        ROWS=TILE,
+        WIDTH=width,
+    )

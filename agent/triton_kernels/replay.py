@@ -4,15 +4,23 @@ import triton
 import triton.language as tl
 
 from agent.training.state import State
-from agent.triton_kernels.launch import clip, launch, read, this_member, this_tile
+from agent.triton_kernels.launch import Pointer, Value, Values, clip, launch, read, this_member, this_tile
 from agent.triton_kernels.random import bits
 from agent.triton_kernels.tables import c, s
 
-SAMPLE_TILE = 32
+SAMPLE_TILE = 64
 
 
 @triton.jit
-def set_priorities(priorities, leaves, member, replay, row, priority, mask):
+def set_priorities(
+    priorities: Pointer,
+    leaves: Pointer,
+    member: Value,
+    replay: Value,
+    row: Value,
+    priority: Value,
+    mask: Value,
+) -> None:
     """Rows may repeat, with equal priorities: the exchange lets only one of them change the leaf's sum."""
     first_leaf = member * tl.cdiv(replay, c.REPLAY_LEAF)
     old = tl.atomic_xchg(priorities + first_leaf * c.REPLAY_LEAF + row, priority, mask=mask, sem="relaxed")
@@ -21,7 +29,7 @@ def set_priorities(priorities, leaves, member, replay, row, priority, mask):
 
 
 @triton.jit
-def priority_of(error, isv):
+def priority_of(error: Value, isv: Pointer) -> Value:
     """The priority for an absolute TD error."""
     floored = error + read(isv, s.PRIORITY_FLOOR)
     value = c.PRIORITY_UNIT * tl.exp(read(isv, s.PER_ALPHA) * tl.log(floored))
@@ -29,7 +37,15 @@ def priority_of(error, isv):
 
 
 @triton.jit
-def drawn_row(drawn, replay_bar, replay_lane, member, replay, batch, row):
+def drawn_row(
+    drawn: Pointer,
+    replay_bar: Pointer,
+    replay_lane: Pointer,
+    member: Value,
+    replay: Value,
+    batch: Value,
+    row: Value,
+) -> Values:
     """A row of the batch: its place in the ring, its bar, and its lane's exposure, stop and bars held."""
     index = tl.load(drawn + member * batch + row)
     lane = replay_lane + member * c.REPLAY_PLANES * replay + index
@@ -44,7 +60,7 @@ def drawn_row(drawn, replay_bar, replay_lane, member, replay, batch, row):
 
 
 @triton.jit
-def _descend(weights, ends, mark):
+def _descend(weights: Value, ends: Value, mark: Value) -> Values:
     """Which of each row's weights holds its mark, and how far into that weight the mark lies."""
     passed = ends <= mark[:, None]
     return tl.sum(passed.to(tl.int32), 1), mark - tl.sum(tl.where(passed, weights, 0), 1)
@@ -52,9 +68,19 @@ def _descend(weights, ends, mark):
 
 @triton.jit
 def _sample(
-    isv, seed, ticks, priorities, leaves, drawn, importance, replay, batch, steps_a_tick,
-    TILE: tl.constexpr, BRANCHES: tl.constexpr,
-):  # fmt: skip
+    isv: Pointer,
+    seed: Pointer,
+    ticks: Pointer,
+    priorities: Pointer,
+    leaves: Pointer,
+    drawn: Pointer,
+    importance: Pointer,
+    replay: Value,
+    batch: Value,
+    steps_a_tick: Value,
+    TILE: tl.constexpr,
+    BRANCHES: tl.constexpr,
+) -> None:
     member, isv = this_member(isv)
     row, child = tl.minimum(this_tile(TILE), batch - 1), tl.arange(0, c.REPLAY_LEAF)[None, :]
     tick, leaf_count = tl.load(ticks + member), tl.cdiv(replay, c.REPLAY_LEAF)
@@ -85,7 +111,19 @@ def sample(state: State) -> None:
     shape = state.shape
     branches = max(triton.next_power_of_2(triton.cdiv(state.leaves.shape[1], c.REPLAY_LEAF.value)), 32)
     launch(
-        _sample, (triton.cdiv(shape.batch, SAMPLE_TILE), len(state.isv)),
-        state.isv, state.seed, state.tick, state.priorities, state.leaves, state.drawn, state.importance,
-        shape.replay, shape.batch, shape.steps_per_tick, TILE=SAMPLE_TILE, BRANCHES=branches,
-    )  # fmt: skip
+        _sample,
+        (triton.cdiv(shape.batch, SAMPLE_TILE), len(state.isv)),
+        state.isv,
+        state.seed,
+        state.tick,
+        state.priorities,
+        state.leaves,
+        state.drawn,
+        state.importance,
+        shape.replay,
+        shape.batch,
+        shape.steps_per_tick,
+        TILE=SAMPLE_TILE,
+        BRANCHES=branches,
+        num_warps=8,
+    )

@@ -5,13 +5,25 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from agent.reference.ledger import Fill, Step
 from agent.reference.reward import Reward
-from agent.triton_kernels.launch import clip, lane_tiles, launch, read, sign, this_member, this_tile
+from agent.triton_kernels.launch import (
+    Pointer,
+    Value,
+    Values,
+    clip,
+    lane_tiles,
+    launch,
+    read,
+    sign,
+    this_member,
+    this_tile,
+)
 from agent.triton_kernels.tables import c, s
 
 
 @triton.jit
-def asymmetric_cap(x, positive, negative):
+def asymmetric_cap(x: Value, positive: Value, negative: Value) -> Value:
     """Clamp to a pair of cap slots. One that is 0, non-finite or out of bounds reads as +5 or -10."""
     usable = (positive >= c.LEAST_POS_CAP) & (positive <= c.MOST_POS_CAP)
     high = tl.where(usable, positive, c.DEFAULT_POS_CAP)
@@ -20,12 +32,12 @@ def asymmetric_cap(x, positive, negative):
 
 
 @triton.jit
-def trade_cap(x, isv):
+def trade_cap(x: Value, isv: Pointer) -> Value:
     return asymmetric_cap(x, read(isv, s.REWARD_POS_CAP), read(isv, s.REWARD_NEG_CAP))
 
 
 @triton.jit
-def hold_reward(direction, log_return, vol, isv):
+def hold_reward(direction: Value, log_return: Value, vol: Value, isv: Pointer) -> Values:
     """Sitting out a rise costs, and sitting out a fall pays. Also returns which cap clipped it."""
     missed = tl.where(direction == c.HOLD, -log_return / vol, 0.0)
     capped = asymmetric_cap(missed, read(isv, s.HOLD_REWARD_POS_CAP), read(isv, s.HOLD_REWARD_NEG_CAP))
@@ -33,7 +45,9 @@ def hold_reward(direction, log_return, vol, isv):
 
 
 @triton.jit
-def shape_reward(direction, exposure, held, target, fill, step, isv):
+def shape_reward(
+    direction: Value, exposure: Value, held: Value, target: Value, fill: Fill, step: Step, isv: Pointer
+) -> Reward:
     """The reward of one bar. `exposure` and `held` are as before the order."""
     hold, hold_clipped = hold_reward(direction, step.log_return, step.vol, isv)
     trade = fill.gross / step.vol + tl.where(fill.stopped, hold, 0.0)
@@ -48,7 +62,9 @@ def shape_reward(direction, exposure, held, target, fill, step, isv):
 
 
 @triton.jit
-def _hold_opportunity_cost(direction, log_return, vol, isv, out, lanes):
+def _hold_opportunity_cost(
+    direction: Pointer, log_return: Pointer, vol: Pointer, isv: Pointer, out: Pointer, lanes: Value
+) -> None:
     member, isv = this_member(isv)
     row = member * lanes + tl.minimum(this_tile(c.LANE_TILE), lanes - 1)
     tl.store(

@@ -1,4 +1,8 @@
-"""The fused rollout: `horizon` bars for a tile of lanes, with weights in shared memory and lanes in registers."""
+"""The fused rollout: `horizon` bars for a tile of lanes, weights in shared memory and lanes in registers.
+
+The loop over bars does only what the next bar waits for, and leaves a record of each step. The same
+program then works out all of its rewards, tallies and replay rows at once.
+"""
 
 import triton
 import triton.language as tl
@@ -17,18 +21,21 @@ from agent.triton_kernels.direction import (
     triangle,
 )
 from agent.triton_kernels.lane import advance
-from agent.triton_kernels.launch import launch, read, this_member, this_tile
-from agent.triton_kernels.ledger import step_at, vol_at
+from agent.triton_kernels.launch import Pointer, Value, Values, launch, read, this_member, this_tile
+from agent.triton_kernels.ledger import settle, step_at, step_tile, vol_at
 from agent.triton_kernels.random import bits, uniform
 from agent.triton_kernels.replay import set_priorities
 from agent.triton_kernels.reward import shape_reward
 from agent.triton_kernels.tables import c, s
 
-ADMITTED = tl.constexpr(512)  # rows that get their first priority at once
+RECORD = tl.constexpr(16)  # numbers that the loop leaves for each step
+CHUNK = tl.constexpr(512)  # steps that are written up at once
 
 
 @triton.jit
-def _place_lanes(bar, window, seed, tick, lane, horizon, isv):
+def _place_lanes(
+    bar: Value, window: Pointer, seed: Value, tick: Value, lane: Value, horizon: Value, isv: Pointer
+) -> Value:
     """Each lane's first bar of this tick: a new one at random, at the window's end, and after ruin."""
     start, last = tl.load(window + c.TRAIN_START), tl.load(window + c.TRAIN_STOP) - horizon - 1
     restless = uniform(seed, tick, c.MOVE_STREAM, lane) * read(isv, s.LANE_BARS) < horizon
@@ -37,32 +44,126 @@ def _place_lanes(bar, window, seed, tick, lane, horizon, isv):
 
 
 @triton.jit
-def _tally(sums, picked, exposure, target, fill, reward, step):
-    """Add one bar to each lane's sums, which are in the order of slots 320 to 336."""
-    direction, conviction, q_gap, magnitude, q_spread = picked
-    values = (
-        direction == c.SHORT, direction == c.HOLD, direction == c.LONG, direction == c.FLAT,
-        tl.abs(target - exposure) > c.QUARTER / 2, fill.net / step.vol, q_spread, q_gap, conviction, magnitude,
-        reward.clipped > 0, reward.clipped < 0, reward.hold_clipped > 0, reward.hold_clipped < 0,
-        tl.abs(reward.micro), tl.abs(reward.opp_cost), tl.minimum(tl.abs(step.log_return / step.vol), c.MAX_REWARD),
-    )  # fmt: skip
-    added = ()
-    for k in tl.static_range(c.TALLIES):
-        added = added + (sums[k] + values[k].to(tl.float32),)
-    return added
+def _draw_size(logits: Values, uniform: Value) -> Values:
+    """A size from 0 to 2, and its log-probability."""
+    log_probs = net.size_log_probs(logits)
+    quarter = tl.exp(log_probs[0])
+    size = (quarter <= uniform).to(tl.int32) + (quarter + tl.exp(log_probs[1]) <= uniform).to(tl.int32)
+    return size, net.of_size(log_probs, size)
+
+
+@triton.jit
+def _write_up(
+    isv: Pointer,
+    steps: Pointer,
+    records: Pointer,
+    fresh_bar: Pointer,
+    fresh: Pointer,
+    rewards: Pointer,
+    replay_bar: Pointer,
+    replay_lane: Pointer,
+    replay_sizes: Pointer,
+    priorities: Pointer,
+    leaves: Pointer,
+    member: Value,
+    cursor: Value,
+    lanes: Value,
+    horizon: Value,
+    replay: Value,
+) -> Values:
+    """Turn this program's records into `fresh`, `rewards` and replay rows. Returns its tallies."""
+    count, slot, tallies = lanes * horizon, tl.arange(0, 32), tl.zeros((32,), tl.float32)
+    for start in range(0, horizon * c.LANE_TILE, CHUNK):
+        index = tl.minimum(start + tl.arange(0, CHUNK), horizon * c.LANE_TILE - 1)
+        h, lane = index // c.LANE_TILE, tl.program_id(0) * c.LANE_TILE + index % c.LANE_TILE
+        real, row = (start + tl.arange(0, CHUNK) == index) & (lane < lanes), h * lanes + lane
+        record = load_planes(records + h * RECORD * c.LANE_TILE + index % c.LANE_TILE, c.LANE_TILE, RECORD)
+        direction, conviction, q_gap, magnitude, q_spread, exposure, stop, held = record[:8]
+        target, size, log_prob, value, modes, position, distance = record[8:15]
+        bar = tl.load(fresh_bar + member * lanes + lane, mask=real, other=0) + h
+        step = step_at(steps, bar)
+        fill = settle(exposure, target, stop, step, isv)
+        reward = shape_reward(direction, exposure, held, target, fill, step, isv)
+
+        size = tl.where((direction != c.HOLD) & (target != 0), size, -1.0)
+        planes = (position, distance, direction, size, log_prob, value, fill.ruined)
+        store_planes(fresh + member * c.FRESH_PLANES * count + row, count, planes, real)
+        planes = (reward.base, reward.cost, reward.carry, reward.micro, reward.opp_cost)
+        store_planes(rewards + member * c.COMPONENTS * count + row, count, planes, real)
+        place = tl.where(cursor + row < replay, cursor + row, cursor + row - replay)
+        tl.store(replay_bar + member * replay + place, bar, mask=real)
+        tl.store(replay_sizes + member * replay + place, modes.to(tl.int8), mask=real)
+        store_planes(
+            replay_lane + member * c.REPLAY_PLANES * replay + place, replay, (exposure, stop, held), real
+        )
+        set_priorities(
+            priorities, leaves, member, replay, place, tl.full((CHUNK,), c.PRIORITY_UNIT, tl.int32), real
+        )
+
+        # In the order of slots 320 to 336.
+        values = (
+            direction == c.SHORT,
+            direction == c.HOLD,
+            direction == c.LONG,
+            direction == c.FLAT,
+            tl.abs(target - exposure) > c.QUARTER / 2,
+            fill.net / step.vol,
+            q_spread,
+            q_gap,
+            conviction,
+            magnitude,
+            reward.clipped > 0,
+            reward.clipped < 0,
+            reward.hold_clipped > 0,
+            reward.hold_clipped < 0,
+            tl.abs(reward.micro),
+            tl.abs(reward.opp_cost),
+            tl.minimum(tl.abs(step.log_return / step.vol), c.MAX_REWARD),
+        )
+        for k in tl.static_range(c.TALLIES):
+            tallies += tl.where(slot == k, tl.sum(tl.where(real, values[k].to(tl.float32), 0.0)), 0.0)
+    return slot, tallies
 
 
 @triton.jit
 def _rollout(
-    isv, seeds, ticks, windows, features, steps, mean, scale, critic16, critic, actor16, actor, bars, accounts,
-    fresh_bar, fresh, rewards, last_value, tallies, replay_bar, replay_lane, replay_sizes, priorities, leaves,
-    lanes, horizon, replay, INPUTS: tl.constexpr, WIDTH: tl.constexpr,
-):  # fmt: skip
+    isv: Pointer,
+    seeds: Pointer,
+    ticks: Pointer,
+    windows: Pointer,
+    features: Pointer,
+    steps: Pointer,
+    mean: Pointer,
+    scale: Pointer,
+    critic16: Pointer,
+    critic: Pointer,
+    actor16: Pointer,
+    actor: Pointer,
+    bars: Pointer,
+    accounts: Pointer,
+    records: Pointer,
+    fresh_bar: Pointer,
+    fresh: Pointer,
+    rewards: Pointer,
+    last_value: Pointer,
+    tallies: Pointer,
+    replay_bar: Pointer,
+    replay_lane: Pointer,
+    replay_sizes: Pointer,
+    priorities: Pointer,
+    leaves: Pointer,
+    lanes: Value,
+    horizon: Value,
+    replay: Value,
+    INPUTS: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
     member, isv = this_member(isv)
     real = this_tile(c.LANE_TILE) < lanes
     lane, count = tl.minimum(this_tile(c.LANE_TILE), lanes - 1), lanes * horizon
     seed, tick = tl.load(seeds + member), tl.load(ticks + member)
-    cursor = (tick * count % replay).to(tl.int32)
+    tile = member * tl.num_programs(0) + tl.program_id(0)
+    records += tile * horizon * RECORD * c.LANE_TILE
 
     weights, critic = (
         net.critic_row(critic16, member, INPUTS, WIDTH),
@@ -80,17 +181,19 @@ def _rollout(
 
     own, accounts = member * lanes + lane, accounts + member * c.LANE_PLANES * lanes + lane
     first = _place_lanes(tl.load(bars + own), windows + member * 4, seed, tick, lane, horizon, isv)
+    tl.store(fresh_bar + own, first, mask=real)
     v = load_planes(accounts, lanes, c.LANE_PLANES)
-    account = Lane(v[c.EXPOSURE], v[c.STOP], v[c.HELD], v[c.PNL], v[c.STREAK], v[c.COOLDOWN])
-    ruined, sums = first < 0, ()
-    for _ in tl.static_range(c.TALLIES):
-        sums = sums + (tl.zeros((c.LANE_TILE,), tl.float32),)
+    account, ruined = (
+        Lane(v[c.EXPOSURE], v[c.STOP], v[c.HELD], v[c.PNL], v[c.STREAK], v[c.COOLDOWN]),
+        first < 0,
+    )
 
-    for h in range(horizon):
-        bar, row = first + h, h * lanes + lane
-        step = step_at(steps, bar)
+    for h in tl.range(horizon, num_stages=2):  # the next bar is fetched while this one is decided
+        row, step = h * lanes + lane, step_tile(steps, first + h)
         position, stop = net.account_inputs(account.exposure, account.stop, step.vol, isv)
-        x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, stop, INPUTS)
+        x = net.observe(
+            net.features_at(features, first + h, mean, scale, member, INPUTS), position, stop, INPUTS
+        )
 
         hidden, e_dir, samples = net.critic_hidden(x, trunk, critic), (), ()
         for k in tl.static_range(4):
@@ -98,32 +201,30 @@ def _rollout(
             e_dir = e_dir + (expected_value(mass, total),)
             samples = samples + (draw(mass, total, uniform(seed, tick, k, row), running_sum),)
         picked = choose(e_dir, samples, read(isv, s.TEMPERATURE), is_cooling(account.cooldown, h, isv), isv)
-        direction = picked[0]
 
         short, long, value = net.actor_outputs(net.layer(x, sizer[0], actor[2]), sizer, actor)
-        log_probs, u = (
-            net.size_log_probs(net.size_logits(short, long, direction)),
-            uniform(seed, tick, c.SIZE_STREAM, row),
+        size, log_prob = _draw_size(
+            net.size_logits(short, long, picked[0]), uniform(seed, tick, c.SIZE_STREAM, row)
         )
-        size = (tl.exp(log_probs[0]) <= u).to(tl.int32) + (
-            tl.exp(log_probs[0]) + tl.exp(log_probs[1]) <= u
-        ).to(tl.int32)
+        following, target, fill, _pnl = advance(account, picked[0], size, 1.0, step, isv)
 
-        following, target, fill, _pnl = advance(account, direction, size, 1.0, step, isv)
-        reward = shape_reward(direction, account.exposure, account.held, target, fill, step, isv)
-
-        drawn_size = tl.where((direction != c.HOLD) & (target != 0), size, -1)
-        planes = (position, stop, direction, drawn_size, net.of_size(log_probs, size), value, fill.ruined)
-        store_planes(fresh + member * c.FRESH_PLANES * count + row, count, planes, real)
-        components = (reward.base, reward.cost, reward.carry, reward.micro, reward.opp_cost)
-        store_planes(rewards + member * c.COMPONENTS * count + row, count, components, real)
-        place = tl.where(cursor + row < replay, cursor + row, cursor + row - replay)
         modes = 3 * first_best(short)[0] + first_best(long)[0]
-        tl.store(replay_bar + member * replay + place, bar, mask=real)
-        tl.store(replay_sizes + member * replay + place, modes.to(tl.int8), mask=real)
-        kept = (account.exposure, account.stop, account.held)
-        store_planes(replay_lane + member * c.REPLAY_PLANES * replay + place, replay, kept, real)
-        sums = _tally(sums, picked, account.exposure, target, fill, reward, step)
+        record = picked + (
+            account.exposure,
+            account.stop,
+            account.held,
+            target,
+            size,
+            log_prob,
+            value,
+            modes,
+            position,
+            stop,
+        )
+        place = (h * RECORD + tl.arange(0, RECORD)[None, :]) * c.LANE_TILE + tl.arange(0, c.LANE_TILE)[
+            :, None
+        ]
+        tl.store(records + place, stack(record, RECORD))
         account, ruined = following, ruined | fill.ruined
 
     end = first + horizon
@@ -132,31 +233,66 @@ def _rollout(
     tl.store(
         last_value + own, net.actor_outputs(net.layer(x, sizer[0], actor[2]), sizer, actor)[2], mask=real
     )
-    tl.store(fresh_bar + own, first, mask=real)
     tl.store(bars + own, tl.where(ruined, -1, end), mask=real)
     store_planes(accounts, lanes, account, real)
 
-    slot, table = tl.arange(0, 32), tl.where(real[:, None], stack(sums, 32), 0.0)
-    tile = member * tl.num_programs(0) + tl.program_id(0)
-    tl.store(tallies + tile * c.TALLIES + slot, tl.sum(table, 0), mask=slot < c.TALLIES)
-
-    # Every new row starts at the same priority, so each program may take any equal share of them.
-    share = tl.program_id(0) * c.LANE_TILE * horizon
-    limit = tl.minimum(share + c.LANE_TILE * horizon, count)
-    for start in range(share, limit, ADMITTED):
-        new = start + tl.arange(0, ADMITTED)
-        unit = tl.full((ADMITTED,), c.PRIORITY_UNIT, tl.int32)
-        set_priorities(priorities, leaves, member, replay, (cursor + new) % replay, unit, new < limit)
+    tl.debug_barrier()  # the records are read by other threads than wrote them
+    slot, sums = _write_up(
+        isv,
+        steps,
+        records,
+        fresh_bar,
+        fresh,
+        rewards,
+        replay_bar,
+        replay_lane,
+        replay_sizes,
+        priorities,
+        leaves,
+        member,
+        (tick * count % replay).to(tl.int32),
+        lanes,
+        horizon,
+        replay,
+    )
+    tl.store(tallies + tile * c.TALLIES + slot, sums, mask=slot < c.TALLIES)
 
 
 def rollout(state: State) -> None:
     """Move the lanes on, and write `fresh`, `rewards`, `tallies` and the replay ring."""
     shape, market = state.shape, state.market
+    records = state.isv.new_empty(*state.tallies.shape[:2], shape.horizon, RECORD.value, c.LANE_TILE.value)
     launch(
-        _rollout, (state.tallies.shape[1], len(state.isv)),
-        state.isv, state.seed, state.tick, state.windows, market.features, market.steps, state.mean, state.scale,
-        state.critic.online16, state.critic.online, state.actor.lagged16, state.actor.lagged, state.bar, state.lanes,
-        state.fresh_bar, state.fresh, state.rewards, state.last_value, state.tallies,
-        state.replay_bar, state.replay_lane, state.replay_sizes, state.priorities, state.leaves,
-        shape.lanes, shape.horizon, shape.replay, INPUTS=state.layout.inputs, WIDTH=state.layout.width,
-    )  # fmt: skip
+        _rollout,
+        (state.tallies.shape[1], len(state.isv)),
+        state.isv,
+        state.seed,
+        state.tick,
+        state.windows,
+        market.features,
+        market.steps,
+        state.mean,
+        state.scale,
+        state.critic.online16,
+        state.critic.online,
+        state.actor.lagged16,
+        state.actor.lagged,
+        state.bar,
+        state.lanes,
+        records,
+        state.fresh_bar,
+        state.fresh,
+        state.rewards,
+        state.last_value,
+        state.tallies,
+        state.replay_bar,
+        state.replay_lane,
+        state.replay_sizes,
+        state.priorities,
+        state.leaves,
+        shape.lanes,
+        shape.horizon,
+        shape.replay,
+        INPUTS=state.layout.inputs,
+        WIDTH=state.layout.width,
+    )

@@ -7,14 +7,14 @@ import triton
 import triton.language as tl
 
 from agent.training.state import State
-from agent.triton_kernels.launch import is_finite, launch, read, this_member
+from agent.triton_kernels.launch import Pointer, Value, Values, is_finite, launch, read, this_member
 from agent.triton_kernels.moments import BLOCK, stream_kurtosis, stream_variance
 from agent.triton_kernels.optimizer import refresh_due
 from agent.triton_kernels.tables import c, s
 
 
 @triton.jit
-def _critic_means(readings, count):
+def _critic_means(readings: Pointer, count: Value) -> Values:
     """The mean target gap, edge mass and loss."""
     gap, edges, loss = (
         tl.zeros((BLOCK,), tl.float32),
@@ -30,8 +30,8 @@ def _critic_means(readings, count):
 
 
 @triton.jit
-def _actor_means(ratios, advantages, count):
-    """The KL divergence and the largest ratio, both NaN if no size was drawn, and the mean absolute advantage."""
+def _actor_means(ratios: Pointer, advantages: Pointer, count: Value) -> Values:
+    """The KL divergence and the largest ratio (NaN if no size was drawn), and the mean absolute advantage."""
     zero = tl.zeros((BLOCK,), tl.float32)
     divergence, drawn, largest, absolute = zero, zero, zero, zero
     for start in range(0, count, BLOCK):
@@ -48,7 +48,15 @@ def _actor_means(ratios, advantages, count):
 
 
 @triton.jit
-def _write_signals(isv, first, tallies, tiles, learners, count, action_alpha):
+def _write_signals(
+    isv: Pointer,
+    first: Value,
+    tallies: Pointer,
+    tiles: Value,
+    learners: Values,
+    count: Value,
+    action_alpha: Value,
+) -> None:
     """Slots 320 to 345 in one step. A reading that is not finite changes nothing."""
     offset, observed = tl.arange(0, 32), tl.zeros((32,), tl.float32)
     for tile in range(tiles):
@@ -66,19 +74,19 @@ def _write_signals(isv, first, tallies, tiles, learners, count, action_alpha):
 
 @triton.jit
 def _finish_tick(
-    isv,
-    ticks,
-    collected,
-    accounts,
-    tallies,
-    advantages,
-    ratios,
-    readings,
-    lanes,
-    horizon,
-    batch,
-    action_alpha,
-):
+    isv: Pointer,
+    ticks: Pointer,
+    collected: Pointer,
+    accounts: Pointer,
+    tallies: Pointer,
+    advantages: Pointer,
+    ratios: Pointer,
+    readings: Pointer,
+    lanes: Value,
+    horizon: Value,
+    batch: Value,
+    action_alpha: Value,
+) -> None:
     member, isv = this_member(isv)
     count, plane, tiles = lanes * horizon, 4 * batch, tl.cdiv(lanes, c.LANE_TILE)
     advantages, readings = advantages + member * count, readings + member * c.READING_PLANES * plane
@@ -108,7 +116,19 @@ def finish_tick(state: State) -> None:
     """Write slots 300 to 345 and 435, and move `tick` and `collected` on."""
     shape = state.shape
     launch(
-        _finish_tick, (3, len(state.isv)),
-        state.isv, state.tick, state.collected, state.lanes, state.tallies, state.advantages, state.ratios,
-        state.readings, shape.lanes, shape.horizon, shape.batch, shape.action_alpha, num_warps=8,
-    )  # fmt: skip
+        _finish_tick,
+        (3, len(state.isv)),
+        state.isv,
+        state.tick,
+        state.collected,
+        state.lanes,
+        state.tallies,
+        state.advantages,
+        state.ratios,
+        state.readings,
+        shape.lanes,
+        shape.horizon,
+        shape.batch,
+        shape.action_alpha,
+        num_warps=8,
+    )

@@ -19,12 +19,11 @@ from agent.triton_kernels import forward as net
 from agent.triton_kernels.direction import choose, expected_value, first_best, masses
 from agent.triton_kernels.kelly import kelly_cap, record_trade, warming_up
 from agent.triton_kernels.lane import advance, flat_lane
-from agent.triton_kernels.launch import launch, read, this_member
+from agent.triton_kernels.launch import Pointer, Value, Values, launch, read, this_member
 from agent.triton_kernels.ledger import side_of, step_at
 from agent.triton_kernels.tables import c, s
 
 MOST_MEMBERS = 4096  # in one launch
-WARPS = 4
 RECORD_BYTES = 50  # a bar of a track
 STOPPED, COOLING, KELLY_BOUND, WARMING_UP, RUINED = (
     tl.constexpr(flag) for flag in (t.STOPPED, t.COOLING, t.KELLY_BOUND, t.WARMING_UP, t.RUINED)
@@ -32,13 +31,13 @@ STOPPED, COOLING, KELLY_BOUND, WARMING_UP, RUINED = (
 
 
 @triton.jit
-def _linear(x, weights, bias, OUT: tl.constexpr):
+def _linear(x: Value, weights: Pointer, bias: Pointer, OUT: tl.constexpr) -> Value:
     matrix = tl.load(weights + net.grid(x.shape[0], OUT, OUT)).to(tl.float64)
     return tl.sum(x[:, None] * matrix, 0) + tl.load(bias + tl.arange(0, OUT)).to(tl.float64)
 
 
 @triton.jit
-def _policy(x, critic, actor, WIDTH: tl.constexpr):
+def _policy(x: Value, critic: Values, actor: Values, WIDTH: tl.constexpr) -> Values:
     """e_dir, and each side's size logits."""
     hidden = tl.maximum(_linear(x, critic[0], critic[3], WIDTH), 0.0)
     hidden = tl.maximum(_linear(hidden, critic[1], critic[4], WIDTH), 0.0)
@@ -51,9 +50,22 @@ def _policy(x, critic, actor, WIDTH: tl.constexpr):
 
 @triton.jit(do_not_specialize=["width", "records", "close"])
 def _trade(
-    isv, features, steps, mean, scale, critic, actor, spans, numbers, codes, width, records, close,
-    INPUTS: tl.constexpr, WIDTH: tl.constexpr,
-):  # fmt: skip
+    isv: Pointer,
+    features: Pointer,
+    steps: Pointer,
+    mean: Pointer,
+    scale: Pointer,
+    critic: Pointer,
+    actor: Pointer,
+    spans: Pointer,
+    numbers: Pointer,
+    codes: Pointer,
+    width: Value,
+    records: Value,
+    close: Value,
+    INPUTS: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
     member, isv = this_member(isv)
     critic, actor = net.critic_row(critic, member, INPUTS, WIDTH), net.actor_row(actor, member, INPUTS)
     start, count, record = (
@@ -138,11 +150,24 @@ def trade(
         codes = torch.empty(2, records, dtype=torch.int8, device=device)
         with torch.cuda.device_of(numbers):
             launch(
-                _trade, (1, len(counts)),
-                rows["isv"].double(), features, steps, rows["mean"], rows["scale"], rows["critic"], rows["actor"],
-                spans, numbers, codes, layout.features, records, int(close),
-                INPUTS=layout.inputs, WIDTH=layout.width, num_warps=WARPS,
-            )  # fmt: skip
+                _trade,
+                (1, len(counts)),
+                rows["isv"].double(),
+                features,
+                steps,
+                rows["mean"],
+                rows["scale"],
+                rows["critic"],
+                rows["actor"],
+                spans,
+                numbers,
+                codes,
+                layout.features,
+                records,
+                int(close),
+                INPUTS=layout.inputs,
+                WIDTH=layout.width,
+            )
         parts = (np.split(tensor.cpu().numpy(), counts.cumsum()[:-1], 1) for tensor in (numbers, codes))
         tracks += [t.Track(*floats, *integers) for floats, integers in zip(*parts, strict=True)]
     return tracks

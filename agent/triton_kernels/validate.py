@@ -7,16 +7,27 @@ from agent.training.state import State
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.direction import choose, expected_values, first_best
 from agent.triton_kernels.lane import advance, flat_lane
-from agent.triton_kernels.launch import lane_tiles, launch, read, this_member, this_tile
-from agent.triton_kernels.ledger import step_at
+from agent.triton_kernels.launch import Pointer, lane_tiles, launch, read, this_member, this_tile
+from agent.triton_kernels.ledger import step_tile
 from agent.triton_kernels.tables import c, s
 
 
 @triton.jit
 def _validate(
-    isv, windows, features, steps, mean, scale, critic16, critic, actor16, actor, sums,
-    INPUTS: tl.constexpr, WIDTH: tl.constexpr,
-):  # fmt: skip
+    isv: Pointer,
+    windows: Pointer,
+    features: Pointer,
+    steps: Pointer,
+    mean: Pointer,
+    scale: Pointer,
+    critic16: Pointer,
+    critic: Pointer,
+    actor16: Pointer,
+    actor: Pointer,
+    sums: Pointer,
+    INPUTS: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
     member, isv = this_member(isv)
     weights, critic = (
         net.critic_row(critic16, member, INPUTS, WIDTH),
@@ -40,7 +51,7 @@ def _validate(
         tl.minimum(last - start - stride * c.LANE_TILE * tl.program_id(0), c.VALIDATION_SPAN)
     ):
         inside, bar = first + offset < last, tl.minimum(first + offset, last - 1)
-        step = step_at(steps, bar)
+        step = step_tile(steps, bar)
         position, stop = net.account_inputs(account.exposure, account.stop, step.vol, isv)
         x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, stop, INPUTS)
         e_dir = expected_values(net.critic_hidden(x, trunk, critic), heads, critic)
@@ -60,8 +71,19 @@ def _validate(
 def validate(state: State) -> None:
     """Run the target critic and the online actor at a cap of 1. Writes `validation_sums`."""
     launch(
-        _validate, (lane_tiles(c.VALIDATION_LANES.value), len(state.isv)),
-        state.isv, state.windows, state.market.features, state.market.steps, state.mean, state.scale,
-        state.critic.lagged16, state.critic.lagged, state.actor.online16, state.actor.online, state.validation_sums,
-        INPUTS=state.layout.inputs, WIDTH=state.layout.width,
-    )  # fmt: skip
+        _validate,
+        (lane_tiles(c.VALIDATION_LANES.value), len(state.isv)),
+        state.isv,
+        state.windows,
+        state.market.features,
+        state.market.steps,
+        state.mean,
+        state.scale,
+        state.critic.lagged16,
+        state.critic.lagged,
+        state.actor.online16,
+        state.actor.online,
+        state.validation_sums,
+        INPUTS=state.layout.inputs,
+        WIDTH=state.layout.width,
+    )
