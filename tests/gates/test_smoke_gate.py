@@ -1,0 +1,51 @@
+"""An integrated run: everything on, all values finite, every controller has emitted, and the loss falls."""
+
+import json
+
+import numpy as np
+
+from agent.backend import choose
+from agent.evaluation.accounts import run_accounts
+from agent.isv import slots as s
+from agent.training.diagnostics import action_entropy, curve, write_diagnostics
+from tests.kernels.runs import EVERYTHING_ON, devices, finish, population
+from tests.kernels.states import RAGGED, SINGLE, market_for, members_of
+
+BAD_START = {"reward_scale_bootstrap": 10, "per_alpha": 0.05, "rollout_bootstrap": 200, "eps_bootstrap": 0.05}
+
+
+def assert_sound(trained):
+    arrays = (*trained.policies.arrays().values(), trained.history.isv, trained.validation)
+    assert all(np.isfinite(array).all() for array in arrays)
+    assert not trained.recoveries.any() and not trained.dropped.any()
+    for slot in (slot for outputs in s.CONTROLLER_OUTPUTS.values() for slot in outputs):
+        values = curve(trained.history, slot)
+        assert ((np.float32(slot.low) <= values) & (values <= np.float32(slot.high)) & (values != 0)).all(), (
+            slot
+        )
+    loss = curve(trained.history, s.CRITIC_LOSS)
+    assert (loss[-1] < loss[0]).all()
+
+
+@devices
+def test_a_run_with_everything_on(device, tmp_path):
+    backend, members = choose(device), members_of(EVERYTHING_ON, EVERYTHING_ON | BAD_START)
+    trained = finish(population(backend, members, ticks=160))
+    assert_sound(trained)
+    for name, outputs in s.CONTROLLER_OUTPUTS.items():
+        assert all(np.ptp(curve(trained.history, slot)[:, 1]) for slot in outputs), f"{name} never moved"
+
+    tracks = run_accounts(market_for(RAGGED), trained.policies, [range(710, 1000)] * 2, backend)
+    assert all(track.equity[-1] > 1 for track in tracks)  # the market has a strong trend
+
+    write_diagnostics(tmp_path / "diag.jsonl", trained.history)
+    lines = [json.loads(line) for line in (tmp_path / "diag.jsonl").read_text().splitlines()]
+    assert (len(lines), lines[0]["step"], lines[-1]["step"]) == (2 * 102, 335, 160 * 335)
+    assert lines[0]["controllers"]["ppo_clip"] == lines[0]["isv_config"]["eps_bootstrap"] == 0.2
+
+
+@devices
+def test_action_entropy_is_above_zero_with_a_single_lane(device):
+    trained = finish(population(choose(device), members_of({"temperature_end": 1}), ticks=120, shape=SINGLE))
+    # The shares start even. Had the lane made one choice throughout, these 600 steps would leave 1.12.
+    assert (action_entropy(trained.history) > 1.2).all()

@@ -1,0 +1,140 @@
+"""The evaluated account: Kelly's cap by hand, and the fused evaluation against the scalar `Account`."""
+
+from dataclasses import fields, replace
+from math import log
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from agent import constants as c
+from agent.evaluation.accounts import run_accounts
+from agent.evaluation.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WARMING_UP, Track
+from agent.evaluation.trader import Trader
+from agent.isv.bootstrap import starting_row
+from agent.reference.account import Account
+from tests.kernels.states import (
+    RAGGED,
+    SINGLE,
+    VARIED,
+    alike,
+    favouring,
+    fix_policy,
+    interpreted,
+    market_for,
+    members_of,
+    new_state,
+    policies_of,
+    roughen,
+    steady_market,
+    step_row,
+)
+
+FREE = {"fee_bps": 0, "slippage_bps": 0}
+
+
+def fixed(twin, distributions, *settings):
+    state = new_state(twin, alike(*settings))
+    for member in range(len(settings)):
+        fix_policy(state, member, distributions)
+    return policies_of(state)
+
+
+def after_trades(moves, **settings):
+    """An account that has opened and closed a long over each of these moves, at a volatility of 0.01."""
+    kelly = {"max_exposure": 10, "kelly_min_trades": 4, "kelly_alpha": 1e-4, "kelly_fraction": 0.25}
+    account = Account(starting_row(FREE | kelly | settings))
+    for move in moves:
+        account.decide(c.LONG, 2, 0.0, 0.01)
+        account.settle(step_row(move=move))
+        account.decide(c.FLAT, 2, 0.0, 0.01)
+        account.settle(step_row())
+    return account
+
+
+def test_until_there_are_enough_trades_the_cap_rests_on_conviction():
+    account = after_trades([-0.01] * 3, kelly_warmup_floor=0.4)
+    assert [account.kelly_cap(conviction, 0.01) for conviction in (0, 0.5, 1)] == approx([4, 7, 10])
+
+
+def test_kelly_s_cap_matches_the_formula_between_its_limits():
+    # Half win 2 and half lose 1, so Kelly risks 1/2 - 1/4 of equity on a loss of 1 volatility. The moves are
+    # tiny, so that they do not compound; they count in the volatility at entry, so the cap follows 1 / vol.
+    account = after_trades([2e-5, -1e-5] * 2)
+    assert [account.kelly_cap(1.0, vol) for vol in (10, 1, 1000)] == approx([6.25, 10, 2.5], rel=2e-3)
+
+
+def test_a_record_with_no_wins_or_no_losses_is_safe():
+    assert after_trades([-0.01] * 4).kelly_cap(1.0, 0.01) == 2.5
+    assert after_trades([0.01] * 4).kelly_cap(0.0, 0.01) == 10
+    assert after_trades([0.01] * 4).kelly_cap(0.0, 50.0) == approx(0.25 / (c.EPS_PNL * 50))
+
+
+def test_the_kelly_warm_up_is_bit_identical_with_the_floor_on_and_off(twin, backend):
+    # Long leads by 0.4 at a conviction of a third. A gain of 2 lifts Hold by 0.357, and one of 3 tips it.
+    floor = {"q_scale": 0.4 / log(3), "hold_floor_steepness": 10, "hold_floor_threshold": 0.9}
+    settings = [floor | {"hold_floor_gain": gain, "kelly_warmup_floor": 0.4} for gain in (0, 2, 3)]
+    policies = fixed(twin, (0, 0, 0.4, 0), *settings)
+    off, on, tipped = run_accounts(market_for(RAGGED), policies, [range(40, 46)] * 3, backend)
+    assert off.target == approx([0.6] * 4 + [0, 0]) and (off.flags[:4] == KELLY_BOUND | WARMING_UP).all()
+    assert on.target.tobytes() == off.target.tobytes() and (tipped.direction[:4] == c.HOLD).all()
+    assert on.conviction.tobytes() == off.conviction.tobytes() == tipped.conviction.tobytes()
+
+
+def test_a_window_starts_flat_and_pays_to_close(twin, backend):
+    policies = fixed(twin, favouring(c.LONG), {"fee_bps": 10, "slippage_bps": 0, "kelly_warmup_floor": 1})
+    [track] = run_accounts(steady_market(), policies, [range(40, 43)], backend)
+    assert track.target.tolist() == [1, 0, 0] and track.equity == approx([1, 0.999, 0.998], abs=1e-12)
+    [track] = run_accounts(steady_market(), policies, [range(40, 43)], backend, close=False)
+    assert track.target.tolist() == [1, 1, 1] and track.net[-1] == 0
+
+
+def test_an_account_that_reaches_zero_stays_there(twin, backend):
+    policies = fixed(twin, favouring(c.SHORT), {"max_exposure": 5})
+    [track] = run_accounts(steady_market(move=0.3), policies, [range(40, 46)], backend)
+    assert track.equity.tolist() == [1, 0, 0, 0, 0, 0] and not track.target[1:].any()
+    assert (track.flags & RUINED).all()
+
+
+def bar_by_bar(market, policies, member, window):
+    trader, rows = Trader(policies, member), []
+    for bar in window:
+        exposure = trader.account.exposure
+        order, conviction = trader.decide(market.features[bar])
+        *money, flags = trader.account.settle(market.steps[bar]) if bar < window[-1] else (0, 0, 0, 0)
+        rows.append((exposure, order.target, *money, conviction, order.direction, order.flags | flags))
+    return Track(*np.array(rows).T)
+
+
+@pytest.mark.parametrize("shape", [RAGGED, SINGLE], ids=["ragged", "single"])
+def test_the_fused_evaluation_matches_the_scalar_account(twin, backend, shape):
+    windows = [range(100, 700), range(400, 1000), range(900, 1000)]
+    if interpreted(backend):
+        windows = [range(700, 703), range(800, 816), range(990, 1000)]
+    busy = {"stop_loss_vols": 0.25, "hold_floor_gain": 0, "kelly_min_trades": 2, "cooldown_bars": 2}
+    market, members = market_for(shape), members_of(VARIED[0], VARIED[1] | busy, VARIED[2])
+    policies = policies_of(roughen(new_state(twin, members, shape)))
+    tracks = run_accounts(market, policies, windows, backend, close=False)
+    for member, track in enumerate(tracks):
+        expected = bar_by_bar(market, policies, member, windows[member])
+        for name in (field.name for field in fields(Track)):
+            assert getattr(track, name) == approx(getattr(expected, name), abs=1e-10), name  # all in float64
+    seen = np.bitwise_or.reduce(np.concatenate([track.flags for track in tracks]))
+    assert seen == STOPPED | COOLING | KELLY_BOUND | WARMING_UP
+
+
+def test_validation_scores_what_the_scalar_account_earns_at_a_cap_of_one(twin, backend):
+    at_cap_one = {"max_exposure": 1, "kelly_warmup_floor": 1, "kelly_min_trades": 1e6, "hold_floor_gain": 0}
+    [member] = members_of(VARIED[1] | at_cap_one)
+    # Each lane starts flat on the bar where the last one's final step ends.
+    lanes = [range(708, 716)] if interpreted(backend) else [range(708, 837), range(836, 856)]
+    member = replace(member, fold=replace(member.fold, validation=range(708, lanes[-1].stop)))
+    state = roughen(new_state(backend, [member]))
+    backend.module("validate").validate(state)
+
+    source = roughen(new_state(twin, [member]))
+    policies = replace(policies_of(source), critic=source.critic.lagged.numpy())
+    tracks = [bar_by_bar(market_for(RAGGED), policies, 0, bars) for bars in lanes]
+    expected = [[len(track) - 1, track.net.sum(), (track.net**2).sum()] for track in tracks]
+    assert state.validation_sums[0, :, : len(lanes)].T.cpu().numpy() == approx(np.array(expected), abs=1e-6)
+    assert not state.validation_sums[0, :, len(lanes) :].any()
