@@ -18,6 +18,7 @@ from agent.evaluation.track import Track
 from agent.runs.plan import plan_members
 from agent.training.members import Member, Trained
 from agent.training.population import Population
+from agent.tuning.objective import walk_forward_sharpe
 from agent.tuning.selection import shape_of
 from agent.tuning.trials import FIGURES, Group, Score
 
@@ -95,10 +96,10 @@ class Bench:
         span, track = ensemble.span, ensemble.track
         figures = performance(track, self.bars.time[span.start : span.stop]) | shape_of(track.net[:-1])
         figures |= {"test_bars": len(span), "dropped_members": int(dropped.sum())}
-        kept = {name: figures[name] for name in FIGURES}
-        if not np.isfinite([figures["sharpe"], *kept.values()]).all():
+        objective, kept = walk_forward_sharpe(ensemble, self.bars), {name: figures[name] for name in FIGURES}
+        if not np.isfinite([objective, *kept.values()]).all():
             return Score(error="Its results are not finite.")
-        return Score(figures["sharpe"], kept)
+        return Score(objective, kept)
 
     def _check_device(self, failure: str) -> None:
         """Some CUDA errors spoil the whole process, and every later trial would fail through no fault."""

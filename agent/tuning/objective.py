@@ -7,6 +7,8 @@ from agent.config import Config, to_yaml
 from agent.data.bars import Bars
 from agent.data.folds import bars_needed
 from agent.errors import DataError, SettingsError
+from agent.evaluation.ensemble import Ensemble
+from agent.evaluation.statistics import sharpe
 
 SEALED_PARTS = 5  # the last one of them is sealed
 _NOT_TUNED = ("train.trial", "train.device", "wandb.", "tuned.")
@@ -45,6 +47,11 @@ def _check_still_sealed(bars: Bars, config: Config) -> None:
 def objective(summary: Mapping[str, Any]) -> float:
     """A trial's score, from its run's summary: the ensemble's yearly Sharpe ratio, 0 if it never traded."""
     return float(summary["test"]["sharpe"] or 0.0)
+
+
+def walk_forward_sharpe(ensemble: Ensemble, bars: Bars) -> float:
+    """A trial's objective. It takes all the test bars, even those that an earlier sweep tuned on."""
+    return sharpe(ensemble.track, bars.time[ensemble.span.start : ensemble.span.stop])
 
 
 def tuned_yaml(config: Config, seen: Bars) -> str:

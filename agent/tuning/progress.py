@@ -18,13 +18,15 @@ class Progress:
 
     def show(self, in_hand: float) -> None:
         """`in_hand`: how much of the work that is running is done, in trials."""
-        self._observer.progress(self._label, min((self._done + in_hand) / self._total, 0.999))
+        self._observer.progress(self._label, min((self._done + in_hand) / self._total, 0.99))
 
     def scored(self) -> None:
         finished = self._journal.finished
         self._done, leader = len(finished), best(finished)
         failed = sum(score.objective is None for _, score in finished)
-        line = f"{self._done:,} of {self._total:,} trials done" + (f", {failed:,} failed" if failed else "")
+        line = f"{self._done:,} of {formats.plural(self._total, 'trial')} done" + (
+            f", {failed:,} failed" if failed else ""
+        )
         if leader is not None:
             line += f"; the best is trial {leader[0].number}, objective {formats.number(leader[1].objective)}"
         self._observer.progress(self._label, self._done / self._total)

@@ -94,6 +94,9 @@ def _notes(summary: Mapping[str, Any]) -> list[str]:
         )
     if winner["trial"] and ours <= theirs:
         notes.append("On the sealed bars, the winner did no better than the defaults.")
+    judged, sealed = winner["sealed"]["test"]["bars"], summary["data"]["sealed_bars"]
+    if judged < sealed - 1:  # a test share of exactly a fifth may round the other way
+        notes.append(f"train.test_share reaches only the last {judged:,} of the {sealed:,} sealed bars.")
     if summary["failed_trials"]:
         notes.append(f"{formats.plural(summary['failed_trials'], 'trial')} failed. trials.csv says why.")
     return notes + winner["sealed"]["notes"]

@@ -67,9 +67,8 @@ def run_sweep(
         progress = Progress(journal, trials, observer)
         with _runner(ray, seen, source.config, journal, observer, progress) as runner:
             _note_start(source, seen, observer)
-            for _ in drive(
-                Plan.of(trials, sweep.method, source.config, runner, group), search, journal, runner
-            ):
+            plan = Plan.of(trials, sweep.method, source.config, runner, group)
+            for _ in drive(plan, search, journal, runner):
                 _write_trials(folder, journal)
                 progress.scored()
             _write_trials(folder, journal)  # a kill may have come between the last scores and their rows
@@ -117,8 +116,13 @@ def _check_resumable(journal: Journal, trials: int, observer: Observer) -> None:
 def _note_start(source: Source, seen: Bars, observer: Observer) -> None:
     costs, sealed = Costs.of(source.config.isv_row()), len(source.bars) - len(seen)
     observer.note(
-        f"Tuning on {len(seen):,} bars of {source.name}, with {costs}; the last {sealed:,} are sealed."
+        f"{source.name}: tuning on {len(seen):,} bars, with {costs}; the last {sealed:,} are sealed."
     )
+    if source.config.tuned.last_time is not None:
+        observer.warn(
+            "These settings come from an earlier sweep. If its winner met the bars that are sealed here, "
+            "this is a second look at them, which weakens the verdict."
+        )
     if source.config.wandb.mode in ("online", "offline"):
         observer.warn("`isv-agent sweep` does not log to W&B. For that, give its file to `wandb sweep`.")
 
