@@ -39,38 +39,17 @@ from tests.reader.forms import Writer
 from tests.reader.samples import random_bars
 
 HANG_SECONDS = 10
-WORDS = [
-    *"0 -1 1 2 13 0.5 1,5 1e308 1e-320 1e999 nan inf -inf null true false ~ 3M 0x10 1_0 ² ٣ ½ 9223372036854775808".split(),
-    *"2024-02-30 9999-12-31 0001-01-01 1677-09-21 01/02/03 24:00 23:59:60 12:00 PM Z +25:00 EST Europe/Paris".split(),
-    *"2024 2024-03-31T02:30 20240131 45322 %Y %d %z %% %s ms point comma Date+Time + ../x / ACME".split(),
-    *"date time open high low close volume Adj_Close symbol bid ask year month day hour Ticker Price".split(),
-    *"\" ' , ; | : # [ ] { } [[ {} [] - ! !!python/object &a *a <<: --- ? $ % ( ) \\ \\ud800 <html>".split(),
-    *("", " ", "\t", "\n", "\r", "\r\n", "\0", "\ufeff", "\u2028", "9" * 5000, " " * 5000, "a," * 3000),
-]
-OBJECTS = [
-    None,
-    True,
-    1.5,
-    -1,
-    2**70,
-    float("nan"),
-    b"\xff",
-    "\ud800",
-    [],
-    [1],
-    {},
-    {"a": 1},
-    (),
-    1j,
-    pd.NaT,
-    pd.NA,
-]
-OBJECTS += [
-    pd.Timestamp("2024-01-31"),
-    pd.Timestamp("2024-01-31", tz="UTC"),
-    pd.Timedelta("1h"),
-    np.float32(2),
-]
+_WORDS = r"""
+0 -1 1 2 13 0.5 1,5 1e308 1e-320 1e999 nan inf -inf null true false ~ 3M 0x10 1_0 ² ٣ ½ 9223372036854775808
+2024-02-30 9999-12-31 0001-01-01 1677-09-21 01/02/03 24:00 23:59:60 12:00 PM Z +25:00 EST Europe/Paris
+2024 2024-03-31T02:30 20240131 45322 %Y %d %z %% %s ms point comma Date+Time + ../x / ACME
+date time open high low close volume Adj_Close symbol bid ask year month day hour Ticker Price
+" ' , ; | : # [ ] { } [[ {} [] - ! !!python/object &a *a <<: --- ? $ % ( ) \ \ud800 <html>
+"""
+BLANKS = ["", " ", "\t", "\n", "\r", "\r\n", "\0", "\ufeff", "\u2028", " " * 5000]
+WORDS = [*_WORDS.split(), *BLANKS, "9" * 5000, "a," * 3000]
+OBJECTS = [None, True, 1.5, -1, 2**70, np.nan, b"\xff", "\ud800", [], [1], {}, {"a": 1}, (), 1j, pd.NaT]
+OBJECTS += [pd.NA, pd.Timestamp("2024"), pd.Timestamp("2024", tz="UTC"), pd.Timedelta("1h"), np.float32(2)]
 
 
 def mutate(data: bytes, rng: random.Random) -> bytes:
@@ -154,7 +133,7 @@ def fuzz_frame(case: int, rng: random.Random, folder: Path) -> None:
         else:
             cells = [value if kind == 2 or rng.random() < 0.2 else cell for cell in cells]
             series = pd.Series(cells, frame.index, object)
-            frame.isetitem(column, series if value is OBJECTS[7] else series.infer_objects())
+            frame.isetitem(column, series if str(value) == "\ud800" else series.infer_objects())
     check_reading(frame, rng)
 
 
@@ -230,9 +209,8 @@ def main() -> None:
                 if failures[place] == 1:
                     print(f"case {case}: {place}: {str(error)[:150]!r}", flush=True)
             signal.setitimer(signal.ITIMER_PROF, 0)
-    print(
-        f"{outcomes.total() + failures.total():,} cases, {failures.total()} failures; {dict(sorted(outcomes.items()))}"
-    )
+    print(f"{outcomes.total() + failures.total():,} cases, {failures.total()} failures")
+    print(", ".join(f"{outcome}: {count:,}" for outcome, count in sorted(outcomes.items())))
     raise SystemExit(bool(failures))
 
 

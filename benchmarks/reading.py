@@ -89,10 +89,10 @@ def packed(path: Path, piece: bytes, size: int) -> None:
 
 
 def zip_bomb(path: Path) -> None:
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open("bars.csv", "w") as file:
-            for _ in range(1024):
-                file.write(bytes(MIB))
+    archive = zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with archive, archive.open("bars.csv", "w") as file:
+        for _ in range(1024):
+            file.write(bytes(MIB))
 
 
 def too_many_rows() -> pa.Table:

@@ -1,8 +1,8 @@
 """Warns of a user's feature that knows the future.
 
-No honest feature has a rank correlation near 0.5 with a return that is still to come, once the returns already
-seen are allowed for. This finds a column that is shifted the wrong way, a label or a centred average. It cannot
-find a faint leak, such as a figure that was revised later.
+No honest feature has a rank correlation near 0.5 with a return that is still to come, once the returns
+already seen are allowed for. This finds a column that is shifted the wrong way, a label or a centred
+average. It cannot find a faint leak, such as a figure that was revised later.
 """
 
 from collections.abc import Iterator
@@ -40,8 +40,8 @@ def leak_warnings(bars: Bars) -> list[str]:
             correlation, what = max(findings, key=lambda finding: round(abs(finding[0]), 2))
             warnings.append(
                 f"The feature {name!r} looks as though it leaks the future: it has a rank correlation of "
-                f"{correlation:+.2f} with {what}. A feature may use only what is known at its own bar's close; "
-                "if this one uses more, every result is false."
+                f"{correlation:+.2f} with {what}. A feature may use only what is known at its bar's "
+                "close; if this one uses more, every result is false."
             )
     return warnings
 

@@ -43,7 +43,7 @@ def test_true_and_false(with_signal):
 @pytest.mark.parametrize(
     ("cells", "features", "cause"),
     [
-        ([1, "bull", 3, 4], ("signal",), "line 3: 'bull' in the feature Signal"),
+        ([1, "bull", 3, 4], ("signal",), "line 3: 'bull' in Signal is not a number"),
         ([1, 2, 1e39, 4], ("signal",), "line 4"),
         (["", "", "", ""], ("signal",), "holds no numbers"),
         ([1, 2, 3, 4], ("date",), "line 2: '2024-01-15' in date is not a number"),

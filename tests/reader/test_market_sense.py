@@ -140,7 +140,7 @@ def test_overlapping_symbols_need_the_setting(save, name, header):
     reading = read(path, symbol="na")
     assert_same(reading.bars, frame)
     assert (reading.symbols, reading.warnings) == (["NA"], [])
-    with pytest.raises(DataError, match="BRK.B, NA"):
+    with pytest.raises(DataError, match=r"BRK\.B, NA"):
         read(path, symbol="MSFT")
 
 

@@ -12,9 +12,10 @@ from agent.data.reader.table import Ints, Log, counted
 from agent.errors import DataError
 
 _ROUNDING = 1e-6  # a price this little outside its bar is counted, but draws no warning
-_SPLITS = np.array([1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50])
+_SPLITS = ((3, 2), (5, 2), *((new, 1) for new in (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50)))
 _SPLIT_TOLERANCE = 0.06  # the market moves on the day of a split too
-_JUMP = np.log(1.4)
+_JUMP, _UNUSUAL = np.log(1.4), 8  # a jump is this large, and this many times the median move
+_MOST_JUMPS = 3  # that are named
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
@@ -46,32 +47,35 @@ def check_ranges(rows: Rows, log: Log) -> int:
     high, low, close = (rows.values[role] for role in ("high", "low", "close"))
     opening = rows.values.get("open", close)
     if 2 * (high < low).sum() > len(high):
+        where, labels = log.where(rows.origins[(high < low).argmax()]), rows.labels
         raise DataError(
-            f"{log.where(rows.origins[(high < low).argmax()])}: the high ({rows.labels['high']}) is below the low "
-            f"({rows.labels['low']}), here and in most rows. The header does not match the values: correct it, or "
-            "set --data.high_column, --data.low_column and the like."
+            f"{where}: the high ({labels['high']}) is below the low ({labels['low']}), here and in most "
+            "rows. Correct the header, or set --data.high_column, --data.low_column and the like."
         )
     top, bottom = np.maximum(opening, close), np.minimum(opening, close)
     outside = (top > high * (1 + _ROUNDING)) | (bottom < low * (1 - _ROUNDING))
     if outside.any():
         text = (
-            f"In {counted(int(outside.sum()), 'bar')} the high and low do not contain the open and close, first at "
-            f"{log.where(rows.origins[outside.argmax()])}. The range is widened to contain them."
+            f"In {counted(int(outside.sum()), 'bar')} the high and low do not contain the open and close, "
+            f"first at {log.where(rows.origins[outside.argmax()])}. The range is widened to contain them."
         )
         if outside.mean() > 0.2 and len(outside) > 10:
-            text += " So many suggest that only the close is adjusted, which makes fills wrong: --data.open_column=0 ignores the open."
+            text += (
+                " So many suggest that only the close is adjusted, which makes fills wrong. To use the close "
+                "alone, set --data.open_column, --data.high_column and --data.low_column to 0."
+            )
         log.warn(text)
     return int(((top > high) | (bottom < low)).sum())
 
 
 def check_direction(bars: Bars, log: Log) -> None:
-    """Bars open near the previous close. If they close near the previous open instead, something is reversed."""
+    """Warns of an open and a close that have changed places."""
     recent = bars[-5000:]
     evidence = opening_evidence(np.log(recent.open), np.log(recent.close))
     if evidence < -max(4.0, 0.5 * len(recent) ** 0.5):
         log.warn(
-            "Each bar closes near the previous open, rather than opening near the previous close. The open and close "
-            "are probably swapped: see --data.open_column and --data.close_column."
+            "Bars close near the previous open, where they should open near the previous close. The open and "
+            "close are probably swapped: see --data.open_column and --data.close_column."
         )
 
 
@@ -81,28 +85,25 @@ def check_jumps(bars: Bars, log: Log) -> None:
     gaps = np.log(bars.open[1:] / bars.close[:-1])
     steps = gaps if gaps.any() else moves  # where the open is only ever the last close
     rows = np.flatnonzero(np.abs(steps) > _JUMP)
-    if not len(rows):
-        return
-    if len(moves) > 10:
-        rows = rows[np.abs(steps[rows]) > 8 * np.median(np.abs(moves))]
-    misses = np.abs(np.abs(steps[rows[:1000], None]) - np.log(_SPLITS))
-    splits = misses.min(1) < _SPLIT_TOLERANCE
-    if splits.any():
-        k = int(splits.argmax())
-        ratio = _SPLITS[misses[k].argmin()]
-        new, old = (ratio, 1) if ratio % 1 == 0 else (2 * ratio, 2)
-        new, old = (new, old) if steps[rows[k]] < 0 else (old, new)
-        more = f" (and {splits.sum() - 1} more like it)" if splits.sum() > 1 else ""
+    if len(rows) and len(moves) > 10:
+        rows = rows[np.abs(steps[rows]) > _UNUSUAL * np.median(np.abs(moves))]
+    for row in rows[:_MOST_JUMPS]:
+        split = _split_like(steps[row])
+        cause = f"an unadjusted {split} split" if split else "a bad tick, a split or a change of units"
         log.warn(
-            f"The price moves by {np.expm1(steps[rows[k]]):+.0%} at {_stamp(bars, rows[k] + 1)}{more}, which looks like "
-            f"an unadjusted {new:g}-for-{old:g} split. It would count as a real return: use adjusted prices."
+            f"The price jumps by {np.expm1(steps[row]):+,.0%} at {_stamp(bars, row + 1)}, which looks like "
+            f"{cause}. It would count as a real return: check it, and use adjusted prices."
         )
-    if not splits.all():
-        row = rows[int(splits.argmin())]
-        log.warn(
-            f"The price jumps by {np.expm1(steps[row]):+,.0%} at {_stamp(bars, row + 1)}. If that is a bad tick, a split "
-            "or a change of units, correct it: it would count as a real return."
-        )
+    if len(rows) > _MOST_JUMPS:
+        log.warn(f"The price makes {counted(len(rows) - _MOST_JUMPS, 'more jump')} of that kind.")
+
+
+def _split_like(log_step: float) -> str | None:
+    """The split that would make this step, as `3-for-2`."""
+    for new, old in _SPLITS:
+        if abs(abs(log_step) - np.log(new / old)) < _SPLIT_TOLERANCE:
+            return f"{new}-for-{old}" if log_step < 0 else f"{old}-for-{new}"
+    return None
 
 
 def check_spacing(bars: Bars, log: Log) -> Gaps:

@@ -43,7 +43,8 @@ STAMP = (
 )
 _STAMP = re.compile(STAMP)
 _CLOCK = re.compile(
-    r"(?P<before>上午|下午|午前|午後|오전|오후)? ?(?P<h>\d\d?)(?:[:h.]?(?P<m>\d\d)(?:[:.]?(?P<s>\d\d)(?:[.,: ](?P<f>\d+))?)?)?"
+    r"(?P<before>上午|下午|午前|午後|오전|오후)? ?(?P<h>\d\d?)"
+    r"(?:[:h.]?(?P<m>\d\d)(?:[:.]?(?P<s>\d\d)(?:[.,: ](?P<f>\d+))?)?)?"
     r"\s*(?:(?P<after>[ap])\.? ?m\b\.?)?\s*(?:uhr)?\s*(?P<zone>.*?)",
     re.I,
 )
@@ -75,7 +76,7 @@ def looks_like_date(text: str) -> bool:
 
 
 def date_readings(text: str) -> dict[str, int]:
-    """Days since 1970 under each order that makes a date of `text`: ymd, dmy, mdy, or `any` if it is plain."""
+    """Days since 1970 under each order that fits `text`: ymd, dmy or mdy, or `any` if there is no doubt."""
     if len(text) > 48 or re.search(r"[^\w\s./,'()\-]|\d,\d|^-", text):
         return {}
     numbers = re.findall(r"\d+", text)

@@ -20,7 +20,7 @@ class UnclearDates(DataError):
 def read_days(
     texts: list[str], day_first: bool | None, intraday: bool, where: Callable[[int], str]
 ) -> tuple[Ints, str | None]:
-    """Days since 1970 (or `NO_DAY`) for distinct dates in file order, and a warning if their order was inferred.
+    """Days since 1970 (or `NO_DAY`) for distinct dates in file order, and a warning if there was doubt.
 
     where: names the first row that holds `texts[k]`.
     """
@@ -39,7 +39,7 @@ def read_days(
         day, month = (int(np.argmax(days[order][open_ones] == NO_DAY)) for order in ("mdy", "dmy"))
         raise UnclearDates(
             f"The dates follow no one order: {where(open_ones[day])} has {shown(texts[open_ones[day]])}, and "
-            f"{where(open_ones[month])} has {shown(texts[open_ones[month]])}. Export them again, as YYYY-MM-DD."
+            f"{where(open_ones[month])} has {shown(texts[open_ones[month]])}. Export them as YYYY-MM-DD."
         )
     dated = {order: days[order][days[order] != NO_DAY] for order in orders}
     example = next((k for k in open_ones if len({days[order][k] for order in orders}) > 1), None)

@@ -155,8 +155,8 @@ def _mend(
     for k, row in bars.items():
         if filled_width(row) > width and 2 * sum(map(is_value, row)) > width:
             raise DataError(
-                f"{log.where(origins[k])}: the row has {filled_width(row)} fields where the others have {width}. "
-                "Quote any number that contains the separator."
+                f"{log.where(origins[k])}: the row has {filled_width(row)} fields where the others have "
+                f"{width}. Quote any number that contains the separator."
             )
     short = [k for k, row in bars.items() if len(row) < width and _starts_like_a_bar(row, width)]
     if short == [len(origins) - 1]:

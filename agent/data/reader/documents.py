@@ -18,13 +18,15 @@ Columns = dict[str | int, list[Any]]  # a column without a name goes by its posi
 
 _MAX_DEPTH = 8
 _NAME_KEYS = ("columns", "column_names", "fields", "header", "headers")
-_BLANK = re.compile(r"\s*")
+_BLANK = re.compile(r"\s*(?:```\s*)?")
 
 
-def read_json(data: bytearray, name: str, log: Log) -> Table:
-    """The table in the document that looks most like bars."""
+def read_json(data: bytearray, start: int, name: str, log: Log) -> Table:
+    """The table that looks most like bars, in the document that begins at `start`."""
     limits.check_bytes(len(data), name, limits.MAX_DOCUMENT_BYTES)
-    text = data.decode(errors="replace")
+    text = "\n" * data.count(b"\n", 0, start) + data[start:].decode(
+        errors="replace"
+    )  # keeps the line numbers
     document = _parse(text, name)
     if _all(document, list) and _all(document[0], str) and (table := grid_table(document, name, log)):
         return table  # the first row may be a header
@@ -85,9 +87,9 @@ def _tables(node: Any, key: str, name: str, depth: int) -> Iterator[tuple[str, C
     """Every table in `node`, with the key that it lies under."""
     if depth > _MAX_DEPTH or not isinstance(node, list | dict):
         return
-    if _all(node, list) and _is_flat(node[0]):
+    if isinstance(node, list) and _all(node, list) and _is_flat(node[0]):
         yield key, _from_rows(node, name)
-    elif _all(node, dict) and not any(_holds_table(value) for value in node[0].values()):
+    elif isinstance(node, list) and _all(node, dict) and not any(map(_holds_table, node[0].values())):
         yield key, _from_records(node, name)
     elif isinstance(node, dict) and (columns := _from_object(node, name)):
         yield key, columns
@@ -118,7 +120,7 @@ def _from_records(records: list[Any], name: str) -> Columns:
 
 
 def _flatten(record: dict[str, Any], depth: int = 0) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for label, value in record.items():
         if isinstance(value, dict) and depth < 2:
             flat |= {f"{label}.{inner}": item for inner, item in _flatten(value, depth + 1).items()}

@@ -17,12 +17,8 @@ def feature_values(column: Column, numbers: Floats, keep: Mask, table: Table, lo
         numbers[matches(text, "(?i)^(?:true|yes)$")] = 1.0
         numbers[matches(text, "(?i)^(?:false|no)$")] = 0.0
         bad |= np.isnan(numbers) & ~matches(text, _MISSING)
-    if (bad & keep).any():
-        row = int((bad & keep).argmax())
-        raise DataError(
-            f"{log.where(table.origins[row])}: {column.cell(row)} in the feature {column.label} is not a number "
-            f"between -{_LARGEST:g} and {_LARGEST:g}. Encode categories as numbers, one column for each."
-        )
+    limit = f"between -{_LARGEST:g} and {_LARGEST:g}"
+    table.refuse(bad & keep, column, f"is not a number {limit}. Encode categories as numbers.", log)
     return numbers
 
 
@@ -42,7 +38,8 @@ def fill_features(extra: dict[str, Floats], log: Log) -> tuple[dict[str, Floats]
         filled[name] = carry_forward(values) if missing.any() else values
         if gaps := int(missing.sum()) - starts[name]:
             log.warn(
-                f"The feature {name!r} is missing or infinite in {counted(gaps, 'bar')}, where its last value stands."
+                f"The feature {name!r} is missing or infinite in {counted(gaps, 'bar')}, "
+                "where its last value stands."
             )
         if len(values) > 30 and np.nanmin(values) == np.nanmax(values):
             log.warn(f"The feature {name!r} never changes, so nothing can be learned from it.")

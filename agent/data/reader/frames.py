@@ -1,5 +1,6 @@
 """Typed tables: DataFrames, Parquet and Arrow (Feather)."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,10 @@ def read_parquet(data: bytearray, name: str, log: Log) -> Table:
         about = file.metadata
         limits.check_shape(about.num_rows, about.num_columns, name)
         limits.check_bytes(sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups)), name)
+        for batch in islice(
+            file.iter_batches(256), 1
+        ):  # repeated values are stored once, and swell when read
+            limits.check_bytes(batch.nbytes * about.num_rows / max(batch.num_rows, 1), name)
         return _from_arrow(file.read(), name, log)
 
 

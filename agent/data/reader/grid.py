@@ -51,29 +51,38 @@ def find_header(rows: list[list[str]]) -> Header | None:
     counts = Counter(count for count in values if count)
     usual = max(counts, key=lambda count: counts[count] * count**2, default=0)
     full = [k for k, count in enumerate(values) if count and count >= usual]
-    # The middle full row is surely a bar, so the header lies above it and a footer below.
-    middle = full[len(full) // 2] if full else len(rows)
-    scores = [
-        header_score(row) if 2 * values[k] <= sum(map(bool, row)) else 0
-        for k, row in enumerate(rows[:middle])
-    ]
+    # The middle full row is surely a bar, so the header lies above it and any footer below.
+    middle = max(full[len(full) // 2], 1) if full else len(rows)
+    scores = [_score(row) for row in rows[:middle]]
     if max(scores, default=0) >= 2:
-        main = scores.index(max(scores))
-    elif not full:
+        return _header_at(scores.index(max(scores)), rows, values)
+    if not full:
         return None
-    else:
-        first = next(k for k, count in enumerate(values) if 2 * count > usual and not _counts_up(rows[k]))
-        above = [k for k in range(first) if not values[k] and sum(map(bool, rows[k])) >= max(2, usual) - 1]
-        above = [k for k in above if len(rows[k]) >= max(2, filled_width(rows[first]) - 1)]
-        if not above:
-            return Header(first, [], [])
-        main = max(above[-3:], key=lambda k: (sum(map(bool, rows[k])), scores[k] if k < middle else 0))
-    start = next(
-        (k for k in range(main + 1, len(rows)) if values[k] and not _names_symbols(rows[k])), len(rows)
+    first = next((k for k, n in enumerate(values) if 2 * n > usual and not _counts_up(rows[k])), full[0])
+    least = max(2, filled_width(rows[first]) - 1)
+    above = [k for k in range(first) if not values[k] and len(rows[k]) >= least]
+    above = [k for k in above if sum(map(bool, rows[k])) >= max(2, usual) - 1]
+    if not above:
+        return Header(first, [], [])
+    return _header_at(max(above[-3:], key=lambda k: (sum(map(bool, rows[k])), _score(rows[k]))), rows, values)
+
+
+def _score(row: list[str]) -> int:
+    """The roles that a row names, if most of it is words."""
+    return (
+        header_score(row) if 2 * sum(bool(re.match(r"\W*\d", c)) for c in row) <= sum(map(bool, row)) else 0
     )
-    near = [k for k in range(max(main - 2, 0), min(start, main + 4)) if k != main and len(rows[k]) > 1]
-    near = [k for k in near if k > main or filled_width(rows[k]) > 2]  # not a title, nor `Symbol,ACME`
-    return Header(start, *merge_levels([rows[main], *(rows[k] for k in near)]))
+
+
+def _header_at(main: int, rows: list[list[str]], values: list[int]) -> Header:
+    """The header whose names are in row `main`, with the rows of labels next to it."""
+    below = range(main + 1, len(rows))
+    start = next((k for k in below if values[k] and not _names_symbols(rows[k])), len(rows))
+    over = [
+        row for row in rows[max(main - 2, 0) : main] if filled_width(row) > 2
+    ]  # no title, no `Symbol,ACME`
+    under = [row for row in rows[main + 1 : min(start, main + 4)] if len(row) > 1]
+    return Header(start, *merge_levels([rows[main], *over, *under]))
 
 
 def _counts_up(row: list[str]) -> bool:

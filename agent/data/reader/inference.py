@@ -1,4 +1,4 @@
-"""Telling prices apart by their values: the high and low contain the rest, and a bar opens near the last close."""
+"""Prices by their values: the high and low contain the rest, and a bar opens near the last close."""
 
 from dataclasses import replace
 from itertools import combinations
@@ -37,11 +37,11 @@ def _head(columns: list[Column]) -> dict[Column, Floats]:
 def opening_evidence(first: Floats, second: Floats) -> float:
     """Positive if `first` is the open and `second` the close, negative if the reverse, in standard errors.
 
-    A sign test on log prices in time order: the step from a close to the next open is shorter than the one from an
-    open to the next close, which takes in both bars.
+    A sign test on log prices in time order: the step from a close to the next open is shorter than the
+    one from an open to the next close, which takes in both bars.
     """
     votes = np.sign(np.abs(second[1:] - first[:-1]) - np.abs(first[1:] - second[:-1]))
-    return float(votes.sum() / np.sqrt(max(np.count_nonzero(votes), 1)))
+    return float(votes.sum() / np.sqrt(max(int(np.count_nonzero(votes)), 1)))
 
 
 def infer_prices(columns: list[Column], known: dict[str, Column], time: Ints, name: str) -> dict[str, Column]:
@@ -61,18 +61,23 @@ def infer_prices(columns: list[Column], known: dict[str, Column], time: Ints, na
     _, roles, evidence = min(fits, key=lambda fit: fit[0])
     ends_known = "open" in known or "close" in known
     usual = [roles[role].number for role in PRICES] == sorted(column.number for column in roles.values())
-    if evidence >= _CLEAR or (usual and not known) or (ends_known and evidence > 0) or np.isnan(evidence):
+    if (
+        evidence >= _CLEAR
+        or (usual and not known and evidence > -_CLEAR / 2)
+        or (ends_known and evidence > 0)
+        or np.isnan(evidence)
+    ):
         return roles
     raise DataError(
-        f"{name}: the values do not show which of {roles['open'].label} and {roles['close'].label} is the open and "
-        "which the close. Set --data.open_column and --data.close_column."
+        f"{name}: the values do not show which of {roles['open'].label} and {roles['close'].label} is the "
+        "open and which the close. Set --data.open_column and --data.close_column."
     )
 
 
 def _fit(
     four: tuple[Column, ...], prices: Floats, known: dict[str, Column]
 ) -> tuple[tuple[float, ...], dict[str, Column], float] | None:
-    """How badly these columns serve as a bar, their roles, and the evidence for the open (NaN if none is needed)."""
+    """How badly these columns serve as a bar, their roles, and the evidence for the open (NaN if moot)."""
     means = prices.mean(1)
     # Where prices are equal, the usual order decides.
     high = max((1, 0, 2, 3), key=lambda k: means[k])
@@ -101,27 +106,25 @@ def _fit(
 
 
 def infer_volume(columns: list[Column], prices: list[Column]) -> Column | None:
-    """The first column after the prices, or else the last before, that could be a volume and is not a price."""
+    """The first column after the prices, or else the last before them, that behaves like a volume."""
     last = max(column.number for column in prices)
     others = [column for column in columns if column not in prices]
     ordered = [c for c in others if c.number > last][:3] + [c for c in others if c.number < last][::-1][:2]
     values = _head([prices[-1], *ordered])
+    priced = values[prices[-1]] > 0
     for column in ordered:
-        both = ~np.isnan(values[column]) & (values[prices[-1]] > 0)
+        both = priced & ~np.isnan(values[column])
         volume, price = values[column][both], values[prices[-1]][both]
-        if not len(volume) or (volume < 0).any() or 2 * both.sum() < (values[prices[-1]] > 0).sum():
-            continue
-        # An adjusted close or an average price keeps step with the close; a volume jumps about.
-        steady = (
-            (volume > 0).all()
-            and len(volume) > 1
-            and np.median(np.abs(np.diff(np.log(volume) - np.log(price)))) < 0.02
-        )
-        constant = np.ptp(volume) == 0
-        if (
-            column.number > last
-            if constant
-            else not steady and np.ptp(np.diff(volume)) > 0 or len(volume) == 2
-        ):
+        if 2 * len(volume) > priced.sum() and _is_volume(volume, price, column.number > last):
             return column
     return None
+
+
+def _is_volume(values: Floats, price: Floats, after_prices: bool) -> bool:
+    """An adjusted close or an average price keeps step with the price, and a row number counts evenly."""
+    if (values < 0).any():
+        return False
+    if len(values) < 3 or np.ptp(values) == 0:
+        return after_prices
+    steady = (values > 0).all() and np.median(np.abs(np.diff(np.log(values) - np.log(price)))) < 0.02
+    return not steady and (after_prices or bool(np.ptp(np.diff(values)) > 0))

@@ -27,7 +27,7 @@ def check_bytes(size: float, name: str, limit: int = MAX_BYTES) -> None:
     if size > limit:
         raise DataError(
             f"{name} is too large: it comes to about {size / MIB:,.0f} MiB, and the limit is "
-            f"{limit // MIB:,} MiB. Keep fewer columns or dates, or save it as Parquet."
+            f"{limit // MIB:,} MiB. Keep fewer columns or dates."
         )
 
 

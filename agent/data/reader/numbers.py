@@ -10,7 +10,7 @@ from agent.errors import DataError
 
 _SAMPLE = 2000
 _PADDING = " \t\"'$€£¥\u00a0"
-_CURRENCY = r"(?:[A-Z]{0,3}\p{Sc}|[A-Z]{3,4}|Rs\.?|Rp|Fr\.?|kr\.?|zł|Kč|Ft|TL|руб\.?|円|元|원)"
+_CURRENCY = r"(?:[A-Z]{0,3}\p{Sc}|[A-Z]{3,4}|Rs\.?|Rp|Fr\.?|kr\.?|zł|Kč|Ft|TL|\p{Cyrillic}{1,3}\.?|円|元|원)"
 _SCALES = {"[kK]|Tsd\\.?": 3, "万": 4, "M|m|Mio\\.?": 6, "亿|億": 8, "B|bn|Mrd\\.?": 9, "T": 12, "%": -2}
 _GRAMMAR = {
     mark: rf"^[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:{group}\d\d\d?)*{group}\d{{3}})(?:[{mark}]\d*)?|[{mark}]\d+)"

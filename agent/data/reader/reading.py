@@ -66,6 +66,7 @@ class Reading:
         """What `inspect` shows, apart from the warnings, as labels and their text."""
         facts, gaps = self.describe(), self.gaps
         longest = f"; the longest is {checks.duration(gaps.longest_seconds)}, after {gaps.longest_after}"
+        dropped = counted(self.rows_dropped, "incomplete row")
         lines = {
             "Bars": f"{len(self.bars):,}",
             "Bar size": checks.duration(facts["bar_seconds"]) if len(self.bars) > 1 else "",
@@ -77,7 +78,7 @@ class Reading:
             "Columns": listed(f"{role.replace('_', ' ')}: {label}" for role, label in self.columns.items()),
             "Features": listed(self.bars.extra, 100),
             "Gaps": f"{gaps.count:,} ({gaps.long:,} long){longest}" if gaps.count else "none",
-            "Dropped": f"{counted(self.rows_dropped, 'incomplete row')}, {counted(self.duplicates_dropped, 'duplicate')}",
+            "Dropped": f"{dropped}, {counted(self.duplicates_dropped, 'duplicate')}",
         }
         return [(label, text) for label, text in lines.items() if text]
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from agent.data.bars import Bars, iso_stamps
 from agent.data.reader.extras import carry_forward
-from agent.data.reader.rows import PRICE_RANGE, Rows
+from agent.data.reader.rows import Rows
+from agent.data.reader.screening import PRICE_RANGE
 from agent.data.reader.table import Floats, Log, counted
 from agent.data.reader.words import PRICES
 from agent.errors import DataError
@@ -59,9 +60,8 @@ def in_order(rows: Rows, log: Log) -> Rows:
             raise DataError(_conflict(rows, int(repeats[differs.argmax()]), name, values, log))
     if len(repeats):
         log.duplicates_dropped = len(repeats)
-        log.warn(
-            f"Dropped {counted(len(repeats), 'exact duplicate')}, the first at {log.where(rows.origins[repeats[0] + 1])}."
-        )
+        where = log.where(rows.origins[repeats[0] + 1])
+        log.warn(f"Dropped {counted(len(repeats), 'exact duplicate')}, the first at {where}.")
         return rows[np.diff(rows.time, prepend=rows.time[0] - 1) != 0]
     if len(astray):
         log.warn(
@@ -74,9 +74,14 @@ def _conflict(rows: Rows, row: int, name: str, values: Floats, log: Log) -> str:
     first, second = rows.origins[row : row + 2]
     moment = rows.time[row : row + 1].astype("datetime64[ns]").astype("datetime64[s]")[0].item()
     if log.source(first) != log.source(second):
-        advice = "If these are different instruments, --data.symbol picks files by name and --data.sheet picks a sheet."
+        advice = (
+            "If they are different instruments, pick files by name with --data.symbol, or a --data.sheet."
+        )
     elif 2 * len(np.unique(rows.time)) <= len(rows.time):
-        advice = "If the time of day is in another column, set --data.time_column (as in Date+Time). Ticks must be made into bars first."
+        advice = (
+            "If the time of day is in another column, set --data.time_column, as in Date+Time. "
+            "If these are ticks, make bars of them first."
+        )
     elif not rows.utc and moment.month in (3, 4, 9, 10, 11) and moment.weekday() >= 4:
         advice = "If the clocks went back that day, set --data.timezone; otherwise remove one of the rows."
     else:
@@ -98,8 +103,8 @@ def to_bars(rows: Rows, log: Log) -> tuple[Bars, bool]:
     if "open" not in prices:
         prices["open"] = np.concatenate((close[:1], close[:-1]))
         log.warn(
-            f"There is {'only a close' if len(prices) == 2 else 'no open'}, so each order fills at the very close "
-            "that decided it. Real fills come later: expect the results to be too good."
+            f"There is {'only a close' if len(prices) == 2 else 'no open'}, so each order fills at the very "
+            "close that decided it. Real fills come later: expect the results to be too good."
         )
     elif len(prices) < len(PRICES):
         log.warn("The high or the low is missing, so stops see only the open and the close.")
@@ -114,7 +119,7 @@ def _adjustment(rows: Rows, log: Log) -> Floats | None:
     missing = np.isnan(factor)
     if missing.all() or (factor[~missing] == 1).all():
         return None
-    text = f"Prices are scaled by {rows.labels['adjusted_close']} over the close, so returns allow for splits and dividends."
+    text = f"Prices are scaled by {rows.labels['adjusted_close']}, so returns allow for splits and dividends."
     if missing.any():
         text += (
             f" It is missing in {counted(int(missing.sum()), 'bar')}, where the neighbouring ratio stands."
@@ -129,6 +134,7 @@ def _volume(rows: Rows, log: Log) -> Floats:
     if (negative := volume < 0).any() and not (volume == -1).all():  # -1 throughout is a way to say "none"
         where = log.where(rows.origins[negative.argmax()])
         log.warn(
-            f"The volume is negative in {counted(int(negative.sum()), 'bar')}, first at {where}, and counts as 0."
+            f"The volume is negative in {counted(int(negative.sum()), 'bar')}, first at {where}, "
+            "and counts as 0."
         )
     return np.clip(volume, 0.0, PRICE_RANGE[1])

@@ -21,7 +21,7 @@ from agent.data.reader.documents import read_json
 from agent.data.reader.frames import read_arrow, read_parquet
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.table import Log, Table, decoding, listed
-from agent.data.reader.text import is_json, refuse_other_text, to_utf8
+from agent.data.reader.text import json_start, refuse_other_text, to_utf8
 from agent.data.reader.workbook import read_workbook
 from agent.errors import DataError
 
@@ -43,6 +43,7 @@ _UNSUPPORTED = {
     b"7z\xbc\xaf": "a 7z archive",
     b"Rar!": "a RAR archive",
 }
+_BINARY = (*_PACKERS, *_ZIP, _PARQUET, *_ARROW, *_UNSUPPORTED)
 _DATA_SUFFIX = re.compile(r"\.(csv|tsv|tab|psv|dat|prn|asc|parquet|pq|feather|arrow|ipc|jsonl|ndjson|xls[xm]?"
                           r"|gz|tgz|bz2|xz|zst|zip|tar)$", re.I)  # fmt: skip
 _MAYBE_DATA_SUFFIX = re.compile(r"(\.txt|\.json|^[^.]*)$", re.I)  # as often notes as bars
@@ -99,16 +100,14 @@ class Loader:
             data += chunk
             if len(data) < limits.SMALL_BYTES:
                 continue
-            total = projected(len(data))
+            total = max(projected(len(data)), len(data))
             limits.check_bytes(self._bytes + total, name)
-            if is_json(data):
+            if json_start(data) is not None:
                 limits.check_bytes(total, name, limits.MAX_DOCUMENT_BYTES)
-            elif not (data.startswith((*_PACKERS, *_ZIP, _PARQUET, *_ARROW, *_UNSUPPORTED)) or _is_tar(data)):
+            elif not (data.startswith(_BINARY) or _is_tar(data)):
                 checked = limits.check_lines(data, name, checked)
-                if len(chunk) == _CHUNK:
-                    lines = count_lines(chunk)
-                    width = max(map(chunk.count, (b",", b";", b"\t", b"|"))) // lines
-                    limits.check_shape(lines * total / _CHUNK, width, name)
+                if len(data) < limits.SMALL_BYTES + _CHUNK:
+                    _check_text(data, total, name)
         self._bytes += len(data)
         limits.check_bytes(self._bytes, name)
         return data
@@ -127,7 +126,9 @@ class Loader:
                 raise DataError(f"{name} is {kind}. Save the bars as CSV, Parquet or xlsx.")
         data = to_utf8(data)
         refuse_other_text(data, name)
-        return [(read_json if is_json(data) else read_delimited)(data, name, self._log)]
+        if (start := json_start(data)) is not None:
+            return [read_json(data, start, name, self._log)]
+        return [read_delimited(data, name, self._log)]
 
     def _zip(self, stream: IO[bytes], size: int, name: str, depth: int) -> list[Table]:
         with decoding(name, "a zip archive"):
@@ -200,6 +201,15 @@ def _unpacked_size(packed: IO[bytes], size: int, name: str, done: int) -> float:
     position = size if packed.closed else max(packed.tell(), 1)
     limits.check_ratio(done, position, name)
     return done * size / position
+
+
+def _check_text(data: bytearray, total: float, name: str) -> None:
+    """Refuses text whose first chunk shows that its `total` bytes are no table, or too large a one."""
+    chunk = data[:_CHUNK]
+    line = chunk[len(chunk) // 2 :][: 2 * limits.MAX_LINE_BYTES].splitlines()[:2][-1]
+    width = 1 + max(map(line.count, (b",", b";", b"\t", b"|")))
+    limits.check_shape(count_lines(chunk) * total / len(chunk), width, name)
+    refuse_other_text(to_utf8(chunk), name)
 
 
 def _is_tar(data: bytearray) -> bool:

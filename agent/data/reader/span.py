@@ -4,22 +4,31 @@ import re
 
 import numpy as np
 
+from agent.data.bars import iso_stamps
 from agent.data.reader.dates import DAY, FIRST_YEAR, LAST_YEAR, parse_clock
 from agent.data.reader.options import ReadOptions
-from agent.data.reader.table import Ints, Mask
+from agent.data.reader.stamps import Stamps
+from agent.data.reader.table import Log, Mask
 from agent.data.reader.zones import to_utc, zone_setting
 from agent.errors import DataError, SettingsError
 
 _BOUND = re.compile(r"(\d{4})(?:[-/.]?(\d\d)(?:[-/.]?(\d\d)(?:[T ](\d.*))?)?)?", re.ASCII)
 
 
-def in_span(time: Ints, valid: Mask, utc: bool, options: ReadOptions) -> Mask:
+def in_span(stamps: Stamps, options: ReadOptions, log: Log) -> Mask:
     """The valid stamps from the start to the end, both included."""
-    start, end = _bound("start", utc, options), _bound("end", utc, options)
+    start, end = _bound("start", stamps.utc, options), _bound("end", stamps.utc, options)
     if start is not None and end is not None and start > end:
         raise SettingsError(f"data.start ({options.start}) lies after data.end ({options.end}).")
-    keep = valid if start is None else valid & (time >= start)
-    return keep if end is None else keep & (time <= end)
+    keep = stamps.valid
+    if start is not None:
+        keep &= stamps.time >= start
+    if end is not None:
+        keep &= stamps.time <= end
+    if not keep.any():
+        time = stamps.time[stamps.valid]
+        log.unwanted += iso_stamps(np.array([time.min(), time.max()]), stamps.utc).tolist()
+    return keep
 
 
 def _bound(setting: str, utc: bool, options: ReadOptions) -> int | None:

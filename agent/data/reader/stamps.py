@@ -29,6 +29,7 @@ _SERIAL_DAYS, _SERIAL_1970 = (7_000, 80_000), 25_569  # a spreadsheet's days: 19
 _DIGITS = (
     r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))([01]\d|2[0-3])([0-5]\d)?([0-5]\d)?(\d{3})?$"
 )
+_NUMBER = r"^-?(?:\d+|\d{1,3}(?:[,.'\pZ]\d{3})+)(?:[.,]\d+)?(?:[eE]\+?\d+)?$"
 _REORDERED = (
     (_DIGITS, r"\1 \2:\3:\4.\5"),
     (r"^(\d{8})[ T](\d\d)(\d\d)(Z?)$", r"\1 \2:\3\4"),
@@ -69,7 +70,8 @@ def read_stamps(columns: list[Column], options: ReadOptions, where: Where) -> St
         )
     else:
         clocks = _clock_text(columns[1])
-        stamps = _add_clocks(_from_column(columns[0], options, where, intraday=True), clocks, where)
+        intraday = pc.count_distinct(clocks).as_py() > 2
+        stamps = _add_clocks(_from_column(columns[0], options, where, intraday), clocks, where)
     stamps.time[(stamps.time < _EARLIEST) | (stamps.time >= _LATEST)] = NO_TIME
     return _localise(stamps, " ".join(column.name for column in columns), options, where)
 
@@ -83,7 +85,7 @@ def _from_column(column: Column, options: ReadOptions, where: Where, intraday: b
         return _by_format(column.text(), options.time_format)
     sample = _digits(column.sample(400))
     filled = max(int(matches(sample, r"\d").sum()), 1)
-    if 2 * matches(sample, r"^-?\d[\d, ]*(?:\.\d+)?(?:[eE]\+?\d+)?$").sum() <= filled or _is_spaced(sample):
+    if 2 * matches(sample, _NUMBER).sum() <= filled:
         return _from_text(column.text(), options, where, intraday)
     calendar = matches(sample, rf"{_DIGITS}|^\d{{8}}$|^\d{{6}}$").sum() >= 0.9 * filled
     if calendar and matches(sample, r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])$").sum() >= filled:
@@ -93,11 +95,6 @@ def _from_column(column: Column, options: ReadOptions, where: Where, intraday: b
             f"{where(0)}: a spreadsheet has rounded the stamps, as in {column.cell(0)}. Export them again."
         )
     return _from_text(_digits(column), options, where, intraday) if calendar else _from_epoch(column, None)
-
-
-def _is_spaced(sample: pa.ChunkedArray) -> bool:
-    """Whether these are dates with spaces in them, rather than numbers with spaces between thousands."""
-    return bool(matches(sample, r"^\d{8} +\d|^\d+ \d\d? \d").any())
 
 
 def _digits(column: Column) -> pa.ChunkedArray:
@@ -175,7 +172,7 @@ def _from_text(text: pa.ChunkedArray, options: ReadOptions, where: Where, intrad
             continue
     dates, clocks = _split(text)
     texts, index = distinct(dates)
-    intraday = intraday or len(text) >= 4 * len(texts) and pc.count_distinct(clocks).as_py() > 2
+    intraday = intraday or (len(text) >= 4 * len(texts) and pc.count_distinct(clocks).as_py() > 2)
     days, warning = read_days(texts, options.day_first, intraday, lambda k: where(int(np.argmax(index == k))))
     time = np.where(days == NO_DAY, NO_TIME, days * DAY)[index]
     return _add_clocks(Stamps(time, np.zeros(len(time), bool), warning), clocks, where)

@@ -32,7 +32,7 @@ def _word_columns(table: Table) -> list[Column]:
 
 
 def select_symbol(tables: list[Table], wanted: str) -> tuple[list[Table], str | None]:
-    """The rows of the symbol `wanted`, and its name as written. Tables that name no symbols are left whole."""
+    """The rows of the symbol `wanted`, and its name as written. Tables without symbols are left whole."""
     if found := [hit for table in tables if (hit := _rows_of(table, wanted))]:
         return [table for table, _ in found], found[0][1]
     columns = [column for table in tables for column in _named_columns(table)[:1]]
@@ -52,18 +52,28 @@ def _rows_of(table: Table, wanted: str) -> tuple[Table, str] | None:
     return None
 
 
-def symbol_column(table: Table, time: Ints) -> Column | None:
-    """The column of symbols: by its name, or because its words tell rows of equal stamps apart."""
-    if named := _named_columns(table):
-        return named[0]
-    for column in _word_columns(table):
+def symbol_column(table: Table, taken: frozenset[int], time: Ints) -> Column | None:
+    """The column of symbols. Unless plainly named, it must part rows of equal stamps or change in runs."""
+    named = _named_columns(table)
+    for column in dict.fromkeys(named + _word_columns(table)):
+        if column.number in taken:
+            continue
+        if meaning(column.name)[:2] == ("symbol", 0):
+            return column
         names, index = distinct(column.text())
-        order = np.lexsort((index, time))
-        repeats = np.diff(time[order]) == 0
-        in_runs = not column.name and np.count_nonzero(np.diff(index)) < len(names) <= len(index) / 4
-        if in_runs or 2 * (repeats & (np.diff(index[order]) != 0)).sum() > repeats.sum():
+        in_runs = np.count_nonzero(np.diff(index)) < len(names) <= max(len(index) / 4, 1)
+        if (in_runs and (column in named or not column.name)) or _parts_equal_stamps(index, time):
             return column
     return None
+
+
+def _parts_equal_stamps(index: Ints, time: Ints) -> bool:
+    steps = np.diff(time)
+    if (steps > 0).all() or (steps < 0).all():
+        return False
+    order = np.lexsort((index, time))
+    repeats = np.diff(time[order]) == 0
+    return bool(2 * (repeats & (np.diff(index[order]) != 0)).sum() > repeats.sum())
 
 
 def join_symbols(names: Sequence[str], index: Ints, time: Ints, log: Log) -> list[str]:
@@ -82,7 +92,8 @@ def join_symbols(names: Sequence[str], index: Ints, time: Ints, log: Log) -> lis
         )
     if len(symbols) > 1:
         log.warn(
-            f"{len(symbols):,} contracts follow one another ({listed(symbols, 8)}), and were joined into one series. "
-            "The price step at each roll counts as a return unless the prices are back-adjusted, and rolls cost nothing."
+            f"{len(symbols):,} contracts follow one another ({listed(symbols, 8)}), and were joined into one "
+            "series. Unless the prices are back-adjusted, the step at each roll counts as a return. "
+            "Rolls are not charged for."
         )
     return symbols

@@ -47,7 +47,7 @@ class Log:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """name: empty without a header. number: from 1. group: its label in a second header row, such as a symbol."""
+    """name: empty without a header. number: from 1. group: its symbol or side, from a second header row."""
 
     name: str
     number: int
@@ -98,9 +98,9 @@ class Table:
         return len(self.origins)
 
     @property
-    def signature(self) -> tuple[tuple[str, str, str], ...]:
+    def signature(self) -> tuple[object, ...]:
         """Equal for tables that can be stacked."""
-        return tuple((c.name.casefold(), c.group, str(c.values.type)) for c in self.columns)
+        return (self.separator, *((c.name.casefold(), c.group, c.values.type) for c in self.columns))
 
     def filter(self, keep: Mask) -> "Table":
         columns = [replace(column, values=column.values.filter(pa.array(keep))) for column in self.columns]
@@ -109,6 +109,12 @@ class Table:
     def head(self, rows: int) -> "Table":
         columns = [replace(column, values=column.values.slice(0, rows)) for column in self.columns]
         return replace(self, columns=columns, origins=self.origins[:rows])
+
+    def refuse(self, bad: Mask, column: Column, problem: str, log: Log) -> None:
+        """Refuses the first `bad` row, if there is one, for its cell in `column`."""
+        if bad.any():
+            row = int(bad.argmax())
+            raise DataError(f"{log.where(self.origins[row])}: {column.cell(row)} in {column.label} {problem}")
 
     def listing(self) -> str:
         return listed(column.label for column in self.columns)

@@ -18,6 +18,7 @@ _MARKS = (
 )
 _CODE_PAGES = ("cp1252", "cp1251", "cp1250", "cp1254", "gb18030", "cp932", "cp949", "cp950", "mac_roman")
 _HEAD = 4096
+_JSON = re.compile(rb'(?:\xef\xbb\xbf)?(?:\s|(?:```|//|#)[^\n]*\n)*+(?=\{\s*["}]|\[\s*[\[{\]])')
 
 
 def to_utf8(data: bytearray) -> bytearray:
@@ -57,8 +58,10 @@ def _is_utf8(data: bytearray) -> bool:
     return True
 
 
-def is_json(data: bytes | bytearray) -> bool:
-    return bool(re.match(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["}]|\[\s*[\[{\]])', data[:_HEAD]))
+def json_start(data: bytes | bytearray) -> int | None:
+    """Where JSON begins, after any comment or code fence; None if this is not JSON."""
+    match = _JSON.match(data, 0, _HEAD)
+    return match.end() if match else None
 
 
 def refuse_other_text(data: bytearray, name: str) -> None:

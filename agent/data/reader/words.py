@@ -10,13 +10,14 @@ PRICES = ("open", "high", "low", "close")
 # For each role, its words from the surest to the least sure.
 _ROLE_WORDS = {
     "time": (
-        "date time timestamp datetime stamp ts dt unix epoch gmt utc datum zeit uhrzeit zeitstempel fecha hora "
-        "tiempo heure horodatage temps ora orario tijd czas godzina tarih saat dato tid tanggal waktu ngày "
-        "дата время 日期 时间 時間 日付 日時 時刻 年月日 날짜 일자 시간 일시 تاريخ ημερομηνία",
+        "date time timestamp datetime stamp ts dt unix epoch yyyymmdd hhmmss gmt utc datum zeit uhrzeit "
+        "zeitstempel fecha hora tiempo heure horodatage temps ora orario tijd czas godzina tarih saat dato "
+        "tid tanggal waktu ngày дата время 日期 时间 時間 日付 日時 時刻 年月日 날짜 일자 시간 일시 "
+        "تاريخ ημερομηνία",
         "data day period dia jour tag t d",
     ),
     "open": (
-        "open opening eröffnung eröffnungs eroeffnung erster ouverture ouv apertura abertura otwarcie açılış "
+        "open opening eröffnung eröffnungs eroeffnung erster ouverture ouv apertura abertura otwarcie açiliş "
         "öppning öppnings pembukaan открытие открытия откр 开盘 開盤 始値 시가 افتتاح",
         "first o",
     ),
@@ -31,7 +32,7 @@ _ROLE_WORDS = {
         "min minimum lo l",
     ),
     "close": (
-        "close closing schluss schluß clôture fermeture cierre fechamento chiusura slot zamknięcie kapanış "
+        "close closing schluss schluß clôture fermeture cierre fechamento chiusura slot zamknięcie kapaniş "
         "stängning stängnings penutupan закрытие закрытия закр 收盘 收盤 終値 종가 إغلاق",
         "last ltp zuletzt letzter dernier último ultimo laatste ostatnio şimdi senaste terakhir c",
         "settle settlement nav",
@@ -80,7 +81,7 @@ _TAGS = {word: tag for tag, text in _TAG_WORDS.items() for word in fold(text).sp
 _PRICE = frozenset(fold(_PRICE_WORDS).split())
 _NOISE = _PRICE | frozenset(_FILLERS.split())
 _KNOWN = {*_ROLES, *_TAGS, *_NOISE, *_OTHER_WORDS.split()}
-_SIDES = {"bid", "ask", "mid"}
+SIDES = {"bid", "ask", "mid"}
 
 
 @lru_cache(maxsize=8192)
@@ -88,7 +89,7 @@ def meaning(name: str) -> Meaning:
     """`Adj Close` is ("close", 0, ("adj",)); `close_time` is ("time", 0, ("close",))."""
     words = [_TAGS.get(word, word) for word in words_of(name)]
     telling = [word for word in words if word not in _NOISE] or words
-    alone = len([word for word in telling if word not in _SIDES]) == 1
+    alone = len([word for word in telling if word not in SIDES]) == 1
     hits = [_ROLES[word] for word in telling if word in _ROLES and (alone or not _is_letter(word))]
     if hits:
         role, doubt = min(hits, key=lambda hit: (hit != ("time", 0), hit[1]))
