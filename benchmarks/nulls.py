@@ -10,14 +10,13 @@ import argparse
 import time
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
+from arena import end_to_end, moved, train
 
 from agent.backend import Backend, choose
 from agent.config import Config, resolve
 from agent.data.bars import Bars
 from agent.data.features import Market, prepare
-from agent.data.folds import Fold
 from agent.data.synthetic import NULL_KINDS, null_market, planted
 from agent.evaluation.accounts import run_accounts
 from agent.evaluation.assessment import assess_accounts
@@ -25,7 +24,6 @@ from agent.evaluation.ensemble import Ensemble
 from agent.evaluation.verdict import T_NEEDED, TRADES_NEEDED
 from agent.runs.plan import plan_members
 from agent.training.members import Member
-from agent.training.population import Population
 
 CONTROL = "planted trend"
 MOST_FALSE_ALARMS = 0.05
@@ -51,23 +49,11 @@ def make_case(kind: str, seed: int, length: int, config: Config) -> Case:
     return Case(kind, bars, prepare(bars), [m for m in plan_members(own, length) if m.fold.test])
 
 
-def moved(member: Member, offset: int) -> Member:
-    fold = member.fold
-    windows = (range(w.start + offset, w.stop + offset) for w in (fold.train, fold.validation, fold.test))
-    return Member(Fold(*windows), member.seed, member.isv)
-
-
 def train_and_test(cases: list[Case], config: Config, backend: Backend) -> list[Ensemble]:
     """The markets are laid end to end. No window crosses from one into the next."""
-    market = Market(
-        np.concatenate([case.market.features for case in cases]),
-        np.concatenate([case.market.steps for case in cases]),
-    )
-    members = [moved(m, k * len(case.bars)) for k, case in enumerate(cases) for m in case.members]
-    population = Population(market, members, config.model, config.train.steps, backend, diagnostics=False)
-    while not population.done:
-        population.advance()
-    trained = population.result()
+    market, offsets = end_to_end([case.market for case in cases])
+    members = [moved(m, offset) for case, offset in zip(cases, offsets, strict=True) for m in case.members]
+    trained = train(market, members, config.train.steps, backend)
     tracks = run_accounts(market, trained.policies, [member.fold.test for member in members], backend)
     windows, each = [m.fold.test for m in cases[0].members[:: config.train.seeds]], len(cases[0].members)
     starts = range(0, len(members), each)

@@ -23,6 +23,10 @@ def drawn_rows(state: State, copies: int) -> tuple[Tensor, Tensor]:
     return state.replay_bar.gather(1, rows), lanes
 
 
+def _next_features(state: State) -> Tensor:
+    return features_at(state, state.replay_bar.gather(1, state.drawn.long()) + 1)
+
+
 def look_ahead(state: State) -> None:
     """Take each direction from each drawn row, and ask the online critic what is best next."""
     isv, batch = state.isv, state.shape.batch
@@ -38,19 +42,24 @@ def look_ahead(state: State) -> None:
     parts = shape_reward(direction, exposure, held, target, fill, step, isv)
     reward = parts.base + parts.cost + parts.carry + parts.micro + parts.opp_cost
     seen = account_inputs(fill.exposure, fill.stop, state.market.steps[:, c.VOL][bars + 1], isv)
-    logits = Critic.of(state.critic.online, state.layout).logits(observe(features_at(state, bars + 1), *seen))
-    e_dir = expected_values(logits.softmax(2))
+    critic, features = Critic.of(state.critic.online, state.layout), _next_features(state)
+    # A direction at a time, so that the logits stay in the CPU's cache.
+    inputs = zip(*(column.split(batch, 1) for column in seen), strict=True)
+    e_dir = torch.cat(
+        [expected_values(critic.logits(observe(features, *own)).softmax(2)) for own in inputs], 2
+    )
     state.outcomes.flatten(2).copy_(torch.stack((*seen, reward, first_best(e_dir), e_dir.amax(1)), 1))
 
 
 def make_targets(state: State) -> None:
     """Project the target network's distribution of each best next direction. Writes `targets`, `readings`."""
-    outcomes, readings = state.outcomes.flatten(2), state.readings.flatten(2)
-    features = features_at(state, drawn_rows(state, 4)[0] + 1)
-    x = observe(features, outcomes[:, c.NEXT_POSITION], outcomes[:, c.NEXT_STOP])
-    best = outcomes[:, c.NEXT_BEST, None, None].long().expand(-1, 1, c.ATOMS, -1)
-    probs = Critic.of(state.critic.lagged, state.layout).logits(x).gather(1, best)[:, 0].softmax(1)
-    projected = project(probs.mT.contiguous(), outcomes[:, c.REWARD], state.isv)
-    state.targets.flatten(1, 2)[..., : c.ATOMS] = projected
-    readings[:, c.TARGET_GAP] = (expected_values(probs) - outcomes[:, c.NEXT_VALUE]).abs()
-    readings[:, c.EDGE_MASS] = projected[..., 0] + projected[..., -1]
+    critic, features = Critic.of(state.critic.lagged, state.layout), _next_features(state)
+    for direction in range(4):
+        outcomes, readings = state.outcomes[:, :, direction], state.readings[:, :, direction]
+        x = observe(features, outcomes[:, c.NEXT_POSITION], outcomes[:, c.NEXT_STOP])
+        best = outcomes[:, c.NEXT_BEST, None, None].long().expand(-1, 1, c.ATOMS, -1)
+        probs = critic.logits(x).gather(1, best)[:, 0].softmax(1)
+        projected = project(probs.mT.contiguous(), outcomes[:, c.REWARD], state.isv)
+        state.targets[:, direction, :, : c.ATOMS] = projected
+        readings[:, c.TARGET_GAP] = (expected_values(probs) - outcomes[:, c.NEXT_VALUE]).abs()
+        readings[:, c.EDGE_MASS] = projected[..., 0] + projected[..., -1]

@@ -1,4 +1,4 @@
-"""CUDA graphs and side streams. On the CPU, both helpers just call their functions."""
+"""CUDA graphs and side streams. On the CPU, the work is just called."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,13 +7,19 @@ import torch
 Work = Callable[[], None]
 
 
-def side_by_side(branches: Sequence[Work], device: torch.device) -> Work:
-    """Run branches that share no output, each on its own stream, and join them."""
-    streams = [torch.cuda.Stream(device) for _ in branches[1:]] if device.type == "cuda" else []
-
-    def in_turn() -> None:
+def in_turn(branches: Sequence[Work]) -> Work:
+    def work() -> None:
         for branch in branches:
             branch()
+
+    return work
+
+
+def side_by_side(branches: Sequence[Work], device: torch.device) -> Work:
+    """Run branches that share no output, each on its own stream, and join them."""
+    if device.type != "cuda":
+        return in_turn(branches)
+    streams = [torch.cuda.Stream(device) for _ in branches[1:]]
 
     def together() -> None:
         main = torch.cuda.current_stream(device)
@@ -25,7 +31,7 @@ def side_by_side(branches: Sequence[Work], device: torch.device) -> Work:
         for stream in streams:
             main.wait_stream(stream)
 
-    return together if streams else in_turn
+    return together
 
 
 class Replayed:

@@ -181,5 +181,5 @@ def _refuse_impossible(members: Sequence[Member], shape: Shape) -> None:
     shortest = min(len(member.fold.train) for member in members)
     if shortest <= shape.horizon:
         raise SettingsError(
-            f"model.horizon ({shape.horizon}) must be less than the shortest training window, {shortest} bars."
+            f"model.horizon ({shape.horizon}) must be under the shortest training window, {shortest} bars."
         )

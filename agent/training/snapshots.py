@@ -33,7 +33,7 @@ def check(state: State, backend: Backend) -> Tensor:
 
 
 def _without_lane_cooldown(state: State) -> Tensor:
-    """The ISV. With a single lane, slot 435 may hold that lane's own cooldown, which is no part of a policy."""
+    """The ISV. With a single lane, slot 435 may hold that lane's cooldown, which is no part of a policy."""
     isv = state.isv.clone()
     if state.shape.lanes == 1:
         pause = isv[:, s.COOLDOWN_BARS_REMAINING.index]
