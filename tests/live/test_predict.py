@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from agent.backend import choose
 from agent.data.features import prepare
 from agent.errors import DataError
 from agent.evaluation.track import COOLING, KELLY_BOUND, STOPPED, WARMING_UP
@@ -114,3 +115,9 @@ def test_durations():
     assert [duration(s) for s in (0.5, 90, 300, 7200, 86_400)] == [
         *("0.5 seconds", "90 seconds", "5 minutes", "2 hours", "1 day")
     ]
+
+
+@pytest.mark.gpu
+def test_a_gpu_gives_the_same_rows(model, bars, predictions):
+    on_gpu = predict(model, bars, choose("cuda"), Observer())
+    pd.testing.assert_frame_equal(on_gpu, predictions, rtol=0, atol=1e-12)  # both are float64
