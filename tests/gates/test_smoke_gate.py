@@ -1,6 +1,7 @@
 """An integrated run: everything on, all values finite, every controller has emitted, and the loss falls."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from agent.evaluation.accounts import run_accounts
 from agent.isv import slots as s
 from agent.training.diagnostics import action_entropy, curve, write_diagnostics
 from tests.kernels.runs import EVERYTHING_ON, devices, finish, population
-from tests.kernels.states import RAGGED, SINGLE, market_for, members_of
+from tests.kernels.states import FEW, RAGGED, SINGLE, market_for, members_of, steady_market
 
 BAD_START = {"reward_scale_bootstrap": 10, "per_alpha": 0.05, "rollout_bootstrap": 200, "eps_bootstrap": 0.05}
 
@@ -42,6 +43,14 @@ def test_a_run_with_everything_on(device, tmp_path):
     lines = [json.loads(line) for line in (tmp_path / "diag.jsonl").read_text().splitlines()]
     assert (len(lines), lines[0]["step"], lines[-1]["step"]) == (2 * 102, 335, 160 * 335)
     assert lines[0]["controllers"]["ppo_clip"] == lines[0]["isv_config"]["eps_bootstrap"] == 0.2
+
+
+def test_a_few_ticks_on_either_backend(backend):
+    # Small enough for the interpreter. Every bar is the same rise, so nine ticks can lower the loss.
+    [member] = members_of(EVERYTHING_ON | {"reward_pos_cap": 5, "reward_neg_cap": -5, "critic_lr": 0.02})
+    member = replace(member, fold=replace(member.fold, validation=range(708, 712)))
+    shape = replace(FEW, horizon=2, batch=19)
+    assert_sound(finish(population(backend, [member], 9, shape, steady_market(move=0.04))))
 
 
 @devices

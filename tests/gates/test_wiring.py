@@ -31,10 +31,10 @@ from tests.kernels.states import (
 # Settings under which every mechanism has something to do within a few ticks.
 BUSY = (
     EVERYTHING_ON
-    | {"actor_lr": 0.05, "signal_alpha": 0.02, "size_prior_weight": 0.01, "ratio_headroom": 1}
+    | {"actor_lr": 0.005, "signal_alpha": 0.02, "size_prior_weight": 1, "ratio_headroom": 1}
     | {"reward_scale_bootstrap": 8, "edge_mass_target": 1e-3}
     | {"temperature_start": 0.2, "temperature_end": 0.05, "hold_floor_gain": 0.3, "max_exposure": 20}
-    | {"rollout_bootstrap": 400, "advantage_noise_target": 1e-4, "kl_target": 1e-6, "gap_target": 1e-5}
+    | {"rollout_bootstrap": 1200, "advantage_noise_target": 1e-4, "kl_target": 1e-6, "gap_target": 1e-5}
     | {
         "controller_blend": 1,
         "ppo_ratio_clamp_bootstrap": 1.2,

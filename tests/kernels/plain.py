@@ -3,6 +3,7 @@
 import torch
 
 from agent import constants as c
+from agent.isv import slots as s
 from agent.networks import unpack
 from agent.reference.account import Account
 
@@ -64,3 +65,10 @@ def log_partition(state, weights, x):
     """The logarithm of softmax's denominator, [rows, 4]."""
     *_, w3, _, _, b3 = unpack(weights, state.layout.critic)
     return (critic(state, weights, x)[1].relu() @ w3 + b3).view(-1, 4, 64)[..., :51].logsumexp(-1)
+
+
+def projection(probs, reward, isv):
+    """C51's projection as its paper writes it: each moved atom gives to each fixed one by a triangle."""
+    gamma, scale = isv[s.GAMMA.index].item(), isv[s.REWARD_SCALE.index].item()
+    moved = (scale * reward[:, None] + gamma * ATOMS).clamp(-10, 10)
+    return torch.einsum("rj,rji->ri", probs, (1 - (moved[..., None] - ATOMS).abs() / 0.4).clamp_min(0))

@@ -1,11 +1,9 @@
 """Double-DQN C51 targets: the step that each direction would take, and the projection."""
 
 import pytest
-import torch
 
 from agent import constants as c
 from agent.isv import slots as s
-from tests.controllers.rows import read
 from tests.kernels import plain
 from tests.kernels.stages import after, before, run
 from tests.kernels.states import alike, assert_near, fix_policy, logits_of, new_state, refresh_copies
@@ -46,17 +44,14 @@ def test_the_projection_matches_hand_worked_values(projected, name):
     assert_near(projected.readings[member, c.TARGET_GAP], (0.5, 0.5, 9.5, 1.5)[best], atol=10 * HALF)
 
 
-def test_the_projection_matches_a_sum_of_triangles(backend):
+def test_the_targets_are_the_target_network_s_distribution_projected(backend):
     state = after(backend, "make_targets")
     for member, outcomes in enumerate(plain.cpu64(state.outcomes.flatten(2))):
         bars = plain.replayed_accounts(state, member)[0].repeat(4) + 1
         x = plain.inputs(state, member, bars, outcomes[c.NEXT_POSITION], outcomes[c.NEXT_STOP])
         log_probs, _ = plain.critic(state, plain.cpu64(state.critic.lagged[member]), x)
         probs = log_probs[range(len(x)), outcomes[c.NEXT_BEST].long()].exp()
-        gamma, scale = (read(state.isv, name)[member] for name in ("gamma", "reward_scale"))
-        moved = (scale * outcomes[c.REWARD, :, None] + gamma * plain.ATOMS).clamp(-10, 10)
-        triangles = (1 - (moved[..., None] - plain.ATOMS).abs() / 0.4).clamp_min(0)
-        expected = torch.einsum("rj,rji->ri", probs, triangles)
+        expected = plain.projection(probs, outcomes[c.REWARD], state.isv[member])
         assert_near(state.targets[member].flatten(0, 1)[:, :51], expected, atol=HALF, rtol=2 * HALF)
 
 

@@ -106,21 +106,27 @@ def bar_by_bar(market, policies, member, window):
     return Track(*np.array(rows).T)
 
 
+def eventful(track):
+    flags = np.bitwise_or.reduce(track.flags.astype(int))
+    return flags == STOPPED | COOLING | KELLY_BOUND | WARMING_UP and (track.flags == KELLY_BOUND).any()
+
+
 @pytest.mark.parametrize("shape", [RAGGED, SINGLE], ids=["ragged", "single"])
 def test_the_fused_evaluation_matches_the_scalar_account(twin, backend, shape):
-    windows = [range(100, 700), range(400, 1000), range(900, 1000)]
-    if interpreted(backend):
-        windows = [range(700, 703), range(800, 816), range(990, 1000)]
-    busy = {"stop_loss_vols": 0.25, "hold_floor_gain": 0, "kelly_min_trades": 2, "cooldown_bars": 2}
+    busy = {"stop_loss_vols": 0.5, "hold_floor_gain": 0, "kelly_min_trades": 2, "cooldown_bars": 2}
     market, members = market_for(shape), members_of(VARIED[0], VARIED[1] | busy, VARIED[2])
     policies = policies_of(roughen(new_state(twin, members, shape)))
+    windows = [range(100, 700), range(400, 1000), range(900, 1000)]
+    if interpreted(backend):
+        spans = (range(start, start + 20) for start in range(40, 980, 20))
+        short = next(span for span in spans if eventful(bar_by_bar(market, policies, 1, span)))
+        windows = [range(700, 703), short, range(990, 1000)]
     tracks = run_accounts(market, policies, windows, backend, close=False)
     for member, track in enumerate(tracks):
         expected = bar_by_bar(market, policies, member, windows[member])
         for name in (field.name for field in fields(Track)):
             assert getattr(track, name) == approx(getattr(expected, name), abs=1e-10), name  # all in float64
-    seen = np.bitwise_or.reduce(np.concatenate([track.flags for track in tracks]))
-    assert seen == STOPPED | COOLING | KELLY_BOUND | WARMING_UP
+    assert eventful(tracks[1])
 
 
 def test_validation_scores_what_the_scalar_account_earns_at_a_cap_of_one(twin, backend):
