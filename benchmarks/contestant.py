@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch._inductor.config
 from arena import end_to_end, sharpe
 from roofline import profile_kernels
 from scipy.signal import lfilter
@@ -82,6 +83,7 @@ def time_product(market: Market, members: list[Member], ticks: int, backend: Bac
 
 def time_twins(market: Market, members: list[Member], device: torch.device) -> dict[str, Any]:
     torch.set_float32_matmul_precision("high")  # lets them use tensor cores too
+    torch._inductor.config.constant_and_index_propagation = False  # it would hash in 32 bits, and overflow
     backend, began, seconds = Backend("torch", device), time.perf_counter(), []
     for module, names in COMPILED.items():
         for name in names:
