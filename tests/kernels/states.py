@@ -30,6 +30,7 @@ FEW = replace(RAGGED, lanes=3)  # one tile, which halves the interpreter's work
 # One lane, and the wider networks where they fit: a consumer card has too little shared memory for them.
 SMALL_CARD = torch.cuda.is_available() and torch.cuda.get_device_capability() not in ((9, 0), (10, 0))
 SINGLE = Shape(lanes=1, horizon=5, hidden=40 if SMALL_CARD else 100, batch=3, replay=64)
+TINY = Shape(lanes=1, horizon=1, hidden=8, batch=1, replay=64)  # the actor's second half is empty
 FOLDS = (
     Fold(range(32, 700), range(708, 850), range(858, 900)),
     Fold(range(32, 900), range(908, 950), range(958, 1000)),

@@ -11,7 +11,7 @@ from agent.training import population as population_module
 from agent.training import snapshots
 from agent.training import trainer as trainer_module
 from tests.kernels.runs import assert_same_members, devices, finish, population, trainer
-from tests.kernels.states import VARIED, members_of, refresh_copies, roughen
+from tests.kernels.states import SINGLE, VARIED, members_of, refresh_copies, roughen
 
 MEMBERS = members_of(*VARIED)
 
@@ -118,3 +118,10 @@ def test_training_reads_no_bar_outside_its_windows(device):
         run.run(12)
         results.append(run.results())
     assert all(results[0][name].equal(results[1][name]) for name in results[0])
+
+
+def test_a_single_lane_s_cooldown_stays_out_of_the_snapshot_but_the_user_s_pause_does_not(twin):
+    state = trainer(twin, MEMBERS[1:], 1, SINGLE).state
+    state.isv[:, 435], state.lanes[0, c.COOLDOWN] = 3, 3
+    snapshots.check(state, twin)
+    assert state.best_isv[:, 435].tolist() == [0, 3] and state.isv[:, 435].tolist() == [3, 3]

@@ -1,5 +1,7 @@
 """Prioritised sampling, by frequency and against a plain running sum."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,20 +12,24 @@ from tests.controllers.rows import read
 from tests.kernels.stages import after, before, run
 from tests.kernels.states import RAGGED, assert_near, members_of, new_state
 
+LARGE = 2**20 - 1  # rows whose priorities add up to more than 32 bits hold
 
-def with_priorities(backend, priorities, tick=10):
-    state = new_state(backend, members_of(*[{}] * len(priorities)))
+
+def with_priorities(backend, priorities, tick=10, replay=900):
+    state = new_state(backend, members_of(*[{}] * len(priorities)), replace(RAGGED, replay=replay))
     state.priorities[:, : priorities.shape[1]] = torch.from_numpy(priorities)
     state.leaves.copy_(state.priorities.unflatten(1, (-1, c.REPLAY_LEAF)).sum(2))
     state.tick.fill_(tick)
     return state
 
 
-@pytest.mark.parametrize(("filled", "tick"), [(335, 0), (900, 2**31 + 5)])
-def test_each_draw_lies_in_its_share_of_a_running_sum(backend, filled, tick):
+@pytest.mark.parametrize(
+    ("replay", "filled", "tick"), [(900, 335, 0), (900, 900, 2**31 + 5), (LARGE, LARGE, 10**4)]
+)
+def test_each_draw_lies_in_its_share_of_a_running_sum(backend, replay, filled, tick):
     priorities = np.random.default_rng(0).integers(1, [[3], [600], [c.MAX_PRIORITY + 1]], (3, filled))
     priorities[1, 64:200] = 1
-    state = run(backend, "sample", with_priorities(backend, priorities, tick))
+    state = run(backend, "sample", with_priorities(backend, priorities, tick, replay))
     for row, drawn, importance in zip(priorities, state.drawn.cpu().numpy(), state.importance, strict=True):
         ends, edges = row.cumsum(), np.linspace(0, row.sum(), RAGGED.batch + 1)
         assert (ends[drawn] > edges[:-1] - 1e-6).all() and (ends[drawn] - row[drawn] < edges[1:]).all()

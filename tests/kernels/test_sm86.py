@@ -1,4 +1,4 @@
-"""Every kernel compiles for an Ampere card at the default shape. No GPU is needed."""
+"""Every kernel compiles for an Ampere card. No GPU is needed."""
 
 import json
 import os
@@ -11,13 +11,19 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SHARED_BYTES = 99 * 1024
+# Triton compiles a size of 1 as a constant, which can break code that runs at any other size.
+CASES = {
+    "default": pytest.param(["0"]),
+    "sizes of 1": pytest.param(["0", "lanes=1", "horizon=1", "batch=1", "replay=64"], marks=pytest.mark.slow),
+    "32 user columns": pytest.param(["32"], marks=pytest.mark.slow),
+}
 
 
-@pytest.fixture(scope="module")
-def report(kernels):
+@pytest.fixture(scope="module", params=CASES.values(), ids=CASES)
+def report(kernels, request):
     ignored = ("TRITON_INTERPRET", "TRITON_OVERRIDE_ARCH")
     environment = {name: value for name, value in os.environ.items() if name not in ignored}
-    command = [sys.executable, "-m", "tests.kernels.compile_sm86"]
+    command = [sys.executable, "-m", "tests.kernels.compile_sm86", *request.param]
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)

@@ -8,16 +8,20 @@ import pytest
 from pytest import approx
 
 from agent import constants as c
+from agent.backend import choose
+from agent.data.features import Market
 from agent.evaluation.accounts import run_accounts
 from agent.evaluation.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WARMING_UP, Track
 from agent.evaluation.trader import Trader
 from agent.isv.bootstrap import starting_row
 from agent.reference.account import Account
+from tests.kernels.runs import devices
 from tests.kernels.states import (
     RAGGED,
     SINGLE,
     VARIED,
     alike,
+    assert_near,
     favouring,
     fix_policy,
     interpreted,
@@ -144,3 +148,22 @@ def test_validation_scores_what_the_scalar_account_earns_at_a_cap_of_one(twin, b
     expected = [[len(track) - 1, track.net.sum(), (track.net**2).sum()] for track in tracks]
     assert state.validation_sums[0, :, : len(lanes)].T.cpu().numpy() == approx(np.array(expected), abs=1e-6)
     assert not state.validation_sums[0, :, len(lanes) :].any()
+
+
+@devices
+def test_a_long_validation_window_is_sampled_evenly(device):
+    # 512 lanes of 128 bars, 200 apart. A long earns 1% on each bar that they should cover, and 50% elsewhere.
+    backend, count = choose(device), 512 * 200 + 1
+    source, moves = steady_market(), np.where(np.arange(count) % 200 < 128, 0.01, 0.5)
+    market = Market(
+        np.resize(source.features, (count, source.features.shape[1])),
+        np.resize(source.steps, (count, c.STEP_COLUMNS)),
+    )
+    market.steps[:, c.MOVE] = moves
+    [member] = members_of(FREE)
+    state = new_state(
+        backend, [replace(member, fold=replace(member.fold, validation=range(count)))], market=market
+    )
+    fix_policy(state, 0, favouring(c.LONG))
+    backend.module("validate").validate(state)
+    assert_near(state.validation_sums[0], [[128], [1.28], [0.0128]])

@@ -3,16 +3,19 @@
 import importlib
 import inspect
 import pkgutil
+from dataclasses import replace
 
 import pytest
 import torch
 
 from agent import constants as c
 from agent.backend import PACKAGES
-from tests.kernels.stages import STAGES, after, before
-from tests.kernels.states import RAGGED, SINGLE, assert_near, fix_policy, snapshot
+from tests.kernels.stages import STAGES, after, before, run
+from tests.kernels.states import FEW, RAGGED, SINGLE, TINY, assert_near, fix_policy, snapshot
 
-shapes = pytest.mark.parametrize("shape", [RAGGED, SINGLE], ids=["ragged", "single"])
+SHAPES = {"ragged": RAGGED, "single": SINGLE, "tiny": TINY}
+LONG = replace(FEW, horizon=22, replay=66)  # written up in three chunks, into a ring of exactly one tick
+shapes = pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 EXACT = {"atol": 0, "rtol": 0}
 FLOAT32 = {"atol": 1e-6, "rtol": 2e-5}  # sums in another order, and a GPU's approximate division and exp
 FLOAT16 = {"atol": 5e-3, "rtol": 2e-3}  # behind two layers of activations that are rounded by 5e-4 each
@@ -91,7 +94,7 @@ def test_a_stage_matches_its_twin(kernels, twin, stage, shape):
         assert_near(ours[name], theirs[name], **tolerance)
 
 
-@shapes
+@pytest.mark.parametrize("shape", [*SHAPES.values(), LONG], ids=[*SHAPES, "long"])
 def test_the_rollout_matches_its_twin_lane_by_lane(kernels, twin, shape):
     ours, theirs = both(kernels, twin, "rollout", shape)
     tolerances = {"fresh": FLOAT16, "last_value": FLOAT16, "rewards": {}, "lanes": FLOAT32, "bar": EXACT}
@@ -132,6 +135,13 @@ def test_the_rollout_s_tallies_match_its_twin_s_when_no_choice_is_close(kernels,
         backend.module("rollout").rollout(state)
         tallies.append(state.tallies.sum(1))
     assert_near(*tallies, atol=1e-3, rtol=1e-4)  # float32 sums of 335 terms
+
+
+@pytest.mark.parametrize("stage", ["look_ahead", "make_targets"])
+def test_targets_are_the_same_however_the_directions_are_shared_among_programs(kernels, stage, monkeypatch):
+    apart = snapshot(after(kernels, stage))
+    monkeypatch.setattr(kernels.module("targets"), "FULL_CARD", 1)  # as if there were many members
+    assert_the_rest_is_equal(apart, snapshot(run(kernels, stage, before(kernels, stage))), ())
 
 
 @shapes
