@@ -1,6 +1,9 @@
 """Each kernel's time, beside the least that the card could take for its products or its bytes."""
 
+import statistics
 from collections import Counter
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 from unittest import mock
 
@@ -16,14 +19,20 @@ from agent.training.tick import build_tick
 WARM_TICKS, TIMED_TICKS = 80, 20
 
 
+def seconds(work: Callable[[], object]) -> float:
+    """The median of several runs, after one to warm up."""
+    marks = [torch.cuda.Event(enable_timing=True) for _ in range(12)]
+    for mark in marks:
+        work()
+        mark.record()
+    torch.cuda.synchronize()
+    return statistics.median(start.elapsed_time(end) for start, end in pairwise(marks)) / 1e3
+
+
 def card_limits(device: torch.device) -> tuple[float, float]:
     """Float16 operations a second in a large product, and bytes a second in a large copy."""
-    from triton.testing import do_bench
-
     matrix, block = torch.randn(8192, 8192, device=device).half(), torch.randn(2**26, device=device)
-    product_ms = do_bench(lambda: matrix @ matrix, return_mode="median")
-    copy_ms = do_bench(block.clone, return_mode="median")
-    return 2 * len(matrix) ** 3 / product_ms * 1e3, 2 * block.nbytes / copy_ms * 1e3
+    return 2 * len(matrix) ** 3 / seconds(lambda: matrix @ matrix), 2 * block.nbytes / seconds(block.clone)
 
 
 def work(state: State) -> dict[str, tuple[float, float]]:

@@ -57,7 +57,9 @@ class Network:
         self.online, self.lagged, self.first, self.second, self.best = (
             torch.empty(members, size, device=device) for _ in range(5)
         )
-        self.online16, self.lagged16 = (torch.empty_like(self.online, dtype=torch.float16) for _ in range(2))
+        self.online16, self.lagged16 = (
+            torch.empty(members, size, dtype=torch.float16, device=device) for _ in range(2)
+        )
         self.gradient = torch.empty(members, tiles(rows, c.ROW_TILE), size, device=device)
 
 
