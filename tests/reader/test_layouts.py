@@ -28,6 +28,7 @@ LAYOUTS = {
     "single quotes": [",".join(f"'{cell}'" for cell in line.split(",")) for line in (HEADER, *ROWS)],
     "quotes after a space": [", ".join(f'"{cell}"' for cell in line.split(",")) for line in (HEADER, *ROWS)],
     "a note over two lines": [HEADER + ",note", ROWS[0] + ',"a\nb"', *(row + "," for row in ROWS[1:])],
+    "names over two lines": [",".join(f'"{name} \n"' for name in HEADER.split(",")), *ROWS],
     "aligned": ["".join(f"{cell:>12}" for cell in line.split(",")) for line in (HEADER, *ROWS)],
     "markdown": [f"| {line.replace(',', ' | ')} |" for line in (HEADER, "---,---,---,---,---,---", *ROWS)],
     "colons": [line.replace(",", ":") for line in (HEADER, *ROWS)],
@@ -50,6 +51,11 @@ def test_layout(save, name):
     bars = reading.bars
     assert (bars.close.tolist(), bars.stamps()[0], reading.rows_dropped) == (CLOSES, "2024-01-15T00:00:00", 0)
     assert [getattr(bars, column)[0] for column in COLUMNS] == [10.5, 11.25, 10.25, 11.0, 100]
+
+
+def test_a_header_over_several_lines_is_read_by_name(save):
+    with pytest.raises(DataError, match="line 4: '0' in Close Price is zero"):
+        read(save(['Date,"Prev\nClose","Close\nPrice"', "2024-01-15,10.5,0"]))
 
 
 def test_a_printed_dataframe(save):

@@ -77,7 +77,7 @@ def _by_value(roles: Roles, table: Table, spare: list[Column], time: Ints, log: 
     open_roles = {"", *PRICES} - set(known)
     unknown = [c for c in spare if meaning(c.name).role in open_roles and not is_derived(c)]
     candidates = numeric_columns(sorted({*known.values(), *unknown}, key=lambda column: column.number))
-    found = infer_prices(candidates, known, time, table.name)
+    found = infer_prices(candidates, known, time, table.name, log)
     if not found and not known:
         found = _lone_close(candidates, table)
     guessed = {role: found[role] for role in PRICES if role in found and role not in known}

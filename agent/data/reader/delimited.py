@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,7 @@ _HEAD_BYTES = 2 * limits.MAX_LINE_BYTES
 def read_delimited(data: Text, name: str, log: Log) -> Table:
     """The table in UTF-8 text."""
     limits.check_lines(data, name)
-    lines = [match.group() for match in islice(_LINE.finditer(data, 0, _HEAD_BYTES), HEAD_ROWS)]
+    lines = _opening_lines(data)
     dialect = sniff(lines, name)
     rows = [dialect.split(line) for line in lines]
     header = find_header(rows)
@@ -48,8 +48,9 @@ def read_delimited(data: Text, name: str, log: Log) -> Table:
     body = dialect.rewrite(data[skipped:]) if dialect.rewrite else memoryview(data)[skipped:]
     cells, uneven = _parse(body, dialect.separator, width, name)
     total = cells.num_rows + len(uneven)
-    origins = log.origins(name, "line", np.arange(total) + header.start + 1)
-    if b'"' in data and total + header.start < count_lines(data):
+    above = len(data[:skipped].splitlines())
+    origins = log.origins(name, "line", np.arange(total) + above + 1)
+    if b'"' in data and above + total < count_lines(data):
         _check_quotes(cells, uneven, dialect.separator, origins, log)
     if uneven:
         cells, origins = _mend(cells, uneven, dialect.separator, origins, log)
@@ -57,6 +58,16 @@ def read_delimited(data: Text, name: str, log: Log) -> Table:
     return without_footer(
         Table(name, columns_of(header, cells.columns), origins, dialect.separator, open_ends)
     )
+
+
+def _opening_lines(data: Text) -> list[bytes]:
+    """The first lines. A header whose quoted names have line breaks in them counts as one."""
+    lines = [match.group() for match in islice(_LINE.finditer(data, 0, _HEAD_BYTES), HEAD_ROWS)]
+    wordy = takewhile(lambda line: not re.search(rb"\d{4}|\d[.,/]\d", line), lines)
+    odd = [k for k, line in enumerate(wordy) if line.count(b'"') % 2]
+    for first, last in reversed(list(zip(odd[::2], odd[1::2], strict=False))):
+        lines[first : last + 1] = [b"".join(lines[first : last + 1])]
+    return lines
 
 
 def count_lines(data: Text) -> int:

@@ -78,7 +78,10 @@ def _unusual_dialects(sample: list[bytes]) -> list[Dialect]:
         return [mark for mark, count in sorted(marks.items()) if 2 * count > len(sample)][:8]
 
     wide = common(rb"(?<=\d)(?:[\x80-\xff]{2,3}|::|\|\|)(?=\d)")  # such as a full-width comma
+    # Single spaces need no rewriting, which is slow, so they come first where they can.
+    aligned = any(re.search(rb"^ |  |\t| $", line.rstrip(b"\r\n")) for line in sample)
     return [
+        *([] if aligned else [Dialect(" ")]),
         *(Dialect("\t", _tabs_for(pattern)) for pattern in (*_BLANKS, *map(re.escape, wide))),
         *(Dialect(mark.decode()) for mark in common(rb"[^\w\s\"'.+\-,;|\x80-\xff\0]")),
         *(Dialect(separator, _unquote_lines) for separator in _USUAL_SEPARATORS),

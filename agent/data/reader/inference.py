@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from agent.data.reader.numbers import evident_mark, to_floats
-from agent.data.reader.table import Column, Floats, Ints
+from agent.data.reader.table import Column, Floats, Ints, Log
 from agent.data.reader.words import PRICES
 from agent.data.reader.zones import NO_TIME
 from agent.errors import DataError
@@ -37,14 +37,17 @@ def _head(columns: list[Column]) -> dict[Column, Floats]:
 def opening_evidence(first: Floats, second: Floats) -> float:
     """Positive if `first` is the open and `second` the close, negative if the reverse, in standard errors.
 
-    A sign test on log prices in time order: the step from a close to the next open is shorter than the
-    one from an open to the next close, which takes in both bars.
+    Both are log prices in time order. The step from a close to the next open tends to be shorter than the one
+    from an open to the next close, which takes in two bars. Each pair of bars has one vote, from -1 to 1.
     """
-    votes = np.sign(np.abs(second[1:] - first[:-1]) - np.abs(first[1:] - second[:-1]))
-    return float(votes.sum() / np.sqrt(max(int(np.count_nonzero(votes)), 1)))
+    short, long = np.abs(first[1:] - second[:-1]), np.abs(second[1:] - first[:-1])
+    votes = (long - short) / np.maximum(long + short, 1e-12)
+    return float(votes.sum() / max(float(np.linalg.norm(votes)), 1e-12))
 
 
-def infer_prices(columns: list[Column], known: dict[str, Column], time: Ints, name: str) -> dict[str, Column]:
+def infer_prices(
+    columns: list[Column], known: dict[str, Column], time: Ints, name: str, log: Log
+) -> dict[str, Column]:
     """The open, high, low and close among `columns`, in agreement with `known`; or nothing."""
     time = time[:_ROWS]
     rows = np.flatnonzero(time != NO_TIME)
@@ -61,17 +64,16 @@ def infer_prices(columns: list[Column], known: dict[str, Column], time: Ints, na
     _, roles, evidence = min(fits, key=lambda fit: fit[0])
     ends_known = "open" in known or "close" in known
     usual = [roles[role].number for role in PRICES] == sorted(column.number for column in roles.values())
-    if (
-        evidence >= _CLEAR
-        or (usual and not known and evidence > -_CLEAR / 2)
-        or (ends_known and evidence > 0)
-        or np.isnan(evidence)
-    ):
+    if evidence >= _CLEAR or np.isnan(evidence) or (evidence >= 0 and (usual or ends_known)):
         return roles
-    raise DataError(
+    doubt = (
         f"{name}: the values do not show which of {roles['open'].label} and {roles['close'].label} is the "
-        "open and which the close. Set --data.open_column and --data.close_column."
+        "open and which the close."
     )
+    if not usual or evidence < -_CLEAR / 2:
+        raise DataError(f"{doubt} Set --data.open_column and --data.close_column.")
+    log.warn(f"{doubt} The first was taken as the open; --data.open_column and --data.close_column decide.")
+    return roles
 
 
 def _fit(
@@ -126,5 +128,9 @@ def _is_volume(values: Floats, price: Floats, after_prices: bool) -> bool:
         return False
     if len(values) < 3 or np.ptp(values) == 0:
         return after_prices
-    steady = (values > 0).all() and np.median(np.abs(np.diff(np.log(values) - np.log(price)))) < 0.02
-    return not steady and (after_prices or bool(np.ptp(np.diff(values)) > 0))
+    if (values > 0).all():
+        ratio = np.log(values) - np.log(price)
+        adjusted = np.median(np.abs(np.diff(ratio))) < 0.3 * np.median(np.abs(np.diff(np.log(price))))
+        if adjusted or np.quantile(np.abs(ratio), 0.9) < 0.1:
+            return False
+    return after_prices or bool(np.ptp(np.diff(values)) > 0)

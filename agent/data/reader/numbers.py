@@ -1,5 +1,7 @@
 """Numbers as people write them: either decimal mark, thousands marks, currencies, and K, M or B."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -48,6 +50,10 @@ def _parse(text: pa.Array, mark: str) -> pa.Array:
             return text.cast(pa.float64())
         except pa.ArrowInvalid:
             pass
+    if code := re.fullmatch(
+        r"([A-Z]{3}) ?[\d.,]+|[\d.,]+ ?([A-Z]{3})", (text[:1].to_pylist() or [""])[0] or ""
+    ):
+        text = pc.replace_substring(text, code[1] or code[2], " ")  # many times faster than `_undress`
     text = pc.utf8_trim(text, _PADDING)
     valid = pc.match_substring_regex(text, _GRAMMAR[mark])
     if not pc.all(valid, min_count=0).as_py():

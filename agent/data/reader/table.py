@@ -56,7 +56,9 @@ class Column:
 
     @property
     def label(self) -> str:
-        return f"{self.name} {self.group}".strip() or f"column {self.number}"
+        """The name as messages give it."""
+        text = "".join(letter if letter.isprintable() else " " for letter in f"{self.name} {self.group}")
+        return text.strip()[:200] or f"column {self.number}"
 
     @property
     def is_text(self) -> bool:
