@@ -29,6 +29,9 @@ def _terminate(_number: int, _frame: object) -> NoReturn:
 @contextmanager
 def process_manners() -> Iterator[None]:
     """Warnings as plain lines, stop signals as exceptions, and output that no locale can break."""
+    # torch's threads spin while they wait for each other. Where another job shares the cores, that made
+    # training 30 times slower than one thread. OpenMP reads this as torch loads.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

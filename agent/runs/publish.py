@@ -19,7 +19,7 @@ from agent.runs.storage import atomic, write_json, write_text
 from agent.runs.work import Outcome
 from agent.training.diagnostics import write_diagnostics
 from agent.training.members import Trained
-from agent.tuning.objective import objective, tuned_yaml
+from agent.tuning.objective import tuned_yaml, walk_forward_sharpe
 
 if TYPE_CHECKING:
     from agent.runs.study import Study
@@ -82,7 +82,7 @@ def _summary(study: "Study", assessment: Assessment, outcome: Outcome, warnings:
     if best := _best_possible(study, assessment):
         summary["best_possible"] = best
     if study.config.train.trial:
-        summary["objective"] = objective(summary)
+        summary["objective"] = walk_forward_sharpe(assessment.ensemble, study.source.bars)
     return plain(summary)
 
 

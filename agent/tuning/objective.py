@@ -1,8 +1,5 @@
 """What a trial may see, how it is scored, and the record of what was tuned on."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from agent.config import Config, to_yaml
 from agent.data.bars import Bars
 from agent.data.folds import bars_needed
@@ -42,11 +39,6 @@ def _check_still_sealed(bars: Bars, config: Config) -> None:
             f"These settings were tuned on bars up to {tuned.last_bar}, so the last fifth of this data "
             "would not be unseen. Give later bars, or start from other settings."
         )
-
-
-def objective(summary: Mapping[str, Any]) -> float:
-    """A trial's score, from its run's summary: the ensemble's yearly Sharpe ratio, 0 if it never traded."""
-    return float(summary["test"]["sharpe"] or 0.0)
 
 
 def walk_forward_sharpe(ensemble: Ensemble, bars: Bars) -> float:
