@@ -201,6 +201,8 @@ def main() -> None:
             signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
             try:
                 outcomes[run_case(case, Path(folder))] += 1
+            except KeyboardInterrupt:
+                break
             except (Exception, Hang) as error:
                 frames = traceback.extract_tb(error.__traceback__)
                 frame = next((f for f in frames[::-1] if "/agent/" in f.filename), frames[-1])
@@ -208,8 +210,9 @@ def main() -> None:
                 failures[place] += 1
                 if failures[place] == 1:
                     print(f"case {case}: {place}: {str(error)[:150]!r}", flush=True)
-            signal.setitimer(signal.ITIMER_PROF, 0)
+    signal.setitimer(signal.ITIMER_PROF, 0)
     print(f"{outcomes.total() + failures.total():,} cases, {failures.total()} failures")
+    print(f"in {time.process_time() / 60:.1f} minutes of CPU time")
     print(", ".join(f"{outcome}: {count:,}" for outcome, count in sorted(outcomes.items())))
     raise SystemExit(bool(failures))
 

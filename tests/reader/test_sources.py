@@ -245,6 +245,14 @@ def test_what_is_no_data_is_named(save, content, cause):
         read(save(content))
 
 
+def test_a_feather_file_that_claims_exabytes(save):
+    buffer = io.BytesIO()
+    FRAME.to_feather(buffer, compression="lz4")
+    claim = (8 * len(FRAME)).to_bytes(8, "little") + b"\x04\x22\x4d\x18"  # a size, then an LZ4 frame
+    with pytest.raises(DataError, match="damaged or incomplete"):
+        read(save(buffer.getvalue().replace(claim, (2**60).to_bytes(8, "little") + claim[8:])))
+
+
 def test_missing_paths_and_empty_folders(tmp_path):
     for source, cause in (
         (tmp_path / "x.csv", "no file or folder"),

@@ -204,7 +204,7 @@ def decoding(name: str, kind: str) -> Iterator[None]:
     """Wraps a library's decoder. On damaged input these raise all manner of errors, and document few."""
     try:
         yield
-    except (IsvAgentError, MemoryError):
+    except IsvAgentError:
         raise
     except Exception as error:
         reason = shown(str(error).strip() or type(error).__name__, 160)[1:-1]
