@@ -53,6 +53,17 @@ def test_a_trial_run_by_train_has_the_sweeps_objective(swept, bars_file, tmp_pat
     assert (trial.folder / "tuned.yaml").read_text() == (swept.folder / "best.yaml").read_text()
 
 
+def test_a_sweep_from_an_earlier_winner_scores_all_its_test_bars_and_warns(
+    swept, random_file, bars_file, tmp_path
+):
+    best, expected = swept.folder / "best.yaml", swept.summary["winner"]["objective"]
+    with pytest.warns(UserWarning, match="second look"):
+        again = tiny.sweep(random_file, bars_file, tmp_path / "sweep", 1, config=best)
+    settings = {"train.trial": True, "train.device": "cpu"}
+    trial = agent.train(bars_file, tmp_path / "trial", config=best, settings=settings, quiet=True)
+    assert [again.trials["objective"][0], trial.summary["objective"]] == pytest.approx([expected] * 2)
+
+
 def test_settings_tuned_on_the_would_be_sealed_bars_are_refused(swept, random_file, trend_bars, tmp_path):
     with pytest.raises(agent.SettingsError, match="would not be unseen"):
         tiny.sweep(random_file, tiny.frame(trend_bars[:1900]), tmp_path, 2, config=swept.folder / "best.yaml")

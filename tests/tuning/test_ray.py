@@ -1,6 +1,7 @@
 """Ray on loopback. The settings in `loopback` are all needed to keep it there."""
 
 import importlib.util
+import json
 import os
 import socket
 import sys
@@ -65,6 +66,18 @@ def test_ray_local_gives_the_local_objectives(swept, random_file, bars_file, tmp
     options = ["--out", tmp_path / "ray", "--trials=6", "--group=2", "--ray=local", *tiny.flags()]
     tiny.run(tiny.command("sweep", random_file, bars_file, *options), env=loopback)
     assert_same_sweep(tmp_path / "ray", swept)
+
+
+@pytest.mark.slow
+@needs_ray
+def test_a_trial_that_kills_its_worker_fails_alone(loopback):
+    script = str(Path(__file__).with_name("fatal_trial.py"))
+    seen = json.loads(tiny.run([sys.executable, script], env=loopback).stdout.splitlines()[-1])
+    assert [score["objective"] for score in seen["scores"]] == [None, 2]
+    assert "worker died" in seen["scores"][0]["error"]
+    assert seen["listening"] and all(
+        host.endswith("127.0.0.1") or host == "::1" for host in seen["listening"]
+    )
 
 
 def test_ray_local_sets_all_that_keeps_it_on_loopback(monkeypatch):

@@ -25,7 +25,8 @@ def no_wandb_settings(monkeypatch):
 
 
 def train(bars_file, folder, server, mode, key=True):
-    arguments = tiny.command("train", bars_file, "--out=run", f"--wandb.mode={mode}", *tiny.flags())
+    settings = {"wandb.mode": mode, "train.steps": 65_536}  # enough for several points on each curve
+    arguments = tiny.command("train", bars_file, "--out=run", *tiny.flags(settings))
     return tiny.run(arguments, cwd=folder, env=environment(server, folder, key), stdin=subprocess.DEVNULL)
 
 

@@ -1,0 +1,38 @@
+"""Scores a group on a local Ray cluster, with a trial that kills its worker, and says where Ray listens."""
+
+import json
+import os
+from dataclasses import asdict
+
+from agent.config import Config
+from agent.data.synthetic import null_market
+from agent.runs.observer import Observer
+from agent.tuning.connection import connect
+from agent.tuning.groups import Bench
+from agent.tuning.trials import Score, Trial
+
+
+def score_or_die(bench, group):
+    if group[0].number == 1:
+        os._exit(1)
+    return [Score(trial.number) for trial in group]
+
+
+def listening():
+    import psutil  # Ray's own copy
+
+    sockets = [
+        found for child in psutil.Process().children(recursive=True) for found in child.net_connections()
+    ]
+    return sorted({found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN})
+
+
+if __name__ == "__main__":
+    with connect("local"):
+        from agent.tuning import cluster
+
+        Bench.score, cluster.RETRIES = score_or_die, 0
+        hosts = listening()
+        runner = cluster.RayRunner(null_market("random_walk", 500, 0), Config.of({}), Observer())
+        ((_, scores),) = runner.score([[Trial(1, {}), Trial(2, {})]])
+        print(json.dumps({"scores": [asdict(score) for score in scores], "listening": hosts}))
