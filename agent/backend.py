@@ -26,6 +26,12 @@ class Backend:
         """This backend's file of that name. A kernel and its twin have the same file name and signature."""
         return importlib.import_module(f"{PACKAGES[self.name]}.{name}")
 
+    def wake(self) -> None:
+        """Do the slow parts of a GPU's first use. They free the GIL, so another thread can do them early."""
+        if self.device.type == "cuda":
+            torch.zeros(1, device=self.device)
+            self.module("launch").identify_compiler()
+
 
 def choose(device: str = "auto") -> Backend:
     """Triton on a CUDA device, the twins on the CPU. `auto` takes the GPU if it can be used."""

@@ -49,12 +49,13 @@ def speed(data: str, trials: int, settings: dict[str, object], folder: Path) -> 
     settings = {"train.folds": 4, "train.steps": 1_000_000} | settings
     print(f"{trials} trials of sweeps/schulman.yaml on {Path(data).name}, with {settings}")
     seconds = {}
-    for name, method in (("first", "random"), ("random", "random"), ("bayes", "bayes")):
-        file, out = sweep_file("schulman", method, folder), folder / name
-        seconds[name] = timed("sweep", file, data, "--out", out, "--trials", trials, settings=settings)
+    # A short run first, so that no timed one has a kernel to compile.
+    timed("train", data, "--out", folder / "first", settings=settings | {"train.steps": 1, "train.seeds": 1})
+    for method in ("random", "bayes"):
+        file, out = sweep_file("schulman", method, folder), folder / method
+        seconds[method] = timed("sweep", file, data, "--out", out, "--trials", trials, settings=settings)
         failed = json.loads((out / "summary.json").read_text())["failed_trials"]
-        label = "random, compiling any kernels not yet cached" if name == "first" else name
-        print(f"sweep, {label}: {seconds[name]:.1f} s, {failed} failed", flush=True)
+        print(f"sweep, {method}: {seconds[method]:.1f} s, {failed} failed", flush=True)
 
     singles = []
     for row in pd.read_csv(folder / "random" / "trials.csv", dtype=str)[:SINGLES].to_dict("records"):

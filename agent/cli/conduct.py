@@ -32,6 +32,7 @@ def process_manners() -> Iterator[None]:
     # torch's threads spin while they wait for each other. Where another job shares the cores, that made
     # training 30 times slower than one thread. OpenMP reads this as torch loads.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    gc.set_threshold(100_000)  # the default's passes take a fifth of the time that torch takes to load
     atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

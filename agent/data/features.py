@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import lfilter
 
 from agent import constants as c
 from agent.data.bars import NS_PER_SECOND, NS_PER_YEAR, Bars
+from agent.data.filters import decayed_sum
 from agent.errors import DataError
 
 Floats = NDArray[np.float64]
@@ -89,8 +89,8 @@ class FeatureStream:
 
     def _average(self, key: str, values: Floats, span: float) -> Floats:
         alpha = 2 / (span + 1)
-        out, carried = lfilter([alpha], [1.0, alpha - 1], values, zi=[self.state.get(key, 0.0)])
-        self.state[key] = float(carried[0])
+        out = decayed_sum(alpha * values, 1 - alpha, self.state.get(key, 0.0))
+        self.state[key] = float(out[-1])
         return out
 
     def _mean(self, key: str, values: Floats, weights: Floats, span: float) -> Floats:

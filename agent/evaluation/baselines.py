@@ -2,10 +2,10 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import lfilter
 
 from agent import constants as c
 from agent.data.features import Market
+from agent.data.filters import decayed_sum
 from agent.data.folds import Fold
 from agent.evaluation.accounts import replay_orders
 from agent.evaluation.costs import Costs
@@ -49,7 +49,7 @@ def fit_ridge(market: Market, window: range, scaler: Scaler) -> NDArray[np.float
     move, gap = (
         np.clip(steps[:, column] / steps[:, c.VOL], -TARGET_CLIP, TARGET_CLIP) for column in (c.MOVE, c.GAP)
     )
-    ahead = [lfilter([1.0], [1.0, 1 / horizon - 1], move[::-1])[::-1] - gap for horizon in HORIZONS]
+    ahead = [decayed_sum(move[::-1], 1 - 1 / horizon)[::-1] - gap for horizon in HORIZONS]
     targets = np.array(ahead, np.float32).T
     inputs = market.features.shape[1] + 1
     gram, cross = np.zeros((inputs, inputs)), np.zeros((inputs, len(HORIZONS)))

@@ -133,11 +133,8 @@ def _announce(study: Study, backend: "Backend", observer: Observer) -> None:
 
 
 def _carry_out(study: Study, backend: "Backend", observer: Observer) -> None:
-    import torch
-
     with ThreadPoolExecutor(1) as pool:
-        # A CUDA context takes about a second and frees the GIL, so the features are made meanwhile.
-        pool.submit(lambda: torch.zeros(1, device=backend.device))
+        pool.submit(backend.wake)  # it takes a second or two, so the features are made meanwhile
         from agent.data.features import prepare
         from agent.runs.publish import publish
         from agent.runs.work import Work

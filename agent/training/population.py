@@ -17,6 +17,7 @@ from agent.networks import Layout
 from agent.training.members import MAX_MEMBERS, History, Member, Policies, Trained
 from agent.training.shape import Shape
 from agent.training.state import DeviceMarket, State, tiles
+from agent.training.tick import CONTROL_EVERY
 from agent.training.trainer import Trainer, check_ticks, diagnostic_ticks
 
 GPU_GROUP = 256  # members: this many fill a card, and more would only make checkpoints larger
@@ -79,10 +80,9 @@ class Population:
         if self.done:
             return
         with self._on_device():
-            compiling = not self._trainer and not self._finished and self._ticks > 1
+            if self._backend.device.type == "cuda" and not self.trained_steps:
+                self._rehearse()
             trainer = self._trainer = self._trainer or self._next_trainer()
-            if compiling:
-                trainer.run(1)
             steps_a_tick = len(trainer.state.members) * self._shape.steps_per_tick
             began, first = time.perf_counter(), trainer.tick
             trainer.run(min(tiles(SLICE_STEPS[self._backend.device.type], steps_a_tick), SLICE_TICKS))
@@ -137,6 +137,10 @@ class Population:
         return Trainer(
             self._market, members, self._shape, self._ticks, self._backend, self._diagnostics, saved
         )
+
+    def _rehearse(self) -> None:
+        """Compile and load every kernel on a spare member, so that `train_seconds` counts only training."""
+        Trainer(self._market, self._members[:1], self._shape, CONTROL_EVERY, self._backend).run(CONTROL_EVERY)
 
     def _largest_group(self) -> int:
         shape, device = self._shape, self._backend.device

@@ -4,6 +4,7 @@ from typing import Any
 
 import triton
 import triton.language as tl
+from triton.runtime import cache
 from triton.runtime.errors import OutOfResources
 
 from agent.errors import SettingsError
@@ -46,6 +47,12 @@ def sign(x: Value) -> Value:
 @triton.jit
 def clip(x: Value, low: Value, high: Value) -> Value:
     return tl.minimum(tl.maximum(x, low), high)
+
+
+def identify_compiler() -> None:
+    """Triton hashes its own files, once, before it looks in its cache. Another release may do without."""
+    if hasattr(cache, "triton_key"):
+        cache.triton_key()
 
 
 def lane_tiles(lanes: int) -> int:
