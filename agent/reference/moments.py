@@ -21,7 +21,7 @@ def _about(offset: Tensor, second: Tensor, third: Tensor, fourth: Tensor) -> Ten
 def _merge(values: Tensor, isv: Tensor, weight: s.Slot, orders: int) -> Tensor:
     """Update the slots from `weight` on: the weight, the mean, then `orders` central moments."""
     stored = isv[:, weight.index : weight.index + 2 + orders]
-    seen, mean, *central = (*stored.T, *[torch.zeros_like(values[:, 0])] * (3 - orders))
+    seen, mean, *central = torch.nn.functional.pad(stored, (0, 3 - orders)).T
     shifted = values - values[:, :1]  # exact for a constant stream, and small for a large mean
     centre = shifted.mean(1)
     deviation = shifted - centre[:, None]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from agent import constants as c
+from agent.networks import atoms
 from agent.reference.direction import expected_values, first_best
 from agent.reference.forward import Critic, account_inputs, features_at, observe
 from agent.reference.ledger import settle, steps_at, wanted_exposure
@@ -58,8 +59,8 @@ def make_targets(state: State) -> None:
         outcomes, readings = state.outcomes[:, :, direction], state.readings[:, :, direction]
         x = observe(features, outcomes[:, c.NEXT_POSITION], outcomes[:, c.NEXT_STOP])
         best = outcomes[:, c.NEXT_BEST, None, None].long().expand(-1, 1, c.ATOMS, -1)
-        probs = critic.logits(x).gather(1, best)[:, 0].softmax(1)
-        projected = project(probs.mT.contiguous(), outcomes[:, c.REWARD], state.isv)
+        probs = critic.logits(x).gather(1, best)[:, 0].softmax(1).mT.contiguous()
+        projected = project(probs, outcomes[:, c.REWARD], state.isv)
         state.targets[:, direction, :, : c.ATOMS] = projected
-        readings[:, c.TARGET_GAP] = (expected_values(probs) - outcomes[:, c.NEXT_VALUE]).abs()
+        readings[:, c.TARGET_GAP] = ((probs * atoms(probs)).sum(2) - outcomes[:, c.NEXT_VALUE]).abs()
         readings[:, c.EDGE_MASS] = projected[..., 0] + projected[..., -1]

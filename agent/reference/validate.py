@@ -25,7 +25,7 @@ def validate(state: State) -> None:
     stride = ((last - start) // c.VALIDATION_LANES).clamp_min(c.VALIDATION_SPAN)
     first = start + stride * torch.arange(lanes, device=isv.device)
     nothing = torch.zeros(first.shape, device=isv.device)
-    lane = Lane(*[nothing] * c.COOLDOWN, nothing + read(isv, s.COOLDOWN_BARS_REMAINING))
+    lane = Lane(*[nothing] * c.LANE_PLANES)._replace(cooldown=nothing + read(isv, s.COOLDOWN_BARS_REMAINING))
     sums = state.validation_sums.zero_()[..., :lanes]
     for offset in range(min(longest, c.VALIDATION_SPAN)):
         inside, bars = first + offset < last, torch.minimum(first + offset, last - 1)

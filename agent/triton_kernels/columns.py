@@ -21,7 +21,7 @@ def stack(values: Values, COLUMNS: tl.constexpr) -> Value:
     for _ in tl.static_range(5):
         if len(parts) > 1:
             parts = _joined(parts)
-    return parts[0].reshape(values[0].shape[0], COLUMNS)
+    return parts[0].reshape(values[0].shape[0], COLUMNS)  # type: ignore[misc]
 
 
 @triton.jit

@@ -1,6 +1,6 @@
 """What every kernel needs: its member, a slot's value, and a launch that fails in plain words."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import triton
 import triton.language as tl
@@ -11,9 +11,9 @@ from agent.errors import SettingsError
 from agent.triton_kernels.tables import DIGEST, c
 
 # For annotations. A `Value` is a scalar or a tile, and `Values` a tuple of values or pointers.
-Pointer = tl.tensor
-Value = tl.tensor
-Values = tl.tuple
+Pointer: TypeAlias = tl.tensor
+Value: TypeAlias = tl.tensor
+Values: TypeAlias = tl.tuple
 
 
 @triton.jit
