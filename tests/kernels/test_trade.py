@@ -5,6 +5,7 @@ from math import log
 
 import numpy as np
 import pytest
+import torch
 from pytest import approx
 
 from agent import constants as c
@@ -14,6 +15,7 @@ from agent.evaluation.accounts import run_accounts
 from agent.evaluation.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WARMING_UP, Track
 from agent.evaluation.trader import Trader
 from agent.isv.bootstrap import starting_row
+from agent.networks import Layout, unpack
 from agent.reference.account import Account
 from tests.kernels.runs import devices
 from tests.kernels.states import (
@@ -61,11 +63,27 @@ def test_until_there_are_enough_trades_the_cap_rests_on_conviction():
     assert [account.kelly_cap(conviction, 0.01) for conviction in (0, 0.5, 1)] == approx([4, 7, 10])
 
 
-def test_kelly_s_cap_matches_the_formula_between_its_limits():
-    # Half win 2 and half lose 1, so Kelly risks 1/2 - 1/4 of equity on a loss of 1 volatility. The moves are
-    # tiny, so that they do not compound; they count in the volatility at entry, so the cap follows 1 / vol.
-    account = after_trades([2e-5, -1e-5] * 2)
-    assert [account.kelly_cap(1.0, vol) for vol in (10, 1, 1000)] == approx([6.25, 10, 2.5], rel=2e-3)
+def long_while_the_first_feature_is_on(twin, *settings):
+    policies = fixed(twin, (0, 0, {0: 1, 8: 1e-9}, 4), *settings)
+    w1, w2, w3, *_ = unpack(torch.from_numpy(policies.critic), Layout(policies.mean.shape[1], 64).critic)
+    w1[:], w2[:], policies.mean[:], policies.scale[:] = 0, 0, 0, 1
+    w1[:, 0, 0], w2[:, 0, 0], w3[:, 0, c.LONG * c.PADDED_ATOMS + 45] = 1, 1, 100  # atom 45 is a return of 8
+    return policies
+
+
+def test_kelly_s_cap_matches_the_formula_between_its_limits(twin, backend):
+    # Four trades lose 1, win 2, lose 1 and win 2 volatilities, too little to compound. The fifth opens at a
+    # volatility of 0.02. Evenly weighted, Kelly risks 1/2 - 1/4 of equity on a loss of one volatility, which
+    # is an exposure of 12.5. With each trade counting twice the one before, it risks 2/3 - 1/6.
+    market = steady_market(vol=1e-5)
+    market.features[:, 0] = np.arange(1000) % 2 == 0
+    market.steps[:8:2, c.MOVE], market.steps[8, c.VOL] = (-1e-5, 2e-5, -1e-5, 2e-5), 0.02
+    kelly = FREE | {"max_exposure": 10, "kelly_min_trades": 4, "kelly_alpha": 1e-4, "kelly_fraction": 0.25}
+    changes = [{"kelly_alpha": 0.5}, *({"kelly_fraction": share} for share in (0.25, 0.6, 1, 0.1))]
+    policies = long_while_the_first_feature_is_on(twin, *(kelly | change for change in changes))
+    tracks = run_accounts(market, policies, [range(9)] * 5, backend, close=False)
+    assert [track.target[-1] for track in tracks] == approx([6.25, 3.125, 7.5, 10, 2.5], rel=1e-3)
+    assert [track.flags[-1] for track in tracks] == [KELLY_BOUND] * 3 + [0, KELLY_BOUND]
 
 
 def test_a_record_with_no_wins_or_no_losses_is_safe():
@@ -103,8 +121,9 @@ def test_an_account_that_reaches_zero_stays_there(twin, backend):
 def bar_by_bar(market, policies, member, window):
     trader, rows = Trader(policies, member), []
     for bar in window:
-        exposure = trader.account.exposure
-        order, conviction = trader.decide(market.features[bar])
+        exposure, vol = trader.account.exposure, market.steps[bar, c.VOL]
+        [(direction, size, conviction)] = trader.choices(market.features[[bar]], trader.account.inputs(vol))
+        order = trader.account.decide(direction, size, conviction, vol)
         *money, flags = trader.account.settle(market.steps[bar]) if bar < window[-1] else (0, 0, 0, 0)
         rows.append((exposure, order.target, *money, conviction, order.direction, order.flags | flags))
     return Track(*np.array(rows).T)
@@ -122,7 +141,7 @@ def test_the_fused_evaluation_matches_the_scalar_account(twin, backend, shape):
     policies = policies_of(roughen(new_state(twin, members, shape)))
     windows = [range(100, 700), range(400, 1000), range(900, 1000)]
     if interpreted(backend):
-        spans = (range(start, start + 20) for start in range(40, 980, 20))
+        spans = (range(start, start + 20) for start in range(40, 980, 10))
         short = next(span for span in spans if eventful(bar_by_bar(market, policies, 1, span)))
         windows = [range(700, 703), short, range(990, 1000)]
     tracks = run_accounts(market, policies, windows, backend, close=False)
