@@ -1,6 +1,5 @@
 """One trained member and its account, on the CPU in float64: a bar at a time, or a block."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from agent import constants as c
 from agent.networks import policy
-from agent.reference.account import Account, Order
+from agent.reference.account import Account
 from agent.reference.direction import choose
 from agent.training.members import Policies
 
@@ -17,22 +16,16 @@ Choice = tuple[int, int, float]  # direction, size, conviction
 
 
 class Trader:
-    """`state` is that of `Account.state`. After each `decide`, settle `account` with the next step."""
+    """Hand one of the `choices` to `account.decide`, then settle `account` with the next step."""
 
-    def __init__(self, policies: Policies, member: int, state: Mapping[str, float] | None = None) -> None:
-        self.account = Account(policies.isv[member], state)
+    def __init__(self, policies: Policies, member: int) -> None:
+        self.account = Account(policies.isv[member])
         rows = {
             name: torch.tensor(array[member], dtype=torch.float64)
             for name, array in policies.arrays().items()
         }
         self._isv = rows.pop("isv")[None]
         self._networks = rows
-
-    def decide(self, features: NDArray[Any]) -> tuple[Order, float]:
-        """The order and the conviction at one bar, from its row of features."""
-        vol = float(features[c.VOL_PROXY_COLUMN])
-        direction, size, conviction = self.choices(features[None], self.account.inputs(vol))[0]
-        return self.account.decide(direction, size, conviction, vol), conviction
 
     def choices(self, features: NDArray[Any], inputs: tuple[float, float, float]) -> list[Choice]:
         """What the policy would choose at each of these bars, if its account looked like `inputs`."""
