@@ -133,7 +133,8 @@ def fuzz_frame(case: int, rng: random.Random, folder: Path) -> None:
         else:
             cells = [value if kind == 2 or rng.random() < 0.2 else cell for cell in cells]
             series = pd.Series(cells, frame.index, object)
-            frame.isetitem(column, series if str(value) == "\ud800" else series.infer_objects())
+            unencodable = "\ud800" in map(str, cells)  # pandas cannot hold it as a string
+            frame.isetitem(column, series if unencodable else series.infer_objects())
     check_reading(frame, rng)
 
 
