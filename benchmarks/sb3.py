@@ -46,20 +46,25 @@ RIVALS: dict[str, tuple[int, dict[str, Any]]] = {
 ROW = "{:<17}{:<15}{:>9}{:>9}{:>12}{:>15}{:>10}"
 
 
+def clocks() -> np.ndarray:
+    """Wall and CPU seconds. Where the two part, the machine was busy."""
+    return np.array([time.perf_counter(), time.process_time()])
+
+
 class Deadline(BaseCallback):
-    def __init__(self, seconds: float) -> None:
+    """Stops learning once both clocks have run out, so that a busy machine cannot short-change PPO."""
+
+    def __init__(self, seconds: np.ndarray) -> None:
         super().__init__()
-        self.end = time.perf_counter() + seconds
+        self.end = clocks() + seconds
 
     def _on_step(self) -> bool:
-        return time.perf_counter() < self.end
+        return bool((clocks() < self.end).any())
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, np.ndarray]:
-    """The result, and its wall and CPU seconds. Where the two differ, the machine was busy."""
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = work()
-    return result, np.array([time.perf_counter() - wall, time.process_time() - cpu])
+    started = clocks()
+    return work(), clocks() - started
 
 
 def score(model: PPO, env: TradingEnv) -> float:
@@ -72,14 +77,16 @@ def score(model: PPO, env: TradingEnv) -> float:
     return sharpe_per_bar(np.array(nets))
 
 
-def train_rival(name: str, envs: dict[str, TradingEnv], seed: int, seconds: float) -> tuple[PPO, np.ndarray]:
+def train_rival(
+    name: str, envs: dict[str, TradingEnv], seed: int, seconds: np.ndarray
+) -> tuple[PPO, np.ndarray]:
     """PPO's best snapshot, and the time that it spent learning."""
     copies, options = RIVALS[name]
     lanes = DummyVecEnv([lambda: copy.copy(envs["train"])] * copies)
     model = PPO("MlpPolicy", lanes, seed=seed, device="cpu", **options)
     spent, snapshots = np.zeros(2), []
     for check in range(1, VALIDATIONS + 1):
-        share = seconds * check / VALIDATIONS - spent[0]
+        share = seconds * check / VALIDATIONS - spent
         spent += timed(lambda share=share: model.learn(10**12, Deadline(share), reset_num_timesteps=False))[1]
         snapshots.append((score(model, envs["validation"]), copy.deepcopy(model.policy.state_dict())))
     model.policy.load_state_dict(max(snapshots, key=lambda snapshot: snapshot[0])[1])
@@ -109,7 +116,7 @@ def compare(name: str, steps: int, seed: int) -> None:
     show("isv-agent", ours, steps, test["sharpe_per_bar"])
     envs = {part: TradingEnv(data, settings, part=part) for part in ("train", "validation", "test")}
     for rival in RIVALS:
-        model, spent = train_rival(rival, envs, seed, ours[0])
+        model, spent = train_rival(rival, envs, seed, ours)
         show(rival, spent, model.num_timesteps, score(model, envs["test"]))
 
 
@@ -118,7 +125,7 @@ def main() -> None:
     parser.add_argument(
         "markets", nargs="*", default=["demo", "follow_fade"], help="demo, or planted markets"
     )
-    parser.add_argument("--steps", type=int, default=3_000_000, help="isv-agent's steps, which set the time")
+    parser.add_argument("--steps", type=int, default=2_000_000, help="isv-agent's steps, which set the time")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     if unknown := set(arguments.markets) - set(MARKETS):
