@@ -67,7 +67,7 @@ def _killed(setup, tmp_path_factory):
 
 @pytest.fixture
 def killed(_killed, tmp_path):
-    """A run that died while saving its fourth checkpoint. The second holds 3 ticks and the third 5."""
+    """A run that died while saving its fourth checkpoint. The second holds 2 ticks and the third 4."""
     return shutil.copytree(_killed, tmp_path / "run")
 
 
@@ -84,7 +84,7 @@ def test_sigkill_while_a_file_is_written(setup, tmp_path, writing, ticks_kept):
 
 
 def test_sigkill_during_a_save_leaves_the_checkpoint_before(setup, killed):
-    assert setup.resume(killed)[0] == 5 * STEPS_A_TICK
+    assert setup.resume(killed)[0] == 4 * STEPS_A_TICK
 
 
 def test_sigkill_during_the_cpus_test_keeps_the_members_tested(bars_file, run, tmp_path):
@@ -104,8 +104,8 @@ def test_a_stop_signal_saves_and_stops(setup, tmp_path, accident, exit_code):
     code, err = setup.suffer(accident, THIRD, tmp_path / "run")
     assert code == exit_code
     assert "--resume" in err
-    assert f"Saved a checkpoint at step {7 * STEPS_A_TICK}." in err  # the slice in hand is finished first
-    assert setup.resume(tmp_path / "run")[0] == 7 * STEPS_A_TICK
+    assert f"Saved a checkpoint at step {6 * STEPS_A_TICK}." in err  # the slice in hand is finished first
+    assert setup.resume(tmp_path / "run")[0] == 6 * STEPS_A_TICK
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(setup, tmp_path):
@@ -113,10 +113,10 @@ def test_a_full_disk_keeps_the_last_checkpoint(setup, tmp_path):
     assert code == 2
     assert "Cannot write" in err
     assert "checkpoint is intact" in err
-    assert setup.resume(tmp_path / "run")[0] == 5 * STEPS_A_TICK
+    assert setup.resume(tmp_path / "run")[0] == 4 * STEPS_A_TICK
 
 
-@pytest.mark.parametrize(("damaged", "ticks_kept"), [(1, 3), (2, 0)])
+@pytest.mark.parametrize(("damaged", "ticks_kept"), [(1, 2), (2, 0)])
 def test_a_damaged_checkpoint_is_reported_and_the_one_before_used(setup, killed, damaged, ticks_kept):
     for path in checkpoints(killed)[-damaged:]:
         whole = path.read_bytes()
@@ -133,7 +133,7 @@ def test_resume_alone_uses_the_stored_settings_and_data(setup, killed):
 
 def test_a_run_from_any_device_goes_on_and_predicts_on_the_cpu(killed, bars_file):
     result = agent.train(out=killed, resume=True, settings={"train.device": "cpu"}, quiet=True)
-    assert (result.summary["backend"], result.summary["resumed_from_step"]) == ("torch", 5 * STEPS_A_TICK)
+    assert (result.summary["backend"], result.summary["resumed_from_step"]) == ("torch", 4 * STEPS_A_TICK)
     assert len(agent.predict(result, bars_file, settings={"train.device": "cpu"})) == 1500
 
 
