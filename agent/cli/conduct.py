@@ -29,9 +29,10 @@ def _terminate(_number: int, _frame: object) -> NoReturn:
 @contextmanager
 def process_manners() -> Iterator[None]:
     """Warnings as plain lines, stop signals as exceptions, and output that no locale can break."""
-    # torch's threads spin while they wait for each other. Where another job shares the cores, that made
-    # training 30 times slower than one thread. OpenMP reads this as torch loads.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # torch's threads spin while they wait for each other. Spinning for long is many times slower where
+    # another job shares the cores, and not at all is half as fast where none does. OpenMP reads this as
+    # torch loads.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     gc.set_threshold(100_000)  # the default's passes take a fifth of the time that torch takes to load
     atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
     if isinstance(sys.stdout, io.TextIOWrapper):

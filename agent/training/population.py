@@ -22,6 +22,7 @@ from agent.training.trainer import Trainer, check_ticks, diagnostic_ticks
 
 GPU_GROUP = 256  # members: this many fill a card, and more would only make checkpoints larger
 CPU_GROUP_ROWS = 16_384  # rows through the critic at once: more fall out of the CPU's cache
+THREADED_ROWS = 8192  # with fewer, a second thread gains nothing, and loses much if its core is busy
 GROUP_BYTES = 2**31
 FREE_SHARE = 0.6  # of a card's free memory
 SLICE_STEPS = {"cuda": 2**24, "cpu": 2**17}  # of all members together
@@ -85,7 +86,8 @@ class Population:
             trainer = self._trainer = self._trainer or self._next_trainer()
             steps_a_tick = len(trainer.state.members) * self._shape.steps_per_tick
             began, first = time.perf_counter(), trainer.tick
-            trainer.run(min(tiles(SLICE_STEPS[self._backend.device.type], steps_a_tick), SLICE_TICKS))
+            with self._threads(trainer):
+                trainer.run(min(tiles(SLICE_STEPS[self._backend.device.type], steps_a_tick), SLICE_TICKS))
             if trainer.done:
                 self._finished.append(trainer.results())
                 self._trainer = None
@@ -155,7 +157,7 @@ class Population:
                 min(int(FREE_SHARE * (torch.cuda.mem_get_info(device)[0] + spare)), GROUP_BYTES),
             )
         else:
-            most, room = CPU_GROUP_ROWS // max(4 * shape.batch, shape.steps_per_tick), GROUP_BYTES // 2
+            most, room = CPU_GROUP_ROWS // shape.rows, GROUP_BYTES // 2
         return max(min(most, room // member_bytes), 1)
 
     def _keep_pace(self) -> None:
@@ -165,6 +167,21 @@ class Population:
                 self._queued.popleft()
             else:
                 time.sleep(0.001)
+
+    @contextmanager
+    def _threads(self, trainer: Trainer) -> Iterator[None]:
+        if (
+            self._backend.device.type != "cpu"
+            or len(trainer.state.members) * self._shape.rows >= THREADED_ROWS
+        ):
+            yield
+            return
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
 
     @contextmanager
     def _on_device(self) -> Iterator[None]:

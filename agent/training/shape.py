@@ -40,6 +40,11 @@ class Shape:
         return self.lanes * self.horizon
 
     @property
+    def rows(self) -> int:
+        """The most rows that one stage of a tick puts through a member's critic."""
+        return max(4 * self.batch, self.steps_per_tick)
+
+    @property
     def action_alpha(self) -> float:
         """A tick's weight in the average of the action distribution."""
         return 1 - (1 - 1 / ACTION_MEMORY) ** self.steps_per_tick
