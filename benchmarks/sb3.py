@@ -28,7 +28,7 @@ from agent.evaluation.statistics import sharpe_per_bar
 
 MARKETS = ("demo", *(name for name in PLANTED if name != "noise"))  # noise has no best score to share
 BARS, VALIDATIONS = 200_000, 5
-# Environments side by side, and PPO's arguments. The second takes isv-agent's discount and large batches.
+# Environments side by side, and PPO's arguments. The second takes a short discount and large batches.
 RIVALS: dict[str, tuple[int, dict[str, Any]]] = {
     "PPO, defaults": (1, {}),
     "PPO, adapted": (
