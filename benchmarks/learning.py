@@ -47,7 +47,12 @@ def run(name: str, seed: int, device: str) -> Run:
         summary = agent.train(frame, out, settings=settings | costs, quiet=True).summary
     best = market.best_sharpe(plan_folds(len(bars), 1, TEST_SHARE)[0].test)
     test, ridge = summary["test"], summary["baselines"]["ridge"]
-    return Run(best, test["sharpe_per_bar"] or 0, ridge["sharpe_per_bar"] or 0, test["turnover"] / test["bars_per_year"])
+    return Run(
+        best,
+        test["sharpe_per_bar"] or 0,
+        ridge["sharpe_per_bar"] or 0,
+        test["turnover"] / test["bars_per_year"],
+    )
 
 
 def judge(name: str, runs: list[Run]) -> tuple[int, list[object]]:
