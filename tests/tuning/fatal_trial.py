@@ -2,7 +2,9 @@
 
 import json
 import os
+import sys
 from dataclasses import asdict
+from pathlib import Path
 
 from agent.config import Config
 from agent.data.synthetic import null_market
@@ -35,4 +37,5 @@ if __name__ == "__main__":
         hosts = listening()
         runner = cluster.RayRunner(null_market("random_walk", 500, 0), Config.of({}), Observer())
         ((_, scores),) = runner.score([[Trial(1, {}), Trial(2, {})]])
-        print(json.dumps({"scores": [asdict(score) for score in scores], "listening": hosts}))
+        seen = {"scores": [asdict(score) for score in scores], "listening": hosts}
+        Path(sys.argv[1]).write_text(json.dumps(seen))  # not stdout, where Ray reports the death at any time

@@ -70,9 +70,10 @@ def test_ray_local_gives_the_local_objectives(swept, random_file, bars_file, tmp
 
 @pytest.mark.slow
 @needs_ray
-def test_a_trial_that_kills_its_worker_fails_alone(loopback):
+def test_a_trial_that_kills_its_worker_fails_alone(loopback, tmp_path):
     script = str(Path(__file__).with_name("fatal_trial.py"))
-    seen = json.loads(tiny.run([sys.executable, script], env=loopback).stdout.splitlines()[-1])
+    tiny.run([sys.executable, script, str(tmp_path / "seen.json")], env=loopback)
+    seen = json.loads((tmp_path / "seen.json").read_text())
     assert [score["objective"] for score in seen["scores"]] == [None, 2]
     assert "worker died" in seen["scores"][0]["error"]
     assert seen["listening"] and all(
