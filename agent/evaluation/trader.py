@@ -1,4 +1,4 @@
-"""One trained member and its account, on the CPU in float64: a bar at a time, or a block."""
+"""One trained member and its account, on the CPU in float64."""
 
 from typing import Any
 
