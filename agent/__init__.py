@@ -7,14 +7,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from agent.errors import DataError, IsvAgentError, RunError, SettingsError
+from agent.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from agent.api import backtest, export, load, open_run, predict, sweep, train
     from agent.live.predictor import Decision, Predictor
-    from agent.result import Result
+    from agent.study.result import Result
     from agent.tuning.result import SweepResult
 
-__version__ = "0.1.0"
 __all__ = [
     "DataError",
     "Decision",
@@ -36,7 +36,7 @@ __all__ = [
 _HOMES = {
     "Decision": "live.predictor",
     "Predictor": "live.predictor",
-    "Result": "result",
+    "Result": "study.result",
     "SweepResult": "tuning.result",
 }
 

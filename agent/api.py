@@ -9,16 +9,16 @@ import pandas as pd
 
 from agent.config import resolve
 from agent.errors import RunError, SettingsError
-from agent.evaluation.outputs import moments
-from agent.result import Result
-from agent.runs import folder
-from agent.runs.observer import Observer
-from agent.runs.source import Source, read_source
-from agent.runs.storage import read_json
+from agent.io import folder
+from agent.io.outputs import moments
+from agent.io.progress import Observer
+from agent.io.storage import read_json
+from agent.study.result import Result
+from agent.study.source import Source, read_source
 
 if TYPE_CHECKING:
     from agent.backend import Backend
-    from agent.runs.model import Model
+    from agent.study.model import Model
     from agent.tuning.result import SweepResult
 
 AnyPath: TypeAlias = str | os.PathLike[str]
@@ -55,7 +55,7 @@ def train(
     `settings`, such as `{"train.steps": 500_000}`, override the YAML file `config`.
     `resume` goes on from the folder's last checkpoint. `quiet` hides progress, but not warnings.
     """
-    from agent.runs.study import run_study
+    from agent.study.run import run_study
     from agent.tuning.wandb_agent import agent_inputs
 
     if resume and out is None:
@@ -109,7 +109,7 @@ def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: 
 
 def export(run: AnyPath, out: AnyPath) -> list[Path]:
     """Write the policy as ONNX, with its specification, into the folder `out`. Returns the files."""
-    from agent.runs.model import Model
+    from agent.study.model import Model
 
     model = Model.load(_path(run))
     from agent.live.export import export as write
@@ -156,8 +156,8 @@ def _backend(source: Source) -> "Backend":
 def _model_and_bars(
     run: AnyPath, data: Data, settings: Settings, observer: Observer, *also_allowed: str
 ) -> tuple["Model", Source]:
-    from agent.runs.model import Model
-    from agent.runs.new_bars import read_new_bars
+    from agent.live.new_bars import read_new_bars
+    from agent.study.model import Model
 
     model = Model.load(_path(run))
     return model, read_new_bars(

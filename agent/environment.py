@@ -14,7 +14,7 @@ from agent.data.folds import plan_folds
 from agent.errors import SettingsError
 from agent.isv.slots import LANE_BARS
 from agent.reference.account import Account
-from agent.runs.source import Data, load_source
+from agent.study.source import Data, load_source
 
 try:
     import gymnasium

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from agent.backend import Backend
+from agent.core.members import Member, Trained
+from agent.core.shape import Shape
+from agent.core.track import Track
 from agent.data.features import Market
 from agent.data.folds import Fold
 from agent.evaluation.statistics import sharpe_per_bar
-from agent.evaluation.track import Track
-from agent.training.members import Member, Trained
 from agent.training.population import Population
-from agent.training.shape import Shape
 
 
 def end_to_end(markets: Sequence[Market]) -> tuple[Market, list[int]]:

@@ -17,18 +17,18 @@ from arena import end_to_end, sharpe
 from roofline import profile_kernels
 from scipy.signal import lfilter
 
+from agent.account.replay import run_accounts
 from agent.backend import Backend, choose
+from agent.core.members import Member
+from agent.core.networks import Layout
+from agent.core.shape import Shape
+from agent.core.state import DeviceMarket, State
 from agent.data.bars import NS_PER_SECOND, Bars
 from agent.data.features import Market, prepare
 from agent.data.folds import fold_before
-from agent.evaluation.accounts import run_accounts
 from agent.isv.bootstrap import starting_row
-from agent.networks import Layout
 from agent.training.graphs import Replayed
-from agent.training.members import Member
 from agent.training.population import Population
-from agent.training.shape import Shape
-from agent.training.state import DeviceMarket, State
 from agent.training.tick import build_tick
 from agent.training.trainer import Trainer
 

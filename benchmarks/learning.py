@@ -19,6 +19,7 @@ from arena import print_table
 import agent
 from agent.data.folds import plan_folds
 from agent.data.synthetic import PLANTED, planted
+from agent.evaluation.best import best_sharpe
 
 GOALS = {"trend": 0.85, "reversion": 0.85}
 GOAL, MOST_TURNOVER, PASSING_SHARE = 0.75, 0.02, 0.8
@@ -45,7 +46,7 @@ def run(name: str, seed: int, device: str) -> Run:
     costs = {f"market.{slot}": cost for slot, cost in market.settings.items()}
     with tempfile.TemporaryDirectory() as out:
         summary = agent.train(frame, out, settings=settings | costs, quiet=True).summary
-    best = market.best_sharpe(plan_folds(len(bars), 1, TEST_SHARE)[0].test)
+    best = best_sharpe(market, plan_folds(len(bars), 1, TEST_SHARE)[0].test)
     test, ridge = summary["test"], summary["baselines"]["ridge"]
     return Run(
         best,

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import agent
-from agent.runs.model import Model
+from agent.study.model import Model
 
 TIMED_BARS, SHORT_HISTORY = 300, 1000
 BAR = ["timestamp", "open", "high", "low", "close", "volume"]

@@ -13,17 +13,17 @@ from dataclasses import dataclass
 import pandas as pd
 from arena import end_to_end, moved, train
 
+from agent.account.ensemble import Ensemble
+from agent.account.replay import run_accounts
 from agent.backend import Backend, choose
 from agent.config import Config, resolve
+from agent.core.members import Member
 from agent.data.bars import Bars
 from agent.data.features import Market, prepare
 from agent.data.synthetic import NULL_KINDS, null_market, planted
-from agent.evaluation.accounts import run_accounts
 from agent.evaluation.assessment import assess_accounts
-from agent.evaluation.ensemble import Ensemble
 from agent.evaluation.verdict import T_NEEDED, TRADES_NEEDED
-from agent.runs.plan import plan_members
-from agent.training.members import Member
+from agent.study.plan import plan_members
 
 CONTROL = "planted trend"
 MOST_FALSE_ALARMS = 0.05

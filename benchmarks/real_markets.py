@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import agent
-from agent.evaluation import formats
-from agent.evaluation.report.tables import interval
+from agent.io import formats
+from agent.report.tables import interval
 
 # Fee and slippage in basis points of the value traded, for a small account that takes liquidity.
 COSTS = {

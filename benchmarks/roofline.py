@@ -12,8 +12,8 @@ from torch.profiler import ProfilerActivity, profile
 
 from agent import constants as c
 from agent.backend import Backend
+from agent.core.state import State
 from agent.training.graphs import in_turn
-from agent.training.state import State
 from agent.training.tick import build_tick
 
 WARM_TICKS, TIMED_TICKS = 80, 20

@@ -24,6 +24,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 import agent
 from agent.data.synthetic import PLANTED, demo_market, planted
 from agent.environment import TradingEnv
+from agent.evaluation.best import best_sharpe
 from agent.evaluation.statistics import sharpe_per_bar
 
 MARKETS = ("demo", *(name for name in PLANTED if name != "noise"))  # noise has no best score to share
@@ -102,7 +103,7 @@ def compare(name: str, steps: int, seed: int) -> None:
     with tempfile.TemporaryDirectory() as out:
         result, ours = timed(lambda: agent.train(data, out, settings=settings, quiet=True))
     test = result.summary["test"]
-    best = market.best_sharpe(range(len(data) - test["bars"], len(data)))
+    best = best_sharpe(market, range(len(data) - test["bars"], len(data)))
 
     def show(learner: str, spent: np.ndarray, steps: int, sharpe: float) -> None:
         figures = (

@@ -19,7 +19,7 @@ from arena import print_table
 
 from agent.backend import choose
 from agent.config import resolve
-from agent.training.shape import Shape
+from agent.core.shape import Shape
 
 CONTESTANT = str(Path(__file__).with_name("contestant.py"))
 

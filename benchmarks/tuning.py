@@ -13,15 +13,16 @@ import numpy as np
 from arena import end_to_end, moved, print_table, sharpe, train
 from learning import TEST_SHARE, length
 
+from agent.account.replay import run_accounts
 from agent.backend import Backend, choose
+from agent.core.members import Member
 from agent.data.features import Floats, prepare
 from agent.data.folds import plan_folds
 from agent.data.synthetic import planted
-from agent.evaluation.accounts import run_accounts
+from agent.evaluation.best import best_sharpe
 from agent.isv import slots as s
 from agent.isv.bootstrap import starting_row
 from agent.training.diagnostics import curve
-from agent.training.members import Member
 
 Settings = dict[str, float]
 
@@ -67,7 +68,7 @@ class Arena:
     def __init__(self, seeds: int, backend: Backend) -> None:
         self.cases = [planted(name, length(name), seed) for name in MARKETS for seed in range(seeds)]
         self.folds = [plan_folds(len(case.bars), 1, TEST_SHARE)[0] for case in self.cases]
-        self.best = [case.best_sharpe(fold.test) for case, fold in zip(self.cases, self.folds, strict=True)]
+        self.best = [best_sharpe(case, fold.test) for case, fold in zip(self.cases, self.folds, strict=True)]
         self.market, self.offsets = end_to_end([prepare(case.bars) for case in self.cases])
         self.backend = backend
 

@@ -15,7 +15,7 @@ from agent.config import resolve
 from agent.config.sources import split_flags
 from agent.data.reader import read_bars
 from agent.errors import SettingsError
-from agent.runs.observer import say
+from agent.io.progress import say
 
 _DATA_HELP = "Price bars: a file, or a folder of files."
 Run = Annotated[str, typer.Argument(metavar="RUN", help="The folder that train wrote.")]

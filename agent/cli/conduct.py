@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from agent.errors import IsvAgentError
-from agent.runs.observer import ORIGIN, say
+from agent.io.progress import ORIGIN, say
 
 BAD_INPUT = 2
 SIGNALLED = 128  # plus the signal's number, as shells report it

@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from agent.config.sections import SETTINGS
+from agent.io.progress import printable
 from agent.isv.slots import SLOTS, Slot
-from agent.runs.observer import printable
 
 _WIDTH_IN_A_PIPE = 200  # so that grep finds whole rows
 

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.config.casting import TRUTH, cast
+from agent.core.members import MAX_MEMBERS
+from agent.core.shape import Shape
 from agent.data.reader import ReadOptions
 from agent.errors import SettingsError
 from agent.isv import slots
 from agent.isv.bootstrap import check_setting, setting_slot, starting_row
-from agent.training.members import MAX_MEMBERS
-from agent.training.shape import Shape
 
 MAX_STEPS = 10**12
 WANDB_MODES = ("online", "offline", "disabled")

@@ -2,10 +2,16 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+PRICES = ("open", "high", "low", "close")
 NS_PER_SECOND = 1_000_000_000
 NS_PER_YEAR = 365.25 * 86_400 * NS_PER_SECOND
 
@@ -16,6 +22,10 @@ class Bars:
 
     time: nanoseconds since 1970, in UTC if `utc`, else as the file wrote them.
     volume: zeros where the source has none. extra: the user's own feature columns, in order.
+    has_open: false where the source has none, and each open is only the close before.
+    These are None where the source has none, and describe the bar on whose row they stand:
+    dividend: cash for each unit held at the close before. split: new units for each old one, else 1.
+    spread: ask less bid, over the price. funding: the share of its value that a long pays a short.
     """
 
     time: NDArray[np.int64]
@@ -26,21 +36,32 @@ class Bars:
     volume: NDArray[np.float64]
     utc: bool = True
     extra: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    symbol: str = ""
+    has_open: bool = True
+    dividend: Floats | None = None
+    split: Floats | None = None
+    spread: Floats | None = None
+    funding: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, rows: slice) -> "Bars":
-        return replace(
-            self,
-            time=self.time[rows],
-            open=self.open[rows],
-            high=self.high[rows],
-            low=self.low[rows],
-            close=self.close[rows],
-            volume=self.volume[rows],
-            extra={name: column[rows] for name, column in self.extra.items()},
-        )
+    def __getitem__(self, rows: slice | Mask) -> "Bars":
+        columns: dict[str, Any] = {name: column[rows] for name, column in self._columns().items()}
+        return replace(self, **columns, extra={name: column[rows] for name, column in self.extra.items()})
+
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    def adjusted(self) -> "Bars":
+        """These bars with splits undone and dividends reinvested, from the first bar's prices on."""
+        if self.dividend is None and self.split is None:
+            return self
+        split = np.ones(len(self)) if self.split is None else self.split
+        growth = split if self.dividend is None else split + self.dividend / self.close
+        factor = np.cumprod(growth) / growth[:1]
+        prices: dict[str, Any] = {name: getattr(self, name) * factor for name in PRICES}
+        return replace(self, **prices, volume=self.volume / np.cumprod(split), dividend=None, split=None)
 
     @property
     def bar_seconds(self) -> float:
@@ -54,9 +75,7 @@ class Bars:
     def fingerprint(self) -> str:
         """A SHA-256 of every value, so that equal bars match whatever file they came from."""
         digest = hashlib.sha256("\0".join(self.extra).encode())
-        for column in (self.time, self.open, self.high, self.low, self.close, self.volume):
-            digest.update(np.ascontiguousarray(column).data)
-        for column in self.extra.values():
+        for column in (*self._columns().values(), *self.extra.values()):
             digest.update(np.ascontiguousarray(column).data)
         return digest.hexdigest()
 

@@ -10,11 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent import constants as c
-from agent.data.bars import NS_PER_SECOND, NS_PER_YEAR, Bars
+from agent.data.bars import NS_PER_SECOND, NS_PER_YEAR, Bars, Floats
 from agent.data.filters import decayed_sum
 from agent.errors import DataError
-
-Floats = NDArray[np.float64]
 
 SPANS = (1, 1.5, 2, 3, 4, 6, 9, 13, 19, 28, 40, 58, 84, 120, 175, 250, 360, 512)
 VOL_SPAN, SLOW_SPAN, BURST_SPAN, VOLUME_SPAN = 64, 1024, 8, 256

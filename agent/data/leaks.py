@@ -8,11 +8,8 @@ average. It cannot find a faint leak, such as a figure that was revised later.
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from agent.data.bars import Bars
-
-Floats = NDArray[np.float64]
+from agent.data.bars import Bars, Floats
 
 MIN_BARS = 30
 MAX_BARS = 20_000  # the latest ones: a leak this strong needs no more

@@ -1,1 +1,1 @@
-"""Private: backtests, statistics, the report and prediction."""
+"""Private: statistics, baselines, stress figures and the verdict."""

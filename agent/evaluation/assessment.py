@@ -11,18 +11,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from agent import constants as c
-from agent.data.bars import Bars, iso_stamps
+from agent.account.costs import Costs
+from agent.account.ensemble import Ensemble, join, rows_from
+from agent.account.trades import TradeBook
+from agent.core.members import Member, Trained
+from agent.core.track import COOLING, Track
+from agent.data.bars import Bars, Floats, iso_stamps
 from agent.data.features import Market
 from agent.data.folds import Fold
-from agent.evaluation import baselines, formats, notes, stress
-from agent.evaluation.costs import Costs
-from agent.evaluation.ensemble import Ensemble, join, rows_from
-from agent.evaluation.outputs import moments, plain
-from agent.evaluation.statistics import Floats, bars_per_year, performance, performance_with_interval
-from agent.evaluation.track import COOLING, Track
-from agent.evaluation.trades import TradeBook
+from agent.evaluation import baselines, notes, stress
+from agent.evaluation.statistics import bars_per_year, performance, performance_with_interval
 from agent.evaluation.verdict import Evidence, sentence
-from agent.training.members import Member, Trained
+from agent.io import formats
+from agent.io.outputs import moments, plain
 
 MIN_JUDGED = 16  # bars; fewer than this are not judged at all
 

@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent import constants as c
+from agent.account.costs import Costs
+from agent.account.replay import replay_orders
+from agent.core.track import Track
+from agent.data.bars import Floats
 from agent.data.features import Market
 from agent.data.filters import decayed_sum
 from agent.data.folds import Fold
-from agent.evaluation.accounts import replay_orders
-from agent.evaluation.costs import Costs
-from agent.evaluation.statistics import Floats
-from agent.evaluation.track import Track
 from agent.isv.slots import ALLOW_SHORT
 
 Row = NDArray[np.float32]

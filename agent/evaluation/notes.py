@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from agent.evaluation import formats
-from agent.evaluation.ensemble import Ensemble
-from agent.evaluation.track import RUINED
+from agent.account.ensemble import Ensemble
+from agent.core.track import RUINED
+from agent.io import formats
 
 _NAMED_AT_MOST = 6
 

@@ -5,10 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.data.bars import NS_PER_YEAR
-from agent.evaluation.track import Track
-
-Floats = NDArray[np.float64]
+from agent.core.track import Track
+from agent.data.bars import NS_PER_YEAR, Floats
 
 CONFIDENCE = 0.95
 RESAMPLES = 1000

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 
+from agent.account.costs import Costs
+from agent.account.replay import replay_orders
 from agent.constants import BASIS_POINT
-from agent.evaluation.accounts import replay_orders
-from agent.evaluation.costs import Costs
-from agent.evaluation.statistics import Floats
-from agent.evaluation.track import RUINED, STOPPED, Track
+from agent.core.track import RUINED, STOPPED, Track
+from agent.data.bars import Floats
 
 _NEAR_RUIN = 1e-12  # of equity
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.evaluation import formats
-from agent.evaluation.costs import Costs
-from agent.evaluation.statistics import Floats, newey_west_t
-from agent.evaluation.track import Track
+from agent.account.costs import Costs
+from agent.core.track import Track
+from agent.data.bars import Floats
+from agent.evaluation.statistics import newey_west_t
+from agent.io import formats
 
 T_NEEDED = 2.0
 TRADES_NEEDED = 10

@@ -1,1 +1,1 @@
-"""Private: the slot table, its starting values and the reset registry."""
+"""Private: the slot table, and the row that a member starts from."""

@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from agent.account.ensemble import Ensemble
 from agent.backend import Backend
 from agent.data.bars import Bars
 from agent.data.features import prepare
 from agent.errors import DataError
 from agent.evaluation.assessment import Assessment, assess_accounts
-from agent.evaluation.ensemble import Ensemble
-from agent.evaluation.formats import plural
-from agent.evaluation.outputs import csv_bytes, plain
-from agent.evaluation.report.results import report_html
 from agent.evaluation.statistics import performance
+from agent.io.folder import RUN_FILES, SUMMARY, SUMMARY_FORMAT, claim, refuse_overwrite
+from agent.io.formats import plural
+from agent.io.outputs import csv_bytes, plain
+from agent.io.progress import Observer
+from agent.io.storage import atomic, write_json, write_text
 from agent.isv.slots import COST_SLOTS
-from agent.live.fit import in_sample, suited
 from agent.live.predict import trade_all
-from agent.runs.folder import RUN_FILES, SUMMARY, SUMMARY_FORMAT, claim, refuse_overwrite
-from agent.runs.model import Model
-from agent.runs.observer import Observer
-from agent.runs.source import ZERO_COST
-from agent.runs.storage import atomic, write_json, write_text
+from agent.live.suitability import in_sample, suited
+from agent.report.results import report_html
+from agent.study.model import Model
+from agent.study.source import ZERO_COST
 
 
 @dataclass(frozen=True, eq=False)

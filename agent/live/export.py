@@ -13,14 +13,14 @@ import torch
 from torch import Tensor
 
 from agent import constants as c
+from agent.core.members import Policies
+from agent.core.networks import policy
 from agent.errors import RunError
+from agent.io.folder import claim, refuse_overwrite
+from agent.io.storage import atomic, write_json
 from agent.live.specification import INPUTS, OUTPUTS, specification
-from agent.networks import policy
 from agent.reference.direction import choose
-from agent.runs.folder import claim, refuse_overwrite
-from agent.runs.model import Model
-from agent.runs.storage import atomic, write_json
-from agent.training.members import Policies
+from agent.study.model import Model
 
 GRAPH, SPECIFICATION = "policy.onnx", "policy.json"
 OPSET = 18

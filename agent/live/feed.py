@@ -11,8 +11,8 @@ import pandas as pd
 
 from agent.data.bars import Bars
 from agent.errors import DataError
-from agent.live.fit import require_features, uses_volume
-from agent.runs.model import Model
+from agent.live.suitability import require_features, uses_volume
+from agent.study.model import Model
 
 Stamp = str | date | np.datetime64
 _LARGEST = float(np.finfo(np.float32).max)  # features are float32

@@ -5,17 +5,17 @@ from typing import TextIO
 import numpy as np
 import pandas as pd
 
+from agent.account.ensemble import DIRECTION_NAMES, combine
+from agent.account.replay import run_accounts
 from agent.backend import Backend
+from agent.core.members import Policies
+from agent.core.track import Track
 from agent.data.bars import Bars
 from agent.data.features import Market, prepare
-from agent.evaluation.accounts import run_accounts
-from agent.evaluation.ensemble import DIRECTION_NAMES, combine
-from agent.evaluation.outputs import csv_bytes, moments
-from agent.evaluation.track import Track
-from agent.live.fit import in_sample, suited
-from agent.runs.model import Model
-from agent.runs.observer import Observer
-from agent.training.members import Policies
+from agent.io.outputs import csv_bytes, moments
+from agent.io.progress import Observer
+from agent.live.suitability import in_sample, suited
+from agent.study.model import Model
 
 SETTLING_BARS = 1000  # about twice the slowest trend's span
 

@@ -13,18 +13,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from agent import constants as c
-from agent.data.bars import NS_PER_SECOND, Bars
-from agent.data.features import FeatureStream, Floats, ledger_steps
+from agent.account.ensemble import DIRECTION_NAMES, consensus
+from agent.data.bars import NS_PER_SECOND, Bars, Floats
+from agent.data.features import FeatureStream, ledger_steps
 from agent.errors import DataError
-from agent.evaluation.ensemble import DIRECTION_NAMES, consensus
-from agent.evaluation.trader import Trader
-from agent.live import fit, state
+from agent.live import state, suitability
 from agent.live.feed import Stamp, one_bar
+from agent.live.new_bars import read_new_bars
 from agent.live.state import State
 from agent.reference.account import Account
 from agent.reference.trade import BLOCK
-from agent.runs.model import Model
-from agent.runs.new_bars import read_new_bars
+from agent.reference.trader import Trader
+from agent.study.model import Model
 
 MAX_GAPS = 8  # late bars in a row; more look like a feed of larger bars
 MAX_LOG_MOVE = 50.0  # from a close to the next bar's prices; far short of where the ledger would overflow
@@ -93,7 +93,7 @@ class Predictor:
             self._require_later(self._state, bar)
             gaps = 0 if irregular else self._gaps(self._state, bar)
         elif bar.utc != self._model.utc:
-            _warn(fit.zone_warning(self._model))
+            _warn(suitability.zone_warning(self._model))
         self._state = replace(self._advance(self._state, bar), gaps=gaps)
         return self._decision(self._state)
 
@@ -106,7 +106,7 @@ class Predictor:
         The bars are read as the run's were; `settings` may change the `data` section.
         """
         source = read_new_bars(self._model, data, settings, ("data.",), _warn)
-        bars, now = fit.suited(self._model, source.bars, _warn), self._state
+        bars, now = suitability.suited(self._model, source.bars, _warn), self._state
         if now is None:
             now, bars = self._advance(None, bars[:1]), bars[1:]
         else:
@@ -128,7 +128,7 @@ class Predictor:
         return predictor
 
     def _decision(self, now: State) -> Decision:
-        seen = bool(fit.in_sample(self._model, np.array(now.time)))
+        seen = bool(suitability.in_sample(self._model, np.array(now.time)))
         return Decision(_moment(now), DIRECTION_NAMES[now.direction], now.target, now.conviction, seen)
 
     def _require_later(self, now: State, bar: Bars) -> None:
@@ -140,12 +140,12 @@ class Predictor:
     def _gaps(self, now: State, bar: Bars) -> int:
         """The late bars in a row, this one included. Refuses a bar that looks to be of another size."""
         seconds = (int(bar.time[0]) - now.time) / NS_PER_SECOND
-        gaps = now.gaps + 1 if fit.too_late(self._model, seconds) else 0
-        if gaps > MAX_GAPS or fit.too_soon(self._model, seconds):
+        gaps = now.gaps + 1 if suitability.too_late(self._model, seconds) else 0
+        if gaps > MAX_GAPS or suitability.too_soon(self._model, seconds):
             again = f", and the {MAX_GAPS} before it came late too" if gaps else ""
             raise DataError(
-                f"The bar at {bar.stamps()[0]} comes {fit.duration(seconds)} after the last{again}, but the "
-                f"model's bar size is {fit.duration(self._model.bar_seconds)}. If the bar is right, pass "
+                f"The bar at {bar.stamps()[0]} comes {suitability.duration(seconds)} after the last{again}, but the "
+                f"model's bar size is {suitability.duration(self._model.bar_seconds)}. If the bar is right, pass "
                 "irregular=True."
             )
         return gaps

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from agent import constants as c
+from agent.account.ensemble import DIRECTION_NAMES
 from agent.data import features as f
 from agent.data.bars import iso_stamps
-from agent.evaluation.ensemble import DIRECTION_NAMES
 from agent.isv import slots as s
 from agent.live.state import fingerprint
-from agent.runs.model import Model
+from agent.study.model import Model
 
 FORMAT = 1
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from agent.errors import RunError
-from agent.runs.model import Model
-from agent.runs.storage import DamagedFileError, read_json, write_json
+from agent.io.storage import DamagedFileError, read_json, write_json
+from agent.study.model import Model
 
 FORMAT = 1
 KIND = "isv-agent predictor"

@@ -9,7 +9,7 @@ from math import copysign, floor
 from typing import Any, NamedTuple
 
 from agent import constants as c
-from agent.evaluation.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WARMING_UP
+from agent.core.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WARMING_UP
 from agent.isv import slots as s
 
 STATE = (

@@ -5,10 +5,10 @@ from math import log
 import torch
 
 from agent import constants as c
+from agent.core.state import State
 from agent.isv import slots as s
 from agent.reference.forward import Actor, features_at, observe, size_logits
 from agent.reference.isv import read
-from agent.training.state import State
 
 
 def estimate_advantages(state: State) -> None:

@@ -3,14 +3,14 @@
 import torch
 
 from agent import constants as c
+from agent.core.networks import atoms, unpack
+from agent.core.state import State
 from agent.isv import slots as s
-from agent.networks import atoms, unpack
 from agent.reference.direction import expected_values
 from agent.reference.forward import Critic, account_inputs, features_at, observe, real_atoms
 from agent.reference.isv import read
 from agent.reference.replay import priority_of, set_priorities
 from agent.reference.targets import drawn_rows
-from agent.training.state import State
 
 
 def critic_gradient(state: State) -> None:

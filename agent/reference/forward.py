@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from agent import constants as c
+from agent.core.networks import Layout, unpack
+from agent.core.state import State
 from agent.isv import slots as s
-from agent.networks import Layout, unpack
 from agent.reference.isv import read
-from agent.training.state import State
 
 
 def features_at(state: State, bars: Tensor) -> Tensor:

@@ -5,10 +5,10 @@ from math import prod
 from torch import Tensor
 
 from agent import constants as c
+from agent.core.networks import Shapes, unpack
+from agent.core.state import Network, State
 from agent.isv import slots as s
-from agent.networks import Shapes, unpack
 from agent.reference.isv import read
-from agent.training.state import Network, State
 
 
 def refresh_due(state: State) -> Tensor:

@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from agent import constants as c
+from agent.core.networks import atoms
 from agent.isv import slots as s
-from agent.networks import atoms
 from agent.reference.isv import read
 
 

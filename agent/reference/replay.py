@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from agent import constants as c
+from agent.core.state import State
 from agent.isv import slots as s
 from agent.reference import random
 from agent.reference.isv import read
-from agent.training.state import State
 
 
 def fresh_rows(state: State) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from agent import constants as c
+from agent.core.state import State
 from agent.isv import slots as s
 from agent.reference import random
 from agent.reference.direction import Selection, choose, draw, expected_values, first_best, is_cooling
@@ -15,7 +16,6 @@ from agent.reference.lane import Lane, advance
 from agent.reference.ledger import Fill, Step, steps_at
 from agent.reference.replay import fresh_rows, set_priorities
 from agent.reference.reward import Reward, shape_reward
-from agent.training.state import State
 
 Record = tuple[tuple[Tensor, ...], ...]  # of one bar: the lane before it, the selection, the fill, the rest
 

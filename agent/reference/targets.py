@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from agent import constants as c
-from agent.networks import atoms
+from agent.core.networks import atoms
+from agent.core.state import State
 from agent.reference.direction import expected_values, first_best
 from agent.reference.forward import Critic, account_inputs, features_at, observe
 from agent.reference.ledger import settle, steps_at, wanted_exposure
 from agent.reference.projection import project
 from agent.reference.reward import shape_reward
-from agent.training.state import State
 
 
 def drawn_rows(state: State, copies: int) -> tuple[Tensor, Tensor]:

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from agent import constants as c
+from agent.core.members import Policies
+from agent.core.track import Track
 from agent.data.features import Market
-from agent.evaluation.track import Track
-from agent.evaluation.trader import Choice, Trader
-from agent.training.members import Policies
+from agent.reference.trader import Choice, Trader
 
 BLOCK = 512  # bars whose choices are worked out together
 

@@ -3,13 +3,13 @@
 import torch
 
 from agent import constants as c
+from agent.core.state import State, tiles
 from agent.isv import slots as s
 from agent.reference.direction import choose, expected_values, first_best
 from agent.reference.forward import Actor, Critic, account_inputs, features_at, observe, size_logits
 from agent.reference.isv import read
 from agent.reference.lane import Lane, advance
 from agent.reference.ledger import steps_at
-from agent.training.state import State, tiles
 
 
 def validate(state: State) -> None:

@@ -1,1 +1,1 @@
-"""Private: the tick, the trainer, checkpoints and diagnostics."""
+"""Private: the tick, the trainer, populations, snapshots, resets and diagnostics."""

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.special import entr
 
 from agent.constants import DEFAULT_NEG_CAP, DEFAULT_POS_CAP
+from agent.core.members import History
 from agent.isv import slots as s
-from agent.training.members import History
 
 Curve = NDArray[np.float32]  # [points, members]
 

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from agent.backend import Backend
+from agent.core.members import MAX_MEMBERS, History, Member, Policies, Trained
+from agent.core.networks import Layout
+from agent.core.shape import Shape
+from agent.core.state import DeviceMarket, State, tiles
 from agent.data.features import Market
 from agent.errors import RunError, SettingsError
-from agent.networks import Layout
-from agent.training.members import MAX_MEMBERS, History, Member, Policies, Trained
-from agent.training.shape import Shape
-from agent.training.state import DeviceMarket, State, tiles
 from agent.training.tick import CONTROL_EVERY
 from agent.training.trainer import Trainer, check_ticks, diagnostic_ticks
 

@@ -5,9 +5,9 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.backend import Backend
+from agent.core.state import State
 from agent.isv import slots as s
-from agent.isv.reset import put, soft_reset
-from agent.training.state import State
+from agent.training.resets import put, soft_reset
 
 MARGIN = 1.0  # in standard errors of the score
 

@@ -5,16 +5,16 @@ from functools import partial
 from agent import controllers
 from agent.backend import Backend
 from agent.controllers import schedules
+from agent.core.state import State
 from agent.training.graphs import Work, side_by_side
-from agent.training.state import State
 
 CONTROL_EVERY = 8  # ticks
 
 
 def build_tick(state: State, backend: Backend) -> Work:
     """The rollout, then both learners side by side, then the signals."""
-    rollout, replay, targets, critic, actor, optimizer, signals = map(
-        backend.module, ("rollout", "replay", "targets", "critic", "actor", "optimizer", "signals")
+    rollout, replay, targets, critic, actor, optimizer, finish = map(
+        backend.module, ("rollout", "replay", "targets", "critic", "actor", "optimizer", "finish")
     )
 
     def learn_directions() -> None:
@@ -35,7 +35,7 @@ def build_tick(state: State, backend: Backend) -> Work:
     def tick() -> None:
         rollout.rollout(state)
         learn()
-        signals.finish_tick(state)
+        finish.finish_tick(state)
 
     return tick
 

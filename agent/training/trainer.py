@@ -8,13 +8,13 @@ from torch import Tensor
 
 from agent import controllers
 from agent.backend import Backend
-from agent.isv.reset import fold_reset, saved_tensors
+from agent.core.members import Member
+from agent.core.shape import Shape
+from agent.core.state import DeviceMarket, State
 from agent.isv.slots import SLOTS
 from agent.training import snapshots
 from agent.training.graphs import Replayed
-from agent.training.members import Member
-from agent.training.shape import Shape
-from agent.training.state import DeviceMarket, State
+from agent.training.resets import fold_reset, saved_tensors
 from agent.training.tick import CONTROL_EVERY, build_control, build_tick, follow_schedules
 
 CHECKS, TICKS_A_CHECK = 16, 32  # at most, and at least

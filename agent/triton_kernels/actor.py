@@ -5,7 +5,7 @@ from math import log
 import triton
 import triton.language as tl
 
-from agent.training.state import State
+from agent.core.state import State
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.critic import store_layer, through_relu
 from agent.triton_kernels.launch import (

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from agent.training.state import State
+from agent.core.state import State
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.direction import atoms, expected_value, masses
 from agent.triton_kernels.launch import Pointer, Value, launch, read, this_member, this_tile

@@ -1,7 +1,7 @@
 """What the networks see, and their forward passes over a tile of rows, on tensor cores.
 
 Products take float16 and sum in float32. `weights` points at a member's flat float16 row, and `master`
-at its float32 row, which gives the biases. `agent.networks.Layout` says what lies where.
+at its float32 row, which gives the biases. `agent.core.networks.Layout` says what lies where.
 """
 
 import triton

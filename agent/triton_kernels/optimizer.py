@@ -8,8 +8,8 @@ from math import prod
 import triton
 import triton.language as tl
 
-from agent.networks import Shapes
-from agent.training.state import Network, State
+from agent.core.networks import Shapes
+from agent.core.state import Network, State
 from agent.triton_kernels.launch import Pointer, Value, launch, read, this_member, this_tile
 from agent.triton_kernels.tables import c, s
 

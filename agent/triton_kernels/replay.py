@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from agent.training.state import State
+from agent.core.state import State
 from agent.triton_kernels.launch import Pointer, Value, Values, clip, launch, read, this_member, this_tile
 from agent.triton_kernels.random import bits
 from agent.triton_kernels.tables import c, s

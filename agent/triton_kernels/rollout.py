@@ -7,8 +7,8 @@ program then works out all of its rewards, tallies and replay rows at once.
 import triton
 import triton.language as tl
 
+from agent.core.state import State
 from agent.reference.lane import Lane
-from agent.training.state import State
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.columns import load_planes, stack, store_planes
 from agent.triton_kernels.direction import (

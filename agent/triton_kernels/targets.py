@@ -7,7 +7,7 @@ card's shared memory. Each row's result is the same however the directions are s
 import triton
 import triton.language as tl
 
-from agent.training.state import State
+from agent.core.state import State
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.columns import store_planes
 from agent.triton_kernels.direction import expected_value, expected_values, first_best, masses

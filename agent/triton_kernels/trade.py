@@ -11,10 +11,10 @@ import torch
 import triton
 import triton.language as tl
 
+from agent.core import track as t
+from agent.core.members import Policies
+from agent.core.networks import Layout
 from agent.data.features import Market
-from agent.evaluation import track as t
-from agent.networks import Layout
-from agent.training.members import Policies
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.direction import choose, expected_value, first_best, masses
 from agent.triton_kernels.kelly import kelly_cap, record_trade, warming_up

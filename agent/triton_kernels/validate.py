@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from agent.training.state import State
+from agent.core.state import State
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.direction import choose, expected_values, first_best
 from agent.triton_kernels.lane import advance, flat_lane

@@ -14,7 +14,7 @@ from agent.config import Config
 from agent.data.bars import Bars
 from agent.data.features import prepare
 from agent.errors import IsvAgentError, RunError, SettingsError
-from agent.runs.observer import Observer
+from agent.io.progress import Observer
 from agent.tuning.connection import last_line
 from agent.tuning.groups import Bench
 from agent.tuning.sealed import sealed_test

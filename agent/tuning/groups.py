@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from agent.account.ensemble import Ensemble
+from agent.account.replay import run_accounts
 from agent.backend import Backend
 from agent.config import Config
+from agent.core.members import Member, Trained
+from agent.core.track import Track
 from agent.data.bars import Bars
 from agent.data.features import Market
 from agent.errors import IsvAgentError, RunError
-from agent.evaluation.accounts import run_accounts
-from agent.evaluation.ensemble import Ensemble
 from agent.evaluation.statistics import performance
-from agent.evaluation.track import Track
-from agent.runs.plan import plan_members
-from agent.training.members import Member, Trained
+from agent.study.plan import plan_members
+from agent.study.seal import walk_forward_sharpe
 from agent.training.population import Population
-from agent.tuning.objective import walk_forward_sharpe
 from agent.tuning.selection import shape_of
 from agent.tuning.trials import FIGURES, Group, Score
 

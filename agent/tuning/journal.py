@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from agent.errors import DataError, RunError, SettingsError
-from agent.runs.folder import refuse_overwrite
-from agent.runs.record import MAY_CHANGE, DataRecord
-from agent.runs.source import Source
-from agent.runs.storage import DamagedFileError, read_json, reason, write_json
+from agent.io.folder import refuse_overwrite
+from agent.io.storage import DamagedFileError, read_json, reason, write_json
+from agent.study.record import MAY_CHANGE, DataRecord
+from agent.study.source import Source
 from agent.tuning.sweep_file import SweepFile
 from agent.tuning.trials import Finished, Group, Score, Trial
 

@@ -13,9 +13,9 @@ from agent.config import Config
 from agent.data.bars import Bars
 from agent.data.features import prepare
 from agent.errors import RunError
-from agent.runs.checkpoints import Checkpoints
-from agent.runs.observer import Observer
-from agent.runs.signals import deferred_stop
+from agent.io.checkpoints import Checkpoints
+from agent.io.interrupts import deferred_stop
+from agent.io.progress import Observer
 from agent.training.population import Population
 from agent.tuning.groups import Bench
 from agent.tuning.journal import make_folder, remove_folder

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from agent.evaluation import formats
-from agent.runs.observer import Observer
+from agent.io import formats
+from agent.io.progress import Observer
 from agent.tuning.journal import Journal
 from agent.tuning.trials import best
 

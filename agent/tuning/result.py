@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from agent.evaluation import formats
-from agent.evaluation.report.page import Table
+from agent.io import formats
+from agent.report.page import Table
 from agent.tuning.summary import CONFIDENT, setting_text
 
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from agent.evaluation.accounts import run_accounts
+from agent.account.ensemble import rows_from
+from agent.account.replay import run_accounts
 from agent.evaluation.assessment import assess
-from agent.evaluation.ensemble import rows_from
-from agent.evaluation.outputs import plain
-from agent.runs.plan import plan_members
+from agent.io.outputs import plain
+from agent.study.plan import plan_members
+from agent.study.seal import seen_count
 from agent.tuning.groups import Bench
-from agent.tuning.objective import seen_count
 from agent.tuning.trials import Trial
 
 CURVE_POINTS = 1000

@@ -13,7 +13,7 @@ from typing import Any
 from agent.config import Config
 from agent.config.sections import checked
 from agent.errors import RunError
-from agent.runs.plan import member_seed
+from agent.study.plan import member_seed
 from agent.tuning.space import Choice, Parameter
 from agent.tuning.sweep_file import SweepFile
 from agent.tuning.trials import Finished, Trial

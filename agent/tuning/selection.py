@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import fdtrc, ndtr, ndtri
 
-Floats = NDArray[np.float64]
+from agent.data.bars import Floats
 
 MAX_BINS, TRIALS_A_BIN = 5, 3
 RESOLUTION = 1e-6  # a smaller sum of squared ranks is only rounding

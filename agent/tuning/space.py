@@ -7,8 +7,8 @@ from typing import Any
 
 from agent.config.casting import cast
 from agent.config.sections import SETTINGS, Config, checked
+from agent.core.shape import SHAPE_BOUNDS
 from agent.errors import SettingsError
-from agent.training.shape import SHAPE_BOUNDS
 
 MAX_GRID_VALUES = 100_000
 _TUNABLE = ("isv.", "model.", "train.steps", "train.folds", "train.seeds", "train.seed")

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from agent import __version__
-from agent.evaluation import formats
-from agent.evaluation.outputs import plain
-from agent.runs.record import DataRecord
-from agent.runs.source import Source
+from agent.io import formats
+from agent.io.outputs import plain
+from agent.study.record import DataRecord
+from agent.study.seal import seen_count
+from agent.study.source import Source
 from agent.tuning.journal import Journal
-from agent.tuning.objective import seen_count
 from agent.tuning.selection import deflated_sharpe, expected_best, importance
 from agent.tuning.sweep_file import SweepFile
 from agent.tuning.trials import Finished, table
+from agent.version import __version__
 
 FORMAT = 1
 CONFIDENT = 0.95  # of the deflated Sharpe ratio

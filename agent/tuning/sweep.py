@@ -6,23 +6,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from agent.account.costs import Costs
 from agent.config import Config, resolve
 from agent.config.casting import cast
 from agent.config.sections import checked
 from agent.config.sources import flatten
 from agent.data.bars import Bars
 from agent.errors import RunError, SettingsError
-from agent.evaluation import formats
-from agent.evaluation.costs import Costs
-from agent.evaluation.outputs import csv_bytes
-from agent.runs.folder import claim
-from agent.runs.observer import Observer
-from agent.runs.source import Data, Source, load_source
-from agent.runs.storage import atomic, write_json, write_text
+from agent.io import formats
+from agent.io.folder import claim
+from agent.io.outputs import csv_bytes
+from agent.io.progress import Observer
+from agent.io.storage import atomic, write_json, write_text
+from agent.study.seal import seal, tuned_yaml
+from agent.study.source import Data, Source, load_source
 from agent.tuning.connection import check_address, connect
 from agent.tuning.driver import Plan, Runner, drive
 from agent.tuning.journal import Journal
-from agent.tuning.objective import seal, tuned_yaml
 from agent.tuning.progress import Progress
 from agent.tuning.report import report_html
 from agent.tuning.result import SweepResult

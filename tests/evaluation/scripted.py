@@ -5,15 +5,15 @@ from dataclasses import fields, replace
 import numpy as np
 
 from agent import constants as c
+from agent.core.members import History, Member, Policies, Trained
+from agent.core.track import Track
 from agent.data.bars import NS_PER_SECOND, Bars
 from agent.data.features import fit_scaler, prepare
 from agent.data.folds import plan_folds
 from agent.evaluation.assessment import assess
-from agent.evaluation.track import Track
 from agent.isv.bootstrap import starting_row
 from agent.isv.slots import SLOTS
 from agent.reference.account import Account
-from agent.training.members import History, Member, Policies, Trained
 
 HOUR = 3600 * NS_PER_SECOND
 START = int(np.datetime64("2021-01-04", "ns").astype(np.int64))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from agent import constants as c
-from agent.evaluation.report import tables
-from agent.evaluation.track import COOLING, STOPPED
+from agent.core.track import COOLING, STOPPED
+from agent.report import tables
 from tests.evaluation.scripted import costing, foresight, gapped_bars, random_directions, study
 
 BARS = gapped_bars(1500, 0)  # the tests cover bars 900 to 1499, 200 to a fold

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 from agent import constants as c
+from agent.account.ensemble import join
 from agent.data.features import fit_scaler, prepare
 from agent.data.folds import plan_folds
 from agent.data.reader import read_bars
 from agent.data.synthetic import planted
 from agent.evaluation import baselines
-from agent.evaluation.ensemble import join
+from agent.evaluation.best import best_sharpe
 from agent.evaluation.statistics import sharpe, sharpe_per_bar
 from agent.isv.bootstrap import starting_row
 from tests.evaluation.scripted import costing, gapped_bars, study
@@ -69,7 +70,7 @@ def test_ridge_reads_nothing_after_its_training_window():
 def test_ridge_is_a_fair_rival_under_costs(trend):
     known, market = trend
     track = ridge_track(market, starting_row(known.settings))
-    assert sharpe_per_bar(track.net) > 0.8 * known.best_sharpe(range(36_000, 60_000))
+    assert sharpe_per_bar(track.net) > 0.8 * best_sharpe(known, range(36_000, 60_000))
 
 
 def test_ridge_trades_less_as_costs_rise_and_respects_allow_short(trend):

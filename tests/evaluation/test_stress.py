@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
+from agent.account.costs import Costs
+from agent.core.track import RUINED, STOPPED
 from agent.data.features import prepare
 from agent.evaluation import stress
-from agent.evaluation.costs import Costs
-from agent.evaluation.track import RUINED, STOPPED
 from tests.evaluation.scripted import costing, decided, foresight, gapped_bars, ordered, study, with_net
 
 BARS = gapped_bars(600, 3)

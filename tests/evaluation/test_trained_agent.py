@@ -9,15 +9,15 @@ import pytest
 from scipy.signal import lfilter
 
 from agent import constants as c
+from agent.account.replay import run_accounts
+from agent.core.members import Member
+from agent.core.shape import Shape
+from agent.core.track import STOPPED
 from agent.data.features import prepare
 from agent.data.folds import plan_folds
-from agent.evaluation.accounts import run_accounts
 from agent.evaluation.assessment import assess
-from agent.evaluation.track import STOPPED
 from agent.isv.slots import STOP_LOSS_VOLS
-from agent.training.members import Member
 from agent.training.population import Population
-from agent.training.shape import Shape
 from tests.evaluation.scripted import costing, gapped_bars, rescaled
 
 BARS, FEE_BPS = 4000, 3

@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import lfilter
 
 from agent import constants as c
-from agent.evaluation.costs import Costs
+from agent.account.costs import Costs
 from agent.evaluation.statistics import newey_west_t
 from agent.evaluation.verdict import Evidence, sentence, timing
 from tests.evaluation.scripted import costing, foresight, gapped_bars, study, with_net

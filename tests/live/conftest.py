@@ -1,7 +1,7 @@
 import pytest
 
+from agent.io.progress import Observer
 from agent.live.predict import predict
-from agent.runs.observer import Observer
 from tests.live.models import CPU, gapped_bars, random_model
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from agent import constants as c
 from agent.backend import choose
 from agent.config import Config
+from agent.core.members import Policies
+from agent.core.networks import Layout, initial_weights
 from agent.data.features import FEATURE_NAMES, fit_scaler, prepare
 from agent.data.synthetic import column_market
-from agent.networks import Layout, initial_weights
-from agent.runs.model import Model
-from agent.training.members import Policies
+from agent.study.model import Model
 
 CPU = choose("cpu")
 BARS, SEEN = 1200, range(100, 700)

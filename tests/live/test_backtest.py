@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from agent.errors import DataError, RunError, SettingsError
+from agent.io.progress import Observer
 from agent.live.backtest import backtest
-from agent.runs.observer import Observer
 from tests.live.models import BARS, CPU, SEEN
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (model trained|verdict and)")

@@ -10,13 +10,13 @@ import pytest
 import torch
 
 from agent import constants as c
+from agent.core.networks import policy
 from agent.data.features import prepare
 from agent.errors import RunError
-from agent.evaluation.trader import Trader
 from agent.live.export import export
 from agent.live.specification import specification
-from agent.networks import policy
 from agent.reference.account import Account
+from agent.reference.trader import Trader
 
 
 @pytest.fixture(scope="module")

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 from agent.backend import choose
+from agent.core.track import COOLING, KELLY_BOUND, STOPPED, WARMING_UP
 from agent.data.features import prepare
 from agent.errors import DataError
-from agent.evaluation.track import COOLING, KELLY_BOUND, STOPPED, WARMING_UP
-from agent.live.fit import duration, suited
+from agent.io.progress import Observer
 from agent.live.predict import predict, trade_all, write_predictions
-from agent.runs.observer import Observer
+from agent.live.suitability import duration, suited
 from tests.live.models import BARS, CPU, SEEN
 
 MINUTE, DAY = 60, 86_400

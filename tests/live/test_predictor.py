@@ -10,10 +10,10 @@ import pytest
 
 import agent
 from agent.errors import DataError, RunError, SettingsError
-from agent.evaluation.trader import Trader
 from agent.live.predictor import MAX_GAPS, Predictor
+from agent.reference.trader import Trader
+from tests.data.synthetic.frames import frame_of
 from tests.live.models import SEEN, SETTINGS, random_model
-from tests.synthetic.frames import frame_of
 
 # The networks multiply one row live and many at once over a file, which moves the last bits of a float64.
 ROUNDING = 1e-12

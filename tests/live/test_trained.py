@@ -4,7 +4,8 @@ import pytest
 
 import agent
 from agent.data.synthetic import column_market
-from tests.synthetic.frames import frame_of
+from agent.evaluation.best import best_sharpe
+from tests.data.synthetic.frames import frame_of
 
 TRAINED_ON, BARS = 40_000, 42_000
 SETTINGS = {"train.steps": 200_000, "train.folds": 1, "train.seeds": 1, "train.device": "cpu"}
@@ -28,7 +29,7 @@ def trained(market, frame, tmp_path_factory):
 
 def test_the_signal_is_learned(market, trained):
     assert trained.verdict == "edge"
-    assert trained.summary["test"]["sharpe_per_bar"] > 0.75 * market.best_sharpe(range(24_000, TRAINED_ON))
+    assert trained.summary["test"]["sharpe_per_bar"] > 0.75 * best_sharpe(market, range(24_000, TRAINED_ON))
 
 
 def test_the_model_keeps_its_edge_on_later_bars(frame, trained):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent.config import Config
 from agent.data.synthetic import null_market
-from agent.runs.observer import Observer
+from agent.io.progress import Observer
 from agent.tuning.connection import connect
 from agent.tuning.groups import Bench
 from agent.tuning.trials import Score, Trial

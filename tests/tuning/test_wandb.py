@@ -9,8 +9,8 @@ import sys
 import pytest
 
 import agent
-from agent import tracking
 from agent.config import Config, resolve
+from agent.study import wandb as tracking
 from agent.tuning.wandb_agent import agent_inputs
 from tests.tuning import tiny
 from tests.tuning.wandb_server import environment, stand_in

@@ -1,4 +1,4 @@
-"""The best policy on a planted market, and its score.
+"""The best policy on a planted market.
 
 It knows the true model and sees only past bars. It holds a full position on the side of the expected
 move, and changes side only once that expectation has crossed a no-trade band. It aims at the highest
@@ -9,9 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.data.bars import Bars
-from agent.data.features import Floats, ledger_steps
-from agent.isv.bootstrap import starting_row
+from agent.data.bars import Bars, Floats
 
 BANDS = np.linspace(0, 1.5, 16)  # in units of the cost
 
@@ -23,17 +21,6 @@ class Planted:
     bars: Bars
     settings: dict[str, float]
     best_targets: Floats
-
-    def best_sharpe(self, window: range) -> float:
-        """The best policy's Sharpe ratio a bar, net of costs, tested as a member is: from flat to flat."""
-        from agent.evaluation.accounts import replay_orders  # it loads torch, which the bars do not need
-
-        bars = self.bars[window.start : window.stop]
-        targets = self.best_targets[window.start : window.stop].copy()
-        targets[-2:] = 0
-        steps = ledger_steps(bars, np.ones(len(bars)))
-        net = replay_orders(steps, targets, starting_row(self.settings)).net[:-1]
-        return float(net.mean() / net.std(ddof=1)) if net.any() else 0.0
 
 
 def banded(forecast: Floats, band: float) -> Floats:

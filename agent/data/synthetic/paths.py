@@ -6,8 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.signal import lfilter
 
-from agent.data.bars import NS_PER_SECOND, Bars
-from agent.data.features import Floats
+from agent.data.bars import NS_PER_SECOND, Bars, Floats
 
 DEVIATION = 1e-3  # the simple return that one unit of a path stands for
 GAP_SHARE = 0.01  # of a bar's variance and drift, between the last close and its open

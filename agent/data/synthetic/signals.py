@@ -12,7 +12,7 @@ from numpy.random import Generator
 from scipy.optimize import brentq, fsolve
 from scipy.signal import lfilter
 
-from agent.data.features import Floats
+from agent.data.bars import Floats
 from agent.data.synthetic.paths import Path, clustered_noise, echo, student
 
 DEGREES = 5  # of the Student-t noise

@@ -1,0 +1,69 @@
+"""What goes into training, and what comes out of it. Plain numpy, so that both can cross processes."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.data.folds import Fold
+
+MAX_MEMBERS = 65_536
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """One independent agent: its windows, its seed (any integer) and its starting ISV row."""
+
+    fold: Fold
+    seed: int
+    isv: NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Policies:
+    """All that trained members need in order to trade, a row a member, in float32.
+
+    critic, actor: flat weights, laid out as `agent.core.networks` says. isv: [members, 512].
+    mean, scale: [members, features]; a network sees `(feature - mean) * scale`, clipped.
+    """
+
+    critic: NDArray[np.float32]
+    actor: NDArray[np.float32]
+    isv: NDArray[np.float32]
+    mean: NDArray[np.float32]
+    scale: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return len(self.isv)
+
+    def arrays(self) -> dict[str, NDArray[np.float32]]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def take(self, members: slice | list[int]) -> "Policies":
+        return Policies(**{name: array[members] for name, array in self.arrays().items()})
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The ISV through training. isv: [points, members, len(SLOTS)], columns in the order of `SLOTS`."""
+
+    steps: NDArray[np.int64]
+    isv: NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """Each member's best snapshot, and how it got there.
+
+    validation: [checks, members], per-bar Sharpe at `validation_steps`; NaN where a member had diverged.
+    best_step, recoveries, dropped: [members]. A member that diverges goes back to its best snapshot,
+    which counts as a recovery. One that never gave a finite snapshot is dropped: do not trade its policy.
+    """
+
+    policies: Policies
+    validation_steps: NDArray[np.int64]
+    validation: NDArray[np.float32]
+    best_step: NDArray[np.int64]
+    recoveries: NDArray[np.int64]
+    dropped: NDArray[np.bool_]
+    history: History | None

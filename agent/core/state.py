@@ -1,0 +1,124 @@
+"""Every tensor that training keeps, for one group of members. The member is always the first axis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from agent import constants as c
+from agent.core.members import Member
+from agent.core.networks import Layout
+from agent.core.shape import Shape
+from agent.data.features import Market, fit_scaler
+from agent.isv.slots import ISV_SIZE
+
+
+def tiles(rows: int, tile: int) -> int:
+    return -(-rows // tile)
+
+
+@dataclass(eq=False)
+class DeviceMarket:
+    """The one copy of the bars that all members read. features: [bars, inputs], padded. steps: [bars, 8]."""
+
+    source: Market
+    features: Tensor
+    steps: Tensor
+    _scalers: dict[range, tuple[NDArray[np.float32], NDArray[np.float32]]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, market: Market, inputs: int, device: torch.device) -> "DeviceMarket":
+        features = torch.zeros(len(market.features), inputs, device=device)
+        steps = torch.empty(market.steps.shape, device=device)
+        for start in range(0, len(features), 2**20):  # in blocks, so that no second full copy is ever made
+            rows = slice(start, start + 2**20)
+            features[rows, : market.features.shape[1]] = torch.tensor(market.features[rows], device=device)
+            steps[rows] = torch.from_numpy(market.steps[rows].astype(np.float32))
+        return cls(market, features, steps)
+
+    def scaler(self, window: range) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The features' mean and inverse deviation over one training window."""
+        if window not in self._scalers:
+            self._scalers[window] = fit_scaler(self.source.features[window.start : window.stop])
+        return self._scalers[window]
+
+
+class Network:
+    """A network and its optimiser, in flat rows.
+
+    `lagged` is the critic's target network, or the actor's frozen copy. `gradient` holds one partial sum
+    for each tile of rows. The kernels' matrix products read the float16 copies.
+    """
+
+    def __init__(self, members: int, size: int, rows: int, device: torch.device) -> None:
+        self.online, self.lagged, self.first, self.second, self.best = (
+            torch.empty(members, size, device=device) for _ in range(5)
+        )
+        self.online16, self.lagged16 = (
+            torch.empty(members, size, dtype=torch.float16, device=device) for _ in range(2)
+        )
+        self.gradient = torch.empty(members, tiles(rows, c.ROW_TILE), size, device=device)
+
+
+class State:
+    """Allocated, not filled: `agent.training.resets.fold_reset` does that. Planes are named in `constants`."""
+
+    def __init__(self, market: DeviceMarket, members: Sequence[Member], shape: Shape) -> None:
+        self.market, self.members, self.shape = market, members, shape
+        self.layout = Layout(market.source.features.shape[1], shape.hidden)
+        count, device = len(members), market.features.device
+        lanes, horizon, batch = shape.lanes, shape.horizon, shape.batch
+
+        def new(*size: int, dtype: torch.dtype = torch.float32) -> Tensor:
+            return torch.empty(count, *size, dtype=dtype, device=device)
+
+        self.isv = new(ISV_SIZE)
+        self.seed, self.windows = new(dtype=torch.int64), new(4, dtype=torch.int32)
+        self.mean, self.scale = new(self.layout.inputs), new(self.layout.inputs)
+        self.tick = new(dtype=torch.int64)  # it is the random counter, Adam's step and the replay cursor
+        self.collected = new(dtype=torch.int64)  # steps since the frozen actor was refreshed
+        self.critic = Network(count, self.layout.critic_size, batch, device)
+        self.actor = Network(count, self.layout.actor_size, self.half_batch, device)
+
+        self.bar = new(lanes, dtype=torch.int32)  # negative where the lane must move
+        self.lanes = new(c.LANE_PLANES, lanes)
+
+        leaves = tiles(shape.replay, c.REPLAY_LEAF)
+        self.replay_bar = new(shape.replay, dtype=torch.int32)
+        self.replay_lane = new(c.REPLAY_PLANES, shape.replay)
+        self.replay_sizes = new(shape.replay, dtype=torch.int8)  # the actor's modes: 3 * Short's + Long's
+        self.priorities = new(leaves * c.REPLAY_LEAF, dtype=torch.int32)
+        self.leaves = new(leaves, dtype=torch.int32)
+
+        # What one kernel hands to the next within a tick.
+        self.fresh_bar = new(lanes, dtype=torch.int32)  # where each lane began the tick
+        self.fresh = new(c.FRESH_PLANES, horizon, lanes)
+        self.rewards = new(c.COMPONENTS, horizon, lanes)
+        self.last_value = new(lanes)
+        self.tallies = new(tiles(lanes, c.LANE_TILE), c.TALLIES)
+        self.advantages = new(horizon, lanes)
+        self.ratios = new(horizon * lanes)  # 0 where no size was drawn
+        self.drawn, self.importance = new(batch, dtype=torch.int32), new(batch)
+        self.outcomes = new(c.OUTCOME_PLANES, 4, batch)
+        self.targets = new(4, batch, c.PADDED_ATOMS, dtype=torch.float16)
+        self.readings = new(c.READING_PLANES, 4, batch)
+        self.validation_sums = new(3, c.VALIDATION_LANES)  # of 1, net and net squared
+
+        # The best snapshot so far; its weights are in each network's `best`.
+        self.best_isv, self.best_score, self.best_tick = new(ISV_SIZE), new(), new(dtype=torch.int64)
+        self.recoveries = new(dtype=torch.int64)
+
+    @property
+    def half_batch(self) -> int:
+        """The rows in the first of the actor's two steps. The second takes the rest."""
+        return tiles(self.shape.steps_per_tick, 2)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Every tensor by name, such as `bar` or `critic.online`."""
+        found = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        for role in ("critic", "actor"):
+            found |= {f"{role}.{name}": value for name, value in vars(getattr(self, role)).items()}
+        return found

@@ -1,0 +1,1 @@
+"""Private: storage, folders, checkpoints, CSV, number formats, progress and interrupts."""

@@ -1,0 +1,78 @@
+"""Whether bars suit a model, and which of them it has already seen."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.data.bars import NS_PER_SECOND, Bars
+from agent.errors import DataError
+from agent.io.formats import plural
+from agent.study.model import Model
+
+SIZE_TOLERANCE = 1.12  # months run from 28 to 31 days; the nearest bar sizes in use, 5 and 6, are 1.2 apart
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+def suited(model: Model, bars: Bars, warn: Callable[[str], None]) -> Bars:
+    """The bars with the model's own columns in its order, or an error that says why they will not do."""
+    require_features(model, bars.extra)
+    _require_size(model, np.diff(bars.time) / NS_PER_SECOND)
+    if bars.utc != model.utc:
+        warn(zone_warning(model))
+    if uses_volume(model) and not bars.volume.any():
+        warn("The model was trained with volume, and these bars have none, which will distort its decisions.")
+    return replace(bars, extra={name: bars.extra[name] for name in model.user_features})
+
+
+def require_features(model: Model, given: Collection[str]) -> None:
+    if missing := [name for name in model.user_features if name not in given]:
+        names = ", ".join(map(repr, missing))
+        raise DataError(
+            f"The model was trained with your own column(s) {names}, and needs them on every bar."
+        )
+
+
+def uses_volume(model: Model) -> bool:
+    """A feature that never varied in training has a scale of 0."""
+    return bool(model.policies.scale[:, model.features.index("volume_surprise")].any())
+
+
+def zone_warning(model: Model) -> str:
+    trained, given = ("a", "none") if model.utc else ("no", "one")
+    return (
+        f"The model's bars had {trained} time zone, and these have {given}. Unless both are in UTC, "
+        "the time-of-day features and the in_sample marks are shifted."
+    )
+
+
+def in_sample(model: Model, time: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Which stamps lie among the bars that the model trained or validated on."""
+    return (model.first_time <= time) & (time <= model.last_time)
+
+
+def too_soon(model: Model, seconds: float) -> bool:
+    return seconds * SIZE_TOLERANCE < model.bar_seconds
+
+
+def too_late(model: Model, seconds: float) -> bool:
+    return seconds > model.bar_seconds * SIZE_TOLERANCE
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit that divides it: 5 minutes, 90 seconds."""
+    unit, size = next((pair for pair in _UNITS if seconds % pair[1] == 0), _UNITS[-1])
+    return plural(seconds / size, unit)
+
+
+def _require_size(model: Model, spacing: NDArray[np.float64]) -> None:
+    if not len(spacing):
+        return
+    # Gaps only ever lengthen the spacing, and can be half of a short or sparse file: hence the quartile.
+    median, quartile = float(np.median(spacing)), float(np.quantile(spacing, 0.25, method="lower"))
+    if too_soon(model, median) or too_late(model, quartile):
+        raise DataError(
+            f"These bars are {duration(median)} apart, but the model's bar size is "
+            f"{duration(model.bar_seconds)}. Give bars of that size, or train a model on these."
+        )

@@ -1,0 +1,150 @@
+"""Small SVG charts. A series of any length is thinned to the pixels that show it, keeping its extremes.
+
+A series' `style` is a class in page.css: main, second, third, faint, loss or gain.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from markupsafe import Markup
+from numpy.typing import ArrayLike, NDArray
+
+from agent.data.bars import Floats
+from agent.report.axes import Axis, Scale
+from agent.report.page import render
+
+WIDE, HALF, THIRD = 1000, 490, 320
+_LEFT, _RIGHT, _TOP, _BOTTOM, _TITLE = 58, 14, 10, 24, 16
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Without `x`, values stand at 0, 1, 2, ... A series with a name appears in the legend."""
+
+    y: ArrayLike
+    x: ArrayLike | None = None
+    name: str = ""
+    style: str = "main"
+
+    def points(self) -> tuple[Floats, Floats]:
+        y = np.asarray(self.y, np.float64)
+        return np.arange(len(y), dtype=np.float64) if self.x is None else np.asarray(self.x, np.float64), y
+
+    def heights(self) -> Floats:
+        """The values that the y axis must reach."""
+        return self.points()[1]
+
+    def path(self, across: Scale, up: Scale) -> str:
+        raise NotImplementedError
+
+
+class Line(Series):
+    """Points joined in order of `x`, which must ascend."""
+
+    def path(self, across: Scale, up: Scale) -> str:
+        x, y = _finite(*self.points())
+        starts = _columns(x, across)
+        if len(x) > 2 * len(starts):
+            low, high = np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts)
+            rising = y[starts] <= y[np.append(starts[1:], len(y)) - 1]
+            inner = np.column_stack((np.where(rising, low, high), np.where(rising, high, low))).ravel()
+            x, y = np.r_[x[0], np.repeat(x[starts], 2), x[-1]], np.r_[y[0], inner, y[-1]]
+        return _polyline(across(x), up(y)) + ("h0" if len(x) == 1 else "")
+
+
+class Dots(Series):
+    """A dot at each point."""
+
+    def path(self, across: Scale, up: Scale) -> str:
+        x, y = _finite(*self.points())
+        pixels = np.unique(np.column_stack((across(x), up(y))).round(), axis=0)
+        return "".join(f"M{left:g} {top:g}h0" for left, top in pixels.tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class Band(Series):
+    """The area between `y` and `base`, which is a number or another series. `x` must ascend."""
+
+    base: ArrayLike = 0.0
+
+    def heights(self) -> Floats:
+        return np.append(self.points()[1], np.asarray(self.base, np.float64))
+
+    def path(self, across: Scale, up: Scale) -> str:
+        x, y = self.points()
+        x, y, base = _finite(x, y, np.broadcast_to(np.asarray(self.base, np.float64), y.shape))
+        if not len(x):
+            return ""
+        starts = _columns(x, across)
+        top = up(np.maximum.reduceat(np.maximum(y, base), starts))
+        bottom = up(np.minimum.reduceat(np.minimum(y, base), starts))
+        left = across(x[starts])
+        return _polyline(np.r_[left, left[::-1]], np.r_[top, bottom[::-1]]) + "Z"
+
+
+@dataclass(frozen=True)
+class Region:
+    """A labelled stretch of the x axis, such as a fold. Its style is plain, shaded or excluded."""
+
+    start: float
+    end: float
+    label: str = ""
+    style: str = "plain"
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """Series over two axes. levels: dashed horizontal lines, each (value, label)."""
+
+    series: Sequence[Series]
+    title: str = ""
+    x: Axis = field(default_factory=Axis)
+    y: Axis = field(default_factory=Axis)
+    regions: Sequence[Region] = ()
+    levels: Sequence[tuple[float, str]] = ()
+    width: int = WIDE
+    height: int = 260
+
+    def __html__(self) -> Markup:
+        bottom = self.height - _BOTTOM - (_TITLE if self.x.title else 0)
+        top = _TOP + (_TITLE if any(region.label for region in self.regions) else 0)
+        xs = np.concatenate([[], *(series.points()[0] for series in self.series)])
+        ys = np.concatenate([[value for value, _ in self.levels], *(s.heights() for s in self.series)])
+        across, up = Scale(self.x, xs, _LEFT, self.width - _RIGHT), Scale(self.y, ys, bottom, top)
+        return render(
+            "chart.html.j2",
+            chart=self,
+            across=across,
+            up=up,
+            x_ticks=across.ticks(self.width // 80),
+            y_ticks=up.ticks(max(3, (bottom - top) // 32)),
+            marks=[(type(s).__name__.lower(), s, s.path(across, up)) for s in self.series],
+        )
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Horizontal bars. Each row is (label, a length of 0 or more, the text beside the bar)."""
+
+    rows: Sequence[tuple[str, float, str]]
+    title: str = ""
+
+    def __html__(self) -> Markup:
+        longest = max((length for _, length, _ in self.rows), default=0.0)
+        return render("ranking.html.j2", ranking=self, longest=longest or 1.0)
+
+
+def _finite(*columns: Floats) -> tuple[Floats, ...]:
+    known = np.logical_and.reduce([np.isfinite(column) for column in columns])
+    return columns if known.all() else tuple(column[known] for column in columns)
+
+
+def _columns(x: Floats, across: Scale) -> NDArray[np.intp]:
+    """The index of the first point in each column of pixels."""
+    return np.flatnonzero(np.diff(across(x).astype(np.int32), prepend=-1))
+
+
+def _polyline(x: Floats, y: Floats) -> str:
+    points = " ".join(f"{left:.1f},{top:.1f}" for left, top in zip(x.tolist(), y.tolist(), strict=True))
+    return f"M{points}" if points else ""

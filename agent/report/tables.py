@@ -1,0 +1,131 @@
+"""A summary's figures as tables of text, for the report, the terminal and notebooks."""
+
+from collections.abc import Callable
+from typing import Any
+
+from agent.evaluation.statistics import CONFIDENCE
+from agent.io import formats
+from agent.report.page import Table
+
+Figures = dict[str, Any]
+
+NAMES = {"buy_and_hold": "Buy and hold", "ridge": "Ridge"}
+_OPEN_ROWS = 16  # a longer table starts closed
+_MOST_ROWS = 1000
+
+
+def interval(figures: Figures) -> str:
+    if figures["sharpe_low"] is None:
+        return formats.MISSING
+    return f"{formats.number(figures['sharpe_low'])} to {formats.number(figures['sharpe_high'])}"
+
+
+def period(*stamps: str) -> str:
+    """ISO stamps as people read them, joined by "to", without the parts that are zero in all."""
+    ends = [stamp.removesuffix("Z").replace("T", " ") for stamp in stamps]
+    for zeros in (":00", " 00:00"):
+        if all(end.endswith(zeros) for end in ends):
+            ends = [end.removesuffix(zeros) for end in ends]
+    return " to ".join(ends)
+
+
+def day(stamp: str) -> str:
+    return period(stamp)
+
+
+def _cell(key: str, show: Callable[[Any], str]) -> Callable[[Figures], str]:
+    return lambda figures: show(figures[key])
+
+
+_COLUMNS: dict[str, Callable[[Figures], str]] = {
+    "Return": _cell("total_return", formats.gain),
+    "A year": _cell("annual_return", formats.gain),
+    "Volatility": _cell("annual_volatility", formats.percent),
+    "Sharpe": _cell("sharpe", formats.number),
+    f"{CONFIDENCE:.0%} interval": interval,
+    "Sortino": _cell("sortino", formats.number),
+    "Drawdown": _cell("max_drawdown", formats.percent),
+    "Turnover a year": _cell(
+        "turnover", lambda turns: formats.number(turns, 0 if (turns or 0) >= 100 else 1)
+    ),
+    "In market": _cell("time_in_market", formats.percent),
+    "Mean exposure": _cell("mean_exposure", formats.number),
+    "Trades": _cell("trades", formats.count),
+    "Won": _cell("win_rate", formats.percent),
+    "Bars a trade": _cell("mean_trade_bars", lambda bars: formats.number(bars, 0 if bars >= 100 else 1)),
+}
+_BRIEF = ("Return", "Sharpe", "Drawdown")
+_BREAKDOWN = (*_BRIEF, "In market", "Mean exposure", "Trades", "Won")
+_COMPARED = tuple(name for name in _COLUMNS if name not in ("Mean exposure", "Bars a trade"))
+
+
+def _cells(figures: Figures, columns: tuple[str, ...]) -> list[str]:
+    return [_COLUMNS[name](figures) for name in columns]
+
+
+def comparison(summary: Figures, columns: tuple[str, ...] = _COMPARED) -> Table:
+    """The agent beside its baselines."""
+    results = {"Agent": summary["test"]} | {
+        NAMES[name]: rival for name, rival in summary["baselines"].items()
+    }
+    rows = [[name, *_cells(figures, columns)] for name, figures in results.items()]
+    return Table(["", *columns], rows, strong=[0])
+
+
+def headline(summary: Figures) -> Table:
+    """`comparison`, narrow enough for a terminal."""
+    return comparison(summary, ("Return", "Sharpe", f"{CONFIDENCE:.0%} interval", "Drawdown", "Trades"))
+
+
+def stress(summary: Figures) -> Table:
+    results = {
+        "As tested": summary["test"],
+        "Double cost": summary["stress"]["double_cost"],
+        "Every order one bar late": summary["stress"]["one_bar_late"],
+    }
+    rows = [[name, *_cells(figures, _BRIEF)] for name, figures in results.items()]
+    return Table(["Terms", *_BRIEF], rows, strong=[0])
+
+
+def limits(summary: Figures) -> Table:
+    shares = summary["limits"]
+    rows = [
+        ["Kelly cap below the maximum exposure", f"{formats.percent(shares['kelly_cap'])} of trades"],
+        ["Kelly cap set by its warm-up", f"{formats.percent(shares['kelly_warm_up'])} of trades"],
+        ["Cooldown forcing Hold", f"{formats.percent(shares['cooldown'])} of bars"],
+        ["Stop closing a trade", formats.plural(shares["stops"], "time")],
+    ]
+    return Table(["Limit", "How often"], rows)
+
+
+def by_fold(summary: Figures) -> Table:
+    rows = [
+        [
+            _fold_name(fold),
+            period(fold["first_timestamp"], fold["last_timestamp"]),
+            *_cells(fold, _BREAKDOWN),
+        ]
+        for fold in summary["folds"]
+    ]
+    return _breakdown("By fold", ["Fold", "Test bars", *_BREAKDOWN], rows, labels=2)
+
+
+def _fold_name(fold: Figures) -> str:
+    if fold["judged_bars"] == fold["bars"]:
+        return str(fold["fold"])
+    return f"{fold['fold']} ({'partly' if fold['judged_bars'] else 'not'} judged)"
+
+
+def by_seed(summary: Figures) -> Table:
+    columns = (*_BREAKDOWN, "Bars a trade")
+    rows = [[str(seed["seed"]), *_cells(seed, columns)] for seed in summary["seeds"]]
+    return _breakdown("By seed", ["Seed", *columns], rows, labels=1)
+
+
+def _breakdown(title: str, headers: list[str], rows: list[list[str]], labels: int) -> Table:
+    if len(rows) <= _OPEN_ROWS:
+        return Table(headers, rows, title, labels)
+    shown = (
+        f"the first {_MOST_ROWS:,}; summary.json has all" if len(rows) > _MOST_ROWS else f"{len(rows)} rows"
+    )
+    return Table(headers, rows[:_MOST_ROWS], labels=labels, folded=f"{title} ({shown})")

@@ -1,0 +1,88 @@
+"""run.json: what a run was started with, so that `--resume` can hold it to that."""
+
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from agent.config import Config
+from agent.errors import DataError, SettingsError
+from agent.io.folder import RECORD
+from agent.io.storage import DamagedFileError, read_json, write_json
+from agent.study.source import Source
+
+FORMAT = 1
+MAY_CHANGE = ("train.device", "wandb.")
+
+
+@dataclass(frozen=True)
+class DataRecord:
+    """path: where the bars were read from; None for the built-in market and for bars given in memory."""
+
+    name: str
+    path: str | None
+    built_in: bool
+    bars: int
+    first_timestamp: str
+    last_timestamp: str
+    fingerprint: str
+
+    @classmethod
+    def of(cls, source: Source) -> "DataRecord":
+        bars = source.bars
+        first, last = str(bars[:1].stamps()[0]), str(bars[-1:].stamps()[0])
+        return cls(source.name, source.path, bool(source.planted), len(bars), first, last, bars.fingerprint())
+
+    def __str__(self) -> str:
+        return f"{self.name}, {self.bars:,} bars from {self.first_timestamp} to {self.last_timestamp}"
+
+
+@dataclass(frozen=True)
+class Record:
+    config: Config
+    data: DataRecord
+
+    def save(self, run: Path) -> None:
+        write_json(
+            run / RECORD, {"format": FORMAT, "data": asdict(self.data), "settings": self.config.flat()}
+        )
+
+    @classmethod
+    def find(cls, run: Path) -> "Record | None":
+        if not os.path.isfile(run / RECORD):
+            return None
+        content = read_json(run / RECORD, FORMAT)
+        try:
+            return cls(Config.of(content["settings"]), DataRecord(**content["data"]))
+        except (KeyError, TypeError, AttributeError):
+            raise DamagedFileError(f"{run / RECORD} is damaged: part of it is missing.") from None
+
+    def continued_with(self, asked: Config) -> Config:
+        """The stored settings. Of those given now, only the device and W&B's may differ from them."""
+        stored = self.config.flat()
+        changes = [
+            f"{key} was {stored[key]} and is now {value}"
+            for key, value in asked.given.items()
+            if value != stored[key] and not key.startswith(MAY_CHANGE)
+        ]
+        if changes:
+            raise SettingsError(
+                f"Cannot resume with changed settings: {'; '.join(changes)}. "
+                "Leave them out to use the stored ones, or start a new run with another --out."
+            )
+        return self.config.updated(asked.given)
+
+    def data_to_reread(self) -> str | None:
+        """What to read when a run is resumed without DATA."""
+        if self.data.path is None and not self.data.built_in:
+            raise DataError("This run was given its bars in memory. Give them again to resume it.")
+        return self.data.path
+
+    def check_data(self, now: DataRecord) -> None:
+        if now.fingerprint == self.data.fingerprint:
+            return
+        spans = {(data.bars, data.first_timestamp, data.last_timestamp) for data in (self.data, now)}
+        change = f"this is {now}" if len(spans) > 1 else f"{now.name} spans the same but some values differ"
+        raise DataError(
+            f"Cannot resume with changed data: the run began on {self.data}; {change}. "
+            "Give the original bars, or start a new run with another --out."
+        )

@@ -1,0 +1,124 @@
+import io
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import agent
+from agent.isv.slots import SETTING_SLOTS, SLOTS
+from tests.helpers import ROOT, TINY, bars_frame, command, flags, refusal, start
+
+_WITHOUT_TORCH = """
+import sys
+from agent.cli import main
+
+data, run = sys.argv[1:]
+for line, code in [
+    (["--help"], 0), (["--version"], 0), (["train", "--help"], 0), (["sweep", "--help"], 0), (["isv"], 0),
+    (["inspect", data], 0), (["train", data, "--out", run], 2), (["train", "absent", "--out", "absent"], 2),
+]:
+    try:
+        main(line)
+    except SystemExit as ended:
+        assert (ended.code or 0) == code, line
+    assert not {"torch", "triton", "wandb", "optuna"} & set(sys.modules), line
+"""
+
+
+@pytest.fixture(scope="module")
+def longer_file(tmp_path_factory):
+    """It goes on for 300 bars after the run's."""
+    bars, path = bars_frame(1800, seed=1), tmp_path_factory.mktemp("longer") / "longer.csv"
+    bars.to_csv(path, index=False)
+    return path
+
+
+def test_help_listings_and_refusals_do_not_load_torch(bars_file, run):
+    line = [sys.executable, "-c", _WITHOUT_TORCH, bars_file, run]
+    ended = subprocess.run(line, cwd=ROOT, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+
+
+def test_version():
+    assert command("--version").out == f"isv-agent {agent.__version__}\n"
+
+
+def test_help_lists_a_flag_for_every_setting_slot():
+    text = command("train", "--help").out
+    assert all(f"--isv.{name} " in text or f"--market.{name} " in text for name in SETTING_SLOTS)
+
+
+def test_isv_lists_every_slot():
+    slots = json.loads(command("isv", "--json").out, parse_constant=pytest.fail)
+    by_index = {slot["index"]: (slot["name"], slot["default"]) for slot in slots}
+    assert len(by_index) == len(SLOTS)
+    assert (by_index[468], by_index[475]) == (("schulman_tolerance", 1.5), ("rollout_bootstrap", 2048))
+    assert set(SLOTS) <= set(command("isv").out.split())
+
+
+def test_inspect(bars_file):
+    described = json.loads(command("inspect", "--data.start", "2020-01-02", bars_file, "--json").out)
+    assert (described["bars"], described["first_timestamp"]) == (1500 - 288, "2020-01-02T00:00:00Z")
+    assert "1,500" in command("inspect", bars_file).out
+
+
+def test_predict_prints_a_row_a_bar(run, longer_file):
+    ended = command("predict", run, longer_file)
+    rows = pd.read_csv(io.StringIO(ended.out))
+    assert ended.out.startswith(
+        "timestamp,direction,target_exposure,conviction,in_sample\n2020-01-01T00:00:00Z,"
+    )
+    assert list(rows.in_sample) == [True] * 1500 + [False] * 300
+
+
+def test_backtest_prints_its_costs_and_can_change_them(run, longer_file, tmp_path):
+    usual = command("backtest", run, longer_file, "--out", tmp_path / "usual")
+    dear = command("backtest", run, longer_file, "--out", tmp_path / "dear", "--market.fee_bps=30")
+    assert "a fee of 0.2 bp" in usual.out
+    assert "a fee of 30 bp" in dear.out
+    assert agent.open_run(tmp_path / "usual").summary["test"]["bars"] == 300
+
+
+def test_sweep_writes_settings_that_train_takes(bars_file, tmp_path):
+    file = tmp_path / "sweep.yaml"
+    file.write_text("method: grid\nparameters:\n  isv.gamma:\n    values: [0.5]\n")
+    ended = command("sweep", file, bars_file, "--out", tmp_path / "sweep", "--trials", 2, *flags(TINY))
+    assert ended.code == 0, ended.err
+    sealed = json.loads((tmp_path / "sweep" / "summary.json").read_text())
+    assert ended.out.splitlines()[-1] == sealed["sentence"]
+    best = agent.train(bars_file, tmp_path / "best", config=tmp_path / "sweep" / "best.yaml", quiet=True)
+    assert best.summary["test"]["bars"] == 300
+
+
+def test_mistakes_exit_2_and_name_the_cause(run, bars_file, tmp_path):
+    assert "--out" in refusal("train", bars_file)
+    assert "Did you mean market.fee_bps?" in refusal("train", bars_file, "--out", tmp_path, "--fee-bps", "2")
+    assert "frobnicate" in refusal("frobnicate")
+    assert "absent.csv" in refusal("inspect", tmp_path / "absent.csv")
+    assert "Expected a path" in refusal("train", bars_file, "--out", "")
+    assert "holds no model" in refusal("predict", tmp_path, bars_file)
+    assert "holds no model" in refusal("export", bars_file, "--out", tmp_path)
+    assert "takes no settings" in refusal("isv", "--isv.gamma=0.5")
+    assert "market.fee_bps cannot change" in refusal("predict", run, bars_file, "--market.fee_bps=1")
+
+
+def test_a_message_cannot_drive_the_terminal(tmp_path):
+    assert "\x1b" not in refusal("inspect", tmp_path / "\x1b[2J.csv")
+
+
+def test_a_closed_pipe_is_quiet():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with start("isv", stdout=writer) as process:
+        os.close(writer)
+        assert (process.communicate()[1], process.returncode) == ("", 0)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_output_that_cannot_be_written_is_an_error():
+    with open("/dev/full", "w") as full, start("isv", "--json", stdout=full) as process:
+        assert process.communicate()[1] == "Error: [Errno 28] No space left on device\n"
+    assert process.returncode == 2

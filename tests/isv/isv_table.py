@@ -1,0 +1,40 @@
+"""The slot table of docs/isv.md. `python -m tests.isv.isv_table` brings that page up to date."""
+
+from math import isinf
+from pathlib import Path
+
+from agent.isv.slots import SLOTS
+
+PAGE = Path(__file__).parents[2] / "docs" / "isv.md"
+MARKER = "<!-- Generated from agent/isv/slots.py by `python -m tests.isv.isv_table`. -->"
+
+
+def number(value):
+    return f"{int(value):,}" if value == int(value) else f"{value:g}"
+
+
+def bounds(slot):
+    if isinf(slot.low):
+        return ""
+    return ("0, or " if slot.unset else "") + f"{number(slot.low)} to {number(slot.high)}"
+
+
+def table(title, slots):
+    header = ("Index", "Name", "Default", "Bounds", "Writer", "Reset", "Meaning")
+    cells = [
+        (str(x.index), f"`{x.name}`", number(x.default), bounds(x), x.writer, x.reset, x.meaning)
+        for x in sorted(slots, key=lambda slot: slot.index)
+    ]
+    lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *cells)]
+    return f"\n\n### {title}\n\n" + "\n".join(lines)
+
+
+def current_page():
+    prose, _ = PAGE.read_text().split(MARKER)
+    settings = table("Settings", [slot for slot in SLOTS.values() if slot.setting])
+    written = table("Outputs and signals", [slot for slot in SLOTS.values() if not slot.setting])
+    return f"{prose}{MARKER}{settings}{written}\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page())

@@ -1,0 +1,61 @@
+"""What earlier versions stored must still work. If a test here fails, mend the code, not the files."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import agent
+from agent.config import resolve
+from tests.study.store_run import STORED, TRAINED_BARS
+
+CPU = {"train.device": "cpu"}
+ROUNDING = 1e-6  # the networks are float32, and another processor sums in another order
+
+
+@pytest.fixture(scope="module", params=sorted(STORED.glob("*.zip")), ids=lambda path: path.stem)
+def stored(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    shutil.unpack_archive(request.param, folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def bars(stored):
+    return agent.load(stored / "bars.csv")
+
+
+@pytest.fixture(scope="module")
+def expected(stored):
+    return pd.read_csv(stored / "predictions.csv")
+
+
+def test_the_first_versions_runs_are_kept():
+    assert (STORED / "0.1.0.zip").is_file()
+
+
+def test_its_results_and_settings_open(stored):
+    result = agent.open_run(stored / "finished")
+    assert result.summary["sentence"] in repr(result)
+    assert result.equity.equity.iloc[-1] - 1 == pytest.approx(result.summary["test"]["total_return"])
+    assert resolve(stored / "finished" / "config.yaml").model.hidden == 8
+
+
+def test_its_model_decides_as_it_did(stored, bars, expected):
+    now = agent.predict(stored / "finished", bars, settings=CPU)
+    assert list(now.direction) == list(expected.direction)
+    assert list(now.in_sample) == list(expected.in_sample)
+    np.testing.assert_allclose(now.target_exposure, expected.target_exposure, atol=ROUNDING)
+
+
+def test_its_predictor_goes_on(stored, bars, expected):
+    decision = agent.Predictor.restore(stored / "finished", stored / "predictor.json").update(**bars.iloc[-1])
+    assert decision.target_exposure == pytest.approx(expected.target_exposure.iloc[-1], abs=ROUNDING)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")  # a checkpoint taken for damaged is only a warning
+def test_its_unfinished_run_resumes(stored, bars, tmp_path):
+    run = shutil.copytree(stored / "unfinished", tmp_path / "run")
+    summary = agent.train(bars[:TRAINED_BARS], run, resume=True, quiet=True).summary
+    assert 0 < summary["resumed_from_step"] < summary["steps"]

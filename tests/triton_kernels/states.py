@@ -1,0 +1,181 @@
+"""Small markets, members and states.
+
+A GPU compiles a kernel again for each width, and for each size that is 1 or a multiple of 16. So the tests
+share a few shapes, and `FEW` reuses the kernels of `RAGGED`.
+"""
+
+from dataclasses import replace
+from functools import cache
+from math import log
+
+import numpy as np
+import torch
+
+from agent import constants as c
+from agent.controllers import start
+from agent.core.members import Member, Policies
+from agent.core.networks import Layout, unpack
+from agent.core.shape import Shape
+from agent.core.state import DeviceMarket, State
+from agent.data.bars import NS_PER_SECOND, Bars
+from agent.data.features import Market, prepare
+from agent.data.folds import Fold
+from agent.isv.bootstrap import starting_row
+from agent.training.resets import fold_reset
+from agent.training.tick import follow_schedules
+
+# Lanes, rows and the actor's halves spill a little past a tile. The ring wraps in mid-tick and mid-leaf.
+RAGGED = Shape(lanes=67, horizon=5, hidden=24, batch=131, replay=900)
+FEW = replace(RAGGED, lanes=3)  # one tile, which halves the interpreter's work
+# One lane, and the wider networks where they fit: a consumer card has too little shared memory for them.
+SMALL_CARD = torch.cuda.is_available() and torch.cuda.get_device_capability() not in ((9, 0), (10, 0))
+SINGLE = Shape(lanes=1, horizon=5, hidden=40 if SMALL_CARD else 100, batch=3, replay=64)
+TINY = Shape(lanes=1, horizon=1, hidden=8, batch=1, replay=64)  # the actor's second half is empty
+FOLDS = (
+    Fold(range(32, 700), range(708, 850), range(858, 900)),
+    Fold(range(32, 900), range(908, 950), range(958, 1000)),
+    Fold(range(100, 140), range(860, 1000), range(1000, 1000)),
+)
+# Three members that differ in nearly everything that a kernel reads.
+VARIED = (
+    {},
+    {"fee_bps": 12, "carry_long": 3, "carry_short": 8, "stop_loss_vols": 1.5, "cooldown_streak": 2}
+    | {"shaping_scale": 0.5, "lump_sum_rate": 0.3, "reward_pos_cap": 1, "hold_reward_neg_cap": -0.5}
+    | {"gamma": 0.7, "gae_lambda": 0.9, "tau_bootstrap": 0.3, "eps_bootstrap": 0.02, "per_alpha": 0.9}
+    | {"rollout_bootstrap": 600, "reward_scale_bootstrap": 3, "lane_bars": 8, "actor_lr": 0.01}
+    | {"max_exposure": 3, "kelly_min_trades": 3, "kelly_alpha": 0.1, "hold_floor_gain": 2, "q_scale": 0.5},
+    {"allow_short": 0, "drift_limit": 1, "slippage_bps": 0, "cooldown_bars_remaining": 7, "cooldown_bars": 2}
+    | {"temperature_start": 0.3, "reward_neg_cap": -1, "hold_reward_pos_cap": 0.5, "stream_alpha": 0.5}
+    | {"adam_beta1": 0.5, "adam_beta2": 0.9, "weight_decay": 0, "input_sparsity": 0.5, "critic_lr": 1e-3}
+    | {"mean_loss_weight": 2, "size_prior_weight": 1, "value_loss_weight": 2, "priority_floor": 1}
+    | {"ppo_ratio_clamp_bootstrap": 1.02, "signal_alpha": 0.6, "rollout_bootstrap": 1},
+)
+
+
+def gapped_bars(count=1000, extra=0, seed=0):
+    """Hourly bars with a trend, gaps at the open and fat tails, and `extra` columns of noise."""
+    rng = np.random.default_rng(seed)
+    gaps = 0.003 * rng.standard_t(4, count)
+    moves = 0.006 * rng.standard_t(4, count) + 0.004 * np.sin(np.arange(count) / 15)
+    close = 100 * np.exp(np.cumsum(gaps + moves))
+    opens = close / np.exp(moves)
+    high = np.maximum(opens, close) * (1 + 0.004 * rng.random(count))
+    low = np.minimum(opens, close) * (1 - 0.004 * rng.random(count))
+    time = (1_700_000_000 + 3600 * np.arange(count)) * NS_PER_SECOND
+    columns = {f"column_{k}": rng.standard_normal(count) for k in range(extra)}
+    return Bars(time, opens, high, low, close, rng.gamma(2, 50, count), extra=columns)
+
+
+@cache
+def market_for(shape):
+    """`SINGLE` also gets the user's columns, which widen the networks' inputs."""
+    return prepare(gapped_bars(extra=5 if shape == SINGLE else 0))
+
+
+def step_row(gap=0.0, move=0.0, low=None, high=None, years=0.0, vol=0.01):
+    low, high = min(gap, move) if low is None else low, max(gap, move) if high is None else high
+    return [gap, move, low, high, years, vol, log(1 + move), 0.0]
+
+
+def steady_market(shape=RAGGED, **step):
+    """A market whose every bar is that step, so that it does not matter where a lane stands."""
+    features, row = market_for(shape).features.copy(), step_row(**step)
+    features[:, c.VOL_PROXY_COLUMN] = row[c.VOL]
+    return Market(features, np.tile(row, (len(features), 1)))
+
+
+def members_of(*settings):
+    return [Member(FOLDS[k % len(FOLDS)], 11 + k, starting_row(one)) for k, one in enumerate(settings)]
+
+
+def alike(*settings):
+    """Members that differ only in their settings."""
+    return [replace(members_of({})[0], isv=starting_row(one)) for one in settings]
+
+
+def device_market(market, shape, device):
+    return DeviceMarket.of(market, Layout(market.features.shape[1], shape.hidden).inputs, device)
+
+
+def new_state(backend, members, shape=RAGGED, market=None):
+    """A state that is ready for its first tick."""
+    state = State(device_market(market or market_for(shape), shape, backend.device), members, shape)
+    fold_reset(state)
+    start(state.isv)
+    follow_schedules(state, 1)
+    return state
+
+
+def snapshot(state):
+    return {name: tensor.to("cpu", copy=True) for name, tensor in state.tensors().items()}
+
+
+def policies_of(state):
+    features = state.layout.features
+    tensors = (
+        state.critic.online,
+        state.actor.online,
+        state.isv,
+        state.mean[:, :features],
+        state.scale[:, :features],
+    )
+    return Policies(*(tensor.to("cpu", copy=True).numpy() for tensor in tensors))
+
+
+def logits_of(*distributions):
+    """[len(distributions), atoms] from a return (all the mass there) or a dict of return to mass."""
+    logits = torch.full((len(distributions), c.ATOMS), -1e4)
+    for row, masses in zip(logits, distributions, strict=True):
+        for value, mass in (masses if isinstance(masses, dict) else {masses: 1}).items():
+            row[round((value + 10) / 0.4)] = log(mass)
+    return logits
+
+
+def favouring(direction):
+    return [4 if one == direction else 0 for one in range(4)]
+
+
+def fix_policy(state, member, distributions, sizes=(0, 0, 1)):
+    """Make a member's networks ignore their inputs: these four distributions, and these odds of each size."""
+    for copy in ("online", "lagged"):
+        _, _, w3, _, _, b3 = unpack(getattr(state.critic, copy)[member], state.layout.critic)
+        _, w2, _, b2 = unpack(getattr(state.actor, copy)[member], state.layout.actor)
+        w3.zero_()
+        w2.zero_()
+        b3.view(4, -1)[:, : c.ATOMS] = logits_of(*distributions)
+        b2[: c.ACTOR_VALUE] = torch.tensor(sizes).log().clamp_min(-30).repeat(2)
+    refresh_copies(state)
+
+
+def roughen(state):
+    """Give the networks opinions: they start nearly indifferent, which would hide a wrong input."""
+    generator = torch.Generator().manual_seed(0)
+    for network in (state.critic, state.actor):
+        used = (network.online != 0).cpu()
+        common = torch.randn(used.shape, generator=generator)
+        for weights in (network.online, network.lagged):
+            noise = 0.1 * common + 0.01 * torch.randn(used.shape, generator=generator)
+            weights += (noise * used).to(weights.device)
+    refresh_copies(state)
+    return state
+
+
+def refresh_copies(state):
+    for network in (state.critic, state.actor):
+        network.online16.copy_(network.online)
+        network.lagged16.copy_(network.lagged)
+
+
+def interpreted(backend):
+    return backend.name == "triton" and backend.device.type == "cpu"
+
+
+def tensor(backend, values, dtype=torch.float32):
+    return torch.tensor(values, dtype=dtype, device=backend.device)
+
+
+def assert_near(actual, expected, atol=1e-5, rtol=1e-5):
+    """`expected` broadcasts. The default tolerance is a few dozen float32 roundings."""
+    actual = torch.as_tensor(actual).cpu().double()
+    expected = torch.as_tensor(expected, dtype=torch.float64).cpu().expand_as(actual)
+    torch.testing.assert_close(actual, expected, atol=atol, rtol=rtol)

@@ -1,0 +1,78 @@
+"""What only a card can show, at the default shape."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from agent.account.replay import run_accounts
+from agent.backend import choose
+from agent.core.members import Member
+from agent.core.shape import Shape
+from agent.data.features import prepare
+from agent.data.folds import plan_folds
+from agent.data.synthetic import demo_market
+from agent.isv.bootstrap import starting_row
+from agent.training import population as population_module
+from tests.triton_kernels.runs import assert_same_members, finish, population, trainer
+from tests.triton_kernels.states import VARIED, members_of
+
+pytestmark = pytest.mark.gpu
+CROWD = members_of(*(VARIED * 22)[:64])
+
+
+@pytest.fixture(scope="module")
+def crowd():
+    return finish(population(choose("cuda"), CROWD, 100, Shape(), group=64))
+
+
+def test_the_loop_makes_no_host_sync():
+    trainer(choose("cuda"), CROWD[:3], 8, Shape()).run(8)  # compiling may sync
+    run = trainer(choose("cuda"), CROWD[:3], 64, Shape())
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        run.run(64)  # the first tick as it is, then its graph, with controllers, validation and diagnostics
+        with pytest.raises(RuntimeError, match="synchroniz"):
+            run.state.tick[0].item()  # the watch works
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert run.state.tick.tolist() == [64] * 3
+
+
+def test_two_runs_with_one_seed_are_bit_identical(crowd):
+    assert_same_members(crowd, finish(population(choose("cuda"), CROWD, 100, Shape(), group=64)))
+
+
+@pytest.mark.parametrize("member", [1, 63])
+def test_a_member_is_the_same_alone_and_among_63_others(crowd, member):
+    alone = finish(population(choose("cuda"), [CROWD[member]], 100, Shape()))
+    assert_same_members(crowd, alone, first=[member])
+
+
+def test_another_seed_gives_another_member(crowd):
+    other = finish(population(choose("cuda"), [replace(CROWD[0], seed=-1)], 100, Shape()))
+    assert (other.policies.critic[0] != crowd.policies.critic[0]).any()
+
+
+@pytest.mark.parametrize(("first", "second"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_state_dict_opens_on_the_other_device(first, second, monkeypatch):
+    monkeypatch.setattr(population_module, "SLICE_TICKS", 6)
+    begun, resumed = (population(choose(device), CROWD[:3], 20) for device in (first, second))
+    begun.advance()
+    saved = begun.state_dict()
+    resumed.load_state_dict(saved)
+    assert all(tensor.equal(saved[name]) for name, tensor in resumed.state_dict().items())
+    assert not finish(resumed).recoveries.any()
+
+
+def test_the_default_run_peaks_below_3_gb():
+    planted, backend = demo_market(), choose("cuda")
+    market, folds = prepare(planted.bars), plan_folds(len(planted.bars), 4, 0.4)
+    members = [Member(fold, seed, starting_row(planted.settings)) for fold in folds for seed in range(4)]
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    trained = finish(population(backend, members, Shape().ticks(3_000_000), Shape(), market))
+    run_accounts(
+        market, trained.policies.take(slice(16)), [member.fold.test for member in members[:16]], backend
+    )
+    assert torch.cuda.max_memory_reserved() < 2e9  # which leaves 1 GB for the CUDA context

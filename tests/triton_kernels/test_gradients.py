@@ -1,0 +1,90 @@
+"""Both learners' gradients against autograd in float64, and GAE against its definition."""
+
+import pytest
+import torch
+
+from agent import constants as c
+from agent.core.networks import unpack
+from agent.isv.slots import SLOTS
+from tests.triton_kernels import plain
+from tests.triton_kernels.stages import after, run
+from tests.triton_kernels.states import RAGGED, SINGLE, alike, assert_near, new_state, tensor
+
+shapes = pytest.mark.parametrize("shape", [RAGGED, SINGLE], ids=["ragged", "single"])
+# Of a layer's norm. The twins round to float32; the kernels round up to five factors to float16, 5e-4 each.
+TOLERANCE = {"torch": 2e-5, "triton": 3e-3}
+
+
+def slots(state, member):
+    return {name: state.isv[member, slot.index].item() for name, slot in SLOTS.items()}
+
+
+def assert_gradient(backend, partial_sums, weights, layers):
+    actual = plain.cpu64(partial_sums).sum(0)
+    for ours, expected in zip(unpack(actual, layers), unpack(weights.grad, layers), strict=True):
+        assert (ours - expected).norm() <= TOLERANCE[backend.name] * expected.norm()
+    assert weights.grad.any() and not actual[(weights == 0) & (weights.grad == 0)].any()  # padding stays 0
+
+
+@shapes
+def test_the_critic_s_gradient_matches_autograd(backend, shape):
+    state = after(backend, "critic_gradient", shape)
+    for member in range(3):
+        weights = plain.cpu64(state.critic.online[member]).requires_grad_()
+        x = plain.account_inputs(state, member, *plain.replayed_accounts(state, member))
+        log_probs, _ = plain.critic(state, weights, x)
+        stored = plain.cpu64(state.targets[member, ..., :51]).transpose(0, 1)
+        # Float16 targets sum to 1 only roughly. This term keeps softmax's gradient at p - t.
+        excess = (1 - stored.sum(2)) * plain.log_partition(state, weights, x)
+        entropy, error = -(stored * log_probs).sum(2), (stored - log_probs.exp()) @ plain.ATOMS
+        losses = entropy + excess + slots(state, member)["mean_loss_weight"] * error**2 / 2
+        (plain.cpu64(state.importance[member, :, None]) * losses).mean().backward()
+        assert_gradient(backend, state.critic.gradient[member], weights, state.layout.critic)
+        assert_near(state.readings[member, c.LOSS], entropy.detach().T, atol=5e-3)
+        assert_near(state.readings[member, c.TD_ERROR], error.detach().T, atol=5e-3)
+
+
+@shapes
+@pytest.mark.parametrize("half", [0, 1])
+def test_the_actor_s_gradient_matches_autograd(backend, shape, half):
+    state = after(backend, f"actor_gradient_{half}", shape)
+    rows = plain.half_rows(state, half)
+    for member in range(3):
+        isv, fresh = slots(state, member), plain.cpu64(state.fresh[member].flatten(1))
+        weights = plain.cpu64(state.actor.online[member]).requires_grad_()
+        log_probs, taken, value = plain.actor(state, member, weights)
+        advantage, drew = plain.cpu64(state.advantages[member].flatten()), fresh[c.SIZE] >= 0
+        scaled = ((advantage - isv["advantage_mean"]) / (isv["advantage_var"] + 1e-12) ** 0.5).clamp(-10, 10)
+        raw = (taken - fresh[c.LOG_PROB]).exp()
+        ratio = raw.clamp(1 / isv["ppo_ratio_clamp"], isv["ppo_ratio_clamp"])
+        surrogate = torch.minimum(
+            ratio * scaled, ratio.clamp(1 - isv["ppo_clip"], 1 + isv["ppo_clip"]) * scaled
+        )
+        to_prior = (log_probs.exp() * (log_probs - torch.tensor(c.SIZE_PRIOR).log())).sum(1)
+        losses = drew * (isv["size_prior_weight"] * to_prior - surrogate)
+        losses = losses + isv["value_loss_weight"] * (value - advantage - fresh[c.VALUE]) ** 2 / 2
+        (losses[rows].sum() / state.half_batch).backward()
+        assert_gradient(backend, state.actor.gradient[member], weights, state.layout.actor)
+        assert_near(state.ratios[member, rows], (raw * drew).detach()[rows], rtol=2e-3)
+
+
+def test_gae_matches_hand_worked_values_and_ruin_cuts_it(backend):
+    state = new_state(backend, alike(*({"gamma": 0.5, "gae_lambda": decay} for decay in (0, 1, 1))))
+    state.rewards[:, c.BASE] = tensor(backend, [[1], [0], [2], [0], [4]])
+    state.rewards[:, c.COST, 1] = -1
+    state.fresh[:, c.VALUE] = tensor(backend, [[0], [2], [0], [2], [0]])
+    state.last_value[:] = 8
+    state.fresh[2, c.RUIN, 2] = 1
+    run(backend, "estimate_advantages", state)
+    expected = [[2, -3, 3, -2, 8], [1.5, -1, 4, 2, 8], [1.25, -1.5, 3, 2, 8]]
+    assert_near(state.advantages.mT, torch.tensor(expected)[:, None])
+
+
+def test_the_frozen_actor_acts_and_its_log_probabilities_are_stored(backend):
+    state = after(backend, "rollout")
+    for member, fresh in enumerate(plain.cpu64(state.fresh.flatten(2))):
+        _, taken, value = plain.actor(state, member, plain.cpu64(state.actor.lagged[member]))
+        drew = fresh[c.SIZE] >= 0
+        assert drew.sum() > 20
+        assert_near(fresh[c.LOG_PROB, drew], taken[drew], atol=2e-3)  # the hidden layer is rounded to float16
+        assert_near(fresh[c.VALUE], value, atol=2e-3)
