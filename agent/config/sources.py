@@ -10,10 +10,10 @@ import yaml
 
 from agent.config.casting import TRUTH
 from agent.config.sections import SECTIONS, SETTINGS, Config, canonical, checked, nested
+from agent.config.yaml_file import Block, is_empty, load_yaml
 from agent.errors import SettingsError
 
 FORMAT = 1
-MAX_FILE_BYTES = 1 << 18
 _SECTION_NAMES = (*SECTIONS, "isv")
 _FLAG = re.compile(r"--([^=]+)(?:=(.*))?", re.DOTALL)
 _BARE_NAMES = {key.partition(".")[2] for key in SETTINGS}  # taken for settings, so as to get a suggestion
@@ -53,7 +53,7 @@ def read_file(path: Path) -> dict[str, Any]:
     """The settings in a YAML file, by `section.key`."""
     try:
         values: dict[str, object] = {}
-        for key, value in _entries(_compose(path)):
+        for key, value in _entries(load_yaml(path, "settings file")):
             if key in values:
                 raise SettingsError(f"{key} is given twice.")
             values[key] = value
@@ -63,45 +63,26 @@ def read_file(path: Path) -> dict[str, Any]:
         raise SettingsError(f"{path}: {error}") from None
 
 
-def _compose(path: Path) -> yaml.Node | None:
-    """The file as untyped nodes: YAML's own typing reads 1e-5 as text, NO as false and 0700 as 448."""
-    try:
-        with path.open("rb") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
-        if len(text) > MAX_FILE_BYTES:
-            raise SettingsError(f"A settings file may hold at most {MAX_FILE_BYTES:,} bytes.")
-        return yaml.compose(text, yaml.BaseLoader)
-    except OSError as error:
-        raise SettingsError(f"Cannot read the settings: {error.strerror}.") from None
-    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
-        raise SettingsError(f"Not valid YAML: {' '.join(str(error).split())[:300]}") from None
-
-
-def _entries(node: yaml.Node | None, section: str = "") -> Iterator[tuple[str, object]]:
-    if node is None or (isinstance(node, yaml.ScalarNode) and node.value in ("", "null", "~")):
+def _entries(block: object, section: str = "", line: int = 1) -> Iterator[tuple[str, object]]:
+    if is_empty(block):
         return
-    if not isinstance(node, yaml.MappingNode):
-        raise SettingsError(f"Line {node.start_mark.line + 1}: expected `key: value` lines in sections.")
-    for name, value in node.value:
-        key = f"{section}{_scalar(name)}"
-        if not section and (key in _SECTION_NAMES or isinstance(value, yaml.MappingNode)):
-            yield from _entries(value, f"{key}.")
-        elif isinstance(value, yaml.SequenceNode):
-            yield key, [_scalar(item) for item in value.value]
+    if not isinstance(block, Block):
+        raise SettingsError(f"Line {line}: expected `key: value` lines in sections.")
+    for name, value in block.items():
+        key, line = f"{section}{name}", block.lines[name]
+        if not section and (key in _SECTION_NAMES or isinstance(value, Block)):
+            yield from _entries(value, f"{key}.", line)
+        elif all(isinstance(item, str) for item in (value if isinstance(value, list) else [value])):
+            yield key, value
         else:
-            yield key, _scalar(value)
-
-
-def _scalar(node: yaml.Node) -> str:
-    if not isinstance(node, yaml.ScalarNode):
-        raise SettingsError(f"Line {node.start_mark.line + 1}: expected a single value.")
-    return node.value
+            raise SettingsError(f"Line {line}: expected a single value, or a list of them.")
 
 
 def _check_format(written: object) -> None:
-    if written != str(FORMAT):
+    if written not in [str(number) for number in range(1, FORMAT + 1)]:
         raise SettingsError(
-            f"It is in format {written}, and this isv-agent reads format {FORMAT}. Upgrade isv-agent."
+            f"It is in format {written!s:.20}, and this isv-agent reads up to format {FORMAT}. "
+            "Upgrade isv-agent."
         )
 
 

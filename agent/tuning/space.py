@@ -1,16 +1,19 @@
 """What a sweep may vary, and the values that each parameter of a sweep file can take."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from agent.config.casting import cast
 from agent.config.sections import SETTINGS, Config, checked
+from agent.config.yaml_file import is_empty
 from agent.core.shape import SHAPE_BOUNDS
 from agent.errors import SettingsError
 
 MAX_GRID_VALUES = 100_000
+_WHOLE = re.compile(r"[-+]?[0-9][0-9_]*")  # as in W&B, 8.0 and 1e3 are written as fractions
 _TUNABLE = ("isv.", "model.", "train.steps", "train.folds", "train.seeds", "train.seed")
 _WHY_NOT = {
     "market.": "costs are facts, not choices, and the cheapest would always win",
@@ -86,6 +89,7 @@ def parse_parameter(key: str, spec: object) -> Parameter:
     """One entry of `parameters`. Every value that it can give is checked against the setting's bounds."""
     if not isinstance(spec, Mapping):
         raise SettingsError(f"{key} needs `value`, `values`, or `min` and `max`.")
+    spec = {name: value for name, value in spec.items() if name != "distribution" or not is_empty(value)}
     listed = "value" in spec or "values" in spec
     parameter = _choice(key, spec) if listed else _interval(key, spec)
     if not (isinstance(parameter, Choice) and len(parameter.values) == 1):
@@ -112,7 +116,7 @@ def _choice(key: str, spec: Mapping[str, Any]) -> Choice:
 
 def _interval(key: str, spec: Mapping[str, Any]) -> Interval:
     check_sweepable(key)
-    integers = type(spec.get("min")) is int and type(spec.get("max")) is int
+    integers = all(_WHOLE.fullmatch(str(spec.get(end))) for end in ("min", "max"))
     name = spec.get("distribution") or ("int_uniform" if integers else "uniform")
     if not isinstance(name, str) or name not in _RANGES:
         raise SettingsError(f"{key}: distribution {name} is not supported. Use {', '.join(_RANGES)}.")

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from agent.config.sections import canonical, checked
-from agent.config.sources import MAX_FILE_BYTES, split_flags
+from agent.config.sources import split_flags
+from agent.config.yaml_file import is_empty, load_yaml
 from agent.errors import SettingsError
 from agent.tuning.space import Choice, Interval, Parameter, parse_parameter
 
@@ -35,37 +34,11 @@ class SweepFile:
         return {"method": self.method} | {key: value.described() for key, value in self.parameters.items()}
 
 
-class _Loader(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys, which would silently drop a parameter."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names: set[str] = set()
-        for name, _ in node.value:
-            if isinstance(name, yaml.ScalarNode):
-                if name.value in names:
-                    raise SettingsError(f"{name.value} is given twice.")
-                names.add(name.value)
-        return super().construct_mapping(node, deep)
-
-
 def read_sweep_file(path: str | os.PathLike[str]) -> SweepFile:
     try:
-        return _parse(_load(Path(path)))
+        return _parse(load_yaml(Path(path), "sweep file"))
     except SettingsError as error:
         raise SettingsError(f"{os.fspath(path)}: {error}") from None
-
-
-def _load(path: Path) -> object:
-    try:
-        with path.open("rb") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
-        if len(text) > MAX_FILE_BYTES:
-            raise SettingsError(f"A sweep file may hold at most {MAX_FILE_BYTES:,} bytes. Is this DATA?")
-        return yaml.load(text, _Loader)
-    except OSError as error:
-        raise SettingsError(f"Cannot read the sweep file: {error.strerror}.") from None
-    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
-        raise SettingsError(f"Not valid YAML: {' '.join(str(error).split())[:300]}") from None
 
 
 def _parse(content: object) -> SweepFile:
@@ -73,9 +46,10 @@ def _parse(content: object) -> SweepFile:
         raise SettingsError("A sweep file is a YAML mapping with `method` and `parameters`.")
     for key in content:
         if key not in (*_USED, *_FOR_WANDB):
-            nearest = difflib.get_close_matches(str(key)[:100], (*_USED, *_FOR_WANDB), n=1)
+            nearest = difflib.get_close_matches(key[:100], (*_USED, *_FOR_WANDB), n=1)
             hint = f"Did you mean `{nearest[0]}`?" if nearest else "Settings go under `parameters`."
-            raise SettingsError(f"Unknown key `{str(key)[:100]}`. {hint}")
+            raise SettingsError(f"Unknown key `{key[:100]}`. {hint}")
+    content = {key: value for key, value in content.items() if not is_empty(value)}
     method = content.get("method")
     if method not in METHODS:
         raise SettingsError("`method` must be grid, random or bayes.")
@@ -105,7 +79,7 @@ def _parameters(specs: object) -> tuple[dict[str, Parameter], dict[str, Any]]:
     for written, spec in specs.items():
         if isinstance(spec, Mapping) and "parameters" in spec:
             raise SettingsError(f"Nested parameters are not supported: name each as {written}.NAME.")
-        key = canonical(str(written))
+        key = canonical(written)
         if key in parsed:
             raise SettingsError(f"{key} is given twice.")
         parsed[key] = parse_parameter(key, spec)
@@ -123,9 +97,9 @@ def _check_grid(parameters: Mapping[str, Parameter]) -> None:
 
 def _command(command: object) -> tuple[dict[str, Any], list[str]]:
     """The settings that `wandb agent` would pass to every trial, so that both ways run the same study."""
-    if not (isinstance(command, list) and all(isinstance(word, str | int | float) for word in command)):
+    if not (isinstance(command, list) and all(isinstance(word, str) for word in command)):
         raise SettingsError("`command` must be a list of arguments.")
-    rest, flags = split_flags([str(word) for word in command])
+    rest, flags = split_flags(command)
     settings = {key: value for key, value in checked(flags).items() if not key.startswith(_PER_PROCESS)}
     after_train = " ".join(rest[rest.index("train") + 1 :]) if "train" in rest else ""
     if unused := re.sub(r"--out[= ]\S+|\$\{args\w*\}", "", after_train).strip():
