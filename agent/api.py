@@ -12,7 +12,7 @@ from agent.errors import RunError, SettingsError
 from agent.io import folder
 from agent.io.outputs import moments
 from agent.io.progress import Observer
-from agent.io.storage import read_json
+from agent.io.storage import DamagedFileError, read_json
 from agent.study.result import Result
 from agent.study.source import Source, read_source
 
@@ -73,10 +73,15 @@ def open_run(run: AnyPath) -> Result:
     if not folder.occupants(path, [folder.SUMMARY]):
         unfinished = folder.occupants(path, [folder.RECORD])
         raise RunError(f"{path} holds {'an unfinished run. Resume it first' if unfinished else 'no run'}.")
-    summary = read_json(path / folder.SUMMARY, folder.SUMMARY_FORMAT)
+    summary = read_json(path / folder.SUMMARY, folder.SUMMARY_FORMAT, keep_checksum=True)
     if not folder.occupants(path, ["equity.csv"]):
         raise RunError(f"{path} has no equity.csv, so it holds neither a run nor a backtest.")
-    return Result(summary, path)
+    result = Result(summary, path)
+    try:
+        repr(result), result.verdict  # format 1 has no checksum, so its damage shows only in use
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise DamagedFileError(f"{path / folder.SUMMARY} is damaged: part of it is missing.") from None
+    return result
 
 
 def predict(run: AnyPath, data: Data, *, settings: Settings = None) -> pd.DataFrame:

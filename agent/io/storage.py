@@ -1,4 +1,4 @@
-"""Files that are whole or absent, and array files that are versioned and checksummed."""
+"""Files that are whole or absent, and stored files that are versioned and checksummed."""
 
 import errno
 import json
@@ -6,7 +6,7 @@ import os
 import shutil
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from safetensors.numpy import save_file
 from agent.errors import RunError
 
 PARTIAL = ".partial"
+CHECKSUM = "crc32"
+UNCHECKED_JSON = 1  # the format whose JSON files have no checksum
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -66,31 +68,66 @@ def _sync(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+    write_files(path.parent, {path.name: text})
+
+
+def write_files(folder: Path, files: Mapping[str, bytes | str]) -> None:
+    """Write all of the files or, on a failure, no new one. They appear in the order given."""
+    new = [folder / name for name in files if not os.path.lexists(folder / name)]
+    try:
+        with ExitStack() as stack:  # it unwinds backwards, and only when every file has been written
+            for name, content in reversed(list(files.items())):
+                partial = stack.enter_context(atomic(folder / name))
+                partial.write_bytes(content.encode() if isinstance(content, str) else content)
+                _sync(partial)  # some file systems own up to a full disk only now
+    except BaseException:
+        for path in new:
+            with suppress(OSError):
+                path.unlink()
+        raise
+
+
+def with_checksum(content: Mapping[str, Any]) -> dict[str, Any]:
+    """The content as its JSON file holds it. The checksum is of the values, so line ends may change."""
+    values = {key: value for key, value in content.items() if key != CHECKSUM}
+    return values | {CHECKSUM: f"{zlib.crc32(json.dumps(values).encode()):08x}"}
+
+
+def json_text(content: Mapping[str, Any]) -> str:
+    """What `write_json` writes, for `write_files`."""
+    return json.dumps(with_checksum(content), indent=2, allow_nan=False) + "\n"
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+    write_text(path, json_text(content))
 
 
-def read_json(path: Path, newest: int) -> dict[str, Any]:
-    """A JSON object whose `format` is at most `newest`."""
+def read_json(path: Path, newest: int, keep_checksum: bool = False) -> dict[str, Any]:
+    """What `write_json` wrote, if its `format` is at most `newest`."""
     try:
         content = json.loads(path.read_bytes())
-        _check_format(path, content["format"], newest)
+        written = content["format"]
+        if CHECKSUM in content:
+            intact = content[CHECKSUM] == with_checksum(content)[CHECKSUM]
+        else:
+            intact = written == UNCHECKED_JSON
+        _check(path, written, newest, intact)
     except OSError as error:
         raise RunError(f"Cannot read {path}: {reason(error)}.") from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise DamagedFileError(f"{path} is damaged: it is not the JSON that isv-agent wrote.") from None
-    return content
+    return {key: value for key, value in content.items() if keep_checksum or key != CHECKSUM}
 
 
-def _check_format(path: Path, written: int, newest: int) -> None:
-    if written > newest:
+def _check(path: Path, written: int, newest: int, intact: bool) -> None:
+    if written > newest:  # never a DamagedFileError, on which a checkpoint is given up
+        otherwise = "" if intact else " If no newer isv-agent wrote it, the file is damaged."
         raise RunError(
-            f"{path} is in format {written}, and this isv-agent reads up to format {newest}. Upgrade it."
+            f"{path} is in format {written}, and this isv-agent reads up to format {newest}. "
+            f"Upgrade it.{otherwise}"
         )
+    if not intact:
+        raise DamagedFileError(f"{path} is damaged: its checksum does not match.")
 
 
 def _checksum(arrays: Arrays, header: Mapping[str, str]) -> str:
@@ -107,22 +144,46 @@ def write_arrays(path: Path, version: int, arrays: Arrays, facts: Mapping[str, A
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     header = {"format": str(version), "facts": json.dumps(facts)}
     with atomic(path) as partial:
-        save_file(arrays, partial, header | {"crc32": _checksum(arrays, header)})
+        save_file(arrays, partial, header | {CHECKSUM: _checksum(arrays, header)})
+        _sort_metadata(partial)
         with suppress(OSError):  # safetensors ignores the umask; some file systems have no modes
             partial.chmod(partial.parent.stat().st_mode & 0o666)
 
 
-def read_arrays(path: Path, newest: int) -> tuple[Arrays, dict[str, Any]]:
-    """What `write_arrays` wrote."""
+def _sort_metadata(path: Path) -> None:
+    """safetensors writes metadata in the order of a hash table, which differs from one call to the next."""
+    with path.open("r+b") as file:
+        size = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(size))
+        header["__metadata__"] = dict(sorted(header["__metadata__"].items()))
+        text = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+        assert len(text) <= size
+        file.seek(8)
+        file.write(text.ljust(size))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, "numpy") as file:
-            header = file.metadata()
-            _check_format(path, int(header["format"]), newest)
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
-        if _checksum(arrays, header) != header["crc32"]:
-            raise DamagedFileError(f"{path} is damaged: its checksum does not match.")
-        return arrays, json.loads(header["facts"])
+            yield file
     except OSError as error:
         raise RunError(f"Cannot read {path}: {reason(error)}.") from None
     except (SafetensorError, ValueError, KeyError, TypeError):
         raise DamagedFileError(f"{path} is damaged: it is cut short or is no file of isv-agent's.") from None
+
+
+def read_arrays(path: Path, newest: int) -> tuple[Arrays, dict[str, Any]]:
+    """What `write_arrays` wrote, if its format is at most `newest`."""
+    with _opened(path) as file:
+        header = file.metadata()
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
+        intact = {"facts", CHECKSUM} <= header.keys() and _checksum(arrays, header) == header[CHECKSUM]
+        _check(path, int(header["format"]), newest, intact)
+        return arrays, json.loads(header["facts"])
+
+
+def array_format(path: Path) -> int:
+    """The format of a file that `write_arrays` wrote. Only its header is read."""
+    with _opened(path) as file:
+        return int(file.metadata()["format"])

@@ -19,7 +19,7 @@ from agent.io.folder import RUN_FILES, SUMMARY, SUMMARY_FORMAT, claim, refuse_ov
 from agent.io.formats import plural
 from agent.io.outputs import csv_bytes, plain
 from agent.io.progress import Observer
-from agent.io.storage import atomic, write_json, write_text
+from agent.io.storage import json_text, with_checksum, write_files
 from agent.isv.slots import COST_SLOTS
 from agent.live.predict import trade_all
 from agent.live.suitability import in_sample, suited
@@ -69,7 +69,9 @@ def backtest(
     trades = assessment.trades
     decided = np.searchsorted(bars.time, pd.DatetimeIndex(trades["entry_time"]).as_unit("ns").asi8) - 1
     result = Backtest(
-        summary, assessment.equity.assign(in_sample=seen), trades.assign(in_sample=seen[decided])
+        with_checksum(summary),
+        assessment.equity.assign(in_sample=seen),
+        trades.assign(in_sample=seen[decided]),
     )
     if out is not None:
         facts = {"Backend": backend.name, "Bars in sample": f"{seen.sum():,} of {len(bars):,}"}
@@ -115,8 +117,6 @@ def _warn(model: Model, assessment: Assessment, observer: Observer) -> None:
 def _write(result: Backtest, page: str, out: Path) -> None:
     with claim(out):
         refuse_overwrite(out, RUN_FILES)  # another process may have come first
-        for name, frame in (("equity.csv", result.equity), ("trades.csv", result.trades)):
-            with atomic(out / name) as partial:
-                partial.write_bytes(csv_bytes(frame))
-        write_text(out / "report.html", page)
-        write_json(out / SUMMARY, result.summary)  # last, so that it marks a whole folder
+        tables = {"equity.csv": csv_bytes(result.equity), "trades.csv": csv_bytes(result.trades)}
+        # The summary comes last, so that it marks a whole folder.
+        write_files(out, {**tables, "report.html": page, SUMMARY: json_text(result.summary)})

@@ -17,7 +17,7 @@ from agent.core.members import Policies
 from agent.core.networks import policy
 from agent.errors import RunError
 from agent.io.folder import claim, refuse_overwrite
-from agent.io.storage import atomic, write_json
+from agent.io.storage import write_files
 from agent.live.specification import INPUTS, OUTPUTS, specification
 from agent.reference.direction import choose
 from agent.study.model import Model
@@ -58,9 +58,8 @@ def export(model: Model, out: Path) -> list[Path]:
         described = specification(model)
         graph = _trace(model)
         graph.metadata_props.add(key="specification", value=json.dumps(described))
-        with atomic(out / GRAPH) as partial:
-            partial.write_bytes(graph.SerializeToString())
-        write_json(out / SPECIFICATION, described)
+        text = json.dumps(described, indent=2, allow_nan=False) + "\n"  # for other programs: no checksum
+        write_files(out, {GRAPH: graph.SerializeToString(), SPECIFICATION: text})
     return [out / GRAPH, out / SPECIFICATION]
 
 

@@ -17,7 +17,7 @@ from agent.io import formats
 from agent.io.folder import claim
 from agent.io.outputs import csv_bytes
 from agent.io.progress import Observer
-from agent.io.storage import atomic, write_json, write_text
+from agent.io.storage import atomic, with_checksum, write_json, write_text
 from agent.study.seal import seal, tuned_yaml
 from agent.study.source import Data, Source, load_source
 from agent.tuning.connection import check_address, connect
@@ -74,7 +74,7 @@ def run_sweep(
             _write_trials(folder, journal)  # a kill may have come between the last scores and their rows
             winner = _winner(journal)
             sealed = _open_seal(source.bars, winner, journal, runner, progress)
-        summary = summarise(sweep, source, journal, winner, sealed, observer.warnings)
+        summary = with_checksum(summarise(sweep, source, journal, winner, sealed, observer.warnings))
         frame = table(journal.finished)
         write_text(folder / "best.yaml", tuned_yaml(source.config.updated(winner[0].values), seen))
         write_text(folder / "report.html", report_html(summary, frame, sweep.parameters, sealed))
