@@ -1,6 +1,7 @@
 """What goes into training, and what comes out of it. Plain numpy, so that both can cross processes."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,13 @@ from agent.data.folds import Fold
 MAX_MEMBERS = 65_536
 
 
+class Role(NamedTuple):
+    """What a member is for: which fold it serves, and which of that fold's seeds it is. Both count from 0."""
+
+    fold: int = 0
+    seed: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Member:
     """One independent agent: its windows, its seed (any integer) and its starting ISV row."""
@@ -17,6 +25,7 @@ class Member:
     fold: Fold
     seed: int
     isv: NDArray[np.float32]
+    role: Role = Role()  # noqa: RUF009 (it is immutable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,3 +76,13 @@ class Trained:
     recoveries: NDArray[np.int64]
     dropped: NDArray[np.bool_]
     history: History | None
+
+    def take(self, members: slice | list[int]) -> "Trained":
+        history = self.history and History(self.history.steps, self.history.isv[:, members])
+        return replace(
+            self,
+            **{name: getattr(self, name)[members] for name in ("best_step", "recoveries", "dropped")},
+            policies=self.policies.take(members),
+            validation=self.validation[:, members],
+            history=history,
+        )

@@ -4,6 +4,7 @@ One stateful filter serves a whole file and a live feed: however the bars are cu
 the features are the same to the last bit.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,11 +44,13 @@ class Market:
 class FeatureStream:
     """Turns consecutive blocks of bars into features. `state` is plain JSON data and all that it keeps."""
 
-    def __init__(self, state: dict[str, float] | None = None) -> None:
+    def __init__(self, state: dict[str, float] | None = None, names: Sequence[str] | None = None) -> None:
+        """names: the built-in features wanted, as a model lists them; by default, all."""
         self.state: dict[str, float] = dict(state or {})
+        self.names = FEATURE_NAMES if names is None else tuple(names)
 
     def push(self, bars: Bars) -> NDArray[np.float32]:
-        """The [bars, features] rows of the next block: `FEATURE_NAMES`, then the user's columns."""
+        """The [bars, features] rows of the next block: `names`, then the user's columns."""
         before = self._lag("close", bars.close, bars.close[0])
         log_return = np.log(bars.close / before)
         seen = self._lag("seen", np.ones(len(bars)), 0.0)  # the very first bar has no return
@@ -78,7 +81,7 @@ class FeatureStream:
             "day_cos": np.cos(angle),
             "weekday": ((bars.time // _DAY + 3) % 7).astype(np.float64),
         }
-        return np.array([*(columns[name] for name in FEATURE_NAMES), *bars.extra.values()], np.float32).T
+        return np.array([*(columns[name] for name in self.names), *bars.extra.values()], np.float32).T
 
     def _lag(self, key: str, values: Floats, first: float) -> Floats:
         lagged = np.concatenate(([self.state.get(f"last_{key}", first)], values[:-1]))
@@ -120,12 +123,12 @@ def ledger_steps(bars: Bars, vol: NDArray[np.floating]) -> Floats:
     return steps
 
 
-def prepare(bars: Bars) -> Market:
-    """The features and ledger steps of all the bars."""
+def prepare(bars: Bars, names: Sequence[str] | None = None) -> Market:
+    """The features (the built-in `names`, then the user's) and ledger steps of all the bars."""
     if len(bars.extra) > MAX_USER_FEATURES:
         raise DataError(f"data.features names {len(bars.extra)} columns; the limit is {MAX_USER_FEATURES}.")
-    stream = FeatureStream()
-    features = np.empty((len(bars), len(FEATURE_NAMES) + len(bars.extra)), np.float32)
+    stream = FeatureStream(names=names)
+    features = np.empty((len(bars), len(stream.names) + len(bars.extra)), np.float32)
     for start in range(0, len(bars), BLOCK):
         features[start : start + BLOCK] = stream.push(bars[start : start + BLOCK])
     return Market(features, ledger_steps(bars, features[:, c.VOL_PROXY_COLUMN]))

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from agent.io.storage import Arrays, DamagedFileError, read_arrays, write_arrays
+from agent.io.storage import Arrays, DamagedFileError, make_folder, read_arrays, write_arrays
 
-FORMAT = 1
+FORMAT = 2
 PATTERN = "checkpoint-*.safetensors"
 _NAME = re.compile(r"checkpoint-([0-9]+)\.safetensors")
 
@@ -23,6 +23,7 @@ class Checkpoints:
 
     def save(self, arrays: Arrays, facts: Mapping[str, Any]) -> None:
         """Older checkpoints go only once the new one is on the disk."""
+        make_folder(self._run)
         path = self._run / f"checkpoint-{max(self._stored(), default=0) + 1:06d}.safetensors"
         write_arrays(path, FORMAT, arrays, facts)
         self._keep(path, self._good)

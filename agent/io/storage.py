@@ -46,6 +46,13 @@ def atomic(path: Path) -> Iterator[Path]:
         shutil.rmtree(workshop, ignore_errors=True)
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RunError(f"Cannot write to the folder {folder}: {reason(error)}.") from None
+
+
 def reason(error: Exception) -> str:
     """Why a file operation failed, in a few words."""
     if os.strerror(errno.ENOSPC) in str(error) or getattr(error, "errno", None) in (

@@ -89,7 +89,7 @@ def _with_costs(model: Model, market: Mapping[str, float]) -> Model:
 
 
 def _assess(model: Model, bars: Bars, backend: Backend) -> Assessment:
-    market = prepare(bars)
+    market = prepare(bars, model.built_in_features)
     accounts = dict(enumerate(trade_all(model.policies, market, backend)))
     ensemble = Ensemble([range(len(bars))], [accounts], close=False)
     last_seen = max(model.last_time, model.config.tuned.last_time or model.last_time)

@@ -28,7 +28,7 @@ def predict(model: Model, bars: Bars, backend: Backend, observer: Observer) -> p
             f"The features start from nothing and settle over about {SETTLING_BARS:,} bars, "
             f"and there are only {len(bars):,}. Give more history before the bars that matter."
         )
-    track = combine(trade_all(model.policies, prepare(bars), backend))
+    track = combine(trade_all(model.policies, prepare(bars, model.built_in_features), backend))
     return pd.DataFrame(
         {
             "timestamp": moments(bars.time, bars.utc),

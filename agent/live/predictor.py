@@ -53,7 +53,7 @@ class Predictor:
 
     def __init__(self, run: str | os.PathLike[str]) -> None:
         self._model = Model.load(Path(run).expanduser())
-        self._fingerprint = state.fingerprint(self._model)
+        self._fingerprint = self._model.fingerprint
         self._traders = [Trader(self._model.policies, seed) for seed in range(len(self._model.policies))]
         self._state: State | None = None
 
@@ -143,10 +143,10 @@ class Predictor:
         gaps = now.gaps + 1 if suitability.too_late(self._model, seconds) else 0
         if gaps > MAX_GAPS or suitability.too_soon(self._model, seconds):
             again = f", and the {MAX_GAPS} before it came late too" if gaps else ""
+            spacing, size = suitability.duration(seconds), suitability.duration(self._model.bar_seconds)
             raise DataError(
-                f"The bar at {bar.stamps()[0]} comes {suitability.duration(seconds)} after the last{again}, but the "
-                f"model's bar size is {suitability.duration(self._model.bar_seconds)}. If the bar is right, pass "
-                "irregular=True."
+                f"The bar at {bar.stamps()[0]} comes {spacing} after the last{again}, but the "
+                f"model's bar size is {size}. If the bar is right, pass irregular=True."
             )
         return gaps
 
@@ -163,7 +163,7 @@ class Predictor:
     def _advance(self, now: State | None, bars: Bars) -> State:
         """The state after these bars. It leaves `now` as it is."""
         steps = _steps_into(bars, now)
-        stream = FeatureStream(now.features if now else None)
+        stream = FeatureStream(now.features if now else None, self._model.built_in_features)
         features = stream.push(bars)
         vols = features[:, c.VOL_PROXY_COLUMN].astype(np.float64)
         steps[:, c.VOL] = np.append(now.vol if now else vols[0], vols[:-1])

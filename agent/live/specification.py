@@ -9,7 +9,6 @@ from agent.account.ensemble import DIRECTION_NAMES
 from agent.data import features as f
 from agent.data.bars import iso_stamps
 from agent.isv import slots as s
-from agent.live.state import fingerprint
 from agent.study.model import Model
 
 FORMAT = 1
@@ -108,10 +107,10 @@ def specification(model: Model) -> dict[str, Any]:
     """What `policy.json` holds."""
     sizes = {"features": len(model.features), "seeds": len(model.policies)}
     first, last = iso_stamps(np.array([model.first_time, model.last_time]), model.utc).tolist()
-    built_in = [{"name": name, "formula": FORMULAS[name]} for name in f.FEATURE_NAMES]
+    built_in = [{"name": name, "formula": FORMULAS[name]} for name in model.built_in_features]
     return {
         "format": FORMAT,
-        "model": fingerprint(model),
+        "model": model.fingerprint,
         "seeds": len(model.policies),
         "bar_seconds": model.bar_seconds,
         "utc": model.utc,

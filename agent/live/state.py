@@ -8,7 +8,6 @@ from typing import Any
 
 from agent.errors import RunError
 from agent.io.storage import DamagedFileError, read_json, write_json
-from agent.study.model import Model
 
 FORMAT = 1
 KIND = "isv-agent predictor"
@@ -33,14 +32,6 @@ class State:
     direction: int
     target: float
     conviction: float
-
-
-def fingerprint(model: Model) -> str:
-    """A SHA-256 of all that decides the model's orders."""
-    digest = hashlib.sha256(json.dumps(model.features).encode())
-    for array in model.policies.arrays().values():
-        digest.update(array.tobytes())
-    return digest.hexdigest()
 
 
 def save(path: Path, model: str, state: State | None) -> None:

@@ -1,7 +1,12 @@
-"""The long stages of a study, training and testing. Both save checkpoints, and start from the last one."""
+"""The one engine: train these members, test them, checkpoint and resume.
+
+A run, a sweep's group, the sealed test and a Ray task each give it plans. All their members train together.
+"""
 
 import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
@@ -17,128 +22,138 @@ from agent.io.checkpoints import Checkpoints
 from agent.io.interrupts import deferred_stop
 from agent.io.progress import Observer
 from agent.io.storage import Arrays
+from agent.study import upgrade
 from agent.training.population import Population
 
 # With one slice of work and the save itself, a kill then repeats under 30 s.
 SECONDS_BETWEEN_CHECKPOINTS = 15.0
+ROWS_AT_ONCE = 8_000_000  # of members' test bars, at 50 bytes each
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """backend and steps_per_s are those of the process that finished training. tracks: the tests so far."""
+class Effort:
+    """backend and steps_per_s are those of the process that finished training."""
 
-    trained: Trained
     step: int
     backend: str
     steps_per_s: float
     resumed_from_step: int
-    tracks: list[Track] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of one plan. tracks: those of its members that have a test."""
+
+    trained: Trained
+    tracks: list[Track]
+    effort: Effort
 
 
 @dataclass
-class Work:
-    market: Market
-    members: list[Member]
-    config: Config
+class Engine:
+    """go_on: tells the user how to resume. progress: takes a stage's name and the share of it done."""
+
     backend: Backend
-    checkpoints: Checkpoints
-    observer: Observer
+    observer: Observer = field(default_factory=lambda: Observer(quiet=True))
+    checkpoints: Checkpoints | None = None
+    go_on: str = ""
+    progress: Callable[[str, float], None] | None = None
+    diagnostics: bool = False
     _saved_at: float = field(default_factory=time.monotonic)
 
-    def finish(self) -> Outcome:
-        """Every member trained, and those with a test window tested."""
-        outcome = self._train()
-        try:
-            self._test(outcome)
-        except torch.OutOfMemoryError:
-            raise RunError(
-                "The GPU ran out of memory in the test. Use --resume --train.device=cpu."
-            ) from None
-        return outcome
+    def fit(self, market: Market, plans: Sequence[list[Member]], config: Config) -> Iterator[Outcome]:
+        """Each plan's outcome in turn. Tracks are large, so only a few plans' are held at once."""
+        trained, effort = self._train(market, [member for plan in plans for member in plan], config)
+        spans = [slice(*ends) for ends in pairwise(accumulate(map(len, plans), initial=0))]
+        at_once = max(1, ROWS_AT_ONCE // sum(len(member.fold.test) for member in plans[0]))
+        for first in range(0, len(plans), at_once):
+            some = list(zip(plans[first : first + at_once], spans[first : first + at_once], strict=True))
+            tested = {
+                span.start + k: member.fold.test
+                for plan, span in some
+                for k, member in enumerate(plan)
+                if member.fold.test
+            }
+            tracks = iter(self._test(market, trained.policies.take(list(tested)), list(tested.values())))
+            for plan, span in some:
+                own = [next(tracks) for member in plan if member.fold.test]
+                yield Outcome(trained.take(span), own, effort)
 
-    def _train(self) -> Outcome:
-        arrays, facts = self.checkpoints.latest(self.observer.warn) or ({}, {"step": 0})
-        start = facts["step"]
-        if arrays:
-            self.observer.note(f"Resuming from step {start:,}.")
-        if "tested" in facts:
-            return _unpack(arrays, facts)
-        shape, steps = self.config.model, self.config.train.steps
-        population = Population(self.market, self.members, shape, steps, self.backend)
-        if arrays:
-            population.load_state_dict({name: torch.from_numpy(arrays.pop(name)) for name in list(arrays)})
+    def _train(self, market: Market, members: list[Member], config: Config) -> tuple[Trained, Effort]:
+        parts, facts = self._latest(config)
+        start = facts.get("step", 0)
+        if "trained" in parts:
+            return _unpack(parts["trained"]), Effort(start, facts["backend"], facts["steps_per_s"], start)
+        shape, steps = config.model, config.train.steps
+        population = Population(market, members, shape, steps, self.backend, self.diagnostics)
+        if saved := parts.pop("population", None):
+            population.load_state_dict({name: torch.from_numpy(saved.pop(name)) for name in list(saved)})
+
+        def step() -> int:
+            """Steps a member, on average, so that it only rises when members train in groups."""
+            return round(population.progress * shape.ticks(steps) * shape.steps_per_tick)
+
+        def save() -> None:
+            arrays = {name: tensor.numpy() for name, tensor in population.state_dict().items()}
+            self._save({"population": arrays}, {"step": step()})
+
         self._saved_at = time.monotonic()
         with deferred_stop() as stop:
-            self._advance(population, stop)
-            step = self._step(population)
-            if population.done:
-                speed = population.trained_steps / max(population.train_seconds, 1e-9)
-                outcome = Outcome(population.result(), step, self.backend.name, speed, start)
-                self._save(*_pack(outcome))  # without the replay rings, so a short run pays little for it
-            else:
-                self._save_population(population)
-            if stop:
-                self.observer.note(f"Saved a checkpoint at step {step:,}.")
+            while not (population.done or stop):
+                if self.checkpoints and time.monotonic() - self._saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
+                    save()
+                self._show("Training", population.progress)
+                population.advance()
+            self._show("Training", 1)
+            if stop and self.checkpoints:
+                save()
+                self.observer.note(f"Saved a checkpoint at step {step():,}.")
         if stop:  # the caller has a signal handler of its own, and it returned
-            raise RunError(f"A signal stopped the run at step {step:,}. Go on with --resume.")
-        return outcome
+            raise RunError(f"A signal stopped the work at step {step():,}. {self.go_on}")
+        speed = population.trained_steps / max(population.train_seconds, 1e-9)
+        trained, effort = population.result(), Effort(step(), self.backend.name, speed, start)
+        if self.diagnostics:  # without the replay rings, so a short run pays little for it
+            self._save({"trained": _pack(trained)}, vars(effort))
+        return trained, effort
 
-    def _advance(self, population: Population, stop: list[int]) -> None:
-        while not (population.done or stop):
-            if self._due():
-                self._save_population(population)
-            self.observer.progress("Training", population.progress)
-            population.advance()
-        self.observer.progress("Training", 1)
-
-    def _test(self, outcome: Outcome) -> None:
-        windows = [member.fold.test for member in self.members if member.fold.test]
-        # The CPU trades members in turn and can take minutes. A GPU trades them all at once.
-        together = 1 if self.backend.device.type == "cpu" else len(windows)
-        for first in range(len(outcome.tracks), len(windows), together):
-            if self._due():
-                self._save(*_pack(outcome))
-            self.observer.progress("Testing", first / len(windows))
-            some = slice(first, first + together)
-            policies = outcome.trained.policies.take(some)
-            outcome.tracks.extend(run_accounts(self.market, policies, windows[some], self.backend))
-        self.observer.progress("Testing", 1)
-
-    def _step(self, population: Population) -> int:
-        """Steps a member, on average, so that it only rises when members train in groups."""
-        shape = self.config.model
-        return round(population.progress * shape.ticks(self.config.train.steps) * shape.steps_per_tick)
-
-    def _due(self) -> bool:
-        return time.monotonic() - self._saved_at >= SECONDS_BETWEEN_CHECKPOINTS
-
-    def _save_population(self, population: Population) -> None:
-        arrays = {name: tensor.numpy() for name, tensor in population.state_dict().items()}
-        self._save(arrays, {"step": self._step(population)})
-
-    def _save(self, arrays: Arrays, facts: dict[str, Any]) -> None:
+    def _test(self, market: Market, policies: Policies, windows: list[range]) -> list[Track]:
         try:
-            self.checkpoints.save(arrays, facts)
+            return run_accounts(market, policies, windows, self.backend)
+        except torch.OutOfMemoryError:
+            raise RunError("The GPU ran out of memory in the test. Resume with --train.device=cpu.") from None
+
+    def _show(self, stage: str, share: float) -> None:
+        (self.progress or self.observer.progress)(stage, share)
+
+    def _latest(self, config: Config) -> tuple[dict[str, Arrays], dict[str, Any]]:
+        found = self.checkpoints and self.checkpoints.latest(self.observer.warn)
+        if not found:
+            return {}, {}
+        arrays, facts = found
+        self.observer.note(f"Resuming from step {facts['step']:,}." if "step" in facts else "Resuming.")
+        return upgrade.checkpoint_parts(upgrade.todays_slots(arrays, facts, config), facts), facts
+
+    def _save(self, parts: dict[str, Arrays], facts: dict[str, Any]) -> None:
+        if self.checkpoints is None:
+            return
+        arrays = {f"{stage}/{name}": array for stage, part in parts.items() for name, array in part.items()}
+        try:
+            self.checkpoints.save(arrays, facts | {"slots": upgrade.slot_table()})
         except RunError as error:
-            raise RunError(f"{error} Any earlier checkpoint is intact: go on with --resume.") from None
+            raise RunError(f"{error} Any earlier checkpoint is intact. {self.go_on}") from None
         self._saved_at = time.monotonic()
 
 
-def _pack(outcome: Outcome) -> tuple[Arrays, dict[str, Any]]:
-    arrays = dict(vars(outcome.trained))
-    parts = {name: arrays.pop(name) for name in ("policies", "history")}
-    parts |= {f"track.{number}": track for number, track in enumerate(outcome.tracks)}
-    for prefix, part in parts.items():
-        arrays |= {f"{prefix}.{name}": array for name, array in vars(part).items()}
-    facts = {"step": outcome.step, "backend": outcome.backend, "steps_per_s": outcome.steps_per_s}
-    return arrays, facts | {"tested": len(outcome.tracks)}
+def _pack(trained: Trained) -> Arrays:
+    arrays = dict(vars(trained))
+    for prefix in ("policies", "history"):
+        arrays |= {f"{prefix}.{name}": array for name, array in vars(arrays.pop(prefix)).items()}
+    return arrays
 
 
-def _unpack(arrays: Arrays, facts: dict[str, Any]) -> Outcome:
+def _unpack(arrays: Arrays) -> Trained:
     def part(kind: Any, prefix: str) -> Any:
         return kind(**{item.name: arrays.pop(f"{prefix}.{item.name}") for item in fields(kind)})
 
-    tracks = [part(Track, f"track.{number}") for number in range(facts["tested"])]
     policies, history = part(Policies, "policies"), part(History, "history")
-    trained = Trained(policies=policies, history=history, **arrays)
-    return Outcome(trained, facts["step"], facts["backend"], facts["steps_per_s"], facts["step"], tracks)
+    return Trained(policies=policies, history=history, **arrays)

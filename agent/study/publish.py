@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from agent.core.members import Trained
-from agent.data.features import FEATURE_NAMES, Market
+from agent.data.features import Market
 from agent.evaluation.assessment import Assessment, assess
 from agent.evaluation.best import best_sharpe
 from agent.io import formats
@@ -49,14 +49,14 @@ def publish(study: "Study", market: Market, outcome: Outcome, observer: Observer
 
 
 def _save_model(study: "Study", trained: Trained, observer: Observer) -> None:
-    bars, count = study.source.bars, len(study.members)
-    sound = [k for k in range(count - study.config.train.seeds, count) if not trained.dropped[k]]
+    bars = study.source.bars
+    sound = [k for k, member in enumerate(study.members) if not (member.fold.test or trained.dropped[k])]
     if not sound:
         observer.warn("Every member of the last fold diverged, so this run has no model to predict with.")
         return
     model = Model(
         policies=trained.policies.take(sound),
-        features=(*FEATURE_NAMES, *bars.extra),
+        features=(*study.record.features, *bars.extra),
         bar_seconds=bars.bar_seconds,
         first_time=int(bars.time[0]),
         last_time=int(bars.time[-1]),
@@ -72,10 +72,10 @@ def _summary(study: "Study", assessment: Assessment, outcome: Outcome, warnings:
     summary = {
         "format": SUMMARY_FORMAT,
         **assessment.summary,
-        "backend": outcome.backend,
-        "steps": outcome.step,
-        "steps_per_s": outcome.steps_per_s,
-        "resumed_from_step": outcome.resumed_from_step,
+        "backend": outcome.effort.backend,
+        "steps": outcome.effort.step,
+        "steps_per_s": outcome.effort.steps_per_s,
+        "resumed_from_step": outcome.effort.resumed_from_step,
         "data": data,
         "warnings": warnings,
         "version": __version__,

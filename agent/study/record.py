@@ -1,16 +1,19 @@
-"""run.json: what a run was started with, so that `--resume` can hold it to that."""
+"""What a run or a sweep was started with, so that resuming can hold it to that."""
 
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from agent.config import Config
+from agent.data import features as built_in
 from agent.errors import DataError, SettingsError
 from agent.io.folder import RECORD
 from agent.io.storage import DamagedFileError, read_json, write_json
+from agent.study import upgrade
 from agent.study.source import Source
 
-FORMAT = 1
+FORMAT = 2
 MAY_CHANGE = ("train.device", "wandb.")
 
 
@@ -38,23 +41,37 @@ class DataRecord:
 
 @dataclass(frozen=True)
 class Record:
+    """features: the built-in ones, which a later release may add to."""
+
     config: Config
     data: DataRecord
-
-    def save(self, run: Path) -> None:
-        write_json(
-            run / RECORD, {"format": FORMAT, "data": asdict(self.data), "settings": self.config.flat()}
-        )
+    features: tuple[str, ...]
 
     @classmethod
-    def find(cls, run: Path) -> "Record | None":
-        if not os.path.isfile(run / RECORD):
+    def of(cls, source: Source, stored: "Record | None") -> "Record":
+        """The record of work on `source`. If it goes on from `stored`, the bars must be the same."""
+        data = DataRecord.of(source)
+        if stored is not None:
+            stored._check_data(data)
+        return cls(source.config, data, built_in.FEATURE_NAMES if stored is None else stored.features)
+
+    def content(self) -> dict[str, Any]:
+        return {"data": asdict(self.data), "settings": self.config.flat(), "built_in_features": self.features}
+
+    def save(self, run: Path) -> None:
+        write_json(run / RECORD, {"format": FORMAT, **self.content()})
+
+    @classmethod
+    def read(cls, path: Path) -> "Record | None":
+        """From run.json, or from the same fields of a sweep's journal."""
+        if not os.path.isfile(path):
             return None
-        content = read_json(run / RECORD, FORMAT)
+        content = read_json(path, FORMAT)
         try:
-            return cls(Config.of(content["settings"]), DataRecord(**content["data"]))
+            config = upgrade.stored_config(content["settings"])
+            return cls(config, DataRecord(**content["data"]), upgrade.stored_features(content))
         except (KeyError, TypeError, AttributeError):
-            raise DamagedFileError(f"{run / RECORD} is damaged: part of it is missing.") from None
+            raise DamagedFileError(f"{path} is damaged: part of it is missing.") from None
 
     def continued_with(self, asked: Config) -> Config:
         """The stored settings. Of those given now, only the device and W&B's may differ from them."""
@@ -67,7 +84,7 @@ class Record:
         if changes:
             raise SettingsError(
                 f"Cannot resume with changed settings: {'; '.join(changes)}. "
-                "Leave them out to use the stored ones, or start a new run with another --out."
+                "Leave them out to use the stored ones, or start afresh with another --out."
             )
         return self.config.updated(asked.given)
 
@@ -75,14 +92,19 @@ class Record:
         """What to read when a run is resumed without DATA."""
         if self.data.path is None and not self.data.built_in:
             raise DataError("This run was given its bars in memory. Give them again to resume it.")
+        if self.data.path is not None and not os.path.exists(self.data.path):
+            raise DataError(
+                f"This run began on {self.data.path}, which is no longer there. "
+                "If the bars have moved, give their new path as DATA, and the run goes on."
+            )
         return self.data.path
 
-    def check_data(self, now: DataRecord) -> None:
+    def _check_data(self, now: DataRecord) -> None:
         if now.fingerprint == self.data.fingerprint:
             return
         spans = {(data.bars, data.first_timestamp, data.last_timestamp) for data in (self.data, now)}
         change = f"this is {now}" if len(spans) > 1 else f"{now.name} spans the same but some values differ"
         raise DataError(
-            f"Cannot resume with changed data: the run began on {self.data}; {change}. "
-            "Give the original bars, or start a new run with another --out."
+            f"Cannot resume with changed data: it began on {self.data}; {change}. "
+            "Give the original bars, or start afresh with another --out."
         )

@@ -17,7 +17,7 @@ from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
 from agent.study.plan import plan_members
-from agent.study.record import DataRecord, Record
+from agent.study.record import Record
 from agent.study.seal import seal
 from agent.study.source import Data, Source, load_source
 from agent.study.wandb import track
@@ -75,7 +75,7 @@ def run_study(data: "Data | None", out: Path, config: Config, resume: bool, obse
 
 
 def _stored(out: Path, config: Config, observer: Observer) -> Record | None:
-    stored = Record.find(out)
+    stored = Record.read(out / folder.RECORD)
     if stored is None and config.train.trial:
         raise RunError(f"{out} holds no run. To resume a trial, give its own folder as --out.")
     if stored is None and not folder.occupants(out, folder.RUN_FILES):
@@ -95,9 +95,7 @@ def _plan(data: "Data | None", out: Path, config: Config, stored: Record | None,
     source = load_source(data, config)
     if config.train.trial:
         source = replace(source, bars=seal(source.bars, config))
-    record = Record(source.config, DataRecord.of(source))
-    if stored is not None:
-        stored.check_data(record.data)
+    record = Record.of(source, stored)
     for text in source.warnings:
         observer.warn(text)
     members = plan_members(source.config, len(source.bars))
@@ -136,13 +134,14 @@ def _carry_out(study: Study, backend: "Backend", observer: Observer) -> None:
     with ThreadPoolExecutor(1) as pool:
         pool.submit(backend.wake)  # it takes a second or two, so the features are made meanwhile
         from agent.data.features import prepare
-        from agent.study.fit import Work
+        from agent.study.fit import Engine
         from agent.study.publish import publish
 
-        market = prepare(study.source.bars)
+        market = prepare(study.source.bars, study.record.features)
     checkpoints = Checkpoints(study.out)
     with track(study.config, study.out, observer.note) as tracker:
-        outcome = Work(market, study.members, study.config, backend, checkpoints, observer).finish()
+        engine = Engine(backend, observer, checkpoints, "Go on with --resume.", diagnostics=True)
+        (outcome,) = engine.fit(market, [study.members], study.config)
         tracker.log_training(outcome.trained)
         summary = publish(study, market, outcome, observer)
         checkpoints.keep_latest_only()

@@ -5,16 +5,18 @@ Import it only inside `connection.connect`, which must set Ray's environment bef
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import ray
 
 from agent.backend import choose
-from agent.config import Config
 from agent.data.bars import Bars
 from agent.data.features import prepare
 from agent.errors import IsvAgentError, RunError, SettingsError
 from agent.io.progress import Observer
+from agent.study.fit import Engine
+from agent.study.record import Record
 from agent.tuning.connection import last_line
 from agent.tuning.groups import Bench
 from agent.tuning.sealed import sealed_test
@@ -24,15 +26,17 @@ RETRIES = 3  # of a task whose worker or node dies
 POLL_SECONDS = 5
 
 
-def _task(work: Callable[[Bench, Any], Any], bars: Bars, config: Config, trials: Group | Trial) -> Any:
-    return work(Bench(bars, prepare(bars), config, choose(config.train.device)), trials)
+def _task(work: Callable[[Bench, Any], Any], bars: Bars, record: Record, trials: Group | Trial) -> Any:
+    engine = Engine(choose(record.config.train.device))
+    return work(Bench(bars, prepare(bars, record.features), record.config, lambda _: engine), trials)
 
 
 class RayRunner:
     """A group takes one GPU if the cluster has any, else one CPU."""
 
-    def __init__(self, seen: Bars, config: Config, observer: Observer) -> None:
+    def __init__(self, seen: Bars, record: Record, observer: Observer) -> None:
         self._observer = observer
+        config = record.config
         device = config.train.device
         self.on_gpu = device != "cpu" and self._available("GPU") > 0
         if device.startswith("cuda") and not self.on_gpu:
@@ -42,13 +46,14 @@ class RayRunner:
         if not self.workers:
             raise RunError("No node of the Ray cluster offers a CPU or a GPU. Add one with `ray start`.")
         # Ray shows a task its own GPU alone. A GPU's worker is used once, since the next may get another.
-        self._config = config.updated({"train.device": device.partition(":")[0] if self.on_gpu else "cpu"})
+        config = config.updated({"train.device": device.partition(":")[0] if self.on_gpu else "cpu"})
+        self._record = replace(record, config=config)
         needs: Any = {"num_gpus": 1, "num_cpus": 0, "max_calls": 1} if self.on_gpu else {"num_cpus": 1}
         self._remote = ray.remote(max_retries=RETRIES, **needs)(_task)
         self._seen = ray.put(seen)
 
     def score(self, groups: Sequence[Group]) -> Iterator[tuple[Group, list[Score]]]:
-        tasks = {self._remote.remote(Bench.score, self._seen, self._config, group): group for group in groups}
+        tasks = {self._remote.remote(Bench.score, self._seen, self._record, group): group for group in groups}
         while tasks:
             task = self._wait(list(tasks))
             group = tasks.pop(task)
@@ -56,7 +61,7 @@ class RayRunner:
 
     def test(self, bars: Bars, trial: Trial) -> dict[str, Any]:
         with _explained():
-            return ray.get(self._wait([self._remote.remote(sealed_test, bars, self._config, trial)]))
+            return ray.get(self._wait([self._remote.remote(sealed_test, bars, self._record, trial)]))
 
     def _scores(self, task: Any, group: Group) -> list[Score]:
         with _explained():

@@ -3,38 +3,36 @@
 Every file is written whole or not at all, so a kill at any moment leaves a sweep that can go on.
 """
 
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from agent.errors import DataError, RunError, SettingsError
+from agent.errors import SettingsError
 from agent.io.folder import refuse_overwrite
-from agent.io.storage import DamagedFileError, read_json, reason, write_json
-from agent.study.record import MAY_CHANGE, DataRecord
-from agent.study.source import Source
+from agent.io.storage import DamagedFileError, make_folder, read_json, write_json
+from agent.study.record import Record
 from agent.tuning.sweep_file import SweepFile
 from agent.tuning.trials import Finished, Group, Score, Trial
 
-FORMAT = 1
+FORMAT = 2
 FOLDER = "journal"
 OUTPUTS = ("trials.csv", "best.yaml", "summary.json", "report.html")
 _AGAIN = "Run it as before, or start a new sweep with another --out."
 
 
 class Journal:
-    """Open it while holding the sweep's folder. It refuses to go on with another search, data or settings."""
+    """Open it while holding the sweep's folder. It refuses to go on with another search."""
 
-    def __init__(self, out: Path, sweep: SweepFile, source: Source) -> None:
+    def __init__(self, out: Path, sweep: SweepFile, record: Record) -> None:
         self.folder = out / FOLDER
         self._groups: list[Group] = []
         self._scores: dict[int, Score] = {}
-        self._record = _record(sweep, source)
+        self._record = {"search": sweep.described(), **record.content()}
         if (self.folder / "sweep.json").exists():
             with self._reading("sweep.json") as stored:
-                _check_unchanged(stored, self._record)
+                _check_unchanged(stored["search"], sweep.described())
             self._load()
         else:
             refuse_overwrite(out, (*OUTPUTS, "run.json", f"{FOLDER}/*.json"))
@@ -105,38 +103,18 @@ class Journal:
         write_json(self.folder / name, {"format": FORMAT, **content})
 
 
-def make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise RunError(f"Cannot write to the folder {folder}: {reason(error)}.") from None
+def stored_record(out: Path) -> Record | None:
+    """What the sweep in this folder began with, if there is one."""
+    return Record.read(out / FOLDER / "sweep.json")
 
 
-def remove_folder(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-
-
-def _record(sweep: SweepFile, source: Source) -> dict[str, Any]:
-    settings = {
-        key: list(value) if isinstance(value, tuple) else value
-        for key, value in source.config.flat().items()
-        if not key.startswith(MAY_CHANGE)
-    }
-    return {"search": sweep.described(), "settings": settings, "data": asdict(DataRecord.of(source))}
-
-
-def _check_unchanged(stored: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    began, given = DataRecord(**stored["data"]), DataRecord(**now["data"])
-    if began.fingerprint != given.fingerprint:
-        raise DataError(f"Cannot resume with changed data: it was {began}, and is now {given}. {_AGAIN}")
-    for part, label in (("search", "a changed sweep file"), ("settings", "changed settings")):
-        before, after = stored[part], now[part]
-        changes = [
-            f"{key} was {before.get(key, 'absent')} and is now {after.get(key, 'absent')}"
-            for key in before | after
-            if before.get(key) != after.get(key)
-        ]
-        if not changes and part == "search" and list(before) != list(after):
-            changes = ["its parameters are in another order"]
-        if changes:
-            raise SettingsError(f"Cannot resume with {label}: {'; '.join(changes)}. {_AGAIN}")
+def _check_unchanged(before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
+    changes = [
+        f"{key} was {before.get(key, 'absent')} and is now {after.get(key, 'absent')}"
+        for key in {**before, **after}
+        if before.get(key) != after.get(key)
+    ]
+    if not changes and list(before) != list(after):
+        changes = ["its parameters are in another order"]
+    if changes:
+        raise SettingsError(f"Cannot resume with a changed sweep file: {'; '.join(changes)}. {_AGAIN}")

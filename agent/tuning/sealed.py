@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from agent.account.ensemble import rows_from
-from agent.account.replay import run_accounts
 from agent.evaluation.assessment import assess
 from agent.io.outputs import plain
 from agent.study.plan import plan_members
@@ -23,10 +22,9 @@ def sealed_test(bench: Bench, trial: Trial) -> dict[str, Any]:
     """
     config, bars = bench.config.updated(trial.values), bench.bars
     members = plan_members(config, len(bars))
-    trained = bench.train(members, config, f"sealed-{trial.number:06d}")
-    windows = [member.fold.test for member in members if member.fold.test]
-    tracks = run_accounts(bench.market, trained.policies.take(slice(len(windows))), windows, bench.backend)
-    result = assess(bars, bench.market, members, trained, tracks, config.train.seeds, seen_count(len(bars)))
+    (outcome,) = bench.engine(f"sealed-{trial.number:06d}").fit(bench.market, [members], config)
+    trained, seen = outcome.trained, seen_count(len(bars))
+    result = assess(bars, bench.market, members, trained, outcome.tracks, config.train.seeds, seen)
     judged, skipped = result.judged, result.judged.start - result.ensemble.span.start
     rows = np.unique(np.linspace(0, len(judged) - 1, min(CURVE_POINTS, len(judged))).astype(np.int64))
     curves = {
@@ -34,4 +32,4 @@ def sealed_test(bench: Bench, trial: Trial) -> dict[str, Any]:
         "agent": rows_from(result.ensemble.track, skipped).equity[rows],
         "buy_and_hold": rows_from(result.rivals["buy_and_hold"], skipped).equity[rows],
     }
-    return {"summary": {"backend": bench.backend.name, **result.summary}, "curves": plain(curves)}
+    return {"summary": {"backend": outcome.effort.backend, **result.summary}, "curves": plain(curves)}

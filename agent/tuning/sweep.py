@@ -18,11 +18,12 @@ from agent.io.folder import claim
 from agent.io.outputs import csv_bytes
 from agent.io.progress import Observer
 from agent.io.storage import atomic, with_checksum, write_json, write_text
+from agent.study.record import Record
 from agent.study.seal import seal, tuned_yaml
 from agent.study.source import Data, Source, load_source
 from agent.tuning.connection import check_address, connect
 from agent.tuning.driver import Plan, Runner, drive
-from agent.tuning.journal import Journal
+from agent.tuning.journal import Journal, stored_record
 from agent.tuning.progress import Progress
 from agent.tuning.report import report_html
 from agent.tuning.result import SweepResult
@@ -54,18 +55,20 @@ def run_sweep(
     settings = _settings(sweep, config, overrides or {})
     if ray is not None:
         check_address(ray)
-    source = load_source(data, settings)
+    folder = Path(out)
+    stored = stored_record(folder)
+    source = load_source(data, settings if stored is None else stored.continued_with(settings))
+    record = Record.of(source, stored)
     seen = seal(source.bars, source.config)
     for warning in (*sweep.warnings, *source.warnings):
         observer.warn(warning)
     search = Search(sweep, source.config)
     trials = _within(search.limit, trials, observer)
-    folder = Path(out)
     with claim(folder):
-        journal = Journal(folder, sweep, source)
+        journal = Journal(folder, sweep, record)
         _check_resumable(journal, trials, observer)
         progress = Progress(journal, trials, observer)
-        with _runner(ray, seen, source.config, journal, observer, progress) as runner:
+        with _runner(ray, seen, record, journal, observer, progress) as runner:
             _note_start(source, seen, observer)
             plan = Plan.of(trials, sweep.method, source.config, runner, group)
             for _ in drive(plan, search, journal, runner):
@@ -129,20 +132,20 @@ def _note_start(source: Source, seen: Bars, observer: Observer) -> None:
 
 @contextmanager
 def _runner(
-    ray: str | None, seen: Bars, config: Config, journal: Journal, observer: Observer, progress: Progress
+    ray: str | None, seen: Bars, record: Record, journal: Journal, observer: Observer, progress: Progress
 ) -> Iterator[Runner]:
     """Imported here, so that bad input is refused before torch loads."""
     if ray is None:
         from agent.backend import choose
         from agent.tuning.local import LocalRunner
 
-        backend, checkpoints = choose(config.train.device), journal.folder / "checkpoints"
-        yield LocalRunner(seen, config, backend, checkpoints, observer, progress.show)
+        backend, checkpoints = choose(record.config.train.device), journal.folder / "checkpoints"
+        yield LocalRunner(seen, record, backend, checkpoints, observer, progress.show)
     else:
         with connect(ray):
             from agent.tuning.cluster import RayRunner
 
-            yield RayRunner(seen, config, observer)
+            yield RayRunner(seen, record, observer)
 
 
 def _write_trials(folder: Path, journal: Journal) -> None:

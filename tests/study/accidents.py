@@ -51,7 +51,7 @@ def _child(arguments, accident, name, log):
 
 
 def _holds_two_tests(path):
-    return path.name.startswith("checkpoint") and storage.read_arrays(path, 1)[1].get("tested") == 2
+    return path.name.startswith("checkpoint") and storage.read_arrays(path, 2)[1].get("tested") == 2
 
 
 def suffer(accident, name, arguments, log: Path):

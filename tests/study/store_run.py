@@ -40,7 +40,7 @@ def store_unfinished(run, bars, scratch):
     accidents.suffer(accidents.killed_mid_write, "checkpoint-000003.safetensors", line, scratch / "log")
     checkpoints(run)[0].unlink()
     shutil.rmtree(next(run.glob(".*.partial")))
-    record = Record.find(run)
+    record = Record.read(run / "run.json")
     replace(record, data=replace(record.data, path=None)).save(run)
 
 

@@ -59,3 +59,13 @@ def test_its_unfinished_run_resumes(stored, bars, tmp_path):
     run = shutil.copytree(stored / "unfinished", tmp_path / "run")
     summary = agent.train(bars[:TRAINED_BARS], run, resume=True, quiet=True).summary
     assert 0 < summary["resumed_from_step"] < summary["steps"]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("archive", sorted(STORED.glob("sweeps/*.zip")), ids=lambda path: path.stem)
+def test_a_stopped_sweep_ends_as_it_would_have(archive, bars, tmp_path, capsys):
+    """One trial had finished and the next was half trained. trials.csv is that of the unbroken sweep."""
+    shutil.unpack_archive(archive, tmp_path)
+    trials = agent.sweep(tmp_path / "sweep.yaml", bars, out=tmp_path / "sweep", trials=3, settings=CPU).trials
+    assert "Resuming" in capsys.readouterr().err.split("are sealed.")[1]
+    np.testing.assert_allclose(trials.objective, pd.read_csv(tmp_path / "trials.csv").objective, rtol=1e-3)

@@ -9,6 +9,8 @@ from pathlib import Path
 from agent.config import Config
 from agent.data.synthetic import null_market
 from agent.io.progress import Observer
+from agent.study.record import Record
+from agent.study.source import Source
 from agent.tuning.connection import connect
 from agent.tuning.groups import Bench
 from agent.tuning.trials import Score, Trial
@@ -35,7 +37,8 @@ if __name__ == "__main__":
 
         Bench.score, cluster.RETRIES = score_or_die, 0
         hosts = listening()
-        runner = cluster.RayRunner(null_market("random_walk", 500, 0), Config.of({}), Observer())
+        source = Source(null_market("random_walk", 500, 0), Config.of({}), [], "walk")
+        runner = cluster.RayRunner(source.bars, Record.of(source, None), Observer())
         ((_, scores),) = runner.score([[Trial(1, {}), Trial(2, {})]])
         seen = {"scores": [asdict(score) for score in scores], "listening": hosts}
         Path(sys.argv[1]).write_text(json.dumps(seen))  # not stdout, where Ray reports the death at any time

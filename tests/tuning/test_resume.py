@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 import agent
+from agent.study import fit
 from agent.training import population
 from agent.training.population import Population
-from agent.tuning import local
 from agent.tuning.groups import Bench
 from agent.tuning.trials import FIGURES, Score
 from tests.tuning import tiny
@@ -57,7 +57,7 @@ def test_a_group_goes_on_from_its_checkpoint(how, swept, random_file, bars_file,
         advance(self)
 
     monkeypatch.setattr(population, "SLICE_TICKS", 1)
-    monkeypatch.setattr(local, "SECONDS_BETWEEN_CHECKPOINTS", 0 if how == "kill" else 1e9)
+    monkeypatch.setattr(fit, "SECONDS_BETWEEN_CHECKPOINTS", 0 if how == "kill" else 1e9)
     monkeypatch.setattr(Population, "advance", advance_and_stop)
     with pytest.raises(KeyboardInterrupt):
         tiny.sweep(random_file, bars_file, tmp_path, 6, group=2)
