@@ -26,12 +26,7 @@ MAX_STOP_INPUT = 3.0  # in stop distances
 VOL_PROXY_COLUMN = 9
 BASIS_POINT = 1e-4
 
-BASE, COST, CARRY, MICRO, OPP_COST = range(5)  # the reward's components
-COMPONENTS = 5
-
-# Columns of `Market.steps`. Row t leads from close t to close t + 1; prices are over close t, less 1.
-GAP, MOVE, LOW, HIGH, YEARS, VOL, LOG_RETURN = range(7)
-STEP_COLUMNS = 8
+STEP_COLUMNS = 8  # of a step on the device: its fields, padded to a power of two
 
 ADAM_EPS = 1e-8
 REFERENCE_BARS = 100_000  # the training window at which the regularisers have their stated strength
@@ -49,15 +44,6 @@ VALIDATION_SPAN, VALIDATION_LANES = 128, 512  # a validation runs up to this man
 SIZE_STREAM, MOVE_STREAM, PLACE_STREAM, REPLAY_STREAM = range(4, 8)
 STREAMS = 8
 MIX_FIRST, MIX_SECOND, GOLDEN = 0x7FEB352D, 0x846CA68B, 0x9E3779B9
-
-# Planes of the tensors in `State`.
-TRAIN_START, TRAIN_STOP, VALIDATION_START, VALIDATION_STOP = range(4)  # windows
-EXPOSURE, STOP, HELD, PNL, STREAK, COOLDOWN = range(6)  # lanes; replay keeps the first three
-SEEN_POSITION, SEEN_STOP, DIRECTION, SIZE, LOG_PROB, VALUE, RUIN = range(7)  # fresh
-NEXT_POSITION, NEXT_STOP, REWARD, NEXT_BEST, NEXT_VALUE = range(5)  # outcomes
-TARGET_GAP, EDGE_MASS, LOSS, TD_ERROR = range(4)  # readings
-LANE_PLANES, REPLAY_PLANES, FRESH_PLANES, OUTCOME_PLANES, READING_PLANES = 6, 3, 7, 5, 4
-TALLIES = 17  # the rollout's sums, in the order of their slots
 
 # Tiles. They never depend on the number of members, so neither does the order of any sum.
 LANE_TILE = 64

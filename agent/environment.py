@@ -11,9 +11,10 @@ from agent import constants as c
 from agent.config import resolve
 from agent.data.features import fit_scaler, prepare
 from agent.data.folds import plan_folds
+from agent.data.steps import STEP
 from agent.errors import SettingsError
 from agent.isv.slots import LANE_BARS
-from agent.reference.account import Account
+from agent.reference.seed_account import SeedAccount
 from agent.study.source import Data, load_source
 
 try:
@@ -66,7 +67,7 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
         self._steps = market.steps[rows].copy()
         self._isv = source.config.isv_row()
         self._training = part == "train"
-        self._account = Account(self._isv)
+        self._account = SeedAccount(self._isv)
         self._bar = self._end = 0
 
         self.action_space = gymnasium.spaces.Discrete(1 + len(TARGETS))
@@ -77,7 +78,7 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        self._account, self._bar, self._end = Account(self._isv), 0, len(self._steps) - 1
+        self._account, self._bar, self._end = SeedAccount(self._isv), 0, len(self._steps) - 1
         if self._training:
             length = min(int(self._isv[LANE_BARS.index]), self._end)
             self._bar = int(self.np_random.integers(self._end - length + 1))
@@ -92,9 +93,9 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
         step = self._steps[self._bar].tolist()
         self._bar += 1
         last = self._bar == self._end
-        target = self._order(FLAT if last and not self._training else int(action), step[c.VOL])
+        target = self._order(FLAT if last and not self._training else int(action), step[STEP.vol])
         outcome, equity = self._account.settle(step), self._account.equity
-        reward = min(max(outcome.net / step[c.VOL], -REWARD_CLIP), REWARD_CLIP)
+        reward = min(max(outcome.net / step[STEP.vol], -REWARD_CLIP), REWARD_CLIP)
         info = {"target_exposure": target, "net": outcome.net, "turnover": outcome.turnover, "equity": equity}
         return self._observation(), reward, equity == 0, last and equity > 0, info
 
@@ -106,7 +107,7 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
         return account.order(share * account.max_exposure, vol).target
 
     def _observation(self) -> Observation:
-        own = np.clip(self._account.inputs(self._steps[self._bar, c.VOL]), -c.FEATURE_CLIP, c.FEATURE_CLIP)
+        own = np.clip(self._account.inputs(self._steps[self._bar, STEP.vol]), -c.FEATURE_CLIP, c.FEATURE_CLIP)
         return np.concatenate((self._features[self._bar], own), dtype=np.float32)
 
 

@@ -34,13 +34,7 @@ SCHULMAN = (s.PPO_CLIP, s.TARGET_TAU, s.ROLLOUT_STEPS, s.PER_ALPHA)
 NEAR_BOUND = 1.02  # a blended output only ever approaches its bound
 MOST_KEPT, MOST_MEDIAN_KEPT, MOST_ON_BOUND, MOST_LOST = 0.9, 0.6, 0.5, 0.1
 
-PIN_OF = {
-    s.TAU_BOOTSTRAP: s.PIN_TARGET_TAU,
-    s.EPS_BOOTSTRAP: s.PIN_PPO_CLIP,
-    s.ROLLOUT_BOOTSTRAP: s.PIN_ROLLOUT_STEPS,
-    s.REWARD_SCALE_BOOTSTRAP: s.PIN_REWARD_SCALE,
-    s.PPO_RATIO_CLAMP_BOOTSTRAP: s.PIN_PPO_RATIO_CLAMP,
-}
+PIN_OF = {slot.bootstrap: s.SLOTS[f"pin_{slot.name}"] for slot in s.SLOTS.values() if slot.bootstrap}
 PINS = [name for name in s.SETTING_SLOTS if name.startswith("pin_")]
 ABLATIONS: dict[str, Settings] = {
     **{f"`{pin.removeprefix('pin_')}` pinned": {pin: 1} for pin in PINS},

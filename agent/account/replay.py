@@ -11,7 +11,8 @@ from agent.core.members import Policies
 from agent.core.track import RUINED, Track
 from agent.data.bars import Floats
 from agent.data.features import Market
-from agent.reference.account import Account
+from agent.data.steps import STEP
+from agent.reference.seed_account import SeedAccount
 
 if TYPE_CHECKING:
     from agent.backend import Backend
@@ -32,15 +33,15 @@ def run_accounts(
 def replay_orders(steps: Floats, targets: Floats, isv: NDArray[np.float32]) -> Track:
     """These targets, a bar each, through the ledger at the row's costs. NaN keeps the position.
 
-    It gives what `Account.order` and `Account.settle` would with no stop, vectorised. Between two orders
+    It gives what a `SeedAccount` would with no stop, vectorised. Between two orders
     the units held are constant, so each stretch has a closed form in the exposure it inherits. That
     exposure depends on the stretch before only through one gap and one fee, so a few passes settle them all.
     """
-    account, ordered = Account(isv), ~np.isnan(targets)
+    account, ordered = SeedAccount(isv), ~np.isnan(targets)
     ordered[0] = True
     starts, stretch = np.flatnonzero(ordered), np.cumsum(ordered) - 1
     wanted = np.nan_to_num(targets[starts])
-    gap, move, years = (np.append(steps[:-1, column], 0.0) for column in (c.GAP, c.MOVE, c.YEARS))
+    gap, move, years = (np.append(steps[:-1, column], 0.0) for column in (STEP.gap, STEP.move, STEP.years))
 
     # Values and profits are over the equity at their stretch's start.
     price = np.cumprod(np.append(1.0, 1 + move))

@@ -1,4 +1,4 @@
-"""The reward caps follow the share of rewards that they clip. Each side of each pair moves on its own."""
+"""The rule that both pairs of caps share: each side follows the share of rewards that it clips."""
 
 import torch
 from torch import Tensor
@@ -9,23 +9,13 @@ from agent.isv import slots as s
 
 STEP = 1.25
 FAR_BELOW = 0.25  # of `clipped_target`
-# How far a pair may narrow, as a share of the defaults. The trade reward is what the agent is paid,
-# so its caps only ever make room. A policy that seldom Holds clips nothing, so that pair needs a floor too.
-NARROWEST_TRADE, NARROWEST_HOLD = 1.0, 0.5
 
 
-def update_trade(isv: Tensor) -> None:
-    """Move slots 481 and 482 by `clipped_high` and `clipped_low`."""
-    _update(isv, s.REWARD_POS_CAP, s.REWARD_NEG_CAP, s.CLIPPED_HIGH, NARROWEST_TRADE)
+def follow(isv: Tensor, pos: s.Slot, neg: s.Slot, clipped_high: s.Slot, narrowest: float) -> None:
+    """Both sides at once, as [2, members]: each lower cap and its share sit right after the upper's.
 
-
-def update_hold(isv: Tensor) -> None:
-    """Move slots 483 and 484 by `hold_clipped_high` and `hold_clipped_low`."""
-    _update(isv, s.HOLD_REWARD_POS_CAP, s.HOLD_REWARD_NEG_CAP, s.HOLD_CLIPPED_HIGH, NARROWEST_HOLD)
-
-
-def _update(isv: Tensor, pos: s.Slot, neg: s.Slot, clipped_high: s.Slot, narrowest: float) -> None:
-    """Both sides at once, as [2, members]: each lower cap and its share sit right after the upper's."""
+    `narrowest` is how far the pair may narrow, as a share of the defaults.
+    """
 
     def sides(upper: float, lower: float) -> Tensor:
         return torch.linspace(upper, lower, 2, device=isv.device)[:, None]  # built there: no host copy

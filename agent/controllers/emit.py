@@ -5,14 +5,6 @@ from torch import Tensor
 
 from agent.isv import slots as s
 
-BOOTSTRAPS = {
-    s.TARGET_TAU: s.TAU_BOOTSTRAP,
-    s.PPO_CLIP: s.EPS_BOOTSTRAP,
-    s.ROLLOUT_STEPS: s.ROLLOUT_BOOTSTRAP,
-    s.REWARD_SCALE: s.REWARD_SCALE_BOOTSTRAP,
-    s.PPO_RATIO_CLAMP: s.PPO_RATIO_CLAMP_BOOTSTRAP,
-}
-
 
 def observed(signal: Tensor) -> Tensor:
     """Where a signal that cannot really be 0 has arrived: it is finite and above 0."""
@@ -31,8 +23,9 @@ def unpinned(isv: Tensor, output: s.Slot, seen: Tensor) -> Tensor:
 
 def start(isv: Tensor) -> None:
     """The first emit: every output still at the sentinel 0 takes its bootstrap slot's value."""
-    for output in BOOTSTRAPS:
-        _store(isv, output, isv[:, output.index])
+    for output in s.SLOTS.values():
+        if output.bootstrap:
+            _store(isv, output, isv[:, output.index])
 
 
 def emit(isv: Tensor, output: s.Slot, wanted: Tensor, seen: Tensor) -> None:
@@ -43,13 +36,13 @@ def emit(isv: Tensor, output: s.Slot, wanted: Tensor, seen: Tensor) -> None:
     """
     previous = isv[:, output.index]
     value = torch.lerp(previous, wanted, isv[:, s.CONTROLLER_BLEND.index])
-    if output in BOOTSTRAPS:
-        value = torch.where(previous == isv[:, BOOTSTRAPS[output].index], wanted, value)
+    if output.bootstrap:
+        value = torch.where(previous == isv[:, output.bootstrap.index], wanted, value)
     _store(isv, output, torch.where(unpinned(isv, output, seen), value, previous))
 
 
 def _store(isv: Tensor, output: s.Slot, value: Tensor) -> None:
     """Write `value`, unless the output is at the sentinel: then its bootstrap comes first."""
-    if output in BOOTSTRAPS:
-        value = torch.where(isv[:, output.index] == 0, isv[:, BOOTSTRAPS[output].index], value)
+    if output.bootstrap:
+        value = torch.where(isv[:, output.index] == 0, isv[:, output.bootstrap.index], value)
     isv[:, output.index].copy_(value)

@@ -114,7 +114,7 @@ def policy(
 ) -> tuple[Tensor, Tensor]:
     """One member's networks, in the dtype of its arguments: a row of `Policies`, then what it sees.
 
-    features: [rows, features], raw. account: [rows, 3], as `Account.inputs` gives them.
+    features: [rows, features], raw. account: [rows, 3], as `SeedAccount.inputs` gives them.
     Returns each direction's expected value [rows, 4], and size logits [rows, 2 (Short, Long), 3].
     """
     layout = Layout.of(len(mean), len(critic))

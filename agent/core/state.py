@@ -11,8 +11,20 @@ from torch import Tensor
 from agent import constants as c
 from agent.core.members import Member
 from agent.core.networks import Layout
+from agent.core.records import (
+    COMPONENTS,
+    FRESH,
+    LANE,
+    OUTCOME,
+    POSITION,
+    READING,
+    TALLIES,
+    VALIDATION_SUMS,
+    WINDOWS,
+)
 from agent.core.shape import Shape
 from agent.data.features import Market, fit_scaler
+from agent.data.steps import STEP
 from agent.isv.slots import ISV_SIZE
 
 
@@ -32,11 +44,11 @@ class DeviceMarket:
     @classmethod
     def of(cls, market: Market, inputs: int, device: torch.device) -> "DeviceMarket":
         features = torch.zeros(len(market.features), inputs, device=device)
-        steps = torch.empty(market.steps.shape, device=device)
+        steps = torch.zeros(len(features), c.STEP_COLUMNS, device=device)
         for start in range(0, len(features), 2**20):  # in blocks, so that no second full copy is ever made
             rows = slice(start, start + 2**20)
             features[rows, : market.features.shape[1]] = torch.tensor(market.features[rows], device=device)
-            steps[rows] = torch.from_numpy(market.steps[rows].astype(np.float32))
+            steps[rows, : len(STEP)] = torch.from_numpy(market.steps[rows].astype(np.float32))
         return cls(market, features, steps)
 
     def scaler(self, window: range) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -64,7 +76,7 @@ class Network:
 
 
 class State:
-    """Allocated, not filled: `agent.training.resets.fold_reset` does that. Planes are named in `constants`."""
+    """Allocated, not filled: `agent.training.resets.fold_reset` does that. Planes are named in `records`."""
 
     def __init__(self, market: DeviceMarket, members: Sequence[Member], shape: Shape) -> None:
         self.market, self.members, self.shape = market, members, shape
@@ -76,7 +88,7 @@ class State:
             return torch.empty(count, *size, dtype=dtype, device=device)
 
         self.isv = new(ISV_SIZE)
-        self.seed, self.windows = new(dtype=torch.int64), new(4, dtype=torch.int32)
+        self.seed, self.windows = new(dtype=torch.int64), new(len(WINDOWS), dtype=torch.int32)
         self.mean, self.scale = new(self.layout.inputs), new(self.layout.inputs)
         self.tick = new(dtype=torch.int64)  # it is the random counter, Adam's step and the replay cursor
         self.collected = new(dtype=torch.int64)  # steps since the frozen actor was refreshed
@@ -84,28 +96,28 @@ class State:
         self.actor = Network(count, self.layout.actor_size, self.half_batch, device)
 
         self.bar = new(lanes, dtype=torch.int32)  # negative where the lane must move
-        self.lanes = new(c.LANE_PLANES, lanes)
+        self.lanes = new(len(LANE), lanes)
 
         leaves = tiles(shape.replay, c.REPLAY_LEAF)
         self.replay_bar = new(shape.replay, dtype=torch.int32)
-        self.replay_lane = new(c.REPLAY_PLANES, shape.replay)
+        self.replay_lane = new(len(POSITION), shape.replay)
         self.replay_sizes = new(shape.replay, dtype=torch.int8)  # the actor's modes: 3 * Short's + Long's
         self.priorities = new(leaves * c.REPLAY_LEAF, dtype=torch.int32)
         self.leaves = new(leaves, dtype=torch.int32)
 
         # What one kernel hands to the next within a tick.
         self.fresh_bar = new(lanes, dtype=torch.int32)  # where each lane began the tick
-        self.fresh = new(c.FRESH_PLANES, horizon, lanes)
-        self.rewards = new(c.COMPONENTS, horizon, lanes)
+        self.fresh = new(len(FRESH), horizon, lanes)
+        self.rewards = new(len(COMPONENTS), horizon, lanes)
         self.last_value = new(lanes)
-        self.tallies = new(tiles(lanes, c.LANE_TILE), c.TALLIES)
+        self.tallies = new(tiles(lanes, c.LANE_TILE), len(TALLIES))
         self.advantages = new(horizon, lanes)
         self.ratios = new(horizon * lanes)  # 0 where no size was drawn
         self.drawn, self.importance = new(batch, dtype=torch.int32), new(batch)
-        self.outcomes = new(c.OUTCOME_PLANES, 4, batch)
+        self.outcomes = new(len(OUTCOME), 4, batch)
         self.targets = new(4, batch, c.PADDED_ATOMS, dtype=torch.float16)
-        self.readings = new(c.READING_PLANES, 4, batch)
-        self.validation_sums = new(3, c.VALIDATION_LANES)  # of 1, net and net squared
+        self.readings = new(len(READING), 4, batch)
+        self.validation_sums = new(len(VALIDATION_SUMS), c.VALIDATION_LANES)
 
         # The best snapshot so far; its weights are in each network's `best`.
         self.best_isv, self.best_score, self.best_tick = new(ISV_SIZE), new(), new(dtype=torch.int64)

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent import constants as c
-from agent.data.bars import NS_PER_SECOND, NS_PER_YEAR, Bars, Floats
+from agent.data.bars import NS_PER_SECOND, Bars, Floats
 from agent.data.filters import decayed_sum
+from agent.data.steps import extremes, ledger_steps
 from agent.errors import DataError
 
 SPANS = (1, 1.5, 2, 3, 4, 6, 9, 13, 19, 28, 40, 58, 84, 120, 175, 250, 360, 512)
@@ -35,7 +36,7 @@ _DAY = 86_400 * NS_PER_SECOND
 
 @dataclass(frozen=True, eq=False)
 class Market:
-    """What the kernels read. features: [bars, features]. steps: [bars, 8], columns in `constants`."""
+    """What the kernels read. features: [bars, features]. steps: [bars, columns of `Step`]."""
 
     features: NDArray[np.float32]
     steps: Floats
@@ -61,7 +62,7 @@ class FeatureStream:
         known = self._lag("vol", vol, MIN_VOL)
         known = np.where(known > MIN_VOL, known, vol)
         z = np.clip(log_return / known, -RETURN_CLIP, RETURN_CLIP)
-        high, low = _extremes(bars)
+        high, low = extremes(bars)
         volume = np.maximum(bars.volume, 0.0)
         usual = self._mean("volume", volume, np.ones(len(bars)), VOLUME_SPAN)
         angle = (bars.time % _DAY) * (2 * np.pi / _DAY)
@@ -101,26 +102,6 @@ class FeatureStream:
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
-
-
-def _extremes(bars: Bars) -> tuple[Floats, Floats]:
-    """High and low, widened where a file's do not contain the open and close."""
-    return (
-        np.maximum(bars.high, np.maximum(bars.open, bars.close)),
-        np.minimum(bars.low, np.minimum(bars.open, bars.close)),
-    )
-
-
-def ledger_steps(bars: Bars, vol: NDArray[np.floating]) -> Floats:
-    """[bars, 8] in float64. Row t leads from close t to close t + 1; the last holds only its volatility."""
-    steps = np.zeros((len(bars), c.STEP_COLUMNS))
-    high, low = _extremes(bars)
-    for column, price in ((c.GAP, bars.open), (c.MOVE, bars.close), (c.LOW, low), (c.HIGH, high)):
-        steps[:-1, column] = price[1:] / bars.close[:-1] - 1
-    steps[:-1, c.YEARS] = np.diff(bars.time) / NS_PER_YEAR
-    steps[:-1, c.LOG_RETURN] = np.log(bars.close[1:] / bars.close[:-1])
-    steps[:, c.VOL] = vol
-    return steps
 
 
 def prepare(bars: Bars, names: Sequence[str] | None = None) -> Market:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from agent import constants as c
 from agent.account.costs import Costs
 from agent.account.ensemble import Ensemble, join, rows_from
 from agent.account.trades import TradeBook
@@ -19,6 +18,7 @@ from agent.core.track import COOLING, Track
 from agent.data.bars import Bars, Floats, iso_stamps
 from agent.data.features import Market
 from agent.data.folds import Fold
+from agent.data.steps import STEP
 from agent.evaluation import baselines, notes, stress
 from agent.evaluation.statistics import bars_per_year, performance, performance_with_interval
 from agent.evaluation.verdict import Evidence, sentence
@@ -99,7 +99,7 @@ class Assessment:
     def summary(self) -> dict[str, Any]:
         """The results in `summary.json`, in JSON's own types. An undefined figure is None."""
         costs, track, seeds = Costs.of(self.isv_row), self._judged_rows(self.ensemble.track), self._seeds()
-        market = self.steps[self.judged.start : self.judged.stop, c.MOVE]
+        market = self.steps[self.judged.start : self.judged.stop, STEP.move]
         evidence = Evidence.of(track, market, [seed["trades"] for seed in seeds])
         test, stresses = self._headline(), self._stress(costs)
         summary: dict[str, Any] = {

@@ -11,6 +11,7 @@ from agent.data.bars import Floats
 from agent.data.features import Market
 from agent.data.filters import decayed_sum
 from agent.data.folds import Fold
+from agent.data.steps import STEP
 from agent.isv.slots import ALLOW_SHORT
 
 Row = NDArray[np.float32]
@@ -47,7 +48,8 @@ def fit_ridge(market: Market, window: range, scaler: Scaler) -> NDArray[np.float
     """
     steps = market.steps[window.start : window.stop - 1]  # the last bar's step would leave the window
     move, gap = (
-        np.clip(steps[:, column] / steps[:, c.VOL], -TARGET_CLIP, TARGET_CLIP) for column in (c.MOVE, c.GAP)
+        np.clip(steps[:, column] / steps[:, STEP.vol], -TARGET_CLIP, TARGET_CLIP)
+        for column in (STEP.move, STEP.gap)
     )
     ahead = [decayed_sum(move[::-1], 1 - 1 / horizon)[::-1] - gap for horizon in HORIZONS]
     targets = np.array(ahead, np.float32).T
@@ -81,10 +83,10 @@ def _forecasts(
 def _orders(forecasts: NDArray[np.float32], steps: Floats, isv_row: Row) -> Floats:
     """Take the side that the next bar favours, once some horizon's forecast for it pays for the order."""
     favoured = np.sign(forecasts[:, 0])
-    clear = (favoured * forecasts.T).max(0) * steps[:, c.VOL] > Costs.of(isv_row).rate
+    clear = (favoured * forecasts.T).max(0) * steps[:, STEP.vol] > Costs.of(isv_row).rate
     wanted = np.where(favoured > 0, 1.0, -1.0 if isv_row[ALLOW_SHORT.index] else 0.0) * clear
     side = wanted[np.maximum.accumulate(np.arange(len(clear)) * clear)]
-    level = np.cumsum(np.append(0.0, steps[:-1, c.LOG_RETURN])) // REBALANCE_MOVE
+    level = np.cumsum(np.append(0.0, steps[:-1, STEP.log_return])) // REBALANCE_MOVE
     orders = np.where((np.diff(side, prepend=0.0) != 0) | (np.diff(level, prepend=0.0) != 0), side, np.nan)
     orders[-2:] = 0.0
     return orders

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from agent.account.replay import replay_orders
-from agent.data.features import ledger_steps
+from agent.data.steps import ledger_steps
 from agent.evaluation.statistics import sharpe_per_bar
 from agent.isv.bootstrap import starting_row
 

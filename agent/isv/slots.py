@@ -22,7 +22,8 @@ class Slot:
     """One number in the ISV. It indexes a tensor directly: `isv[:, GAMMA.index]`.
 
     `setting` says that the user may give its value. If its `writer` is not the user, that is
-    the value it starts from. `unset` lets it be 0 although 0 lies outside its bounds.
+    the value it starts from. `unset` lets it be 0 although 0 lies outside its bounds. `bootstrap` holds
+    an output's first value.
     """
 
     index: int
@@ -36,36 +37,65 @@ class Slot:
     setting: bool = True
     whole: bool = False
     unset: bool = False
+    bootstrap: "Slot | None" = None
 
 
-SLOTS: dict[str, Slot] = {}
+SLOTS: dict[str, Slot] = {}  # in the order of their indices
+SETTING_SLOTS: dict[str, Slot] = {}
 
 
-def _add(slot: Slot) -> Slot:
-    SLOTS[slot.name] = slot
+def add(slot: Slot) -> Slot:
+    """Enter a slot in the table."""
+    for table in (SLOTS, SETTING_SLOTS) if slot.setting else (SLOTS,):
+        later = [other for other in table.values() if other.index > slot.index]
+        table[slot.name] = slot
+        table.update({other.name: table.pop(other.name) for other in later})
     return slot
+
+
+def controlled(
+    index: int,
+    name: str,
+    low: float,
+    high: float,
+    meaning: str,
+    pin: int,
+    bootstrap: Slot | None = None,
+    default: float | None = None,
+) -> Slot:
+    """Declare the controller in `controllers/NAME.py`: its output, and at index `pin` the slot that holds it.
+
+    The output starts from a `bootstrap` slot, or is itself a setting with a `default`.
+    """
+    _pin(pin, name)
+    setting = default is not None
+    return add(
+        Slot(index, name, default or 0, low, high, meaning, name, Reset.LEARNED, setting, bootstrap=bootstrap)
+    )
+
+
+def controller_outputs() -> dict[str, tuple[Slot, ...]]:
+    """Each controller's output slots, by its name. A controller is a writer that has a pin."""
+    names = dict.fromkeys(slot.writer for slot in SLOTS.values() if f"pin_{slot.writer}" in SLOTS)
+    return {name: tuple(slot for slot in SLOTS.values() if slot.writer == name) for name in names}
 
 
 def _setting(
     index: int, name: str, default: float, low: float, high: float, meaning: str, whole: bool = False
 ) -> Slot:
-    return _add(Slot(index, name, default, low, high, meaning, whole=whole))
+    return add(Slot(index, name, default, low, high, meaning, whole=whole))
 
 
 def _pin(index: int, controller: str) -> Slot:
     return _setting(index, f"pin_{controller}", 0, 0, 1, f"1 holds {controller} at its starting value", True)
 
 
-def _seeded(index: int, name: str, default: float, low: float, high: float, meaning: str) -> Slot:
-    return _add(Slot(index, name, default, low, high, meaning, name, Reset.LEARNED))
-
-
 def _cap(index: int, name: str, low: float, high: float, writer: str, meaning: str) -> Slot:
-    return _add(Slot(index, name, 0, low, high, meaning, writer, Reset.LEARNED, unset=True))
+    return add(Slot(index, name, 0, low, high, meaning, writer, Reset.LEARNED, unset=True))
 
 
-def _output(index: int, name: str, low: float, high: float, meaning: str, writer: str = "") -> Slot:
-    return _add(Slot(index, name, 0, low, high, meaning, writer or name, Reset.LEARNED, setting=False))
+def _output(index: int, name: str, low: float, high: float, meaning: str, writer: str) -> Slot:
+    return add(Slot(index, name, 0, low, high, meaning, writer, Reset.LEARNED, setting=False))
 
 
 def _signal(index: int, name: str, meaning: str, writer: str = "signals") -> Slot:
@@ -151,19 +181,11 @@ TEMPERATURE = _output(423, "temperature", 0, 10, "the temperature in force", "sc
 HOLD_FLOOR_GAIN = _setting(426, "hold_floor_gain", 0.02, 0, 100, "the most that Hold is lifted, in q_scales")
 HOLD_FLOOR_STEEPNESS = _setting(427, "hold_floor_steepness", 10, 0, 1000, "slope of the floor's sigmoid")
 HOLD_FLOOR_THRESHOLD = _setting(428, "hold_floor_threshold", 0.9, 0, 1, "entropy over ln 4 at which the floor is half on")
-Q_SCALE = _seeded(429, "q_scale", 0.1, 1e-3, 20, "the typical spread of the directions' expected values")
 COOLDOWN_STREAK = _setting(433, "cooldown_streak", 12, 1, 1e6, "losing trades in a row that start a cooldown", True)
 COOLDOWN_BARS = _setting(434, "cooldown_bars", 4, 0, 1e6, "bars that a cooldown lasts", True)
-COOLDOWN_BARS_REMAINING = _add(Slot(435, "cooldown_bars_remaining", 0, 0, 2**24, "bars for which every lane must Hold", "signals", Reset.LANES, whole=True))
+COOLDOWN_BARS_REMAINING = add(Slot(435, "cooldown_bars_remaining", 0, 0, 2**24, "bars for which every lane must Hold", "signals", Reset.LANES, whole=True))
 
-# Controllers: outputs, targets and pins.
-PPO_CLIP = _output(440, "ppo_clip", 0.002, 0.6, "PPO's clip range")
-TARGET_TAU = _output(441, "target_tau", 1e-3, 0.9, "the target network's Polyak rate")
-ROLLOUT_STEPS = _output(442, "rollout_steps", 128, 262144, "steps between refreshes of the frozen actor")
-REWARD_SCALE = _output(443, "reward_scale", 0.01, 100, "multiplies rewards as the critic reads them")
-PPO_RATIO_CLAMP = _output(444, "ppo_ratio_clamp", 1.5, 200, "the largest probability ratio that PPO uses")
-PER_ALPHA = _seeded(445, "per_alpha", 0.3, 0.02, 1, "the exponent of replay priorities")
-SHAPING_SCALE = _seeded(446, "shaping_scale", 0.02, 0, 10, "weight of the opportunity costs")
+# The controllers' targets, shared rules and bootstraps.
 KL_TARGET = _setting(447, "kl_target", 7e-5, 1e-8, 1, "ppo_clip's target")
 GAP_TARGET = _setting(448, "gap_target", 0.018, 1e-6, 10, "target_tau's target")
 ADVANTAGE_NOISE_TARGET = _setting(449, "advantage_noise_target", 0.008, 1e-5, 10, "rollout_steps' target")
@@ -176,14 +198,6 @@ CLIPPED_TARGET = _setting(455, "clipped_target", 0.001, 1e-6, 1, "the share of r
 SHAPING_TARGET = _setting(456, "shaping_target", 0.02, 1e-4, 10, "the most shaping reward, over the market's return")
 CONTROLLER_BLEND = _setting(457, "controller_blend", 0.3, 0, 1, "how far an output moves toward its wanted value")
 SIGNAL_ALPHA = _setting(458, "signal_alpha", 0.1, 1e-3, 1, "the newest tick's weight in each signal")
-PIN_PPO_CLIP = _pin(459, "ppo_clip")
-PIN_TARGET_TAU = _pin(460, "target_tau")
-PIN_ROLLOUT_STEPS = _pin(461, "rollout_steps")
-PIN_PER_ALPHA = _pin(462, "per_alpha")
-PIN_REWARD_SCALE = _pin(463, "reward_scale")
-PIN_PPO_RATIO_CLAMP = _pin(464, "ppo_ratio_clamp")
-PIN_SHAPING_SCALE = _pin(465, "shaping_scale")
-PIN_Q_SCALE = _pin(466, "q_scale")
 SCHULMAN_TOLERANCE = _setting(468, "schulman_tolerance", 1.5, 1, 100, "a signal within this factor of its target is left alone")
 SCHULMAN_ADJUST_RATE = _setting(469, "schulman_adjust_rate", 1.5, 1, 100, "the factor by which an output is moved")
 STREAM_ALPHA = _setting(470, "stream_alpha", 0.05, 1e-4, 1, "the newest batch's weight in streaming variance and kurtosis")
@@ -195,6 +209,16 @@ ROLLOUT_BOOTSTRAP = _setting(475, "rollout_bootstrap", 2048, 1, 2**24, "rollout_
 REWARD_SCALE_BOOTSTRAP = _setting(476, "reward_scale_bootstrap", 1.0, 0.01, 100, "reward_scale's first and highest output")
 PPO_RATIO_CLAMP_BOOTSTRAP = _setting(477, "ppo_ratio_clamp_bootstrap", 10.0, 1, 1000, "ppo_ratio_clamp's first output")
 
+# The controllers. Each has a line here, and a file of its name in `controllers/`.
+Q_SCALE = controlled(429, "q_scale", 1e-3, 20, "the typical spread of the directions' expected values", pin=466, default=0.1)
+PPO_CLIP = controlled(440, "ppo_clip", 0.002, 0.6, "PPO's clip range", pin=459, bootstrap=EPS_BOOTSTRAP)
+TARGET_TAU = controlled(441, "target_tau", 1e-3, 0.9, "the target network's Polyak rate", pin=460, bootstrap=TAU_BOOTSTRAP)
+ROLLOUT_STEPS = controlled(442, "rollout_steps", 128, 262144, "steps between refreshes of the frozen actor", pin=461, bootstrap=ROLLOUT_BOOTSTRAP)
+REWARD_SCALE = controlled(443, "reward_scale", 0.01, 100, "multiplies rewards as the critic reads them", pin=463, bootstrap=REWARD_SCALE_BOOTSTRAP)
+PPO_RATIO_CLAMP = controlled(444, "ppo_ratio_clamp", 1.5, 200, "the largest probability ratio that PPO uses", pin=464, bootstrap=PPO_RATIO_CLAMP_BOOTSTRAP)
+PER_ALPHA = controlled(445, "per_alpha", 0.02, 1, "the exponent of replay priorities", pin=462, default=0.3)
+SHAPING_SCALE = controlled(446, "shaping_scale", 0, 10, "weight of the opportunity costs", pin=465, default=0.02)
+
 # Reward.
 LUMP_SUM_RATE = _setting(480, "lump_sum_rate", 0, 0, 10, "opportunity cost a bar held, charged as a trade ends")
 REWARD_POS_CAP = _cap(481, "reward_pos_cap", 0.1, 50, "reward_caps", "upper cap of the trade reward; 0 reads as +5")
@@ -204,19 +228,3 @@ HOLD_REWARD_NEG_CAP = _cap(484, "hold_reward_neg_cap", -100, -0.1, "hold_reward_
 PIN_REWARD_CAPS = _pin(485, "reward_caps")
 PIN_HOLD_REWARD_CAPS = _pin(486, "hold_reward_caps")
 # fmt: on
-
-SETTING_SLOTS = {name: slot for name, slot in SLOTS.items() if slot.setting}
-
-CONTROLLER_OUTPUTS: dict[str, tuple[Slot, ...]] = {
-    "ppo_clip": (PPO_CLIP,),
-    "target_tau": (TARGET_TAU,),
-    "rollout_steps": (ROLLOUT_STEPS,),
-    "per_alpha": (PER_ALPHA,),
-    "reward_scale": (REWARD_SCALE,),
-    "ppo_ratio_clamp": (PPO_RATIO_CLAMP,),
-    "reward_caps": (REWARD_POS_CAP, REWARD_NEG_CAP),
-    "hold_reward_caps": (HOLD_REWARD_POS_CAP, HOLD_REWARD_NEG_CAP),
-    "shaping_scale": (SHAPING_SCALE,),
-    "temperature": (TEMPERATURE,),
-    "q_scale": (Q_SCALE,),
-}

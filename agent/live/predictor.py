@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 from agent import constants as c
 from agent.account.ensemble import DIRECTION_NAMES, consensus
 from agent.data.bars import NS_PER_SECOND, Bars, Floats
-from agent.data.features import FeatureStream, ledger_steps
+from agent.data.features import FeatureStream
+from agent.data.steps import STEP, ledger_steps
 from agent.errors import DataError
 from agent.live import state, suitability
 from agent.live.feed import Stamp, one_bar
 from agent.live.new_bars import read_new_bars
 from agent.live.state import State
-from agent.reference.account import Account
+from agent.reference.seed_account import SeedAccount
 from agent.reference.trade import BLOCK
 from agent.reference.trader import Trader
 from agent.study.model import Model
@@ -166,10 +167,10 @@ class Predictor:
         stream = FeatureStream(now.features if now else None, self._model.built_in_features)
         features = stream.push(bars)
         vols = features[:, c.VOL_PROXY_COLUMN].astype(np.float64)
-        steps[:, c.VOL] = np.append(now.vol if now else vols[0], vols[:-1])
+        steps[:, STEP.vol] = np.append(now.vol if now else vols[0], vols[:-1])
         seeds = []
         for seed, trader in enumerate(self._traders):
-            trader.account = Account(self._model.policies.isv[seed], now.accounts[seed] if now else None)
+            trader.account = SeedAccount(self._model.policies.isv[seed], now.accounts[seed] if now else None)
             seeds.append(_follow(trader, features, steps))
         direction, target, conviction = consensus(*zip(*seeds, strict=True))
         return State(

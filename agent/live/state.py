@@ -18,7 +18,7 @@ class State:
     """The moment after a bar's decision, with its orders not yet filled. Its size never grows.
 
     time, utc, close, vol: that bar's. gaps: how many bars in a row have come late.
-    features: `FeatureStream.state`. accounts: each seed's `Account.state()`.
+    features: `FeatureStream.state`. accounts: each seed's `SeedAccount.state()`.
     direction, target, conviction: the ensemble's decision.
     """
 

@@ -5,6 +5,7 @@ from math import log
 import torch
 
 from agent import constants as c
+from agent.core.records import FRESH
 from agent.core.state import State
 from agent.isv import slots as s
 from agent.reference.forward import Actor, features_at, observe, size_logits
@@ -13,10 +14,10 @@ from agent.reference.isv import read
 
 def estimate_advantages(state: State) -> None:
     """GAE over this tick's steps. Ruin cuts the trace but still bootstraps. Writes `advantages`."""
-    gamma, values = read(state.isv, s.GAMMA)[..., None], state.fresh[:, c.VALUE]
+    gamma, values = read(state.isv, s.GAMMA)[..., None], state.fresh[:, FRESH.value]
     following = torch.cat((values[:, 1:], state.last_value[:, None]), 1)
     errors = state.rewards.sum(1).clamp(-c.MAX_REWARD, c.MAX_REWARD) + gamma * following - values
-    decay = gamma * read(state.isv, s.GAE_LAMBDA)[..., None] * (1 - state.fresh[:, c.RUIN])
+    decay = gamma * read(state.isv, s.GAE_LAMBDA)[..., None] * (1 - state.fresh[:, FRESH.ruined])
     advantage = torch.zeros_like(state.last_value)
     for bar in reversed(range(state.shape.horizon)):
         advantage = errors[:, bar] + decay[:, bar] * advantage
@@ -37,14 +38,14 @@ def actor_gradient(state: State, half: int) -> None:
         state.actor.gradient.zero_()
         return
     x = observe(
-        features_at(state, bars.flatten(1)[:, rows]), fresh[:, c.SEEN_POSITION], fresh[:, c.SEEN_STOP]
+        features_at(state, bars.flatten(1)[:, rows]), fresh[:, FRESH.seen_position], fresh[:, FRESH.seen_stop]
     )
     hidden = actor.hidden(x)
     outputs = actor.head(hidden)
-    log_probs = size_logits(outputs, fresh[:, c.DIRECTION]).log_softmax(1)
-    probs, drew_size = log_probs.exp(), fresh[:, c.SIZE] >= 0
-    taken = (fresh[:, c.SIZE, None] == torch.arange(3, device=isv.device)[:, None]).float()
-    ratio = ((log_probs * taken).sum(1) - fresh[:, c.LOG_PROB]).exp()
+    log_probs = size_logits(outputs, fresh[:, FRESH.direction]).log_softmax(1)
+    probs, drew_size = log_probs.exp(), fresh[:, FRESH.size] >= 0
+    taken = (fresh[:, FRESH.size, None] == torch.arange(3, device=isv.device)[:, None]).float()
+    ratio = ((log_probs * taken).sum(1) - fresh[:, FRESH.log_prob]).exp()
     state.ratios[:, rows] = torch.where(drew_size, ratio, 0)
 
     variance = torch.where(read(isv, s.ADVANTAGE_WEIGHT) > 0, read(isv, s.ADVANTAGE_VAR), 1)
@@ -56,8 +57,8 @@ def actor_gradient(state: State, half: int) -> None:
     d_prior = probs * (excess - (probs * excess).sum(1, keepdim=True))
     d_sizes = torch.where(moving, scaled * ratio, 0)[:, None] * (probs - taken)
     d_sizes = (d_sizes + read(isv, s.SIZE_PRIOR_WEIGHT)[..., None] * d_prior) * drew_size[:, None]
-    d_value = read(isv, s.VALUE_LOSS_WEIGHT) * (outputs[:, c.ACTOR_VALUE] - advantage - fresh[:, c.VALUE])
-    short = (fresh[:, c.DIRECTION] == c.SHORT)[:, None]
+    d_value = read(isv, s.VALUE_LOSS_WEIGHT) * (outputs[:, c.ACTOR_VALUE] - advantage - fresh[:, FRESH.value])
+    short = (fresh[:, FRESH.direction] == c.SHORT)[:, None]
     parts = d_sizes * short, d_sizes * ~short, d_value[:, None], torch.zeros_like(d_value[:, None])
     d_outputs = torch.cat(parts, 1) / state.half_batch
     d_hidden = (actor.w2 @ d_outputs).mul_(hidden.sign())

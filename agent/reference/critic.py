@@ -4,7 +4,9 @@ import torch
 
 from agent import constants as c
 from agent.core.networks import atoms, unpack
+from agent.core.records import READING
 from agent.core.state import State
+from agent.data.steps import STEP
 from agent.isv import slots as s
 from agent.reference.direction import expected_values
 from agent.reference.forward import Critic, account_inputs, features_at, observe, real_atoms
@@ -22,7 +24,7 @@ def critic_gradient(state: State) -> None:
     """
     isv, critic = state.isv, Critic.of(state.critic.online, state.layout)
     bars, lanes = drawn_rows(state, 1)
-    seen = account_inputs(lanes[:, c.EXPOSURE], lanes[:, c.STOP], state.market.steps[:, c.VOL][bars], isv)
+    seen = account_inputs(lanes.exposure, lanes.stop, state.market.steps[:, STEP.vol][bars], isv)
     x = observe(features_at(state, bars), *seen)
     first, second = critic.hidden(x)
     log_probs = critic.head(second).log_softmax(2)
@@ -30,8 +32,8 @@ def critic_gradient(state: State) -> None:
     targets = state.targets[..., : c.ATOMS].mT.to(torch.float32, memory_format=torch.contiguous_format)
     mean = expected_values(probs)
     error = expected_values(targets) - mean
-    state.readings[:, c.LOSS] = -log_probs.mul_(targets).sum(2)
-    state.readings[:, c.TD_ERROR] = error
+    state.readings[:, READING.loss] = -log_probs.mul_(targets).sum(2)
+    state.readings[:, READING.td_error] = error
     set_priorities(state, state.drawn.long(), priority_of(error.abs().mean(1), isv))
 
     pull = read(isv, s.MEAN_LOSS_WEIGHT)[..., None] * error

@@ -4,25 +4,15 @@ Directions lie on axis 1 and lanes on the last axis, so that every step is vecto
 """
 
 from math import log
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from agent import constants as c
 from agent.core.networks import atoms
+from agent.core.records import Selection
 from agent.isv import slots as s
 from agent.reference.isv import read
-
-
-class Selection(NamedTuple):
-    """Each is [members, lanes]. All but the direction come from e_dir alone."""
-
-    direction: Tensor
-    conviction: Tensor
-    q_gap: Tensor
-    magnitude_conviction: Tensor
-    q_spread: Tensor
 
 
 def expected_values(probs: Tensor) -> Tensor:

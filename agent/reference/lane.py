@@ -1,23 +1,12 @@
 """One bar of one training account, from its direction to its next state."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
+from agent.core.records import Fill, Lane
+from agent.data.steps import Step
 from agent.reference.cooldown import count_trade, update_cooldown
-from agent.reference.ledger import Fill, Step, cost_rate, ends_trade, settle, wanted_exposure
-
-
-class Lane(NamedTuple):
-    """held: the open trade's bars. pnl: its profit over equity. Each is [members, lanes]."""
-
-    exposure: Tensor
-    stop: Tensor
-    held: Tensor
-    pnl: Tensor
-    streak: Tensor
-    cooldown: Tensor
+from agent.reference.ledger import cost_rate, ends_trade, settle, wanted_exposure
 
 
 def advance(

@@ -1,44 +1,13 @@
 """Orders and fills for training lanes, whose cap is 1. Each tensor is [members, lanes]."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
 from agent import constants as c
+from agent.core.records import Fill
+from agent.data.steps import Step
 from agent.isv import slots as s
 from agent.reference.isv import read
-
-
-class Step(NamedTuple):
-    """The columns of `Market.steps`."""
-
-    gap: Tensor
-    move: Tensor
-    low: Tensor
-    high: Tensor
-    years: Tensor
-    vol: Tensor
-    log_return: Tensor
-
-
-class Fill(NamedTuple):
-    """One bar's result, over the equity at its start. `exposure` and `stop` are as at the next close.
-
-    ended: the order ended a trade, whose share of `net` is `closing`. stopped: a stop then ended one.
-    """
-
-    net: Tensor
-    gross: Tensor
-    cost: Tensor
-    carry: Tensor
-    closing: Tensor
-    turnover: Tensor
-    exposure: Tensor
-    stop: Tensor
-    ended: Tensor
-    stopped: Tensor
-    ruined: Tensor
 
 
 def steps_at(steps: Tensor, bars: Tensor) -> Step:

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.networks import Shapes, unpack
+from agent.core.records import WINDOWS
 from agent.core.state import Network, State
 from agent.isv import slots as s
 from agent.reference.isv import read
@@ -34,7 +35,7 @@ def _step(state: State, network: Network, shapes: Shapes, rate: Tensor, count: T
     first = network.first.lerp_(gradient, 1 - beta1) / (1 - beta1 ** count[:, None])
     second = network.second.lerp_(gradient.square_(), 1 - beta2) / (1 - beta2 ** count[:, None])
     # What a window shows by chance shrinks with the root of its length, and so do both regularisers.
-    bars = state.windows[:, c.TRAIN_STOP, None] - state.windows[:, c.TRAIN_START, None]
+    bars = state.windows[:, WINDOWS.train_stop, None] - state.windows[:, WINDOWS.train_start, None]
     strength = rate * (c.REFERENCE_BARS / bars).sqrt()
     matrices = sum(map(prod, shapes[: len(shapes) // 2]))
     weights[:, :matrices] *= (1 - strength * read(isv, s.WEIGHT_DECAY)).clamp_min(0)

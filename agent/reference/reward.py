@@ -1,26 +1,13 @@
 """The reward's components, in volatilities. Each tensor is [members, rows]."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
 from agent import constants as c
+from agent.core.records import Fill, Reward
+from agent.data.steps import Step
 from agent.isv import slots as s
 from agent.reference.isv import read
-from agent.reference.ledger import Fill, Step
-
-
-class Reward(NamedTuple):
-    """The five components, then which cap clipped the trade reward and the Hold reward: 1, 0 or -1."""
-
-    base: Tensor
-    cost: Tensor
-    carry: Tensor
-    micro: Tensor
-    opp_cost: Tensor
-    clipped: Tensor
-    hold_clipped: Tensor
 
 
 def _cap(isv: Tensor, slot: s.Slot, default: float) -> Tensor:

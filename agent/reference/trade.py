@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from agent import constants as c
 from agent.core.members import Policies
 from agent.core.track import Track
 from agent.data.features import Market
+from agent.data.steps import STEP
 from agent.reference.trader import Choice, Trader
 
 BLOCK = 512  # bars whose choices are worked out together
@@ -31,7 +31,7 @@ def _trade(market: Market, trader: Trader, window: range, close: bool) -> Track:
         known: dict[tuple[float, float, float], list[Choice]] = {}
         rows = []
         for k, step in enumerate(market.steps[block].tolist()):
-            vol, exposure = step[c.VOL], account.exposure
+            vol, exposure = step[STEP.vol], account.exposure
             inputs = account.inputs(vol)
             if inputs not in known:
                 known[inputs] = trader.choices(market.features[block], inputs)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from agent import constants as c
 from agent.core.members import Policies
 from agent.core.networks import policy
-from agent.reference.account import Account
 from agent.reference.direction import choose
+from agent.reference.seed_account import SeedAccount
 
 Choice = tuple[int, int, float]  # direction, size, conviction
 
@@ -19,7 +19,7 @@ class Trader:
     """Hand one of the `choices` to `account.decide`, then settle `account` with the next step."""
 
     def __init__(self, policies: Policies, member: int) -> None:
-        self.account = Account(policies.isv[member])
+        self.account = SeedAccount(policies.isv[member])
         rows = {
             name: torch.tensor(array[member], dtype=torch.float64)
             for name, array in policies.arrays().items()

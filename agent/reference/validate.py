@@ -3,12 +3,13 @@
 import torch
 
 from agent import constants as c
+from agent.core.records import LANE, WINDOWS, Lane, ValidationSums
 from agent.core.state import State, tiles
 from agent.isv import slots as s
 from agent.reference.direction import choose, expected_values, first_best
 from agent.reference.forward import Actor, Critic, account_inputs, features_at, observe, size_logits
 from agent.reference.isv import read
-from agent.reference.lane import Lane, advance
+from agent.reference.lane import advance
 from agent.reference.ledger import steps_at
 
 
@@ -21,11 +22,14 @@ def validate(state: State) -> None:
     critic, actor = Critic.of(state.critic.lagged, state.layout), Actor.of(state.actor.online, state.layout)
     longest = max(len(member.fold.validation) for member in state.members) - 1
     lanes = min(tiles(longest, c.VALIDATION_SPAN), c.VALIDATION_LANES)
-    start, last = state.windows[:, c.VALIDATION_START, None], state.windows[:, c.VALIDATION_STOP, None] - 1
+    start, last = (
+        state.windows[:, WINDOWS.validation_start, None],
+        state.windows[:, WINDOWS.validation_stop, None] - 1,
+    )
     stride = ((last - start) // c.VALIDATION_LANES).clamp_min(c.VALIDATION_SPAN)
     first = start + stride * torch.arange(lanes, device=isv.device)
     nothing = torch.zeros(first.shape, device=isv.device)
-    lane = Lane(*[nothing] * c.LANE_PLANES)._replace(cooldown=nothing + read(isv, s.COOLDOWN_BARS_REMAINING))
+    lane = Lane(*[nothing] * len(LANE))._replace(cooldown=nothing + read(isv, s.COOLDOWN_BARS_REMAINING))
     sums = state.validation_sums.zero_()[..., :lanes]
     for offset in range(min(longest, c.VALIDATION_SPAN)):
         inside, bars = first + offset < last, torch.minimum(first + offset, last - 1)
@@ -37,4 +41,4 @@ def validate(state: State) -> None:
             lane, direction, first_best(size_logits(actor.outputs(x), direction)), step, isv
         )
         net = fill.net * inside
-        sums += torch.stack((inside, net, net * net), 1)
+        sums += torch.stack(ValidationSums(inside, net, net * net), 1)

@@ -1,9 +1,11 @@
 """`diag.jsonl`, and the curves that the report and W&B draw from the same history."""
 
-import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import entr
 
@@ -13,19 +15,14 @@ from agent.isv import slots as s
 
 Curve = NDArray[np.float32]  # [points, members]
 
-_COLUMNS = {name: column for column, name in enumerate(s.SLOTS)}
 _SHARES = (s.SHARE_SHORT, s.SHARE_HOLD, s.SHARE_LONG, s.SHARE_FLAT)
-_OUTPUTS = [slot for outputs in s.CONTROLLER_OUTPUTS.values() for slot in outputs]
 _HEADLINES = (s.POSITION_CHANGES, s.CRITIC_LOSS)
-_SIGNALS = [slot for slot in s.SLOTS.values() if not (slot.setting or slot in (*_OUTPUTS, *_HEADLINES))]
-_FIXED_SETTINGS = [slot for slot in s.SETTING_SLOTS.values() if slot.writer == s.USER]
-_MOVING_SETTINGS = [slot for slot in s.SETTING_SLOTS.values() if slot.writer != s.USER]
-_NOT_FINITE = re.compile(r"(?<=[:\[,])-?(?:nan|inf)\b")
+_DIGITS = 7  # about as many as a float32 holds
 
 
 def curve(history: History, slot: s.Slot) -> Curve:
     """One slot through training."""
-    return history.isv[:, :, _COLUMNS[slot.name]]
+    return history.isv[:, :, list(s.SLOTS).index(slot.name)]
 
 
 def action_entropy(history: History) -> Curve:
@@ -37,7 +34,9 @@ def action_entropy(history: History) -> Curve:
 
 def controller_curves(history: History) -> dict[str, Curve]:
     """Every controller's outputs by slot name. A cap that is unset appears as the value in force."""
-    return {slot.name: _in_force(slot, curve(history, slot)) for slot in _OUTPUTS}
+    return {
+        slot.name: _in_force(slot, curve(history, slot)) for slots in _outputs().values() for slot in slots
+    }
 
 
 def headline_curves(history: History) -> dict[str, Curve]:
@@ -47,32 +46,39 @@ def headline_curves(history: History) -> dict[str, Curve]:
 
 def signal_curves(history: History) -> dict[str, Curve]:
     """The other slots that training writes, by name."""
-    return {slot.name: curve(history, slot) for slot in _SIGNALS}
+    shown = {*_HEADLINES, *(slot for slots in _outputs().values() for slot in slots)}
+    return {x.name: curve(history, x) for x in s.SLOTS.values() if not (x.setting or x in shown)}
 
 
 def write_diagnostics(path: Path, history: History) -> None:
     """Write a line of strict JSON for each member at each point. A value that is not finite is null."""
-    headlines, signals = headline_curves(history), signal_curves(history)
-    curves = (
-        *(curve(history, slot) for slot in _MOVING_SETTINGS),
-        *controller_curves(history).values(),
-        *headlines.values(),
-        *signals.values(),
-    )
-    # Most of a line never changes, so each member has a template with only the moving numbers left open.
-    moving = (
-        f'{_fields([slot.name for slot in _MOVING_SETTINGS])}}},"controllers":{{{_controllers()}}},'
-        f'{_fields(list(headlines))},"signals":{{{_fields(list(signals))}}}}}\n'
-    )
-    templates = [
-        f'{{"step":%d,"member":{member},"isv_config":{{{fixed},{moving}'
-        for member, fixed in enumerate(_fixed_settings(history))
-    ]
+    moving = {x.name: curve(history, x) for x in s.SETTING_SLOTS.values() if x.writer != s.USER}
+    blocks = moving, controller_curves(history), headline_curves(history), signal_curves(history)
+    tables = [np.stack(list(block.values()), -1) for block in blocks]
+    fixed, outputs = _fixed_settings(history), _outputs()
     with open(path, "w", encoding="ascii", newline="\n") as file:
-        for step, values in zip(history.steps.tolist(), np.stack(curves, axis=-1), strict=True):
-            rows = zip(templates, values.tolist(), strict=True)
-            text = "".join(template % (step, *row) for template, row in rows)
-            file.write(text if np.isfinite(values).all() else _NOT_FINITE.sub("null", text))
+        for point, step in enumerate(history.steps.tolist()):
+            rows = (_records(block, table[point]) for block, table in zip(blocks, tables, strict=True))
+            lines = [
+                {
+                    "step": step,
+                    "member": member,
+                    "isv_config": fixed[member] | settings,
+                    "controllers": {
+                        name: values[slots[0].name] if len(slots) == 1 else [values[x.name] for x in slots]
+                        for name, slots in outputs.items()
+                    },
+                    **headlines,
+                    "signals": signals,
+                }
+                for member, (settings, values, headlines, signals) in enumerate(zip(*rows, strict=True))
+            ]
+            # Twice as quick as the standard library's encoder.
+            file.write(pd.DataFrame(lines).to_json(orient="records", lines=True, double_precision=15))
+
+
+def _outputs() -> dict[str, tuple[s.Slot, ...]]:
+    return s.controller_outputs() | {"temperature": (s.TEMPERATURE,)}
 
 
 def _in_force(slot: s.Slot, values: Curve) -> Curve:
@@ -82,20 +88,18 @@ def _in_force(slot: s.Slot, values: Curve) -> Curve:
     return np.where(valid, values, np.float32(DEFAULT_POS_CAP if slot.low > 0 else DEFAULT_NEG_CAP))
 
 
-def _fields(names: list[str], number: str = "%.7g") -> str:
-    return ",".join(f'"{name}":{number}' for name in names)
+def _records(names: Iterable[str], values: NDArray[np.float32]) -> list[dict[str, float]]:
+    """A dict for each row, in short decimals."""
+    exact = np.where(np.isfinite(values), values, np.nan).astype(np.float64)
+    magnitude = np.floor(np.log10(np.abs(exact) + (exact == 0)))
+    scale = 10 ** np.maximum(_DIGITS - 1 - magnitude, 0)
+    return [dict(zip(names, row, strict=True)) for row in (np.round(exact * scale) / scale).tolist()]
 
 
-def _controllers() -> str:
-    """A number for each controller, or `[upper, lower]` for a pair of caps."""
-    return ",".join(
-        f'"{name}":' + ("%.7g" if len(outputs) == 1 else "[%.7g,%.7g]")
-        for name, outputs in s.CONTROLLER_OUTPUTS.items()
-    )
-
-
-def _fixed_settings(history: History) -> list[str]:
-    """Each member's unchanging settings as JSON fields, in the fewest digits that give the same float32."""
-    template = _fields([slot.name for slot in _FIXED_SETTINGS], "%s")
-    rows = history.isv[:1, :, [_COLUMNS[slot.name] for slot in _FIXED_SETTINGS]]
-    return [template % tuple(row) for row in rows.reshape(-1, len(_FIXED_SETTINGS)).astype(str).tolist()]
+def _fixed_settings(history: History) -> list[dict[str, Any]]:
+    """Each member's unchanging settings, in the fewest digits that give the same float32."""
+    fixed = {x.name: curve(history, x)[0] for x in s.SETTING_SLOTS.values() if x.writer == s.USER}
+    rows = np.stack(list(fixed.values()), -1).astype(str).astype(np.float64).tolist()
+    return [
+        {name: int(x) if x.is_integer() else x for name, x in zip(fixed, row, strict=True)} for row in rows
+    ]

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from agent.core.members import Member
 from agent.core.networks import initial_weights
+from agent.core.records import Windows
 from agent.core.state import State
 from agent.isv.slots import SLOTS, Reset
 
@@ -59,9 +60,9 @@ def restart_lane_slots(state: State, isv: Tensor) -> Tensor:
     return restarted
 
 
-def _windows(state: State, member: Member) -> tuple[int, int, int, int]:
+def _windows(state: State, member: Member) -> Windows:
     train, validation = member.fold.train, member.fold.validation
-    return train.start, train.stop, validation.start, validation.stop
+    return Windows(train.start, train.stop, validation.start, validation.stop)
 
 
 _weights = lru_cache(256)(initial_weights)  # a sweep's trials share their seeds

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from agent import constants as c
 from agent.backend import Backend
+from agent.core.records import LANE
 from agent.core.state import State
 from agent.isv import slots as s
 from agent.training.resets import put, soft_reset
@@ -37,7 +37,7 @@ def _without_lane_cooldown(state: State) -> Tensor:
     isv = state.isv.clone()
     if state.shape.lanes == 1:
         pause = isv[:, s.COOLDOWN_BARS_REMAINING.index]
-        pause.masked_fill_(pause == state.lanes[:, c.COOLDOWN, 0], 0)
+        pause.masked_fill_(pause == state.lanes[:, LANE.cooldown, 0], 0)
     return isv
 
 

@@ -46,5 +46,5 @@ def follow_schedules(state: State, ticks: int) -> None:
 
 def build_control(state: State, backend: Backend, ticks: int) -> Work:
     """Every controller and schedule, for a run of `ticks` ticks."""
-    updates = [partial(update, state.isv) for update in controllers.CONTROLLERS.values()]
+    updates = [partial(update, state.isv) for update in controllers.updates().values()]
     return side_by_side([partial(follow_schedules, state, ticks), *updates], backend.device)

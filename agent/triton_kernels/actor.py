@@ -20,7 +20,7 @@ from agent.triton_kernels.launch import (
     this_member,
     this_tile,
 )
-from agent.triton_kernels.tables import c, s
+from agent.triton_kernels.tables import COMPONENTS, FRESH, c, s
 
 LOG_QUARTER, LOG_HALF, LOG_FULL = (tl.constexpr(log(prior)) for prior in c.SIZE_PRIOR.value)
 OUTPUTS = tl.constexpr(16)  # the narrowest product that tensor cores take
@@ -38,17 +38,17 @@ def _estimate_advantages(
 ) -> None:
     member, isv = this_member(isv)
     lane, count = tl.minimum(this_tile(c.LANE_TILE), lanes - 1), lanes * horizon
-    fresh, rewards = fresh + member * c.FRESH_PLANES * count, rewards + member * c.COMPONENTS * count
+    fresh, rewards = fresh + member * FRESH.PLANES * count, rewards + member * COMPONENTS.PLANES * count
     gamma, trace = read(isv, s.GAMMA), read(isv, s.GAE_LAMBDA)
     following = tl.load(last_value + member * lanes + lane)
     advantage = tl.zeros_like(following)
     for back in range(horizon):
         row = (horizon - 1 - back) * lanes + lane
-        reward, value = tl.zeros_like(following), tl.load(fresh + c.VALUE * count + row)
-        for k in tl.static_range(c.COMPONENTS):
+        reward, value = tl.zeros_like(following), tl.load(fresh + FRESH.value * count + row)
+        for k in tl.static_range(COMPONENTS.PLANES):
             reward += tl.load(rewards + k * count + row)
         error = clip(reward, -c.MAX_REWARD, c.MAX_REWARD) + gamma * following - value
-        advantage = error + gamma * trace * (1 - tl.load(fresh + c.RUIN * count + row)) * advantage
+        advantage = error + gamma * trace * (1 - tl.load(fresh + FRESH.ruined * count + row)) * advantage
         tl.store(advantages + member * count + row, advantage)
         following = value
 
@@ -99,21 +99,24 @@ def _actor_gradient(
         net.actor_row(actor, member, INPUTS),
     )
     fresh, advantage = (
-        fresh + member * c.FRESH_PLANES * count + row,
+        fresh + member * FRESH.PLANES * count + row,
         tl.load(advantages + member * count + row),
     )
     bar = tl.load(fresh_bar + member * lanes + row % lanes) + row // lanes
-    position, distance = tl.load(fresh + c.SEEN_POSITION * count), tl.load(fresh + c.SEEN_STOP * count)
+    position, distance = (
+        tl.load(fresh + FRESH.seen_position * count),
+        tl.load(fresh + FRESH.seen_stop * count),
+    )
     x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, distance, INPUTS)
     hidden = net.layer(x, sizer[0], actor[2])
     short, long, value = net.actor_outputs(hidden, sizer, actor)
 
-    direction, size = tl.load(fresh + c.DIRECTION * count), tl.load(fresh + c.SIZE * count)
+    direction, size = tl.load(fresh + FRESH.direction * count), tl.load(fresh + FRESH.size * count)
     log_probs = net.size_log_probs(net.size_logits(short, long, direction))
-    ratio = tl.exp(net.of_size(log_probs, size) - tl.load(fresh + c.LOG_PROB * count))
+    ratio = tl.exp(net.of_size(log_probs, size) - tl.load(fresh + FRESH.log_prob * count))
     tl.store(ratios + member * count + row, tl.where(size >= 0, ratio, 0.0), mask=real)
     d_logits = _size_gradient(log_probs, size, ratio, advantage, isv)
-    d_value = read(isv, s.VALUE_LOSS_WEIGHT) * (value - advantage - tl.load(fresh + c.VALUE * count))
+    d_value = read(isv, s.VALUE_LOSS_WEIGHT) * (value - advantage - tl.load(fresh + FRESH.value * count))
 
     column = tl.arange(0, OUTPUTS)[None, :]
     d_out = tl.where(column == c.ACTOR_VALUE, d_value[:, None], 0.0)

@@ -9,7 +9,7 @@ from agent.triton_kernels.direction import atoms, expected_value, masses
 from agent.triton_kernels.launch import Pointer, Value, launch, read, this_member, this_tile
 from agent.triton_kernels.ledger import vol_at
 from agent.triton_kernels.replay import drawn_row, priority_of, set_priorities
-from agent.triton_kernels.tables import c, s
+from agent.triton_kernels.tables import READING, c, s
 
 
 @triton.jit
@@ -78,9 +78,9 @@ def _critic_gradient(
         value = expected_value(mass, total)
         error = expected_value(target, 1.0) - value
         loss = tl.sum(target * ((tl.max(logits, 1) + tl.log(total))[:, None] - logits), 1)
-        reading = readings + member * c.READING_PLANES * plane + direction * batch + row
-        tl.store(reading + c.LOSS * plane, loss, mask=real)
-        tl.store(reading + c.TD_ERROR * plane, error, mask=real)
+        reading = readings + member * READING.PLANES * plane + direction * batch + row
+        tl.store(reading + READING.loss * plane, loss, mask=real)
+        tl.store(reading + READING.td_error * plane, error, mask=real)
         errors += tl.abs(error)
 
         pull = read(isv, s.MEAN_LOSS_WEIGHT) * error

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from agent.reference.direction import Selection
+from agent.core.records import Selection
 from agent.triton_kernels.forward import head_logits
 from agent.triton_kernels.launch import (
     Pointer,
@@ -85,8 +85,8 @@ def is_cooling(cooldown: Value, bar: Value, isv: Pointer) -> Value:
 
 
 @triton.jit
-def choose(e_dir: Values, samples: Values, temperature: Value, cooling: Value, isv: Pointer) -> Values:
-    """Pass 2. Returns the fields of `Selection`: all but the direction come from e_dir alone."""
+def choose(e_dir: Values, samples: Values, temperature: Value, cooling: Value, isv: Pointer) -> Selection:
+    """Pass 2."""
     short, hold, long, flat = e_dir
     side, rest = tl.maximum(short, long), tl.maximum(hold, flat)
     lower_side, lower_rest = tl.minimum(short, long), tl.minimum(hold, flat)
@@ -110,7 +110,13 @@ def choose(e_dir: Values, samples: Values, temperature: Value, cooling: Value, i
     direction = tl.where(cooling, c.HOLD, first_best(q_eff)[0])
     lead = tl.maximum(side - flat, 0.0) * per_scale
     conviction = tl.maximum((4 / total - 1) / 3, 0.0)
-    return direction, conviction, best - second, lead / (1 + lead), best - tl.minimum(lower_side, lower_rest)
+    return Selection(
+        direction=direction,
+        conviction=conviction,
+        q_gap=best - second,
+        magnitude_conviction=lead / (1 + lead),
+        q_spread=best - tl.minimum(lower_side, lower_rest),
+    )
 
 
 @triton.jit
@@ -128,8 +134,8 @@ def _select_direction(
         samples = samples + (draw(mass, total, tl.load(uniforms + head * lanes + lane), running_sum),)
     cooling = is_cooling(tl.load(cooldown + member * lanes + lane), 0, isv)
     picked = choose(e_dir, samples, read(isv, s.TEMPERATURE), cooling, isv)
-    for k in tl.static_range(5):
-        tl.store(out + (member * 5 + k) * lanes + lane, picked[k].to(tl.float32))
+    for k in tl.static_range(len(picked)):
+        tl.store(out + (member * len(picked) + k) * lanes + lane, picked[k].to(tl.float32))
 
 
 def select_direction(logits: Tensor, uniforms: Tensor, cooldown: Tensor, isv: Tensor) -> Selection:

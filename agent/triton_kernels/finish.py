@@ -6,11 +6,12 @@ Each member has three programs: the variance, the kurtosis, and the rest. None r
 import triton
 import triton.language as tl
 
+from agent.core.records import LearnerSignals
 from agent.core.state import State
 from agent.triton_kernels.launch import Pointer, Value, Values, is_finite, launch, read, this_member
 from agent.triton_kernels.moments import BLOCK, stream_kurtosis, stream_variance
 from agent.triton_kernels.optimizer import refresh_due
-from agent.triton_kernels.tables import c, s
+from agent.triton_kernels.tables import LANE, READING, TALLIES, c, s
 
 
 @triton.jit
@@ -23,9 +24,9 @@ def _critic_means(readings: Pointer, count: Value) -> Values:
     )
     for start in range(0, count, BLOCK):
         index = start + tl.arange(0, BLOCK)
-        gap += tl.load(readings + c.TARGET_GAP * count + index, mask=index < count, other=0.0)
-        edges += tl.load(readings + c.EDGE_MASS * count + index, mask=index < count, other=0.0)
-        loss += tl.load(readings + c.LOSS * count + index, mask=index < count, other=0.0)
+        gap += tl.load(readings + READING.target_gap * count + index, mask=index < count, other=0.0)
+        edges += tl.load(readings + READING.edge_mass * count + index, mask=index < count, other=0.0)
+        loss += tl.load(readings + READING.loss * count + index, mask=index < count, other=0.0)
     return tl.sum(gap) / count, tl.sum(edges) / count, tl.sum(loss) / count
 
 
@@ -53,15 +54,15 @@ def _write_signals(
     first: Value,
     tallies: Pointer,
     tiles: Value,
-    learners: Values,
+    learners: LearnerSignals,
     count: Value,
     action_alpha: Value,
 ) -> None:
     """Slots 320 to 345 in one step. A reading that is not finite changes nothing."""
     offset, observed = tl.arange(0, 32), tl.zeros((32,), tl.float32)
     for tile in range(tiles):
-        observed += tl.load(tallies + tile * c.TALLIES + offset, mask=offset < c.TALLIES, other=0.0)
-    observed = tl.where(offset < c.TALLIES, observed / count, float("nan"))
+        observed += tl.load(tallies + tile * TALLIES.PLANES + offset, mask=offset < TALLIES.PLANES, other=0.0)
+    observed = tl.where(offset < TALLIES.PLANES, observed / count, float("nan"))
     slot = s.SHARE_SHORT + offset
     for k in tl.static_range(len(learners)):
         observed = tl.where(slot == s.TARGET_GAP + k, learners[k], observed)
@@ -89,23 +90,23 @@ def _finish_tick(
 ) -> None:
     member, isv = this_member(isv)
     count, plane, tiles = lanes * horizon, 4 * batch, tl.cdiv(lanes, c.LANE_TILE)
-    advantages, readings = advantages + member * count, readings + member * c.READING_PLANES * plane
+    advantages, readings = advantages + member * count, readings + member * READING.PLANES * plane
     if tl.program_id(0) == 0:
         stream_variance(advantages, count, isv)
     elif tl.program_id(0) == 1:
-        stream_kurtosis(readings + c.TD_ERROR * plane, plane, isv)
+        stream_kurtosis(readings + READING.td_error * plane, plane, isv)
     else:
         tick, since = tl.load(ticks + member), tl.load(collected + member)
-        single = tl.load(accounts + (member * c.LANE_PLANES + c.COOLDOWN) * lanes)
+        single = tl.load(accounts + (member * LANE.PLANES + LANE.cooldown) * lanes)
         pause = tl.maximum(read(isv, s.COOLDOWN_BARS_REMAINING) - horizon, tl.where(lanes == 1, single, 0.0))
         gap, edges, loss = _critic_means(readings, plane)
         gap /= tl.sqrt(
             tl.maximum(read(isv, s.LR_FACTOR), c.MIN_LR_FACTOR)
         )  # Adam's jitter fades with its rate
         divergence, largest, absolute = _actor_means(ratios + member * count, advantages, count)
-        learners = (gap, edges, loss, divergence, largest, absolute)
+        learners = LearnerSignals(gap, edges, loss, divergence, largest, absolute)
         _write_signals(
-            isv, tick == 0, tallies + member * tiles * c.TALLIES, tiles, learners, count, action_alpha
+            isv, tick == 0, tallies + member * tiles * TALLIES.PLANES, tiles, learners, count, action_alpha
         )
         tl.store(isv + s.COOLDOWN_BARS_REMAINING, pause)
         tl.store(collected + member, tl.where(refresh_due(since, count, isv), 0, since + count))

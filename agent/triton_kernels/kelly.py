@@ -3,28 +3,28 @@
 import triton
 import triton.language as tl
 
-from agent.triton_kernels.launch import Pointer, Value, Values, read
+from agent.core.records import Kelly
+from agent.triton_kernels.launch import Pointer, Value, read
 from agent.triton_kernels.tables import c, s
 
 
 @triton.jit
-def record_trade(sums: Values, closed: Value, unit: Value, isv: Pointer) -> Values:
+def record_trade(sums: Kelly, closed: Value, unit: Value, isv: Pointer) -> Kelly:
     """Add a trade's return, per unit of its cap and in volatilities, to the running sums."""
-    trades, weight, wins, gains, losses = sums
     keep, new = tl.where(closed, 1 - read(isv, s.KELLY_ALPHA), 1.0), closed.to(unit.dtype)
     unit = tl.where(closed, unit, 0.0)
-    return (
-        trades + new,
-        keep * weight + new,
-        keep * wins + (unit > 0).to(unit.dtype),
-        keep * gains + tl.maximum(unit, 0.0),
-        keep * losses + tl.maximum(-unit, 0.0),
+    return Kelly(
+        trades=sums.trades + new,
+        weight=keep * sums.weight + new,
+        wins=keep * sums.wins + (unit > 0).to(unit.dtype),
+        gains=keep * sums.gains + tl.maximum(unit, 0.0),
+        losses=keep * sums.losses + tl.maximum(-unit, 0.0),
     )
 
 
 @triton.jit
-def warming_up(sums: Values, isv: Pointer) -> Value:
-    return sums[0] < read(isv, s.KELLY_MIN_TRADES)
+def warming_up(sums: Kelly, isv: Pointer) -> Value:
+    return sums.trades < read(isv, s.KELLY_MIN_TRADES)
 
 
 @triton.jit
@@ -33,12 +33,14 @@ def _at_least(x: Value, FLOOR: tl.constexpr) -> Value:
 
 
 @triton.jit
-def kelly_cap(sums: Values, conviction: Value, vol: Value, isv: Pointer) -> Value:
+def kelly_cap(sums: Kelly, conviction: Value, vol: Value, isv: Pointer) -> Value:
     """The cap of a trade that opens now. It never sees the Hold floor: conviction comes from e_dir."""
-    _trades, weight, wins, gains, losses = sums
     most, floor = read(isv, s.MAX_EXPOSURE), read(isv, s.KELLY_WARMUP_FLOOR)
-    win_rate, mean_gain = wins / _at_least(weight, c.TINY), gains / _at_least(wins, c.TINY)
-    mean_loss = _at_least(losses / _at_least(weight - wins, c.TINY), c.EPS_PNL)
+    win_rate, mean_gain = (
+        sums.wins / _at_least(sums.weight, c.TINY),
+        sums.gains / _at_least(sums.wins, c.TINY),
+    )
+    mean_loss = _at_least(sums.losses / _at_least(sums.weight - sums.wins, c.TINY), c.EPS_PNL)
     risked = win_rate - (1 - win_rate) / _at_least(mean_gain / mean_loss, c.TINY)
     exposure = read(isv, s.KELLY_FRACTION) * risked / (mean_loss * vol)
     settled = tl.minimum(tl.maximum(exposure, most * c.MIN_CAP_SHARE), most)

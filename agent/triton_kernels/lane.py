@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
-from agent.reference.lane import Lane
-from agent.reference.ledger import Step
+from agent.core.records import Lane
+from agent.data.steps import Step
 from agent.triton_kernels.cooldown import cool, count_trade
 from agent.triton_kernels.launch import Pointer, Value, Values
 from agent.triton_kernels.ledger import cost_rate, ends_trade, settle, wanted_exposure

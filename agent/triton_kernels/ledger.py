@@ -5,7 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from agent.reference.ledger import Fill, Step
+from agent.core.records import Fill
+from agent.data.steps import Step
 from agent.triton_kernels.columns import load_planes, unstack
 from agent.triton_kernels.launch import (
     Pointer,
@@ -18,12 +19,12 @@ from agent.triton_kernels.launch import (
     this_member,
     this_tile,
 )
-from agent.triton_kernels.tables import c, s
+from agent.triton_kernels.tables import STEP, c, s
 
 
 @triton.jit
 def vol_at(steps: Pointer, bar: Value) -> Value:
-    return tl.load(steps + bar.to(tl.int64) * c.STEP_COLUMNS + c.VOL)
+    return tl.load(steps + bar.to(tl.int64) * c.STEP_COLUMNS + STEP.vol)
 
 
 @triton.jit
@@ -40,7 +41,9 @@ def step_tile(steps: Pointer, bar: Value) -> Step:
 
 @triton.jit
 def _step(v: Values) -> Step:
-    return Step(v[c.GAP], v[c.MOVE], v[c.LOW], v[c.HIGH], v[c.YEARS], v[c.VOL], v[c.LOG_RETURN])
+    return Step(
+        v[STEP.gap], v[STEP.move], v[STEP.low], v[STEP.high], v[STEP.years], v[STEP.vol], v[STEP.log_return]
+    )
 
 
 @triton.jit
@@ -111,6 +114,7 @@ def ledger(exposure: Tensor, target: Tensor, stop: Tensor, steps: Tensor, isv: T
     """`settle` on its own, as the twin has it."""
     members, lanes = exposure.shape
     out = torch.empty(members, len(Fill._fields), lanes, device=isv.device)
+    steps = torch.nn.functional.pad(steps, (0, c.STEP_COLUMNS.value - steps.shape[-1]))
     inputs = (tensor.contiguous() for tensor in (exposure, target, stop, steps, isv))
     launch(_ledger, (lane_tiles(lanes), members), *inputs, out, lanes)
     return Fill(*out[:, :-3].unbind(1), *out[:, -3:].bool().unbind(1))

@@ -11,7 +11,7 @@ import triton.language as tl
 from agent.core.networks import Shapes
 from agent.core.state import Network, State
 from agent.triton_kernels.launch import Pointer, Value, launch, read, this_member, this_tile
-from agent.triton_kernels.tables import c, s
+from agent.triton_kernels.tables import WINDOWS, c, s
 
 TILE = 8  # rows of that matrix
 
@@ -71,7 +71,9 @@ def _adam(
     square += (1 - beta2) * (gradient * gradient - square)
 
     # What a window shows by chance shrinks with the root of its length, and so do both regularisers.
-    bars = tl.load(windows + member * 4 + c.TRAIN_STOP) - tl.load(windows + member * 4 + c.TRAIN_START)
+    bars = tl.load(windows + member * WINDOWS.PLANES + WINDOWS.train_stop) - tl.load(
+        windows + member * WINDOWS.PLANES + WINDOWS.train_start
+    )
     strength = rate * tl.rsqrt(bars.to(tl.float32) / c.REFERENCE_BARS)
     weights *= tl.where(row < matrix_rows, tl.maximum(1 - strength * read(isv, s.WEIGHT_DECAY), 0.0), 1.0)
     weights -= rate * _unbiased(mean, beta1, count) / (tl.sqrt(_unbiased(square, beta2, count)) + c.ADAM_EPS)

@@ -6,7 +6,7 @@ import triton.language as tl
 from agent.core.state import State
 from agent.triton_kernels.launch import Pointer, Value, Values, clip, launch, read, this_member, this_tile
 from agent.triton_kernels.random import bits
-from agent.triton_kernels.tables import c, s
+from agent.triton_kernels.tables import POSITION, c, s
 
 SAMPLE_TILE = 64
 
@@ -48,14 +48,14 @@ def drawn_row(
 ) -> Values:
     """A row of the batch: its place in the ring, its bar, and its lane's exposure, stop and bars held."""
     index = tl.load(drawn + member * batch + row)
-    lane = replay_lane + member * c.REPLAY_PLANES * replay + index
+    lane = replay_lane + member * POSITION.PLANES * replay + index
     bar = tl.load(replay_bar + member * replay + index)
     return (
         index,
         bar,
-        tl.load(lane + c.EXPOSURE * replay),
-        tl.load(lane + c.STOP * replay),
-        tl.load(lane + c.HELD * replay),
+        tl.load(lane + POSITION.exposure * replay),
+        tl.load(lane + POSITION.stop * replay),
+        tl.load(lane + POSITION.held * replay),
     )
 
 

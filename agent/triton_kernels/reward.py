@@ -5,8 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from agent.reference.ledger import Fill, Step
-from agent.reference.reward import Reward
+from agent.core.records import Fill, Reward
+from agent.data.steps import Step
 from agent.triton_kernels.launch import (
     Pointer,
     Value,

@@ -7,8 +7,9 @@ program then works out all of its rewards, tallies and replay rows at once.
 import triton
 import triton.language as tl
 
+from agent.core.records import Components, Decision, Fill, Fresh, Lane, Position, Reward, Tallies
 from agent.core.state import State
-from agent.reference.lane import Lane
+from agent.data.steps import Step
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.columns import load_planes, stack, store_planes
 from agent.triton_kernels.direction import (
@@ -26,9 +27,9 @@ from agent.triton_kernels.ledger import settle, step_at, step_tile, vol_at
 from agent.triton_kernels.random import bits, uniform
 from agent.triton_kernels.replay import set_priorities
 from agent.triton_kernels.reward import shape_reward
-from agent.triton_kernels.tables import c, s
+from agent.triton_kernels.tables import COMPONENTS, DECISION, FRESH, LANE, POSITION, TALLIES, WINDOWS, c, s
 
-RECORD = tl.constexpr(16)  # numbers that the loop leaves for each step
+RECORD = tl.constexpr(16)  # planes that the loop leaves for each step: a `Decision`, padded
 CHUNK = tl.constexpr(512)  # steps that are written up at once
 
 
@@ -37,7 +38,7 @@ def _place_lanes(
     bar: Value, window: Pointer, seed: Value, tick: Value, lane: Value, horizon: Value, isv: Pointer
 ) -> Value:
     """Each lane's first bar of this tick: a new one at random, at the window's end, and after ruin."""
-    start, last = tl.load(window + c.TRAIN_START), tl.load(window + c.TRAIN_STOP) - horizon - 1
+    start, last = tl.load(window + WINDOWS.train_start), tl.load(window + WINDOWS.train_stop) - horizon - 1
     restless = uniform(seed, tick, c.MOVE_STREAM, lane) * read(isv, s.LANE_BARS) < horizon
     place = start + (bits(seed, tick, c.PLACE_STREAM, lane) % (last - start + 1).to(tl.uint32)).to(tl.int32)
     return tl.where(restless | (bar < start) | (bar > last), place, bar)
@@ -50,6 +51,34 @@ def _draw_size(logits: Values, uniform: Value) -> Values:
     quarter = tl.exp(log_probs[0])
     size = (quarter <= uniform).to(tl.int32) + (quarter + tl.exp(log_probs[1]) <= uniform).to(tl.int32)
     return size, net.of_size(log_probs, size)
+
+
+@triton.jit
+def _load_decision(first: Pointer) -> Decision:
+    return Decision(*load_planes(first, c.LANE_TILE, DECISION.PLANES))
+
+
+@triton.jit
+def _tallies(made: Decision, fill: Fill, reward: Reward, step: Step) -> Tallies:
+    return Tallies(
+        share_short=made.direction == c.SHORT,
+        share_hold=made.direction == c.HOLD,
+        share_long=made.direction == c.LONG,
+        share_flat=made.direction == c.FLAT,
+        position_changes=tl.abs(made.target - made.exposure) > c.QUARTER / 2,
+        mean_net=fill.net / step.vol,
+        q_spread=made.q_spread,
+        q_gap=made.q_gap,
+        mean_conviction=made.conviction,
+        mean_magnitude_conviction=made.magnitude_conviction,
+        clipped_high=reward.clipped > 0,
+        clipped_low=reward.clipped < 0,
+        hold_clipped_high=reward.hold_clipped > 0,
+        hold_clipped_low=reward.hold_clipped < 0,
+        abs_micro=tl.abs(reward.micro),
+        abs_opp_cost=tl.abs(reward.opp_cost),
+        abs_market=tl.minimum(tl.abs(step.log_return / step.vol), c.MAX_REWARD),
+    )
 
 
 @triton.jit
@@ -77,50 +106,30 @@ def _write_up(
         index = tl.minimum(start + tl.arange(0, CHUNK), horizon * c.LANE_TILE - 1)
         h, lane = index // c.LANE_TILE, tl.program_id(0) * c.LANE_TILE + index % c.LANE_TILE
         real, row = (start + tl.arange(0, CHUNK) == index) & (lane < lanes), h * lanes + lane
-        record = load_planes(records + h * RECORD * c.LANE_TILE + index % c.LANE_TILE, c.LANE_TILE, RECORD)
-        direction, conviction, q_gap, magnitude, q_spread, exposure, stop, held = record[:8]
-        target, size, log_prob, value, modes, position, distance = record[8:15]
+        made = _load_decision(records + h * RECORD * c.LANE_TILE + index % c.LANE_TILE)
         bar = tl.load(fresh_bar + member * lanes + lane, mask=real, other=0) + h
         step = step_at(steps, bar)
-        fill = settle(exposure, target, stop, step, isv)
-        reward = shape_reward(direction, exposure, held, target, fill, step, isv)
+        fill = settle(made.exposure, made.target, made.stop, step, isv)
+        reward = shape_reward(made.direction, made.exposure, made.held, made.target, fill, step, isv)
 
-        size = tl.where((direction != c.HOLD) & (target != 0), size, -1.0)
-        planes = (position, distance, direction, size, log_prob, value, fill.ruined)
-        store_planes(fresh + member * c.FRESH_PLANES * count + row, count, planes, real)
-        planes = (reward.base, reward.cost, reward.carry, reward.micro, reward.opp_cost)
-        store_planes(rewards + member * c.COMPONENTS * count + row, count, planes, real)
+        size = tl.where((made.direction != c.HOLD) & (made.target != 0), made.size, -1.0)
+        planes = Fresh(
+            made.seen_position, made.seen_stop, made.direction, size, made.log_prob, made.value, fill.ruined
+        )
+        store_planes(fresh + member * FRESH.PLANES * count + row, count, planes, real)
+        components = Components(reward.base, reward.cost, reward.carry, reward.micro, reward.opp_cost)
+        store_planes(rewards + member * COMPONENTS.PLANES * count + row, count, components, real)
         place = tl.where(cursor + row < replay, cursor + row, cursor + row - replay)
         tl.store(replay_bar + member * replay + place, bar, mask=real)
-        tl.store(replay_sizes + member * replay + place, modes.to(tl.int8), mask=real)
-        store_planes(
-            replay_lane + member * c.REPLAY_PLANES * replay + place, replay, (exposure, stop, held), real
-        )
+        tl.store(replay_sizes + member * replay + place, made.modes.to(tl.int8), mask=real)
+        position = Position(made.exposure, made.stop, made.held)
+        store_planes(replay_lane + member * POSITION.PLANES * replay + place, replay, position, real)
         set_priorities(
             priorities, leaves, member, replay, place, tl.full((CHUNK,), c.PRIORITY_UNIT, tl.int32), real
         )
 
-        # In the order of slots 320 to 336.
-        values = (
-            direction == c.SHORT,
-            direction == c.HOLD,
-            direction == c.LONG,
-            direction == c.FLAT,
-            tl.abs(target - exposure) > c.QUARTER / 2,
-            fill.net / step.vol,
-            q_spread,
-            q_gap,
-            conviction,
-            magnitude,
-            reward.clipped > 0,
-            reward.clipped < 0,
-            reward.hold_clipped > 0,
-            reward.hold_clipped < 0,
-            tl.abs(reward.micro),
-            tl.abs(reward.opp_cost),
-            tl.minimum(tl.abs(step.log_return / step.vol), c.MAX_REWARD),
-        )
-        for k in tl.static_range(c.TALLIES):
+        values = _tallies(made, fill, reward, step)
+        for k in tl.static_range(TALLIES.PLANES):
             tallies += tl.where(slot == k, tl.sum(tl.where(real, values[k].to(tl.float32), 0.0)), 0.0)
     return slot, tallies
 
@@ -179,14 +188,12 @@ def _rollout(
         net.actor_row(actor, member, INPUTS),
     )
 
-    own, accounts = member * lanes + lane, accounts + member * c.LANE_PLANES * lanes + lane
-    first = _place_lanes(tl.load(bars + own), windows + member * 4, seed, tick, lane, horizon, isv)
-    tl.store(fresh_bar + own, first, mask=real)
-    v = load_planes(accounts, lanes, c.LANE_PLANES)
-    account, ruined = (
-        Lane(v[c.EXPOSURE], v[c.STOP], v[c.HELD], v[c.PNL], v[c.STREAK], v[c.COOLDOWN]),
-        first < 0,
+    own, accounts = member * lanes + lane, accounts + member * LANE.PLANES * lanes + lane
+    first = _place_lanes(
+        tl.load(bars + own), windows + member * WINDOWS.PLANES, seed, tick, lane, horizon, isv
     )
+    tl.store(fresh_bar + own, first, mask=real)
+    account, ruined = Lane(*load_planes(accounts, lanes, LANE.PLANES)), first < 0
 
     for h in tl.range(horizon, num_stages=2):  # the next bar is fetched while this one is decided
         row, step = h * lanes + lane, step_tile(steps, first + h)
@@ -204,27 +211,31 @@ def _rollout(
 
         short, long, value = net.actor_outputs(net.layer(x, sizer[0], actor[2]), sizer, actor)
         size, log_prob = _draw_size(
-            net.size_logits(short, long, picked[0]), uniform(seed, tick, c.SIZE_STREAM, row)
+            net.size_logits(short, long, picked.direction), uniform(seed, tick, c.SIZE_STREAM, row)
         )
-        following, target, fill, _pnl = advance(account, picked[0], size, 1.0, step, isv)
+        following, target, fill, _pnl = advance(account, picked.direction, size, 1.0, step, isv)
 
-        modes = 3 * first_best(short)[0] + first_best(long)[0]
-        record = picked + (
-            account.exposure,
-            account.stop,
-            account.held,
-            target,
-            size,
-            log_prob,
-            value,
-            modes,
-            position,
-            stop,
+        decision = Decision(
+            direction=picked.direction,
+            conviction=picked.conviction,
+            q_gap=picked.q_gap,
+            magnitude_conviction=picked.magnitude_conviction,
+            q_spread=picked.q_spread,
+            exposure=account.exposure,
+            stop=account.stop,
+            held=account.held,
+            target=target,
+            size=size,
+            log_prob=log_prob,
+            value=value,
+            modes=3 * first_best(short)[0] + first_best(long)[0],
+            seen_position=position,
+            seen_stop=stop,
         )
-        place = (h * RECORD + tl.arange(0, RECORD)[None, :]) * c.LANE_TILE + tl.arange(0, c.LANE_TILE)[
-            :, None
-        ]
-        tl.store(records + place, stack(record, RECORD))
+        plane = h * RECORD + tl.arange(0, RECORD)[None, :]
+        tl.store(
+            records + (plane * c.LANE_TILE + tl.arange(0, c.LANE_TILE)[:, None]), stack(decision, RECORD)
+        )
         account, ruined = following, ruined | fill.ruined
 
     end = first + horizon
@@ -255,7 +266,7 @@ def _rollout(
         horizon,
         replay,
     )
-    tl.store(tallies + tile * c.TALLIES + slot, sums, mask=slot < c.TALLIES)
+    tl.store(tallies + tile * TALLIES.PLANES + slot, sums, mask=slot < TALLIES.PLANES)
 
 
 def rollout(state: State) -> None:

@@ -1,4 +1,4 @@
-"""The constants (`c`) and the slots' indices (`s`) as compile-time values, under their usual names.
+"""The constants (`c`), the slots' indices (`s`) and the records' plane numbers, as compile-time values.
 
 A kernel may read only `tl.constexpr` globals, or attributes of a module. Triton's cache key does not cover
 such attributes, so every kernel also names `DIGEST`: a changed table is never met by a stale binary.
@@ -6,10 +6,13 @@ such attributes, so every kernel also names `DIGEST`: a changed table is never m
 
 import hashlib
 from types import ModuleType
+from typing import Any
 
 import triton.language as tl
 
 from agent import constants
+from agent.core import records
+from agent.data import steps
 from agent.isv import slots
 
 _CONSTANTS = {name: value for name, value in vars(constants).items() if name.isupper()} | {
@@ -29,5 +32,17 @@ def _module(name: str, values: dict[str, object]) -> ModuleType:
     return module
 
 
+def _planes(record: Any) -> ModuleType:
+    """Each field's number, and their count as `PLANES`."""
+    return _module(type(record).__name__, record._asdict() | {"PLANES": len(record)})
+
+
 c, s = _module("c", dict(_CONSTANTS)), _module("s", dict(_INDICES))
-DIGEST = tl.constexpr(hashlib.sha256(repr((_CONSTANTS, _INDICES)).encode()).hexdigest())
+STEP, WINDOWS, LANE = _planes(steps.STEP), _planes(records.WINDOWS), _planes(records.LANE)
+POSITION, DECISION, FRESH = _planes(records.POSITION), _planes(records.DECISION), _planes(records.FRESH)
+COMPONENTS, TALLIES = _planes(records.COMPONENTS), _planes(records.TALLIES)
+OUTCOME, READING = _planes(records.OUTCOME), _planes(records.READING)
+VALIDATION_SUMS = _planes(records.VALIDATION_SUMS)
+
+_FIELDS = [kind._fields for kind in (steps.Step, *vars(records).values()) if hasattr(kind, "_fields")]
+DIGEST = tl.constexpr(hashlib.sha256(repr((_CONSTANTS, _INDICES, _FIELDS)).encode()).hexdigest())

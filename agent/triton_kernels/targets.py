@@ -7,6 +7,7 @@ card's shared memory. Each row's result is the same however the directions are s
 import triton
 import triton.language as tl
 
+from agent.core.records import Outcome
 from agent.core.state import State
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.columns import store_planes
@@ -16,7 +17,7 @@ from agent.triton_kernels.ledger import settle, step_at, vol_at, wanted_exposure
 from agent.triton_kernels.projection import project_in_place
 from agent.triton_kernels.replay import drawn_row
 from agent.triton_kernels.reward import shape_reward
-from agent.triton_kernels.tables import c
+from agent.triton_kernels.tables import OUTCOME, READING, c
 
 FULL_CARD = 128  # programs; with fewer, each direction gets its own
 
@@ -61,8 +62,8 @@ def _look_ahead(
         hidden = net.critic_hidden(net.observe(seen, position, distance, INPUTS), trunk, critic)
         best, value = first_best(expected_values(hidden, heads, critic))
         earned = reward.base + reward.cost + reward.carry + reward.micro + reward.opp_cost
-        outcome = outcomes + (member * c.OUTCOME_PLANES * 4 + direction) * batch + row
-        store_planes(outcome, 4 * batch, (position, distance, earned, best, value), row < batch)
+        outcome = outcomes + (member * OUTCOME.PLANES * 4 + direction) * batch + row
+        store_planes(outcome, 4 * batch, Outcome(position, distance, earned, best, value), row < batch)
 
 
 @triton.jit
@@ -94,22 +95,22 @@ def _next_distributions(
     seen, plane = net.features_at(features, bar + 1, mean, scale, member, INPUTS), 4 * batch
 
     for direction in range(tl.program_id(2), 4, tl.num_programs(2)):
-        outcome = outcomes + member * c.OUTCOME_PLANES * plane + direction * batch + row
+        outcome = outcomes + member * OUTCOME.PLANES * plane + direction * batch + row
         position, distance = (
-            tl.load(outcome + c.NEXT_POSITION * plane),
-            tl.load(outcome + c.NEXT_STOP * plane),
+            tl.load(outcome + OUTCOME.next_position * plane),
+            tl.load(outcome + OUTCOME.next_stop * plane),
         )
         hidden = net.critic_hidden(net.observe(seen, position, distance, INPUTS), trunk, critic)
-        best = tl.load(outcome + c.NEXT_BEST * plane)[:, None]
+        best = tl.load(outcome + OUTCOME.next_best * plane)[:, None]
         logits = net.head_logits(hidden, heads[0], critic, 0)
         for k in tl.static_range(1, 4):
             logits = tl.where(best == k, net.head_logits(hidden, heads[k], critic, k), logits)
         mass, total = masses(logits)
         place = ((member * 4 + direction) * batch + row[:, None]) * c.PADDED_ATOMS + atom
         tl.store(targets + place, (mass * (1 / total)[:, None]).to(tl.float16))
-        reading = readings + member * c.READING_PLANES * plane + direction * batch + row
-        gap = expected_value(mass, total) - tl.load(outcome + c.NEXT_VALUE * plane)
-        tl.store(reading + c.TARGET_GAP * plane, tl.abs(gap))
+        reading = readings + member * READING.PLANES * plane + direction * batch + row
+        gap = expected_value(mass, total) - tl.load(outcome + OUTCOME.next_value * plane)
+        tl.store(reading + READING.target_gap * plane, tl.abs(gap))
 
 
 def _grid(state: State) -> tuple[int, int, int]:
@@ -162,5 +163,5 @@ def make_targets(state: State) -> None:
         INPUTS=state.layout.inputs,
         WIDTH=state.layout.width,
     )
-    reward, edges = state.outcomes[:, c.REWARD.value], state.readings[:, c.EDGE_MASS.value]
+    reward, edges = state.outcomes[:, OUTCOME.reward.value], state.readings[:, READING.edge_mass.value]
     project_in_place(state.targets.flatten(1, 2), reward.flatten(1), edges.flatten(1), state.isv)

@@ -14,6 +14,7 @@ import triton.language as tl
 from agent.core import track as t
 from agent.core.members import Policies
 from agent.core.networks import Layout
+from agent.core.records import Kelly
 from agent.data.features import Market
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.direction import choose, expected_value, first_best, masses
@@ -77,7 +78,10 @@ def _trade(
     mean = tl.load(mean + member * width + column, mask=column < width, other=0.0).to(tl.float64)
     scale = tl.load(scale + member * width + column, mask=column < width, other=0.0).to(tl.float64)
     zero, most = tl.zeros((), tl.float64), read(isv, s.MAX_EXPOSURE)
-    account, kelly = flat_lane(zero, read(isv, s.COOLDOWN_BARS_REMAINING)), (zero, zero, zero, zero, zero)
+    account, kelly = (
+        flat_lane(zero, read(isv, s.COOLDOWN_BARS_REMAINING)),
+        Kelly(zero, zero, zero, zero, zero),
+    )
     cap, entry_vol, ruined = (
         most,
         zero + 1,
@@ -93,7 +97,7 @@ def _trade(
         forced = ruined | ((close != 0) & (k >= count - 2))
         cooling = account.cooldown > 0
         picked = choose(e_dir, e_dir, 0.0, cooling, isv)
-        direction, conviction = tl.where(forced, c.FLAT, picked[0]), picked[1]
+        direction, conviction = tl.where(forced, c.FLAT, picked.direction), picked.conviction
 
         opens = (direction != c.HOLD) & (account.exposure * side_of(direction, isv) <= 0)
         next_cap = tl.where(opens, kelly_cap(kelly, conviction, step.vol, isv), cap)
@@ -137,6 +141,7 @@ def trade(
     features, steps = (
         torch.tensor(array[bars], device=device).contiguous() for array in (market.features, market.steps)
     )
+    steps = torch.nn.functional.pad(steps, (0, c.STEP_COLUMNS.value - steps.shape[1]))
     layout, tracks = Layout.of(features.shape[1], policies.critic.shape[1]), []
     for members in _batches(windows, device):
         rows = {

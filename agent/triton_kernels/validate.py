@@ -3,13 +3,15 @@
 import triton
 import triton.language as tl
 
+from agent.core.records import ValidationSums
 from agent.core.state import State
 from agent.triton_kernels import forward as net
+from agent.triton_kernels.columns import store_planes
 from agent.triton_kernels.direction import choose, expected_values, first_best
 from agent.triton_kernels.lane import advance, flat_lane
 from agent.triton_kernels.launch import Pointer, lane_tiles, launch, read, this_member, this_tile
 from agent.triton_kernels.ledger import step_tile
-from agent.triton_kernels.tables import c, s
+from agent.triton_kernels.tables import VALIDATION_SUMS, WINDOWS, c, s
 
 
 @triton.jit
@@ -39,8 +41,8 @@ def _validate(
         net.actor_row(actor, member, INPUTS),
     )
     start, last = (
-        tl.load(windows + member * 4 + c.VALIDATION_START),
-        tl.load(windows + member * 4 + c.VALIDATION_STOP) - 1,
+        tl.load(windows + member * WINDOWS.PLANES + WINDOWS.validation_start),
+        tl.load(windows + member * WINDOWS.PLANES + WINDOWS.validation_stop) - 1,
     )
     stride, lane = tl.maximum((last - start) // c.VALIDATION_LANES, c.VALIDATION_SPAN), this_tile(c.LANE_TILE)
     first, zero = start + stride * lane, tl.zeros((c.LANE_TILE,), tl.float32)
@@ -55,17 +57,15 @@ def _validate(
         position, stop = net.account_inputs(account.exposure, account.stop, step.vol, isv)
         x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, stop, INPUTS)
         e_dir = expected_values(net.critic_hidden(x, trunk, critic), heads, critic)
-        direction = choose(e_dir, e_dir, 0.0, account.cooldown > 0, isv)[0]
+        direction = choose(e_dir, e_dir, 0.0, account.cooldown > 0, isv).direction
         short, long, _value = net.actor_outputs(net.layer(x, sizer[0], actor[2]), sizer, actor)
         size = first_best(net.size_logits(short, long, direction))[0]
         account, _target, fill, _pnl = advance(account, direction, size, 1.0, step, isv)
         earned = tl.where(inside, fill.net, 0.0)
         bars, total, squares = bars + inside.to(tl.float32), total + earned, squares + earned * earned
 
-    sums += member * 3 * c.VALIDATION_LANES + lane
-    tl.store(sums, bars)
-    tl.store(sums + c.VALIDATION_LANES, total)
-    tl.store(sums + 2 * c.VALIDATION_LANES, squares)
+    sums += member * VALIDATION_SUMS.PLANES * c.VALIDATION_LANES + lane
+    store_planes(sums, c.VALIDATION_LANES, ValidationSums(bars, total, squares), None)
 
 
 def validate(state: State) -> None:

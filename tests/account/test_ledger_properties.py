@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from agent import constants as c
 from agent.account.replay import replay_orders
 from agent.account.trades import ENDINGS, find_trades
 from agent.core.track import STOPPED
-from agent.data.features import ledger_steps, prepare
+from agent.data.features import prepare
+from agent.data.steps import STEP, ledger_steps
 from tests.evaluation.scripted import (
     bars_of,
     costing,
@@ -143,7 +143,7 @@ def test_prices_at_a_millionth_and_a_million_give_the_same_returns(factor, seed)
     usual, scaled = prepare(bars), prepare(rescaled(bars, factor))
     # Features are float32, so a last bit may differ; the stop's distance is read from one of them.
     np.testing.assert_allclose(scaled.features, usual.features, rtol=1e-6, atol=1e-9)
-    np.testing.assert_allclose(scaled.steps[:, : c.VOL], usual.steps[:, : c.VOL], atol=1e-14)
+    np.testing.assert_allclose(scaled.steps[:, : STEP.vol], usual.steps[:, : STEP.vol], atol=1e-14)
     first, second = (decided(market.steps, costing(6, **STRICT), directions) for market in (usual, scaled))
     np.testing.assert_allclose(second.net, first.net, atol=1e-8)
     assert (first.flags & STOPPED).any() and (first.flags == second.flags).all()

@@ -6,11 +6,11 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from agent.controllers import CONTROLLERS, schedules
-from agent.isv.slots import CONTROLLER_OUTPUTS, SLOTS
+from agent.controllers import schedules, updates
+from agent.isv.slots import SLOTS, controller_outputs
 from tests.controllers.rows import LOUD, TARGETS, rows, same_bits, started
 
-each = pytest.mark.parametrize("name", CONTROLLERS)
+each = pytest.mark.parametrize("name", updates())
 
 
 def own(name):
@@ -20,18 +20,17 @@ def own(name):
 def changed(name, isv):
     """Which slots of each member an update changes."""
     before = isv.clone()
-    CONTROLLERS[name](isv)
+    updates()[name](isv)
     return [row.nonzero().flatten().tolist() for row in isv.view(torch.int32) != before.view(torch.int32)]
 
 
 def test_every_output_has_its_controller():
-    assert {*CONTROLLERS, "temperature"} == set(CONTROLLER_OUTPUTS)
-    assert all(own(name) == [slot.index for slot in CONTROLLER_OUTPUTS[name]] for name in CONTROLLERS)
+    assert {slot.writer for slot in SLOTS.values()} == {*updates(), "user", "signals", "schedules"}
 
 
 @each
 def test_it_writes_its_own_slots_unless_that_member_is_pinned(name):
-    others = {f"pin_{other}": 1 for other in CONTROLLERS if other != name}
+    others = {f"pin_{other}": 1 for other in updates() if other != name}
     assert changed(name, started(LOUD, LOUD | {f"pin_{name}": 1}, LOUD | others)) == [
         own(name),
         [],
@@ -48,8 +47,8 @@ def test_a_missing_or_non_finite_signal_changes_nothing(name):
 @each
 def test_one_bad_signal_never_reaches_an_output(name):
     isv = started(*(LOUD | {signal: value} for signal in LOUD for value in (0, nan, inf, -inf, 3e38, 1e-44)))
-    CONTROLLERS[name](isv)
-    for slot in CONTROLLER_OUTPUTS[name]:
+    updates()[name](isv)
+    for slot in controller_outputs()[name]:
         values = isv[:, slot.index]
         assert ((values == values.clamp(slot.low, slot.high)) | ((values == 0) & slot.unset)).all()
 
@@ -58,11 +57,9 @@ def test_one_bad_signal_never_reaches_an_output(name):
 def test_it_reads_no_other_output_and_no_other_member(name):
     alone, crowded = started(LOUD), started(LOUD, LOUD)
     crowded[1] = nan
-    crowded[0, [index for other in (*CONTROLLERS, "schedules") if other != name for index in own(other)]] = (
-        nan
-    )
+    crowded[0, [index for other in (*updates(), "schedules") if other != name for index in own(other)]] = nan
     for isv in (alone, crowded):
-        CONTROLLERS[name](isv)
+        updates()[name](isv)
     assert same_bits(alone[0, own(name)], crowded[0, own(name)])
 
 
@@ -84,4 +81,4 @@ class OnlyOnTheDevice(TorchDispatchMode):
 def test_it_needs_neither_the_values_nor_a_host_tensor(name):
     isv = torch.empty(3, 512, device="meta")  # a meta tensor has no values, so a branch on one raises
     with OnlyOnTheDevice():
-        CONTROLLERS[name](isv)
+        updates()[name](isv)

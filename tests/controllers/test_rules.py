@@ -6,7 +6,7 @@ import pytest
 import torch
 from pytest import approx
 
-from agent.controllers import CONTROLLERS, schedules
+from agent.controllers import schedules, updates
 from agent.isv import slots as s
 from tests.controllers.rows import read, rows, started
 
@@ -14,7 +14,7 @@ from tests.controllers.rows import read, rows, started
 def after(name, *members, times=1, slot=None):
     isv = started(*members)
     for _ in range(times):
-        CONTROLLERS[name](isv)
+        updates()[name](isv)
     return read(isv, slot or name)
 
 
@@ -101,7 +101,7 @@ def test_reward_scale_comes_down_fast_from_ten_times_too_high():
     isv = started({"reward_scale_bootstrap": 10.0})
     for _ in range(12):  # returns with a deviation of 3.8 put the target's mass past the edge at a scale of 1
         isv[:, s.EDGE_MASS.index] = torch.erfc(10 / (3.8 * isv[:, s.REWARD_SCALE.index]) / 2**0.5)
-        CONTROLLERS["reward_scale"](isv)
+        updates()["reward_scale"](isv)
     assert read(isv, "reward_scale") == approx([1], abs=0.1)
 
 

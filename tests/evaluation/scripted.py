@@ -10,10 +10,11 @@ from agent.core.track import Track
 from agent.data.bars import NS_PER_SECOND, Bars
 from agent.data.features import fit_scaler, prepare
 from agent.data.folds import plan_folds
+from agent.data.steps import STEP
 from agent.evaluation.assessment import assess
 from agent.isv.bootstrap import starting_row
 from agent.isv.slots import SLOTS
-from agent.reference.account import Account
+from agent.reference.seed_account import SeedAccount
 
 HOUR = 3600 * NS_PER_SECOND
 START = int(np.datetime64("2021-01-04", "ns").astype(np.int64))
@@ -50,9 +51,9 @@ def random_directions(count, seed, hold=0.6):
 
 
 def _run(steps, row, decide):
-    account, rows = Account(row), []
+    account, rows = SeedAccount(row), []
     for bar, step in enumerate(steps):
-        exposure, order = account.exposure, decide(account, bar, step[c.VOL])
+        exposure, order = account.exposure, decide(account, bar, step[STEP.vol])
         net, closing, turnover, flags = account.settle(step) if bar < len(steps) - 1 else (0.0, 0.0, 0.0, 0)
         rows.append(
             (exposure, order.target, net, closing, turnover, 0.5, order.direction, order.flags | flags)

@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agent import constants as c
 from agent.account.ensemble import join
 from agent.data.features import fit_scaler, prepare
 from agent.data.folds import plan_folds
 from agent.data.reader import read_bars
+from agent.data.steps import STEP
 from agent.data.synthetic import planted
 from agent.evaluation import baselines
 from agent.evaluation.best import best_sharpe
@@ -49,7 +49,7 @@ def test_ridge_weights_match_least_squares():
     mean, scale = fit_scaler(market.features[32:9000])
     x = np.c_[np.clip((market.features[32:8999] - mean) * scale, -5, 5), np.ones(8967)]
     steps = market.steps[32:8999]
-    y = (steps[:, c.MOVE] - steps[:, c.GAP]) / steps[:, c.VOL]
+    y = (steps[:, STEP.move] - steps[:, STEP.gap]) / steps[:, STEP.vol]
     penalty = baselines.PENALTY**0.5 * np.eye(x.shape[1])
     expected = np.linalg.lstsq(np.r_[x, penalty], np.r_[y, np.zeros(len(penalty))])[0]
     assert baselines.fit_ridge(market, window, (mean, scale))[:, 0] == pytest.approx(expected, abs=1e-6)

@@ -15,6 +15,7 @@ from agent.core.shape import Shape
 from agent.core.track import STOPPED
 from agent.data.features import prepare
 from agent.data.folds import plan_folds
+from agent.data.steps import STEP
 from agent.evaluation.assessment import assess
 from agent.isv.slots import STOP_LOSS_VOLS
 from agent.training.population import Population
@@ -138,7 +139,7 @@ def equity_in_backtesting(bars, track):
 def test_the_agents_decisions_give_the_same_equity_in_backtesting(original, fold):
     window, track = FOLDS[fold].test, original.ensemble.accounts[fold][0]
     assert {c.SHORT, c.HOLD, c.LONG} <= set(track.direction)
-    assert np.abs(original.steps[window.start : window.stop, c.GAP]).mean() > 0.003
+    assert np.abs(original.steps[window.start : window.stop, STEP.gap]).mean() > 0.003
     theirs = equity_in_backtesting(original.bars[window.start : window.stop], track)
     reported = original.equity["equity"][original.equity["fold"] == fold].to_numpy()
     np.testing.assert_allclose(reported / reported[0], theirs, rtol=1e-6, atol=0)

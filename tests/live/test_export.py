@@ -15,7 +15,7 @@ from agent.data.features import prepare
 from agent.errors import RunError
 from agent.live.export import export
 from agent.live.specification import specification
-from agent.reference.account import Account
+from agent.reference.seed_account import SeedAccount
 from agent.reference.trader import Trader
 
 
@@ -64,7 +64,7 @@ def test_the_specification_gives_the_features(model, bars):
     [(0.0, 1.0, 0.0), (0.52, 1.0, -0.0013), (-0.3, 0.25, 0.01), (0.01, 1.0, 0.001)],
 )
 def test_the_specification_gives_the_account_inputs(model, exposure, cap, stop):
-    spec, account = specification(model), Account(model.policies.isv[0])
+    spec, account = specification(model), SeedAccount(model.policies.isv[0])
     account.exposure, account.cap, account.stop = exposure, cap, stop
     names = {"exposure": exposure, "cap": cap, "stop": stop, "vol_proxy": 1e-3, **spec["settings"]}
     names |= {name: getattr(np, name) for name in ("sign", "floor", "clip", "maximum")}

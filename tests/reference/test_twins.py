@@ -10,6 +10,7 @@ import torch
 
 from agent import constants as c
 from agent.backend import PACKAGES
+from agent.core.records import FRESH, OUTCOME, WINDOWS
 from tests.triton_kernels.stages import STAGES, after, before, run
 from tests.triton_kernels.states import FEW, RAGGED, SINGLE, TINY, assert_near, fix_policy, snapshot
 
@@ -84,9 +85,9 @@ def test_a_stage_matches_its_twin(kernels, twin, stage, shape):
     if (
         stage == "look_ahead"
     ):  # two directions within rounding of each other may swap; their value is compared
-        same = ours["outcomes"][:, c.NEXT_BEST] == theirs["outcomes"][:, c.NEXT_BEST]
+        same = ours["outcomes"][:, OUTCOME.next_best] == theirs["outcomes"][:, OUTCOME.next_best]
         assert (~same).sum() <= 1 + same.numel() // 100
-        ours["outcomes"][:, c.NEXT_BEST] = theirs["outcomes"][:, c.NEXT_BEST]
+        ours["outcomes"][:, OUTCOME.next_best] = theirs["outcomes"][:, OUTCOME.next_best]
     for name, tolerance in WRITES[stage].items():
         if name.endswith("gradient"):  # partial sums, which each backend may split as it likes
             ours[name], theirs[name] = ours[name].sum(1), theirs[name].sum(1)
@@ -102,7 +103,7 @@ def test_the_rollout_matches_its_twin_lane_by_lane(kernels, twin, shape):
 
     # Both draw the same uniforms. A float16 CDF moves about one draw in 100 by an atom, and a few of those
     # change a choice. Such a lane then goes its own way.
-    choices = [c.DIRECTION, c.SIZE]
+    choices = [FRESH.direction, FRESH.size]
     agree = (ours["fresh"][:, choices] == theirs["fresh"][:, choices]).flatten(1, 2).all(1)
     assert (~agree).sum() <= 1 + agree.numel() // 25
     for name, tolerance in tolerances.items():
@@ -148,7 +149,7 @@ def test_targets_are_the_same_however_the_directions_are_shared_among_programs(k
 def test_validation_matches_its_twin(kernels, twin, shape):
     states = [before(backend, "validate", shape) for backend in (kernels, twin)]
     for backend, state in zip((kernels, twin), states, strict=True):
-        state.windows[:, c.VALIDATION_STOP] = state.windows[:, c.VALIDATION_START] + 5
+        state.windows[:, WINDOWS.validation_stop] = state.windows[:, WINDOWS.validation_start] + 5
         state.validation_sums.fill_(7)
         backend.module("validate").validate(state)
     ours, theirs = map(snapshot, states)

@@ -7,7 +7,7 @@ import pytest
 from agent import constants as c
 from agent.account.replay import replay_orders
 from agent.io import formats
-from agent.isv.slots import CONTROLLER_OUTPUTS
+from agent.isv.slots import controller_outputs
 from agent.report.axes import Axis, Scale, bar_axis
 from agent.report.charts import Band, Chart, Dots, Line, Ranking, Region
 from agent.report.results import report_html
@@ -41,7 +41,7 @@ def test_the_verdict_comes_first_and_the_rest_in_order(result):
         *("Edge found", result.sentence[-60:], "A column may leak.", "has no test"),
         *("Equity", "fold 2", "drawdown", "Target exposure", "Statistics", "one bar late", "Kelly"),
         *("By fold", "By seed", "Learning", "Controllers"),
-        *(slot.name for slots in CONTROLLER_OUTPUTS.values() for slot in slots),
+        *(slot.name for slots in controller_outputs().values() for slot in slots),
     )
     for part in parts:
         assert part in text

@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from agent.controllers import CONTROLLERS, start
+from agent.controllers import start, updates
 from agent.isv.bootstrap import starting_row
 from agent.isv.slots import RL_SLOTS_END, SLOTS
 from tests.controllers.rows import LOUD, TARGETS, read, rows, started
@@ -45,7 +45,7 @@ def test_the_fixed_slots_hold_their_defaults():
 
 @each
 def test_the_first_emit_follows_the_slot(name, bootstrap, value, wanted):
-    for emit in (start, CONTROLLERS[name]):
+    for emit in (start, updates()[name]):
         isv = rows({}, {bootstrap: value}, LOUD | {bootstrap: value}, {bootstrap: value, f"pin_{name}": 1})
         assert read(isv, name) == [0] * 4
         emit(isv)
@@ -56,7 +56,7 @@ def test_the_first_emit_follows_the_slot(name, bootstrap, value, wanted):
 def test_the_replace_direct_check_follows_the_slot(name, bootstrap, value, wanted):
     # Both outputs stand at `value`, but only the first still equals its bootstrap slot.
     isv = started(LOUD | {bootstrap: value}, LOUD | {bootstrap: value * 2, name: value})
-    CONTROLLERS[name](isv)
+    updates()[name](isv)
     assert read(isv, name) == approx([wanted, value + (wanted - value) * TARGETS["controller_blend"]])
 
 
@@ -68,5 +68,5 @@ def test_start_leaves_an_output_that_has_emitted(name, bootstrap, value, wanted)
 def test_a_bootstrap_outside_the_bounds_is_emitted_and_then_pulled_inside():
     isv = started({"eps_bootstrap": 5.0}, {"eps_bootstrap": 5.0, "actor_kl": TARGETS["kl_target"]})
     assert read(isv, "ppo_clip") == [5, 5]
-    CONTROLLERS["ppo_clip"](isv)
+    updates()["ppo_clip"](isv)
     assert read(isv, "ppo_clip") == approx([5, SLOTS["ppo_clip"].high])

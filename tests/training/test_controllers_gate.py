@@ -3,8 +3,8 @@
 import pytest
 from pytest import approx
 
-from agent.controllers import CONTROLLERS
-from agent.isv.slots import CONTROLLER_OUTPUTS
+from agent.controllers import updates
+from agent.isv.slots import controller_outputs
 from tests.controllers.rows import LOUD, read, started
 
 # Each signal stands at about twice its target. A blend of 1 shows the wanted value itself.
@@ -22,7 +22,7 @@ def updated(name):
     isv = started(TWICE, TWICE, TWICE)
     isv[1, 468] = 2.5
     isv[2, 469] = 3.0
-    CONTROLLERS[name](isv)
+    updates()[name](isv)
     return isv
 
 
@@ -32,7 +32,7 @@ def test_tolerance_and_rate_reach_it(name):
     assert read(updated(name), name) == approx([first * 1.5**way, first, first * 3.0**way])
 
 
-@pytest.mark.parametrize("name", sorted(set(CONTROLLERS) - set(SCHULMAN)))
+@pytest.mark.parametrize("name", sorted(set(updates()) - set(SCHULMAN)))
 def test_the_others_ignore_them(name):
-    for slot in CONTROLLER_OUTPUTS[name]:
+    for slot in controller_outputs()[name]:
         assert len(set(read(updated(name), slot.name))) == 1

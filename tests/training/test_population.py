@@ -7,6 +7,8 @@ import torch
 
 from agent import constants as c
 from agent.backend import choose
+from agent.core.records import FRESH, LANE, OUTCOME
+from agent.data.steps import STEP
 from agent.training import population as population_module
 from agent.training import snapshots
 from agent.training import trainer as trainer_module
@@ -85,10 +87,10 @@ def test_weights_that_are_not_finite_never_become_an_index_out_of_range(backend)
     refresh_copies(state)
     run.run(1)
     ranges = (
-        (state.fresh[:, c.DIRECTION], 0, 3),
-        (state.fresh[:, c.SIZE], -1, 2),
+        (state.fresh[:, FRESH.direction], 0, 3),
+        (state.fresh[:, FRESH.size], -1, 2),
         (state.replay_sizes, 0, 8),
-        (state.outcomes[:, c.NEXT_BEST], 0, 3),
+        (state.outcomes[:, OUTCOME.next_best], 0, 3),
         (state.priorities[:, :335], 1, c.MAX_PRIORITY),
     )
     assert all(values.equal(values.clamp(low, high)) for values, low, high in ranges)
@@ -122,8 +124,8 @@ def test_training_reads_no_bar_outside_its_windows(device):
             outside[[*fold.train, *fold.validation]] = False
             run.state.market.features[outside] = 1e3
             outside[[fold.train[-1], fold.validation[-1]]] = True  # these steps lead out of the window
-            run.state.market.steps[outside, : c.YEARS] = 0.3
-            run.state.market.steps[outside, c.LOG_RETURN] = 0.3
+            run.state.market.steps[outside, : STEP.years] = 0.3
+            run.state.market.steps[outside, STEP.log_return] = 0.3
         run.run(12)
         results.append(run.results())
     assert all(results[0][name].equal(results[1][name]) for name in results[0])
@@ -131,6 +133,6 @@ def test_training_reads_no_bar_outside_its_windows(device):
 
 def test_a_single_lane_s_cooldown_stays_out_of_the_snapshot_but_the_user_s_pause_does_not(twin):
     state = trainer(twin, MEMBERS[1:], 1, SINGLE).state
-    state.isv[:, 435], state.lanes[0, c.COOLDOWN] = 3, 3
+    state.isv[:, 435], state.lanes[0, LANE.cooldown] = 3, 3
     snapshots.check(state, twin)
     assert state.best_isv[:, 435].tolist() == [0, 3] and state.isv[:, 435].tolist() == [3, 3]

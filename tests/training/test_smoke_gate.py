@@ -19,7 +19,7 @@ def assert_sound(trained):
     arrays = (*trained.policies.arrays().values(), trained.history.isv, trained.validation)
     assert all(np.isfinite(array).all() for array in arrays)
     assert not trained.recoveries.any() and not trained.dropped.any()
-    for slot in (slot for outputs in s.CONTROLLER_OUTPUTS.values() for slot in outputs):
+    for slot in (slot for outputs in s.controller_outputs().values() for slot in outputs):
         values = curve(trained.history, slot)
         assert ((np.float32(slot.low) <= values) & (values <= np.float32(slot.high)) & (values != 0)).all(), (
             slot
@@ -33,7 +33,7 @@ def test_a_run_with_everything_on(device, tmp_path):
     backend, members = choose(device), members_of(EVERYTHING_ON, EVERYTHING_ON | BAD_START)
     trained = finish(population(backend, members, ticks=160))
     assert_sound(trained)
-    for name, outputs in s.CONTROLLER_OUTPUTS.items():
+    for name, outputs in s.controller_outputs().items():
         assert all(np.ptp(curve(trained.history, slot)[:, 1]) for slot in outputs), f"{name} never moved"
 
     tracks = run_accounts(market_for(RAGGED), trained.policies, [range(710, 1000)] * 2, backend)

@@ -9,7 +9,7 @@ import torch
 
 from agent.account.replay import run_accounts
 from agent.backend import choose
-from agent.controllers import CONTROLLERS
+from agent.controllers import updates
 from agent.core.state import Network
 from agent.isv.slots import ISV_SIZE, SETTING_SLOTS, SLOTS, USER
 from agent.training.resets import REGISTRY, fold_reset, soft_reset
@@ -106,7 +106,7 @@ def test_a_soft_reset_restarts_the_chosen_lanes_and_keeps_the_learning(twin):
 def test_each_slot_is_written_by_its_one_writer(twin):
     state = new_state(twin, alike(BUSY | {"cooldown_bars_remaining": 2}))
     parts = {"signals" if name == "finish_tick" else name: partial(run, twin, name, state) for name in STAGES}
-    parts |= {name: partial(update, state.isv) for name, update in CONTROLLERS.items()}
+    parts |= {name: partial(update, state.isv) for name, update in updates().items()}
     parts["schedules"] = partial(follow_schedules, state, 8)
     writers = defaultdict(set)
     for name, part in [*parts.items()] * 4:

@@ -4,8 +4,10 @@ import torch
 
 from agent import constants as c
 from agent.core.networks import unpack
+from agent.core.records import FRESH
+from agent.data.steps import STEP
 from agent.isv import slots as s
-from agent.reference.account import Account
+from agent.reference.seed_account import SeedAccount
 
 ATOMS = torch.linspace(-10, 10, 51, dtype=torch.float64)
 
@@ -27,13 +29,13 @@ def replayed_accounts(state, member):
     isv, accounts = state.isv[member].tolist(), []
     rows = state.drawn[member].long()
     for exposure, stop, _ in state.replay_lane[member][:, rows].T.tolist():
-        accounts.append(Account(isv))
+        accounts.append(SeedAccount(isv))
         accounts[-1].exposure, accounts[-1].stop, accounts[-1].cap = exposure, stop, 1.0
     return state.replay_bar[member][rows].cpu(), accounts
 
 
 def account_inputs(state, member, bars, accounts):
-    vols = state.market.source.steps[bars.numpy(), c.VOL].tolist()
+    vols = state.market.source.steps[bars.numpy(), STEP.vol].tolist()
     position, _, stop = torch.tensor([one.inputs(vol) for one, vol in zip(accounts, vols, strict=True)]).T
     return inputs(state, member, bars, position, stop)
 
@@ -54,11 +56,11 @@ def actor(state, member, weights):
     fresh = cpu64(state.fresh[member].flatten(1))
     bars = torch.cat([state.fresh_bar[member] + bar for bar in range(state.shape.horizon)])
     w1, w2, b1, b2 = unpack(weights, state.layout.actor)
-    x = inputs(state, member, bars, fresh[c.SEEN_POSITION], fresh[c.SEEN_STOP])
+    x = inputs(state, member, bars, fresh[FRESH.seen_position], fresh[FRESH.seen_stop])
     outputs = (x @ w1 + b1).relu() @ w2 + b2[:8]
-    short = fresh[c.DIRECTION, :, None] == c.SHORT
+    short = fresh[FRESH.direction, :, None] == c.SHORT
     log_probs = torch.where(short, outputs[:, :3], outputs[:, 3:6]).log_softmax(1)
-    return log_probs, log_probs.gather(1, fresh[c.SIZE, :, None].long().clamp_min(0))[:, 0], outputs[:, 6]
+    return log_probs, log_probs.gather(1, fresh[FRESH.size, :, None].long().clamp_min(0))[:, 0], outputs[:, 6]
 
 
 def log_partition(state, weights, x):

@@ -10,8 +10,8 @@ from functools import cache
 import numpy as np
 import torch
 
-from agent import constants as c
 from agent.backend import choose
+from agent.core.records import FRESH
 from agent.data.features import Market
 from agent.training.tick import build_tick, follow_schedules
 from tests.triton_kernels import plain
@@ -107,4 +107,4 @@ def _keep_clear_of_edges(state, member, stage):
         state.importance[member] *= second[:, : state.shape.hidden].abs().amin(1) > KINK
     if stage.startswith("actor_gradient"):
         _, taken, _ = plain.actor(state, member, state.actor.online[member].double())
-        state.fresh[member, c.LOG_PROB].flatten()[:] = taken - RATIOS[torch.arange(len(taken)) % 7].log()
+        state.fresh[member, FRESH.log_prob].flatten()[:] = taken - RATIOS[torch.arange(len(taken)) % 7].log()

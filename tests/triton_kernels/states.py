@@ -20,6 +20,7 @@ from agent.core.state import DeviceMarket, State
 from agent.data.bars import NS_PER_SECOND, Bars
 from agent.data.features import Market, prepare
 from agent.data.folds import Fold
+from agent.data.steps import STEP
 from agent.isv.bootstrap import starting_row
 from agent.training.resets import fold_reset
 from agent.training.tick import follow_schedules
@@ -74,13 +75,13 @@ def market_for(shape):
 
 def step_row(gap=0.0, move=0.0, low=None, high=None, years=0.0, vol=0.01):
     low, high = min(gap, move) if low is None else low, max(gap, move) if high is None else high
-    return [gap, move, low, high, years, vol, log(1 + move), 0.0]
+    return [gap, move, low, high, years, vol, log(1 + move)]
 
 
 def steady_market(shape=RAGGED, **step):
     """A market whose every bar is that step, so that it does not matter where a lane stands."""
     features, row = market_for(shape).features.copy(), step_row(**step)
-    features[:, c.VOL_PROXY_COLUMN] = row[c.VOL]
+    features[:, c.VOL_PROXY_COLUMN] = row[STEP.vol]
     return Market(features, np.tile(row, (len(features), 1)))
 
 

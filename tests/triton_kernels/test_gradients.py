@@ -5,6 +5,7 @@ import torch
 
 from agent import constants as c
 from agent.core.networks import unpack
+from agent.core.records import COMPONENTS, FRESH, READING
 from agent.isv.slots import SLOTS
 from tests.triton_kernels import plain
 from tests.triton_kernels.stages import after, run
@@ -40,8 +41,8 @@ def test_the_critic_s_gradient_matches_autograd(backend, shape):
         losses = entropy + excess + slots(state, member)["mean_loss_weight"] * error**2 / 2
         (plain.cpu64(state.importance[member, :, None]) * losses).mean().backward()
         assert_gradient(backend, state.critic.gradient[member], weights, state.layout.critic)
-        assert_near(state.readings[member, c.LOSS], entropy.detach().T, atol=5e-3)
-        assert_near(state.readings[member, c.TD_ERROR], error.detach().T, atol=5e-3)
+        assert_near(state.readings[member, READING.loss], entropy.detach().T, atol=5e-3)
+        assert_near(state.readings[member, READING.td_error], error.detach().T, atol=5e-3)
 
 
 @shapes
@@ -53,16 +54,16 @@ def test_the_actor_s_gradient_matches_autograd(backend, shape, half):
         isv, fresh = slots(state, member), plain.cpu64(state.fresh[member].flatten(1))
         weights = plain.cpu64(state.actor.online[member]).requires_grad_()
         log_probs, taken, value = plain.actor(state, member, weights)
-        advantage, drew = plain.cpu64(state.advantages[member].flatten()), fresh[c.SIZE] >= 0
+        advantage, drew = plain.cpu64(state.advantages[member].flatten()), fresh[FRESH.size] >= 0
         scaled = ((advantage - isv["advantage_mean"]) / (isv["advantage_var"] + 1e-12) ** 0.5).clamp(-10, 10)
-        raw = (taken - fresh[c.LOG_PROB]).exp()
+        raw = (taken - fresh[FRESH.log_prob]).exp()
         ratio = raw.clamp(1 / isv["ppo_ratio_clamp"], isv["ppo_ratio_clamp"])
         surrogate = torch.minimum(
             ratio * scaled, ratio.clamp(1 - isv["ppo_clip"], 1 + isv["ppo_clip"]) * scaled
         )
         to_prior = (log_probs.exp() * (log_probs - torch.tensor(c.SIZE_PRIOR).log())).sum(1)
         losses = drew * (isv["size_prior_weight"] * to_prior - surrogate)
-        losses = losses + isv["value_loss_weight"] * (value - advantage - fresh[c.VALUE]) ** 2 / 2
+        losses = losses + isv["value_loss_weight"] * (value - advantage - fresh[FRESH.value]) ** 2 / 2
         (losses[rows].sum() / state.half_batch).backward()
         assert_gradient(backend, state.actor.gradient[member], weights, state.layout.actor)
         assert_near(state.ratios[member, rows], (raw * drew).detach()[rows], rtol=2e-3)
@@ -70,11 +71,11 @@ def test_the_actor_s_gradient_matches_autograd(backend, shape, half):
 
 def test_gae_matches_hand_worked_values_and_ruin_cuts_it(backend):
     state = new_state(backend, alike(*({"gamma": 0.5, "gae_lambda": decay} for decay in (0, 1, 1))))
-    state.rewards[:, c.BASE] = tensor(backend, [[1], [0], [2], [0], [4]])
-    state.rewards[:, c.COST, 1] = -1
-    state.fresh[:, c.VALUE] = tensor(backend, [[0], [2], [0], [2], [0]])
+    state.rewards[:, COMPONENTS.base] = tensor(backend, [[1], [0], [2], [0], [4]])
+    state.rewards[:, COMPONENTS.cost, 1] = -1
+    state.fresh[:, FRESH.value] = tensor(backend, [[0], [2], [0], [2], [0]])
     state.last_value[:] = 8
-    state.fresh[2, c.RUIN, 2] = 1
+    state.fresh[2, FRESH.ruined, 2] = 1
     run(backend, "estimate_advantages", state)
     expected = [[2, -3, 3, -2, 8], [1.5, -1, 4, 2, 8], [1.25, -1.5, 3, 2, 8]]
     assert_near(state.advantages.mT, torch.tensor(expected)[:, None])
@@ -84,7 +85,9 @@ def test_the_frozen_actor_acts_and_its_log_probabilities_are_stored(backend):
     state = after(backend, "rollout")
     for member, fresh in enumerate(plain.cpu64(state.fresh.flatten(2))):
         _, taken, value = plain.actor(state, member, plain.cpu64(state.actor.lagged[member]))
-        drew = fresh[c.SIZE] >= 0
+        drew = fresh[FRESH.size] >= 0
         assert drew.sum() > 20
-        assert_near(fresh[c.LOG_PROB, drew], taken[drew], atol=2e-3)  # the hidden layer is rounded to float16
-        assert_near(fresh[c.VALUE], value, atol=2e-3)
+        assert_near(
+            fresh[FRESH.log_prob, drew], taken[drew], atol=2e-3
+        )  # the hidden layer is rounded to float16
+        assert_near(fresh[FRESH.value], value, atol=2e-3)

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from agent import constants as c
-from agent.data.features import ledger_steps
-from agent.reference.account import Account
+from agent.data.steps import ledger_steps
+from agent.reference.seed_account import SeedAccount
 from tests.controllers.rows import rows
 from tests.triton_kernels.states import assert_near, gapped_bars, step_row, tensor
 
@@ -54,7 +53,7 @@ def test_a_lane_matches_the_hand_worked_bar(fills, name):
 @each
 def test_the_evaluated_account_matches_the_hand_worked_bar(name):
     settings, exposure, target, stop, step, net, following, closing, _ = CASES[name]
-    account = Account(rows(settings)[0])
+    account = SeedAccount(rows(settings)[0])
     account.exposure, account.stop = exposure, stop
     account.order(target, 0.01)
     outcome = account.settle(step_row(**step))
@@ -84,7 +83,7 @@ def test_the_kernel_matches_its_twin(twin, kernels):
     exposure, target = torch.randint(-2, 3, (2, 3, 67), generator=generator) / 2
     stop = -0.01 * exposure.sign() * torch.rand(3, 67, generator=generator)
     steps = torch.tensor(ledger_steps(gapped_bars(201), np.full(201, 0.005)), dtype=torch.float32)
-    arguments = (exposure, target, stop, steps.view(3, 67, c.STEP_COLUMNS), rows({}, COSTS, STOPS))
+    arguments = (exposure, target, stop, steps.view(3, 67, -1), rows({}, COSTS, STOPS))
     ours, theirs = (
         one.module("ledger").ledger(*(x.to(one.device) for x in arguments)) for one in (kernels, twin)
     )

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from agent import constants as c
+from agent.core.records import COMPONENTS, LANE
 from agent.isv import slots as s
 from tests.controllers.rows import rows, same_bits
 from tests.triton_kernels.states import (
@@ -67,7 +68,7 @@ def rolled(backend, market, *cases, prepare=lambda state: None):
     state = new_state(backend, alike(*(FREE | case[0] for case in cases)), replace(FEW, horizon=2), market)
     for member, (_, direction, exposure, stop) in enumerate(cases):
         fix_policy(state, member, favouring(direction))
-        state.lanes[member, c.EXPOSURE], state.lanes[member, c.STOP] = exposure, stop
+        state.lanes[member, LANE.exposure], state.lanes[member, LANE.stop] = exposure, stop
     prepare(state)
     backend.module("rollout").rollout(state)
     rewards = state.rewards.cpu()
@@ -91,7 +92,7 @@ def sites(backend):
 
 
 def test_while_flat_it_lands_in_opp_cost(sites):
-    assert (c.MICRO, c.OPP_COST) == (3, 4)
+    assert (COMPONENTS.micro, COMPONENTS.opp_cost) == (3, 4)
     assert_near(sites["flat"], [0, 0, 0, 0, MISSED / 2])
 
 
@@ -123,7 +124,7 @@ def test_base_cost_and_carry_add_up_to_net_over_volatility(backend):
 
 def test_the_lump_sum_is_charged_once_as_a_trade_ends(backend):
     def hold_for_six_bars(state):
-        state.lanes[:, c.HELD] = 6
+        state.lanes[:, LANE.held] = 6
 
     cases = [({"lump_sum_rate": rate}, c.FLAT, -0.5, 0) for rate in (0, 0.2, 10)]
     rewards = rolled(backend, steady_market(), *cases, prepare=hold_for_six_bars)
@@ -138,4 +139,6 @@ def test_unusable_trade_caps_are_bit_identical_to_the_defaults(backend):
 
     cases = [({}, direction, 0, 0) for direction in (c.LONG, c.SHORT) for _ in range(3)]
     rewards = rolled(backend, steady_market(move=0.02, vol=0.001), *cases, prepare=plant_caps)
-    assert rewards[..., c.BASE].tolist() == [[5, 5]] * 3 + [[-10, -10]] * 3  # on every bar, not only exits
+    assert (
+        rewards[..., COMPONENTS.base].tolist() == [[5, 5]] * 3 + [[-10, -10]] * 3
+    )  # on every bar, not only exits

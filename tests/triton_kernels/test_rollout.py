@@ -7,7 +7,9 @@ import torch
 from scipy import stats
 
 from agent import constants as c
-from agent.reference.account import Account
+from agent.core.records import FRESH, LANE
+from agent.data.steps import STEP
+from agent.reference.seed_account import SeedAccount
 from tests.controllers.rows import read
 from tests.triton_kernels.states import (
     FEW,
@@ -33,7 +35,7 @@ def tick(backend, state):
     """A tick without the learners. Returns the first lane's directions."""
     backend.module("rollout").rollout(state)
     backend.module("finish").finish_tick(state)
-    return state.fresh[:, c.DIRECTION, :, 0].tolist()
+    return state.fresh[:, FRESH.direction, :, 0].tolist()
 
 
 def always(backend, direction, *settings, shape=FEW, **step):
@@ -47,7 +49,7 @@ def always(backend, direction, *settings, shape=FEW, **step):
 def test_slot_435_pauses_every_lane_for_that_many_bars(backend):
     state = always(backend, L, *({"cooldown_bars_remaining": bars} for bars in (0, 3, 7)))
     assert tick(backend, state) == [[L] * 5, [H, H, H, L, L], [H] * 5]
-    assert (state.fresh[:, c.DIRECTION] == state.fresh[:, c.DIRECTION, :, :1]).all()
+    assert (state.fresh[:, FRESH.direction] == state.fresh[:, FRESH.direction, :, :1]).all()
     assert state.isv[:, 435].tolist() == [0, 0, 2]
     assert tick(backend, state) == [[L] * 5, [L] * 5, [H, H, L, L, L]]
     assert state.isv[:, 435].tolist() == [0, 0, 0]
@@ -65,35 +67,35 @@ def test_the_order_that_trips_a_cooldown_only_closes(backend):
     # Both are up 5 bp at the close. Only the first pays more than that to get out. The gap comes too late.
     limits = {"cooldown_streak": 1, "cooldown_bars": 9, "slippage_bps": 0}
     state = always(backend, L, limits | {"fee_bps": 6}, limits | {"fee_bps": 4}, gap=-0.01, move=-0.01)
-    state.lanes[:, c.EXPOSURE], state.lanes[:, c.PNL] = -1, 0.0005
+    state.lanes[:, LANE.exposure], state.lanes[:, LANE.pnl] = -1, 0.0005
     assert tick(backend, state) == [[L, H, H, H, H], [L] * 5]
-    assert_near(state.fresh[:, c.SEEN_POSITION, 1:], [[[0]], [[1]]])
-    assert_near(state.lanes[:, c.COOLDOWN], [[5], [0]])
+    assert_near(state.fresh[:, FRESH.seen_position, 1:], [[[0]], [[1]]])
+    assert_near(state.lanes[:, LANE.cooldown], [[5], [0]])
 
 
 def test_hold_drifts_and_is_cut_back_past_the_limit(backend):
     free = {"fee_bps": 0, "slippage_bps": 0}
     state = always(backend, H, free | {"drift_limit": 1.5}, free | {"drift_limit": 3}, move=0.1)
-    state.lanes[:, c.EXPOSURE] = -1
+    state.lanes[:, LANE.exposure] = -1
     tick(backend, state)
     # A short of w becomes 1.1 w / (1 - 0.1 w).
     drift = [1, 11 / 9, 121 / 79, 1331 / 669, 14641 / 5359]
-    assert_near(-state.replay_lane[:, c.EXPOSURE, : 5 * 3 : 3], [[*drift[:3], *drift[1:3]], drift])
+    assert_near(-state.replay_lane[:, LANE.exposure, : 5 * 3 : 3], [[*drift[:3], *drift[1:3]], drift])
 
 
 def test_short_acts_as_flat_when_it_is_not_allowed(backend):
     state = always(backend, c.SHORT, {"allow_short": 1}, {"allow_short": 0})
-    state.lanes[:, c.EXPOSURE] = 0.5
+    state.lanes[:, LANE.exposure] = 0.5
     tick(backend, state)
-    assert_near(state.lanes[:, c.EXPOSURE], [[-1], [0]], atol=1e-3)  # the fee moves it a little
-    assert_near(state.fresh[:, c.SIZE], [[[2]], [[-1]]])
+    assert_near(state.lanes[:, LANE.exposure], [[-1], [0]], atol=1e-3)  # the fee moves it a little
+    assert_near(state.fresh[:, FRESH.size], [[[2]], [[-1]]])
 
 
 def test_a_ruined_lane_is_marked_and_moves(backend):
     state = always(backend, c.SHORT, {}, move=1.5)
     tick(backend, state)
-    assert state.fresh[:, c.RUIN].all() and (state.bar < 0).all()
-    assert state.lanes.isfinite().all() and not state.lanes[:, c.EXPOSURE].any()
+    assert state.fresh[:, FRESH.ruined].all() and (state.bar < 0).all()
+    assert state.lanes.isfinite().all() and not state.lanes[:, LANE.exposure].any()
 
 
 def test_directions_and_sizes_are_drawn_with_their_probabilities(backend):
@@ -102,7 +104,7 @@ def test_directions_and_sizes_are_drawn_with_their_probabilities(backend):
         fix_policy(state, member, ({-2: 0.5, 2: 0.5}, 0, {-4: 0.7, 4: 0.3}, -0.4), sizes=(0.2, 0.3, 0.5))
     tick(backend, state)
     directions, sizes, log_probs = (
-        state.fresh[:, plane].cpu() for plane in (c.DIRECTION, c.SIZE, c.LOG_PROB)
+        state.fresh[:, plane].cpu() for plane in (FRESH.direction, FRESH.size, FRESH.log_prob)
     )
     assert ((sizes < 0) == (directions == H)).all() and not directions[0].equal(directions[1])
     for drawn, odds in ((directions.flatten(), (0.35, 0.35, 0.3)), (sizes[sizes >= 0], (0.2, 0.3, 0.5))):
@@ -135,15 +137,15 @@ def test_each_lane_earns_what_the_float64_account_would_on_its_orders(backend):
     tick(backend, state)
     fresh, rewards, steps = state.fresh[0].cpu(), state.rewards[0].sum(0).cpu(), market_for(RAGGED).steps
     for lane, first in enumerate(state.fresh_bar[0].tolist()):
-        account = Account(member.isv)
+        account = SeedAccount(member.isv)
         for bar, step in enumerate(steps[first : first + 5]):
-            position, stop, direction, size = fresh[: c.SIZE + 1, bar, lane].tolist()
-            assert (position, abs(position), stop) == account.inputs(step[c.VOL])
+            position, stop, direction, size = fresh[: FRESH.size + 1, bar, lane].tolist()
+            assert (position, abs(position), stop) == account.inputs(step[STEP.vol])
             assert direction == H or not account.cooldown
-            account.decide(int(direction), int(size), 0.0, step[c.VOL])
-            assert_near(rewards[bar, lane], account.settle(step).net / step[c.VOL])
-        assert_near(state.lanes[0, c.STREAK :, lane], (account.streak, account.cooldown))
-    assert state.lanes[0, c.COOLDOWN].any() and fresh[c.SEEN_STOP].any()
+            account.decide(int(direction), int(size), 0.0, step[STEP.vol])
+            assert_near(rewards[bar, lane], account.settle(step).net / step[STEP.vol])
+        assert_near(state.lanes[0, LANE.streak :, lane], (account.streak, account.cooldown))
+    assert state.lanes[0, LANE.cooldown].any() and fresh[FRESH.seen_stop].any()
 
 
 def test_action_shares_average_over_about_1000_steps(backend):

@@ -1,4 +1,4 @@
-"""The evaluated account: Kelly's cap by hand, and the fused evaluation against the scalar `Account`."""
+"""The evaluated account: Kelly's cap by hand, and the fused evaluation against the scalar `SeedAccount`."""
 
 from dataclasses import fields, replace
 from math import log
@@ -14,8 +14,9 @@ from agent.backend import choose
 from agent.core.networks import Layout, unpack
 from agent.core.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WARMING_UP, Track
 from agent.data.features import Market
+from agent.data.steps import STEP
 from agent.isv.bootstrap import starting_row
-from agent.reference.account import Account
+from agent.reference.seed_account import SeedAccount
 from agent.reference.trader import Trader
 from tests.triton_kernels.runs import devices
 from tests.triton_kernels.states import (
@@ -49,7 +50,7 @@ def fixed(twin, distributions, *settings):
 def after_trades(moves, **settings):
     """An account that has opened and closed a long over each of these moves, at a volatility of 0.01."""
     kelly = {"max_exposure": 10, "kelly_min_trades": 4, "kelly_alpha": 1e-4, "kelly_fraction": 0.25}
-    account = Account(starting_row(FREE | kelly | settings))
+    account = SeedAccount(starting_row(FREE | kelly | settings))
     for move in moves:
         account.decide(c.LONG, 2, 0.0, 0.01)
         account.settle(step_row(move=move))
@@ -77,7 +78,7 @@ def test_kelly_s_cap_matches_the_formula_between_its_limits(twin, backend):
     # is an exposure of 12.5. With each trade counting twice the one before, it risks 2/3 - 1/6.
     market = steady_market(vol=1e-5)
     market.features[:, 0] = np.arange(1000) % 2 == 0
-    market.steps[:8:2, c.MOVE], market.steps[8, c.VOL] = (-1e-5, 2e-5, -1e-5, 2e-5), 0.02
+    market.steps[:8:2, STEP.move], market.steps[8, STEP.vol] = (-1e-5, 2e-5, -1e-5, 2e-5), 0.02
     kelly = FREE | {"max_exposure": 10, "kelly_min_trades": 4, "kelly_alpha": 1e-4, "kelly_fraction": 0.25}
     changes = [{"kelly_alpha": 0.5}, *({"kelly_fraction": share} for share in (0.25, 0.6, 1, 0.1))]
     policies = long_while_the_first_feature_is_on(twin, *(kelly | change for change in changes))
@@ -121,7 +122,7 @@ def test_an_account_that_reaches_zero_stays_there(twin, backend):
 def bar_by_bar(market, policies, member, window):
     trader, rows = Trader(policies, member), []
     for bar in window:
-        exposure, vol = trader.account.exposure, market.steps[bar, c.VOL]
+        exposure, vol = trader.account.exposure, market.steps[bar, STEP.vol]
         [(direction, size, conviction)] = trader.choices(market.features[[bar]], trader.account.inputs(vol))
         order = trader.account.decide(direction, size, conviction, vol)
         *money, flags = trader.account.settle(market.steps[bar]) if bar < window[-1] else (0, 0, 0, 0)
@@ -176,9 +177,9 @@ def test_a_long_validation_window_is_sampled_evenly(device):
     source, moves = steady_market(), np.where(np.arange(count) % 200 < 128, 0.01, 0.5)
     market = Market(
         np.resize(source.features, (count, source.features.shape[1])),
-        np.resize(source.steps, (count, c.STEP_COLUMNS)),
+        np.resize(source.steps, (count, len(STEP))),
     )
-    market.steps[:, c.MOVE] = moves
+    market.steps[:, STEP.move] = moves
     [member] = members_of(FREE)
     state = new_state(
         backend, [replace(member, fold=replace(member.fold, validation=range(count)))], market=market

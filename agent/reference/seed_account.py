@@ -1,4 +1,4 @@
-"""One evaluated account in plain float64: cap, cooldown, stop and ledger, a bar at a time.
+"""One seed's evaluated account in plain float64: cap, cooldown, stop and ledger, a bar at a time.
 
 An account runs bar after bar, so there is no batch to vectorise over, and Python floats are a hundred
 times quicker than one-element tensors. The `trade` kernel does the same on a GPU.
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from agent import constants as c
 from agent.core.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WARMING_UP
+from agent.data.steps import STEP
 from agent.isv import slots as s
 
 STATE = (
@@ -24,14 +25,14 @@ class Order(NamedTuple):
     flags: int
 
 
-class Outcome(NamedTuple):
+class Settlement(NamedTuple):
     net: float
     closing: float
     turnover: float
     flags: int
 
 
-class Account:
+class SeedAccount:
     """Call `decide` or `order` at each close, then `settle` once the next bar is known."""
 
     def __init__(self, isv: Any, state: Mapping[str, float] | None = None) -> None:
@@ -120,11 +121,11 @@ class Account:
             c.LONG if target > 0 else c.SHORT if target < 0 else c.FLAT, target, 0 if self.equity else RUINED
         )
 
-    def settle(self, step: Sequence[float]) -> Outcome:
+    def settle(self, step: Sequence[float]) -> Settlement:
         """Fill the order at the next open and carry it to the close. `step` is a row of `Market.steps`."""
-        held, target, gap, move = self.exposure, self.target, step[c.GAP], step[c.MOVE]
+        held, target, gap, move = self.exposure, self.target, step[STEP.gap], step[STEP.move]
         if not (held or target):
-            return Outcome(0.0, 0.0, 0.0, 0 if self.equity else RUINED)
+            return Settlement(0.0, 0.0, 0.0, 0 if self.equity else RUINED)
         closing = 0.0
         if held * target <= 0:
             if held:
@@ -133,18 +134,18 @@ class Account:
             self.pnl = 0.0
             if target:
                 self.cap, self.entry_vol = self._opening
-                self.stop = gap - copysign(self.stop_vols * step[c.VOL], target) * (1 + gap)
+                self.stop = gap - copysign(self.stop_vols * step[STEP.vol], target) * (1 + gap)
 
         stopped = bool(self.stop_vols and target) and (
-            step[c.LOW] <= self.stop if target > 0 else step[c.HIGH] >= self.stop
+            step[STEP.low] <= self.stop if target > 0 else step[STEP.high] >= self.stop
         )
         end = (min(gap, self.stop) if target > 0 else max(gap, self.stop)) if stopped else move
         turnover = abs(target - held) * (1 + gap) + (abs(target) * (1 + end) if stopped else 0.0)
-        carry = (self.carry_long if target > 0 else self.carry_short) * step[c.YEARS] * abs(target)
+        carry = (self.carry_long if target > 0 else self.carry_short) * step[STEP.years] * abs(target)
         net = held * gap + target * (end - gap) - self.cost * turnover - carry
         if net <= -1:
             self.equity = self.exposure = self.target = self.pnl = 0.0
-            return Outcome(-1.0, max(closing, -1.0), turnover, RUINED)
+            return Settlement(-1.0, max(closing, -1.0), turnover, RUINED)
 
         self.equity *= 1 + net
         self.pnl = (self.pnl + net - closing) / (1 + net)
@@ -155,7 +156,7 @@ class Account:
             self._record(self.pnl)
         if not self.exposure:
             self.pnl = self.stop = 0.0
-        return Outcome(net, closing, turnover, STOPPED if stopped else 0)
+        return Settlement(net, closing, turnover, STOPPED if stopped else 0)
 
     def _count(self, pnl: float) -> bool:
         """Count a finished trade toward the losing streak, and say whether it started a cooldown."""

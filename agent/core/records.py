@@ -1,0 +1,200 @@
+"""The records that the kernels and their twins share. A field is a tile, a tensor, an array or a float.
+
+Where a record is stored, its fields are the planes of one tensor, in this order. The record in capitals
+holds their numbers: `state.lanes[:, LANE.cooldown]`. Checkpoints hold `Lane` and `Position` in this order.
+"""
+
+from typing import Any, NamedTuple
+
+
+class Windows(NamedTuple):
+    train_start: Any
+    train_stop: Any
+    validation_start: Any
+    validation_stop: Any
+
+
+class Lane(NamedTuple):
+    """One account at a close."""
+
+    exposure: Any  # position over equity
+    stop: Any  # the stop's price over the close, less 1
+    held: Any  # the open trade's bars
+    pnl: Any  # its profit over equity
+    streak: Any  # losing trades in a row
+    cooldown: Any  # bars for which it must still Hold
+
+
+class Position(NamedTuple):
+    """As much of a `Lane` as the replay keeps."""
+
+    exposure: Any
+    stop: Any
+    held: Any
+
+
+class Selection(NamedTuple):
+    """All but the direction come from e_dir alone."""
+
+    direction: Any
+    conviction: Any
+    q_gap: Any
+    magnitude_conviction: Any
+    q_spread: Any
+
+
+class Decision(NamedTuple):
+    """What the rollout notes at each step: the `Selection`, the `Position` before it, and the order."""
+
+    direction: Any
+    conviction: Any
+    q_gap: Any
+    magnitude_conviction: Any
+    q_spread: Any
+    exposure: Any
+    stop: Any
+    held: Any
+    target: Any
+    size: Any  # indexes `SIZES`
+    log_prob: Any  # of that size
+    value: Any
+    modes: Any  # the actor's likeliest sizes: 3 * Short's + Long's
+    seen_position: Any
+    seen_stop: Any
+
+
+class Fill(NamedTuple):
+    """One bar's result, over the equity at its start. `exposure` and `stop` are as at the next close."""
+
+    net: Any
+    gross: Any
+    cost: Any
+    carry: Any
+    closing: Any  # the share of `net` that belongs to the trade that the order ended
+    turnover: Any
+    exposure: Any
+    stop: Any
+    ended: Any  # the order ended a trade
+    stopped: Any  # a stop then ended one
+    ruined: Any
+
+
+class Components(NamedTuple):
+    """The terms of the reward, in volatilities."""
+
+    base: Any
+    cost: Any
+    carry: Any
+    micro: Any
+    opp_cost: Any
+
+
+class Reward(NamedTuple):
+    """The `Components`, then which cap clipped the trade reward and the Hold reward: 1, 0 or -1."""
+
+    base: Any
+    cost: Any
+    carry: Any
+    micro: Any
+    opp_cost: Any
+    clipped: Any
+    hold_clipped: Any
+
+
+class Fresh(NamedTuple):
+    """What the actor learns from, for each of this tick's steps."""
+
+    seen_position: Any
+    seen_stop: Any
+    direction: Any
+    size: Any  # -1 where none was drawn
+    log_prob: Any
+    value: Any
+    ruined: Any
+
+
+class Tallies(NamedTuple):
+    """The rollout's sums. Each feeds the slot of its name, and those slots lie side by side."""
+
+    share_short: Any
+    share_hold: Any
+    share_long: Any
+    share_flat: Any
+    position_changes: Any
+    mean_net: Any
+    q_spread: Any
+    q_gap: Any
+    mean_conviction: Any
+    mean_magnitude_conviction: Any
+    clipped_high: Any
+    clipped_low: Any
+    hold_clipped_high: Any
+    hold_clipped_low: Any
+    abs_micro: Any
+    abs_opp_cost: Any
+    abs_market: Any
+
+
+class LearnerSignals(NamedTuple):
+    """The learners' means over a tick. They feed slots as `Tallies` do."""
+
+    target_gap: Any
+    edge_mass: Any
+    critic_loss: Any
+    actor_kl: Any
+    largest_ratio: Any
+    advantage_abs: Any
+
+
+class Outcome(NamedTuple):
+    """Where one direction leads from a replayed row."""
+
+    next_position: Any
+    next_stop: Any
+    reward: Any
+    next_best: Any  # the online critic's best direction there
+    next_value: Any
+
+
+class Reading(NamedTuple):
+    """What the critic measures on one target."""
+
+    target_gap: Any
+    edge_mass: Any
+    loss: Any
+    td_error: Any
+
+
+class ValidationSums(NamedTuple):
+    """One validation lane's sums of 1, of its net returns and of their squares."""
+
+    steps: Any
+    total: Any
+    squares: Any
+
+
+class Kelly(NamedTuple):
+    """Running sums over closed trades, each per unit of its cap and in its entry's volatilities."""
+
+    trades: Any = 0.0
+    weight: Any = 0.0  # this and the rest decay by `kelly_alpha` a trade
+    wins: Any = 0.0
+    gains: Any = 0.0
+    losses: Any = 0.0
+
+
+def _numbered(record: Any) -> Any:
+    return record(*range(len(record._fields)))
+
+
+WINDOWS: Windows = _numbered(Windows)
+LANE: Lane = _numbered(Lane)
+POSITION: Position = _numbered(Position)
+DECISION: Decision = _numbered(Decision)
+COMPONENTS: Components = _numbered(Components)
+FRESH: Fresh = _numbered(Fresh)
+TALLIES: Tallies = _numbered(Tallies)
+OUTCOME: Outcome = _numbered(Outcome)
+READING: Reading = _numbered(Reading)
+VALIDATION_SUMS: ValidationSums = _numbered(ValidationSums)
+KELLY: Kelly = _numbered(Kelly)
