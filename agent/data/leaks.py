@@ -1,15 +1,17 @@
-"""Warns of a user's feature that knows the future.
+"""Finds a user's feature that knows the future.
 
-No honest feature has a rank correlation near 0.5 with a return that is still to come, once the returns
-already seen are allowed for. This finds a column that is shifted the wrong way, a label or a centred
-average. It cannot find a faint leak, such as a figure that was revised later.
+In real markets no honest feature has a rank correlation much above 0.15 with a return that is still to come,
+once the returns already seen are allowed for. This finds a column that is shifted the wrong way, a label, a
+centred average, and a slower timeframe merged at its start. It cannot find a faint leak, such as a figure
+that was revised later.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from agent.data.bars import Bars, Floats
+from agent.data.bars import Bars, Floats, Ints, iso_stamps
 
 MIN_BARS = 30
 MAX_BARS = 20_000  # the latest ones: a leak this strong needs no more
@@ -17,30 +19,80 @@ MAX_LEAD = 256
 # Past returns are allowed for: a price that bounces between bid and ask foretells its own next move, and
 # half of a centred average is the past. These many count singly, and then their sums over each horizon.
 PAST_RETURNS = 3
-ONE_RETURN = 0.5
+HONEST, MARGIN = 0.15, 0.03  # with one return: the most that passes, and the least room left for chance
+CERTAIN = 0.5  # from here on, a leak draws a warning even where the user trusts the column
+# A column that changes seldom is judged against the return until its next change. A merged return of k bars
+# has (k - 1) / k, and the high of those bars about 0.7. An honest daily signal may have 0.45.
+UNTIL_CHANGE, HONEST_UNTIL_CHANGE = 0.62, 0.45
+MIN_CHANGES, MAX_CHANGES = 12, 5000
 # A lasting honest signal correlates more with the sum of many returns than with one, so this bar is higher.
 MANY_RETURNS = 0.8
 HORIZONS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 24, 30, 48, 60, 100)
 STANDARD_ERRORS = 5.0
 
 
+@dataclass(frozen=True)
+class Leak:
+    """certain: no signal, however good, is as strong."""
+
+    sentence: str
+    certain: bool
+
+
 def leak_warnings(bars: Bars) -> list[str]:
-    """One warning for each of `bars.extra` that looks as though it leaks."""
+    """One warning for each of `bars.extra` that is all but sure to leak."""
+    return [leak.sentence for leak in find_leaks(bars) if leak.certain]
+
+
+def find_leaks(bars: Bars) -> list[Leak]:
+    """One for each of `bars.extra` that looks as though it leaks."""
     if not bars.extra or len(bars) < MIN_BARS:
         return []
-    bars = bars[-MAX_BARS:]
-    future = _Future(np.log(bars.close))
-    warnings = []
-    for name, values in bars.extra.items():
-        findings = [finding for view in _views(values, bars.close) for finding in future.known_to(view)]
+    recent = bars[-MAX_BARS:]
+    future = _Future(np.log(recent.close))
+    leaks = []
+    for name, values in recent.extra.items():
+        # An honest signal for the next k bars gives each of them its share.
+        changing = np.mean(values[1:] != values[:-1])
+        honest = max(HONEST, HONEST_UNTIL_CHANGE * 1.2 * changing**0.5 if changing < 0.55 else 0.0)
+        findings = [found for view in _views(values, recent.close) for found in future.known_to(view, honest)]
+        findings += _merged_early(bars, bars.extra[name])
         if findings:
             correlation, what = max(findings, key=lambda finding: round(abs(finding[0]), 2))
-            warnings.append(
+            sentence = (
                 f"The feature {name!r} looks as though it leaks the future: it has a rank correlation of "
                 f"{correlation:+.2f} with {what}. A feature may use only what is known at its bar's "
                 "close; if this one uses more, every result is false."
             )
-    return warnings
+            leaks.append(Leak(sentence, abs(correlation) > CERTAIN))
+    return leaks
+
+
+def _merged_early(bars: Bars, values: Floats) -> Iterator[tuple[float, str]]:
+    """The suspect correlations of a slow column, where it changes, with what follows.
+
+    A return runs through the bar of the next change, and is not ranked. Otherwise an honest column that
+    changes when the price turns, such as the side of an average, would seem to know that it had not yet.
+    """
+    changes: Ints = np.flatnonzero(values[1:] != values[:-1]) + 1
+    if not MIN_CHANGES < len(changes) < 0.55 * len(values):
+        return
+    changes = changes[-MAX_CHANGES:]
+    start, close = changes[:-1], bars.close
+    error = (1 - HONEST_UNTIL_CHANGE**2) / len(start) ** 0.5
+    bound = max(UNTIL_CHANGE, min(HONEST_UNTIL_CHANGE + 3.5 * error, 0.85))
+    first = iso_stamps(bars.time[start[:1]], bars.utc)[0]
+    cause = f"as a slower timeframe has when it is merged at its start (it changes at {first}, and so on)"
+    for end, what in (
+        (changes[1:], "the return until its next change"),
+        (start + 1, "the next bar's return"),
+    ):
+        later = np.log(close[end] / close[start])
+        reach = 6 * np.abs(later).mean()
+        later = _unit(np.clip(later, -reach, reach))
+        for view in (values[start], values[start] - values[start - 1], values[start] / close[start]):
+            if abs(correlation := float(_ranks(view) @ later)) > bound:
+                yield correlation, f"{what}, {cause}"
 
 
 def _views(values: Floats, close: Floats) -> Iterator[Floats]:
@@ -64,7 +116,7 @@ class _Future:
         self._fit = np.linalg.pinv(self._past)
         self._sums = {h: _ranks(log_close[h:] - log_close[:-h]) for h in horizons}
 
-    def known_to(self, values: Floats) -> Iterator[tuple[float, str]]:
+    def known_to(self, values: Floats, honest: float) -> Iterator[tuple[float, str]]:
         """The suspect correlations of `values`, and what each is with."""
         ranks = _ranks(values)
         news = ranks - self._past @ (self._fit @ ranks)
@@ -73,7 +125,8 @@ class _Future:
         leads = min(MAX_LEAD, self._bars // 4)
         ahead = np.fft.irfft(np.fft.rfft(_unit(news), 2 * self._bars).conj() * self._spectrum)[1 : leads + 1]
         lead = int(np.abs(ahead).argmax())
-        if abs(ahead[lead]) > max(ONE_RETURN, min(STANDARD_ERRORS / self._bars**0.5, 0.85)):
+        error = self._bars**-0.5
+        if abs(ahead[lead]) > min(max(honest + max(MARGIN, 2.5 * error), STANDARD_ERRORS * error), 0.85):
             yield float(ahead[lead]), f"the return {lead + 1} bars ahead" if lead else "the next bar's return"
         for horizon, total in self._sums.items():
             if abs(correlation := float(_unit(news[:-horizon]) @ total)) > MANY_RETURNS:

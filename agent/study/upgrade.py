@@ -15,7 +15,9 @@ from agent.errors import RunError
 from agent.io.storage import Arrays
 from agent.isv.slots import SLOTS
 
-BEFORE_IT_EXISTED: dict[str, Any] = {}
+BEFORE_IT_EXISTED: dict[str, Any] = {
+    "data.trust": ("all",),
+}
 
 # Format 1 listed neither its slots, here in the order of its histories, nor, outside a model, its features.
 _FORMAT_1_SLOTS = """

@@ -23,7 +23,8 @@ def frame(market):
 
 @pytest.fixture(scope="module")
 def trained(market, frame, tmp_path_factory):
-    settings = SETTINGS | {"market": market.settings, "data.features": ["signal"]}
+    # The planted column is stronger than any real one, so it would be taken for a leak.
+    settings = SETTINGS | {"market": market.settings, "data.features": ["signal"], "data.trust": "leak"}
     return agent.train(frame[:TRAINED_ON], tmp_path_factory.mktemp("column"), settings=settings, quiet=True)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from agent.data.doubts import check_trust
 from agent.errors import SettingsError
 
 
@@ -31,8 +32,12 @@ class ReadOptions:
     timezone: str | None = _setting("The zone of stamps that carry none, such as America/New_York.")
     decimal: str | None = _setting("The decimal mark, point or comma, where 1,234 could be either.")
     sheet: str | None = _setting("The sheet to take from a workbook that holds several.")
+    trust: tuple[str, ...] = _setting(
+        "Kinds of doubt about the data to waive, with their remedies; or all.", ()
+    )
 
     def __post_init__(self) -> None:
+        check_trust(self.trust)
         if self.decimal not in (None, "point", "comma", ".", ","):
             raise SettingsError(f"data.decimal must be point or comma, not {self.decimal!r}.")
         if len(set(self.features)) < len(self.features):

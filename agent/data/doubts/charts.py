@@ -1,0 +1,47 @@
+"""Bars that a charting program drew, found by the identities that define them."""
+
+import numpy as np
+
+from agent.data.bars import Floats, Mask
+from agent.data.doubts.doubt import BLOCKS, NO_VERDICT, Doubt
+from agent.data.doubts.sample import Sample
+
+REMEDY = f"{NO_VERDICT} Set the chart to ordinary candles, and export it again."
+MIDDLE_TOLERANCE, MIDDLE_SHARE = 0.15, 0.6  # of the body before, which allows for rounding; of the bars
+BRICK_TOLERANCE, BRICK_SHARE = 0.03, 0.9
+
+
+def heikin_ashi(sample: Sample) -> list[Doubt]:
+    last_open = sample.bars.open[sample.before]
+    body = np.abs(sample.last_close - last_open)
+    in_middle = np.abs(sample.open - (last_open + sample.last_close) / 2) < MIDDLE_TOLERANCE * body
+    count = sample.sums(in_middle)
+    share = count / sample.sizes
+    if (span := sample.clearest(share > MIDDLE_SHARE, count * share)) is None:
+        return []
+    sentence = (
+        f"These are Heikin-Ashi candles, whose prices never traded: {sample.where(span)}, {share[span]:.0%} "
+        "open halfway between the open and the close of the bar before."
+    )
+    return [Doubt("heikin_ashi", sentence, REMEDY, BLOCKS)]
+
+
+def renko(sample: Sample, closes_only: bool) -> list[Doubt]:
+    """Each body is one brick, in points or in per cent. Between closes, a turn takes two."""
+    size = sample.close - (sample.last_close if closes_only else sample.open)
+    alike = _alike(size, closes_only) | _alike(size / sample.close, closes_only)
+    count = sample.sums(alike)
+    share = count / sample.sizes
+    if (span := sample.clearest(share > BRICK_SHARE, count * share)) is None:
+        return []
+    sentence = (
+        f"These are Renko bricks, or other steps of one size: {sample.where(span)}, {share[span]:.0%} move "
+        "as far as the bar before. A brick is drawn only once the price has passed it."
+    )
+    return [Doubt("renko", sentence, REMEDY, BLOCKS)]
+
+
+def _alike(size: Floats, turns_double: bool) -> Mask:
+    turns = np.concatenate(([False], size[1:] * size[:-1] < 0))
+    brick = np.abs(size) / (1 + turns) if turns_double else np.abs(size)
+    return np.abs(np.diff(brick)) < BRICK_TOLERANCE * brick[1:]

@@ -1,0 +1,76 @@
+"""Prices whose next move echoes the last one: a bounce between bid and ask, an average, a smoothing.
+
+An echo that ends after one bar is mended by filling at the next close. One that lasts is not. Honest momentum
+and reversion differ from both: they are faint beside the noise, so they fade slowly from lag 1 on.
+"""
+
+import numpy as np
+
+from agent.data.doubts.doubt import BLOCKS, MENDED, NEXT_CLOSE, NO_VERDICT, Doubt
+from agent.data.doubts.sample import Sample
+from agent.data.fills import FillRule
+
+# How far the correlation at lag 1 must pass that at lag 2: where opens copy the close before, where they all
+# but do (coins, which reach 0.13 on daily bars), and where they are prices of their own.
+STEP_COPIED, STEP_NEAR, STEP_OWN = 0.08, 0.15, 0.25
+COPIED_SHARE, NEAR_GAP = 0.7, 0.05
+PART_MARGIN = 0.1  # more, in the shortest spans: quiet months of real five-minute bars reach 0.11
+LASTING, LASTING_OWN, LASTING_ALONE = 0.05, 0.15, 0.3  # at lag 2: after a step, with true opens, with no step
+GAP_AND_BODY = 0.3
+RAW_PRICES = "Export the prices as they traded, with no average or indicator applied."
+
+
+def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
+    """`at_close`: whether orders would fill at the deciding close, whatever the opens are."""
+    move, part = sample.move, sample.is_part
+    first, error = sample.correlation(move, move if at_close else sample.body, 1)
+    second, second_error = sample.correlation(move, move, 2)
+    gaps = np.abs(sample.gap)
+    copied = at_close | (sample.sums(gaps < 0.002) > COPIED_SHARE * sample.sizes)
+    near = sample.sums(gaps) < NEAR_GAP * sample.sizes
+    shortness = (1 - sample.sizes / len(sample)) ** 3
+    lasting = np.sign(first) * second
+    step = np.abs(first) - np.maximum(lasting, 0)
+    needed = np.select([copied, near], [STEP_COPIED, STEP_NEAR], STEP_OWN) + PART_MARGIN * shortness
+    sure = step > np.where(part, 4.0, 2.5) * np.hypot(error, second_error)
+    echoes = sure & (step > needed)
+
+    lasts = echoes & (lasting > np.where(part, LASTING_OWN, LASTING))
+    lasts |= (sure & (step > STEP_COPIED) & (lasting > LASTING_OWN)) | (np.abs(second) > LASTING_ALONE)
+    lasts &= np.abs(second) > np.where(part | ~echoes, 5.0, 3.0) * second_error
+    doubts = []
+    if (span := sample.clearest(lasts, np.abs(second) / second_error)) is not None:
+        sentence = (
+            f"The prices look smoothed, or stale for several bars: {sample.where(span)}, a move has a "
+            f"correlation of {first[span]:+.2f} with the next, and still {second[span]:+.2f} with the one "
+            "after."
+        )
+        doubts.append(Doubt("smoothed", sentence, f"{NO_VERDICT} {RAW_PRICES}", BLOCKS))
+    if (span := sample.clearest(echoes & ~lasts, step / error)) is not None and not doubts:
+        seen = (
+            f"{sample.where(span)}, a move has a correlation of {first[span]:+.2f} with the next, and "
+            f"{second[span]:+.2f} with the one after."
+        )
+        if first[span] < 0:
+            kind, sentence = "bounce", f"The closes seem to bounce between bid and ask: {seen}"
+            advice = "Bars of the midpoint between bid and ask have no bounce."
+        else:
+            kind, sentence = "averaged", f"The closes look like averages, or stale prices: {seen}"
+            advice = "Use each period's last traded price if you can get it."
+        rule = FillRule("next_close")
+        doubts.append(Doubt(kind, sentence, f"{NEXT_CLOSE} {advice}", MENDED, rule=rule, fills=(rule.fill,)))
+    return doubts
+
+
+def drawn_opens(sample: Sample) -> list[Doubt]:
+    """Opens that were worked out from the bar's own prices. Those that only bounce are a wide spread's."""
+    together, error = sample.correlation(sample.gap, sample.body)
+    bounces = (together < 0) & (sample.correlation(sample.move, sample.move, 1)[0] < -error)
+    found = (np.abs(together) > np.maximum(GAP_AND_BODY + 0.15 * sample.is_part, 5 * error)) & ~bounces
+    if (span := sample.clearest(found, np.abs(together) / error)) is None:
+        return []
+    sentence = (
+        f"The opens look computed, not traded: {sample.where(span)}, the gap to a bar's open has a "
+        f"correlation of {together[span]:+.2f} with its move from there. In real markets it is near 0."
+    )
+    return [Doubt("smoothed", sentence, f"{NO_VERDICT} {RAW_PRICES}", BLOCKS)]

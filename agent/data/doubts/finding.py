@@ -1,0 +1,105 @@
+"""All the checks, in order: a plain cause is named alone, without the symptoms that follow from it."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from agent.data.bars import Bars, Mask
+from agent.data.doubts import charts, echoes, fillers
+from agent.data.doubts.doubt import BLOCKS, EFFECTS, MENDED, NEXT_CLOSE, Doubt, check_trust
+from agent.data.doubts.hours import wide_spread
+from agent.data.doubts.sample import MIN_BARS, Sample
+from agent.data.doubts.wild import wild_prices
+from agent.data.fills import FillRule, closes_only, idle_rule
+from agent.data.leaks import find_leaks
+
+_LEAK_REMEDY = (
+    "The run cannot find an edge with this column. Shift it to the time at which it was known, or give it "
+    "as a side file with --data.join. If it really was known, set --data.trust=leak."
+)
+
+
+def find_doubts(bars: Bars, trust: Collection[str] = ()) -> list[Doubt]:
+    """One instrument's doubts, gravest first, less the kinds in `trust`."""
+    check_trust(trust)
+    if "all" in trust or len(bars) < 2:
+        return []
+    written, bars = bars, bars.adjusted()
+    rule, idle = _idle(written)
+    doubts = [_closes_only(bars)] if rule.same_close else []
+    doubts += fillers.no_trade(written, rule, idle) + fillers.limit_locks(written) + wild_prices(bars)
+    if "leak" not in trust:
+        doubts += [Doubt("leak", leak.sentence, _LEAK_REMEDY, BLOCKS) for leak in find_leaks(bars)]
+    causes = fillers.backfilled(written, idle)
+    sample = Sample(bars, ~idle)
+    if len(sample) >= MIN_BARS:
+        causes = (
+            charts.heikin_ashi(sample)
+            or charts.renko(sample, rule.same_close)
+            or causes
+            or fillers.interpolated(sample)
+        )
+        if not _block(causes):
+            causes += _symptoms(sample, rule.same_close, doubts)
+    kept = [replace(doubt, symbol=bars.symbol) for doubt in doubts + causes if doubt.kind not in trust]
+    return sorted(kept, key=lambda doubt: -EFFECTS.index(doubt.effect))
+
+
+def under_fill(
+    bars: Bars, doubts: Iterable[Doubt], rule: FillRule, trust: Collection[str] = ()
+) -> list[Doubt]:
+    """The doubts as they stand under `rule`: one that the user's choice of fill leaves unmended blocks."""
+    doubts = list(doubts)
+    if rule.fill == "close" and "all" not in trust:  # true opens hide an echo that this fill would earn
+        sample = Sample(bars.adjusted(), ~_idle(bars)[1])
+        known = {*trust, *(doubt.kind for doubt in doubts)}
+        found = echoes.echo_doubts(sample, at_close=True) if len(sample) >= MIN_BARS else []
+        doubts += [replace(doubt, symbol=bars.symbol) for doubt in found if doubt.kind not in known]
+    # Where the close is written four times, the next open is the next close.
+    fill = "next_close" if rule.fill == "next_open" and bars.has_open and closes_only(bars) else rule.fill
+    settled = [doubt if fill in doubt.fills else _unmended(doubt, fill) for doubt in doubts]
+    return sorted(settled, key=lambda doubt: -EFFECTS.index(doubt.effect))
+
+
+def _unmended(doubt: Doubt, fill: str) -> Doubt:
+    if doubt.kind == "closes_only":
+        remedy = (
+            f"As --market.fill={fill} asks, orders fill at the very close that decided them. Real fills come "
+            "later, so expect the results to be too good."
+        )
+        return replace(doubt, remedy=remedy)
+    remedy = (
+        f"With --market.fill={fill} orders would fill at those prices, so the run cannot find an edge. "
+        f"Leave the fill at auto, or set --data.trust={doubt.kind} if you can really trade there."
+    )
+    return replace(doubt, remedy=remedy, effect=BLOCKS)
+
+
+def _idle(bars: Bars) -> tuple[FillRule, Mask]:
+    rule = replace(idle_rule(bars), repeats=fillers.repeats_rows(bars))
+    return rule, rule.no_trade(bars)
+
+
+def _symptoms(sample: Sample, alone: bool, known: list[Doubt]) -> list[Doubt]:
+    """`alone`: whether there are closes only. Moves go on after a limit, which its remedy allows for."""
+    locks = any(doubt.kind == "limit_lock" for doubt in known)
+    doubts = [d for d in echoes.echo_doubts(sample, at_close=alone) if not (locks and d.effect == BLOCKS)]
+    if not alone and not _block(doubts):
+        doubts = echoes.drawn_opens(sample) or doubts
+    if _block(doubts):
+        return doubts
+    doubts += wide_spread(sample, alone)
+    return doubts + fillers.foretold(sample, any(doubt.rule.fill == "next_close" for doubt in known + doubts))
+
+
+def _block(doubts: list[Doubt]) -> bool:
+    return any(doubt.effect == BLOCKS for doubt in doubts)
+
+
+def _closes_only(bars: Bars) -> Doubt:
+    seen = "The close stands for all four prices" if bars.has_open else "There are no opens"
+    sentence = f"{seen}, so the first price known after a decision is the next close."
+    remedy = (
+        f"{NEXT_CLOSE} A stop fills at a close too, unless the bar has a range. Bars with an open, a high "
+        "and a low allow earlier fills."
+    )
+    return Doubt("closes_only", sentence, remedy, MENDED, rule=FillRule("next_close"), fills=("next_close",))

@@ -1,0 +1,110 @@
+"""One side of a spread that widens at some hour: the bid dips and returns, though the market stood still."""
+
+import numpy as np
+
+from agent.data.bars import Floats, Ints, Mask
+from agent.data.doubts.doubt import MENDED, NEXT_CLOSE, Doubt
+from agent.data.doubts.sample import Sample
+from agent.data.fills import MINUTES, FillRule, minute_of_day
+
+SURE, LIKELY = 5.0, 2.5  # t. The lower serves beside a sure hour, since summer time moves the hour by one
+TAKEN_BACK = 0.08  # the least correlation of gap and body: in a long file, anything is significant
+MOST_HOURS = 0.5
+LONGEST_DIP = 4  # hours
+DEEP, SHALLOW = 0.25, 0.1  # in mean moves: the larger and the smaller of a dip's two steps
+ADVICE = "Bars of the midpoint between bid and ask have no such dip."
+
+
+def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
+    minute = minute_of_day(sample.bars.time[sample.rows])
+    used = np.bincount(minute, minlength=MINUTES) > 0
+    opens, closes = np.zeros((2, MINUTES), bool)
+    signs = []
+    if not closes_only and sample.gap.any():
+        hours, t, everywhere = _gaps_taken_back(sample, minute)
+        opens = np.repeat(hours, 60)
+        if everywhere or opens[used].mean() > MOST_HOURS:
+            sentence = (
+                f"Bars take back their opening gap, at whatever time they open (t = {t:.1f} "
+                f"{sample.where(0)}). The opens look like one side of a wide spread."
+            )
+            remedy, rule = f"{NEXT_CLOSE} {ADVICE}", FillRule("next_close")
+            return [Doubt("wide_spread", sentence, remedy, MENDED, rule=rule, fills=(rule.fill,))]
+        if hours.any():
+            signs.append(
+                f"Bars stamped {_times(sample, opens, used)} take back their opening gap (t = {t:.1f})."
+            )
+    if used.sum() > 2:
+        halves = (np.zeros(len(sample)), sample.move) if closes_only else (sample.gap, sample.body)
+        dip_opens, closes = _daily_dips(*halves, minute)
+        opens = opens | dip_opens
+        if (dips := dip_opens | closes).any():
+            signs.append(f"Day after day, bars stamped {_times(sample, dips, used)} step away and back.")
+    if not signs:
+        return []
+    rule = FillRule(
+        wide_opens=tuple(np.flatnonzero(opens).tolist()), wide_closes=tuple(np.flatnonzero(closes).tolist())
+    )
+    sentence = " ".join([*signs, "That looks like one side of a spread that widens then."])
+    return [
+        Doubt(
+            "wide_spread", sentence, f"No order fills at those prices: it waits. {ADVICE}", MENDED, rule=rule
+        )
+    ]
+
+
+def _gaps_taken_back(sample: Sample, minute: Ints) -> tuple[Mask, float, bool]:
+    """[24] hours in which they are, the lowest t, and whether the other hours together do the same."""
+    product = sample.gap * sample.body
+    by_minute = np.array(
+        [np.bincount(minute, x, MINUTES) for x in (product, product**2, sample.gap**2, sample.body**2)]
+    )
+    by_hour = by_minute.reshape(4, 24, 60).sum(2)
+    t = np.minimum(_reversal(by_hour), _reversal(by_minute).reshape(24, 60).min(1))
+    sure = t < -SURE
+    hours = sure | ((np.roll(sure, 1) | np.roll(sure, -1)) & (t < -LIKELY))
+    rest = float(_reversal(by_hour[:, ~hours].sum(1)))
+    return hours, min(float(t.min()), rest), rest < -SURE
+
+
+def _reversal(sums: Floats) -> Floats:
+    product, square, gap, body = sums
+    return np.where(product < -TAKEN_BACK * np.sqrt(gap * body), product / np.sqrt(square + 1e-12), 0.0)
+
+
+def _daily_dips(gap: Floats, body: Floats, minute: Ints) -> tuple[Mask, Mask]:
+    """[minutes] each: those whose opens, and whose closes, lie between a daily step and the step back."""
+    count = np.bincount(minute, minlength=MINUTES)
+    slots = np.flatnonzero(count)
+    # Half-steps in the order of the day: each slot's gap leads to its open, and its body to its close.
+    total, square = (
+        np.stack([np.bincount(minute, x**power, MINUTES)[slots] for x in (gap, body)], 1).ravel()
+        for power in (1, 2)
+    )
+    days, at = np.repeat(count[slots], 2), np.repeat(slots, 2)
+    mean = total / days
+    t = mean / np.sqrt(np.maximum(square / days - mean**2, 0.01) / days) * (days >= 20)
+    steps = np.flatnonzero((np.abs(t) > SURE - 1.5) & (np.abs(mean) > SHALLOW))
+    marked = np.zeros((MINUTES, 2), bool)
+    for step in steps[np.abs(mean[steps]) > DEEP].tolist():
+        fits = (mean[steps] / mean[step] < -0.25) & (np.abs(t[steps] - t[step]) > 2 * SURE)
+        ways = [
+            (away + np.arange((back - away) % len(at) + 1)) % len(at)
+            for other in steps[fits].tolist()
+            for away, back in ((step, other), (other, step))
+            if (at[back] - at[away]) % MINUTES <= 60 * LONGEST_DIP
+        ]
+        if ways := [way for way in ways if abs(mean[way].sum()) < 0.5 * abs(mean[step])]:
+            between = min(ways, key=len)[:-1]
+            marked[at[between], between % 2] = True
+    return marked[:, 0], marked[:, 1]
+
+
+def _times(sample: Sample, marks: Mask, used: Mask) -> str:
+    """Such as `00:00 and 21:00 to 22:55 UTC`."""
+    clock = [f"{minute // 60:02}:{minute % 60:02}" for minute in np.flatnonzero(used).tolist()]
+    edges = np.flatnonzero(np.diff(marks[used], prepend=False, append=False)).reshape(-1, 2).tolist()
+    runs = [
+        clock[start] if stop == start + 1 else f"{clock[start]} to {clock[stop - 1]}" for start, stop in edges
+    ]
+    return " and ".join(runs) + (" UTC" if sample.bars.utc else "")

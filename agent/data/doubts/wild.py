@@ -1,0 +1,107 @@
+"""Prices that belong to no market: rows of another listing, a change of units, a wild high or low.
+
+A real crash can look the same, so these block the verdict only if the profit rests on them.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from agent.data.bars import Bars, Floats, Ints
+from agent.data.doubts.doubt import BLOCKS, NO_VERDICT, ROWS, Doubt, bar_name, bar_names
+
+# In usual moves, which are medians: about 0.6 of a deviation.
+JUMP, UNDONE_AT_ONCE, UNDONE_LATER, WICK = 6.0, 16.0, 40.0, 25.0
+LATER = 60  # bars
+MISMATCH = 0.3  # of a jump, left over after the jump back
+UNITS = np.log(8)  # real coins have risen to 5.5 times their price in a day
+MIN_WICK = 0.02
+NEIGHBOURS = np.arange(-20, 21)
+MAX_SUSPECTS, TOO_MANY = 20_000, 2000
+BLOCK = 32_768  # bars at a time, which keeps the temporaries in cache
+ADVICE = "Check those rows against another source, and correct or remove them."
+
+
+def wild_prices(bars: Bars) -> list[Doubt]:
+    if len(bars) <= len(NEIGHBOURS):
+        return []
+    close = bars.close
+    rows, size = _outliers(lambda a, b: close[a] / close[b], len(bars), JUMP)
+    jump = np.log(close[rows] / close[rows - 1])
+    away, back = _undone(rows, jump, size)
+    units = rows[(np.abs(jump) > UNITS) & ~np.isin(rows, (away, back))]
+    highs, lows = _wicks(bars)
+    seen = []
+    if len(away):
+        seen.append(
+            f"The price jumps and jumps back, as if rows came from another listing: {bar_names(bars, away)}."
+        )
+    for row in units[:3].tolist():
+        factor = close[row] / close[row - 1]
+        seen.append(
+            f"The price becomes {factor:,.3g} times the last at {bar_name(bars, row)}, as in new units."
+        )
+    for name, found in (("high", highs), ("low", lows)):
+        if len(found):
+            seen.append(f"The {name} lies far beyond the bars around it at {bar_names(bars, found)}.")
+    if not seen:
+        return []
+    if len(away) > TOO_MANY:  # and some may have gone unlisted
+        return [Doubt("wild_price", " ".join(seen), f"{NO_VERDICT} {ADVICE}", BLOCKS)]
+    doubted = np.unique(np.concatenate((away, back, units, highs, lows)))
+    remedy = f"The run finds no edge if its profit rests on those bars. {ADVICE}"
+    return [Doubt("wild_price", " ".join(seen), remedy, ROWS, rows=tuple(doubted.tolist()))]
+
+
+def _outliers(
+    ratio: Callable[[Ints | slice, Ints | slice], Floats], count: int, least: float
+) -> tuple[Ints, Floats]:
+    """The rows whose `ratio(row, row - 1)` is `least` usual sizes from 1, and how many it is.
+
+    The usual size is the larger of the file's and the neighbours', so that a stormy month is no outlier.
+    """
+    spread = np.arange(1, count, max(count // 5000, 1))
+    sizes = np.abs(np.log(ratio(spread, spread - 1)))
+    if not sizes.any():
+        return spread[:0], sizes[:0]
+    usual = float(np.median(sizes[sizes > 0]))
+    bound, found = np.exp(min(least * usual, 700.0)), []
+    for start in range(1, count, BLOCK):
+        stop = min(start + BLOCK, count)
+        ratios = ratio(slice(start, stop), slice(start - 1, stop - 1))
+        found.append(start + np.flatnonzero((ratios > bound) | (ratios < 1 / bound)))
+    rows = np.concatenate(found)
+    size = np.abs(np.log(ratio(rows, rows - 1)))
+    if len(rows) > MAX_SUSPECTS:
+        largest = np.sort(np.argpartition(size, -MAX_SUSPECTS)[-MAX_SUSPECTS:])
+        rows, size = rows[largest], size[largest]
+    around = np.clip(rows, 1 - NEIGHBOURS[0], count - 1 - NEIGHBOURS[-1])[:, None] + NEIGHBOURS
+    local = np.sort(np.abs(np.log(ratio(around, around - 1))), axis=1)[:, len(NEIGHBOURS) // 2]
+    size = size / np.maximum(local, usual)
+    return rows[size > least], size[size > least]
+
+
+def _undone(rows: Ints, jump: Floats, size: Floats) -> tuple[Ints, Ints]:
+    """The rows at which the price jumps away, and those at which it jumps back.
+
+    One huge pair is enough. Smaller ones count if jumps are undone far more often than they are repeated.
+    """
+    apart, smaller = np.diff(rows), np.minimum(size[1:], size[:-1])
+    leeway = MISMATCH * np.maximum(np.abs(jump[1:]), np.abs(jump[:-1]))
+    undone, repeated = np.abs(jump[1:] + jump[:-1]) < leeway, np.abs(np.diff(jump)) < leeway
+    pairs = undone & (apart == 1) & (smaller > UNDONE_AT_ONCE)
+    pairs |= undone & (apart <= LATER) & (smaller > UNDONE_LATER)
+    count, by_chance = int(undone.sum()), int(repeated.sum())
+    if count > 3 * by_chance and count - by_chance > 3.5 * (count + by_chance) ** 0.5:
+        pairs |= undone
+    return rows[:-1][pairs], rows[1:][pairs]
+
+
+def _wicks(bars: Bars) -> tuple[Ints, Ints]:
+    """The rows with a wild high, and those with a wild low."""
+    rows, size = _outliers(lambda row, _: bars.high[row] / bars.low[row], len(bars), WICK)
+    ends = np.array([bars.open[rows], bars.close[rows]])
+    wicks = np.log([bars.high[rows] / ends.max(0), ends.min(0) / bars.low[rows]])
+    share = wicks / np.log(bars.high[rows] / bars.low[rows])
+    wild = (wicks > MIN_WICK) & (share * size > WICK)
+    return rows[wild[0]], rows[wild[1]]
