@@ -2,7 +2,12 @@
 
 import importlib
 import importlib.util
+import os
 import re
+import shutil
+import subprocess
+import sys
+import sysconfig
 import warnings
 from dataclasses import dataclass
 from types import ModuleType
@@ -13,6 +18,7 @@ from agent.errors import SettingsError
 
 PACKAGES = {"triton": "agent.triton_kernels", "torch": "agent.reference"}
 MIN_CAPABILITY = (8, 0)  # Ampere
+MIN_DRIVERS = {"12": 525, "13": 580}  # NVIDIA's, by the major version of CUDA that PyTorch was built for
 
 
 @dataclass(frozen=True)
@@ -52,11 +58,39 @@ def choose(device: str = "auto") -> Backend:
 
 def _obstacle(index: int) -> str:
     if not torch.cuda.is_available():
-        return "PyTorch finds no CUDA device"
+        return f"PyTorch finds no CUDA device{_driver_hint()}"
+    if torch.version.hip:  # ROCm's PyTorch calls its cards CUDA devices too
+        return "this PyTorch is for AMD's ROCm, and the kernels need an NVIDIA card and PyTorch for CUDA"
     if index >= torch.cuda.device_count():
         return f"there are only {torch.cuda.device_count()} CUDA device(s)"
     if importlib.util.find_spec("triton") is None:
         return "Triton is not installed (it runs on Linux only)"
     if torch.cuda.get_device_capability(index) < MIN_CAPABILITY:
         return f"the kernels need an Ampere card or later, not a {torch.cuda.get_device_name(index)}"
+    return _build_obstacle()
+
+
+def _driver_hint() -> str:
+    if torch.version.cuda is None:
+        return " (this build of it has no CUDA)"
+    oldest = MIN_DRIVERS.get(torch.version.cuda.partition(".")[0])
+    return f" (this build of it needs NVIDIA's driver {oldest} or later)" if oldest else ""
+
+
+def _build_obstacle() -> str:
+    """Triton compiles a C module on first use. This looks for the compiler and the headers where it does."""
+    named = os.environ.get("CC")
+    compiler = shutil.which("gcc") or shutil.which("clang") if named is None else shutil.which(named)
+    if compiler is None and named is not None:
+        return f"Triton needs a C compiler, and CC names {named!r}, which is not found"
+    if compiler is None:
+        return "Triton needs a C compiler (install gcc; on Debian or Ubuntu, `apt install build-essential`)"
+    scheme = sysconfig.get_default_scheme().replace("posix_local", "posix_prefix")  # Debian's own scheme
+    line = [compiler, "-E", "-x", "c", f"-I{sysconfig.get_paths(scheme)['include']}", "-"]
+    if subprocess.run(line, input=b"#include <Python.h>\n", capture_output=True).returncode:
+        packages = f"build-essential python{sys.version_info.major}.{sys.version_info.minor}-dev"
+        return (
+            f"Triton needs Python's headers, and {compiler} cannot read Python.h "
+            f"(on Debian or Ubuntu, `apt install {packages}`)"
+        )
     return ""
