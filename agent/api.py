@@ -10,6 +10,7 @@ import pandas as pd
 from agent.config import resolve
 from agent.errors import RunError, SettingsError
 from agent.io import folder
+from agent.io.memory import memory_explained
 from agent.io.outputs import moments
 from agent.io.progress import Observer
 from agent.io.storage import DamagedFileError, read_json
@@ -26,6 +27,7 @@ Data: TypeAlias = AnyPath | pd.DataFrame
 Settings: TypeAlias = Mapping[str, Any] | None
 
 
+@memory_explained()
 def load(data: Data | None = None, *, settings: Settings = None) -> pd.DataFrame:
     """The bars as training sees them: timestamp, open, high, low, close, volume, then `data.features`.
 
@@ -40,6 +42,7 @@ def load(data: Data | None = None, *, settings: Settings = None) -> pd.DataFrame
     return pd.DataFrame({"timestamp": moments(bars.time, bars.utc), **prices, **bars.extra})
 
 
+@memory_explained()
 def train(
     data: Data | None = None,
     out: AnyPath | None = None,
@@ -84,6 +87,7 @@ def open_run(run: AnyPath) -> Result:
     return result
 
 
+@memory_explained()
 def predict(run: AnyPath, data: Data, *, settings: Settings = None) -> pd.DataFrame:
     """The model's decision at each bar's close: timestamp, direction, target_exposure, conviction, in_sample.
 
@@ -96,6 +100,7 @@ def predict(run: AnyPath, data: Data, *, settings: Settings = None) -> pd.DataFr
     return decide(model, source.bars, _backend(source), observer)
 
 
+@memory_explained()
 def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: Settings = None) -> Result:
     """Trade `predict`'s decisions, and judge them on the bars that the model never saw.
 
@@ -112,6 +117,7 @@ def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: 
     return Result(done.summary, place, {"equity": done.equity, "trades": done.trades})
 
 
+@memory_explained()
 def export(run: AnyPath, out: AnyPath) -> list[Path]:
     """Write the policy as ONNX, with its specification, into the folder `out`. Returns the files."""
     from agent.study.model import Model
@@ -122,6 +128,7 @@ def export(run: AnyPath, out: AnyPath) -> list[Path]:
     return write(model, _path(out))
 
 
+@memory_explained()
 def sweep(
     file: AnyPath,
     data: Data | None = None,

@@ -10,12 +10,12 @@ from typer.core import TyperCommand
 
 import agent
 from agent.cli import listings
-from agent.cli.conduct import process_manners, reported
+from agent.cli.conduct import Commands, process_manners, reported
 from agent.config import resolve
 from agent.config.sources import split_flags
 from agent.data.reader import read_bars
 from agent.errors import SettingsError
-from agent.io.progress import say
+from agent.io.progress import printable, say
 
 _DATA_HELP = "Price bars: a file, or a folder of files."
 Run = Annotated[str, typer.Argument(metavar="RUN", help="The folder that train wrote.")]
@@ -44,6 +44,7 @@ class CommandWithSettings(TyperCommand):
 
 
 app = typer.Typer(
+    cls=Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -101,7 +102,7 @@ def backtest(context: typer.Context, run: Run, data: Data, out: Out) -> None:
 def export(context: typer.Context, run: Run, out: Out) -> None:
     """Write the policy as ONNX, with the specification of its inputs."""
     _take_no_settings(context)
-    print(*agent.export(run, out), sep="\n")
+    print(*(printable(str(path)) for path in agent.export(run, out)), sep="\n")
 
 
 @app.command(cls=CommandWithSettings)

@@ -8,11 +8,15 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NoReturn
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, NoReturn
+
+from typer.core import TyperGroup
 
 from agent.errors import IsvAgentError
-from agent.io.progress import ORIGIN, say
+from agent.io.interrupts import STOP_SIGNALS
+from agent.io.memory import memory_explained
+from agent.io.progress import ORIGIN, printable, say
 
 BAD_INPUT = 2
 SIGNALLED = 128  # plus the signal's number, as shells report it
@@ -20,6 +24,18 @@ SIGNALLED = 128  # plus the signal's number, as shells report it
 
 class Terminated(KeyboardInterrupt):
     """SIGTERM, which unwinds a command just as Ctrl-C does."""
+
+
+class Commands(TyperGroup):
+    """The parser's complaints quote arguments, which may be the names of other people's files."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:  # their class is click's or typer's own, by typer's version
+            if isinstance(message := vars(error).get("message"), str):
+                vars(error)["message"] = printable(message)
+            raise
 
 
 def _terminate(_number: int, _frame: object) -> NoReturn:
@@ -35,12 +51,10 @@ def process_manners() -> Iterator[None]:
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     gc.set_threshold(100_000)  # the default's passes take a fifth of the time that torch takes to load
     atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
-    handlers = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: _terminate}
+    handlers = dict.fromkeys(STOP_SIGNALS, _terminate) | {signal.SIGINT: signal.default_int_handler}
     previous = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     try:
-        with warnings.catch_warnings():
+        with _sound_streams(), warnings.catch_warnings():
             warnings.filterwarnings("always", module=ORIGIN)
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             yield
@@ -50,18 +64,39 @@ def process_manners() -> Iterator[None]:
 
 
 @contextmanager
+def _sound_streams() -> Iterator[None]:
+    """A stdout that writes everything or fails, and takes any text; and stand-ins for closed streams."""
+    with ExitStack() as stack:
+        for stream, redirect in ((sys.stdout, redirect_stdout), (sys.stderr, redirect_stderr)):
+            if stream is None:  # or messages would be printed among the results
+                stack.enter_context(redirect(stack.enter_context(open(os.devnull, "w", errors="replace"))))
+        out = sys.stdout
+        if isinstance(out, io.TextIOWrapper):
+            # Windows would write a redirected CSV in a code page that lacks most symbols' letters.
+            chosen = out.isatty() or os.environ.get("PYTHONIOENCODING")
+            out.reconfigure(encoding=out.encoding if chosen else "utf-8", errors="backslashreplace")
+            if isinstance(out.buffer, io.RawIOBase):  # unbuffered, Python drops the rest of a short write
+                lines = open(out.fileno(), "w", 1, out.encoding, out.errors, closefd=False)  # noqa: SIM115
+                stack.enter_context(redirect_stdout(stack.enter_context(lines)))
+        yield
+
+
+@contextmanager
 def reported(to_go_on: str = "") -> Iterator[None]:
     """Ends in a message and an exit code, not a traceback. `to_go_on` says how to take up a stopped job."""
     try:
-        yield
+        with memory_explained():
+            try:
+                yield
+            except SystemExit:  # help and the version end so
+                sys.stdout.flush()
+                raise
         sys.stdout.flush()
     except IsvAgentError as error:
         _leave(f"Error: {error}", BAD_INPUT)
     except KeyboardInterrupt as stop:
         number = signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT
         _leave(f"Stopped. {to_go_on}".strip(), SIGNALLED + number)
-    except MemoryError:
-        _leave("Error: Out of memory. Use fewer bars (--data.start) or fewer members.", BAD_INPUT)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         _discard_output()
         sys.exit(0)

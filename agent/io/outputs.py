@@ -12,6 +12,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from agent.data.bars import iso_stamps
+from agent.io.storage import encoded
 
 # A spreadsheet runs a cell that starts like this as a formula, unless the cell is a plain number.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -46,7 +47,7 @@ def _column(values: pd.Series) -> pa.Array:
         stamps = iso_stamps(distinct.as_unit("ns").asi8, distinct.tz is not None)
         text = pa.array(stamps.tolist(), pa.string())
     else:
-        text = _defused(pa.array([str(value) for value in distinct], pa.string()))
+        text = _defused(pa.array([encoded(str(value)) for value in distinct], pa.string()))
     return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), text)
 
 

@@ -12,12 +12,18 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 ORIGIN = "isv-agent"
 SECONDS_BETWEEN_LINES = 10
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# Control characters, line separators, marks that reverse the text, and the bytes of a name that is not UTF-8.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNDECODED = range(0xDC80, 0xDD00)  # how Python holds the bytes 0x80 to 0xff of such a name
 
 
 def printable(text: str) -> str:
-    """`text` with control characters spelt out, since messages quote the user's files."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+    """`text` as one harmless line that any file can hold, since messages quote the user's names and files."""
+    return _CONTROL.sub(lambda match: _spelt(ord(match[0])), text)
+
+
+def _spelt(code: int) -> str:
+    return f"\\x{code & 0xFF:02x}" if code < 0x100 or code in _UNDECODED else f"\\u{code:04x}"
 
 
 def say(text: str) -> None:
@@ -42,6 +48,7 @@ class Observer:
         self._close_bar()
 
     def warn(self, text: str) -> None:
+        text = printable(text)
         if text not in self.warnings:
             self.warnings.append(text)
             # `warnings.warn` would show a text once a process, and so hide it from a notebook's second run.
@@ -58,7 +65,7 @@ class Observer:
             self._close_bar()
         elif sys.stderr.isatty():
             bar = self._bar or self._open_bar()
-            bar.update(bar.task_ids[0], description=label, completed=share)
+            bar.update(bar.task_ids[0], description=printable(label), completed=share)
         elif share > 0 and time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             say(f"{label}: {share:.0%}")

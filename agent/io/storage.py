@@ -74,6 +74,11 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def encoded(text: str) -> bytes:
+    """UTF-8. The text may quote a file's name that is not, and such bytes are spelt out."""
+    return text.encode(errors="backslashreplace")
+
+
 def write_text(path: Path, text: str) -> None:
     write_files(path.parent, {path.name: text})
 
@@ -85,7 +90,7 @@ def write_files(folder: Path, files: Mapping[str, bytes | str]) -> None:
         with ExitStack() as stack:  # it unwinds backwards, and only when every file has been written
             for name, content in reversed(list(files.items())):
                 partial = stack.enter_context(atomic(folder / name))
-                partial.write_bytes(content.encode() if isinstance(content, str) else content)
+                partial.write_bytes(encoded(content) if isinstance(content, str) else content)
                 _sync(partial)  # some file systems own up to a full disk only now
     except BaseException:
         for path in new:

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from agent.errors import RunError
 from agent.io import formats
+from agent.io.progress import printable
 from agent.io.storage import reason
 from agent.report import tables
 
@@ -64,7 +65,7 @@ class Result:
         console = Console(width=_WIDTH, color_system=None, force_jupyter=False)
         with console.capture() as capture:
             console.print(table)
-        return "\n".join([capture.get(), *self._remarks(), "", self.summary["sentence"]])
+        return "\n".join([capture.get(), *map(printable, [*self._remarks(), "", self.summary["sentence"]])])
 
     def _repr_html_(self) -> str:
         remarks = "".join(f"<li>{html.escape(remark)}</li>" for remark in self._remarks())

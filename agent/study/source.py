@@ -9,6 +9,7 @@ from agent.config import Config
 from agent.data.bars import Bars
 from agent.data.reader import ReadOptions, read_bars
 from agent.errors import SettingsError
+from agent.io.progress import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +46,7 @@ def read_source(data: "Data | None", config: Config) -> Source:
         return Source(reading.bars, config, reading.warnings, "DataFrame")
     reading = read_bars(os.fspath(data), config.data)
     path = os.path.abspath(os.path.expanduser(data))
-    return Source(reading.bars, config, reading.warnings, Path(path).name, path)
+    return Source(reading.bars, config, reading.warnings, printable(Path(path).name), path)
 
 
 def load_source(data: "Data | None", config: Config) -> Source:

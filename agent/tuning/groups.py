@@ -13,6 +13,7 @@ from agent.data.bars import Bars
 from agent.data.features import Market
 from agent.errors import IsvAgentError, RunError
 from agent.evaluation.statistics import performance
+from agent.io.memory import memory_explained
 from agent.study.fit import Engine
 from agent.study.plan import plan_members
 from agent.study.seal import walk_forward_sharpe
@@ -35,7 +36,8 @@ class Bench:
     def score(self, group: Group) -> list[Score]:
         """A score for each trial. If the group fails, each runs alone, so that one fault costs one trial."""
         try:
-            return self._score_together(group)
+            with memory_explained():
+                return self._score_together(group)
         except (
             RunError
         ):  # a full disk, a busy card or a signal: no trial's own fault, and the sweep can resume

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from agent.io import formats
+from agent.io.progress import printable
 from agent.report.page import Table
 from agent.tuning.summary import CONFIDENT, setting_text
 
@@ -25,7 +26,7 @@ class SweepResult:
         rows = _rows(self.summary)
         width = max(len(label) for label, _ in rows)
         lines = [f"{label:<{width}}  {text}" for label, text in rows]
-        return "\n".join([*lines, "", *self._remarks(), "", self.summary["sentence"]])
+        return "\n".join(map(printable, [*lines, "", *self._remarks(), "", self.summary["sentence"]]))
 
     def _repr_html_(self) -> str:
         remarks = "".join(f"<li>{html.escape(remark)}</li>" for remark in self._remarks())

@@ -9,7 +9,7 @@ from safetensors import safe_open
 
 from agent.errors import RunError
 from agent.io import storage
-from agent.io.checkpoints import Checkpoints
+from agent.io.checkpoints import FORMAT, Checkpoints
 from agent.io.interrupts import deferred_stop
 from agent.io.storage import (
     DamagedFileError,
@@ -141,7 +141,7 @@ def test_a_damaged_checkpoint_never_displaces_a_whole_one(tmp_path):
     assert second.latest(said.append)[1] == {"step": 2}
     assert "000003.safetensors is damaged" in said[0]
     second.save(ARRAYS, {"step": 4})
-    assert [read_arrays(path, 1)[1]["step"] for path in checkpoints(tmp_path)] == [2, 4]
+    assert [read_arrays(path, FORMAT)[1]["step"] for path in checkpoints(tmp_path)] == [2, 4]
 
 
 @pytest.fixture
