@@ -1,14 +1,14 @@
 """The child process of `agent.study.wandb`: JSON lines in, wandb calls out, lines for the user on stdout.
 
 It runs as a script and imports nothing of the package. If its parent dies, the input ends, and it
-closes the run as failed.
+closes the run as failed. Its one argument multiplies its waits. It exits 0 only if the service took the log.
 """
 
 import json
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ def say(line: str) -> None:
         print(line, flush=True)
 
 
-def start(mode: str, project: str | None, **details: Any) -> Any:
+def start(patience: int, mode: str, project: str | None, **details: Any) -> Any:
     """The run. One that cannot go online is kept offline, so that it can be uploaded later."""
     import wandb
 
@@ -33,7 +33,7 @@ def start(mode: str, project: str | None, **details: Any) -> Any:
     project = project or os.environ.get("WANDB_PROJECT") or "isv-agent"
     if mode == "online":
         try:
-            return init("online", init_timeout=CONNECT_SECONDS)
+            return init("online", init_timeout=CONNECT_SECONDS * patience)
         except Exception as error:
             say(f"W&B is not available, so this run is logged offline. {_first_line(error)}")
     return init("offline")
@@ -55,31 +55,46 @@ def relay(run: Any, messages: Iterable[dict[str, Any]]) -> bool:
     return False
 
 
-def finishes_within(seconds: float, work: Callable[[], object]) -> bool:
+def finish(run: Any, succeeded: bool, patience: int) -> bool:
+    """Close the run, and tell whether that ended in time."""
     finished: list[object] = []
-    thread = threading.Thread(target=lambda: finished.append(work()), daemon=True)
+    thread = threading.Thread(target=lambda: finished.append(run.finish(int(not succeeded))), daemon=True)
     thread.start()
-    thread.join(seconds)
+    thread.join(FINISH_SECONDS)
+    if thread.is_alive() and succeeded and patience > 1:
+        more = FINISH_SECONDS * (patience - 1)
+        say(f"W&B is slow. Waiting up to {more} s more, since the sweep needs this trial's objective.")
+        thread.join(more)
     return bool(finished)
+
+
+def gave_up(log: Path) -> bool:
+    """If the service refuses the rows, wandb stops sending them, and `finish` returns as if all were well."""
+    return log.is_file() and b"filestream: fatal error" in log.read_bytes()
 
 
 def _first_line(error: Exception) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0]
 
 
-def main() -> None:
+def main(patience: int) -> bool:
     messages = (json.loads(line) for line in sys.stdin)
-    run = start(**next(messages))
+    run = start(patience, **next(messages))
     upload = f"`wandb sync {Path(run.dir).parent}` uploads it."
     say(f"W&B: logging offline. {upload}" if run.offline else f"W&B: logging to {run.url}")
-    succeeded = relay(run, messages)
-    if not finishes_within(FINISH_SECONDS, lambda: run.finish(exit_code=0 if succeeded else 1)):
-        say(f"W&B did not take the whole log in {FINISH_SECONDS} s. {upload}")
+    online, log = not run.offline, Path(run.settings.log_internal)
+    if finish(run, relay(run, messages), patience) and not gave_up(log):
+        return online
+    say(f"W&B did not take the whole log. {upload}")
+    return False
 
 
 if __name__ == "__main__":
+    delivered = False
     try:
-        main()
+        delivered = main(int(sys.argv[1]))
     except Exception as failure:
         say(f"W&B logging stopped; training goes on. {_first_line(failure)}")
-    os._exit(0)  # wandb's exit hook would wait for the service; its own process ends with this one
+    os._exit(
+        int(not delivered)
+    )  # wandb's exit hook would wait for the service; its process ends with this one

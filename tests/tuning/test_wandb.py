@@ -37,6 +37,8 @@ def train(bars_file, folder, server, mode, key=True):
         (None, {"WANDB_API_KEY": "0" * 40}, "disabled"),
         (None, {"WANDB_SWEEP_ID": "s"}, "online"),
         (None, {"WANDB_SWEEP_ID": "s", "WANDB_MODE": "offline"}, "offline"),
+        (None, {"WANDB_MODE": "dryrun"}, "offline"),
+        (None, {"WANDB_SWEEP_ID": "s", "WANDB_MODE": "dryrun"}, "offline"),
         ("disabled", {"WANDB_SWEEP_ID": "s", "WANDB_MODE": "online"}, "disabled"),
     ],
 )
@@ -70,11 +72,42 @@ def test_a_wandb_that_fails_blocks_no_call(stub, message, tmp_path, monkeypatch)
     (tmp_path / "wandb.py").write_text(stub)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.delattr(os, "killpg", raising=False)  # as on Windows
     monkeypatch.setattr(tracking, "CLOSE_SECONDS", 0.2 if "sleep" in stub else 60)
     said = []
     with tracking.track(Config.of({"wandb.mode": "offline"}), tmp_path, said.append) as tracker:
         tracker.log_result({"text": "x" * 2**21})  # more than a pipe holds
     assert message in said[-1]
+
+
+_SLOW_WANDB = """
+import json, pathlib, sys, time
+sys.modules["__main__"].FINISH_SECONDS = 0.2
+Settings, dir, url, offline, summary, rows = dict, "run/files", "", False, {{}}, []
+settings, log_internal = sys.modules[__name__], "absent.log"
+def init(**_): return sys.modules[__name__]
+def log(row, step): rows.append(row)
+def finish(code):
+    {finishing}
+    pathlib.Path(__file__).with_name("taken.json").write_text(json.dumps(rows))
+"""
+
+
+@pytest.mark.parametrize(
+    ("finishing", "taken"),
+    [("time.sleep(0.4)", True), ("time.sleep(600)", False), ("import os; os._exit(9)", False)],
+    ids=["slow", "hangs", "dies"],
+)
+def test_a_trial_waits_for_its_objective_or_says_it_is_lost(finishing, taken, tmp_path, monkeypatch, recwarn):
+    (tmp_path / "wandb.py").write_text(_SLOW_WANDB.format(finishing=finishing))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("WANDB_SWEEP_ID", "s")
+    with tracking.track(Config.of({}), tmp_path, [].append) as tracker:
+        tracker.log_result({"objective": 1.25})
+    assert any("may not have this trial's objective, 1.25" in str(w.message) for w in recwarn) != taken
+    if taken:
+        assert json.loads((tmp_path / "taken.json").read_text()) == [{"objective": 1.25}]
 
 
 def test_under_wandb_agent_the_environment_names_the_data(monkeypatch):
@@ -175,3 +208,14 @@ def test_a_service_that_never_answers_stops_neither_training_nor_the_exit(
         done = train(bars_file, tmp_path, server, "online")
     assert server.paths and message in done.stderr and "wandb sync" in done.stderr
     assert tiny.read_summary(tmp_path / "run")["verdict"]
+
+
+@pytest.mark.slow
+@needs_wandb
+def test_an_objective_that_the_service_refuses_is_not_lost_in_silence(bars_file, tmp_path):
+    with stand_in(refusal=lambda path: path.endswith("/file_stream")) as server:
+        flags = tiny.flags({"wandb.mode": "online", "train.trial": True})
+        line = tiny.command("train", bars_file, "--out=run", *flags)
+        done = tiny.run(line, cwd=tmp_path, env=environment(server, tmp_path))
+    assert not server.rows
+    assert "may not have this trial's objective" in done.stderr and "wandb sync" in done.stderr
