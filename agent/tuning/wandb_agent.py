@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 from typing import TypeVar
 
-import yaml
-
 from agent.config.sections import canonical
+from agent.config.yaml_file import Block, load_yaml
 from agent.errors import SettingsError
 from agent.tuning.space import check_sweepable
 
@@ -47,7 +46,9 @@ def _check_swept() -> None:
     if not own.is_file():
         return
     first = min(own.parent.glob("config-*.yaml"), key=os.path.getmtime, default=own)
-    now, before = (yaml.safe_load(path.read_bytes()) or {} for path in (own, first))
+    now, before = (load_yaml(path, "trial's values") for path in (own, first))
+    if not (isinstance(now, Block) and isinstance(before, Block)):  # another agent is still writing it
+        return
     for key, value in now.items():
         if before.get(key, value) != value:
             check_sweepable(canonical(key))

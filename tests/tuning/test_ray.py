@@ -93,6 +93,7 @@ def test_ray_local_sets_all_that_keeps_it_on_loopback(monkeypatch):
     with connection.connect("local"):
         pass
     assert seen["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == seen["RAY_USAGE_STATS_ENABLED"] == "0"
+    assert seen["RAY_AUTH_MODE"] == "token"
     assert seen["RAY_USAGE_STATS_REPORT_URL"].startswith("http://127.0.0.1:")
     assert (seen["include_dashboard"], seen["config"]) == (False, "{}\n")
     assert dict(os.environ) == before
@@ -107,5 +108,38 @@ def test_an_address_where_nothing_listens_is_refused_at_once(random_file, bars_f
 
 def test_without_the_extra_the_error_names_it(random_file, bars_file, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(agent.SettingsError, match=r"isv-agent\[ray\]"):
+    with pytest.raises(agent.SettingsError, match='pip install "ray>='):
         tiny.sweep(random_file, bars_file, tmp_path, 2, ray="local")
+
+
+@needs_ray
+def test_ray_without_authentication_is_refused(monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    with pytest.raises(agent.SettingsError, match="RAY_AUTH_MODE=disabled lets anyone"):
+        connection.check_address("local")
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    connection.check_address("local")
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "2.9.3")
+    with pytest.raises(agent.SettingsError, match=r"Ray 2\.9\.3 lets anyone.*pip install"):
+        connection.check_address("auto")
+
+
+_JOIN_AN_OPEN_CLUSTER = """
+import os, subprocess, sys
+from ray.cluster_utils import Cluster
+
+cluster = Cluster(enable_token_auth=False)
+try:
+    cluster.add_node(num_cpus=1, include_dashboard=False, object_store_memory=100 * 2**20)
+    join = f"from agent.tuning.connection import connect; connect({cluster.address!r}).__enter__()"
+    subprocess.run([sys.executable, "-c", join], env=os.environ | {"RAY_AUTH_TOKEN": "0" * 64})
+finally:
+    cluster.shutdown()
+"""
+
+
+@pytest.mark.slow
+@needs_ray
+def test_a_cluster_that_asks_for_no_token_is_not_joined(loopback):
+    done = tiny.run([sys.executable, "-c", _JOIN_AN_OPEN_CLUSTER], env=loopback, cwd=tiny.ROOT)
+    assert "the cluster must ask for a token" in done.stderr

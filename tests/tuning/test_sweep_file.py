@@ -128,3 +128,42 @@ def test_single_values_and_the_commands_flags_are_settings(tmp_path):
     assert sweep.fixed == {"train.steps": 1_000_000, "market.fee_bps": 2}
     assert list(sweep.parameters) == ["isv.gamma"]
     assert [text.split()[0] for text in sweep.warnings] == ["`btc.csv`", "early_terminate"]
+
+
+def test_flags_and_values_override_each_other_in_the_order_of_the_command(tmp_path):
+    sweep = read(
+        tmp_path,
+        "method: grid\n"
+        "command: [train, --train.seeds=1, --train.folds=1, '${args}', --train.folds=3, --isv.gamma=0.5]\n"
+        "parameters: {train.seeds: {value: 2}, train.folds: {value: 2}, isv.gamma: {values: [0.8, 0.9]}}",
+    )
+    assert sweep.fixed == {"train.seeds": 2, "train.folds": 3}
+    (warning,) = sweep.warnings
+    assert warning.startswith("isv.gamma is varied here, but under wandb agent")
+
+
+def test_environment_variables_are_filled_in_as_wandb_does(tmp_path, monkeypatch):
+    utils = pytest.importorskip("wandb.sdk.launch.sweeps.utils")
+    monkeypatch.setenv("FEE", "2")
+    monkeypatch.delenv("ABSENT", raising=False)
+    command = ["--market.fee_bps=${envvar:FEE}.${envvar:FEE}", "--data.symbol=${envvar:ABSENT}"]
+    sweep = read(tmp_path, f"method: grid\ncommand: {command}\n{GAMMA}")
+    assert [f"--{key}={value}" for key, value in sweep.fixed.items()] == utils.create_sweep_command(command)
+    assert sweep.fixed["market.fee_bps"] == 2.2 and sweep.warnings[0].startswith("ABSENT is not set")
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (f"run_cap: 3\n{GAMMA}", "run_cap has no effect: --trials"),
+        (f"controller: {{type: local}}\n{GAMMA}", "controller has no effect"),
+        (f"metric: {{name: objective}}\n{GAMMA}", "W&B minimises it"),
+        (
+            "parameters: {isv.gamma: {distribution: q_uniform, min: 0.3, max: 0.75, q: 0.25}}",
+            "from 0.25 to 0.75, where W&B's grid has 0.3 to 0.55",
+        ),
+    ],
+)
+def test_a_difference_from_wandb_is_said(tmp_path, text, warning):
+    (said,) = read(tmp_path, f"method: grid\n{text}").warnings
+    assert warning in said
