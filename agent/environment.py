@@ -13,6 +13,7 @@ from agent.data.features import fit_scaler, prepare
 from agent.data.folds import plan_folds
 from agent.data.steps import STEP
 from agent.errors import SettingsError
+from agent.io.extras import install_command
 from agent.isv.slots import LANE_BARS
 from agent.reference.seed_account import SeedAccount
 from agent.study.source import Data, load_source
@@ -20,7 +21,7 @@ from agent.study.source import Data, load_source
 try:
     import gymnasium
 except ModuleNotFoundError:
-    raise ModuleNotFoundError("agent.environment needs Gymnasium: pip install 'isv-agent[gym]'.") from None
+    raise ModuleNotFoundError(f"agent.environment needs Gymnasium: {install_command('gym')}") from None
 
 __all__ = ["TradingEnv"]
 
@@ -41,7 +42,10 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
 
     The observation is the features, standardised on the fold's training window, then the account's
     three inputs. The reward is the net return in volatilities; `info` has the ledger's own figures.
+    render_mode: with "ansi", `render` gives the step and the equity as a line of text.
     """
+
+    metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012 (Gymnasium declares it so)
 
     def __init__(
         self,
@@ -50,7 +54,10 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
         *,
         part: Literal["train", "validation", "test"] = "train",
         fold: int = 0,
+        render_mode: str | None = None,
     ) -> None:
+        # Libraries ask every environment for pictures, so another mode is no error. `gymnasium.make` warns.
+        self.render_mode = render_mode if render_mode in self.metadata["render_modes"] else None
         if part not in ("train", "validation", "test"):
             raise SettingsError(f"part must be train, validation or test, not {part!r}.")
         source = load_source(data, resolve(None, settings))
@@ -98,6 +105,9 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
         reward = min(max(outcome.net / step[STEP.vol], -REWARD_CLIP), REWARD_CLIP)
         info = {"target_exposure": target, "net": outcome.net, "turnover": outcome.turnover, "equity": equity}
         return self._observation(), reward, equity == 0, last and equity > 0, info
+
+    def render(self) -> Any:
+        return f"bar {self._bar:,}, equity {self._account.equity:.6f}" if self.render_mode else None
 
     def _order(self, action: int, vol: float) -> float:
         account = self._account

@@ -123,6 +123,15 @@ def test_misuse_is_refused(frame):
 def test_a_missing_extra_is_named():
     code = "import sys; sys.modules['gymnasium'] = None; import agent.environment"
     assert (
-        "isv-agent[gym]"
+        'pip install "gymnasium>='
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+def test_it_takes_a_render_mode(frame):
+    env = gymnasium.make("IsvAgent-v0", data=frame, settings=SETTINGS, part="test", render_mode="ansi")
+    env.reset()
+    env.step(FLAT)
+    assert env.render() == "bar 1, equity 1.000000"
+    for mode in (None, "rgb_array"):  # Stable-Baselines3 asks for the second
+        assert TradingEnv(frame, SETTINGS, render_mode=mode).render() is None

@@ -17,6 +17,12 @@ from tests.helpers import MARKETS, ROOT, TINY, flags
 
 pytestmark = pytest.mark.slow
 
+# In order, each with a file that it must leave.
+_COMMANDS = [
+    (["inspect", "DATA"], None),
+    (["train", "DATA", "--out", "run", *flags(TINY)], "run/report.html"),
+    (["predict", "run", "DATA"], None),
+]
 _TRAIN_WITH_NO_EXTRAS = """
 import sys
 sys.modules.update(dict.fromkeys("wandb optuna ray gymnasium onnx openpyxl pydantic triton".split()))
@@ -74,14 +80,18 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(wheel, repository):
 @pytest.mark.parametrize("source", ["wheel", "git_url"])
 def test_it_installs_and_trains_outside_the_checkout(source, request, bars_file, tmp_path):
     home = tmp_path / "environment"
-    venv.create(home, with_pip=True)
-    python, command = home / "bin" / "python", home / "bin" / "isv-agent"
-    call(python, "-m", "pip", "install", "--no-deps", request.getfixturevalue(source), cwd=tmp_path)
+    venv.create(home)
+    places = sysconfig.get_paths("venv", {"base": str(home), "platbase": str(home)})
+    python, command = Path(places["scripts"], "python"), Path(places["scripts"], "isv-agent")
+    pip = [sys.executable, "-m", "pip", "--python", home]
+    call(*pip, "install", "--no-deps", request.getfixturevalue(source), cwd=tmp_path)
     # It borrows this environment's dependencies, since torch alone is gigabytes.
-    (next(home.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    Path(places["purelib"], "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     data = MARKETS / "spy_1d.csv.gz" if MARKETS.is_dir() else bars_file
     assert call(command, "--version", cwd=tmp_path) == f"isv-agent {agent.__version__}\n"
-    call(command, "train", data, "--out", "run", *flags(TINY), cwd=tmp_path)
+    for line, file in _COMMANDS:
+        printed = call(command, *(data if word == "DATA" else word for word in line), cwd=tmp_path)
+        assert printed and (file is None or (tmp_path / file).stat().st_size), line
     assert json.loads((tmp_path / "run" / "summary.json").read_text())["test"]["bars"] >= 600
     assert Path(call(python, "-c", _TRAIN_WITH_NO_EXTRAS, data, cwd=tmp_path).strip()).is_relative_to(home)

@@ -16,6 +16,7 @@ from agent import constants as c
 from agent.core.members import Policies
 from agent.core.networks import policy
 from agent.errors import RunError
+from agent.io.extras import install_command
 from agent.io.folder import claim, refuse_overwrite
 from agent.io.storage import write_files
 from agent.live.specification import INPUTS, OUTPUTS, specification
@@ -52,7 +53,7 @@ class Graph(torch.nn.Module):
 def export(model: Model, out: Path) -> list[Path]:
     """Write the graph and its specification into the folder `out`, and return their paths."""
     if missing := [name for name in ("onnx", "onnxscript") if importlib.util.find_spec(name) is None]:
-        raise RunError(f"export needs {' and '.join(missing)}: pip install 'isv-agent[onnx]'.")
+        raise RunError(f"export needs {' and '.join(missing)}: {install_command('onnx')}")
     with claim(out):
         refuse_overwrite(out, (GRAPH, SPECIFICATION))
         described = specification(model)

@@ -113,6 +113,6 @@ def test_nothing_is_overwritten(model, exported):
 
 def test_a_missing_extra_is_named(model, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
-    with pytest.raises(RunError, match=r"onnxscript: pip install 'isv-agent\[onnx\]'"):
+    with pytest.raises(RunError, match='onnxscript: pip install "onnx>='):
         export(model, tmp_path / "out")
     assert not (tmp_path / "out").exists()
