@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from agent.data.bars import Bars
+from agent.data.reader.zones import moment_in_utc
 from agent.errors import DataError
 from agent.live.suitability import require_features, uses_volume
 from agent.study.model import Model
@@ -54,9 +55,7 @@ def _moment(timestamp: Stamp, zone: str | None) -> pd.Timestamp:
     if moment is pd.NaT:
         raise DataError(f"The timestamp {timestamp!r} is neither a datetime nor ISO 8601 text.")
     if zone and moment.tz is None:
-        moment = moment.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
-        if moment is pd.NaT:
-            raise DataError(f"The clocks change in {zone} at {timestamp}. Give this stamp its UTC offset.")
+        moment = pd.Timestamp(moment_in_utc(moment.value, zone, f"The bar at {timestamp}"), tz="UTC")
     return moment
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.data.bars import NS_PER_SECOND, Bars, iso_stamps
+from agent.data.bars import NS_PER_SECOND, Bars, Ints, iso_stamps
 from agent.data.reader.dates import DAY
 from agent.data.reader.inference import opening_evidence
 from agent.data.reader.rows import Rows
-from agent.data.reader.table import Ints, Log, counted
+from agent.data.reader.table import Log, counted
 from agent.errors import DataError
 
 _ROUNDING = 1e-6  # a price this little outside its bar is counted, but draws no warning

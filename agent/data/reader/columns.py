@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from agent.data.bars import PRICES, Ints
 from agent.data.reader.families import Roles, is_derived, prices_by_name, volume_by_name
 from agent.data.reader.inference import infer_prices, infer_volume, numeric_columns
 from agent.data.reader.numbers import to_floats
 from agent.data.reader.options import ReadOptions
-from agent.data.reader.table import Column, Ints, Log, Table, listed, matches
-from agent.data.reader.words import PRICES, fold, meaning, words_of
+from agent.data.reader.table import Column, Log, Table, listed, matches
+from agent.data.reader.words import fold, meaning, words_of
 from agent.errors import DataError, SettingsError
 
 _ABSENT = "0"  # as a column's number: there is none

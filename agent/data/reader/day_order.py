@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from agent.data.bars import Ints
 from agent.data.reader.dates import date_readings
-from agent.data.reader.table import Ints, shown
+from agent.data.reader.table import shown
 from agent.errors import DataError
 
 NO_DAY = np.iinfo(np.int32).min

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from agent.data.bars import Ints
 from agent.data.reader import limits
 from agent.data.reader.dates import looks_like_date
 from agent.data.reader.dialects import Text, sniff, split
@@ -21,7 +22,7 @@ from agent.data.reader.grid import (
     is_value,
     without_footer,
 )
-from agent.data.reader.table import Ints, Log, Table, counted, matches, shown, text_array
+from agent.data.reader.table import Log, Table, counted, matches, shown, text_array
 from agent.data.reader.words import meaning
 from agent.errors import DataError
 

@@ -12,7 +12,7 @@ from agent.data.reader.words import header_score
 
 Text = bytes | bytearray
 
-_USUAL_SEPARATORS = ",;\t|"
+USUAL_SEPARATORS = ",;\t|"
 _SAMPLE_LINES, _SAMPLE_BYTES = 24, 2048
 _BEYOND_DOUBT = 1.25  # of the 1.4 that a perfect table with a header earns
 # Columns set apart by blanks: by two or more, by any, or by any that do not lie inside a stamp.
@@ -48,10 +48,10 @@ def sniff(lines: list[bytes], name: str) -> Dialect:
     """The dialect that makes the best table of these lines. Ties go to the more usual one."""
     filled = [line for line in lines if line.strip()]
     sample = filled[:: len(filled) // _SAMPLE_LINES + 1]
-    for separator in _USUAL_SEPARATORS.encode():
+    for separator in USUAL_SEPARATORS.encode():
         limits.check_shape(0, min((line.count(separator) + 1 for line in sample), default=0), name)
     sample, top = ([line[:_SAMPLE_BYTES] for line in some] for some in (sample, filled[:_SAMPLE_LINES]))
-    usual = [Dialect(mark) for mark in _USUAL_SEPARATORS if any(mark.encode() in line for line in sample)]
+    usual = [Dialect(mark) for mark in USUAL_SEPARATORS if any(mark.encode() in line for line in sample)]
     merits = {dialect: _merit(dialect, sample, top) for dialect in usual or [Dialect(",")]}
     if max(merits.values()) < _BEYOND_DOUBT:
         merits |= {dialect: _merit(dialect, sample, top) - 0.1 for dialect in _unusual_dialects(sample)}
@@ -84,7 +84,7 @@ def _unusual_dialects(sample: list[bytes]) -> list[Dialect]:
         *([] if aligned else [Dialect(" ")]),
         *(Dialect("\t", _tabs_for(pattern)) for pattern in (*_BLANKS, *map(re.escape, wide))),
         *(Dialect(mark.decode()) for mark in common(rb"[^\w\s\"'.+\-,;|\x80-\xff\0]")),
-        *(Dialect(separator, _unquote_lines) for separator in _USUAL_SEPARATORS),
+        *(Dialect(separator, _unquote_lines) for separator in USUAL_SEPARATORS),
         Dialect(" "),
     ]
 

@@ -2,24 +2,28 @@
 
 import numpy as np
 
-from agent.data.reader.table import Column, Floats, Log, Mask, Table, counted, matches
+from agent.data.bars import Floats, Mask
+from agent.data.reader.table import Column, Log, counted, matches
 from agent.errors import DataError
 
 _LARGEST = 1e30  # features are float32, which ends at 3e38
+NOT_A_FEATURE = f"is not a number between -{_LARGEST:g} and {_LARGEST:g}. Encode categories as numbers."
 _MISSING = r"(?i)^(?:|[-.?]+|[-+]?inf(?:inity)?|-?nan|nat|n\.?/?a\.?|<na>|null|none|nil|missing|.*#.*)$"
 
 
-def feature_values(column: Column, numbers: Floats, keep: Mask, table: Table, log: Log) -> Floats:
-    """The column's `numbers`, with true and false as 1 and 0. Other words are refused."""
+def feature_values(column: Column, numbers: Floats) -> tuple[Floats, Mask]:
+    """The column's `numbers`, with true and false as 1 and 0, and the cells that cannot be a feature's."""
     bad = np.abs(numbers) > _LARGEST
     if not column.is_numeric and np.isnan(numbers).any():
-        text = column.text().fill_null("")
+        text = column.text()
         numbers[matches(text, "(?i)^(?:true|yes)$")] = 1.0
         numbers[matches(text, "(?i)^(?:false|no)$")] = 0.0
-        bad |= np.isnan(numbers) & ~matches(text, _MISSING)
-    limit = f"between -{_LARGEST:g} and {_LARGEST:g}"
-    table.refuse(bad & keep, column, f"is not a number {limit}. Encode categories as numbers.", log)
-    return numbers
+        bad |= np.isnan(numbers) & ~is_missing(column)
+    return numbers, bad
+
+
+def is_missing(column: Column) -> Mask:
+    return matches(column.text().fill_null(""), _MISSING)
 
 
 def carry_forward(values: Floats) -> Floats:

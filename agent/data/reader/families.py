@@ -3,9 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from agent.data.bars import PRICES
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.table import Column, Table, listed, matches
-from agent.data.reader.words import PRICES, SIDES, fold, meaning, words_of
+from agent.data.reader.words import SIDES, fold, meaning, words_of
 from agent.errors import DataError
 
 Family = dict[str, Column]  # by role

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from agent.data.bars import PRICES
 from agent.data.reader import limits
 from agent.data.reader.dates import looks_like_date
 from agent.data.reader.table import Column, Log, Table, text_array
-from agent.data.reader.words import PRICES, header_score, meaning
+from agent.data.reader.words import header_score, meaning
 
 HEAD_ROWS = 400  # the header must lie within these
 _FOOTER_ROWS = 40
@@ -47,7 +48,7 @@ def filled_width(cells: list[str]) -> int:
 
 def find_header(rows: list[list[str]]) -> Header | None:
     """The layout of these opening rows, or None if they show neither a header nor values."""
-    values = [sum(map(is_value, row)) for row in rows]
+    values = [0 if _heads_series(row) else sum(map(is_value, row)) for row in rows]
     counts = Counter(count for count in values if count)
     usual = max(counts, key=lambda count: counts[count] * count**2, default=0)
     full = [k for k, count in enumerate(values) if count and count >= usual]
@@ -65,6 +66,12 @@ def find_header(rows: list[list[str]]) -> Header | None:
     if not above:
         return Header(first, [], [])
     return _header_at(max(above[-3:], key=lambda k: (sum(map(bool, rows[k])), _score(rows[k]))), rows, values)
+
+
+def _heads_series(row: list[str]) -> bool:
+    """`DATE,DGS10` or `Date,7203,6758`: the names of series can look like amounts."""
+    timely = bool(row) and not re.search(r"\d", row[0]) and meaning(row[0])[:2] == ("time", 0)
+    return timely and not any(re.search(r"\d[-+/:., ]\d", cell) for cell in row)
 
 
 def _score(row: list[str]) -> int:

@@ -5,9 +5,9 @@ from itertools import combinations
 
 import numpy as np
 
+from agent.data.bars import PRICES, Floats, Ints
 from agent.data.reader.numbers import evident_mark, to_floats
-from agent.data.reader.table import Column, Floats, Ints, Log
-from agent.data.reader.words import PRICES
+from agent.data.reader.table import Column, Log
 from agent.data.reader.zones import NO_TIME
 from agent.errors import DataError
 

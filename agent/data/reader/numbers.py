@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from agent.data.bars import Floats, Mask
 from agent.data.reader.options import ReadOptions
-from agent.data.reader.table import Column, Floats, Log, Mask, Table, matches
+from agent.data.reader.table import Column, Log, Table, matches
 from agent.errors import DataError
 
 _SAMPLE = 2000

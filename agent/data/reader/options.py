@@ -15,7 +15,7 @@ def _setting(text: str, default: Any = None) -> Any:
 class ReadOptions:
     """Everything is worked out from the data unless it is set here."""
 
-    symbol: str | None = _setting("The symbol to take from a file that holds several.")
+    symbol: str | None = _setting("The one symbol to take from data that holds several.")
     start: str | None = _setting("The first date or time to keep, in ISO 8601.")
     end: str | None = _setting(
         "The last date or time to keep, in ISO 8601. A plain date keeps that whole day."
@@ -31,6 +31,7 @@ class ReadOptions:
     time_format: str | None = _setting("A strptime format for stamps that are not recognised.")
     timezone: str | None = _setting("The zone of stamps that carry none, such as America/New_York.")
     decimal: str | None = _setting("The decimal mark, point or comma, where 1,234 could be either.")
+    encoding: str | None = _setting("A text file's encoding, such as cp1251, if the guess is wrong.")
     sheet: str | None = _setting("The sheet to take from a workbook that holds several.")
     trust: tuple[str, ...] = _setting(
         "Kinds of doubt about the data to waive, with their remedies; or all.", ()
@@ -40,5 +41,11 @@ class ReadOptions:
         check_trust(self.trust)
         if self.decimal not in (None, "point", "comma", ".", ","):
             raise SettingsError(f"data.decimal must be point or comma, not {self.decimal!r}.")
+        try:
+            b"a".decode(self.encoding or "utf-8", "replace")
+        except (LookupError, ValueError):
+            raise SettingsError(
+                f"data.encoding: there is no encoding {self.encoding!r}. Give one like cp1251 or shift_jis."
+            ) from None
         if len(set(self.features)) < len(self.features):
             raise SettingsError("data.features names a column twice.")

@@ -1,23 +1,19 @@
 """From a source to bars, and an account of what was understood."""
 
-import os
-from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from agent.data.bars import Bars, iso_stamps
 from agent.data.leaks import leak_warnings
-from agent.data.reader import checks, limits, series
+from agent.data.reader import checks, series
 from agent.data.reader.extras import fill_features
-from agent.data.reader.frames import read_object
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.rows import Rows, read_rows
 from agent.data.reader.sources import Loader
 from agent.data.reader.symbols import join_symbols, select_symbol
-from agent.data.reader.table import Log, Table, counted, listed, stack
+from agent.data.reader.table import Log, by_layout, counted, listed
 from agent.errors import DataError
 
 
@@ -112,7 +108,8 @@ def read(source: Any, options: ReadOptions) -> Reading:
 
 
 def _read_rows(source: Any, options: ReadOptions, log: Log) -> Rows:
-    name, tables = _tables(source, options, log)
+    name, tables = Loader(options, log).read(source)
+    tables = by_layout(tables, name)
     tables, symbol = select_symbol(tables, options.symbol) if options.symbol else (tables, None)
     parts = [rows for table in tables if len((rows := read_rows(table, options, log)).time)]
     if not parts and log.unwanted:
@@ -128,23 +125,3 @@ def _read_rows(source: Any, options: ReadOptions, log: Log) -> Rows:
     if options.symbol and not named:
         log.warn(f"The data names no symbols, so all of it was read despite --data.symbol={options.symbol}.")
     return rows
-
-
-def _tables(source: Any, options: ReadOptions, log: Log) -> tuple[str, list[Table]]:
-    """The source's name and tables. Files of one layout are stacked, so that all of them settle any doubt."""
-    if isinstance(source, str | os.PathLike):
-        name = os.fsdecode(source)
-        if not name or "\0" in name:
-            raise DataError(f"{name!r} is not the name of a file or folder.")
-        tables = Loader(options, log).load(Path(os.path.expanduser(name)))
-    else:
-        tables = [read_object(source, log)]
-        name = tables[0].name
-    limits.check(sum(map(len, tables)), limits.MAX_ROWS, name, "rows")
-    layouts = defaultdict(list)
-    for table in tables:
-        if len(table) and table.columns:
-            layouts[table.signature].append(table)
-    if not layouts:
-        raise DataError(f"{name} is empty: it has no rows of bars.")
-    return name, [stack(alike, name) for alike in layouts.values()]

@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from agent.data.bars import Floats, Ints, Mask
 from agent.data.reader import screening
 from agent.data.reader.columns import find_roles, named_column
-from agent.data.reader.extras import feature_values
+from agent.data.reader.extras import NOT_A_FEATURE, feature_values
 from agent.data.reader.families import Roles
 from agent.data.reader.numbers import decimal_mark, evident_mark, garbled, to_floats
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.span import in_span
 from agent.data.reader.symbols import symbol_column
-from agent.data.reader.table import Column, Floats, Ints, Log, Mask, Table, distinct
+from agent.data.reader.table import Column, Log, Table, distinct
 from agent.data.reader.timeline import find_timeline
 
 
@@ -72,7 +73,10 @@ def read_rows(table: Table, options: ReadOptions, log: Log) -> Rows:
     prices |= {roles.adjusted: values["adjusted_close"]} if roles.adjusted else {}
     screening.refuse_impossible(table, prices, keep, log)
     features = {name: named_column(table, name, "features", roles.symbol) for name in options.features}
-    extra = {name: feature_values(c, numbers(c), keep, table, log) for name, c in features.items()}
+    extra = {}
+    for name, column in features.items():
+        extra[name], bad = feature_values(column, numbers(column))
+        table.refuse(bad & keep, column, NOT_A_FEATURE, log)
     used = {"time": timeline.columns, **roles.prices, **{role: [c] for role, c in others.items()}}
     used |= {"symbol": [symbol]} if symbol else {}
     labels = {role: " + ".join(column.label for column in columns) for role, columns in used.items()}

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from agent.data.bars import Floats, Mask
 from agent.data.reader.families import Roles
 from agent.data.reader.numbers import garbled
-from agent.data.reader.table import Column, Floats, Log, Mask, Table, counted, matches
+from agent.data.reader.table import Column, Log, Table, counted, matches
 from agent.data.reader.timeline import Timeline
 
 Prices = dict[Column, Floats]

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from agent.data.bars import Bars, iso_stamps
+from agent.data.bars import PRICES, Bars, Floats, iso_stamps
 from agent.data.reader.extras import carry_forward
 from agent.data.reader.rows import Rows
 from agent.data.reader.screening import PRICE_RANGE
-from agent.data.reader.table import Floats, Log, counted
-from agent.data.reader.words import PRICES
+from agent.data.reader.table import Log, counted
 from agent.errors import DataError
 
 

@@ -18,11 +18,12 @@ import pyarrow as pa
 from agent.data.reader import limits
 from agent.data.reader.delimited import count_lines, read_delimited
 from agent.data.reader.documents import read_json
-from agent.data.reader.frames import read_arrow, read_parquet
+from agent.data.reader.frames import read_arrow, read_object, read_parquet
+from agent.data.reader.grid import grid_table
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.table import Log, Table, decoding, listed
 from agent.data.reader.text import json_start, refuse_other_text, to_utf8
-from agent.data.reader.workbook import read_workbook
+from agent.data.reader.workbook import FromGrid, FromText, read_workbook
 from agent.errors import DataError
 
 _CHUNK = 8 * limits.MIB
@@ -59,13 +60,31 @@ class _Member:
 
 
 class Loader:
-    """Reads one source. The limits on bytes and files hold for all of it together."""
+    """Reads one source. The limits on bytes and files hold for all of it together.
 
-    def __init__(self, options: ReadOptions, log: Log) -> None:
-        self._options, self._log = options, log
+    text and grid: make a table of delimited text, and of a sheet's rows.
+    """
+
+    def __init__(
+        self, options: ReadOptions, log: Log, text: FromText = read_delimited, grid: FromGrid = grid_table
+    ) -> None:
+        self._options, self._log, self._text, self._grid = options, log, text, grid
         self._bytes = self._files = 0
 
-    def load(self, path: Path) -> list[Table]:
+    def read(self, source: Any) -> tuple[str, list[Table]]:
+        """The name and the tables of a path or a DataFrame."""
+        if isinstance(source, str | os.PathLike):
+            name = os.fsdecode(source)
+            if not name or "\0" in name:
+                raise DataError(f"{name!r} is not the name of a file or folder.")
+            tables = self._path(Path(os.path.expanduser(name)))
+        else:
+            tables = [read_object(source, self._log)]
+            name = tables[0].name
+        limits.check(sum(map(len, tables)), limits.MAX_ROWS, name, "rows")
+        return name, tables
+
+    def _path(self, path: Path) -> list[Table]:
         try:
             if path.is_dir():
                 return self._collection(_folder_members(path), str(path), 0)
@@ -107,7 +126,7 @@ class Loader:
             elif not (data.startswith(_BINARY) or _is_tar(data)):
                 checked = limits.check_lines(data, name, checked)
                 if len(data) < limits.SMALL_BYTES + _CHUNK:
-                    _check_text(data, total, name)
+                    _check_text(data, total, name, self._options.encoding)
         self._bytes += len(data)
         limits.check_bytes(self._bytes, name)
         return data
@@ -124,11 +143,11 @@ class Loader:
         for mark, kind in _UNSUPPORTED.items():
             if data.startswith(mark):
                 raise DataError(f"{name} is {kind}. Save the bars as CSV, Parquet or xlsx.")
-        data = to_utf8(data)
+        data = to_utf8(data, self._options.encoding)
         refuse_other_text(data, name)
         if (start := json_start(data)) is not None:
             return [read_json(data, start, name, self._log)]
-        return [read_delimited(data, name, self._log)]
+        return [self._text(data, name, self._log)]
 
     def _zip(self, stream: IO[bytes], size: int, name: str, depth: int) -> list[Table]:
         with decoding(name, "a zip archive"):
@@ -139,7 +158,7 @@ class Loader:
         limits.check_ratio(unpacked, size, name)
         if "xl/workbook.xml" in archive.namelist():
             limits.check_bytes(unpacked, name, limits.MAX_DOCUMENT_BYTES)
-            return read_workbook(stream, name, self._options.sheet, self._log)
+            return read_workbook(stream, name, self._options.sheet, self._log, self._text, self._grid)
         if any(info.flag_bits & 1 for info in files):
             raise DataError(f"{name} is protected by a password. Unpack it first.")
         members = (_Member(PurePosixPath(i.filename), i.file_size, partial(archive.open, i)) for i in files)
@@ -203,13 +222,13 @@ def _unpacked_size(packed: IO[bytes], size: int, name: str, done: int) -> float:
     return done * size / position
 
 
-def _check_text(data: bytearray, total: float, name: str) -> None:
+def _check_text(data: bytearray, total: float, name: str, encoding: str | None) -> None:
     """Refuses text whose first chunk shows that its `total` bytes are no table, or too large a one."""
     chunk = data[:_CHUNK]
     line = chunk[len(chunk) // 2 :][: 2 * limits.MAX_LINE_BYTES].splitlines()[:2][-1]
     width = 1 + max(map(line.count, (b",", b";", b"\t", b"|")))
     limits.check_shape(count_lines(chunk) * total / len(chunk), width, name)
-    refuse_other_text(to_utf8(chunk), name)
+    refuse_other_text(to_utf8(chunk, encoding), name)
 
 
 def _is_tar(data: bytearray) -> bool:

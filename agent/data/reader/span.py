@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from agent.data.bars import iso_stamps
+from agent.data.bars import Mask, iso_stamps
 from agent.data.reader.dates import DAY, FIRST_YEAR, LAST_YEAR, parse_clock
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.stamps import Stamps
-from agent.data.reader.table import Log, Mask
+from agent.data.reader.table import Log
 from agent.data.reader.zones import to_utc, zone_setting
 from agent.errors import DataError, SettingsError
 

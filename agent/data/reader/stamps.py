@@ -9,12 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agent.data.bars import NS_PER_SECOND
+from agent.data.bars import NS_PER_SECOND, Ints, Mask
 from agent.data.reader.dates import DAY, FIRST_YEAR, LAST_YEAR, STAMP, Clock, parse_clock, parse_offset
 from agent.data.reader.day_order import NO_DAY, UnclearDates, read_days
 from agent.data.reader.numbers import evident_mark, to_floats
 from agent.data.reader.options import ReadOptions
-from agent.data.reader.table import Column, Ints, Mask, distinct, matches
+from agent.data.reader.table import Column, distinct, matches
 from agent.data.reader.zones import NO_TIME, find_zone, to_utc, zone_setting
 from agent.errors import DataError, SettingsError
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from agent.data.bars import Ints
 from agent.data.reader.dates import looks_like_date
-from agent.data.reader.table import Column, Ints, Log, Table, distinct, listed, matches
+from agent.data.reader.table import Column, Log, Table, distinct, listed, matches
 from agent.data.reader.words import meaning
 from agent.errors import DataError
 
@@ -19,6 +20,11 @@ def _named_columns(table: Table) -> list[Column]:
     ]
     found = [c for c in found if not matches(c.sample(64).text(), r"^-?\d+[.,]\d+$").any()]
     return sorted(found, key=lambda column: (meaning(column.name).doubt, bool(meaning(column.name).tags)))
+
+
+def named_symbol_column(table: Table) -> Column | None:
+    """The column whose name leaves no doubt that it holds symbols."""
+    return next((column for column in _named_columns(table) if not meaning(column.name).doubt), None)
 
 
 def _word_columns(table: Table) -> list[Column]:

@@ -1,5 +1,6 @@
 """What every format is turned into before it is interpreted, and the log kept along the way."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,13 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from agent.data.bars import Ints, Mask
 from agent.errors import DataError, IsvAgentError
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 
 
 @dataclass
@@ -26,6 +23,7 @@ class Log:
     rows_dropped: int = 0
     duplicates_dropped: int = 0
     unwanted: list[str] = field(default_factory=list)  # the ends of tables wholly outside the chosen dates
+    unread: dict[str, str] = field(default_factory=dict)  # why, for each damaged file of a folder
     _places: list[tuple[str, str]] = field(default_factory=list)
 
     def warn(self, text: str) -> None:
@@ -88,13 +86,17 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """separator: of delimited text. open_ends: the origins of last lines that have no line end."""
+    """separator: of delimited text. open_ends: the origins of last lines that have no line end.
+
+    header: its origin, where messages need one.
+    """
 
     name: str
     columns: list[Column]
     origins: Ints
     separator: str = ""
     open_ends: tuple[int, ...] = ()
+    header: int = 0
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -115,14 +117,27 @@ class Table:
     def refuse(self, bad: Mask, column: Column, problem: str, log: Log) -> None:
         """Refuses the first `bad` row, if there is one, for its cell in `column`."""
         if bad.any():
-            row = int(bad.argmax())
-            raise DataError(f"{log.where(self.origins[row])}: {column.cell(row)} in {column.label} {problem}")
+            raise DataError(self.complaint(int(bad.argmax()), column, problem, log))
+
+    def complaint(self, row: int, column: Column, problem: str, log: Log) -> str:
+        return f"{log.where(self.origins[row])}: {column.cell(row)} in {column.label} {problem}"
 
     def listing(self) -> str:
         return listed(column.label for column in self.columns)
 
 
-def stack(tables: list[Table], name: str) -> Table:
+def by_layout(tables: list[Table], name: str) -> list[Table]:
+    """One table for each layout, so that all its files together settle any doubt."""
+    layouts = defaultdict(list)
+    for table in tables:
+        if len(table) and table.columns:
+            layouts[table.signature].append(table)
+    if not layouts:
+        raise DataError(f"{name} is empty: it has no rows of bars.")
+    return [_stack(alike, name) for alike in layouts.values()]
+
+
+def _stack(tables: list[Table], name: str) -> Table:
     """Tables of one signature, one below the other."""
     if len(tables) == 1:
         return tables[0]

@@ -21,9 +21,9 @@ _HEAD = 4096
 _JSON = re.compile(rb'(?:\xef\xbb\xbf)?(?:\s|(?:```|//|#)[^\n]*\n)*+(?=\{\s*["}]|\[\s*[\[{\]])')
 
 
-def to_utf8(data: bytearray) -> bytearray:
+def to_utf8(data: bytearray, encoding: str | None) -> bytearray:
     """The text in UTF-8, without a byte-order mark or the padding that ends some files."""
-    encoding = _encoding(data)
+    encoding = encoding or _encoding(data)
     if encoding != "utf-8":
         data = bytearray(data.decode(encoding, errors="replace").encode())
     while data.startswith(codecs.BOM_UTF8):

@@ -85,7 +85,7 @@ def clock_for(date: Column, table: Table) -> Column | None:
 
 def with_half_day(column: Column, table: Table) -> Column:
     """The column with AM or PM after each value, if those have a column of their own."""
-    half = table.columns[min(column.number, len(table.columns) - 1)]
+    half = next((c for c in table.columns if c.number == column.number + 1), column)
     if column.is_text and half.is_text and _share(half, "^[AaPp][Mm]$") > 0.5:
         return replace(column, values=pc.binary_join_element_wise(column.text(), half.text(), " "))
     return column

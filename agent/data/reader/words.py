@@ -5,8 +5,6 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-PRICES = ("open", "high", "low", "close")
-
 # For each role, its words from the surest to the least sure.
 _ROLE_WORDS = {
     "time": (

@@ -1,19 +1,23 @@
 """Excel workbooks."""
 
 import warnings
+from collections.abc import Callable
 from typing import IO, Any
 
 from agent.data.reader import limits
-from agent.data.reader.delimited import read_delimited
-from agent.data.reader.grid import grid_table
 from agent.data.reader.table import Log, Table, decoding, listed
 from agent.data.reader.words import header_score
 from agent.errors import DataError
 
+FromText = Callable[[bytes | bytearray, str, Log], Table]
+FromGrid = Callable[[list[Any], str, Log], Table | None]
+
 _MAX_SHEET_ROWS = 1_048_576  # Excel's own limit
 
 
-def read_workbook(stream: IO[bytes], name: str, wanted: str | None, log: Log) -> list[Table]:
+def read_workbook(
+    stream: IO[bytes], name: str, wanted: str | None, log: Log, text: FromText, grid: FromGrid
+) -> list[Table]:
     """The sheet named `wanted`, or else the sheets that look most like bars."""
     import openpyxl
 
@@ -26,9 +30,12 @@ def read_workbook(stream: IO[bytes], name: str, wanted: str | None, log: Log) ->
             )
         sheets = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
         grids = {f"{name}, sheet {sheet.title}": _rows(sheet, name) for sheet in sheets}
-    tables = [table for label, rows in grids.items() if (table := _table(rows, label, log))]
+    found = [_table(rows, label, log, text, grid) for label, rows in grids.items()]
+    tables = [table for table in found if table] or [table for table in found if table is not None]
     if not tables:
-        raise DataError(f"{name} holds no table of bars. Its sheets are {listed(book.sheetnames)}.")
+        raise DataError(
+            f"{name} holds no table of the kind wanted. Its sheets are {listed(book.sheetnames)}."
+        )
     best = max(tables, key=lambda table: (header_score([c.name for c in table.columns]), len(table)))
     if skipped := [table.name for table in tables if table.signature != best.signature]:
         log.warn(f"Skipped {listed(skipped)}, in favour of {best.name}. --data.sheet chooses another.")
@@ -48,12 +55,12 @@ def _rows(sheet: Any, name: str) -> list[tuple[Any, ...]]:
     return rows
 
 
-def _table(rows: list[tuple[Any, ...]], name: str, log: Log) -> Table | None:
+def _table(rows: list[tuple[Any, ...]], name: str, log: Log, text: FromText, grid: FromGrid) -> Table | None:
     if any(cell is not None for row in rows for cell in row[1:]):
-        return grid_table(rows, name, log)
+        return grid(rows, name, log)
     # A CSV file opened with the wrong separator leaves each line in the first cell.
     lines = "".join(f"{row[0] if row and row[0] is not None else ''}\n" for row in rows)
     try:
-        return read_delimited(lines.encode(errors="replace"), name, log)
+        return text(lines.encode(errors="replace"), name, log)
     except DataError:
         return None

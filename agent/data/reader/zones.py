@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from agent.data.bars import Ints
 from agent.data.reader.dates import parse_offset
-from agent.data.reader.table import Ints
 from agent.errors import DataError, SettingsError
 
 NO_TIME = np.iinfo(np.int64).min  # what NumPy and pandas store for NaT
@@ -30,6 +30,14 @@ def zone_setting(name: str) -> ZoneInfo | int:
     return zone
 
 
+def moment_in_utc(local: int, zone: str, label: str) -> int:
+    """One stamp of `data.timezone`, in nanoseconds. Alone, one in the hour that autumn repeats is unclear."""
+    first, again = to_utc(np.array([local, local]), zone_setting(zone), lambda _: label)
+    if first != again:
+        raise DataError(f"{label}: the clocks change in {zone} then. Give this stamp its UTC offset.")
+    return int(first)
+
+
 def to_utc(local: Ints, zone: ZoneInfo | int, where: Callable[[int], str]) -> Ints:
     """In the hour that autumn repeats, a stamp is the later one if the clock has already been that far."""
     if isinstance(zone, int):
@@ -43,7 +51,7 @@ def to_utc(local: Ints, zone: ZoneInfo | int, where: Callable[[int], str]) -> In
     if (early == NO_TIME).any():
         row = int(np.argmax(early == NO_TIME))
         raise DataError(
-            f"{where(row)}: {index[row]} does not exist in {zone}, where the clocks went forward then. "
+            f"{where(row)}: {index[row]} does not exist in {zone}, where the clocks change then. "
             "The stamps must be in another zone (--data.timezone)."
         )
     rows = np.flatnonzero(early != late)[:: 1 if not len(local) or local[0] <= local[-1] else -1]

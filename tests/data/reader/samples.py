@@ -1,9 +1,15 @@
 """Bars with known values, and small helpers to write and read them."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+import pytest
 
 from agent.data.reader import ReadOptions, read_bars
+
+DATA = Path(__file__).parents[4] / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.exists(), reason="needs the real files in ../shared/data")
 
 COLUMNS = ["open", "high", "low", "close", "volume"]
 HEADER = "date,open,high,low,close,volume"
