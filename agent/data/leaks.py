@@ -24,6 +24,7 @@ CERTAIN = 0.5  # from here on, a leak draws a warning even where the user trusts
 # A column that changes seldom is judged against the return until its next change. A merged return of k bars
 # has (k - 1) / k, and the high of those bars about 0.7. An honest daily signal may have 0.45.
 UNTIL_CHANGE, HONEST_UNTIL_CHANGE = 0.62, 0.45
+SLOW = 0.55  # of the bars, on which it changes at most
 MIN_CHANGES, MAX_CHANGES = 12, 5000
 # A lasting honest signal correlates more with the sum of many returns than with one, so this bar is higher.
 MANY_RETURNS = 0.8
@@ -54,18 +55,45 @@ def find_leaks(bars: Bars) -> list[Leak]:
     for name, values in recent.extra.items():
         # An honest signal for the next k bars gives each of them its share.
         changing = np.mean(values[1:] != values[:-1])
-        honest = max(HONEST, HONEST_UNTIL_CHANGE * 1.2 * changing**0.5 if changing < 0.55 else 0.0)
+        honest = max(HONEST, HONEST_UNTIL_CHANGE * 1.2 * changing**0.5 if changing < SLOW else 0.0)
         findings = [found for view in _views(values, recent.close) for found in future.known_to(view, honest)]
         findings += _merged_early(bars, bars.extra[name])
-        if findings:
-            correlation, what = max(findings, key=lambda finding: round(abs(finding[0]), 2))
+        correlation, what = max(findings, key=lambda finding: round(abs(finding[0]), 2), default=(0.0, ""))
+        seen = _coming_price(bars, bars.extra[name])
+        if seen or findings:
             sentence = (
-                f"The feature {name!r} looks as though it leaks the future: it has a rank correlation of "
-                f"{correlation:+.2f} with {what}. A feature may use only what is known at its bar's "
-                "close; if this one uses more, every result is false."
+                f"The feature {name!r} looks as though it leaks the future: "
+                f"{seen or f'it has a rank correlation of {correlation:+.2f} with {what}'}. A feature may "
+                "use only what is known at its bar's close; if this one uses more, every result is false."
             )
-            leaks.append(Leak(sentence, abs(correlation) > CERTAIN))
+            leaks.append(Leak(sentence, bool(seen) or abs(correlation) > CERTAIN))
     return leaks
+
+
+def _changes(values: Floats) -> Ints:
+    """The latest rows at which a slow column changes; none if it is not slow."""
+    changes = np.flatnonzero(values[1:] != values[:-1]) + 1
+    return changes[-MAX_CHANGES:] if MIN_CHANGES < len(changes) < SLOW * len(values) else changes[:0]
+
+
+def _coming_price(bars: Bars, values: Floats) -> str:
+    """What shows that a slow column is the high, low or close of bars still to come, if anything does."""
+    if not len(changes := _changes(values)):
+        return ""
+    start, span = changes[:-1], slice(changes[0], changes[-1])
+    coming = {
+        "high": np.maximum.reduceat(bars.high[span], start - start[0]),
+        "low": np.minimum.reduceat(bars.low[span], start - start[0]),
+        "close": bars.close[changes[1:] - 1],
+    }
+    for name, price in coming.items():
+        same = np.abs(values[start] - price) < 0.03 * np.abs(price - getattr(bars, name)[start])
+        if same.mean() > 0.4:
+            first = iso_stamps(bars.time[start[same][:1]], bars.utc)[0]
+            return (
+                f"where it changes, as at {first}, it is already the {name} of the bars until its next change"
+            )
+    return ""
 
 
 def _merged_early(bars: Bars, values: Floats) -> Iterator[tuple[float, str]]:
@@ -74,10 +102,8 @@ def _merged_early(bars: Bars, values: Floats) -> Iterator[tuple[float, str]]:
     A return runs through the bar of the next change, and is not ranked. Otherwise an honest column that
     changes when the price turns, such as the side of an average, would seem to know that it had not yet.
     """
-    changes: Ints = np.flatnonzero(values[1:] != values[:-1]) + 1
-    if not MIN_CHANGES < len(changes) < 0.55 * len(values):
+    if not len(changes := _changes(values)):
         return
-    changes = changes[-MAX_CHANGES:]
     start, close = changes[:-1], bars.close
     error = (1 - HONEST_UNTIL_CHANGE**2) / len(start) ** 0.5
     bound = max(UNTIL_CHANGE, min(HONEST_UNTIL_CHANGE + 3.5 * error, 0.85))

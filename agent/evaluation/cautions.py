@@ -43,7 +43,7 @@ def rests_on(net: Floats, rows: Sequence[int] | Ints) -> bool:
 
 
 def survives(net: Floats, without: Floats) -> bool:
-    """Whether `without`, which is `net` less some part of it, keeps half the profit and any evidence for it."""
+    """Whether `without`, which is `net` less some part, keeps half the profit and any evidence for it."""
     if not net.sum() > 0:
         return True
     return bool(without.sum() >= MOST * net.sum()) and not newey_west_t(without) < T_NEEDED <= newey_west_t(
@@ -55,8 +55,8 @@ def _too_good(sharpe: float, t: float) -> list[str]:
     if sharpe <= TOO_GOOD or t < TOO_GOOD_T:
         return []
     return [
-        f"A yearly Sharpe ratio of {formats.number(sharpe)} is too good to be real in almost any market. Look "
-        "for a flaw in the prices, a feature that knows the future or a missing cost before you trade on it."
+        f"A yearly Sharpe ratio of {formats.number(sharpe)} is too good to be real in almost any market. "
+        "Look for a flaw in the prices, a feature that knows the future or a missing cost before you trade."
     ]
 
 
@@ -87,8 +87,8 @@ def _one_hour(net: Floats, time: Ints, utc: bool) -> list[str]:
         if used >= 3 * len(hours) and clear and total[hours].sum() > MOST * net.sum():
             named = " or ".join(f"{hour:02}:00" for hour in sorted(hours)) + (" UTC" if utc else "")
             return [
-                f"The profit rests on one hour of the day: {_share(total[hours].sum() / net.sum())} comes from "
-                f"the bars stamped in the hour from {named}. Check the spread and the depth at that hour."
+                f"The profit rests on one hour of the day: {_share(total[hours].sum() / net.sum())} comes "
+                f"from the bars stamped in the hour from {named}. Check the spread at that hour."
             ]
     return []
 

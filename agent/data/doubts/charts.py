@@ -8,7 +8,7 @@ from agent.data.doubts.sample import Sample
 
 REMEDY = f"{NO_VERDICT} Set the chart to ordinary candles, and export it again."
 MIDDLE_TOLERANCE, MIDDLE_SHARE = 0.15, 0.6  # of the body before, which allows for rounding; of the bars
-BRICK_TOLERANCE, BRICK_SHARE = 0.03, 0.9
+BRICK_TOLERANCE, BRICK_SHARE = 0.12, 0.9
 
 
 def heikin_ashi(sample: Sample) -> list[Doubt]:

@@ -16,6 +16,7 @@ STEP_COPIED, STEP_NEAR, STEP_OWN = 0.08, 0.15, 0.25
 COPIED_SHARE, NEAR_GAP = 0.7, 0.05
 PART_MARGIN = 0.1  # more, in the shortest spans: quiet months of real five-minute bars reach 0.11
 LASTING, LASTING_OWN, LASTING_ALONE = 0.05, 0.15, 0.3  # at lag 2: after a step, with true opens, with no step
+DEEP_BOUNCE = 0.14
 GAP_AND_BODY = 0.3
 RAW_PRICES = "Export the prices as they traded, with no average or indicator applied."
 
@@ -34,6 +35,8 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
     needed = np.select([copied, near], [STEP_COPIED, STEP_NEAR], STEP_OWN) + PART_MARGIN * shortness
     sure = step > np.where(part, 4.0, 2.5) * np.hypot(error, second_error)
     echoes = sure & (step > needed)
+    # A side of the spread that holds for some bars: the step is smaller, but the reversal is beyond any market's.
+    echoes |= copied & ~part & (first < -np.maximum(DEEP_BOUNCE, 5 * error)) & (step > -first / 3)
 
     lasts = echoes & (lasting > np.where(part, LASTING_OWN, LASTING))
     lasts |= (sure & (step > STEP_COPIED) & (lasting > LASTING_OWN)) | (np.abs(second) > LASTING_ALONE)
@@ -65,7 +68,7 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
 def drawn_opens(sample: Sample) -> list[Doubt]:
     """Opens that were worked out from the bar's own prices. Those that only bounce are a wide spread's."""
     together, error = sample.correlation(sample.gap, sample.body)
-    bounces = (together < 0) & (sample.correlation(sample.move, sample.move, 1)[0] < -error)
+    bounces = (together < 0) & (sample.correlation(sample.move, sample.move, 1)[0] < 3 * error)
     found = (np.abs(together) > np.maximum(GAP_AND_BODY + 0.15 * sample.is_part, 5 * error)) & ~bounces
     if (span := sample.clearest(found, np.abs(together) / error)) is None:
         return []

@@ -34,7 +34,7 @@ def repeats_rows(bars: Bars) -> bool:
     bars = bars[-WHOLE_UP_TO:]
     alike = np.flatnonzero(same_but_for_close(bars))
     same = int((bars.close[alike + 1] == bars.close[alike]).sum())
-    return same > 1 + 3 * (len(alike) - same)
+    return same > 2 + 3 * (len(alike) - same)
 
 
 def no_trade(bars: Bars, rule: FillRule, idle: Mask) -> list[Doubt]:
@@ -62,7 +62,7 @@ def _too_still(bars: Bars, rule: FillRule) -> bool:
     """Whether the price stands still more often than it moves by its smallest step, as rounding would not."""
     steps = np.abs(np.diff(bars.close)) if rule.same_close else bars.high - bars.low
     still = int((steps == 0).sum())
-    if not max(2, STILL_SHARE * len(steps)) < still < len(steps):
+    if not max(5, STILL_SHARE * len(steps)) < still < len(steps):
         return still == len(steps)
     smallest = int((steps < 1.5 * steps[steps > 0].min()).sum()) - still
     return still > smallest + 3 * smallest**0.5
@@ -72,12 +72,12 @@ def backfilled(bars: Bars, idle: Mask) -> list[Doubt]:
     """Rows that show a later bar: its copy on the weekend before, or its prices where nothing traded."""
     edges = np.flatnonzero(idle[1:] != idle[:-1])[int(idle[0]) :]
     before, last = edges[:-1:2], edges[1::2]  # each idle run's last bar, and the traded bar before the run
-    copies = before[bars.close[last] == bars.close[before]]
-    early = copies[_weekday(bars.time[copies]) == 5]
-    if len(early) >= 4 and 2 * len(early) > len(copies) and bars[:100].bar_seconds > DAILY_SECONDS:
+    copies = bars.close[last] == bars.close[before]
+    early = before[copies & (_weekday(bars.time[last]) == 0)]
+    if len(early) >= 4 and 2 * len(early) > copies.sum() and bars[:100].bar_seconds > DAILY_SECONDS:
         sentence = (
             f"Weekends are filled with the bar that follows them, {len(early):,} times: "
-            f"{bar_names(bars, early)}. Monday's prices stand on Saturday's row."
+            f"{bar_names(bars, early)}. Monday's prices stand on an earlier row."
         )
         return [Doubt("backfilled", sentence, f"{NO_VERDICT} {REMOVE}", BLOCKS)]
     shown = np.sign(bars.close[last] - bars.close[before])
@@ -94,11 +94,14 @@ def backfilled(bars: Bars, idle: Mask) -> list[Doubt]:
 
 
 def interpolated(sample: Sample) -> list[Doubt]:
-    """Closes on the line between their neighbours. By chance, a step is undone as often as it is repeated."""
+    """Closes on the line between their neighbours.
+
+    Coarse ticks repeat a step too, but undo one as often. Smoothing misses the line as often as it hits it.
+    """
     step = sample.close - sample.last_close
     moving = np.flatnonzero(step[:-1])
     ratio = step[moving + 1] / step[moving]
-    near = np.abs(np.abs(ratio) - 1) < LINE_TOLERANCES[-1]
+    near = np.abs(np.abs(ratio) - 1) < 3 * LINE_TOLERANCES[-1]
     moving, ratio = moving[near], ratio[near]
     growth = sample.last_close[moving] / sample.close[moving]  # the line may be drawn through the logarithms
     off = np.minimum(np.abs(np.abs(ratio) - 1), np.abs(np.abs(ratio) * growth - 1))
@@ -106,8 +109,9 @@ def interpolated(sample: Sample) -> list[Doubt]:
     for tolerance in LINE_TOLERANCES:
         on_line = (off < tolerance) & (ratio > 0)
         repeated, undone = int(on_line.sum()), int(((off < tolerance) & (ratio < 0)).sum())
-        evidence = (repeated - undone) / max(repeated + undone, 1) ** 0.5
-        if repeated > 3 * undone and evidence > best:
+        by_chance = max(undone, (int(((off < 3 * tolerance) & (ratio > 0)).sum()) - repeated) / 2)
+        evidence = (repeated - by_chance) / max(repeated + by_chance, 1) ** 0.5
+        if repeated > 2.5 * by_chance and evidence > best:
             best, rows = evidence, sample.rows[moving[on_line]]
     if rows is None:
         return []
@@ -177,7 +181,7 @@ def _pile(moves: Floats, end: float) -> Ints:
     share = moves[:-1] / end
     rows = np.flatnonzero(np.abs(share - 1) < LIMIT_TOLERANCE)
     below = np.count_nonzero(np.abs(share - 1 + 4 * LIMIT_TOLERANCE) < 3 * LIMIT_TOLERANCE)
-    return rows if len(rows) >= MIN_LOCKS and len(rows) > below * 0.7 + 2 * below**0.5 else rows[:0]
+    return rows if len(rows) >= MIN_LOCKS and len(rows) > below / 3 + 2 * below**0.5 else rows[:0]
 
 
 def _weekday(time: Ints) -> Ints:

@@ -26,20 +26,16 @@ def find_doubts(bars: Bars, trust: Collection[str] = ()) -> list[Doubt]:
     written, bars = bars, bars.adjusted()
     rule, idle = _idle(written)
     doubts = [_closes_only(bars)] if rule.same_close else []
-    doubts += fillers.no_trade(written, rule, idle) + fillers.limit_locks(written) + wild_prices(bars)
+    doubts += fillers.no_trade(written, rule, idle) + wild_prices(bars)
     if "leak" not in trust:
         doubts += [Doubt("leak", leak.sentence, _LEAK_REMEDY, BLOCKS) for leak in find_leaks(bars)]
     causes = fillers.backfilled(written, idle)
     sample = Sample(bars, ~idle)
     if len(sample) >= MIN_BARS:
-        causes = (
-            charts.heikin_ashi(sample)
-            or charts.renko(sample, rule.same_close)
-            or causes
-            or fillers.interpolated(sample)
-        )
+        causes = charts.heikin_ashi(sample) or charts.renko(sample, rule.same_close) or causes
+        causes = causes or fillers.limit_locks(written) or fillers.interpolated(sample)
         if not _block(causes):
-            causes += _symptoms(sample, rule.same_close, doubts)
+            causes += _symptoms(sample, rule.same_close, doubts + causes)
     kept = [replace(doubt, symbol=bars.symbol) for doubt in doubts + causes if doubt.kind not in trust]
     return sorted(kept, key=lambda doubt: -EFFECTS.index(doubt.effect))
 

@@ -9,6 +9,7 @@ from agent.data.fills import MINUTES, FillRule, minute_of_day
 
 SURE, LIKELY = 5.0, 2.5  # t. The lower serves beside a sure hour, since summer time moves the hour by one
 TAKEN_BACK = 0.08  # the least correlation of gap and body: in a long file, anything is significant
+UNDONE = 0.3  # the same, of one move and the next
 MOST_HOURS = 0.5
 LONGEST_DIP = 4  # hours
 DEEP, SHALLOW = 0.25, 0.1  # in mean moves: the larger and the smaller of a dip's two steps
@@ -37,6 +38,8 @@ def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
     if used.sum() > 2:
         halves = (np.zeros(len(sample)), sample.move) if closes_only else (sample.gap, sample.body)
         dip_opens, closes = _daily_dips(*halves, minute)
+        false_closes, false_opens = _closes_taken_back(sample, minute)
+        dip_opens, closes = dip_opens | false_opens, closes | false_closes
         opens = opens | dip_opens
         if (dips := dip_opens | closes).any():
             signs.append(f"Day after day, bars stamped {_times(sample, dips, used)} step away and back.")
@@ -85,9 +88,10 @@ def _daily_dips(gap: Floats, body: Floats, minute: Ints) -> tuple[Mask, Mask]:
     mean = total / days
     t = mean / np.sqrt(np.maximum(square / days - mean**2, 0.01) / days) * (days >= 20)
     steps = np.flatnonzero((np.abs(t) > SURE - 1.5) & (np.abs(mean) > SHALLOW))
+    apart = (1.5 if len(slots) <= 48 else 2) * SURE  # finer bars have many more pairs to try
     marked = np.zeros((MINUTES, 2), bool)
     for step in steps[np.abs(mean[steps]) > DEEP].tolist():
-        fits = (mean[steps] / mean[step] < -0.25) & (np.abs(t[steps] - t[step]) > 2 * SURE)
+        fits = (mean[steps] / mean[step] < -0.25) & (np.abs(t[steps] - t[step]) > apart)
         ways = [
             (away + np.arange((back - away) % len(at) + 1)) % len(at)
             for other in steps[fits].tolist()
@@ -98,6 +102,19 @@ def _daily_dips(gap: Floats, body: Floats, minute: Ints) -> tuple[Mask, Mask]:
             between = min(ways, key=len)[:-1]
             marked[at[between], between % 2] = True
     return marked[:, 0], marked[:, 1]
+
+
+def _closes_taken_back(sample: Sample, minute: Ints) -> tuple[Mask, Mask]:
+    """[minutes] each: those whose move the next bar undoes, unlike the rest; and those of that next bar."""
+    move, body = sample.move[:-1], sample.body[1:]
+    product = move * body
+    together, square, moves, bodies = (
+        np.bincount(minute[:-1], values, MINUTES) for values in (product, product**2, move**2, body**2)
+    )
+    spread = np.sqrt(moves * bodies) + 1e-12
+    beyond = together - min(together.sum() / spread.sum(), 0.0) * spread
+    closes = (beyond < -UNDONE * spread) & (beyond < -(SURE - 0.5) * np.sqrt(square))
+    return closes, np.bincount(minute[1:], closes[minute[:-1]], MINUTES) > 0
 
 
 def _times(sample: Sample, marks: Mask, used: Mask) -> str:

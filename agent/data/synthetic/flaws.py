@@ -235,7 +235,7 @@ def _partly_heikin_ashi(game: _Game) -> Bars:
 
 def _lasting_bounce(game: _Game) -> Bars:
     """Buyers and sellers come in runs, so the close stays on one side of the spread for some bars."""
-    side = np.cumprod(np.where(game.chance(0.35, 0.25, 0.15), -1, 1))
+    side = np.cumprod(np.where(game.chance(0.45, 0.35, 0.28), -1, 1))
     return _copied_opens(game.bars(), game.path[:, -1] * (1 + 1.5 * game.deviation * side))
 
 
