@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pandas as pd
 
 from agent.config import resolve
+from agent.data.reader import read_universe
 from agent.errors import RunError, SettingsError
 from agent.io import folder
 from agent.io.memory import memory_explained
-from agent.io.outputs import moments
 from agent.io.progress import Observer
 from agent.io.storage import DamagedFileError, read_json
 from agent.study.result import Result
@@ -31,15 +31,19 @@ Settings: TypeAlias = Mapping[str, Any] | None
 def load(data: Data | None = None, *, settings: Settings = None) -> pd.DataFrame:
     """The bars as training sees them: timestamp, open, high, low, close, volume, then `data.features`.
 
-    `data` is a file, a folder or a DataFrame; None gives the built-in synthetic market.
-    Of `settings`, the `data` section applies.
+    Dividends, splits and costs follow where the data has them, and for several instruments `symbol`.
+    `data` is a file, a folder, a DataFrame or a dict of them by symbol; None gives the built-in market.
+    Of `settings`, the `data` section applies, and the `market` settings that name columns.
     """
-    source, observer = read_source(data, resolve(None, settings)), Observer()
-    for text in source.warnings:
+    from agent.data.reader.long_table import as_frame
+
+    config, observer = resolve(None, settings), Observer()
+    if data is None:
+        return as_frame([read_source(data, config).bars])
+    universe = read_universe(data, config.data, config.market.spread_column, config.market.funding_column)
+    for text in universe.warnings:
         observer.warn(text)
-    bars = source.bars
-    prices = {name: getattr(bars, name) for name in ("open", "high", "low", "close", "volume")}
-    return pd.DataFrame({"timestamp": moments(bars.time, bars.utc), **prices, **bars.extra})
+    return as_frame(universe.bars)
 
 
 @memory_explained()
@@ -112,7 +116,7 @@ def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: 
 
     place = None if out is None else _path(out)
     done = trade(
-        model, source.bars, _backend(source), observer, place, source.name, vars(source.config.market)
+        model, source.bars, _backend(source), observer, place, source.name, source.config.market.costs
     )
     return Result(done.summary, place, {"equity": done.equity, "trades": done.trades})
 

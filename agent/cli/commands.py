@@ -13,7 +13,7 @@ from agent.cli import listings
 from agent.cli.conduct import Commands, process_manners, reported
 from agent.config import resolve
 from agent.config.sources import split_flags
-from agent.data.reader import read_bars
+from agent.data.reader import read_universe
 from agent.errors import SettingsError
 from agent.io.progress import printable, say
 
@@ -132,7 +132,8 @@ def sweep(
 @reported()
 def inspect(context: typer.Context, data: Data, as_json: Json = False) -> None:
     """Show what is understood of a file: columns, bar size, span, gaps and dropped rows."""
-    reading = read_bars(data, resolve(None, context.obj).data)
+    config = resolve(None, context.obj)
+    reading = read_universe(data, config.data, config.market.spread_column, config.market.funding_column)
     for text in reading.warnings:
         say(f"Warning: {text}")
     if as_json:

@@ -61,12 +61,21 @@ class TrainSettings:
 
 @dataclass(frozen=True)
 class MarketSettings:
-    """The ISV's cost slots, under the names that a trader looks for."""
+    """The ISV's cost slots, under the names that a trader looks for, and where other costs are found."""
 
     fee_bps: float = slots.FEE_BPS.default
     slippage_bps: float = slots.SLIPPAGE_BPS.default
     carry_long: float = slots.CARRY_LONG.default
     carry_short: float = slots.CARRY_SHORT.default
+    spread_column: str | None = _setting(
+        "auto",
+        "Each bar's ask less bid, in the price's units. auto takes it from bid and ask; none does not.",
+    )
+    funding_column: str | None = _setting(None, "The share of its value that a long pays on each bar.")
+
+    @property
+    def costs(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in COST_NAMES}
 
 
 @dataclass(frozen=True)
@@ -232,7 +241,7 @@ class Config:
 
     def isv_row(self) -> NDArray[np.float32]:
         """The [512] row that each member starts from."""
-        return starting_row({**vars(self.market), **self.isv})
+        return starting_row({**self.market.costs, **self.isv})
 
 
 def nested(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

@@ -92,7 +92,7 @@ def _best_possible(study: "Study", assessment: Assessment) -> dict[str, float] |
     planted, test = study.source.planted, assessment.summary["test"]
     if planted is None or not assessment.judged:
         return None
-    costs = vars(study.config.market)
+    costs = study.config.market.costs
     if not np.allclose(list(costs.values()), [planted.settings.get(name, 0) for name in costs]):
         return None
     best = best_sharpe(planted, assessment.judged)

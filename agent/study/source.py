@@ -41,10 +41,9 @@ def read_source(data: "Data | None", config: Config) -> Source:
     """Read `data`, or with None make the built-in market."""
     if data is None:
         return _built_in(config)
+    reading = read_bars(data, config.data, config.market.spread_column, config.market.funding_column)
     if not isinstance(data, str | os.PathLike):
-        reading = read_bars(data, config.data)
         return Source(reading.bars, config, reading.warnings, "DataFrame")
-    reading = read_bars(os.fspath(data), config.data)
     path = os.path.abspath(os.path.expanduser(data))
     return Source(reading.bars, config, reading.warnings, printable(Path(path).name), path)
 

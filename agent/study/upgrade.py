@@ -16,6 +16,8 @@ from agent.io.storage import Arrays
 from agent.isv.slots import SLOTS
 
 BEFORE_IT_EXISTED: dict[str, Any] = {
+    "data.adjusted": "all",
+    "market.spread_column": None,
     "data.trust": ("all",),
 }
 

@@ -1,20 +1,46 @@
 """The one reader: files, folders and DataFrames in, checked bars out."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agent.data.reader.options import ReadOptions
+from agent.errors import DataError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from agent.data.reader.reading import Reading
+    from agent.data.reader.universe import UniverseReading
 
-__all__ = ["ReadOptions", "read_bars"]
+__all__ = ["ReadOptions", "read_bars", "read_universe"]
 
 
-def read_bars(source: "str | Path | pd.DataFrame", options: ReadOptions | None = None) -> "Reading":
-    """Read one instrument's bars. Raises `DataError` or `SettingsError`, whose message names the cause."""
-    from agent.data.reader.reading import read  # here, so that the settings load without pyarrow
+def read_universe(
+    source: Any,
+    options: ReadOptions | None = None,
+    spread_column: str | None = "auto",
+    funding_column: str | None = None,
+) -> "UniverseReading":
+    """Read every instrument in a path, a DataFrame or a dict of them by symbol.
 
-    return read(source, options or ReadOptions())
+    The columns are the `market` settings. Raises `DataError` or `SettingsError`, which names the cause.
+    """
+    from agent.data.reader import costs, universe  # here, so that the settings load without pyarrow
+
+    return universe.read(source, options or ReadOptions(), costs.CostColumns(spread_column, funding_column))
+
+
+def read_bars(
+    source: Any,
+    options: ReadOptions | None = None,
+    spread_column: str | None = "auto",
+    funding_column: str | None = None,
+) -> "Reading":
+    """`read_universe`, where only one instrument will do."""
+    from agent.data.reader.table import listed
+
+    universe = read_universe(source, options, spread_column, funding_column)
+    if universe.several:
+        symbols = sorted([*(bars.symbol for bars in universe.bars), *universe.left_out])
+        raise DataError(
+            f"The data holds {len(symbols):,} symbols that overlap in time, and this takes one. "
+            f"Choose it with --data.symbol: {listed(symbols, 200)}."
+        )
+    return universe.readings[0]

@@ -83,7 +83,9 @@ def check_jumps(bars: Bars, log: Log) -> None:
     """Warns of steps from a close to the next open that are far beyond the market's usual moves."""
     moves = np.diff(np.log(bars.close))
     gaps = np.log(bars.open[1:] / bars.close[:-1])
-    steps = gaps if gaps.any() else moves  # where the open is only ever the last close
+    steps = (
+        gaps if bars.has_open and (np.abs(gaps) > 1e-12).any() else moves
+    )  # where the open is only ever the last close
     rows = np.flatnonzero(np.abs(steps) > _JUMP)
     if len(rows) and len(moves) > 10:
         rows = rows[np.abs(steps[rows]) > _UNUSUAL * np.median(np.abs(moves))]

@@ -4,7 +4,7 @@ import numpy as np
 
 from agent.data.bars import PRICES, Ints
 from agent.data.reader.families import Roles, is_derived, prices_by_name, volume_by_name
-from agent.data.reader.inference import infer_prices, infer_volume, numeric_columns
+from agent.data.reader.inference import infer_prices, infer_quotes, infer_volume, numeric_columns
 from agent.data.reader.numbers import to_floats
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.table import Column, Log, Table, listed, matches
@@ -14,7 +14,9 @@ from agent.errors import DataError, SettingsError
 _ABSENT = "0"  # as a column's number: there is none
 
 
-def named_column(table: Table, name: str, setting: str, symbol: str | None = None) -> Column:
+def named_column(
+    table: Table, name: str, setting: str, symbol: str | None = None, section: str = "data"
+) -> Column:
     """The column that a setting names, exactly or loosely, or numbers from 1; `symbol`'s if each has one."""
     columns = [c for c in table.columns if not (symbol and c.group) or fold(c.group) == fold(symbol)]
     name = name.strip()
@@ -29,13 +31,15 @@ def named_column(table: Table, name: str, setting: str, symbol: str | None = Non
             if all(hit.values.equals(hits[0].values) for hit in hits[1:]):
                 return hits[0]
             advice = f"Give one's number: {listed(str(hit.number) for hit in hits)}."
-            raise DataError(f"{table.name} has several columns {name!r} (--data.{setting}). {advice}")
+            raise DataError(f"{table.name} has several columns {name!r} (--{section}.{setting}). {advice}")
     advice = f"Its columns are {table.listing()}."
-    raise DataError(f"{table.name} has no column {name!r} (--data.{setting}). {advice}")
+    raise DataError(f"{table.name} has no column {name!r} (--{section}.{setting}). {advice}")
 
 
-def find_roles(table: Table, taken: frozenset[int], time: Ints, options: ReadOptions, log: Log) -> Roles:
-    """taken: the numbers of the columns of times and symbols. time: each row's stamp."""
+def find_roles(
+    table: Table, taken: frozenset[int], time: Ints, options: ReadOptions, log: Log, quotes: bool
+) -> Roles:
+    """taken: the numbers of columns that are spoken for. quotes: whether to seek unnamed bids and asks."""
     settings = {role: getattr(options, f"{role}_column") for role in (*PRICES, "volume")}
     if settings["close"] == _ABSENT:
         raise SettingsError("data.close_column cannot be 0: columns count from 1, and the close is needed.")
@@ -45,6 +49,8 @@ def find_roles(table: Table, taken: frozenset[int], time: Ints, options: ReadOpt
         if name and name != _ABSENT
     }
     free = [c for c in table.columns if c.number not in taken and _has_digits(c)]
+    if quotes and not any(settings.values()) and (sides := infer_quotes(free)):
+        return Roles(sides, quotes=sides["close"])
     roles = prices_by_name(table, free, given.get("close"), options)
     roles.prices = {role: sides for role, sides in roles.prices.items() if not {*sides} & {*given.values()}}
     roles.prices |= {role: [column] for role, column in given.items() if role != "volume"}

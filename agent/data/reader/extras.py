@@ -31,11 +31,22 @@ def carry_forward(values: Floats) -> Floats:
     return values[np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))]
 
 
-def fill_features(extra: dict[str, Floats], log: Log) -> tuple[dict[str, Floats], int]:
-    """The features with gaps carried over, and the first bar at which all of them have begun."""
+def fill_features(extra: dict[str, Floats], pooled: bool, log: Log) -> tuple[dict[str, Floats], int]:
+    """The features with gaps carried over, and the first bar at which all of them have begun.
+
+    pooled: among other instruments, where a feature that has not begun is 0, so that it costs no bars.
+    """
     filled, starts = {}, {}
     for name, values in extra.items():
         missing = np.isnan(values)
+        if pooled and missing[0]:
+            waiting = np.logical_and.accumulate(missing)
+            values, missing = np.where(waiting, 0.0, values), missing & ~waiting
+            where = "any bar" if waiting.all() else f"the first {counted(int(waiting.sum()), 'bar')}"
+            log.warn(f"The feature {name!r} has no value in {where}, and counts as 0 there.")
+            if waiting.all():
+                filled[name] = values
+                continue
         if missing.all():
             raise DataError(f"The feature {name!r} (--data.features) holds no numbers.")
         starts[name] = int(missing.argmin())

@@ -22,12 +22,16 @@ _LESSER_VOLUME = {"quote", "currency", "taker", "buy", "sell", "to", "tick", *SI
 
 @dataclass
 class Roles:
-    """prices: by role, one column, or the bid and the ask. symbol: where each symbol has its own columns."""
+    """prices: by role, one column, or the bid and the ask. symbol: where each symbol has its own columns.
+
+    quotes: the closing bid and ask, if there are both.
+    """
 
     prices: dict[str, list[Column]] = field(default_factory=dict)
     volume: Column | None = None
     adjusted: Column | None = None
     symbol: str | None = None
+    quotes: list[Column] = field(default_factory=list)
 
     def price_columns(self) -> list[Column]:
         return [column for columns in self.prices.values() for column in columns]
@@ -53,14 +57,19 @@ def prices_by_name(table: Table, free: list[Column], close: Column | None, optio
         return next((each for key, each in families.items() if sorted(key) == sorted((*tags, *more))), {})
 
     family, bid, ask, adjusted = variant(), variant("bid"), variant("ask"), variant("adj")
+    quotes = [bid["close"], ask["close"]] if "close" in bid and "close" in ask else []
     if not close and "close" not in family:
-        if "close" in bid and "close" in ask and "close" not in variant("mid"):
-            return Roles({role: [bid[role], ask[role]] for role in bid if role in ask}, symbol=symbol)
+        if quotes and "close" not in variant("mid"):
+            return Roles(
+                {role: [bid[role], ask[role]] for role in bid if role in ask}, symbol=symbol, quotes=quotes
+            )
         priced = [each for each in (variant("mid"), bid, ask, adjusted) if "close" in each]
         priced += [each for key, each in families.items() if "close" in each and set(key) <= _CURRENCIES]
         family = family | priced[0] if priced else family
     scale = None if adjusted.get("close") is family.get("close") else adjusted.get("close")
-    return Roles({role: [column] for role, column in family.items()}, adjusted=scale, symbol=symbol)
+    return Roles(
+        {role: [column] for role, column in family.items()}, adjusted=scale, symbol=symbol, quotes=quotes
+    )
 
 
 def _tags(column: Column) -> Tags:
@@ -105,6 +114,14 @@ def _instrument(families: dict[Tags, Family], table: Table, wanted: str | None) 
         return chosen[0], labels[chosen[0]]
     if len(fullest) > 1:
         lead = f"has no symbol {wanted!r}" if wanted else "holds several symbols side by side"
+        if not wanted and all(
+            meaning(families[b]["close"].name).doubt == 3 for b in fullest if "close" in families.get(b, {})
+        ):
+            first = next((c for c in table.columns if c.name and not meaning(c.name).role), table.columns[-1])
+            raise DataError(
+                f"{table.name}: it is not clear which column holds the close. Its columns are "
+                f"{table.listing()}. Name it, as in --data.close_column={first.label}."
+            )
         choices = listed((labels[base] for base in fullest), 200)
         raise DataError(f"{table.name} {lead}. Choose one with --data.symbol: {choices}.")
     return fullest[0], None

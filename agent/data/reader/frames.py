@@ -1,5 +1,7 @@
 """Typed tables: DataFrames, Parquet and Arrow (Feather)."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -8,14 +10,34 @@ import pandas as pd
 import pyarrow as pa
 
 from agent.data.reader import limits
+from agent.data.reader.file_names import FRAME_OF
 from agent.data.reader.grid import Header, columns_of, merge_levels
-from agent.data.reader.table import Column, Log, Table, array_of, decoding, plain
+from agent.data.reader.options import ReadOptions
+from agent.data.reader.symbols import choose, named_symbol_column
+from agent.data.reader.table import Column, Log, Table, array_of, decoding, plain, text_array
 from agent.errors import DataError
 
 
-def read_object(source: Any, log: Log) -> Table:
+def read_frames(frames: Mapping[Any, Any], options: ReadOptions, log: Log) -> list[Table]:
+    """DataFrames by symbol, each with its key as its column of symbols."""
+    by_name = {str(key).strip(): frame for key, frame in frames.items()}
+    if len(by_name) < len(frames) or "" in by_name:
+        raise DataError("The keys of a dict of DataFrames must be distinct symbols.")
+    chosen, tables = choose(list(by_name), options), []
+    limits.check_instruments(len(chosen), "The dict of DataFrames")
+    for symbol in chosen:
+        table = read_object(by_name[symbol], log, f"{FRAME_OF}{symbol}")
+        if not len(table):
+            log.left_out[symbol] = "Its DataFrame is empty."
+            continue
+        own = named_symbol_column(table)
+        key = Column("symbol", len(table.columns) + 1, plain(pa.repeat(text_array([symbol])[0], len(table))))
+        tables.append(replace(table, columns=[key, *(c for c in table.columns if c is not own)]))
+    return tables
+
+
+def read_object(source: Any, log: Log, name: str = "the DataFrame") -> Table:
     """A pandas DataFrame or Series, or anything that offers Arrow's stream interface."""
-    name = "the DataFrame"
     if isinstance(source, pd.Series):
         source = source.to_frame("close" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):

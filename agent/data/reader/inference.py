@@ -14,6 +14,7 @@ from agent.errors import DataError
 _ROWS = 4000
 _MAX_COLUMNS = 12
 _CONTAINED = 0.9  # the share of bars whose high and low must contain the other two
+_WIDEST = 1.05  # of an ask over its bid
 _CLEAR = 3.0  # standard errors by which the open must be the nearer to the previous close
 
 
@@ -105,6 +106,18 @@ def _fit(
     step = float(np.abs(prices[first, 1:] - prices[second, :-1]).sum()) / prices.shape[1]
     scattered = four[-1].number - four[0].number > 3
     return (scattered, step if prices.shape[1] > 20 else 0.0, spread, four[0].number), roles, evidence
+
+
+def infer_quotes(columns: list[Column]) -> dict[str, list[Column]]:
+    """Each price's bid and ask, in a file with no header as LEAN writes it: a bar and a size, twice."""
+    if len(columns) != 2 * len(PRICES) + 2 or any(column.name for column in columns):
+        return {}
+    bid, ask = np.array(list(_head(columns).values())).reshape(2, 5, -1)[:, :4]
+    bars = [(side[1] >= side.max(0)) & (side[2] <= side.min(0)) for side in (bid, ask)]
+    near = (bid[3] <= ask[3]) & (ask[3] / _WIDEST < bid[3])
+    if (bars[0] & bars[1] & near).mean() < _CONTAINED:
+        return {}
+    return {role: [columns[k], columns[k + 5]] for k, role in enumerate(PRICES)}
 
 
 def infer_volume(columns: list[Column], prices: list[Column]) -> Column | None:

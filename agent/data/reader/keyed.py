@@ -70,7 +70,9 @@ def read_keyed(source: Any, what: str) -> Keyed:
     """The table in a file or a DataFrame. `what` it is for goes into messages."""
     log = Log()
     name, tables = Loader(ReadOptions(), log, _from_text, _from_grid).read(source)
-    if log.unread or len(tables) != 1:
+    for problem in log.unread.values():
+        raise DataError(problem)
+    if len(tables) != 1:
         raise DataError(f"{name} holds several tables, and {what} takes one.")
     table = tables[0]
     columns: dict[str, Column] = {}

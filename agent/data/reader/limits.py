@@ -11,21 +11,34 @@ MAX_ROWS = 50_000_000
 MAX_CELLS = 500_000_000
 MAX_UNEVEN_ROWS = 1_000_000  # rows whose number of fields is not the usual one
 MAX_FILES = 20_000
+MAX_INSTRUMENTS = 2000
 MAX_NESTING = 3  # archives within archives
 MAX_RATIO = 100  # unpacked over packed size; bars reach about 15
 SMALL_BYTES = 64 * MIB  # up to here, any ratio will do
 
 
+class TooLarge(DataError):
+    """Past a limit. This stops the whole reading, where a damaged file is only left out."""
+
+
 def check(count: float, limit: int, name: str, what: str) -> None:
     """Refuse `name` if it has more than `limit` of `what`."""
     if count > limit:
-        raise DataError(f"{name} is too large: it has {count:,.0f} {what}, and the limit is {limit:,}.")
+        raise TooLarge(f"{name} is too large: it has {count:,.0f} {what}, and the limit is {limit:,}.")
+
+
+def check_instruments(count: int, name: str) -> None:
+    if count > MAX_INSTRUMENTS:
+        raise TooLarge(
+            f"{name} is too large: it has {count:,} instruments, and the limit is {MAX_INSTRUMENTS:,}. "
+            "Choose among them with --data.symbols."
+        )
 
 
 def check_bytes(size: float, name: str, limit: int = MAX_BYTES) -> None:
     """Refuse `name` if its size, unpacked, is over `limit`."""
     if size > limit:
-        raise DataError(
+        raise TooLarge(
             f"{name} is too large: it comes to about {size / MIB:,.0f} MiB, and the limit is "
             f"{limit // MIB:,} MiB. Keep fewer columns or dates."
         )
@@ -34,7 +47,7 @@ def check_bytes(size: float, name: str, limit: int = MAX_BYTES) -> None:
 def check_ratio(unpacked: int, packed: int, name: str) -> None:
     """Refuse an archive that swells as no bars do."""
     if unpacked >= max(SMALL_BYTES, MAX_RATIO * packed):
-        raise DataError(
+        raise TooLarge(
             f"{name} is too large: it unpacks to over {MAX_RATIO} times its size, which is the limit. "
             "If it does hold bars, unpack it first."
         )

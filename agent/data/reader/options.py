@@ -16,11 +16,13 @@ class ReadOptions:
     """Everything is worked out from the data unless it is set here."""
 
     symbol: str | None = _setting("The one symbol to take from data that holds several.")
+    symbols: tuple[str, ...] = _setting("The instruments to take, if not all.", ())
     start: str | None = _setting("The first date or time to keep, in ISO 8601.")
     end: str | None = _setting(
         "The last date or time to keep, in ISO 8601. A plain date keeps that whole day."
     )
     features: tuple[str, ...] = _setting("Columns of your own to add to the built-in features.", ())
+    adjusted: str = _setting("What the prices already allow for: auto, none, splits or all.", "auto")
     time_column: str | None = _setting("The stamps' column, by name or number from 1. Join two as Date+Time.")
     open_column: str | None = _setting("The open's column, by name or number from 1.")
     high_column: str | None = _setting("The high's column, by name or number from 1.")
@@ -37,7 +39,16 @@ class ReadOptions:
         "Kinds of doubt about the data to waive, with their remedies; or all.", ()
     )
 
+    @property
+    def chosen(self) -> tuple[str, ...]:
+        """The symbols asked for; none is all. In capitals, ALL is a company."""
+        return (self.symbol,) if self.symbol else () if self.symbols == ("all",) else self.symbols
+
     def __post_init__(self) -> None:
+        if self.symbol and self.symbols not in ((), ("all",), (self.symbol,)):
+            raise SettingsError("Set data.symbol or data.symbols, not both.")
+        if self.adjusted not in ("auto", "none", "splits", "all"):
+            raise SettingsError(f"data.adjusted must be auto, none, splits or all, not {self.adjusted!r}.")
         check_trust(self.trust)
         if self.decimal not in (None, "point", "comma", ".", ","):
             raise SettingsError(f"data.decimal must be point or comma, not {self.decimal!r}.")

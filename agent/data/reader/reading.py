@@ -1,20 +1,20 @@
-"""From a source to bars, and an account of what was understood."""
+"""From one instrument's rows to its bars, and an account of what was understood."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import pyarrow as pa
-
 from agent.data.bars import Bars, iso_stamps
 from agent.data.leaks import leak_warnings
-from agent.data.reader import checks, series
+from agent.data.reader import actions, checks, series
+from agent.data.reader.costs import check_funding
 from agent.data.reader.extras import fill_features
 from agent.data.reader.options import ReadOptions
-from agent.data.reader.rows import Rows, read_rows
-from agent.data.reader.sources import Loader
-from agent.data.reader.symbols import join_symbols, select_symbol
-from agent.data.reader.table import Log, by_layout, counted, listed
+from agent.data.reader.rows import Rows
+from agent.data.reader.symbols import join_symbols
+from agent.data.reader.table import Log, counted, listed
 from agent.errors import DataError
+
+_ALLOWS_FOR = {"none": "neither splits nor dividends", "splits": "splits", "all": "splits and dividends"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,7 @@ class Reading:
     """The bars, and what the user should know about them.
 
     columns: the source's column for each role. written_closes: the first and last, before any adjustment.
+    adjusted: by an adjusted close. adjusted_for: `data.adjusted` as taken, if anything raised the question.
     """
 
     bars: Bars
@@ -30,6 +31,7 @@ class Reading:
     symbols: list[str]
     written_closes: tuple[float, float]
     adjusted: bool
+    adjusted_for: str | None
     gaps: checks.Gaps
     rows_dropped: int
     duplicates_dropped: int
@@ -46,6 +48,7 @@ class Reading:
             "last_close": self.written_closes[1],
             "first_adj_close": float(self.bars.close[0]) if self.adjusted else None,
             "last_adj_close": float(self.bars.close[-1]) if self.adjusted else None,
+            "adjusted_for": self.adjusted_for,
             "rows_dropped": self.rows_dropped,
             "duplicates_dropped": self.duplicates_dropped,
             "has_volume": "volume" in self.columns,
@@ -70,6 +73,7 @@ class Reading:
             "Zone": "UTC" if self.bars.utc else "none given: the stamps are as written",
             "Close": "{:.10g} to {:.10g}".format(*self.written_closes),
             "Adjusted": f"{self.bars.close[0]:.10g} to {self.bars.close[-1]:.10g}" if self.adjusted else "",
+            "Allows for": _ALLOWS_FOR.get(self.adjusted_for or "", ""),
             "Symbol": listed(self.symbols),
             "Columns": listed(f"{role.replace('_', ' ')}: {label}" for role, label in self.columns.items()),
             "Features": listed(self.bars.extra, 100),
@@ -79,49 +83,59 @@ class Reading:
         return [(label, text) for label, text in lines.items() if text]
 
 
-def read(source: Any, options: ReadOptions) -> Reading:
-    """See `read_bars`."""
-    log = Log()
-    rows = _read_rows(source, options, log)
-    pa.default_memory_pool().release_unused()  # the text of a large file, which training has better uses for
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Bars with every dividend and split that the columns give, and what their reading needs."""
+
+    bars: Bars
+    rows: Rows
+    symbols: list[str]
+    scaled: bool
+    inconsistent: int
+    log: Log
+
+
+def draft(parts: list[Rows], name: str, pooled: bool, log: Log) -> Draft:
+    """One instrument's rows as bars. pooled: it is one of several."""
+    for problem in (problem for part in parts for problem in part.lacking.values() if not pooled):
+        raise DataError(problem)
+    if not (sound := series.screened(parts, log)):
+        raise DataError(" ".join([f"{name} has no row with a stamp and all its prices.", *log.warnings[-1:]]))
+    rows = series.concatenate(sound, log)
     symbols = join_symbols(rows.symbol_names, rows.symbols, rows.time, log)
-    rows = series.in_order(rows, log)
-    extra, start = fill_features(rows.extra, log)
-    rows = replace(rows, extra=extra)[start:]
-    inconsistent = checks.check_ranges(rows, log)
-    bars, adjusted = series.to_bars(rows, log)
-    checks.check_direction(bars, log)
-    checks.check_jumps(bars, log)
+    rows = series.with_stray_actions(series.in_order(rows, log), parts)
+    extra, start = fill_features(rows.extra, pooled, log)
+    rows, halts = series.with_halts(replace(rows, extra=extra)[start:], log)
+    inconsistent = halts + checks.check_ranges(rows, log)
+    bars, scaled = series.to_bars(rows, log)
+    if not scaled:  # an adjusted close has them all in it
+        bars = actions.with_actions(bars, rows.values, rows.labels, log)
+    return Draft(
+        replace(bars, symbol=symbols[-1] if symbols else ""), rows, symbols, scaled, inconsistent, log
+    )
+
+
+def finish(draft: Draft, options: ReadOptions, peers: actions.Evidence) -> Reading:
+    """peers: see `actions.settle`."""
+    rows, log = draft.rows, draft.log
+    bars, adjusted_for = actions.settle(draft.bars, options.adjusted, rows.labels, peers, log)
+    if draft.scaled or options.adjusted == "all":
+        adjusted_for = "all"
+    earned = bars.adjusted()
+    checks.check_direction(earned, log)
+    checks.check_jumps(earned, log)
+    check_funding(bars, log)
     gaps = checks.check_spacing(bars, log)
     return Reading(
         bars=bars,
         warnings=log.warnings + leak_warnings(bars),
         columns=rows.labels,
-        symbols=symbols,
+        symbols=draft.symbols or list(filter(None, [bars.symbol])),
         written_closes=(float(rows.values["close"][0]), float(rows.values["close"][-1])),
-        adjusted=adjusted,
+        adjusted=draft.scaled,
+        adjusted_for=adjusted_for,
         gaps=gaps,
         rows_dropped=log.rows_dropped,
         duplicates_dropped=log.duplicates_dropped,
-        inconsistent_bars=inconsistent,
+        inconsistent_bars=draft.inconsistent,
     )
-
-
-def _read_rows(source: Any, options: ReadOptions, log: Log) -> Rows:
-    name, tables = Loader(options, log).read(source)
-    tables = by_layout(tables, name)
-    tables, symbol = select_symbol(tables, options.symbol) if options.symbol else (tables, None)
-    parts = [rows for table in tables if len((rows := read_rows(table, options, log)).time)]
-    if not parts and log.unwanted:
-        bounds = [f"--data.{key}={value}" for key in ("start", "end") if (value := getattr(options, key))]
-        span = f"{min(log.unwanted)} to {max(log.unwanted)}"
-        raise DataError(f"{name} has no bar within {' and '.join(bounds)}: it runs from {span}.")
-    if not parts:
-        raise DataError(" ".join([f"{name} has no row with a stamp and all its prices.", *log.warnings[-1:]]))
-    rows = series.concatenate(parts, log)
-    if symbol:
-        return replace(rows, symbol_names=[symbol], symbols=0 * rows.symbols)
-    named = any(rows.symbol_names) or str(options.symbol).casefold() in log.source(rows.origins[0]).casefold()
-    if options.symbol and not named:
-        log.warn(f"The data names no symbols, so all of it was read despite --data.symbol={options.symbol}.")
-    return rows

@@ -1,11 +1,13 @@
 """Rows that are no bars. One with something missing is dropped; one with something wrong is refused."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from agent.data.bars import Floats, Mask
 from agent.data.reader.families import Roles
 from agent.data.reader.numbers import garbled
-from agent.data.reader.table import Column, Log, Table, counted, matches
+from agent.data.reader.table import Column, Log, Table, matches
 from agent.data.reader.timeline import Timeline
 
 Prices = dict[Column, Floats]
@@ -14,25 +16,45 @@ PRICE_RANGE = (1e-30, 1e30)  # their ratios and squares then stay finite
 _LOOK_BACK = 50  # rows against which a last line is judged
 
 
-def complete_rows(table: Table, timeline: Timeline, prices: Prices, wanted: Mask, log: Log) -> Mask:
+DROPPED = -1
+
+
+class Flaws:
+    """codes: for each row 0, `DROPPED`, or the place from 1 in `log.problems` of what refuses it.
+
+    Refusals wait until it is known whose row it is, since one instrument's fault need not stop the others.
+    """
+
+    def __init__(self, table: Table, log: Log) -> None:
+        self.table, self.log, self.codes = table, log, np.zeros(len(table), np.int32)
+
+    def refuse(self, bad: Mask, column: Column, problem: str | Callable[[int], str]) -> None:
+        """problem: what follows the cell in the message, perhaps by row."""
+        table, log = self.table, self.log
+
+        def complaint(origin: int) -> str:
+            row = int(np.searchsorted(table.origins, origin))
+            return table.complaint(row, column, problem if isinstance(problem, str) else problem(row), log)
+
+        if bad.any():
+            log.problems.append(complaint)
+            self.codes[bad & (self.codes <= 0)] = len(log.problems)
+
+
+def complete_rows(flaws: Flaws, timeline: Timeline, prices: Prices, wanted: Mask) -> Mask:
     """The `wanted` rows that have every price."""
     priced = np.logical_and.reduce([~np.isnan(values) for values in prices.values()])
     unreadable = {column: garbled(column, values) for column, values in prices.items()}
     written = np.logical_and.reduce([~np.isnan(prices[column]) | bad for column, bad in unreadable.items()])
     for column, bad in unreadable.items():
         problem = "is not a number like the others. Correct it, or set --data.decimal."
-        table.refuse(bad & written & wanted, column, problem, log)
-    dropped = _unstamped(table, timeline, priced, log) | (wanted & ~priced)
-    if dropped.any():
-        log.rows_dropped += int(dropped.sum())
-        log.warn(
-            f"Dropped {counted(int(dropped.sum()), 'row')} without a stamp or a price, "
-            f"the first at {log.where(table.origins[dropped.argmax()])}."
-        )
+        flaws.refuse(bad & written & wanted, column, problem)
+    dropped = _unstamped(flaws, timeline, priced) | (wanted & ~priced)
+    flaws.codes[dropped & (flaws.codes == 0)] = DROPPED
     return wanted & priced
 
 
-def _unstamped(table: Table, timeline: Timeline, priced: Mask, log: Log) -> Mask:
+def _unstamped(flaws: Flaws, timeline: Timeline, priced: Mask) -> Mask:
     """The bars that lack a stamp. Refuses those that have one which cannot be read."""
     stamped = timeline.stamps.valid
     stray = priced & ~stamped
@@ -41,22 +63,40 @@ def _unstamped(table: Table, timeline: Timeline, priced: Mask, log: Log) -> Mask
     date, *clock = timeline.columns[:2]
     text = date.text()
     bad = stray & matches(text, r"\d+\D+\d+\D+\d|\d{4}") & ~matches(text, r"^\pL{5}[^,]*$")
-    beside = f"with {clock[0].cell(int(bad.argmax()))} in {clock[0].label} " if clock else ""
-    advice = "Correct it, or set --data.day_first or --data.time_format."
-    table.refuse(bad, date, f"{beside}does not make a stamp like the others. {advice}", log)
+
+    def problem(row: int) -> str:
+        beside = f"with {clock[0].cell(row)} in {clock[0].label} " if clock else ""
+        advice = "Correct it, or set --data.day_first or --data.time_format."
+        return f"{beside}does not make a stamp like the others. {advice}"
+
+    flaws.refuse(bad, date, problem)
     inside = np.maximum.accumulate(stamped) & np.maximum.accumulate(stamped[::-1])[::-1]
     return stray & (inside | ~matches(text, r"\pL"))  # a labelled row outside the bars is a total
 
 
-def refuse_impossible(table: Table, prices: Prices, keep: Mask, log: Log) -> None:
-    """Names the earliest row with a price that no return can be worked out from."""
+def halted(values: dict[str, Floats]) -> Mask:
+    """Bars without a trade as some exchanges write them: the last close, and 0 for everything else."""
+    found = (values["close"] > 0) & ({"open", "high", "low"} <= values.keys())
+    for role in ("open", "high", "low", "volume"):
+        if role in values and found.any():
+            found &= values[role] == 0
+    return found
+
+
+def refuse_impossible(flaws: Flaws, roles: Roles, prices: Prices, traded: Mask, keep: Mask) -> None:
+    """Refuses prices that no return can be worked out from. Only a `traded` bar needs more than a close."""
     low, high = PRICE_RANGE
-    bad = {column: keep & ((values < low) | (values > high)) for column, values in prices.items()}
-    column = min(bad, key=lambda column: bad[column].argmax() if bad[column].any() else len(keep))
-    value = prices[column][bad[column].argmax()]
-    kind = "zero" if value == 0 else "negative" if value < 0 else "out of all range"
-    advice = "Correct the row, or leave it out with --data.start or --data.end."
-    table.refuse(bad[column], column, f"is {kind}, and prices must be positive. {advice}", log)
+    closes = [*roles.prices["close"], roles.adjusted]
+    advice = "and prices must be positive. Correct the row, or leave it out with --data.start or --data.end."
+    for column, values in prices.items():
+        bad = (keep if column in closes else traded) & ((values < low) | (values > high))
+        if bad.any():
+            for kind, rows in (
+                ("zero", values == 0),
+                ("negative", values < 0),
+                ("out of all range", values > 0),
+            ):
+                flaws.refuse(bad & rows, column, f"is {kind}, {advice}")
 
 
 def cut_rows(table: Table, roles: Roles, prices: Prices, log: Log) -> Mask:

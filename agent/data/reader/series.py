@@ -5,11 +5,55 @@ from dataclasses import replace
 import numpy as np
 
 from agent.data.bars import PRICES, Bars, Floats, iso_stamps
+from agent.data.reader.actions import NOTHING
 from agent.data.reader.extras import carry_forward
-from agent.data.reader.rows import Rows
-from agent.data.reader.screening import PRICE_RANGE
+from agent.data.reader.rows import HAS_OPEN, Rows
+from agent.data.reader.screening import DROPPED, PRICE_RANGE, halted
 from agent.data.reader.table import Log, counted
+from agent.data.reader.zones import NO_TIME
 from agent.errors import DataError
+
+
+def screened(parts: list[Rows], log: Log) -> list[Rows]:
+    """The parts' bars. Incomplete rows are dropped, and the first that is wrong is refused."""
+    for part in parts:
+        if (wrong := part.flaws > 0).any():
+            row = wrong.argmax()
+            raise DataError(log.problems[part.flaws[row] - 1](part.origins[row]))
+    dropped = np.concatenate([part.origins[part.flaws == DROPPED] for part in parts])
+    if len(dropped):
+        log.rows_dropped += len(dropped)
+        where = log.where(dropped[0])
+        log.warn(f"Dropped {counted(len(dropped), 'row')} without a stamp or a price, the first at {where}.")
+    return [rows for part in parts if len((rows := part[part.flaws == 0]).time)]
+
+
+def with_stray_actions(rows: Rows, parts: list[Rows]) -> Rows:
+    """A dividend or a split on a row without prices falls on the next bar."""
+    values = dict(rows.values)
+    for role, nothing in NOTHING.items():
+        for part in (part for part in parts if role in part.values and role in values):
+            stray = (part.flaws == DROPPED) & (part.time != NO_TIME) & (part.time <= rows.time[-1])
+            stray &= np.nan_to_num(part.values[role], nan=nothing) != nothing
+            if stray.any():
+                bars = np.searchsorted(rows.time, part.time[stray])
+                values[role] = np.nan_to_num(values[role], nan=nothing)
+                free = values[role][bars] == nothing  # else the bar has it already
+                values[role][bars[free]] = part.values[role][stray][free]
+    return replace(rows, values=values)
+
+
+def with_halts(rows: Rows, log: Log) -> tuple[Rows, int]:
+    """The rows with each halted bar at its one price, and how many there are."""
+    still = halted(rows.values)
+    if not still.any():
+        return rows, 0
+    log.warn(
+        f"In {counted(int(still.sum()), 'bar')} the open, high and low are 0, first at "
+        f"{log.where(rows.origins[still.argmax()])}. These were read as bars without a trade, at the close."
+    )
+    prices = {role: np.where(still, rows.values["close"], rows.values[role]) for role in PRICES}
+    return replace(rows, values=rows.values | prices), int(still.sum())
 
 
 def concatenate(parts: list[Rows], log: Log) -> Rows:
@@ -19,7 +63,7 @@ def concatenate(parts: list[Rows], log: Log) -> Rows:
         return first
     for part in parts[1:]:
         names = f"{log.source(first.origins[0])} and {log.source(part.origins[0])} cannot be joined"
-        if odd := sorted((first.values.keys() ^ part.values.keys()) - {"volume"}):
+        if odd := sorted((first.values.keys() ^ part.values.keys()) & {*PRICES, "adjusted_close"}):
             raise DataError(
                 f"{names}: only one has a column for the {odd[0].replace('_', ' ')}. Read them apart."
             )
@@ -40,6 +84,7 @@ def concatenate(parts: list[Rows], log: Log) -> Rows:
         labels={role: label for part in parts[::-1] for role, label in part.labels.items()},
         symbols=np.concatenate([np.array([symbols[n] for n in p.symbol_names])[p.symbols] for p in parts]),
         symbol_names=list(symbols),
+        flaws=np.concatenate([part.flaws for part in parts]),
     )
 
 
@@ -55,6 +100,9 @@ def in_order(rows: Rows, log: Log) -> Rows:
     repeats = np.flatnonzero(np.diff(rows.time) == 0)
     for name, values in (*rows.values.items(), *rows.extra.items()):
         a, b = values[repeats], values[repeats + 1]
+        if name in (*NOTHING, "spread", "funding"):  # one of two files may lack the column
+            values[repeats] = a = np.where(np.isnan(a), b, a)
+            b = np.where(np.isnan(b), a, b)
         if (differs := (a != b) & ~(np.isnan(a) & np.isnan(b))).any():
             raise DataError(_conflict(rows, int(repeats[differs.argmax()]), name, values, log))
     if len(repeats):
@@ -99,18 +147,25 @@ def to_bars(rows: Rows, log: Log) -> tuple[Bars, bool]:
     if factor is not None:
         prices = {role: np.clip(values * factor, *PRICE_RANGE) for role, values in prices.items()}
     close = prices["close"]
-    if "open" not in prices:
-        prices["open"] = np.concatenate((close[:1], close[:-1]))
+    has_open = "open" in prices and bool(np.any(rows.values.get(HAS_OPEN, True)))
+    if not has_open:
         log.warn(
-            f"There is {'only a close' if len(prices) == 2 else 'no open'}, so each order fills at the very "
-            "close that decided it. Real fills come later: expect the results to be too good."
+            f"There is {'only a close' if len(prices) == 1 else 'no open'}, so no order fills at the next "
+            "open: --market.fill says where it does."
         )
+        prices.setdefault("open", np.concatenate((close[:1], close[:-1])))
     elif len(prices) < len(PRICES):
         log.warn("The high or the low is missing, so stops see only the open and the close.")
     high = prices["high"] if "high" in prices else np.maximum(prices["open"], close)
     low = prices["low"] if "low" in prices else np.minimum(prices["open"], close)
     bars = Bars(rows.time, prices["open"], high, low, close, _volume(rows, log), rows.utc, rows.extra)
-    return bars, factor is not None
+    spread, funding = (rows.values.get(role, np.array([np.nan])) for role in ("spread", "funding"))
+    if not (missing := np.isnan(spread)).all():
+        spread = np.where(np.logical_and.accumulate(missing), spread[missing.argmin()], spread)
+        bars = replace(bars, spread=carry_forward(spread))
+    if not np.isnan(funding).all():
+        bars = replace(bars, funding=np.nan_to_num(funding))
+    return replace(bars, has_open=has_open), factor is not None
 
 
 def _adjustment(rows: Rows, log: Log) -> Floats | None:

@@ -18,9 +18,11 @@ import pyarrow as pa
 from agent.data.reader import limits
 from agent.data.reader.delimited import count_lines, read_delimited
 from agent.data.reader.documents import read_json
+from agent.data.reader.file_names import SURE_SUFFIXES, undated
 from agent.data.reader.frames import read_arrow, read_object, read_parquet
 from agent.data.reader.grid import grid_table
 from agent.data.reader.options import ReadOptions
+from agent.data.reader.symbols import mentions
 from agent.data.reader.table import Log, Table, decoding, listed
 from agent.data.reader.text import json_start, refuse_other_text, to_utf8
 from agent.data.reader.workbook import FromGrid, FromText, read_workbook
@@ -45,8 +47,7 @@ _UNSUPPORTED = {
     b"Rar!": "a RAR archive",
 }
 _BINARY = (*_PACKERS, *_ZIP, _PARQUET, *_ARROW, *_UNSUPPORTED)
-_DATA_SUFFIX = re.compile(r"\.(csv|tsv|tab|psv|dat|prn|asc|parquet|pq|feather|arrow|ipc|jsonl|ndjson|xls[xm]?"
-                          r"|gz|tgz|bz2|xz|zst|zip|tar)$", re.I)  # fmt: skip
+_DATA_SUFFIX = re.compile(rf"\.(?:{SURE_SUFFIXES})$", re.I)
 _MAYBE_DATA_SUFFIX = re.compile(r"(\.txt|\.json|^[^.]*)$", re.I)  # as often notes as bars
 
 
@@ -63,12 +64,19 @@ class Loader:
     """Reads one source. The limits on bytes and files hold for all of it together.
 
     text and grid: make a table of delimited text, and of a sheet's rows.
+    crowded: is given the name, the count and the first tables of more files than there may be instruments.
     """
 
     def __init__(
-        self, options: ReadOptions, log: Log, text: FromText = read_delimited, grid: FromGrid = grid_table
+        self,
+        options: ReadOptions,
+        log: Log,
+        text: FromText = read_delimited,
+        grid: FromGrid = grid_table,
+        crowded: Callable[[str, int, list[Table]], None] | None = None,
     ) -> None:
         self._options, self._log, self._text, self._grid = options, log, text, grid
+        self._crowded = crowded
         self._bytes = self._files = 0
 
     def read(self, source: Any) -> tuple[str, list[Table]]:
@@ -173,14 +181,14 @@ class Loader:
         return self._collection(members, name, depth + 1)
 
     def _collection(self, members: Iterable[_Member], name: str, depth: int) -> list[Table]:
-        """The tables of a folder or archive. Notes beside the bars are skipped; a bad file of bars is not."""
+        """The tables of a folder or archive. Notes are skipped, and a damaged file is noted in the log."""
         visible = []
         for member in members:
             self._files += 1
             limits.check(self._files, limits.MAX_FILES, name, "files or more")
             if not any(part.startswith((".", "__MACOSX", "~$")) for part in member.path.parts):
                 visible.append(member)
-        visible = _of_symbol(sorted(visible, key=lambda member: member.path), self._options.symbol)
+        visible = _of_symbols(sorted(visible, key=lambda member: member.path), self._options.chosen)
         sure = [m for m in visible if _DATA_SUFFIX.search(m.path.name)]
         maybe = [m for m in visible if _MAYBE_DATA_SUFFIX.search(m.path.name) and not _is_notes(m)]
         if not sure:
@@ -189,7 +197,17 @@ class Loader:
             holds = f" It holds {listed(str(m.path) for m in visible)}." if visible else ""
             raise DataError(f"{name} holds no files of bars.{holds}")
         limits.check_bytes(self._bytes + sum(member.size for member in sure), name)
-        tables = [table for member in sure for table in self._member(member, name, depth)]
+        names = {(undated(member.path.name)) for member in sure}
+        if self._crowded and len(names) > limits.MAX_INSTRUMENTS and not self._options.chosen:
+            self._crowded(name, len(names), [t for m in sure[:8] for t in self._if_bars(m, name, depth)])
+        tables = []
+        for member in sure:
+            try:
+                tables += self._member(member, name, depth)
+            except limits.TooLarge:
+                raise
+            except DataError as error:
+                self._log.unread[f"{name}/{member.path}"] = str(error)
         layouts = {table.signature for table in tables}
         for member in maybe:
             found = self._if_bars(member, name, depth)
@@ -251,9 +269,11 @@ def _folder_members(folder: Path) -> Iterable[_Member]:
                 yield _Member(relative, path.stat().st_size, partial(path.open, "rb"))
 
 
-def _of_symbol(members: list[_Member], symbol: str | None) -> list[_Member]:
-    """The files named after `symbol`, if there are any."""
-    named = re.compile(rf"(?<![a-z0-9]){re.escape(symbol or '')}(?![a-z0-9])", re.I)
-    return [
-        member for member in members if symbol and named.search(str(member.path.with_suffix("")))
-    ] or members
+def _of_symbols(members: list[_Member], symbols: tuple[str, ...]) -> list[_Member]:
+    """The files named after `symbols`, if each has any."""
+    paths = [str(member.path.with_suffix("")) for member in members]
+    named = [set(filter(mentions(symbol).search, paths)) for symbol in symbols]
+    if not (named and all(named)):
+        return members
+    wanted = set().union(*named)
+    return [member for member, path in zip(members, paths, strict=True) if path in wanted]

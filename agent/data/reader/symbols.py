@@ -1,15 +1,18 @@
 """Files that hold several symbols: choosing one, or joining contracts that follow one another."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from agent.data.bars import Ints
 from agent.data.reader.dates import looks_like_date
+from agent.data.reader.options import ReadOptions
 from agent.data.reader.table import Column, Log, Table, distinct, listed, matches
 from agent.data.reader.words import meaning
 from agent.errors import DataError
 
+_SYMBOL = r"^\^?\pL[\pL\d ./:=!_&-]*$|^\d+\.\pL+$|^\d{4,6}$"
 _PLAIN_TAGS = {"id", "ts", "raw", "root", "trading", "underlying", "股票", "证券"}
 
 
@@ -32,9 +35,32 @@ def _word_columns(table: Table) -> list[Column]:
     found = []
     for column in table.columns[:32]:
         text = column.sample(64).text().drop_null() if column.is_text else []
-        if len(text) and matches(text, r"^\^?\pL[\pL\d ./:=!_-]*$|^\d+\.\pL+$").mean() > 0.8:
+        if len(text) and matches(text, _SYMBOL).mean() > 0.8 and matches(text, r"\pL").any():
             found.append(column)
     return [column for column in found if not looks_like_date(column.cell(0)[1:-1])]
+
+
+def mentions(symbol: str) -> re.Pattern[str]:
+    """Finds `symbol` as a word of a file's name."""
+    return re.compile(rf"(?<![a-z0-9]){re.escape(symbol)}(?![a-z0-9])", re.I)
+
+
+def choose(names: list[str], options: ReadOptions) -> list[str]:
+    """Those of `names` that the settings ask for: as written, in another case, or as a word of just one."""
+    chosen: set[str] = set()
+    for wanted in options.chosen:
+        hits = (
+            [wanted] if wanted in names else [name for name in names if name.casefold() == wanted.casefold()]
+        )
+        hits = hits or list(filter(mentions(wanted).search, names))
+        chosen.update(hits)
+        if len(hits) != 1:
+            setting = "symbol" if options.symbol else "symbols"
+            raise DataError(
+                f"There is no symbol {wanted!r} (--data.{setting}). "
+                f"The data holds {listed(sorted(names), 200)}."
+            )
+    return [name for name in names if name in chosen or not options.chosen]
 
 
 def select_symbol(tables: list[Table], wanted: str) -> tuple[list[Table], str | None]:
@@ -83,7 +109,9 @@ def _parts_equal_stamps(index: Ints, time: Ints) -> bool:
 
 
 def join_symbols(names: Sequence[str], index: Ints, time: Ints, log: Log) -> list[str]:
-    """The symbols in order of time, given each row's `index` into `names`. Refuses symbols that overlap."""
+    """The symbols in order of time, given each row's `index` into `names`."""
+    if len(names) == 1:
+        return list(filter(None, names))
     named = np.array([bool(name) for name in names])[index]
     index, time = index[named], time[named]
     first, last = np.full(len(names), np.iinfo(np.int64).max), np.full(len(names), np.iinfo(np.int64).min)
@@ -91,11 +119,6 @@ def join_symbols(names: Sequence[str], index: Ints, time: Ints, log: Log) -> lis
     np.maximum.at(last, index, time)
     order = [k for k in np.argsort(first, kind="stable") if first[k] <= last[k]]
     symbols = [names[k] for k in order]
-    if (first[order[1:]] <= last[order[:-1]]).any():
-        raise DataError(
-            f"The data holds {len(symbols):,} symbols that overlap in time, and a run trades one. "
-            f"Choose it with --data.symbol: {listed(sorted(symbols), 200)}."
-        )
     if len(symbols) > 1:
         log.warn(
             f"{len(symbols):,} contracts follow one another ({listed(symbols, 8)}), and were joined into one "

@@ -1,7 +1,7 @@
 """What every format is turned into before it is interpreted, and the log kept along the way."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -24,7 +24,14 @@ class Log:
     duplicates_dropped: int = 0
     unwanted: list[str] = field(default_factory=list)  # the ends of tables wholly outside the chosen dates
     unread: dict[str, str] = field(default_factory=dict)  # why, for each damaged file of a folder
+    left_out: dict[str, str] = field(default_factory=dict)  # and for each symbol whose own columns are
+    empty: list[str] = field(default_factory=list)  # files with a header alone
+    problems: list[Callable[[int], str]] = field(default_factory=list)  # each gives an origin's complaint
     _places: list[tuple[str, str]] = field(default_factory=list)
+
+    def fork(self) -> "Log":
+        """An empty log for one instrument, which knows the same origins."""
+        return Log(problems=self.problems, _places=self._places)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
@@ -154,6 +161,8 @@ def array_of(values: Sequence[Any]) -> pa.ChunkedArray:
     """Python or pandas values in their own type if they share one, else as text."""
     try:
         return plain(pa.array(values, from_pandas=True))
+    except MemoryError:
+        raise
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
         return text_array(values)
 
@@ -184,7 +193,7 @@ def plain(values: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
         )
     try:
         return values.cast(pa.string())
-    except pa.ArrowException:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
         return pa.chunked_array([pa.nulls(len(values), pa.string())])
 
 
@@ -219,7 +228,7 @@ def decoding(name: str, kind: str) -> Iterator[None]:
     """Wraps a library's decoder. On damaged input these raise all manner of errors, and document few."""
     try:
         yield
-    except IsvAgentError:
+    except (IsvAgentError, MemoryError):
         raise
     except Exception as error:
         reason = shown(str(error).strip() or type(error).__name__, 160)[1:-1]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from agent.data.reader import limits
+from agent.data.reader.file_names import SHEET
 from agent.data.reader.table import Log, Table, decoding, listed
 from agent.data.reader.words import header_score
 from agent.errors import DataError
@@ -29,7 +30,7 @@ def read_workbook(
                 f"{name} has no sheet {wanted!r} (--data.sheet). It has {listed(book.sheetnames)}."
             )
         sheets = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
-        grids = {f"{name}, sheet {sheet.title}": _rows(sheet, name) for sheet in sheets}
+        grids = {f"{name}{SHEET}{sheet.title}": _rows(sheet, name) for sheet in sheets}
     found = [_table(rows, label, log, text, grid) for label, rows in grids.items()]
     tables = [table for table in found if table] or [table for table in found if table is not None]
     if not tables:

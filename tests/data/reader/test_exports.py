@@ -1,15 +1,13 @@
 """Real exports and markets, against the answers that come with them."""
 
 import json
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from agent.errors import DataError
-from tests.data.reader.samples import assert_same, read, warned
+from tests.data.reader.samples import DATA, assert_same, read, warned
 
-DATA = Path(__file__).parents[4] / "shared" / "data"
 ANSWERS = DATA / "exports" / "expected.json"
 EXPECTED = json.loads(ANSWERS.read_text()) if ANSWERS.exists() else {}
 NOT_REPORTED = {"note", "zero_volume_bars", "empty_volume_bars"}

@@ -15,6 +15,7 @@ def test_clean_bars_are_described_without_warnings(save):
     assert reading.describe() == {
         **{"bars": 4, "first_timestamp": "2024-01-15T00:00:00", "last_timestamp": "2024-01-18T00:00:00"},
         **{"first_close": 11.0, "last_close": 10.75, "first_adj_close": None, "last_adj_close": None},
+        "adjusted_for": None,
         **{"rows_dropped": 0, "duplicates_dropped": 0, "has_volume": True, "inconsistent_ohlc_bars": 0},
         **{"bar_seconds": 86_400, "features": [], "symbols": [], "warnings": []},
         "gaps": {"count": 0, "long": 0, "longest_seconds": 0, "longest_after": None},

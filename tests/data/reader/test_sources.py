@@ -198,7 +198,7 @@ def test_one_file_settles_the_day_and_month_for_its_folder(save, tmp_path):
 def test_a_folder_of_symbols(save, tmp_path):
     save(CSV, "aa_daily.csv")
     save((FRAME * 2).to_csv(), "aaa_daily.csv")
-    with pytest.raises(DataError, match=r"aa_daily.csv, line 2 and .*aaa_daily.csv, line 2.*--data.symbol"):
+    with pytest.raises(DataError, match=r"--data.symbol: aa_daily, aaa_daily"):
         read(tmp_path)
     assert_same(read(tmp_path, symbol="AA").bars, FRAME)
 
