@@ -2,7 +2,6 @@
 
 SHORT, HOLD, LONG, FLAT = range(4)
 SIZES = QUARTER, HALF, FULL = 0.25, 0.5, 1.0  # of the cap
-SIZE_PRIOR = (0.1, 0.2, 0.7)  # where the actor starts, and what it is pulled back toward
 
 ACTOR_WIDTH = 64
 ACTOR_OUTPUTS, ACTOR_VALUE = 8, 6  # three size logits for each side, then the value, then padding

@@ -7,14 +7,11 @@ from agent.constants import DEFAULT_NEG_CAP, DEFAULT_POS_CAP
 from agent.controllers.emit import measured, observed, unpinned
 from agent.isv import slots as s
 
-STEP = 1.25
-FAR_BELOW = 0.25  # of `clipped_target`
 
-
-def follow(isv: Tensor, pos: s.Slot, neg: s.Slot, clipped_high: s.Slot, narrowest: float) -> None:
+def follow(isv: Tensor, pos: s.Slot, neg: s.Slot, clipped_high: s.Slot, floor: s.Slot) -> None:
     """Both sides at once, as [2, members]: each lower cap and its share sit right after the upper's.
 
-    `narrowest` is how far the pair may narrow, as a share of the defaults.
+    `floor` holds how far the pair may narrow, as a share of the defaults.
     """
 
     def sides(upper: float, lower: float) -> Tensor:
@@ -26,8 +23,9 @@ def follow(isv: Tensor, pos: s.Slot, neg: s.Slot, clipped_high: s.Slot, narrowes
     cap = torch.where(stored.clamp(low, high) == stored, stored, default)
 
     size, target = cap.abs(), isv[:, s.CLIPPED_TARGET.index]
-    narrower = (default.abs() * narrowest).clamp(size / STEP, size)
-    size = torch.where(share > target, size * STEP, torch.where(share < target * FAR_BELOW, narrower, size))
+    step, far_below = isv[:, s.CAP_STEP.index], target * isv[:, s.CAP_NARROW_BELOW.index]
+    narrower = (default.abs() * isv[:, floor.index]).clamp(size / step, size)
+    size = torch.where(share > target, size * step, torch.where(share < far_below, narrower, size))
     wanted = size.copysign(default).clamp(low, high)
 
     # A share of 0 is a real reading, but only once the rollout has reported at all.

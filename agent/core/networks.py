@@ -81,7 +81,9 @@ def atoms(like: Tensor) -> Tensor:
     return c.V_MIN + c.ATOM_STEP * torch.arange(c.ATOMS, dtype=like.dtype, device=like.device)
 
 
-def initial_weights(layout: Layout, seed: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def initial_weights(
+    layout: Layout, seed: int, size_prior: tuple[float, ...]
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """A member's first critic and actor. Drawn on the host, so that they are the same on any device."""
     rng = np.random.default_rng(seed % 2**64)
     critic, actor = torch.zeros(layout.critic_size), torch.zeros(layout.actor_size)
@@ -105,7 +107,7 @@ def initial_weights(layout: Layout, seed: int) -> tuple[NDArray[np.float32], NDA
     w1, w2, _, b2 = unpack(actor, layout.actor)
     fill_inputs(w1)
     fill(w2[:, : c.ACTOR_VALUE + 1], HEAD_GAIN)
-    b2[: c.ACTOR_VALUE] = torch.tensor(c.SIZE_PRIOR).log().repeat(2)
+    b2[: c.ACTOR_VALUE] = torch.tensor(size_prior).log().repeat(2)
     return critic.numpy(), actor.numpy()
 
 

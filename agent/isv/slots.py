@@ -172,6 +172,11 @@ PRIORITY_FLOOR = _setting(411, "priority_floor", 0.25, 0.001, 10, "added to each
 LANE_BARS = _setting(412, "lane_bars", 256, 1, 1e9, "bars that a lane stays in one place, on average")
 LR_END = _setting(413, "lr_end", 0, 0, 1, "the share of the critic's rate left at the end")
 LR_FACTOR = _output(414, "lr_factor", 0, 1, "the share of the critic's rate in force", "schedules")
+SNAPSHOT_MARGIN = _setting(415, "snapshot_margin", 1, 0, 1000, "a later snapshot is kept within this many standard errors of the best")
+SIZE_PRIOR_QUARTER = _setting(416, "size_prior_quarter", 0.1, 1e-3, 1, "the odds of a quarter size, at the actor's start and in its prior")
+SIZE_PRIOR_HALF = _setting(417, "size_prior_half", 0.2, 1e-3, 1, "the same odds of a half size")
+SIZE_PRIOR_FULL = _setting(418, "size_prior_full", 0.7, 1e-3, 1, "the same odds of a full size")
+SIZE_PRIOR = (SIZE_PRIOR_QUARTER, SIZE_PRIOR_HALF, SIZE_PRIOR_FULL)
 
 # Direction.
 TEMPERATURE_START = _setting(420, "temperature_start", 1, 0, 10, "temperature at the start; 1 is Thompson sampling")
@@ -186,6 +191,9 @@ COOLDOWN_BARS = _setting(434, "cooldown_bars", 4, 0, 1e6, "bars that a cooldown 
 COOLDOWN_BARS_REMAINING = add(Slot(435, "cooldown_bars_remaining", 0, 0, 2**24, "bars for which every lane must Hold", "signals", Reset.LANES, whole=True))
 
 # The controllers' targets, shared rules and bootstraps.
+REWARD_SCALE_RESPONSE = _setting(436, "reward_scale_response", 1 / 3, 0, 1, "the power of target over edge_mass that moves reward_scale")
+REWARD_SCALE_FALL = _setting(437, "reward_scale_fall", 0.25, 0.01, 1, "the least factor by which reward_scale moves")
+REWARD_SCALE_RISE = _setting(438, "reward_scale_rise", 1.25, 1, 100, "the largest factor by which reward_scale moves")
 KL_TARGET = _setting(447, "kl_target", 7e-5, 1e-8, 1, "ppo_clip's target")
 GAP_TARGET = _setting(448, "gap_target", 0.018, 1e-6, 10, "target_tau's target")
 ADVANTAGE_NOISE_TARGET = _setting(449, "advantage_noise_target", 0.008, 1e-5, 10, "rollout_steps' target")
@@ -227,4 +235,8 @@ HOLD_REWARD_POS_CAP = _cap(483, "hold_reward_pos_cap", 0.1, 50, "hold_reward_cap
 HOLD_REWARD_NEG_CAP = _cap(484, "hold_reward_neg_cap", -100, -0.1, "hold_reward_caps", "lower cap of the Hold reward; 0 reads as -10")
 PIN_REWARD_CAPS = _pin(485, "reward_caps")
 PIN_HOLD_REWARD_CAPS = _pin(486, "hold_reward_caps")
+CAP_STEP = _setting(487, "cap_step", 1.25, 1, 10, "the factor by which a cap widens or narrows")
+CAP_NARROW_BELOW = _setting(488, "cap_narrow_below", 0.25, 0, 1, "a cap narrows below this share of clipped_target")
+REWARD_CAPS_FLOOR = _setting(489, "reward_caps_floor", 1, 0.02, 1, "the narrowest trade caps, as a share of +5 and -10")
+HOLD_REWARD_CAPS_FLOOR = _setting(490, "hold_reward_caps_floor", 0.5, 0.02, 1, "the narrowest Hold caps, as a share of +5 and -10")
 # fmt: on

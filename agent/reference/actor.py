@@ -1,7 +1,5 @@
 """The size actor's advantages (Schulman et al., 2016) and its PPO gradient (Schulman et al., 2017)."""
 
-from math import log
-
 import torch
 
 from agent import constants as c
@@ -53,7 +51,7 @@ def actor_gradient(state: State, half: int) -> None:
     scaled = scaled.clamp(-c.MAX_ADVANTAGE, c.MAX_ADVANTAGE)
     clamp = read(isv, s.PPO_RATIO_CLAMP)
     moving = (scaled.sign() * (ratio - 1) <= read(isv, s.PPO_CLIP)) & (ratio <= clamp) & (ratio * clamp >= 1)
-    excess = torch.stack([log_probs[:, k] - log(prior) for k, prior in enumerate(c.SIZE_PRIOR)], 1)
+    excess = log_probs - torch.stack([read(isv, slot) for slot in s.SIZE_PRIOR], 1).log()
     d_prior = probs * (excess - (probs * excess).sum(1, keepdim=True))
     d_sizes = torch.where(moving, scaled * ratio, 0)[:, None] * (probs - taken)
     d_sizes = (d_sizes + read(isv, s.SIZE_PRIOR_WEIGHT)[..., None] * d_prior) * drew_size[:, None]

@@ -17,7 +17,7 @@ from agent.core.members import Member
 from agent.core.networks import initial_weights
 from agent.core.records import Windows
 from agent.core.state import State
-from agent.isv.slots import SLOTS, Reset
+from agent.isv.slots import SIZE_PRIOR, SLOTS, Reset
 
 Handler = Callable[[State, Tensor], Tensor | float]
 
@@ -65,7 +65,13 @@ def _windows(state: State, member: Member) -> Windows:
     return Windows(train.start, train.stop, validation.start, validation.stop)
 
 
-_weights = lru_cache(256)(initial_weights)  # a sweep's trials share their seeds
+_drawn = lru_cache(256)(initial_weights)  # a sweep's trials share their seeds
+
+
+def _weights(state: State, member: Member) -> tuple[Any, Any]:
+    return _drawn(state.layout, member.seed, tuple(float(member.isv[slot.index]) for slot in SIZE_PRIOR))
+
+
 zero = fill(0)
 LEARNED = Entry(zero, keep)
 SCRATCH = Entry(zero, keep, saved=False)
@@ -73,9 +79,7 @@ SCRATCH = Entry(zero, keep, saved=False)
 
 def _network(role: str, which: int) -> dict[str, Entry]:
     return {
-        f"{role}.online": Entry(
-            given(lambda state, member: _weights(state.layout, member.seed)[which]), keep
-        ),
+        f"{role}.online": Entry(given(lambda state, member: _weights(state, member)[which]), keep),
         f"{role}.lagged": Entry(copy_of(f"{role}.online"), keep),
         f"{role}.best": Entry(copy_of(f"{role}.online"), keep),
         f"{role}.online16": Entry(copy_of(f"{role}.online"), keep, saved=False),

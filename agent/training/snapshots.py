@@ -9,19 +9,17 @@ from agent.core.state import State
 from agent.isv import slots as s
 from agent.training.resets import put, soft_reset
 
-MARGIN = 1.0  # in standard errors of the score
-
 
 def check(state: State, backend: Backend) -> Tensor:
     """Returns each member's per-bar Sharpe on its validation window, or NaN if it has diverged.
 
-    The snapshot that is kept is the latest within `MARGIN` of the best score. The very best of many
-    noisy scores is more often an early, lucky network than a better one.
+    The snapshot that is kept is the latest within `snapshot_margin` of the best score. The very best of
+    many noisy scores is more often an early, lucky network than a better one.
     """
     backend.module("validate").validate(state)
     score, error = _sharpe(state.validation_sums)
     healthy = score.isfinite() & _finite(state)
-    better = healthy & (score >= state.best_score - MARGIN * error)
+    better = healthy & (score >= state.best_score - state.isv[:, s.SNAPSHOT_MARGIN.index] * error)
     # The target network is an average of recent critics, and so less noisy than the last of them.
     put(state.critic.best, better, state.critic.lagged)
     put(state.actor.best, better, state.actor.online)

@@ -1,7 +1,5 @@
 """The size actor's advantages (Schulman et al., 2016) and its PPO gradient (Schulman et al., 2017)."""
 
-from math import log
-
 import triton
 import triton.language as tl
 
@@ -22,7 +20,6 @@ from agent.triton_kernels.launch import (
 )
 from agent.triton_kernels.tables import COMPONENTS, FRESH, c, s
 
-LOG_QUARTER, LOG_HALF, LOG_FULL = (tl.constexpr(log(prior)) for prior in c.SIZE_PRIOR.value)
 OUTPUTS = tl.constexpr(16)  # the narrowest product that tensor cores take
 
 
@@ -62,7 +59,11 @@ def _size_gradient(log_probs: Values, size: Value, ratio: Value, advantage: Valu
     moving = (sign(scaled) * (ratio - 1) <= read(isv, s.PPO_CLIP)) & (ratio <= clamp) & (ratio * clamp >= 1)
     push = tl.where(moving, scaled * ratio, 0.0)
     probs = (tl.exp(log_probs[0]), tl.exp(log_probs[1]), tl.exp(log_probs[2]))
-    excess = (log_probs[0] - LOG_QUARTER, log_probs[1] - LOG_HALF, log_probs[2] - LOG_FULL)
+    excess = (
+        log_probs[0] - tl.log(read(isv, s.SIZE_PRIOR_QUARTER)),
+        log_probs[1] - tl.log(read(isv, s.SIZE_PRIOR_HALF)),
+        log_probs[2] - tl.log(read(isv, s.SIZE_PRIOR_FULL)),
+    )
     divergence, d_logits = probs[0] * excess[0] + probs[1] * excess[1] + probs[2] * excess[2], ()
     for k in tl.static_range(3):
         d_prior = read(isv, s.SIZE_PRIOR_WEIGHT) * probs[k] * (excess[k] - divergence)

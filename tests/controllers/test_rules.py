@@ -176,3 +176,18 @@ def test_the_learning_rate_falls_linearly_to_its_end():
     schedules.update(isv, torch.tensor(0.75))
     assert read(isv, "lr_factor") == approx([0.25, 0.4, 1])
     assert read(isv, "temperature")[2] == 0
+
+
+def test_the_caps_follow_their_step_their_threshold_and_their_floors():
+    quiet = {"abs_market": 1.0, "controller_blend": 1, "cap_step": 2, "clipped_high": 0.0005}
+    narrowing = quiet | {"cap_narrow_below": 0.6}
+    members = [quiet | {"clipped_high": 0.002}, quiet, narrowing, narrowing | {"reward_caps_floor": 0.8}]
+    assert after("reward_caps", *members, slot="reward_pos_cap") == approx([10, 5, 5, 4])
+    members = [quiet | {"hold_reward_caps_floor": floor} for floor in (0.1, 0.7)]
+    assert after("hold_reward_caps", *members, slot="hold_reward_neg_cap") == approx([-5, -7])
+
+
+def test_reward_scale_follows_its_response_and_its_limits():
+    root = {"reward_scale": 0.5, "controller_blend": 1, "reward_scale_response": 0.5, "edge_mass": 0.032}
+    members = [root, root | {"reward_scale_fall": 0.8}, root | {"edge_mass": 0.002, "reward_scale_rise": 1.5}]
+    assert after("reward_scale", *members) == approx([0.25, 0.4, 0.75])

@@ -39,7 +39,7 @@ def random_model(bars, settings=SETTINGS, seeds=2, first_seed=0):
     layout = Layout(features.shape[1], 64)
     rows = []
     for seed in range(first_seed, first_seed + seeds):
-        critic, actor = initial_weights(layout, seed)
+        critic, actor = initial_weights(layout, seed, (0.1, 0.2, 0.7))
         rng = np.random.default_rng(seed)
         heads = critic[layout.width * (layout.inputs + layout.width) :][: layout.width * 4 * c.PADDED_ATOMS]
         heads *= 30

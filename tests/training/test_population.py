@@ -101,7 +101,7 @@ def test_weights_that_are_not_finite_never_become_an_index_out_of_range(backend)
 def test_the_snapshot_is_the_latest_that_validated_near_the_best(device):
     backend, state = choose(device), trainer(choose(device), MEMBERS, 1).state
     score = snapshots.check(roughen(state), backend)
-    error = snapshots.MARGIN / torch.tensor([len(member.fold.validation) - 1 for member in MEMBERS]).sqrt()
+    error = 1 / torch.tensor([len(member.fold.validation) - 1 for member in MEMBERS]).sqrt()
     state.best_score.copy_(score.cpu() + torch.tensor([-1, 0.9, 1.1]) * error - torch.tensor([0.1, 0, 0]))
     highest = torch.maximum(state.best_score, score)
     for tensor in (state.critic.best, state.actor.best, state.best_isv):

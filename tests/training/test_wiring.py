@@ -12,6 +12,7 @@ from agent.backend import choose
 from agent.controllers import updates
 from agent.core.state import Network
 from agent.isv.slots import ISV_SIZE, SETTING_SLOTS, SLOTS, USER
+from agent.training import trainer as trainer_module
 from agent.training.resets import REGISTRY, fold_reset, soft_reset
 from agent.training.tick import follow_schedules
 from tests.triton_kernels.runs import EVERYTHING_ON, devices, trainer
@@ -44,6 +45,14 @@ BUSY = (
     # per_alpha takes one step and then rests, so that a setting can show in either direction.
     | {"per_alpha": 0.1, "per_alpha_calm": 0.1, "per_alpha_wild": 0.22, "kurt_halfway": 1, "kurt_gaussian": 0}
 )
+# Caps that narrow, a reward scale that overshoots and comes back, and scores that do not only rise.
+RETREATING = (
+    BUSY
+    | {"reward_pos_cap": 8, "reward_neg_cap": -20, "hold_reward_pos_cap": 8, "hold_reward_neg_cap": -20}
+    | {"clipped_target": 1, "cap_step": 10, "reward_caps_floor": 0.1, "hold_reward_caps_floor": 0.1}
+    | {"reward_scale_response": 1, "reward_scale_fall": 0.01, "signal_alpha": 1, "snapshot_margin": 1000}
+    | {"critic_lr": 0.2}
+)
 # Each setting is halved, or set to 1 if it is 0, unless that would not make it bind.
 PERTURBED = {
     "allow_short": 0,
@@ -62,6 +71,13 @@ PERTURBED = {
     "kurt_gaussian": 100,
     "kurt_noise_floor": 100,
     "clipped_target": 1,
+    "snapshot_margin": 0,
+    "reward_scale_rise": 1,
+    "reward_scale_fall": 1,
+    "cap_step": 2,
+    "cap_narrow_below": 0,
+    "reward_caps_floor": 0.02,
+    "hold_reward_caps_floor": 0.02,
     "ratio_headroom": 100,
     "ppo_ratio_clamp_bootstrap": 1,
 }
@@ -117,10 +133,10 @@ def test_each_slot_is_written_by_its_one_writer(twin):
     assert writers == {slot.index: {slot.writer} for slot in SLOTS.values() if slot.writer != USER}
 
 
-def perturbed(name):
-    value = BUSY.get(name, SETTING_SLOTS[name].default)
+def perturbed(base, name):
+    value = base.get(name, SETTING_SLOTS[name].default)
     halved = value // 2 if SETTING_SLOTS[name].whole else value / 2
-    return BUSY | {name: PERTURBED.get(name, halved if value else 1)}
+    return base | {name: PERTURBED.get(name, halved if value else 1)}
 
 
 def outcomes(backend, settings):
@@ -134,16 +150,19 @@ def outcomes(backend, settings):
     # An untrained policy trades often enough for Kelly's estimate to take over.
     tracks = run_accounts(market_for(shape), policies_of(state), [range(700, 820)] * len(members), backend)
     training.run(20)
-    trained = policies_of(state)
-    return np.hstack(([track.target for track in tracks], trained.critic, trained.actor))
+    trained, kept = policies_of(state), state.best_tick.cpu()[:, None]
+    return np.hstack(([track.target for track in tracks], trained.critic, trained.actor, kept))
 
 
 @devices
-def test_every_setting_changes_what_is_learned_or_traded(device):
+def test_every_setting_changes_what_is_learned_or_traded(device, monkeypatch):
+    monkeypatch.setattr(trainer_module, "TICKS_A_CHECK", 5)
     # On a CPU, a member's last bit can depend on its place in the group. So each is compared with an
     # unperturbed member in the same place.
-    changed = outcomes(choose(device), [*map(perturbed, SETTING_SLOTS), BUSY])
-    *unchanged, control = (changed == outcomes(choose(device), [BUSY] * len(changed))).all(1)
-    assert control, "the same settings must give the same outcome, or a difference would prove nothing"
-    idle = [name for name, same in zip(SETTING_SLOTS, unchanged, strict=True) if same]
+    idle = list(SETTING_SLOTS)
+    for base in (BUSY, RETREATING):
+        changed = outcomes(choose(device), [*(perturbed(base, name) for name in idle), base])
+        *unchanged, control = (changed == outcomes(choose(device), [base] * len(changed))).all(1)
+        assert control, "the same settings must give the same outcome, or a difference would prove nothing"
+        idle = [name for name, same in zip(idle, unchanged, strict=True) if same]
     assert not idle, " ".join(idle)

@@ -49,7 +49,8 @@ VARIED = (
     | {"temperature_start": 0.3, "reward_neg_cap": -1, "hold_reward_pos_cap": 0.5, "stream_alpha": 0.5}
     | {"adam_beta1": 0.5, "adam_beta2": 0.9, "weight_decay": 0, "input_sparsity": 0.5, "critic_lr": 1e-3}
     | {"mean_loss_weight": 2, "size_prior_weight": 1, "value_loss_weight": 2, "priority_floor": 1}
-    | {"ppo_ratio_clamp_bootstrap": 1.02, "signal_alpha": 0.6, "rollout_bootstrap": 1},
+    | {"ppo_ratio_clamp_bootstrap": 1.02, "signal_alpha": 0.6, "rollout_bootstrap": 1}
+    | {"size_prior_quarter": 0.3, "size_prior_full": 0.5},
 )
 
 

@@ -3,7 +3,6 @@
 import pytest
 import torch
 
-from agent import constants as c
 from agent.core.networks import unpack
 from agent.core.records import COMPONENTS, FRESH, READING
 from agent.isv.slots import SLOTS
@@ -61,7 +60,13 @@ def test_the_actor_s_gradient_matches_autograd(backend, shape, half):
         surrogate = torch.minimum(
             ratio * scaled, ratio.clamp(1 - isv["ppo_clip"], 1 + isv["ppo_clip"]) * scaled
         )
-        to_prior = (log_probs.exp() * (log_probs - torch.tensor(c.SIZE_PRIOR).log())).sum(1)
+        to_prior = (
+            log_probs.exp()
+            * (
+                log_probs
+                - torch.tensor([isv[f"size_prior_{size}"] for size in ("quarter", "half", "full")]).log()
+            )
+        ).sum(1)
         losses = drew * (isv["size_prior_weight"] * to_prior - surrogate)
         losses = losses + isv["value_loss_weight"] * (value - advantage - fresh[FRESH.value]) ** 2 / 2
         (losses[rows].sum() / state.half_batch).backward()
