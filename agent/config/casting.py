@@ -7,6 +7,7 @@ or as Python objects.
 import datetime
 import math
 import numbers
+import os
 import reprlib
 import typing
 from collections.abc import Callable
@@ -73,6 +74,8 @@ def _float(value: object) -> float:
 def _text(value: object) -> str:
     if isinstance(value, datetime.date):
         return value.isoformat()
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if isinstance(value, bool) or not isinstance(value, str | numbers.Integral):
         raise ValueError
     text = str(value)
@@ -85,6 +88,8 @@ def _names(value: object) -> tuple[str, ...]:
         return tuple(_text(name) for name in value)
     if _is_nothing(value):
         return ()
+    if isinstance(value, os.PathLike):
+        return (_text(value),)
     text = _text(value).strip()
     if text.startswith("[") and text.endswith("]"):
         text = text[1:-1]

@@ -35,7 +35,7 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
     needed = np.select([copied, near], [STEP_COPIED, STEP_NEAR], STEP_OWN) + PART_MARGIN * shortness
     sure = step > np.where(part, 4.0, 2.5) * np.hypot(error, second_error)
     echoes = sure & (step > needed)
-    # A side of the spread that holds for some bars: the step is smaller, but the reversal is beyond any market's.
+    # A side of the spread that holds for some bars: a smaller step, but more reversal than any market's.
     echoes |= copied & ~part & (first < -np.maximum(DEEP_BOUNCE, 5 * error)) & (step > -first / 3)
 
     lasts = echoes & (lasting > np.where(part, LASTING_OWN, LASTING))

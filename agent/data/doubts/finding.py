@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from agent.data.bars import Bars, Mask
 from agent.data.doubts import charts, echoes, fillers
 from agent.data.doubts.doubt import BLOCKS, EFFECTS, MENDED, NEXT_CLOSE, Doubt, check_trust
@@ -12,6 +14,7 @@ from agent.data.doubts.wild import wild_prices
 from agent.data.fills import FillRule, closes_only, idle_rule
 from agent.data.leaks import find_leaks
 
+COARSE = 30  # ticks in a usual move
 _LEAK_REMEDY = (
     "The run cannot find an edge with this column. Shift it to the time at which it was known, or give it "
     "as a side file with --data.join. If it really was known, set --data.trust=leak."
@@ -33,7 +36,7 @@ def find_doubts(bars: Bars, trust: Collection[str] = ()) -> list[Doubt]:
     sample = Sample(bars, ~idle)
     if len(sample) >= MIN_BARS:
         causes = charts.heikin_ashi(sample) or charts.renko(sample, rule.same_close) or causes
-        causes = causes or fillers.limit_locks(written) or fillers.interpolated(sample)
+        causes = causes or fillers.limit_locks(written) or _interpolated(sample, rule.same_close)
         if not _block(causes):
             causes += _symptoms(sample, rule.same_close, doubts + causes)
     kept = [replace(doubt, symbol=bars.symbol) for doubt in doubts + causes if doubt.kind not in trust]
@@ -73,6 +76,17 @@ def _unmended(doubt: Doubt, fill: str) -> Doubt:
 def _idle(bars: Bars) -> tuple[FillRule, Mask]:
     rule = replace(idle_rule(bars), repeats=fillers.repeats_rows(bars))
     return rule, rule.no_trade(bars)
+
+
+def _interpolated(sample: Sample, alone: bool) -> list[Doubt]:
+    """On coarse ticks, smoothed prices often repeat a step too."""
+    found = fillers.interpolated(sample)
+    if (
+        found
+        and np.median(sizes := np.abs(sample.close - sample.last_close)) < COARSE * sizes[sizes > 0].min()
+    ):
+        return [] if _block(echoes.echo_doubts(sample, at_close=alone)) else found
+    return found
 
 
 def _symptoms(sample: Sample, alone: bool, known: list[Doubt]) -> list[Doubt]:

@@ -1,8 +1,10 @@
 """The `data` settings: what to take from a file, and answers to what it leaves open."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from agent.data.delays import parse_delay
 from agent.data.doubts import check_trust
 from agent.errors import SettingsError
 
@@ -22,6 +24,10 @@ class ReadOptions:
         "The last date or time to keep, in ISO 8601. A plain date keeps that whole day."
     )
     features: tuple[str, ...] = _setting("Columns of your own to add to the built-in features.", ())
+    join: tuple[str, ...] = _setting("Side files whose columns data.features may name.", ())
+    join_delay: tuple[str, ...] = _setting(
+        "For each side file, how long after its stamp a row is known, such as 45d. Unset, its spacing.", ()
+    )
     adjusted: str = _setting("What the prices already allow for: auto, none, splits or all.", "auto")
     time_column: str | None = _setting("The stamps' column, by name or number from 1. Join two as Date+Time.")
     open_column: str | None = _setting("The open's column, by name or number from 1.")
@@ -50,6 +56,15 @@ class ReadOptions:
         if self.adjusted not in ("auto", "none", "splits", "all"):
             raise SettingsError(f"data.adjusted must be auto, none, splits or all, not {self.adjusted!r}.")
         check_trust(self.trust)
+        if self.join and len(self.join_delay) not in (0, len(self.join)):
+            raise SettingsError(
+                f"data.join_delay needs one delay for each file of data.join ({len(self.join)}), not "
+                f"{len(self.join_delay)}. Write auto for a file's own spacing."
+            )
+        for delay in self.join_delay:
+            parse_delay(delay)
+        # In full, so that a run finds its side files from any folder.
+        object.__setattr__(self, "join", tuple(os.path.abspath(os.path.expanduser(p)) for p in self.join))
         if self.decimal not in (None, "point", "comma", ".", ","):
             raise SettingsError(f"data.decimal must be point or comma, not {self.decimal!r}.")
         try:

@@ -1,15 +1,21 @@
 """From one instrument's rows to its bars, and an account of what was understood."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from agent.data.bars import Bars, iso_stamps
+from agent.data.doubts import Doubt, find_doubts
+from agent.data.joins import Clock, Sides
 from agent.data.leaks import leak_warnings
 from agent.data.reader import actions, checks, series
 from agent.data.reader.costs import check_funding
 from agent.data.reader.extras import fill_features
+from agent.data.reader.file_names import stem
 from agent.data.reader.options import ReadOptions
-from agent.data.reader.rows import Rows
+from agent.data.reader.rows import UTC_OFFSET, Rows
 from agent.data.reader.symbols import join_symbols
 from agent.data.reader.table import Log, counted, listed
 from agent.errors import DataError
@@ -36,6 +42,11 @@ class Reading:
     rows_dropped: int
     duplicates_dropped: int
     inconsistent_bars: int
+    trust: tuple[str, ...] = ()
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        return find_doubts(self.bars, self.trust)
 
     def describe(self) -> dict[str, Any]:
         """What `inspect --json` prints."""
@@ -59,6 +70,7 @@ class Reading:
             "features": list(self.bars.extra),
             "symbols": self.symbols,
             "warnings": self.warnings,
+            "doubts": [doubt.public() for doubt in self.doubts],
         }
 
     def summary(self) -> list[tuple[str, str]]:
@@ -80,7 +92,11 @@ class Reading:
             "Gaps": f"{gaps.count:,} ({gaps.long:,} long){longest}" if gaps.count else "none",
             "Dropped": f"{dropped}, {counted(self.duplicates_dropped, 'duplicate')}",
         }
-        return [(label, text) for label, text in lines.items() if text]
+        return [(label, text) for label, text in lines.items() if text] + doubt_rows(self.doubts)
+
+
+def doubt_rows(doubts: list[Doubt]) -> list[tuple[str, str]]:
+    return [("Doubt", f"{doubt.sentence} {doubt.remedy} (Kind: {doubt.kind}.)") for doubt in doubts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,16 +111,24 @@ class Draft:
     log: Log
 
 
-def draft(parts: list[Rows], name: str, pooled: bool, log: Log) -> Draft:
+def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) -> Draft:
     """One instrument's rows as bars. pooled: it is one of several."""
-    for problem in (problem for part in parts for problem in part.lacking.values() if not pooled):
-        raise DataError(problem)
+    for feature, problem in (item for part in parts for item in part.lacking.items() if not pooled):
+        if feature not in sides.names:
+            raise DataError(problem + sides.offer())
     if not (sound := series.screened(parts, log)):
         raise DataError(" ".join([f"{name} has no row with a stamp and all its prices.", *log.warnings[-1:]]))
     rows = series.concatenate(sound, log)
     symbols = join_symbols(rows.symbol_names, rows.symbols, rows.time, log)
     rows = series.with_stray_actions(series.in_order(rows, log), parts)
-    extra, start = fill_features(rows.extra, pooled, log)
+    extra = rows.extra
+    if sides.names:
+        offsets = rows.values.get(UTC_OFFSET)
+        offsets = None if offsets is None else np.nan_to_num(offsets).astype(np.int64)
+        clock = Clock(rows.time, rows.utc, sides.options.timezone, offsets)
+        symbol = name if pooled else symbols[-1] if symbols else sides.options.symbol or stem(name)
+        extra = extra | sides.join(clock, symbol, pooled, log.warn)
+    extra, start = fill_features(extra, pooled, log)
     rows, halts = series.with_halts(replace(rows, extra=extra)[start:], log)
     inconsistent = halts + checks.check_ranges(rows, log)
     bars, scaled = series.to_bars(rows, log)
@@ -138,4 +162,5 @@ def finish(draft: Draft, options: ReadOptions, peers: actions.Evidence) -> Readi
         rows_dropped=log.rows_dropped,
         duplicates_dropped=log.duplicates_dropped,
         inconsistent_bars=draft.inconsistent,
+        trust=options.trust,
     )

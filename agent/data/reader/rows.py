@@ -18,8 +18,10 @@ from agent.data.reader.span import in_span
 from agent.data.reader.symbols import choose, symbol_column
 from agent.data.reader.table import Column, Log, Table, distinct
 from agent.data.reader.timeline import Timeline, find_timeline
+from agent.data.reader.zones import written_offsets
 from agent.errors import DataError
 
+UTC_OFFSET = "utc_offset"  # of each stamp as it was written, which side files without a zone take
 HAS_OPEN = "has_open"  # the column in which `load` says that its opens are only the closes before
 
 
@@ -154,6 +156,8 @@ class _Reader:
                 values["spread"], used["spread"] = spread, roles.quotes
         for column in (column for column in table.columns if column.name == HAS_OPEN):
             values[HAS_OPEN] = feature_values(column, to_floats(column, mark))[0]
+        if options.join and not options.timezone and timeline.stamps.utc:
+            values[UTC_OFFSET] = written_offsets(timeline.columns[-1])
         extra, lacking = {}, {}
         for name in options.features:
             try:

@@ -11,13 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from agent.data.bars import Bars, iso_stamps
+from agent.data.doubts import Doubt, condense
+from agent.data.joins import Sides
 from agent.data.reader import actions, checks, limits
 from agent.data.reader.costs import CostColumns
 from agent.data.reader.file_names import stem, undated
 from agent.data.reader.frames import read_frames
 from agent.data.reader.instruments import Instruments, tell_apart
 from agent.data.reader.options import ReadOptions
-from agent.data.reader.reading import Draft, Reading, draft, finish
+from agent.data.reader.reading import Draft, Reading, doubt_rows, draft, finish
 from agent.data.reader.rows import Rows, read_rows
 from agent.data.reader.sources import Loader
 from agent.data.reader.symbols import choose, select_symbol
@@ -49,6 +51,11 @@ class UniverseReading:
     def several(self) -> bool:
         return len(self.readings) + len(self.left_out) > 1
 
+    @property
+    def doubts(self) -> list[Doubt]:
+        """One of each kind."""
+        return condense(doubt for reading in self.readings for doubt in reading.doubts)
+
     def describe(self) -> dict[str, Any]:
         """What `inspect --json` prints."""
         if not self.several:
@@ -67,6 +74,7 @@ class UniverseReading:
             "symbols": list(each),
             "left_out": self.left_out,
             "warnings": self.warnings,
+            "doubts": [doubt.public() for doubt in self.doubts],
             "instruments": each,
         }
 
@@ -90,13 +98,24 @@ class UniverseReading:
                 (listed([symbol]), f"{counted(own['bars'], 'bar')}, {span}, last {own['last_close']:.6g}")
             )
         more = len(self.readings) - _SHOWN
-        return rows + [("...", f"and {more:,} more, which --json lists")] * (more > 0)
+        return (
+            rows + [("...", f"and {more:,} more, which --json lists")] * (more > 0) + doubt_rows(self.doubts)
+        )
 
 
 def read(source: Any, options: ReadOptions, costs: CostColumns) -> UniverseReading:
     """See `read_universe`."""
     log = Log()
+    sides = Sides(options)
     name, parts = _parts(source, options, costs, log)
+    for text in sides.warnings:
+        log.warn(text)
+    for feature, file in sides.names.items():
+        if any(feature not in part.lacking for part in parts):
+            raise DataError(
+                f"{name} and {file} both have a column {feature!r} (--data.features). Rename one, or leave "
+                "that file out of --data.join."
+            )
     pa.default_memory_pool().release_unused()  # the text of a large file, which training has better uses for
     own_name = (
         stem(os.path.abspath(name).replace(os.sep, "/")) if isinstance(source, str | os.PathLike) else ""
@@ -106,7 +125,7 @@ def read(source: Any, options: ReadOptions, costs: CostColumns) -> UniverseReadi
     if found and options.symbol:
         parts, found = found.rows[choose(list(found.rows), options)[0]], None
     if found:
-        return _several(found, {s for part in parts for s in part.symbol_names}, options, name, own_name, log)
+        return _several(found, {s for part in parts for s in part.symbol_names}, sides, name, own_name, log)
     for problem in log.unread.values():
         raise DataError(problem)
     file = log.source(parts[0].origins[0])
@@ -117,7 +136,7 @@ def read(source: Any, options: ReadOptions, costs: CostColumns) -> UniverseReadi
             )
         elif options.symbol.casefold() in undated(file).casefold():
             own_name = undated(file)
-    reading = finish(draft(parts, name, False, log), options, actions.Evidence())
+    reading = finish(draft(parts, name, False, sides, log), options, actions.Evidence())
     return UniverseReading([reading], {}, reading.warnings, own_name)
 
 
@@ -164,9 +183,9 @@ def _parts(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> t
 
 
 def _several(
-    found: Instruments, named: set[str], options: ReadOptions, name: str, own_name: str, log: Log
+    found: Instruments, named: set[str], sides: Sides, name: str, own_name: str, log: Log
 ) -> UniverseReading:
-    rows = dict(found.rows)
+    rows, options = dict(found.rows), sides.options
     left_out = {found.name_of(file) or stem(file): f"{file} has no rows." for file in log.empty}
     left_out |= dict.fromkeys(filter(None, named), "It has no bar within the chosen dates.")
     left_out = {symbol: why for symbol, why in left_out.items() if symbol not in rows} | log.left_out
@@ -176,9 +195,11 @@ def _several(
     chosen = choose(sorted(rows.keys() | left_out.keys()), options)
     left_out = {symbol: left_out[symbol] for symbol in chosen if symbol in left_out}
     limits.check_instruments(len(chosen) - len(left_out), name)
-    for feature in options.features:
+    for feature in (feature for feature in options.features if feature not in sides.names):
         if all(feature in part.lacking for parts in rows.values() for part in parts):
-            raise DataError(next(part.lacking[feature] for parts in rows.values() for part in parts))
+            raise DataError(
+                next(part.lacking[feature] for parts in rows.values() for part in parts) + sides.offer()
+            )
         if len(chosen) > 1 and all(
             np.isnan(p.extra[feature]).all() for parts in rows.values() for p in parts
         ):
@@ -186,7 +207,7 @@ def _several(
     drafts: dict[str, Draft] = {}
     for symbol in (symbol for symbol in chosen if symbol not in left_out):
         try:
-            drafts[symbol] = draft(rows.pop(symbol), symbol, True, log.fork())
+            drafts[symbol] = draft(rows.pop(symbol), symbol, True, sides, log.fork())
         except DataError as error:
             left_out[symbol] = str(error)
     if not drafts:

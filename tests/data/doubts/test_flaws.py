@@ -1,0 +1,225 @@
+"""Each flaw is named, and is either mended or blocks the verdict."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from agent.data.doubts import BLOCKS, KINDS, MENDED, ROWS, Doubt, condense, find_doubts, under_fill
+from agent.data.fills import FillRule, resolve_fill
+from agent.data.reader import ReadOptions, read_bars
+from agent.data.synthetic import null_market
+from agent.data.synthetic.flaws import FLAWS, flawed
+from agent.errors import SettingsError
+from tests.data.reader.samples import DATA, needs_data
+
+# For daily bars of the middle strength: the kind, its effect, and the fill.
+EXPECTED = {
+    "closes_only": ("closes_only", MENDED, "next_close"),
+    "close_four_times": ("closes_only", MENDED, "next_close"),
+    "bounce": ("bounce", MENDED, "next_close"),
+    "stale": ("averaged", MENDED, "next_close"),
+    "averaged": ("averaged", MENDED, "next_close"),
+    "thin": ("no_trade", MENDED, "next_close"),
+    "halts": ("no_trade", MENDED, "next_open"),
+    "forward_filled": ("no_trade", MENDED, "next_open"),
+    "backfilled": ("backfilled", BLOCKS, None),
+    "limit_lock": ("limit_lock", MENDED, None),
+    "wide_spread": ("wide_spread", MENDED, "next_close"),
+    "heikin_ashi": ("heikin_ashi", BLOCKS, None),
+    "renko": ("renko", BLOCKS, None),
+    "smoothed": ("smoothed", BLOCKS, None),
+    "interpolated": ("interpolated", BLOCKS, None),
+    "other_listing": ("wild_price", ROWS, "next_open"),
+    "units": ("wild_price", ROWS, "next_open"),
+    "wild_wicks": ("wild_price", ROWS, "next_open"),
+    "next_return": ("leak", BLOCKS, None),
+    "slower_return": ("leak", BLOCKS, None),
+    "slower_high": ("leak", BLOCKS, None),
+    "partly_heikin_ashi": ("heikin_ashi", BLOCKS, None),
+    "bounce_with_true_opens": ("wide_spread", MENDED, "next_close"),
+    "lasting_bounce": ("smoothed", BLOCKS, None),
+    "coming_close": ("backfilled", BLOCKS, None),
+    "moving_average": ("smoothed", BLOCKS, None),
+    "dip_with_copied_opens": ("bounce", MENDED, "next_close"),
+}
+
+
+def effects(doubts):
+    return {doubt.kind: doubt.effect for doubt in doubts}
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("flaw", FLAWS)
+def test_each_flaw_is_named(flaw, seed):
+    kind, effect, fill = EXPECTED[flaw]
+    bars = flawed(flaw, 6000, seed)
+    doubts = find_doubts(bars)
+    assert effects(doubts)[kind] == effect
+    assert (BLOCKS in effects(doubts).values()) == (effect == BLOCKS)
+    assert fill in (None, resolve_fill(bars, doubts).fill)
+    assert [Doubt.from_json(json.loads(json.dumps(doubt.to_json()))) for doubt in doubts] == doubts
+
+
+def test_every_kind_is_tried():
+    assert {kind for kind, _, _ in EXPECTED.values()} == set(KINDS)
+
+
+def fill_prices(bars, rule):
+    """The price at which an order placed on each bar fills, worked out one bar at a time."""
+    barred, prices = rule.no_trade(bars) | rule.no_open(bars), []
+    offered, price = bars.open if rule.fill == "next_open" else bars.close, bars.close[-1]
+    for row in reversed(range(len(bars))):
+        prices.append(price)
+        price = price if barred[row] else offered[row]
+    return np.array(prices[::-1])
+
+
+def t_of_following(bars, rule):
+    """Of holding the side of each bar's move, from the fill that follows it."""
+    gains = np.sign(np.diff(bars.close))[:-1] * np.diff(np.log(fill_prices(bars, rule)))[1:]
+    return gains.mean() / gains.std() * len(gains) ** 0.5
+
+
+@pytest.mark.parametrize("flaw", ["bounce", "stale", "averaged", "thin"])
+def test_the_remedy_takes_the_false_profit_away(flaw):
+    bars = flawed(flaw, 30_000, 0, bar_size="1h")
+    assert abs(t_of_following(bars, FillRule())) > 6
+    assert abs(t_of_following(bars, resolve_fill(bars, find_doubts(bars)))) < 3
+
+
+def test_a_repeated_bar_does_not_offer_fridays_open_again():
+    bars, fridays = flawed("forward_filled", 700, 0), np.arange(4, 690, 7)
+    assert (fill_prices(bars, FillRule())[fridays] == bars.open[fridays]).all()
+    assert (fill_prices(bars, resolve_fill(bars, find_doubts(bars)))[fridays] == bars.open[fridays + 3]).all()
+
+
+def test_no_order_fills_at_a_limit_price():
+    for seed in range(4):
+        bars = flawed("limit_lock", 20_000, 2 * seed, strength=2)
+        rule = resolve_fill(bars, find_doubts(bars))
+        assert rule.limits == pytest.approx((-0.011, 0.011), rel=0.01)
+        assert abs(t_of_following(bars, rule)) < 3
+
+
+def test_a_wide_spread_bars_its_hour_in_summer_and_in_winter():
+    bars = flawed("wide_spread", 6000, 0, bar_size="1h")
+    rule = resolve_fill(bars, find_doubts(bars))
+    assert rule.fill == "next_open"
+    assert set(np.flatnonzero(rule.no_open(bars)) % 24) == {23, 0}
+
+
+def test_a_dip_that_copied_opens_hide_is_barred_too():
+    bars = flawed("dip_with_copied_opens", 12_000, 0, bar_size="1h")
+    rule = resolve_fill(bars, find_doubts(bars))
+    barred = rule.no_open(bars) if rule.fill == "next_open" else rule.no_trade(bars)
+    dips = np.flatnonzero((np.arange(12_000) + np.arange(12_000) // 1000 % 2) % 24 == 0)[:-1]
+    assert barred[dips + (rule.fill == "next_open")].all()
+
+
+def test_a_flaw_in_a_part_of_the_file_says_where():
+    (doubt,) = find_doubts(flawed("partly_heikin_ashi", 3200, 0, strength=0))
+    first, last = (int(bar.replace(",", "")) for bar in re.findall(r"bar ([\d,]+)\)", doubt.sentence))
+    assert abs(first - 2561) <= 200 and last == 3200  # to a sixteenth of the file
+
+
+@pytest.mark.parametrize(("price", "factor"), [("low", 0.01), ("high", 3.0)])
+def test_a_wild_high_or_low_is_named_by_row(price, factor):
+    bars = null_market("clustered", 2000, 0)
+    getattr(bars, price)[1234] *= factor
+    (doubt,) = find_doubts(bars)
+    assert (doubt.kind, doubt.effect, doubt.rows) == ("wild_price", ROWS, (1234,))
+    assert (
+        f"The {price} lies far beyond the bars around it at 2020-01-05T06:50:00Z (bar 1,235)"
+        in doubt.sentence
+    )
+
+
+def test_a_few_interpolated_rows_matter_only_if_the_profit_rests_on_them():
+    bars, rows = null_market("random_walk", 8000, 0), np.arange(100, 8000, 150)
+    bars.close[rows] = (bars.close[rows - 1] + bars.close[rows + 1]) / 2
+    (doubt,) = find_doubts(bars)
+    assert (doubt.kind, doubt.effect) == ("interpolated", ROWS)
+    assert set(rows) <= set(doubt.rows) and len(doubt.rows) < len(rows) + 5
+
+
+def test_rows_filled_in_with_some_noise_are_found_by_their_weekday():
+    bars, rng = flawed("closes_only", 3000, 0), np.random.default_rng(0)
+    saturdays = np.arange(5, 2990, 7)
+    bars.close[saturdays + 1] = bars.close[saturdays - 1]
+    bars.close[saturdays] = bars.close[saturdays + 2] * (1 + 0.003 * rng.standard_normal(len(saturdays)))
+    bars.close[saturdays + 1] *= 1 + 0.001 * rng.standard_normal(len(saturdays))
+    assert BLOCKS in effects(find_doubts(bars)).values()
+
+
+def test_a_split_in_its_column_is_no_change_of_units():
+    bars = null_market("random_walk", 1000, 0)
+    split, scale = np.where(np.arange(1000) == 500, 20.0, 1.0), np.where(np.arange(1000) < 500, 1, 0.05)
+    cheaper = replace(
+        bars, **{name: getattr(bars, name) * scale for name in ("open", "high", "low", "close")}
+    )
+    assert effects(find_doubts(cheaper)) == {"wild_price": ROWS}
+    assert find_doubts(replace(cheaper, split=split)) == []
+
+
+def test_trust_waives_a_kind_and_its_remedy():
+    bars = flawed("close_four_times", 3000, 0)
+    assert set(effects(find_doubts(bars, ["bounce"]))) == {"closes_only"}
+    assert find_doubts(bars, ["all"]) == []
+    assert resolve_fill(bars, find_doubts(bars), trust=["closes_only"]).fill == "next_close"
+    assert resolve_fill(bars, find_doubts(bars), trust=["closes_only", "bounce"]).fill == "next_open"
+    with pytest.raises(SettingsError, match=r"heikin_ashi.*'heikin'"):
+        ReadOptions(trust=("heikin",))
+
+
+def under(flaw, fill, trust=()):
+    bars = flawed(flaw, 3000, 0)
+    doubts = find_doubts(bars, trust)
+    return effects(under_fill(bars, doubts, resolve_fill(bars, doubts, fill, trust), trust))
+
+
+def test_a_fill_that_leaves_a_doubt_unmended_blocks_the_verdict():
+    assert under("bounce", "auto") == under("bounce", "next_close") == {"bounce": MENDED}
+    assert under("bounce", "next_open") == under("bounce", "close") == {"bounce": BLOCKS}
+    assert under("bounce", "close", ["bounce"]) == {}
+    assert under("closes_only", "close") == {"closes_only": MENDED}
+    assert under("close_four_times", "next_open") == {"closes_only": MENDED, "bounce": MENDED}
+    assert under("bounce_with_true_opens", "close", ["wide_spread"]) == {"bounce": BLOCKS}
+
+
+def test_a_universes_doubts_are_told_once_for_each_kind():
+    flaws = {"AAA": "closes_only", "BBB": "renko", "CCC": "closes_only"}
+    doubts = [
+        d for symbol, flaw in flaws.items() for d in find_doubts(replace(flawed(flaw, 500, 0), symbol=symbol))
+    ]
+    first, second = (doubt.public() for doubt in condense(doubts))
+    assert (first["kind"], second["kind"]) == ("renko", "closes_only")
+    assert first["sentence"].startswith("BBB: ") and "In 2 instruments (AAA, CCC)" in second["sentence"]
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    {
+        "heikin_ashi.csv": "heikin_ashi",
+        "spy_heikin.csv": "heikin_ashi",
+        "renko.csv": "renko",
+        "bounce_copied_open.csv": "bounce",
+        "thin.csv": "no_trade",
+        "interpolated.csv": "interpolated",
+        "forward_filled.csv": "no_trade",
+        "backfilled.csv": "backfilled",
+        "higher_timeframe.csv": "leak",
+        "brent_weekly.csv": "averaged",
+        "eurchf_4h_bid.csv.gz": "wide_spread",
+        "random_walk_close_only.csv": "closes_only",
+        "units_change_in_a_bar.csv": "wild_price",
+        "bad_low.csv": "wild_price",
+    }.items(),
+)
+def test_inspect_names_each_trap(name, kind):
+    features = ("day_return",) if kind == "leak" else ()
+    reading = read_bars(DATA / "traps" / name, ReadOptions(features=features))
+    assert kind in [doubt["kind"] for doubt in reading.describe()["doubts"]]
