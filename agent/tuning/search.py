@@ -6,6 +6,7 @@ So a resumed sweep asks for what an unbroken one would have.
 
 import itertools
 import math
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -83,7 +84,8 @@ def _quiet_optuna() -> Iterator[Any]:
     before = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
-        yield optuna
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            yield optuna  # Optuna 4 calls constant_liar experimental
     finally:
         optuna.logging.set_verbosity(before)
 

@@ -113,3 +113,13 @@ def test_a_newer_or_damaged_journal_is_refused(name, change, message, finished, 
     path.write_text(change(path.read_text()))
     with pytest.raises(agent.RunError, match=message):
         tiny.sweep(random_file, bars_file, finished, 6)
+
+
+@pytest.mark.parametrize(
+    "name", ["sweep.json", "asked-000000.json", "scores-000000.json", "sealed-000000.json"]
+)
+def test_a_changed_digit_in_the_journal_is_noticed(name, swept, random_file, bars_file, tmp_path):
+    path = shutil.copytree(swept.folder, tmp_path / "sweep") / "journal" / name
+    path.write_text(path.read_text().replace(": 0.", ": 1.", 1))
+    with pytest.raises(agent.RunError, match=f"{name} is damaged"):
+        tiny.sweep(random_file, bars_file, tmp_path / "sweep", 6, group=2)
