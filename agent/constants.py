@@ -25,7 +25,7 @@ MAX_STOP_INPUT = 3.0  # in stop distances
 VOL_PROXY_COLUMN = 9
 BASIS_POINT = 1e-4
 
-STEP_COLUMNS = 8  # of a step on the device: its fields, padded to a power of two
+STEP_COLUMNS = 16  # of a step on the device: its fields, padded to a power of two
 
 ADAM_EPS = 1e-8
 REFERENCE_BARS = 100_000  # the training window at which the regularisers have their stated strength

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent import constants as c
+from agent.core.jobs import FLATTEN, ORDINARY, Job
 from agent.core.members import Policies
 from agent.core.track import RUINED, Track
 from agent.data.bars import Floats
@@ -27,7 +28,10 @@ def run_accounts(
 
     With `close`, the last two targets are 0: it pays to close at the last bar's open.
     """
-    return backend.module("trade").trade(market, policies, windows, close, backend.device)
+    jobs = [Job(k, rows, np.full(len(rows), ORDINARY, np.int8)) for k, rows in enumerate(windows)]
+    for job in jobs if close else ():
+        job.cues[-2:] |= FLATTEN
+    return [one.track for one in backend.module("trade").trade(market, policies, jobs, backend.device)]
 
 
 def replay_orders(steps: Floats, targets: Floats, isv: NDArray[np.float32]) -> Track:
@@ -47,12 +51,14 @@ def replay_orders(steps: Floats, targets: Floats, isv: NDArray[np.float32]) -> T
     price = np.cumprod(np.append(1.0, 1 + move))
     units = wanted / price[starts]
     value = units[stretch] * price[:-1]
-    profit = value * (move - np.where(value > 0, account.carry_long, -account.carry_short) * years)
+    profit = value * (
+        move - np.where(value > 0, account.terms.carry_long, -account.terms.carry_short) * years
+    )
     kept, final = 1 + np.add.reduceat(profit, starts), units[:-1] * price[starts[1:]]
     inherited, first_gap = np.zeros(len(starts)), gap[starts]
     for _ in range(len(starts) + 1):
         traded = np.abs(wanted - inherited) * (1 + first_gap) * (starts < len(targets) - 1)
-        filling = (inherited - wanted) * first_gap - account.cost * traded
+        filling = (inherited - wanted) * first_gap - account.terms.rate * traded
         before, inherited = inherited, np.append(0.0, _over(final, (kept + filling)[:-1]))
         if np.abs(inherited - before).max() <= SETTLED:
             break
@@ -65,7 +71,7 @@ def replay_orders(steps: Floats, targets: Floats, isv: NDArray[np.float32]) -> T
     exposure, turnover = target.copy(), np.zeros(len(net))
     exposure[starts], turnover[starts] = inherited, traded
     ended = (exposure * target <= 0) & (turnover > 0)
-    closing = ended * (exposure * gap - account.cost * np.abs(exposure) * (1 + gap))
+    closing = ended * (exposure * gap - account.terms.rate * np.abs(exposure) * (1 + gap))
     direction = np.select([np.isnan(targets), target > 0, target < 0], [c.HOLD, c.LONG, c.SHORT], c.FLAT)
     flags = np.zeros(len(net), np.int8)
     track = Track(

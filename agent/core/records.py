@@ -63,19 +63,43 @@ class Decision(NamedTuple):
     seen_stop: Any
 
 
-class Fill(NamedTuple):
-    """One bar's result, over the equity at its start. `exposure` and `stop` are as at the next close."""
+class LedgerTerms(NamedTuple):
+    rate: Any  # fees and slippage, over the value traded
+    carry_long: Any  # a year, over the value held
+    carry_short: Any
+    stop_vols: Any  # the stop's distance, in the volatility of the step that opens the trade; 0 is no stop
 
-    net: Any
+
+class Flows(NamedTuple):
+    """What one instrument does over one step, over the account's equity at its start."""
+
+    net: Any  # gross less cost and carry
     gross: Any
     cost: Any
     carry: Any
     closing: Any  # the share of `net` that belongs to the trade that the order ended
     turnover: Any
-    exposure: Any
-    stop: Any
+    value: Any  # of the position at the next close
+    stop: Any  # over the next close; it means nothing without a position
+    target: Any  # as filled: where the step is blocked, the exposure that was held
     ended: Any  # the order ended a trade
     stopped: Any  # a stop then ended one
+
+
+class Fill(NamedTuple):
+    """The `Flows` of an account of one instrument. `exposure` and `stop` are as at the next close."""
+
+    net: Any  # -1 at the worst
+    gross: Any
+    cost: Any
+    carry: Any
+    closing: Any
+    turnover: Any
+    exposure: Any
+    stop: Any
+    target: Any
+    ended: Any
+    stopped: Any
     ruined: Any
 
 
@@ -183,6 +207,48 @@ class Kelly(NamedTuple):
     losses: Any = 0.0
 
 
+class Seed(NamedTuple):
+    """All but `Kelly` that an evaluated account carries into a close. The first five are as in `Lane`."""
+
+    exposure: Any
+    stop: Any
+    pnl: Any
+    streak: Any
+    cooldown: Any
+    cap: Any  # the open trade's, fixed as it opened
+    entry_vol: Any  # likewise
+    conviction: Any  # as last decided
+    ruined: Any
+
+
+class LaunchPart(NamedTuple):
+    """What one program of the `trade` kernel is to do."""
+
+    member: Any
+    first_row: Any  # of the market
+    rows: Any
+    settled: Any  # how many of them are filled: all but a job's last
+    first_record: Any  # its place among the launch's cues and tracks
+
+
+class Numbers(NamedTuple):
+    """The float columns of a `Track`."""
+
+    exposure: Any
+    target: Any
+    net: Any
+    closing: Any
+    turnover: Any
+    conviction: Any
+
+
+class Codes(NamedTuple):
+    """Its integer columns."""
+
+    direction: Any
+    flags: Any
+
+
 def _numbered(record: Any) -> Any:
     return record(*range(len(record._fields)))
 
@@ -197,4 +263,8 @@ TALLIES: Tallies = _numbered(Tallies)
 OUTCOME: Outcome = _numbered(Outcome)
 READING: Reading = _numbered(Reading)
 VALIDATION_SUMS: ValidationSums = _numbered(ValidationSums)
+SEED: Seed = _numbered(Seed)
+PART: LaunchPart = _numbered(LaunchPart)
+NUMBERS: Numbers = _numbered(Numbers)
+CODES: Codes = _numbered(Codes)
 KELLY: Kelly = _numbered(Kelly)

@@ -11,6 +11,7 @@ COOLING = 2  # a cooldown forced Hold
 KELLY_BOUND = 4  # a position was wanted, under a cap below max_exposure
 WARMING_UP = 8  # that cap came from the Kelly warm-up
 RUINED = 16  # equity is 0 from the next close on
+WAITED = 32  # the order could not fill
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +21,8 @@ class Track:
     exposure: position over equity at close t, before the order. target: the same, as ordered;
     on Hold it equals `exposure`, unless the drift limit cut it.
     net: the return on equity after costs; -1 at ruin, 0 after it, and 0 in the last row.
-    closing: where the order ended a trade, the part of `net` that belongs to it (its gap and exit cost).
-    turnover: the value traded over equity, stops included; times the cost rate, it is the cost paid.
+    closing: where the order ended a trade, that trade's part of `net` (its gap, income and exit cost).
+    turnover: the value traded over equity, stops included; times the step's cost rate, it is the cost paid.
     """
 
     exposure: NDArray[np.float64]

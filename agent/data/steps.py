@@ -14,13 +14,19 @@ class Step(NamedTuple):
     Row t leads from close t to close t + 1. Prices are over close t, less 1.
     """
 
-    gap: Any  # the next open
+    gap: Any  # the price at which an order fills
     move: Any  # the next close
-    low: Any
+    low: Any  # this and `high` are the extremes that can reach a stop
     high: Any
     years: Any
     vol: Any  # the trailing volatility, known at close t
     log_return: Any
+    stop_from: Any  # the best price at which a stop that is crossed can fill
+    blocked: Any  # 1 where no order can fill; no stop does if `low` is +inf and `high` is -inf
+    cost: Any  # added to the rate of fees and slippage
+    income: Any  # a cash flow over close t, to each unit of the exposure held before the order
+    long_charge: Any  # added to the carry of each unit of a long
+    short_charge: Any
 
 
 STEP = Step(*range(len(Step._fields)))  # each column's number
@@ -35,11 +41,15 @@ def extremes(bars: Bars) -> tuple[Floats, Floats]:
 
 
 def ledger_steps(bars: Bars, vol: NDArray[np.floating]) -> Floats:
-    """[bars, columns] in float64. The last row holds only its volatility."""
-    steps = np.zeros((len(bars), len(STEP)))
+    """[bars, columns] in float64, with every order filled at the next open and no cash flows.
+
+    The last row holds only its volatility.
+    """
+    steps = np.zeros((len(bars), len(STEP)), order="F")  # so that a column left at 0 takes no memory
     step, (high, low) = Step(*steps[:-1].T), extremes(bars)
     for column, price in ((step.gap, bars.open), (step.move, bars.close), (step.low, low), (step.high, high)):
         column[:] = price[1:] / bars.close[:-1] - 1
+    step.stop_from[:] = step.gap
     step.years[:] = np.diff(bars.time) / NS_PER_YEAR
     step.log_return[:] = np.log(bars.close[1:] / bars.close[:-1])
     steps[:, STEP.vol] = vol

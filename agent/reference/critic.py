@@ -11,6 +11,7 @@ from agent.isv import slots as s
 from agent.reference.direction import expected_values
 from agent.reference.forward import Critic, account_inputs, features_at, observe, real_atoms
 from agent.reference.isv import read
+from agent.reference.orders import lane_terms
 from agent.reference.replay import priority_of, set_priorities
 from agent.reference.targets import drawn_rows
 
@@ -24,7 +25,7 @@ def critic_gradient(state: State) -> None:
     """
     isv, critic = state.isv, Critic.of(state.critic.online, state.layout)
     bars, lanes = drawn_rows(state, 1)
-    seen = account_inputs(lanes.exposure, lanes.stop, state.market.steps[:, STEP.vol][bars], isv)
+    seen = account_inputs(lanes.exposure, lanes.stop, state.market.steps[:, STEP.vol][bars], lane_terms(isv))
     x = observe(features_at(state, bars), *seen)
     first, second = critic.hidden(x)
     log_probs = critic.head(second).log_softmax(2)

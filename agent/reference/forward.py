@@ -7,9 +7,8 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.networks import Layout, unpack
+from agent.core.records import LedgerTerms
 from agent.core.state import State
-from agent.isv import slots as s
-from agent.reference.isv import read
 
 
 def features_at(state: State, bars: Tensor) -> Tensor:
@@ -20,9 +19,9 @@ def features_at(state: State, bars: Tensor) -> Tensor:
     )
 
 
-def account_inputs(exposure: Tensor, stop: Tensor, vol: Tensor, isv: Tensor) -> tuple[Tensor, Tensor]:
+def account_inputs(exposure: Tensor, stop: Tensor, vol: Tensor, terms: LedgerTerms) -> tuple[Tensor, Tensor]:
     """The position in caps, and the way to the stop in stop distances, both in quarters."""
-    side, stop_vols = exposure.sign(), read(isv, s.STOP_LOSS_VOLS)
+    side, stop_vols = exposure.sign(), terms.stop_vols
     position = side * (exposure.abs() * 4 + 0.5).floor_().clamp_min_(1) / 4
     distance = (-side * stop / (stop_vols * vol)).clamp_(0, c.MAX_STOP_INPUT)
     return position, torch.where(stop_vols > 0, (distance * 4 + 0.5).floor_() / 4, 0)

@@ -1,56 +1,65 @@
-"""Orders and fills for training lanes, whose cap is 1. Each tensor is [members, lanes]."""
+"""The ledger's formula, for plain floats, numpy arrays and torch tensors alike.
 
-import torch
-from torch import Tensor
+`ops` gives `where`, `minimum` and `sign`: it is `Scalars`, or the module `numpy` or `torch`.
+"""
 
-from agent import constants as c
-from agent.core.records import Fill
+from typing import Any
+
+from agent.core.records import Fill, Flows, LedgerTerms
 from agent.data.steps import Step
-from agent.isv import slots as s
-from agent.reference.isv import read
 
 
-def steps_at(steps: Tensor, bars: Tensor) -> Step:
-    rows = steps.index_select(0, bars.flatten())[:, : len(Step._fields)]
-    return Step(*rows.T.contiguous().view(-1, *bars.shape))
+class Scalars:
+    """The operations on plain floats."""
+
+    minimum = min
+
+    @staticmethod
+    def where(condition: bool, chosen: Any, otherwise: Any) -> Any:
+        return chosen if condition else otherwise
+
+    @staticmethod
+    def sign(x: float) -> float:
+        return 1.0 if x > 0 else -1.0 if x < 0 else 0.0
 
 
-def cost_rate(isv: Tensor) -> Tensor:
-    return (read(isv, s.FEE_BPS) + read(isv, s.SLIPPAGE_BPS)) * c.BASIS_POINT
+def flows(exposure: Any, target: Any, stop: Any, step: Step, terms: LedgerTerms, ops: Any = Scalars) -> Flows:
+    """One instrument's step, from an order for `target`. `stop` is as in `Lane`."""
+    where, gap, move = ops.where, step.gap, step.move
+    rate, carry_long, carry_short, stop_vols = terms
+    target = where(step.blocked > 0, exposure, target)
+    side, size, long, opening, closes = ops.sign(target), abs(target), target > 0, 1 + gap, 1 + move
+    turns = exposure * target <= 0
+
+    stop = where(turns, gap - side * stop_vols * step.vol * opening, stop)
+    stopped = (stop_vols * size > 0) & where(long, step.low <= stop, step.high >= stop)
+    end = where(stopped, side * ops.minimum(side * step.stop_from, side * stop), move)
+
+    rate, inherited = rate + step.cost, exposure * (gap + step.income)
+    turnover = abs(target - exposure) * opening + stopped * size * (1 + end)
+    gross, cost = inherited + target * (end - gap), rate * turnover
+    yearly, charge = where(long, carry_long, carry_short), where(long, step.long_charge, step.short_charge)
+    carry, ended = (yearly * step.years + charge) * size, turns & (exposure != 0)
+    closing = where(ended, inherited - rate * abs(exposure) * opening, 0.0)
+    net, value, stop = gross - cost - carry, where(stopped, 0.0, target * closes), (stop - move) / closes
+    return Flows(net, gross, cost, carry, closing, turnover, value, stop, target, ended, stopped)
 
 
-def wanted_exposure(direction: Tensor, size: Tensor, exposure: Tensor, isv: Tensor) -> Tensor:
-    """The order for a direction and a size (0 to 2). Hold trades nothing, short of the drift limit."""
-    side = (direction == c.LONG).float() - (direction == c.SHORT) * read(isv, s.ALLOW_SHORT)
-    held = torch.where(exposure.abs() > read(isv, s.DRIFT_LIMIT), exposure.sign(), exposure)
-    return torch.where(direction == c.HOLD, held, side * c.SIZES[0] * (1 << size.long()))
+def compound(value: Any, stop: Any, net: Any, ops: Any = Scalars) -> tuple[Any, Any, Any]:
+    """The exposure and the stop at the next close, and whether the account is ruined.
+
+    `value` and `stop` are those of `Flows`. `net` is the whole account's, and broadcasts over instruments.
+    """
+    where, ruined = ops.where, net <= -1
+    exposure = where(ruined, 0.0, value / where(ruined, 1.0, 1 + net))
+    return exposure, where(exposure != 0, stop, 0.0), ruined
 
 
-def ends_trade(exposure: Tensor, target: Tensor) -> Tensor:
-    return (exposure != 0) & (exposure * target <= 0)
-
-
-def settle(exposure: Tensor, target: Tensor, stop: Tensor, step: Step, isv: Tensor) -> Fill:
-    """Fill `target` at the next open. `stop` is the stop's price over the close, less 1."""
-    gap, rate, stop_vols = step.gap, cost_rate(isv), read(isv, s.STOP_LOSS_VOLS)
-    side, size, opening = target.sign(), target.abs(), 1 + step.gap
-    stop = torch.where(exposure * target <= 0, gap - side * stop_vols * step.vol * opening, stop)
-    long = target > 0
-    stopped = (stop_vols * size > 0) & (side * (torch.where(long, step.low, step.high) - stop) <= 0)
-    end = torch.where(stopped, side * torch.minimum(side * gap, side * stop), step.move)
-    turnover = (target - exposure).abs() * opening + stopped * size * (1 + end)
-    gross, cost = exposure * gap + target * (end - gap), rate * turnover
-    carry = torch.where(long, read(isv, s.CARRY_LONG), read(isv, s.CARRY_SHORT)) * step.years * size
-    net, ended = gross - cost - carry, ends_trade(exposure, target)
-    closing = ended * (exposure * gap - rate * exposure.abs() * opening)
-    ruined, closes = net <= -1, 1 + step.move
-    following = torch.where(stopped | ruined, 0, target * closes / (1 + net))
-    stop = torch.where(following != 0, (stop - step.move) / closes, 0)
-    return Fill(
-        net.clamp_min(-1), gross, cost, carry, closing, turnover, following, stop, ended, stopped, ruined
+def settle(exposure: Any, target: Any, stop: Any, step: Step, terms: LedgerTerms, ops: Any = Scalars) -> Fill:
+    """Both parts, for an account that holds one instrument."""
+    net, gross, cost, carry, closing, turnover, value, stop, target, ended, stopped = flows(
+        exposure, target, stop, step, terms, ops
     )
-
-
-def ledger(exposure: Tensor, target: Tensor, stop: Tensor, steps: Tensor, isv: Tensor) -> Fill:
-    """`settle`, with steps as [members, lanes, 8]."""
-    return settle(exposure, target, stop, Step(*steps.unbind(-1)[: len(Step._fields)]), isv)
+    exposure, stop, ruined = compound(value, stop, net, ops)
+    net = ops.where(ruined, -1.0, net)
+    return Fill(net, gross, cost, carry, closing, turnover, exposure, stop, target, ended, stopped, ruined)

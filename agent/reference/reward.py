@@ -32,10 +32,11 @@ def hold_opportunity_cost(direction: Tensor, log_return: Tensor, vol: Tensor, is
 
 
 def shape_reward(
-    direction: Tensor, exposure: Tensor, held: Tensor, target: Tensor, fill: Fill, step: Step, isv: Tensor
+    direction: Tensor, exposure: Tensor, held: Tensor, fill: Fill, step: Step, isv: Tensor
 ) -> Reward:
     """The reward of one bar. `exposure` and `held` are as before the order."""
     hold, hold_clipped = _hold_reward(direction, step.log_return, step.vol, isv)
+    target = fill.target
     positioned = (target != 0) & ~fill.stopped
     trade = fill.gross / step.vol + hold * fill.stopped
     base = asymmetric_cap(trade, isv, s.REWARD_POS_CAP, s.REWARD_NEG_CAP)

@@ -6,7 +6,18 @@ import torch
 from torch import Tensor
 
 from agent import constants as c
-from agent.core.records import WINDOWS, Components, Decision, Fill, Fresh, Lane, Position, Reward, Tallies
+from agent.core.records import (
+    WINDOWS,
+    Components,
+    Decision,
+    Fill,
+    Fresh,
+    Lane,
+    LedgerTerms,
+    Position,
+    Reward,
+    Tallies,
+)
 from agent.core.state import State
 from agent.data.steps import Step
 from agent.isv import slots as s
@@ -15,7 +26,7 @@ from agent.reference.direction import choose, draw, expected_values, first_best,
 from agent.reference.forward import Actor, Critic, account_inputs, features_at, observe, size_logits
 from agent.reference.isv import read
 from agent.reference.lane import advance
-from agent.reference.ledger import steps_at
+from agent.reference.orders import lane_terms, steps_at
 from agent.reference.replay import fresh_rows, set_priorities
 from agent.reference.reward import shape_reward
 
@@ -46,16 +57,17 @@ def one_bar(
     step: Step,
     uniforms: Tensor,
     cooling: Tensor,
+    terms: LedgerTerms,
     isv: Tensor,
 ) -> tuple[Lane, Decision, Fill]:
-    seen = account_inputs(lane.exposure, lane.stop, step.vol, isv)
+    seen = account_inputs(lane.exposure, lane.stop, step.vol, terms)
     x = observe(features, *seen)
     probs, temperature = critic.logits(x).softmax(2), read(isv, s.TEMPERATURE)[:, None]
     picked = choose(expected_values(probs), draw(probs, uniforms[:, :4]), temperature, cooling, isv)
     outputs = actor.outputs(x)
     log_probs = size_logits(outputs, picked.direction).log_softmax(1)
     size = (log_probs[:, :2].exp().cumsum(1) <= uniforms[:, c.SIZE_STREAM, None]).sum(1)
-    following, target, fill = advance(lane, picked.direction, size, step, isv)
+    following, target, fill = advance(lane, picked.direction, size, step, terms, isv)
     decision = Decision(
         **picked._asdict(),
         exposure=lane.exposure,
@@ -76,7 +88,7 @@ def rollout(state: State) -> None:
     """Move the lanes on, and write `fresh`, `rewards`, `tallies` and the replay ring."""
     isv, lanes, horizon = state.isv, state.shape.lanes, state.shape.horizon
     critic, actor = Critic.of(state.critic.online, state.layout), Actor.of(state.actor.lagged, state.layout)
-    first = _place_lanes(state)
+    first, terms = _place_lanes(state), lane_terms(isv)
     bars = (first[:, None] + torch.arange(horizon + 1, device=first.device)[:, None]).flatten(1)
     features, steps = features_at(state, bars).split(lanes, 2), steps_at(state.market.steps, bars)
     per_bar = [Step(*step) for step in zip(*(column.split(lanes, 1) for column in steps), strict=True)]
@@ -86,10 +98,12 @@ def rollout(state: State) -> None:
     lane, decisions, fills = Lane(*state.lanes.unbind(1)), [], []
     for bar, step in enumerate(per_bar[:-1]):
         cooling = is_cooling(lane.cooldown, bar, isv)
-        lane, decision, fill = one_bar(critic, actor, lane, features[bar], step, uniforms[bar], cooling, isv)
+        lane, decision, fill = one_bar(
+            critic, actor, lane, features[bar], step, uniforms[bar], cooling, terms, isv
+        )
         decisions.append(decision)
         fills.append(fill)
-    seen = account_inputs(lane.exposure, lane.stop, per_bar[-1].vol, isv)
+    seen = account_inputs(lane.exposure, lane.stop, per_bar[-1].vol, terms)
     state.last_value.copy_(actor.outputs(observe(features[-1], *seen))[:, c.ACTOR_VALUE])
     state.fresh_bar.copy_(first)
     taken = Step(*(column[:, :-lanes] for column in steps))
@@ -100,7 +114,7 @@ def rollout(state: State) -> None:
 def write_up(state: State, made: Decision, fill: Fill, bars: Tensor, step: Step) -> None:
     """Nothing in the loop reads a reward, so all of them are worked out at once."""
     isv, horizon = state.isv, state.shape.horizon
-    reward = shape_reward(made.direction, made.exposure, made.held, made.target, fill, step, isv)
+    reward = shape_reward(made.direction, made.exposure, made.held, fill, step, isv)
     size = torch.where((made.direction != c.HOLD) & (made.target != 0), made.size, -1)
     fresh = Fresh(
         made.seen_position, made.seen_stop, made.direction, size, made.log_prob, made.value, fill.ruined
@@ -128,7 +142,7 @@ def _tallies(made: Decision, fill: Fill, reward: Reward, step: Step) -> Tallies:
         share_hold=made.direction == c.HOLD,
         share_long=made.direction == c.LONG,
         share_flat=made.direction == c.FLAT,
-        position_changes=(made.target - made.exposure).abs() > c.QUARTER / 2,
+        position_changes=(fill.target - made.exposure).abs() > c.QUARTER / 2,
         mean_net=fill.net / step.vol,
         q_spread=made.q_spread,
         q_gap=made.q_gap,

@@ -14,7 +14,8 @@ from agent.core.state import State
 from agent.data.steps import STEP
 from agent.reference.direction import expected_values, first_best
 from agent.reference.forward import Critic, account_inputs, features_at, observe
-from agent.reference.ledger import settle, steps_at, wanted_exposure
+from agent.reference.ledger import settle
+from agent.reference.orders import lane_terms, steps_at, wanted_exposure
 from agent.reference.projection import project
 from agent.reference.reward import shape_reward
 
@@ -32,7 +33,7 @@ def _next_features(state: State) -> Tensor:
 
 def look_ahead(state: State) -> None:
     """Take each direction from each drawn row, and ask the online critic what is best next."""
-    isv, batch = state.isv, state.shape.batch
+    isv, batch, terms = state.isv, state.shape.batch, lane_terms(state.isv)
     bars, lanes = drawn_rows(state, 4)
     exposure, stop, held = lanes
     direction = torch.arange(4 * batch, device=isv.device)[None] // batch
@@ -41,10 +42,10 @@ def look_ahead(state: State) -> None:
         direction, torch.where(direction == c.SHORT, sizes // 3, sizes % 3), exposure, isv
     )
     step = steps_at(state.market.steps, bars)
-    fill = settle(exposure, target, stop, step, isv)
-    parts = shape_reward(direction, exposure, held, target, fill, step, isv)
+    fill = settle(exposure, target, stop, step, terms, torch)
+    parts = shape_reward(direction, exposure, held, fill, step, isv)
     reward = parts.base + parts.cost + parts.carry + parts.micro + parts.opp_cost
-    seen = account_inputs(fill.exposure, fill.stop, state.market.steps[:, STEP.vol][bars + 1], isv)
+    seen = account_inputs(fill.exposure, fill.stop, state.market.steps[:, STEP.vol][bars + 1], terms)
     critic, features = Critic.of(state.critic.online, state.layout), _next_features(state)
     # A direction at a time, so that the logits stay in the CPU's cache.
     inputs = zip(*(column.split(batch, 1) for column in seen), strict=True)

@@ -10,7 +10,7 @@ from agent.reference.direction import choose, expected_values, first_best
 from agent.reference.forward import Actor, Critic, account_inputs, features_at, observe, size_logits
 from agent.reference.isv import read
 from agent.reference.lane import advance
-from agent.reference.ledger import steps_at
+from agent.reference.orders import lane_terms, steps_at
 
 
 def validate(state: State) -> None:
@@ -18,7 +18,7 @@ def validate(state: State) -> None:
 
     Lanes follow one another through the window, or are spread evenly over one too long for them.
     """
-    isv = state.isv
+    isv, terms = state.isv, lane_terms(state.isv)
     critic, actor = Critic.of(state.critic.lagged, state.layout), Actor.of(state.actor.online, state.layout)
     longest = max(len(member.fold.validation) for member in state.members) - 1
     lanes = min(tiles(longest, c.VALIDATION_SPAN), c.VALIDATION_LANES)
@@ -34,11 +34,11 @@ def validate(state: State) -> None:
     for offset in range(min(longest, c.VALIDATION_SPAN)):
         inside, bars = first + offset < last, torch.minimum(first + offset, last - 1)
         step = steps_at(state.market.steps, bars)
-        x = observe(features_at(state, bars), *account_inputs(lane.exposure, lane.stop, step.vol, isv))
+        x = observe(features_at(state, bars), *account_inputs(lane.exposure, lane.stop, step.vol, terms))
         e_dir = expected_values(critic.logits(x).softmax(2))
         direction = choose(e_dir, e_dir, 0.0, lane.cooldown > 0, isv).direction
         lane, _, fill = advance(
-            lane, direction, first_best(size_logits(actor.outputs(x), direction)), step, isv
+            lane, direction, first_best(size_logits(actor.outputs(x), direction)), step, terms, isv
         )
         net = fill.net * inside
         sums += torch.stack(ValidationSums(inside, net, net * net), 1)

@@ -33,15 +33,22 @@ def _joined(parts: Values) -> Values:
 
 
 @triton.jit
-def unstack(tile: Value) -> Values:
-    """The eight columns of a tile."""
-    even, odd = tl.split(tile.reshape(tile.shape[0], 2, 2, 2))
-    even, odd = tl.split(even), tl.split(odd)
-    quarters = (tl.split(even[0]), tl.split(odd[0]), tl.split(even[1]), tl.split(odd[1]))
+def unstack(tile: Value, COLUMNS: tl.constexpr) -> Values:
+    """The first COLUMNS of a tile's sixteen columns."""
+    parts = _halved(_halved(_halved(tl.split(tile.reshape(tile.shape[0], 2, 2, 2, 2)))))
     columns = ()
-    for k in tl.static_range(8):
-        columns = columns + (quarters[k % 4][k // 4],)
+    for k in tl.static_range(COLUMNS):
+        columns = columns + (parts[k],)
     return columns
+
+
+@triton.jit
+def _halved(parts: Values) -> Values:
+    evens, odds = (), ()
+    for k in tl.static_range(len(parts)):
+        even, odd = tl.split(parts[k])
+        evens, odds = evens + (even,), odds + (odd,)
+    return evens + odds
 
 
 @triton.jit
@@ -56,4 +63,4 @@ def load_planes(first: Pointer, stride: Value, PLANES: tl.constexpr) -> Values:
 @triton.jit
 def store_planes(first: Pointer, stride: Value, values: Values, real: Value) -> None:
     for k in tl.static_range(len(values)):
-        tl.store(first + k * stride, values[k].to(tl.float32), mask=real)
+        tl.store(first + k * stride, values[k].to(first.dtype.element_ty), mask=real)

@@ -28,9 +28,14 @@ def count_trade(streak: Value, cooldown: Value, ended: Value, pnl: Value, isv: P
 
 
 @triton.jit
+def count_down(cooldown: Value) -> Value:
+    return tl.maximum(cooldown - 1, 0.0)
+
+
+@triton.jit
 def cool(streak: Value, cooldown: Value, ended: Value, pnl: Value, isv: Pointer) -> Values:
     """One bar: count down, then count the trade."""
-    return count_trade(streak, tl.maximum(cooldown - 1, 0.0), ended, pnl, isv)
+    return count_trade(streak, count_down(cooldown), ended, pnl, isv)
 
 
 @triton.jit

@@ -7,7 +7,7 @@ from agent.core.state import State
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.direction import atoms, expected_value, masses
 from agent.triton_kernels.launch import Pointer, Value, launch, read, this_member, this_tile
-from agent.triton_kernels.ledger import vol_at
+from agent.triton_kernels.orders import lane_terms, vol_at
 from agent.triton_kernels.replay import drawn_row, priority_of, set_priorities
 from agent.triton_kernels.tables import READING, c, s
 
@@ -63,7 +63,7 @@ def _critic_gradient(
     w1, w2 = net.load_trunk(weights, INPUTS, WIDTH)
     index, bar, exposure, stop, _held = drawn_row(drawn, replay_bar, replay_lane, member, replay, batch, row)
     weight = tl.load(importance + member * batch + row, mask=real, other=0.0)
-    position, distance = net.account_inputs(exposure, stop, vol_at(steps, bar), isv)
+    position, distance = net.account_inputs(exposure, stop, vol_at(steps, bar), lane_terms(isv))
     x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, distance, INPUTS)
     first = net.layer(x, w1, critic[3])
     second = net.layer(first, w2, critic[4])

@@ -7,8 +7,9 @@ at its float32 row, which gives the biases. `agent.core.networks.Layout` says wh
 import triton
 import triton.language as tl
 
-from agent.triton_kernels.launch import Pointer, Value, Values, clip, read, sign
-from agent.triton_kernels.tables import c, s
+from agent.core.records import LedgerTerms
+from agent.triton_kernels.launch import Pointer, Value, Values, clip, sign
+from agent.triton_kernels.tables import c
 
 
 @triton.jit
@@ -29,9 +30,9 @@ def features_at(
 
 
 @triton.jit
-def account_inputs(exposure: Value, stop: Value, vol: Value, isv: Pointer) -> Values:
+def account_inputs(exposure: Value, stop: Value, vol: Value, terms: LedgerTerms) -> Values:
     """The position in caps, and the way to the stop in stop distances, both in quarters."""
-    side, stop_vols = sign(exposure), read(isv, s.STOP_LOSS_VOLS)
+    side, stop_vols = sign(exposure), terms.stop_vols
     position = side * tl.maximum(tl.floor(tl.abs(exposure) * 4 + 0.5), 1.0) * 0.25
     distance = clip(-side * stop / tl.where(stop_vols > 0, stop_vols * vol, 1.0), 0.0, c.MAX_STOP_INPUT)
     return position, tl.where(stop_vols > 0, tl.floor(distance * 4 + 0.5) * 0.25, 0.0)

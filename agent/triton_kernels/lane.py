@@ -3,11 +3,12 @@
 import triton
 import triton.language as tl
 
-from agent.core.records import Lane
+from agent.core.records import Lane, LedgerTerms
 from agent.data.steps import Step
-from agent.triton_kernels.cooldown import cool, count_trade
+from agent.triton_kernels.cooldown import cool, count_down, count_trade
 from agent.triton_kernels.launch import Pointer, Value, Values
-from agent.triton_kernels.ledger import cost_rate, ends_trade, settle, wanted_exposure
+from agent.triton_kernels.ledger import settle
+from agent.triton_kernels.orders import wanted_exposure
 
 
 @triton.jit
@@ -16,16 +17,22 @@ def flat_lane(zero: Value, cooldown: Value) -> Lane:
 
 
 @triton.jit
-def advance(lane: Lane, direction: Value, size: Value, cap: Value, step: Step, isv: Pointer) -> Values:
+def advance(
+    lane: Lane, direction: Value, size: Value, cap: Value, step: Step, terms: LedgerTerms, isv: Pointer
+) -> Values:
     """The next state, the target, its fill, and the profit of the trade that is then open or stopped."""
     target = wanted_exposure(direction, size, lane.exposure, cap, isv)
-    judged = lane.pnl - cost_rate(isv) * tl.abs(lane.exposure)  # at the close, before the fill is known
-    streak, cooldown, tripped = cool(
-        lane.streak, lane.cooldown, ends_trade(lane.exposure, target), judged, isv
-    )
+    judged = lane.pnl - terms.rate * tl.abs(lane.exposure)  # at the close, before the fill is known
+    ends = (lane.exposure != 0) & (lane.exposure * target <= 0)
+    streak, cooldown, tripped = cool(lane.streak, lane.cooldown, ends, judged, isv)
     target = tl.where(tripped, 0.0, target)
-    fill = settle(lane.exposure, target, lane.stop, step, isv)
-    pnl = (tl.where(fill.ended, 0.0, lane.pnl) + fill.net - fill.closing) / (1 + fill.net)
+
+    blocked = step.blocked > 0  # an order that does not fill ends no trade
+    streak = tl.where(blocked, lane.streak, streak)
+    cooldown = tl.where(blocked, count_down(lane.cooldown), cooldown)
+    fill = settle(lane.exposure, target, lane.stop, step, terms)
+    growth = tl.where(fill.ruined, 1.0, 1 + fill.net)
+    pnl = (tl.where(fill.ended, 0.0, lane.pnl) + fill.net - fill.closing) / growth
     streak, cooldown, _ = count_trade(streak, cooldown, fill.stopped, pnl, isv)
     still_open = fill.exposure != 0
     held = tl.where(still_open, tl.where(fill.ended, 0.0, lane.held) + 1, 0.0)

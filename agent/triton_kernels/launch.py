@@ -17,11 +17,16 @@ Values: TypeAlias = tl.tuple
 
 
 @triton.jit
+def isv_row(isv: Pointer, member: Value) -> Pointer:
+    tl.static_assert(DIGEST != "")
+    return isv + member * c.ISV_SIZE
+
+
+@triton.jit
 def this_member(isv: Pointer) -> Values:
     """This program's member, in 64 bits so that no offset overflows, and its ISV row."""
-    tl.static_assert(DIGEST != "")
     member = tl.program_id(1).to(tl.int64)
-    return member, isv + member * c.ISV_SIZE
+    return member, isv_row(isv, member)
 
 
 @triton.jit

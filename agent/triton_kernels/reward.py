@@ -46,10 +46,11 @@ def hold_reward(direction: Value, log_return: Value, vol: Value, isv: Pointer) -
 
 @triton.jit
 def shape_reward(
-    direction: Value, exposure: Value, held: Value, target: Value, fill: Fill, step: Step, isv: Pointer
+    direction: Value, exposure: Value, held: Value, fill: Fill, step: Step, isv: Pointer
 ) -> Reward:
     """The reward of one bar. `exposure` and `held` are as before the order."""
     hold, hold_clipped = hold_reward(direction, step.log_return, step.vol, isv)
+    target = fill.target
     trade = fill.gross / step.vol + tl.where(fill.stopped, hold, 0.0)
     base = trade_cap(trade, isv)
     tied_up = tl.where(fill.ended, tl.abs(exposure) * held, 0.0)

@@ -23,7 +23,8 @@ from agent.triton_kernels.direction import (
 )
 from agent.triton_kernels.lane import advance
 from agent.triton_kernels.launch import Pointer, Value, Values, launch, read, this_member, this_tile
-from agent.triton_kernels.ledger import settle, step_at, step_tile, vol_at
+from agent.triton_kernels.ledger import settle
+from agent.triton_kernels.orders import lane_terms, step_at, step_tile, vol_at
 from agent.triton_kernels.random import bits, uniform
 from agent.triton_kernels.replay import set_priorities
 from agent.triton_kernels.reward import shape_reward
@@ -65,7 +66,7 @@ def _tallies(made: Decision, fill: Fill, reward: Reward, step: Step) -> Tallies:
         share_hold=made.direction == c.HOLD,
         share_long=made.direction == c.LONG,
         share_flat=made.direction == c.FLAT,
-        position_changes=tl.abs(made.target - made.exposure) > c.QUARTER / 2,
+        position_changes=tl.abs(fill.target - made.exposure) > c.QUARTER / 2,
         mean_net=fill.net / step.vol,
         q_spread=made.q_spread,
         q_gap=made.q_gap,
@@ -109,8 +110,8 @@ def _write_up(
         made = _load_decision(records + h * RECORD * c.LANE_TILE + index % c.LANE_TILE)
         bar = tl.load(fresh_bar + member * lanes + lane, mask=real, other=0) + h
         step = step_at(steps, bar)
-        fill = settle(made.exposure, made.target, made.stop, step, isv)
-        reward = shape_reward(made.direction, made.exposure, made.held, made.target, fill, step, isv)
+        fill = settle(made.exposure, made.target, made.stop, step, lane_terms(isv))
+        reward = shape_reward(made.direction, made.exposure, made.held, fill, step, isv)
 
         size = tl.where((made.direction != c.HOLD) & (made.target != 0), made.size, -1.0)
         planes = Fresh(
@@ -170,7 +171,7 @@ def _rollout(
     member, isv = this_member(isv)
     real = this_tile(c.LANE_TILE) < lanes
     lane, count = tl.minimum(this_tile(c.LANE_TILE), lanes - 1), lanes * horizon
-    seed, tick = tl.load(seeds + member), tl.load(ticks + member)
+    seed, tick, terms = tl.load(seeds + member), tl.load(ticks + member), lane_terms(isv)
     tile = member * tl.num_programs(0) + tl.program_id(0)
     records += tile * horizon * RECORD * c.LANE_TILE
 
@@ -197,7 +198,7 @@ def _rollout(
 
     for h in tl.range(horizon, num_stages=2):  # the next bar is fetched while this one is decided
         row, step = h * lanes + lane, step_tile(steps, first + h)
-        position, stop = net.account_inputs(account.exposure, account.stop, step.vol, isv)
+        position, stop = net.account_inputs(account.exposure, account.stop, step.vol, terms)
         x = net.observe(
             net.features_at(features, first + h, mean, scale, member, INPUTS), position, stop, INPUTS
         )
@@ -213,7 +214,7 @@ def _rollout(
         size, log_prob = _draw_size(
             net.size_logits(short, long, picked.direction), uniform(seed, tick, c.SIZE_STREAM, row)
         )
-        following, target, fill, _pnl = advance(account, picked.direction, size, 1.0, step, isv)
+        following, target, fill, _pnl = advance(account, picked.direction, size, 1.0, step, terms, isv)
 
         decision = Decision(
             direction=picked.direction,
@@ -239,7 +240,7 @@ def _rollout(
         account, ruined = following, ruined | fill.ruined
 
     end = first + horizon
-    position, stop = net.account_inputs(account.exposure, account.stop, vol_at(steps, end), isv)
+    position, stop = net.account_inputs(account.exposure, account.stop, vol_at(steps, end), terms)
     x = net.observe(net.features_at(features, end, mean, scale, member, INPUTS), position, stop, INPUTS)
     tl.store(
         last_value + own, net.actor_outputs(net.layer(x, sizer[0], actor[2]), sizer, actor)[2], mask=real

@@ -43,6 +43,7 @@ POSITION, DECISION, FRESH = _planes(records.POSITION), _planes(records.DECISION)
 COMPONENTS, TALLIES = _planes(records.COMPONENTS), _planes(records.TALLIES)
 OUTCOME, READING = _planes(records.OUTCOME), _planes(records.READING)
 VALIDATION_SUMS = _planes(records.VALIDATION_SUMS)
+SEED, KELLY, PART = _planes(records.SEED), _planes(records.KELLY), _planes(records.PART)
 
 _FIELDS = [kind._fields for kind in (steps.Step, *vars(records).values()) if hasattr(kind, "_fields")]
 DIGEST = tl.constexpr(hashlib.sha256(repr((_CONSTANTS, _INDICES, _FIELDS)).encode()).hexdigest())

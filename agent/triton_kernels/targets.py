@@ -13,7 +13,8 @@ from agent.triton_kernels import forward as net
 from agent.triton_kernels.columns import store_planes
 from agent.triton_kernels.direction import expected_value, expected_values, first_best, masses
 from agent.triton_kernels.launch import Pointer, Value, lane_tiles, launch, this_member, this_tile
-from agent.triton_kernels.ledger import settle, step_at, vol_at, wanted_exposure
+from agent.triton_kernels.ledger import settle
+from agent.triton_kernels.orders import lane_terms, step_at, vol_at, wanted_exposure
 from agent.triton_kernels.projection import project_in_place
 from agent.triton_kernels.replay import drawn_row
 from agent.triton_kernels.reward import shape_reward
@@ -50,15 +51,15 @@ def _look_ahead(
     trunk, heads = net.load_trunk(weights, INPUTS, WIDTH), net.load_heads(weights, WIDTH)
     index, bar, exposure, stop, held = drawn_row(drawn, replay_bar, replay_lane, member, replay, batch, row)
     modes = tl.load(replay_sizes + member * replay + index).to(tl.int32)
-    step, next_vol = step_at(steps, bar), vol_at(steps, bar + 1)
+    step, next_vol, terms = step_at(steps, bar), vol_at(steps, bar + 1), lane_terms(isv)
     seen = net.features_at(features, bar + 1, mean, scale, member, INPUTS)
 
     for direction in range(tl.program_id(2), 4, tl.num_programs(2)):
         size = tl.where(direction == c.SHORT, modes // 3, modes % 3)
         target = wanted_exposure(direction, size, exposure, 1.0, isv)
-        fill = settle(exposure, target, stop, step, isv)
-        reward = shape_reward(direction, exposure, held, target, fill, step, isv)
-        position, distance = net.account_inputs(fill.exposure, fill.stop, next_vol, isv)
+        fill = settle(exposure, target, stop, step, terms)
+        reward = shape_reward(direction, exposure, held, fill, step, isv)
+        position, distance = net.account_inputs(fill.exposure, fill.stop, next_vol, terms)
         hidden = net.critic_hidden(net.observe(seen, position, distance, INPUTS), trunk, critic)
         best, value = first_best(expected_values(hidden, heads, critic))
         earned = reward.base + reward.cost + reward.carry + reward.micro + reward.opp_cost

@@ -10,7 +10,7 @@ from agent.triton_kernels.columns import store_planes
 from agent.triton_kernels.direction import choose, expected_values, first_best
 from agent.triton_kernels.lane import advance, flat_lane
 from agent.triton_kernels.launch import Pointer, lane_tiles, launch, read, this_member, this_tile
-from agent.triton_kernels.ledger import step_tile
+from agent.triton_kernels.orders import lane_terms, step_tile
 from agent.triton_kernels.tables import VALIDATION_SUMS, WINDOWS, c, s
 
 
@@ -47,20 +47,20 @@ def _validate(
     stride, lane = tl.maximum((last - start) // c.VALIDATION_LANES, c.VALIDATION_SPAN), this_tile(c.LANE_TILE)
     first, zero = start + stride * lane, tl.zeros((c.LANE_TILE,), tl.float32)
     account = flat_lane(zero, read(isv, s.COOLDOWN_BARS_REMAINING))
-    bars, total, squares = zero, zero, zero
+    bars, total, squares, terms = zero, zero, zero, lane_terms(isv)
 
     for offset in range(
         tl.minimum(last - start - stride * c.LANE_TILE * tl.program_id(0), c.VALIDATION_SPAN)
     ):
         inside, bar = first + offset < last, tl.minimum(first + offset, last - 1)
         step = step_tile(steps, bar)
-        position, stop = net.account_inputs(account.exposure, account.stop, step.vol, isv)
+        position, stop = net.account_inputs(account.exposure, account.stop, step.vol, terms)
         x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, stop, INPUTS)
         e_dir = expected_values(net.critic_hidden(x, trunk, critic), heads, critic)
         direction = choose(e_dir, e_dir, 0.0, account.cooldown > 0, isv).direction
         short, long, _value = net.actor_outputs(net.layer(x, sizer[0], actor[2]), sizer, actor)
         size = first_best(net.size_logits(short, long, direction))[0]
-        account, _target, fill, _pnl = advance(account, direction, size, 1.0, step, isv)
+        account, _target, fill, _pnl = advance(account, direction, size, 1.0, step, terms, isv)
         earned = tl.where(inside, fill.net, 0.0)
         bars, total, squares = bars + inside.to(tl.float32), total + earned, squares + earned * earned
 

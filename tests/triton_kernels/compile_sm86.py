@@ -12,14 +12,17 @@ import re
 import sys
 from inspect import getsource
 
+import numpy as np
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
 from agent import triton_kernels
 from agent.backend import Backend
+from agent.core.jobs import Job
 from agent.core.shape import Shape
 from agent.data.features import prepare
+from agent.data.steps import STEP
 from tests.triton_kernels.stages import STAGES, run
 from tests.triton_kernels.states import gapped_bars, members_of, new_state, policies_of
 
@@ -43,7 +46,7 @@ def launch_thin_kernels(isv):
     plane, module = torch.zeros(1, 256), BACKEND.module
     module("direction").select_direction(torch.zeros(1, 4, 51, 256), torch.zeros(1, 4, 256), plane, isv)
     module("cooldown").update_cooldown(plane, plane, plane.bool(), plane, isv)
-    module("ledger").ledger(plane, plane, plane, torch.zeros(1, 256, 8), isv)
+    module("orders").fill_orders(plane, plane, plane, torch.zeros(1, 256, len(STEP)), isv)
     module("reward").hold_opportunity_cost(plane.long(), plane, plane, isv)
     module("projection").project(torch.zeros(1, 256, 51), plane, isv)
     module("moments").update_variance(plane, isv)
@@ -80,7 +83,8 @@ def main(user_columns="0", *fields):
     state = new_state(BACKEND, members_of({}), shape, market)
     for stage in STAGES:
         run(BACKEND, stage, state)
-    BACKEND.module("trade").trade(market, policies_of(state), [range(40, 50)], True, BACKEND.device)
+    job = Job(0, range(40, 50), np.ones(10, np.int8))
+    BACKEND.module("trade").trade(market, policies_of(state), [job], BACKEND.device)
     launch_thin_kernels(state.isv)
     print(json.dumps({"declared": declared_kernels(), "compiled": compiled}))
 

@@ -20,7 +20,7 @@ from agent.core.state import DeviceMarket, State
 from agent.data.bars import NS_PER_SECOND, Bars
 from agent.data.features import Market, prepare
 from agent.data.folds import Fold
-from agent.data.steps import STEP
+from agent.data.steps import STEP, Step
 from agent.isv.bootstrap import starting_row
 from agent.training.resets import fold_reset
 from agent.training.tick import follow_schedules
@@ -68,15 +68,29 @@ def gapped_bars(count=1000, extra=0, seed=0):
     return Bars(time, opens, high, low, close, rng.gamma(2, 50, count), extra=columns)
 
 
+def with_frictions(steps):
+    """The steps with some blocked, some with no known range, and costs, income and charges that vary."""
+    steps, rng = steps.copy(), np.random.default_rng(1)
+    step, (blocked, no_range, pays) = Step(*steps.T), rng.random((3, len(steps))) < 0.12
+    for column in (step.low, step.high, step.stop_from):
+        column[no_range] = step.move[no_range]
+    step.blocked[blocked], step.low[blocked], step.high[blocked] = 1, np.inf, -np.inf
+    step.cost[:], step.income[:] = 5e-4 * rng.random(len(steps)), 0.004 * pays
+    step.long_charge[:], step.short_charge[:] = 2e-4 * rng.standard_normal((2, len(steps)))
+    return steps
+
+
 @cache
 def market_for(shape):
-    """`SINGLE` also gets the user's columns, which widen the networks' inputs."""
-    return prepare(gapped_bars(extra=5 if shape == SINGLE else 0))
+    """Bars with frictions. `SINGLE` also gets the user's columns, which widen the networks' inputs."""
+    market = prepare(gapped_bars(extra=5 if shape == SINGLE else 0))
+    return replace(market, steps=with_frictions(market.steps))
 
 
-def step_row(gap=0.0, move=0.0, low=None, high=None, years=0.0, vol=0.01):
+def step_row(gap=0.0, move=0.0, low=None, high=None, years=0.0, vol=0.01, **others):
     low, high = min(gap, move) if low is None else low, max(gap, move) if high is None else high
-    return [gap, move, low, high, years, vol, log(1 + move)]
+    neutral = Step(gap, move, low, high, years, vol, log(1 + move), gap, 0.0, 0.0, 0.0, 0.0, 0.0)
+    return list(neutral._replace(**others))
 
 
 def steady_market(shape=RAGGED, **step):
@@ -147,6 +161,13 @@ def fix_policy(state, member, distributions, sizes=(0, 0, 1)):
         b3.view(4, -1)[:, : c.ATOMS] = logits_of(*distributions)
         b2[: c.ACTOR_VALUE] = torch.tensor(sizes).log().clamp_min(-30).repeat(2)
     refresh_copies(state)
+
+
+def fixed_policies(twin, distributions, *settings):
+    state = new_state(twin, alike(*settings))
+    for member in range(len(settings)):
+        fix_policy(state, member, distributions)
+    return policies_of(state)
 
 
 def roughen(state):

@@ -12,7 +12,7 @@ from agent import constants as c
 from agent.account.replay import run_accounts
 from agent.backend import choose
 from agent.core.networks import Layout, unpack
-from agent.core.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WARMING_UP, Track
+from agent.core.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WAITED, WARMING_UP, Track
 from agent.data.features import Market
 from agent.data.steps import STEP
 from agent.isv.bootstrap import starting_row
@@ -23,10 +23,10 @@ from tests.triton_kernels.states import (
     RAGGED,
     SINGLE,
     VARIED,
-    alike,
     assert_near,
     favouring,
     fix_policy,
+    fixed_policies,
     interpreted,
     market_for,
     members_of,
@@ -38,13 +38,6 @@ from tests.triton_kernels.states import (
 )
 
 FREE = {"fee_bps": 0, "slippage_bps": 0}
-
-
-def fixed(twin, distributions, *settings):
-    state = new_state(twin, alike(*settings))
-    for member in range(len(settings)):
-        fix_policy(state, member, distributions)
-    return policies_of(state)
 
 
 def after_trades(moves, **settings):
@@ -65,7 +58,7 @@ def test_until_there_are_enough_trades_the_cap_rests_on_conviction():
 
 
 def long_while_the_first_feature_is_on(twin, *settings):
-    policies = fixed(twin, (0, 0, {0: 1, 8: 1e-9}, 4), *settings)
+    policies = fixed_policies(twin, (0, 0, {0: 1, 8: 1e-9}, 4), *settings)
     w1, w2, w3, *_ = unpack(torch.from_numpy(policies.critic), Layout(policies.mean.shape[1], 64).critic)
     w1[:], w2[:], policies.mean[:], policies.scale[:] = 0, 0, 0, 1
     w1[:, 0, 0], w2[:, 0, 0], w3[:, 0, c.LONG * c.PADDED_ATOMS + 45] = 1, 1, 100  # atom 45 is a return of 8
@@ -97,15 +90,17 @@ def test_the_kelly_warm_up_is_bit_identical_with_the_floor_on_and_off(twin, back
     # Long leads by 0.4 at a conviction of a third. A gain of 2 lifts Hold by 0.357, and one of 3 tips it.
     floor = {"q_scale": 0.4 / log(3), "hold_floor_steepness": 10, "hold_floor_threshold": 0.9}
     settings = [floor | {"hold_floor_gain": gain, "kelly_warmup_floor": 0.4} for gain in (0, 2, 3)]
-    policies = fixed(twin, (0, 0, 0.4, 0), *settings)
-    off, on, tipped = run_accounts(market_for(RAGGED), policies, [range(40, 46)] * 3, backend)
+    policies = fixed_policies(twin, (0, 0, 0.4, 0), *settings)
+    off, on, tipped = run_accounts(steady_market(), policies, [range(40, 46)] * 3, backend)
     assert off.target == approx([0.6] * 4 + [0, 0]) and (off.flags[:4] == KELLY_BOUND | WARMING_UP).all()
     assert on.target.tobytes() == off.target.tobytes() and (tipped.direction[:4] == c.HOLD).all()
     assert on.conviction.tobytes() == off.conviction.tobytes() == tipped.conviction.tobytes()
 
 
 def test_a_window_starts_flat_and_pays_to_close(twin, backend):
-    policies = fixed(twin, favouring(c.LONG), {"fee_bps": 10, "slippage_bps": 0, "kelly_warmup_floor": 1})
+    policies = fixed_policies(
+        twin, favouring(c.LONG), {"fee_bps": 10, "slippage_bps": 0, "kelly_warmup_floor": 1}
+    )
     [track] = run_accounts(steady_market(), policies, [range(40, 43)], backend)
     assert track.target.tolist() == [1, 0, 0] and track.equity == approx([1, 0.999, 0.998], abs=1e-12)
     [track] = run_accounts(steady_market(), policies, [range(40, 43)], backend, close=False)
@@ -113,7 +108,7 @@ def test_a_window_starts_flat_and_pays_to_close(twin, backend):
 
 
 def test_an_account_that_reaches_zero_stays_there(twin, backend):
-    policies = fixed(twin, favouring(c.SHORT), {"max_exposure": 5})
+    policies = fixed_policies(twin, favouring(c.SHORT), {"max_exposure": 5})
     [track] = run_accounts(steady_market(move=0.3), policies, [range(40, 46)], backend)
     assert track.equity.tolist() == [1, 0, 0, 0, 0, 0] and not track.target[1:].any()
     assert (track.flags & RUINED).all()
@@ -131,7 +126,7 @@ def bar_by_bar(market, policies, member, window):
 
 
 def eventful(track):
-    flags = np.bitwise_or.reduce(track.flags.astype(int))
+    flags = np.bitwise_or.reduce(track.flags.astype(int)) & ~WAITED
     return flags == STOPPED | COOLING | KELLY_BOUND | WARMING_UP and (track.flags == KELLY_BOUND).any()
 
 
