@@ -65,7 +65,7 @@ def test_the_limit_of_a_group_above_counts(line, top, limit, use, cache, unlimit
     ids=["torch", "arrow", "numpy"],
 )
 def test_a_failed_allocation_ends_in_a_message(allocate, bars_file, monkeypatch):
-    for place in ("agent.api.read_source", "agent.cli.commands.resolve"):
+    for place in ("agent.api.resolve", "agent.cli.commands.resolve"):
         monkeypatch.setattr(place, lambda *_: allocate())
     with pytest.raises(agent.RunError, match=r"Out of memory\. Use fewer bars"):
         agent.load(bars_file)
