@@ -59,7 +59,7 @@ def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
 def _gaps_taken_back(sample: Sample, minute: Ints) -> tuple[Mask, float, bool]:
     """[24] hours in which they are, the lowest t, and whether the other hours together do the same."""
     product = sample.gap * sample.body
-    by_minute = np.array(
+    by_minute: Floats = np.array(
         [np.bincount(minute, x, MINUTES) for x in (product, product**2, sample.gap**2, sample.body**2)]
     )
     by_hour = by_minute.reshape(4, 24, 60).sum(2)

@@ -123,8 +123,8 @@ def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) ->
     rows = series.with_stray_actions(series.in_order(rows, log), parts)
     extra = rows.extra
     if sides.names:
-        offsets = rows.values.get(UTC_OFFSET)
-        offsets = None if offsets is None else np.nan_to_num(offsets).astype(np.int64)
+        written = rows.values.get(UTC_OFFSET)
+        offsets = None if written is None else np.nan_to_num(written).astype(np.int64)
         clock = Clock(rows.time, rows.utc, sides.options.timezone, offsets)
         symbol = name if pooled else symbols[-1] if symbols else sides.options.symbol or stem(name)
         extra = extra | sides.join(clock, symbol, pooled, log.warn)

@@ -17,7 +17,7 @@ def test_clean_bars_are_described_without_warnings(save):
         **{"first_close": 11.0, "last_close": 10.75, "first_adj_close": None, "last_adj_close": None},
         "adjusted_for": None,
         **{"rows_dropped": 0, "duplicates_dropped": 0, "has_volume": True, "inconsistent_ohlc_bars": 0},
-        **{"bar_seconds": 86_400, "features": [], "symbols": [], "warnings": []},
+        **{"bar_seconds": 86_400, "features": [], "symbols": [], "warnings": [], "doubts": []},
         "gaps": {"count": 0, "long": 0, "longest_seconds": 0, "longest_after": None},
         "columns": {"time": "date", **{name: name for name in COLUMNS}},
     }
