@@ -1,5 +1,6 @@
-"""Fuzzes the reader and the settings parser: damaged input must be read soundly or refused with our error.
+"""Fuzzes bars, universes, side files, terms, positions and settings.
 
+Damaged input must be read soundly, or refused with our error.
 A case fails on any other exception, on a warning from NumPy or pandas, on bars that break their promises,
 or after 10 seconds of CPU time. It needs the checkout, whose tests write the undamaged files.
 

@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import re
+import shutil
 import warnings
 from collections.abc import Callable
 from dataclasses import fields
@@ -18,7 +19,11 @@ from agent.config import resolve, to_yaml
 from agent.config.sections import SETTINGS
 from agent.config.sources import split_flags
 from agent.data.features import prepare
-from agent.data.reader import ReadOptions, read_bars
+from agent.data.reader import ReadOptions, read_universe
+from agent.data.reader.keyed import read_positions
+from agent.data.reader.long_table import as_frame
+from agent.data.reader.side import read_side_file
+from agent.data.terms import read_terms, terms_from_json, terms_to_json
 from agent.errors import IsvAgentError
 from tests.data.reader.forms import Writer
 from tests.data.reader.samples import random_bars
@@ -28,6 +33,7 @@ _WORDS = r"""
 2024-02-30 9999-12-31 0001-01-01 1677-09-21 01/02/03 24:00 23:59:60 12:00 PM Z +25:00 EST Europe/Paris
 2024 2024-03-31T02:30 20240131 45322 %Y %d %z %% %s ms point comma Date+Time + ../x / ACME
 date time open high low close volume Adj_Close symbol bid ask year month day hour Ticker Price
+Dividends split 2:1 5% (5) units lot known_at has_open NULL None none all UTC 105/11/01 Янв
 " ' , ; | : # [ ] { } [[ {} [] - ! !!python/object &a *a <<: --- ? $ % ( ) \ \ud800 <html>
 """
 BLANKS = ["", " ", "\t", "\n", "\r", "\r\n", "\0", "\ufeff", "\u2028", " " * 5000]
@@ -81,19 +87,28 @@ def random_options(rng: random.Random) -> ReadOptions:
     settings: dict[str, Any] = {}
     for item in rng.sample(fields(ReadOptions), rng.choice([0] * 8 + [1, 1, 1, 3])):
         word = rng.choice([rng.choice(WORDS), str(rng.randrange(8)), rng.choice(WORDS) + rng.choice(WORDS)])
-        settings[item.name] = {"features": (word,), "day_first": rng.random() < 0.5}.get(item.name, word)
+        special = {"day_first": rng.random() < 0.5, "adjusted": rng.choice(["none", "splits", "all"])}
+        settings[item.name] = (word,) if item.default == () else special.get(item.name, word)
     return ReadOptions(**settings)
 
 
-def check_reading(source: Any, rng: random.Random) -> None:
-    reading = read_bars(source, random_options(rng))
-    bars = reading.bars
-    prices = np.array([bars.open, bars.high, bars.low, bars.close])
-    assert len(bars) and (np.diff(bars.time) > 0).all(), "stamps out of order"
-    assert np.isfinite(prices).all() and (prices > 0).all(), "a price that is not positive"
-    market = prepare(bars)
-    assert np.isfinite(market.features).all() and np.isfinite(market.steps).all(), "features not finite"
-    json.dumps([reading.describe(), reading.summary()], allow_nan=False)
+def check_reading(source: Any, rng: random.Random, options: ReadOptions | None = None, *costs: Any) -> None:
+    universe = read_universe(source, options or random_options(rng), *costs)
+    symbols = [bars.symbol for bars in universe.bars]
+    assert symbols and symbols == sorted(set(symbols)), "symbols out of order"
+    assert not set(symbols) & universe.left_out.keys(), "a symbol both read and left out"
+    for bars in universe.bars:
+        earned = bars.adjusted()
+        prices = np.array([earned.open, earned.high, earned.low, earned.close])
+        assert len(bars) and (np.diff(bars.time) > 0).all(), "stamps out of order"
+        assert np.isfinite(prices).all() and (prices > 0).all(), "a price that is not positive"
+        for cash in (bars.dividend, bars.split, bars.spread):
+            assert cash is None or (np.isfinite(cash).all() and (cash >= 0).all()), "a payment below 0"
+        assert bars.funding is None or np.isfinite(bars.funding).all(), "funding not finite"
+        market = prepare(bars)
+        assert np.isfinite(market.features).all() and np.isfinite(market.steps).all(), "features not finite"
+    json.dumps([universe.describe(), universe.summary()], allow_nan=False)
+    as_frame(universe.bars)
 
 
 def fuzz_file(case: int, rng: random.Random, folder: Path) -> None:
@@ -122,6 +137,59 @@ def fuzz_frame(case: int, rng: random.Random, folder: Path) -> None:
     check_reading(frame, rng)
 
 
+def saved(frame: pd.DataFrame, rng: random.Random, path: Path, damage: float = 0.9) -> Path:
+    """As a spreadsheet of some country would save it, and then most likely damaged."""
+    separator = rng.choice(",,,;\t")
+    text = frame.to_csv(sep=separator, decimal="," if separator == ";" else ".")
+    data = text.encode(rng.choice(["utf-8"] * 8 + ["utf-8-sig", "utf-16"]))
+    path.write_bytes(mutate(data, rng) if rng.random() < damage else data)
+    return path
+
+
+def fuzz_universe(case: int, rng: random.Random, folder: Path) -> None:
+    frames = {}
+    for seed, symbol in enumerate(rng.sample(["AAA", "C", "LOW", "NULL", "0700", "^GSPC", "BRK.B"], 3)):
+        bars = random_bars(rng.choice([2, 12, 40]), case + seed, step="D", price=50.0 * (seed + 1))
+        rare = (np.arange(len(bars)) % 9 == 5) * 1.0
+        frames[symbol] = bars.assign(Dividends=rare / 2, split=2 * rare, x=rare, cost=0.01)
+    side_by_side = pd.concat(frames, axis=1, names=["Ticker", "Price"], sort=True)
+    tables = [pd.concat(frames, names=["symbol"]), side_by_side, side_by_side.xs("close", axis=1, level=1)]
+    if rng.random() < 0.3:
+        shutil.rmtree(source := folder / "universe", ignore_errors=True)
+        source.mkdir()
+        for symbol, frame in frames.items():
+            saved(frame, rng, source / f"{symbol}.csv", 0.5)
+    else:
+        source = saved(rng.choice(tables), rng, folder / "bars")
+    options = rng.choice([None, None, ReadOptions(features=("x",)), ReadOptions(symbols=tuple(frames)[:2])])
+    check_reading(source, rng, options, *rng.choices(["auto", None, None, "cost"], k=2))
+
+
+def fuzz_side_file(case: int, rng: random.Random, folder: Path) -> None:
+    frame = random_bars(rng.choice([1, 5, 40]), case, step=rng.choice(["D", "h", "MS"]))[["close"]] - 100
+    frame = frame.assign(known_at=frame.index + pd.Timedelta("36h"), symbol="NA")
+    frame = frame[["close", *rng.sample(["known_at", "symbol"], rng.randrange(3))]]
+    side = read_side_file(saved(frame, rng, folder / "side"), ["close"], random_options(rng))
+    assert len(side.time) and (side.time[1:] >= side.time[:-1]).all(), "stamps out of order"
+    assert all(len(v) == len(side.time) and not np.isinf(v).any() for v in side.columns.values()), (
+        "bad values"
+    )
+
+
+def fuzz_terms(case: int, rng: random.Random, folder: Path) -> None:
+    columns = {"group": ["a", None], "fee_bps": [0.5, 2], "carry_long": ["5%", "0"], "funded": [True, False]}
+    frame = pd.DataFrame(columns | {"lot": [1000, None]}, pd.Index(["NULL", "0700"], name="symbol"))
+    terms = read_terms(saved(frame, rng, folder / "terms"))
+    assert terms_from_json(json.loads(json.dumps(terms_to_json(terms), allow_nan=False))) == terms
+    assert "" not in terms and all(own.lot is None or own.lot > 0 for own in terms.values()), "bad terms"
+
+
+def fuzz_positions(case: int, rng: random.Random, folder: Path) -> None:
+    frame = pd.DataFrame({"units": [1200.5, -3, 0]}, pd.Index(["NA", "0700", "BRK.B"], name="symbol"))
+    positions = read_positions(saved(frame, rng, folder / "positions"))
+    assert "" not in positions and np.isfinite(list(positions.values())).all(), "bad positions"
+
+
 def fuzz_settings(case: int, rng: random.Random, folder: Path) -> None:
     some = dict(rng.sample(sorted(resolve().flat().items()), 12))
     text = to_yaml(some).encode()
@@ -140,6 +208,10 @@ def fuzz_settings(case: int, rng: random.Random, folder: Path) -> None:
 TARGETS: list[Callable[[int, random.Random, Path], None]] = [
     *[fuzz_file] * 5,
     fuzz_frame,
+    *[fuzz_universe] * 3,
+    fuzz_side_file,
+    fuzz_terms,
+    fuzz_positions,
     *[fuzz_settings] * 2,
 ]
 

@@ -18,6 +18,7 @@ from agent.errors import SettingsError
 
 TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 NOTHING = ("", "none", "null", "~")
+SYMBOL_KEYS = ("data.symbol", "data.symbols")  # where NULL and None are names, and only null is nothing
 MULTIPLES = {"k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9}
 MAX_DIGITS = 30
 
@@ -25,6 +26,8 @@ MAX_DIGITS = 30
 def cast(key: str, value: object, kind: Any) -> Any:
     """`value` as `kind`: bool, int, float, str, a tuple of str, or one of those or None."""
     options = typing.get_args(kind)
+    if key in SYMBOL_KEYS and isinstance(value, str) and _is_nothing(value) and value != value.lower():
+        return (value.strip(),) if Ellipsis in options else value.strip()
     if type(None) in options:
         return None if _is_nothing(value) else cast(key, value, options[0])
     convert, wanted = _KINDS[typing.get_origin(kind) or kind]

@@ -10,10 +10,10 @@ import pandas as pd
 
 from agent.data.bars import NS_PER_SECOND, Floats, Ints, iso_stamps
 from agent.data.delays import DAY, Delay, parse_delay, spacing
-from agent.data.reader.checks import duration
+from agent.data.phrases import duration, plural
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.side import SideFile, read_side_file
-from agent.data.reader.table import counted, listed
+from agent.data.reader.table import listed
 from agent.data.reader.zones import NO_TIME, zone_setting
 from agent.errors import DataError, SettingsError
 
@@ -188,7 +188,7 @@ class Sides:
                     last = iso_stamps(series.known[-1:], clock.utc)[0]
                     warn(
                         f"The side file {file.name} ends early: its last value of {name!r} was known at "
-                        f"{last}, and is overdue in the last {counted(stale, 'bar')}, where it still stands."
+                        f"{last}, and is overdue in the last {plural(stale, 'bar')}, where it still stands."
                     )
             if file.known_at and file.known_at.dated and len(time) > 1 and np.diff(time).min() < DAY / 2:
                 warn(
@@ -248,7 +248,7 @@ def _cautions(side: _Side, delay: str) -> list[str]:
         raise SettingsError(f"data.join_delay={delay} could be minutes or months. Write min or mo.")
     if file.known_at and (empty := int((file.known_at.time == NO_TIME).sum())):
         return [
-            f"In {file.name}, known_at is empty in {counted(empty, 'row')}, where the delay holds instead."
+            f"In {file.name}, known_at is empty in {plural(empty, 'row')}, where the delay holds instead."
         ]
     if file.known_at or side.given is not None or usual <= DAY:
         return []

@@ -2,6 +2,8 @@
 
 import math
 
+from agent.data.phrases import plural as plural
+
 MISSING = "\N{EN DASH}"
 
 
@@ -40,7 +42,3 @@ def compact(value: float) -> str:
         if abs(value) >= size:
             return f"{value / (1e3 if suffix == 'k' else size):.6g}{suffix}" if suffix else f"{value:.3g}"
     return f"{value:z,.6g}"
-
-
-def plural(amount: float, noun: str) -> str:
-    return f"{amount:,.12g} {noun}{'' if amount == 1 else 's'}"

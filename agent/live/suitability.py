@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.data.bars import NS_PER_SECOND, Bars
+from agent.data.phrases import duration
 from agent.errors import DataError
-from agent.io.formats import plural
 from agent.study.model import Model
 
 SIZE_TOLERANCE = 1.12  # months run from 28 to 31 days; the nearest bar sizes in use, 5 and 6, are 1.2 apart
-_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 def suited(model: Model, bars: Bars, warn: Callable[[str], None]) -> Bars:
@@ -58,12 +57,6 @@ def too_soon(model: Model, seconds: float) -> bool:
 
 def too_late(model: Model, seconds: float) -> bool:
     return seconds > model.bar_seconds * SIZE_TOLERANCE
-
-
-def duration(seconds: float) -> str:
-    """In the largest unit that divides it: 5 minutes, 90 seconds."""
-    unit, size = next((pair for pair in _UNITS if seconds % pair[1] == 0), _UNITS[-1])
-    return plural(seconds / size, unit)
 
 
 def _require_size(model: Model, spacing: NDArray[np.float64]) -> None:

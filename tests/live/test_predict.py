@@ -10,10 +10,11 @@ import pytest
 from agent.backend import choose
 from agent.core.track import COOLING, KELLY_BOUND, STOPPED, WARMING_UP
 from agent.data.features import prepare
+from agent.data.phrases import duration
 from agent.errors import DataError
 from agent.io.progress import Observer
 from agent.live.predict import predict, trade_all, write_predictions
-from agent.live.suitability import duration, suited
+from agent.live.suitability import suited
 from tests.live.models import BARS, CPU, SEEN
 
 MINUTE, DAY = 60, 86_400

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from agent.data.bars import Bars, Floats
+from agent.data.phrases import plural
 from agent.data.reader.numbers import to_floats
-from agent.data.reader.table import Column, Log, Table, counted, matches
+from agent.data.reader.table import Column, Log, Table, matches
 from agent.data.reader.words import words_of
 
 NOTHING = {"dividend": 0.0, "capital_gain": 0.0, "split": 1.0}  # each role's value on an ordinary bar
@@ -126,12 +127,12 @@ def settle(
         taken, why = _judge(bars, peers, yfinance)
         if bars.split is not None:  # a history may be adjusted for some splits and not for others
             odds = _odds(bars)[1]
-            split = np.where(odds > (-_CLEAR if taken == "none" else _CLEAR), bars.split, 1.0)
-            bars = replace(bars, split=split if (split != 1).any() else None)
+            kept = np.where(odds > (-_CLEAR if taken == "none" else _CLEAR), bars.split, 1.0)
+            bars = replace(bars, split=kept if (kept != 1).any() else None)
             taken = taken if bars.split is None else "none"
     dividend, split = bars.dividend if taken != "all" else None, bars.split if taken == "none" else None
-    applied = [counted(np.count_nonzero(dividend), "dividend")] if dividend is not None else []
-    applied += [counted(np.count_nonzero(split - 1), "split")] if split is not None else []
+    applied = [plural(int(np.count_nonzero(dividend)), "dividend")] if dividend is not None else []
+    applied += [plural(int((split != 1).sum()), "split")] if split is not None else []
     if setting == "auto":
         what = " and ".join(applied) or "no dividend or split"
         log.warn(f"Applied {what}, taking --data.adjusted={taken}: {why}.")

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from agent.data.bars import NS_PER_SECOND, Bars, Ints, iso_stamps
+from agent.data.phrases import duration, plural
 from agent.data.reader.dates import DAY
 from agent.data.reader.inference import opening_evidence
 from agent.data.reader.rows import Rows
-from agent.data.reader.table import Log, counted
+from agent.data.reader.table import Log
 from agent.errors import DataError
 
 _ROUNDING = 1e-6  # a price this little outside its bar is counted, but draws no warning
@@ -16,7 +17,6 @@ _SPLITS = ((3, 2), (5, 2), *((new, 1) for new in (2, 3, 4, 5, 6, 7, 8, 10, 12, 1
 _SPLIT_TOLERANCE = 0.06  # the market moves on the day of a split too
 _JUMP, _UNUSUAL = np.log(1.4), 8  # a jump is this large, and this many times the median move
 _MOST_JUMPS = 3  # that are named
-_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,6 @@ class Gaps:
     long: int
     longest_seconds: float
     longest_after: str | None
-
-
-def duration(seconds: float) -> str:
-    """In words, such as `5 minutes` or `2.1 days`."""
-    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= size), _UNITS[-1])
-    amount = f"{seconds / size:,.{1 if seconds >= 1 else 9}f}".rstrip("0").rstrip(".")
-    return f"{amount} {unit}{'' if amount == '1' else 's'}"
 
 
 def _stamp(bars: Bars, row: int) -> str:
@@ -56,7 +49,7 @@ def check_ranges(rows: Rows, log: Log) -> int:
     outside = (top > high * (1 + _ROUNDING)) | (bottom < low * (1 - _ROUNDING))
     if outside.any():
         text = (
-            f"In {counted(int(outside.sum()), 'bar')} the high and low do not contain the open and close, "
+            f"In {plural(int(outside.sum()), 'bar')} the high and low do not contain the open and close, "
             f"first at {log.where(rows.origins[outside.argmax()])}. The range is widened to contain them."
         )
         if outside.mean() > 0.2 and len(outside) > 10:
@@ -97,7 +90,7 @@ def check_jumps(bars: Bars, log: Log) -> None:
             f"{cause}. It would count as a real return: check it, and use adjusted prices."
         )
     if len(rows) > _MOST_JUMPS:
-        log.warn(f"The price makes {counted(len(rows) - _MOST_JUMPS, 'more jump')} of that kind.")
+        log.warn(f"The price makes {plural(len(rows) - _MOST_JUMPS, 'more jump')} of that kind.")
 
 
 def _split_like(log_step: float) -> str | None:
@@ -120,7 +113,7 @@ def check_spacing(bars: Bars, log: Log) -> Gaps:
     found = Gaps(gaps, long, float(steps[row]) / NS_PER_SECOND, _stamp(bars, row))
     if long:
         log.warn(
-            f"Found {counted(long, 'long gap')}; the longest is {duration(found.longest_seconds)}, after "
+            f"Found {plural(long, 'long gap')}; the longest is {duration(found.longest_seconds)}, after "
             f"{found.longest_after}. A position is held across a gap as across one bar."
         )
     if len(steps) >= 200:

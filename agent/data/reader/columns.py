@@ -92,7 +92,10 @@ def _by_value(roles: Roles, table: Table, spare: list[Column], time: Ints, log: 
     usual = np.diff(numbers).tolist() == [1, 1, 1] and not any(column.name for column in guessed.values())
     if guessed and not usual:
         reading = listed(f"{role} from {column.label}" for role, column in guessed.items())
-        log.warn(f"Going by the values, the reader took {reading}. --data.close_column and the like decide.")
+        log.warn(
+            f"Going by the values, the reader took {reading}. --data.close_column and the like decide. "
+            "If the names look garbled, set --data.encoding."
+        )
     return guessed
 
 
@@ -119,4 +122,6 @@ def _unnamed_volume(roles: Roles, spare: list[Column]) -> Column | None:
     prices = roles.price_columns()
     if roles.symbol or any(meaning(column.name).role for column in prices):
         return None
+    if len(prices) == 1 and prices[0].name and len(spare) > 2:
+        return None  # one of several figures
     return infer_volume(spare, prices)

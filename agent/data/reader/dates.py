@@ -6,29 +6,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from agent.data.bars import NS_PER_SECOND
+from agent.data.reader.months import english_month, foreign_month
 from agent.data.reader.words import fold
 
 FIRST_YEAR, LAST_YEAR = 1850, 2125  # any two stamps then differ by less than 2**63 nanoseconds
 DAY = 86_400 * NS_PER_SECOND
 _CENTURY_PIVOT = 50  # 49 is 2049, and 50 is 1950
+MINGUO = re.compile(r"(1[0-4]\d|\d\d)(?=[-/.年]\d\d?[-/.月]\d\d?日?$)")  # Taiwan's years
+MINGUO_ZERO = 1911
 _EPOCH = date(1970, 1, 1).toordinal()
 
-# A word names a month if it starts with one of these.
-_MONTHS = (
-    "jan ene gen янв oca sty",
-    "feb fev фев sub lut",
-    "mar mrz mrt maa мар",
-    "apr avr abr апр nis kwi",
-    "may mai mag mei maj май мая",
-    "jun juin giu июн haz cze",
-    "jul juil lug июл tem lip",
-    "aug aou ago авг agu sie",
-    "sep set сен eyl wrz",
-    "oct okt ott out окт eki paz",
-    "nov ноя kas lis",
-    "dec dez dic дек ara gru",
-)
-_MONTH = re.compile("|".join(f"({fold(starts).replace(' ', '|')})" for starts in _MONTHS))
 # Weekdays, and the little words of "1st", "3 de mayo" and "2024年1月31日".
 _FILLER = re.compile(
     r"(?:mon|tue|wed|thu|fri|sat|sun|die|mit|don|fre|sam|son|lun|mer|jeu|ven|dim|mie|jue|vie|sab|dom|gio)\w*"
@@ -81,11 +68,16 @@ def date_readings(text: str) -> dict[str, int]:
         return {}
     numbers = re.findall(r"\d+", text)
     words = re.findall(r"[^\W\d]+", fold(text))
-    months = [match.lastindex for word in words if (match := _MONTH.match(word))]
-    if not all(_MONTH.match(word) or _FILLER.fullmatch(word) for word in words):
+    if len(numbers) == 1 and re.search(r"'\d\d$", text):
+        numbers = [str(_year(numbers[0]))]
+    dated = len(numbers) == 2 or (len(numbers) == 1 and len(numbers[0]) == 4)
+    months = [_month(word, dated) for word in words]
+    if not all(month or _FILLER.fullmatch(word) for month, word in zip(months, words, strict=True)):
         return {}
-    if months and len(numbers) < 3:
-        return _valid(_with_month(numbers, str(months[-1])))
+    if any(months) and len(numbers) < 3:
+        return _valid(_with_month(numbers, str(next(filter(None, months[::-1])))))
+    if (year := MINGUO.match(text)) and len(year[1]) == 3:
+        return _valid({"minguo": (str(int(year[1]) + MINGUO_ZERO), *numbers[1:])})
     if len(numbers) == 1 and text.isdigit():
         return _valid(_compact(text))
     if len(numbers) == 2 and re.fullmatch(r"\d{4}[-/]\d\d", text):
@@ -96,6 +88,16 @@ def date_readings(text: str) -> dict[str, int]:
     return _valid(
         {"any": (a, b, c)} if len(a) == 4 else {"dmy": (c, b, a), "mdy": (c, a, b), "ymd": (a, b, c)}
     )
+
+
+def _month(word: str, dated: bool) -> int | None:
+    """dated: the numbers beside it could make a date with a month's name."""
+    weekday = word.isascii() and _FILLER.fullmatch(word)
+    return english_month(word) or (foreign_month(word) if dated and not weekday else None)
+
+
+def _year(digits: str) -> int:
+    return int(digits) + (0 if len(digits) == 4 else 2000 if int(digits) < _CENTURY_PIVOT else 1900)
 
 
 def _with_month(numbers: list[str], month: str) -> dict[str, tuple[str, ...]]:
@@ -125,7 +127,7 @@ def _valid(readings: dict[str, tuple[str, ...]]) -> dict[str, int]:
         if len(year) not in (2, 4) or len(month) > 2 or len(day) > 2:
             continue
         try:
-            number = int(year) + (0 if len(year) == 4 else 2000 if int(year) < _CENTURY_PIVOT else 1900)
+            number = _year(year)
             if FIRST_YEAR <= number <= LAST_YEAR:
                 days[order] = date(number, int(month), int(day)).toordinal() - _EPOCH
         except ValueError:

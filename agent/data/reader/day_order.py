@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from agent.data.bars import Ints
-from agent.data.reader.dates import date_readings
+from agent.data.reader.dates import MINGUO, MINGUO_ZERO, date_readings
 from agent.data.reader.table import shown
 from agent.errors import DataError
 
@@ -26,6 +26,12 @@ def read_days(
     where: names the first row that holds `texts[k]`.
     """
     readings = [date_readings(text) for text in texts]
+    minguo = next((k for k, found in enumerate(readings) if "minguo" in found), None)
+    if minguo is not None and not any("any" in found for found in readings):
+        texts_ad = [MINGUO.sub(lambda year: str(int(year[1]) + MINGUO_ZERO), text) for text in texts]
+        doubt = f"{where(minguo)}: the year of {shown(texts[minguo])} was read as Taiwan counts, from 1912."
+        return np.array([date_readings(text).get("any", NO_DAY) for text in texts_ad], np.int64), doubt
+    readings = [{} if "minguo" in found else found for found in readings]
     days = {
         order: np.array([found.get("any", found.get(order, NO_DAY)) for found in readings], np.int64)
         for order in _NAMES

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from agent.data.bars import Ints
+from agent.data.phrases import plural
 from agent.data.reader import limits
 from agent.data.reader.dates import looks_like_date
 from agent.data.reader.dialects import Text, sniff, split
@@ -22,7 +23,7 @@ from agent.data.reader.grid import (
     is_value,
     without_footer,
 )
-from agent.data.reader.table import Log, Table, counted, matches, shown, text_array
+from agent.data.reader.table import Log, Table, matches, shown, text_array
 from agent.data.reader.words import meaning
 from agent.errors import DataError
 
@@ -56,9 +57,8 @@ def read_delimited(data: Text, name: str, log: Log) -> Table:
     if uneven:
         cells, origins = _mend(cells, uneven, dialect.separator, origins, log)
     open_ends = () if data.endswith((b"\n", b"\r")) else tuple(origins[-1:].tolist())
-    return without_footer(
-        Table(name, columns_of(header, cells.columns), origins, dialect.separator, open_ends)
-    )
+    table = Table(name, columns_of(header, cells.columns), origins, dialect.separator, open_ends)
+    return without_footer(table).of_symbol(header.symbol)
 
 
 def _opening_lines(data: Text) -> list[bytes]:
@@ -177,7 +177,7 @@ def _mend(
         del bars[short[0]]
     elif short := [k for k in short if sum(map(is_value, bars[k])) > 2]:
         log.warn(
-            f"{counted(len(short), 'row')} with fewer than {width} fields, the first at "
+            f"{plural(len(short), 'row')} with fewer than {width} fields, the first at "
             f"{log.where(origins[short[0]])}: the missing fields were taken to be the last ones."
         )
     padded = [

@@ -3,7 +3,8 @@
 import numpy as np
 
 from agent.data.bars import Floats, Mask
-from agent.data.reader.table import Column, Log, counted, matches
+from agent.data.phrases import plural
+from agent.data.reader.table import Column, Log, matches
 from agent.errors import DataError
 
 _LARGEST = 1e30  # features are float32, which ends at 3e38
@@ -42,7 +43,7 @@ def fill_features(extra: dict[str, Floats], pooled: bool, log: Log) -> tuple[dic
         if pooled and missing[0]:
             waiting = np.logical_and.accumulate(missing)
             values, missing = np.where(waiting, 0.0, values), missing & ~waiting
-            where = "any bar" if waiting.all() else f"the first {counted(int(waiting.sum()), 'bar')}"
+            where = "any bar" if waiting.all() else f"the first {plural(int(waiting.sum()), 'bar')}"
             log.warn(f"The feature {name!r} has no value in {where}, and counts as 0 there.")
             if waiting.all():
                 filled[name] = values
@@ -53,7 +54,7 @@ def fill_features(extra: dict[str, Floats], pooled: bool, log: Log) -> tuple[dic
         filled[name] = carry_forward(values) if missing.any() else values
         if gaps := int(missing.sum()) - starts[name]:
             log.warn(
-                f"The feature {name!r} is missing or infinite in {counted(gaps, 'bar')}, "
+                f"The feature {name!r} is missing or infinite in {plural(gaps, 'bar')}, "
                 "where its last value stands."
             )
         if len(values) > 30 and np.nanmin(values) == np.nanmax(values):
@@ -62,5 +63,5 @@ def fill_features(extra: dict[str, Floats], pooled: bool, log: Log) -> tuple[dic
     if start:
         late = max(starts, key=lambda name: starts[name])
         log.rows_dropped += start
-        log.warn(f"Dropped the first {counted(start, 'bar')}, where the feature {late!r} has no value yet.")
+        log.warn(f"Dropped the first {plural(start, 'bar')}, where the feature {late!r} has no value yet.")
     return filled, start

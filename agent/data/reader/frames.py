@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from agent.data.reader import limits
 from agent.data.reader.file_names import FRAME_OF
-from agent.data.reader.grid import Header, columns_of, merge_levels
+from agent.data.reader.grid import Header, columns_of, lone_symbol, merge_levels
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.symbols import choose, named_symbol_column
-from agent.data.reader.table import Column, Log, Table, array_of, decoding, plain, text_array
+from agent.data.reader.table import Column, Log, Table, array_of, decoding, plain
 from agent.errors import DataError
 
 
@@ -30,9 +30,9 @@ def read_frames(frames: Mapping[Any, Any], options: ReadOptions, log: Log) -> li
         if not len(table):
             log.left_out[symbol] = "Its DataFrame is empty."
             continue
-        own = named_symbol_column(table)
-        key = Column("symbol", len(table.columns) + 1, plain(pa.repeat(text_array([symbol])[0], len(table))))
-        tables.append(replace(table, columns=[key, *(c for c in table.columns if c is not own)]))
+        while own := named_symbol_column(table):
+            table = replace(table, columns=[column for column in table.columns if column is not own])
+        tables.append(table.of_symbol(symbol))
     return tables
 
 
@@ -102,7 +102,9 @@ def _from_pandas(frame: pd.DataFrame, name: str, log: Log) -> Table:
         if label is not None or not (isinstance(index, pd.RangeIndex) and index.step in (1, -1)):
             dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
             columns.append(Column(_label(label) or "time index" * dated, len(columns) + 1, _values(index)))
-    return Table(name, columns, log.origins(name, "row", np.arange(len(frame)) + 1))
+    named = [[_label(title), *level] for title, level in zip(frame.columns.names, levels, strict=True)]
+    table = Table(name, columns, log.origins(name, "row", np.arange(len(frame)) + 1))
+    return table.of_symbol(lone_symbol(named))
 
 
 def _label(label: Any) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -20,16 +20,22 @@ _FOOTER_ROWS = 40
 _DIGITS = r"(?:\d{1,3}(?:\s\d{3})+|[.,]?\d)(?:\d|[.,'\u2019]\d)*\.?(?:[eE][-+]?\d+)?"
 _CURRENCY, _UNIT = r"[A-Z]{0,3}[^\w\s.,;:|#]|[A-Z]{3}", r"[^\W\d]{1,3}|[^\w\s.,;:|]"
 _NUMBER = re.compile(rf"[-+(\u2212]?(?:{_CURRENCY})? ?-?{_DIGITS}\s?(?:{_UNIT})?\)?")
+_ZONE = re.compile(r"\b(?:UTC|GMT)\b(?: ?[-+]\d\d?(?::?\d\d)?)?(?![/-]?\w)")
 _CLOCK = re.compile(r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp]\.?[Mm]\.?)?")
 
 
 @dataclass(frozen=True)
 class Header:
-    """start: the first row of data. names and groups: one for each column, or none without a header."""
+    """start: the first row of data. names and groups: one for each column, or none without a header.
+
+    zone: UTC or an offset from it, if a title above says so. symbol: if a header row gives just one.
+    """
 
     start: int
     names: list[str]
     groups: list[str]
+    zone: str = ""
+    symbol: str = ""
 
 
 def is_value(cell: str) -> bool:
@@ -48,6 +54,19 @@ def filled_width(cells: list[str]) -> int:
 
 def find_header(rows: list[list[str]]) -> Header | None:
     """The layout of these opening rows, or None if they show neither a header nor values."""
+    header = _layout(rows)
+    return header and replace(header, zone=_zone_in(rows[: header.start]))
+
+
+def _zone_in(rows: list[list[str]]) -> str:
+    """The one zone that the titles give. One after a time of day is only that of a download's own stamp."""
+    titles = "\n".join(" ".join(row) for row in rows if _score(row) < 2)[:20_000]
+    zones = set(_ZONE.findall(re.sub(r"(?i)\d:\d\d(?: ?[ap]m)? ?\(?(?:UTC|GMT)", "", titles)))
+    local = re.search(r"(?i)\b(?:not|local|eastern|central|pacific|america/|europe/|australia/)", titles)
+    return zones.pop() if len(zones) == 1 and not local else ""
+
+
+def _layout(rows: list[list[str]]) -> Header | None:
     values = [0 if _heads_series(row) else sum(map(is_value, row)) for row in rows]
     counts = Counter(count for count in values if count)
     usual = max(counts, key=lambda count: counts[count] * count**2, default=0)
@@ -89,7 +108,8 @@ def _header_at(main: int, rows: list[list[str]], values: list[int]) -> Header:
         row for row in rows[max(main - 2, 0) : main] if filled_width(row) > 2
     ]  # no title, no `Symbol,ACME`
     under = [row for row in rows[main + 1 : min(start, main + 4)] if len(row) > 1]
-    return Header(start, *merge_levels([rows[main], *over, *under]))
+    symbol = lone_symbol([row for row in (*over, *under) if len(row) > 2])
+    return Header(start, *merge_levels([rows[main], *over, *under]), symbol=symbol)
 
 
 def _counts_up(row: list[str]) -> bool:
@@ -101,6 +121,15 @@ def _counts_up(row: list[str]) -> bool:
 def _names_symbols(row: list[str]) -> bool:
     """A header row of symbols, which may well be numbers."""
     return meaning(row[0].rstrip("sS")) == ("symbol", 0, ())
+
+
+def lone_symbol(levels: list[list[str]]) -> str:
+    """As yfinance writes one instrument: a level called Ticker, with one symbol for all the columns."""
+    for level in filter(_names_symbols, levels):
+        symbols = list(filter(None, level[1:]))
+        if len(set(symbols)) == 1 < len(symbols):
+            return symbols[0]
+    return ""
 
 
 def merge_levels(levels: list[list[str]]) -> tuple[list[str], list[str]]:
@@ -132,7 +161,7 @@ def columns_of(header: Header, arrays: list[Any]) -> list[Column]:
     """The arrays under the header's names."""
     blanks = [""] * len(arrays)
     labels = zip(header.names + blanks, header.groups + blanks, arrays, strict=False)
-    return [Column(name, k, values, group) for k, (name, group, values) in enumerate(labels, 1)]
+    return [Column(name, k, values, group, header.zone) for k, (name, group, values) in enumerate(labels, 1)]
 
 
 def grid_table(rows: list[Any], name: str, log: Log) -> Table | None:
@@ -143,7 +172,7 @@ def grid_table(rows: list[Any], name: str, log: Log) -> Table | None:
         return None
     arrays = [text_array(cells) for cells in zip_longest(*rows[header.start :])]
     origins = log.origins(name, "row", np.arange(header.start, len(rows)) + 1)
-    return without_footer(Table(name, columns_of(header, arrays), origins))
+    return without_footer(Table(name, columns_of(header, arrays), origins)).of_symbol(header.symbol)
 
 
 def without_footer(table: Table) -> Table:

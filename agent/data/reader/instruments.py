@@ -76,7 +76,7 @@ def _pieces(rows: Rows, log: Log) -> list[_Piece]:
 
 
 def _symbols_overlap(pieces: list[_Piece]) -> bool:
-    ends = defaultdict(list)
+    ends: dict[str, list[int]] = defaultdict(list)
     for piece in pieces:
         if len(piece.time):
             ends[piece.symbol] += [piece.time.min(), piece.time.max()]

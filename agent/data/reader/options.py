@@ -51,7 +51,7 @@ class ReadOptions:
         return (self.symbol,) if self.symbol else () if self.symbols == ("all",) else self.symbols
 
     def __post_init__(self) -> None:
-        if self.symbol and self.symbols not in ((), ("all",), (self.symbol,)):
+        if self.symbol and self.symbols not in ((), ("all",), ("None",), (self.symbol,)):
             raise SettingsError("Set data.symbol or data.symbols, not both.")
         if self.adjusted not in ("auto", "none", "splits", "all"):
             raise SettingsError(f"data.adjusted must be auto, none, splits or all, not {self.adjusted!r}.")

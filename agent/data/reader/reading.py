@@ -10,6 +10,7 @@ from agent.data.bars import Bars, iso_stamps
 from agent.data.doubts import Doubt, find_doubts
 from agent.data.joins import Clock, Sides
 from agent.data.leaks import leak_warnings
+from agent.data.phrases import duration, plural
 from agent.data.reader import actions, checks, series
 from agent.data.reader.costs import check_funding
 from agent.data.reader.extras import fill_features
@@ -17,7 +18,7 @@ from agent.data.reader.file_names import stem
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.rows import UTC_OFFSET, Rows
 from agent.data.reader.symbols import join_symbols
-from agent.data.reader.table import Log, counted, listed
+from agent.data.reader.table import Log, listed
 from agent.errors import DataError
 
 _ALLOWS_FOR = {"none": "neither splits nor dividends", "splits": "splits", "all": "splits and dividends"}
@@ -76,11 +77,11 @@ class Reading:
     def summary(self) -> list[tuple[str, str]]:
         """What `inspect` shows, apart from the warnings, as labels and their text."""
         facts, gaps = self.describe(), self.gaps
-        longest = f"; the longest is {checks.duration(gaps.longest_seconds)}, after {gaps.longest_after}"
-        dropped = counted(self.rows_dropped, "incomplete row")
+        longest = f"; the longest is {duration(gaps.longest_seconds)}, after {gaps.longest_after}"
+        dropped = plural(self.rows_dropped, "incomplete row")
         lines = {
             "Bars": f"{len(self.bars):,}",
-            "Bar size": checks.duration(facts["bar_seconds"]) if len(self.bars) > 1 else "",
+            "Bar size": duration(facts["bar_seconds"]) if len(self.bars) > 1 else "",
             "Span": f"{facts['first_timestamp']} to {facts['last_timestamp']}",
             "Zone": "UTC" if self.bars.utc else "none given: the stamps are as written",
             "Close": "{:.10g} to {:.10g}".format(*self.written_closes),
@@ -90,7 +91,7 @@ class Reading:
             "Columns": listed(f"{role.replace('_', ' ')}: {label}" for role, label in self.columns.items()),
             "Features": listed(self.bars.extra, 100),
             "Gaps": f"{gaps.count:,} ({gaps.long:,} long){longest}" if gaps.count else "none",
-            "Dropped": f"{dropped}, {counted(self.duplicates_dropped, 'duplicate')}",
+            "Dropped": f"{dropped}, {plural(self.duplicates_dropped, 'duplicate')}",
         }
         return [(label, text) for label, text in lines.items() if text] + doubt_rows(self.doubts)
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from agent.data.bars import PRICES, Bars, Floats, iso_stamps
+from agent.data.phrases import plural
 from agent.data.reader.actions import NOTHING
 from agent.data.reader.extras import carry_forward
 from agent.data.reader.rows import HAS_OPEN, Rows
 from agent.data.reader.screening import DROPPED, PRICE_RANGE, halted
-from agent.data.reader.table import Log, counted
+from agent.data.reader.table import Log
 from agent.data.reader.zones import NO_TIME
 from agent.errors import DataError
 
@@ -24,7 +25,7 @@ def screened(parts: list[Rows], log: Log) -> list[Rows]:
     if len(dropped):
         log.rows_dropped += len(dropped)
         where = log.where(dropped[0])
-        log.warn(f"Dropped {counted(len(dropped), 'row')} without a stamp or a price, the first at {where}.")
+        log.warn(f"Dropped {plural(len(dropped), 'row')} without a stamp or a price, the first at {where}.")
     return [rows for part in parts if len((rows := part[part.flaws == 0]).time)]
 
 
@@ -49,7 +50,7 @@ def with_halts(rows: Rows, log: Log) -> tuple[Rows, int]:
     if not still.any():
         return rows, 0
     log.warn(
-        f"In {counted(int(still.sum()), 'bar')} the open, high and low are 0, first at "
+        f"In {plural(int(still.sum()), 'bar')} the open, high and low are 0, first at "
         f"{log.where(rows.origins[still.argmax()])}. These were read as bars without a trade, at the close."
     )
     prices = {role: np.where(still, rows.values["close"], rows.values[role]) for role in PRICES}
@@ -108,7 +109,7 @@ def in_order(rows: Rows, log: Log) -> Rows:
     if len(repeats):
         log.duplicates_dropped = len(repeats)
         where = log.where(rows.origins[repeats[0] + 1])
-        log.warn(f"Dropped {counted(len(repeats), 'exact duplicate')}, the first at {where}.")
+        log.warn(f"Dropped {plural(len(repeats), 'exact duplicate')}, the first at {where}.")
         return rows[np.diff(rows.time, prepend=rows.time[0] - 1) != 0]
     if len(astray):
         log.warn(
@@ -175,9 +176,7 @@ def _adjustment(rows: Rows, log: Log) -> Floats | None:
         return None
     text = f"Prices are scaled by {rows.labels['adjusted_close']}, so returns allow for splits and dividends."
     if missing.any():
-        text += (
-            f" It is missing in {counted(int(missing.sum()), 'bar')}, where the neighbouring ratio stands."
-        )
+        text += f" It is missing in {plural(int(missing.sum()), 'bar')}, where the neighbouring ratio stands."
         factor[0] = factor[missing.argmin()]
     log.warn(text)
     return carry_forward(factor)
@@ -188,7 +187,7 @@ def _volume(rows: Rows, log: Log) -> Floats:
     if (negative := volume < 0).any() and not (volume == -1).all():  # -1 throughout is a way to say "none"
         where = log.where(rows.origins[negative.argmax()])
         log.warn(
-            f"The volume is negative in {counted(int(negative.sum()), 'bar')}, first at {where}, "
+            f"The volume is negative in {plural(int(negative.sum()), 'bar')}, first at {where}, "
             "and counts as 0."
         )
     return np.clip(volume, 0.0, PRICE_RANGE[1])

@@ -151,7 +151,7 @@ class Loader:
         for mark, kind in _UNSUPPORTED.items():
             if data.startswith(mark):
                 raise DataError(f"{name} is {kind}. Save the bars as CSV, Parquet or xlsx.")
-        data = to_utf8(data, self._options.encoding)
+        data = to_utf8(data, self._options.encoding, self._log)
         refuse_other_text(data, name)
         if (start := json_start(data)) is not None:
             return [read_json(data, start, name, self._log)]
@@ -246,7 +246,7 @@ def _check_text(data: bytearray, total: float, name: str, encoding: str | None) 
     line = chunk[len(chunk) // 2 :][: 2 * limits.MAX_LINE_BYTES].splitlines()[:2][-1]
     width = 1 + max(map(line.count, (b",", b";", b"\t", b"|")))
     limits.check_shape(count_lines(chunk) * total / len(chunk), width, name)
-    refuse_other_text(to_utf8(chunk, encoding), name)
+    refuse_other_text(to_utf8(chunk, encoding, Log()), name)
 
 
 def _is_tar(data: bytearray) -> bool:

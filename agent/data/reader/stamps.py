@@ -73,7 +73,14 @@ def read_stamps(columns: list[Column], options: ReadOptions, where: Where) -> St
         intraday = pc.count_distinct(clocks).as_py() > 2
         stamps = _add_clocks(_from_column(columns[0], options, where, intraday), clocks, where)
     stamps.time[(stamps.time < _EARLIEST) | (stamps.time >= _LATEST)] = NO_TIME
-    return _localise(stamps, " ".join(column.name for column in columns), options, where)
+    names, zone = " ".join(column.name for column in columns), columns[0].zone
+    if zone and not (options.timezone or stamps.zoned.any() or re.search("(?i)UTC|GMT|local", names)):
+        if not parse_offset(zone):
+            names = zone
+        elif (stamps.time[stamps.valid] % DAY).any():  # a plain date is the same date in any zone
+            doubt = f"The stamps were read as {zone} all year, as the title says; --data.timezone decides."
+            names, stamps = zone, replace(stamps, warning=" ".join(filter(None, (stamps.warning, doubt))))
+    return _localise(stamps, names, options, where)
 
 
 def _from_column(column: Column, options: ReadOptions, where: Where, intraday: bool = False) -> Stamps:
@@ -232,7 +239,10 @@ def _among(rows: Ints, where: Where) -> Where:
 def _clock_text(column: Column) -> pa.ChunkedArray:
     """A time-of-day column as text: 930 and 93000 are 09:30, and so is a spreadsheet's 0.3958."""
     if pa.types.is_timestamp(column.values.type):
-        return pc.strftime(column.values, "%H:%M:%S")
+        local = pa.array(
+            column.values.to_pandas().dt.tz_localize(None)
+        )  # pyarrow needs a zone database for it
+        return pa.chunked_array([pc.replace_substring_regex(local.cast(pa.string()), r"^\S+ ", "")])
     text = _digits(column).fill_null("-")
     texts, index = distinct(text)
     whole = [t for t in texts if t.isascii() and t.isdigit()]

@@ -1,5 +1,6 @@
 """What every format is turned into before it is interpreted, and the log kept along the way."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ class Log:
     rows_dropped: int = 0
     duplicates_dropped: int = 0
     unwanted: list[str] = field(default_factory=list)  # the ends of tables wholly outside the chosen dates
+    guessed_encoding: str = ""
     unread: dict[str, str] = field(default_factory=dict)  # why, for each damaged file of a folder
     left_out: dict[str, str] = field(default_factory=dict)  # and for each symbol whose own columns are
     empty: list[str] = field(default_factory=list)  # files with a header alone
@@ -52,12 +54,16 @@ class Log:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """name: empty without a header. number: from 1. group: its symbol or side, from a second header row."""
+    """name: empty without a header. number: from 1. group: its symbol or side, from a second header row.
+
+    zone: what the table's title gives.
+    """
 
     name: str
     number: int
     values: pa.ChunkedArray
     group: str = ""
+    zone: str = ""
 
     @property
     def label(self) -> str:
@@ -75,11 +81,11 @@ class Column:
 
     def text(self) -> pa.ChunkedArray:
         """The values as text, without padding."""
-        return pc.utf8_trim(self.values.cast(pa.string()), " \t\u00a0\ufeff\u200b\"'")
+        return pc.utf8_trim(_as_text(self.values), " \t\u00a0\ufeff\u200b\"'")
 
     def cell(self, row: int) -> str:
         """One value, as a message shows it."""
-        return shown(self.values.slice(row, 1).cast(pa.string())[0].as_py() or "")
+        return shown(_as_text(self.values.slice(row, 1))[0].as_py() or "")
 
     def sample(self, count: int) -> "Column":
         """Up to `count` values, evenly spread."""
@@ -89,6 +95,15 @@ class Column:
         starts = np.linspace(0, len(self.values) - count // 8, 8, dtype=int)
         pieces = [chunk for start in starts for chunk in self.values.slice(start, count // 8).chunks]
         return replace(self, values=pa.chunked_array([pa.concat_arrays(pieces)]))
+
+
+def _as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Stamps with a zone are written in UTC: any other needs a database, which pyarrow lacks on Windows."""
+    if pa.types.is_timestamp(values.type) and values.type.tz:
+        return pc.binary_join_element_wise(
+            values.cast(pa.timestamp(values.type.unit)).cast(pa.string()), "Z", ""
+        )
+    return values.cast(pa.string())
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +126,7 @@ class Table:
     @property
     def signature(self) -> tuple[object, ...]:
         """Equal for tables that can be stacked."""
-        return (self.separator, *((c.name.casefold(), c.group, c.values.type) for c in self.columns))
+        return (self.separator, *((c.name.casefold(), c.group, c.zone, c.values.type) for c in self.columns))
 
     def filter(self, keep: Mask) -> "Table":
         columns = [replace(column, values=column.values.filter(pa.array(keep))) for column in self.columns]
@@ -120,6 +135,14 @@ class Table:
     def head(self, rows: int) -> "Table":
         columns = [replace(column, values=column.values.slice(0, rows)) for column in self.columns]
         return replace(self, columns=columns, origins=self.origins[:rows])
+
+    def of_symbol(self, symbol: str) -> "Table":
+        """With a column that names `symbol` on every row, unless that is empty."""
+        if not symbol:
+            return self
+        values = plain(pa.repeat(text_array([symbol])[0], len(self)))
+        number = max((column.number for column in self.columns), default=0) + 1
+        return replace(self, columns=[Column("symbol", number, values), *self.columns])
 
     def refuse(self, bad: Mask, column: Column, problem: str, log: Log) -> None:
         """Refuses the first `bad` row, if there is one, for its cell in `column`."""
@@ -219,18 +242,16 @@ def listed(names: Iterable[str], most: int = 40) -> str:
     return ", ".join(first[:most]) + (", ..." if len(first) > most else "")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 @contextmanager
 def decoding(name: str, kind: str) -> Iterator[None]:
     """Wraps a library's decoder. On damaged input these raise all manner of errors, and document few."""
     try:
         yield
-    except (IsvAgentError, MemoryError):
+    except IsvAgentError:
         raise
     except Exception as error:
+        if isinstance(error, MemoryError) and not re.search(r"size \d{12}", str(error)):
+            raise  # unless it is for a size that no sound file claims
         reason = shown(str(error).strip() or type(error).__name__, 160)[1:-1]
         raise DataError(
             f"{name} cannot be read as {kind}; it is damaged or incomplete ({reason})."

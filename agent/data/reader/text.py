@@ -5,26 +5,26 @@ import re
 
 import numpy as np
 import pyarrow as pa
+from charset_normalizer import from_bytes
 
-from agent.data.reader.table import shown
-from agent.data.reader.words import header_score
+from agent.data.reader.table import Log, shown
 from agent.errors import DataError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+# Among all that it knows, the library takes a short header for some rare code page.
+_ENCODINGS = (
+    "utf_8 utf_16 utf_16_le utf_16_be utf_32 utf_32_le utf_32_be cp1252 cp1251 gb18030 cp932 cp949 cp950"
 )
-_CODE_PAGES = ("cp1252", "cp1251", "cp1250", "cp1254", "gb18030", "cp932", "cp949", "cp950", "mac_roman")
+_ANY_MESS = 10.0  # it is made for prose, beside which any table of numbers is a mess
 _HEAD = 4096
 _JSON = re.compile(rb'(?:\xef\xbb\xbf)?(?:\s|(?:```|//|#)[^\n]*\n)*+(?=\{\s*["}]|\[\s*[\[{\]])')
 
 
-def to_utf8(data: bytearray, encoding: str | None) -> bytearray:
+def to_utf8(data: bytearray, encoding: str | None, log: Log) -> bytearray:
     """The text in UTF-8, without a byte-order mark or the padding that ends some files."""
-    encoding = encoding or _encoding(data)
-    if encoding != "utf-8":
+    if not encoding and not _is_utf8(data):
+        guess = from_bytes(data, cp_isolation=_ENCODINGS.split(), threshold=_ANY_MESS).best()
+        encoding = log.guessed_encoding = guess.encoding if guess else "utf_8"
+    if encoding:
         data = bytearray(data.decode(encoding, errors="replace").encode())
     while data.startswith(codecs.BOM_UTF8):
         del data[:3]
@@ -33,29 +33,14 @@ def to_utf8(data: bytearray, encoding: str | None) -> bytearray:
     return data.replace(b"\r\r\n", b"\n") if b"\r\r\n" in data[:_HEAD] else data
 
 
-def _encoding(data: bytearray) -> str:
-    head = bytes(data[:_HEAD])
-    if marked := [encoding for mark, encoding in _MARKS if head.startswith(mark)]:
-        return marked[0]
-    if 4 * head.rstrip(b"\0").count(0) > len(head.rstrip(b"\0")):
-        width = 32 if head.count(0) > 0.6 * len(head) else 16
-        return f"utf-{width}-{'be' if head[::2].count(0) > head[1::2].count(0) else 'le'}"
-    if _is_utf8(data):
-        return "utf-8"
-    # Digits are the same in every code page, so all that matters is which one makes words of the header.
-    return max(
-        _CODE_PAGES, key=lambda page: header_score(re.split(r"[,;\t|\r\n]", head.decode(page, "replace")))
-    )
-
-
 def _is_utf8(data: bytearray) -> bool:
-    """Checked in place: decoding would copy what may be gigabytes."""
+    """Such text needs no decoding, which would copy what may be gigabytes."""
     offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
     try:
         pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(data)).validate(full=True)
     except pa.ArrowInvalid:
         return False
-    return True
+    return b"\0" not in data[:_HEAD].rstrip(b"\0")  # UTF-16 can pass for it
 
 
 def json_start(data: bytes | bytearray) -> int | None:

@@ -1,9 +1,7 @@
 """From a source to a reading of each of its instruments."""
 
 import os
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +11,9 @@ import pyarrow as pa
 from agent.data.bars import Bars, iso_stamps
 from agent.data.doubts import Doubt, condense
 from agent.data.joins import Sides
-from agent.data.reader import actions, checks, limits
+from agent.data.phrases import duration, plural
+from agent.data.reader import actions, limits
+from agent.data.reader.condensing import condensed
 from agent.data.reader.costs import CostColumns
 from agent.data.reader.file_names import stem, undated
 from agent.data.reader.frames import read_frames
@@ -23,11 +23,11 @@ from agent.data.reader.reading import Draft, Reading, doubt_rows, draft, finish
 from agent.data.reader.rows import Rows, read_rows
 from agent.data.reader.sources import Loader
 from agent.data.reader.symbols import choose, select_symbol
-from agent.data.reader.table import Log, Table, by_layout, counted, listed
+from agent.data.reader.table import Log, Table, by_layout, listed
 from agent.errors import DataError
 
-_NAMED = 5  # symbols that a warning lists
-_SHOWN = 40  # and that `inspect` does
+_SHOWN = 40  # symbols that `inspect` lists
+_UNSET = "None"  # how W&B writes that there is no symbol, and so only one where the data has it
 _NO_SYMBOL = "(no symbol)"
 
 
@@ -87,7 +87,7 @@ class UniverseReading:
             "Instruments": f"{len(self.readings):,}",
             "Left out": listed(self.left_out),
             "Bars": f"{facts['bars']:,}",
-            "Bar size": checks.duration(facts["bar_seconds"]),
+            "Bar size": duration(facts["bar_seconds"]),
             "Span": f"{facts['first_timestamp']} to {facts['last_timestamp']}",
             **{label: first.get(label, "") for label in ("Zone", "Columns", "Features")},
         }
@@ -95,7 +95,7 @@ class UniverseReading:
         for symbol, own in list(facts["instruments"].items())[:_SHOWN]:
             span = f"{own['first_timestamp']} to {own['last_timestamp']}"
             rows.append(
-                (listed([symbol]), f"{counted(own['bars'], 'bar')}, {span}, last {own['last_close']:.6g}")
+                (listed([symbol]), f"{plural(own['bars'], 'bar')}, {span}, last {own['last_close']:.6g}")
             )
         more = len(self.readings) - _SHOWN
         return (
@@ -106,6 +106,19 @@ class UniverseReading:
 def read(source: Any, options: ReadOptions, costs: CostColumns) -> UniverseReading:
     """See `read_universe`."""
     log = Log()
+    try:
+        return _read(source, options, costs, log)
+    except DataError as error:
+        if options.chosen == (_UNSET,) and f"no symbol {_UNSET!r}" in str(error):
+            return read(source, replace(options, symbol=None, symbols=()), costs)
+        if not log.guessed_encoding or log.guessed_encoding.startswith("utf") or "binary" in str(error):
+            raise
+        raise DataError(
+            f"{error} The text was read as {log.guessed_encoding}; --data.encoding decides."
+        ) from None
+
+
+def _read(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> UniverseReading:
     sides = Sides(options)
     name, parts = _parts(source, options, costs, log)
     for text in sides.warnings:
@@ -129,7 +142,11 @@ def read(source: Any, options: ReadOptions, costs: CostColumns) -> UniverseReadi
     for problem in log.unread.values():
         raise DataError(problem)
     file = log.source(parts[0].origins[0])
-    if options.symbol and not any(symbol for part in parts for symbol in part.symbol_names):
+    if (
+        options.symbol
+        and options.symbol != _UNSET
+        and not any(symbol for part in parts for symbol in part.symbol_names)
+    ):
         if options.symbol.casefold() not in file.casefold():
             log.warn(
                 f"The data names no symbols, so all of it was read despite --data.symbol={options.symbol}."
@@ -225,9 +242,9 @@ def _several(
     _check_sizes(readings, log)
     left_out = dict(sorted(left_out.items()))
     warnings = [
-        *_condensed(("", text) for text in log.warnings),
-        *(f"Left out {text}" for text in _condensed(left_out.items())),
-        *_condensed((reading.bars.symbol, text) for reading in readings for text in reading.warnings),
+        *condensed(("", text) for text in log.warnings),
+        *(f"Left out {text}" for text in condensed(left_out.items())),
+        *condensed((reading.bars.symbol, text) for reading in readings for text in reading.warnings),
     ]
     return UniverseReading(readings, left_out, warnings, own_name)
 
@@ -237,34 +254,5 @@ def _check_sizes(readings: list[Reading], log: Log) -> None:
         (reading.bars.bar_seconds, reading.bars.symbol) for reading in readings if len(reading.bars) > 9
     )
     if sizes and sizes[-1][0] >= 2 * sizes[0][0]:
-        ends = (f"{checks.duration(size)} for {listed([symbol])}" for size, symbol in (sizes[0], sizes[-1]))
+        ends = (f"{duration(size)} for {listed([symbol])}" for size, symbol in (sizes[0], sizes[-1]))
         log.warn(f"The bar sizes differ: {' and '.join(ends)}. Keep those of one size with --data.symbols.")
-
-
-def _condensed(warnings: Iterable[tuple[str, str]]) -> list[str]:
-    """One line for each kind of warning: the first symbol's text, and who else has one like it."""
-    kinds: dict[str, dict[str, str]] = defaultdict(dict)
-    for symbol, text in warnings:
-        kinds[_kind(text)].setdefault(symbol or text, text)
-    lines = []
-    for texts in kinds.values():
-        (first, text), *others = texts.items()
-        if first == text:  # about the source, and no one symbol
-            lines.append(text + f" There are {len(others):,} more like this." * bool(others))
-        elif len(set(texts.values())) == 1:
-            lines.append(
-                f"{listed(texts, _NAMED)}{f' ({len(texts):,} in all)' * (len(texts) > _NAMED)}: {text}"
-            )
-        else:
-            lines.append(
-                f"{listed([first])}: {text} Likewise {len(others):,} more: {listed(list(texts)[1:], _NAMED)}."
-            )
-    return lines
-
-
-def _kind(text: str) -> str:
-    """A warning's first words, less its figures, its files and its quoted cells."""
-    if not text.startswith("The feature"):
-        text = re.sub(r"^.{0,300}?, (?:line|row|record) \d+:|'[^']*'|\S+[./]\w\S*", "", text)
-    most = 12 if text.startswith(("Applied", "The feature")) else 5
-    return " ".join(re.sub(r"[-+]?\d[\d,.%]*|s\b", "", text).split()[:most]).partition(" it has a rank")[0]

@@ -36,7 +36,7 @@ _ROLE_WORDS = {
         "settle settlement nav",
     ),
     "volume": (
-        "volume vol volumen volumi wolumen hacim hac volym объем объём 成交量 交易量 出来高 거래량",
+        "volume vol volumen volumi wolumen hacim hac volym объем объём 成交量 成交股數 交易量 出来高 거래량",
         "tickvol qty quantity stück stücke shares v",
     ),
     "symbol": (

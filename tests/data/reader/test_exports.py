@@ -22,6 +22,39 @@ def test_export_matches_its_answers(name):
     assert {key: found[key] for key in expected} == expected
 
 
+WORLD = json.loads((DATA / "exports_world" / "expected.json").read_text("utf-8")) if EXPECTED else {}
+
+
+@pytest.mark.parametrize("name", WORLD)
+def test_export_from_elsewhere_matches_its_answers(name):
+    path, settings = DATA / "exports_world" / name, {}
+    if name == "shiller_monthly.csv":
+        with pytest.raises(DataError, match=r"--data\.close_column=SP500"):
+            read(path)
+        settings = {"close_column": "SP500"}
+    reading = read(path, **settings)
+    for key in WORLD[name].keys() - {"note", "source"}:
+        expected = WORLD[name][key]
+        assert reading.describe()[key] == (pytest.approx(expected) if "close" in key else expected), key
+    assert reading.bars.dividend is None  # Shiller's is a rate, and the others' are in an adjusted close
+    assert (reading.bars.spread is not None) == ("quotes" in name)
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "encoding"),
+    [
+        ("akshare_minute.csv", "utf-8-sig", "gbk"),
+        ("investing_russian.csv", "utf-8-sig", "cp1251"),
+        ("nikkei_official.csv", "cp932", "utf-16-le"),
+        ("russian_month_names.csv", "utf-8", "cp1251"),
+    ],
+)
+def test_an_export_in_another_encoding(save, name, written, encoding):
+    path = DATA / "exports_world" / name
+    again = read(save(path.read_bytes().decode(written).encode(encoding)))
+    assert again.bars.fingerprint() == read(path).bars.fingerprint()
+
+
 def test_each_symbol_of_a_long_file_matches_its_answers():
     path, expected = DATA / "exports" / "finrl_long.csv", EXPECTED["finrl_long.csv"]
     with pytest.raises(DataError, match=", ".join(sorted(expected["symbols"]))):

@@ -4,7 +4,6 @@ from tests.fuzzing import run_case
 
 
 def test_damaged_input_is_read_soundly_or_refused(tmp_path):
-    outcomes = {run_case(case, tmp_path) for case in range(150)}
-    assert outcomes == {
-        f"{kind} {end}" for kind in ("file", "frame", "settings") for end in ("read", "refused")
-    }
+    outcomes = {run_case(case, tmp_path) for case in range(250)}
+    kinds = ("file", "frame", "universe", "side_file", "terms", "positions", "settings")
+    assert outcomes == {f"{kind} {end}" for kind in kinds for end in ("read", "refused")}

@@ -97,6 +97,8 @@ def test_one_instrument_is_one_entry(save):
     assert (found.bars[0].symbol, found.stem, found.several) == ("", "BRK.B", False)
     assert found.describe() == found.readings[0].describe()
     assert universe(random_bars().assign(ticker="NA")).bars[0].symbol == "NA"
+    downloaded = WIDE[["C"]].swaplevel(axis=1)
+    assert [universe(each).bars[0].symbol for each in (downloaded, save(downloaded.to_csv()))] == ["C", "C"]
 
 
 def test_files_that_close_at_different_hours_are_two_instruments(save):
