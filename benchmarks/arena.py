@@ -16,22 +16,25 @@ from agent.training.population import Population
 
 def end_to_end(markets: Sequence[Market]) -> tuple[Market, list[int]]:
     """One market, and the bar at which each part starts. No window may cross from one into the next."""
-    features, steps = (
-        np.concatenate(arrays) for arrays in zip(*((m.features, m.steps) for m in markets), strict=True)
+    features, steps, time = (
+        np.concatenate(arrays)
+        for arrays in zip(*((m.features, m.steps, m.time) for m in markets), strict=True)
     )
-    return Market(features, steps), np.cumsum([0, *(len(m.steps) for m in markets[:-1])]).tolist()
+    return Market(features, steps, (0, len(steps)), time), np.cumsum(
+        [0, *(len(m.steps) for m in markets[:-1])]
+    ).tolist()
 
 
 def moved(member: Member, offset: int) -> Member:
-    fold = member.fold
+    fold = member.windows[0]
     windows = (range(w.start + offset, w.stop + offset) for w in (fold.train, fold.validation, fold.test))
-    return Member(Fold(*windows), member.seed, member.isv)
+    return Member((Fold(*windows),), member.seed, member.isv)
 
 
 def train(
     market: Market, members: Sequence[Member], steps: int, backend: Backend, diagnostics: bool = False
 ) -> Trained:
-    population = Population(market, members, Shape(), steps, backend, diagnostics)
+    population = Population([market], members, Shape(), steps, backend, diagnostics)
     while not population.done:
         population.advance()
     return population.result()

@@ -19,10 +19,11 @@ from scipy.signal import lfilter
 
 from agent.account.replay import run_accounts
 from agent.backend import Backend, choose
+from agent.core.device_market import DeviceMarket
 from agent.core.members import Member
 from agent.core.networks import Layout
 from agent.core.shape import Shape
-from agent.core.state import DeviceMarket, State
+from agent.core.state import State
 from agent.data.bars import NS_PER_SECOND, Bars
 from agent.data.features import Market, prepare
 from agent.data.folds import fold_before
@@ -60,14 +61,16 @@ def drifting_market(seed: int) -> Market:
 
 def fresh_state(market: Market, members: list[Member], backend: Backend) -> State:
     inputs = Layout(market.features.shape[1], SHAPE.hidden).inputs
-    return Trainer(DeviceMarket.of(market, inputs, backend.device), members, SHAPE, 1000, backend).state
+    return Trainer(
+        DeviceMarket([market], members, inputs, backend.device), members, SHAPE, 1000, backend
+    ).state
 
 
 def time_product(market: Market, members: list[Member], ticks: int, backend: Backend) -> dict[str, Any]:
     on_gpu, speeds, waits = backend.device.type == "cuda", [], []
     for _ in range(3 if on_gpu else 1):
         began = time.perf_counter()
-        population = Population(market, members, SHAPE, ticks * SHAPE.steps_per_tick, backend)
+        population = Population([market], members, SHAPE, ticks * SHAPE.steps_per_tick, backend)
         population.advance()
         waits.append(time.perf_counter() - began - population.train_seconds)
         while not population.done:
@@ -116,7 +119,7 @@ def main() -> None:
     args = parser.parse_args()
     backend, (market, _) = choose(args.device), end_to_end([drifting_market(1), drifting_market(2)])
     isv = starting_row({"fee_bps": COST * DEVIATION * 1e4, "slippage_bps": 0})
-    members = [Member(fold_before(range(BARS, BARS)), seed, isv) for seed in range(args.members)]
+    members = [Member((fold_before(range(BARS, BARS)),), seed, isv) for seed in range(args.members)]
     if args.contestant == "product":
         result = time_product(market, members, args.ticks, backend)
     else:

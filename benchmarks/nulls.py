@@ -46,7 +46,7 @@ def make_case(kind: str, seed: int, length: int, config: Config) -> Case:
     else:
         bars, costs = null_market(kind, length, seed), {"fee_bps": 0, "slippage_bps": 0}
     own = config.updated({"train.seed": seed} | {f"market.{name}": cost for name, cost in costs.items()})
-    return Case(kind, bars, prepare(bars), [m for m in plan_members(own, length) if m.fold.test])
+    return Case(kind, bars, prepare(bars), [m for m in plan_members(own, length) if m.windows[0].test])
 
 
 def train_and_test(cases: list[Case], config: Config, backend: Backend) -> list[Ensemble]:
@@ -54,8 +54,11 @@ def train_and_test(cases: list[Case], config: Config, backend: Backend) -> list[
     market, offsets = end_to_end([case.market for case in cases])
     members = [moved(m, offset) for case, offset in zip(cases, offsets, strict=True) for m in case.members]
     trained = train(market, members, config.train.steps, backend)
-    tracks = run_accounts(market, trained.policies, [member.fold.test for member in members], backend)
-    windows, each = [m.fold.test for m in cases[0].members[:: config.train.seeds]], len(cases[0].members)
+    tracks = run_accounts(market, trained.policies, [member.windows[0].test for member in members], backend)
+    windows, each = (
+        [m.windows[0].test for m in cases[0].members[:: config.train.seeds]],
+        len(cases[0].members),
+    )
     starts = range(0, len(members), each)
     return [Ensemble.of(windows, tracks[k : k + each], trained.dropped[k : k + each]) for k in starts]
 

@@ -68,7 +68,7 @@ class Arena:
 
     def members(self, variants: Sequence[Settings]) -> list[Member]:
         return [
-            moved(Member(self.folds[k], k, starting_row(case.settings | variant)), self.offsets[k])
+            moved(Member((self.folds[k],), k, starting_row(case.settings | variant)), self.offsets[k])
             for variant in variants
             for k, case in enumerate(self.cases)
         ]
@@ -77,7 +77,9 @@ class Arena:
         """[variants, markets, seeds]."""
         members = self.members(variants)
         policies = train(self.market, members, STEPS, self.backend).policies
-        tracks = run_accounts(self.market, policies, [member.fold.test for member in members], self.backend)
+        tracks = run_accounts(
+            self.market, policies, [member.windows[0].test for member in members], self.backend
+        )
         scores = np.reshape([sharpe(track) for track in tracks], (len(variants), -1)) / self.best
         return scores.reshape(len(variants), len(MARKETS), -1)
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.data.folds import Fold
+from agent.isv.slots import INTERVAL
 
 MAX_MEMBERS = 65_536
 
@@ -20,12 +21,25 @@ class Role(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """One independent agent: its windows, its seed (any integer) and its starting ISV row."""
+    """One independent agent: its windows, its seed (any integer) and its starting ISV row.
 
-    fold: Fold
+    windows: one for each instrument of `markets[market]`, in its rows. A range that is too short is skipped.
+    masked: feature columns that the networks do not see.
+    snapshot_step: keep the last healthy snapshot taken by then (or else the first), whatever it scores.
+    """
+
+    windows: tuple[Fold, ...]
     seed: int
     isv: NDArray[np.float32]
     role: Role = Role()  # noqa: RUF009 (it is immutable)
+    market: int = 0
+    masked: tuple[int, ...] = ()
+    snapshot_step: int | None = None
+
+    @property
+    def interval(self) -> int:
+        """The bars in one of its steps."""
+        return max(int(self.isv[INTERVAL.index]), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +79,7 @@ class Trained:
     """Each member's best snapshot, and how it got there.
 
     validation: [checks, members], per-bar Sharpe at `validation_steps`; NaN where a member had diverged.
+    validation_t: [members], the t of the kept snapshot there; 0 for one that was dropped.
     best_step, recoveries, dropped: [members]. A member that diverges goes back to its best snapshot,
     which counts as a recovery. One that never gave a finite snapshot is dropped: do not trade its policy.
     """
@@ -72,6 +87,7 @@ class Trained:
     policies: Policies
     validation_steps: NDArray[np.int64]
     validation: NDArray[np.float32]
+    validation_t: NDArray[np.float64]
     best_step: NDArray[np.int64]
     recoveries: NDArray[np.int64]
     dropped: NDArray[np.bool_]
@@ -81,7 +97,10 @@ class Trained:
         history = self.history and History(self.history.steps, self.history.isv[:, members])
         return replace(
             self,
-            **{name: getattr(self, name)[members] for name in ("best_step", "recoveries", "dropped")},
+            **{
+                name: getattr(self, name)[members]
+                for name in ("validation_t", "best_step", "recoveries", "dropped")
+            },
             policies=self.policies.take(members),
             validation=self.validation[:, members],
             history=history,

@@ -7,11 +7,26 @@ holds their numbers: `state.lanes[:, LANE.cooldown]`. Checkpoints hold `Lane` an
 from typing import Any, NamedTuple
 
 
-class Windows(NamedTuple):
-    train_start: Any
-    train_stop: Any
-    validation_start: Any
-    validation_stop: Any
+class Origin(NamedTuple):
+    """Where a member's market begins, in rows of the device's tables."""
+
+    features: Any
+    steps: Any
+
+
+class Span(NamedTuple):
+    """The rows of one training window at which a lane may begin a tick."""
+
+    first: Any
+    last: Any
+    places_before: Any  # how many such rows the member's earlier windows have
+
+
+class Stretch(NamedTuple):
+    """What one validation lane covers."""
+
+    first: Any
+    steps: Any
 
 
 class Lane(NamedTuple):
@@ -253,7 +268,9 @@ def _numbered(record: Any) -> Any:
     return record(*range(len(record._fields)))
 
 
-WINDOWS: Windows = _numbered(Windows)
+ORIGIN: Origin = _numbered(Origin)
+SPAN: Span = _numbered(Span)
+STRETCH: Stretch = _numbered(Stretch)
 LANE: Lane = _numbered(Lane)
 POSITION: Position = _numbered(Position)
 DECISION: Decision = _numbered(Decision)

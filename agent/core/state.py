@@ -1,61 +1,33 @@
 """Every tensor that training keeps, for one group of members. The member is always the first axis."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from agent import constants as c
+from agent.core.device_market import DeviceMarket
 from agent.core.members import Member
-from agent.core.networks import Layout
+from agent.core.networks import Layout, padded
 from agent.core.records import (
     COMPONENTS,
     FRESH,
     LANE,
+    ORIGIN,
     OUTCOME,
     POSITION,
     READING,
+    SPAN,
+    STRETCH,
     TALLIES,
     VALIDATION_SUMS,
-    WINDOWS,
 )
 from agent.core.shape import Shape
-from agent.data.features import Market, fit_scaler
-from agent.data.steps import STEP
 from agent.isv.slots import ISV_SIZE
 
 
 def tiles(rows: int, tile: int) -> int:
     return -(-rows // tile)
-
-
-@dataclass(eq=False)
-class DeviceMarket:
-    """The one copy of the bars that all members read. features: [bars, inputs], padded. steps: [bars, 8]."""
-
-    source: Market
-    features: Tensor
-    steps: Tensor
-    _scalers: dict[range, tuple[NDArray[np.float32], NDArray[np.float32]]] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, market: Market, inputs: int, device: torch.device) -> "DeviceMarket":
-        features = torch.zeros(len(market.features), inputs, device=device)
-        steps = torch.zeros(len(features), c.STEP_COLUMNS, device=device)
-        for start in range(0, len(features), 2**20):  # in blocks, so that no second full copy is ever made
-            rows = slice(start, start + 2**20)
-            features[rows, : market.features.shape[1]] = torch.tensor(market.features[rows], device=device)
-            steps[rows, : len(STEP)] = torch.from_numpy(market.steps[rows].astype(np.float32))
-        return cls(market, features, steps)
-
-    def scaler(self, window: range) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """The features' mean and inverse deviation over one training window."""
-        if window not in self._scalers:
-            self._scalers[window] = fit_scaler(self.source.features[window.start : window.stop])
-        return self._scalers[window]
 
 
 class Network:
@@ -80,7 +52,7 @@ class State:
 
     def __init__(self, market: DeviceMarket, members: Sequence[Member], shape: Shape) -> None:
         self.market, self.members, self.shape = market, members, shape
-        self.layout = Layout(market.source.features.shape[1], shape.hidden)
+        self.layout = Layout(market.sources[0].features.shape[1], shape.hidden)
         count, device = len(members), market.features.device
         lanes, horizon, batch = shape.lanes, shape.horizon, shape.batch
 
@@ -88,14 +60,22 @@ class State:
             return torch.empty(count, *size, dtype=dtype, device=device)
 
         self.isv = new(ISV_SIZE)
-        self.seed, self.windows = new(dtype=torch.int64), new(len(WINDOWS), dtype=torch.int32)
+        self.seed = new(dtype=torch.int64)
         self.mean, self.scale = new(self.layout.inputs), new(self.layout.inputs)
         self.tick = new(dtype=torch.int64)  # it is the random counter, Adam's step and the replay cursor
         self.collected = new(dtype=torch.int64)  # steps since the frozen actor was refreshed
         self.critic = Network(count, self.layout.critic_size, batch, device)
         self.actor = Network(count, self.layout.actor_size, self.half_batch, device)
 
-        self.bar = new(lanes, dtype=torch.int32)  # negative where the lane must move
+        # Where the member's lanes may stand, as `agent.core.windows` lays it out.
+        instruments = max(len(member.windows) for member in members)
+        self.origins = new(len(ORIGIN), dtype=torch.int64)
+        self.spans = new(len(SPAN), padded(instruments, 1), dtype=torch.int32)
+        self.places, self.training_steps = new(dtype=torch.int32), new()  # steps that do not overlap
+        self.stretches = new(len(STRETCH), c.VALIDATION_LANES, dtype=torch.int32)
+        self.stretch_weights, self.validation_steps = new(c.VALIDATION_LANES), new()  # likewise
+
+        self.bar = new(lanes, dtype=torch.int32)  # -1 - bar where the lane must move
         self.lanes = new(len(LANE), lanes)
 
         leaves = tiles(shape.replay, c.REPLAY_LEAF)
@@ -121,6 +101,7 @@ class State:
 
         # The best snapshot so far; its weights are in each network's `best`.
         self.best_isv, self.best_score, self.best_tick = new(ISV_SIZE), new(), new(dtype=torch.int64)
+        self.snapshot_tick = new(dtype=torch.int64)  # negative where the score chooses
         self.recoveries = new(dtype=torch.int64)
 
     @property

@@ -36,10 +36,15 @@ _DAY = 86_400 * NS_PER_SECOND
 
 @dataclass(frozen=True, eq=False)
 class Market:
-    """What the kernels read. features: [bars, features]. steps: [bars, columns of `Step`]."""
+    """What the kernels read. features: [rows, features]. steps: [rows, columns of `Step`]. time: [rows].
+
+    The instruments lie one after another: number i has the rows from `starts[i]` to `starts[i + 1]`.
+    """
 
     features: NDArray[np.float32]
     steps: Floats
+    starts: tuple[int, ...]
+    time: NDArray[np.int64]
 
 
 class FeatureStream:
@@ -112,13 +117,14 @@ def prepare(bars: Bars, names: Sequence[str] | None = None) -> Market:
     features = np.empty((len(bars), len(stream.names) + len(bars.extra)), np.float32)
     for start in range(0, len(bars), BLOCK):
         features[start : start + BLOCK] = stream.push(bars[start : start + BLOCK])
-    return Market(features, ledger_steps(bars, features[:, c.VOL_PROXY_COLUMN]))
+    return Market(features, ledger_steps(bars, features[:, c.VOL_PROXY_COLUMN]), (0, len(bars)), bars.time)
 
 
-def fit_scaler(features: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def fit_scaler(*parts: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Each column's mean and inverse deviation. A constant column gets 0, so it stays silent later too."""
-    mean = features.mean(0, dtype=np.float64)
-    squares = sum(((features[k : k + BLOCK] - mean) ** 2).sum(0) for k in range(0, len(features), BLOCK))
-    deviation = np.sqrt(squares / len(features))
+    rows = sum(map(len, parts))
+    mean = np.sum([part.sum(0, dtype=np.float64) for part in parts], 0) / rows
+    blocks = (part[k : k + BLOCK] for part in parts for k in range(0, len(part), BLOCK))
+    deviation = np.sqrt(sum(((block - mean) ** 2).sum(0) for block in blocks) / rows)
     varies = deviation > np.maximum(1e-7 * np.abs(mean), 1e-30)
     return mean.astype(np.float32), _ratio(varies.astype(np.float64), deviation).astype(np.float32)

@@ -1,11 +1,15 @@
 """What the ledger reads of the bars: a row for each step from one close to the next."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agent.data.bars import NS_PER_YEAR, Bars, Floats
+
+_BLOCK = 8192  # rows that are coarsened at a time, which keeps the temporaries in cache
 
 
 class Step(NamedTuple):
@@ -54,3 +58,69 @@ def ledger_steps(bars: Bars, vol: NDArray[np.floating]) -> Floats:
     step.log_return[:] = np.log(bars.close[1:] / bars.close[:-1])
     steps[:, STEP.vol] = vol
     return steps
+
+
+def coarsen(steps: Floats, k: int, starts: Sequence[int]) -> Floats:
+    """Steps that lead from close t to close t + k, for every t. `starts` bound the instruments' rows.
+
+    The order fills on the first of the k bars that is not blocked. Income until then is that of the old
+    exposure, and later income joins the charges. If any range after the fill is unknown, a stop acts only
+    at the step's end. An instrument's last k rows hold only their volatility.
+    """
+    if k == 1:
+        return steps
+    coarse, block = np.zeros(steps.shape, order="F"), max(_BLOCK, 4 * k)
+    for start in range(0, len(steps) - k, block):
+        step = Step(*np.ascontiguousarray(steps[start : start + block + k - 1].T))
+        # With no wick, and no price for a stop but the close, nothing is known of the way there.
+        unknown = (step.stop_from == step.move) & (step.blocked == 0)
+        unknown &= (step.low >= np.minimum(step.gap, step.move)) & (
+            step.high <= np.maximum(step.gap, step.move)
+        )
+        seen = np.cumsum(np.append(0, unknown))
+        step, at_end = _run_of(step, k), seen[k:] > seen[:-k]
+        ends = {
+            name: np.where(at_end, step.move, getattr(step, name)) for name in ("low", "high", "stop_from")
+        }
+        for column, values in zip(coarse.T, step._replace(**ends), strict=True):
+            column[start : start + len(values)] = values
+    for first, stop in pairwise(starts):
+        coarse[max(stop - k, first) : stop] = 0
+    coarse[:, STEP.vol] = steps[:, STEP.vol] * k**0.5
+    return coarse
+
+
+def _run_of(step: Step, k: int) -> Step:
+    """Each run of k steps as one, by doubling. There are k - 1 fewer of them."""
+    if k == 1:
+        return step
+    half = _run_of(step, k // 2)
+    even = _joined(half, k // 2, half)
+    return _joined(even, k - 1, step) if k % 2 else even
+
+
+def _joined(early: Step, bars: int, late: Step) -> Step:
+    """Each `early` step, which is that many bars long, and the `late` one that follows it."""
+    late = Step(*(column[bars:] for column in late))
+    early = Step(*(column[: len(late.move)] for column in early))
+    waits, price = early.blocked > 0, 1 + early.move
+    gap, move, low, high, stop_from = (
+        early.move + price * column for column in (late.gap, late.move, late.low, late.high, late.stop_from)
+    )
+    income = price * late.income
+    before_fill, after_fill = income * waits, income * ~waits
+    return Step(
+        gap=np.where(waits, gap, early.gap),
+        move=move,
+        low=np.where(waits, low, np.minimum(early.low, low)),
+        high=np.where(waits, high, np.maximum(early.high, high)),
+        years=early.years + late.years,
+        vol=early.vol,
+        log_return=early.log_return + late.log_return,
+        stop_from=np.where(waits, stop_from, early.stop_from),
+        blocked=early.blocked * late.blocked,
+        cost=np.where(waits, late.cost, early.cost),
+        income=early.income + before_fill,
+        long_charge=early.long_charge + price * late.long_charge - after_fill,
+        short_charge=early.short_charge + price * late.short_charge + after_fill,
+    )

@@ -38,7 +38,7 @@ class Training:
 
     @property
     def folds(self) -> list[Fold]:
-        return [member.fold for member in self.members[:: self.seeds]]
+        return [member.windows[0] for member in self.members[:: self.seeds]]
 
     def summary(self) -> dict[str, Any]:
         dropped = np.flatnonzero(self.trained.dropped)
@@ -231,9 +231,9 @@ def assess(
     no tracks.
     """
     isv_row, policies, firsts = members[0].isv, trained.policies, range(0, len(tracks), seeds)
-    ensemble = Ensemble.of([members[k].fold.test for k in firsts], tracks, trained.dropped)
+    ensemble = Ensemble.of([members[k].windows[0].test for k in firsts], tracks, trained.dropped)
     ridge = [
-        baselines.ridge(market, members[k].fold, (policies.mean[k], policies.scale[k]), isv_row)
+        baselines.ridge(market, members[k].windows[0], (policies.mean[k], policies.scale[k]), isv_row)
         for k in firsts
     ]
     result = assess_accounts(bars, market, ensemble, isv_row, verdict_from)

@@ -177,6 +177,7 @@ SIZE_PRIOR_QUARTER = _setting(416, "size_prior_quarter", 0.1, 1e-3, 1, "the odds
 SIZE_PRIOR_HALF = _setting(417, "size_prior_half", 0.2, 1e-3, 1, "the same odds of a half size")
 SIZE_PRIOR_FULL = _setting(418, "size_prior_full", 0.7, 1e-3, 1, "the same odds of a full size")
 SIZE_PRIOR = (SIZE_PRIOR_QUARTER, SIZE_PRIOR_HALF, SIZE_PRIOR_FULL)
+INTERVAL = _setting(419, "interval", 0, 0, 65536, "bars between decisions; 0 spreads the seeds over the ladder", True)
 
 # Direction.
 TEMPERATURE_START = _setting(420, "temperature_start", 1, 0, 10, "temperature at the start; 1 is Thompson sampling")

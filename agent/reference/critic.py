@@ -6,12 +6,11 @@ from agent import constants as c
 from agent.core.networks import atoms, unpack
 from agent.core.records import READING
 from agent.core.state import State
-from agent.data.steps import STEP
 from agent.isv import slots as s
 from agent.reference.direction import expected_values
 from agent.reference.forward import Critic, account_inputs, features_at, observe, real_atoms
 from agent.reference.isv import read
-from agent.reference.orders import lane_terms
+from agent.reference.orders import lane_terms, vol_at
 from agent.reference.replay import priority_of, set_priorities
 from agent.reference.targets import drawn_rows
 
@@ -25,7 +24,7 @@ def critic_gradient(state: State) -> None:
     """
     isv, critic = state.isv, Critic.of(state.critic.online, state.layout)
     bars, lanes = drawn_rows(state, 1)
-    seen = account_inputs(lanes.exposure, lanes.stop, state.market.steps[:, STEP.vol][bars], lane_terms(isv))
+    seen = account_inputs(lanes.exposure, lanes.stop, vol_at(state, bars), lane_terms(isv))
     x = observe(features_at(state, bars), *seen)
     first, second = critic.hidden(x)
     log_probs = critic.head(second).log_softmax(2)

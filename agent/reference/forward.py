@@ -7,12 +7,13 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.networks import Layout, unpack
-from agent.core.records import LedgerTerms
+from agent.core.records import ORIGIN, LedgerTerms
 from agent.core.state import State
 
 
 def features_at(state: State, bars: Tensor) -> Tensor:
     """Standardised, clipped features of `bars` [members, rows], as [members, inputs, rows]."""
+    bars = bars + state.origins[:, ORIGIN.features, None]
     rows = state.market.features.index_select(0, bars.flatten()).view(*bars.shape, -1)
     return (
         rows.sub_(state.mean[:, None]).mul_(state.scale[:, None]).clamp_(-c.FEATURE_CLIP, c.FEATURE_CLIP).mT

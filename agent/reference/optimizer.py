@@ -6,7 +6,6 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.networks import Shapes, unpack
-from agent.core.records import WINDOWS
 from agent.core.state import Network, State
 from agent.isv import slots as s
 from agent.reference.isv import read
@@ -34,9 +33,8 @@ def _step(state: State, network: Network, shapes: Shapes, rate: Tensor, count: T
     beta1, beta2 = read(isv, s.ADAM_BETA1), read(isv, s.ADAM_BETA2)
     first = network.first.lerp_(gradient, 1 - beta1) / (1 - beta1 ** count[:, None])
     second = network.second.lerp_(gradient.square_(), 1 - beta2) / (1 - beta2 ** count[:, None])
-    # What a window shows by chance shrinks with the root of its length, and so do both regularisers.
-    bars = state.windows[:, WINDOWS.train_stop, None] - state.windows[:, WINDOWS.train_start, None]
-    strength = rate * (c.REFERENCE_BARS / bars).sqrt()
+    # What a window shows by chance shrinks with the root of its steps, and so do both regularisers.
+    strength = rate * (c.REFERENCE_BARS / state.training_steps[:, None]).sqrt()
     matrices = sum(map(prod, shapes[: len(shapes) // 2]))
     weights[:, :matrices] *= (1 - strength * read(isv, s.WEIGHT_DECAY)).clamp_min(0)
     weights.sub_(first.mul_(rate).div_(second.sqrt_().add_(c.ADAM_EPS)))

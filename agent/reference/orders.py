@@ -4,24 +4,37 @@ import torch
 from torch import Tensor
 
 from agent import constants as c
-from agent.core.records import Fill, LedgerTerms
+from agent.core.records import ORIGIN, Fill, LedgerTerms
+from agent.core.state import State
 from agent.data.steps import STEP, Step
 from agent.isv import slots as s
 from agent.reference.isv import read
 from agent.reference.ledger import settle
 
 
-def steps_at(steps: Tensor, bars: Tensor) -> Step:
-    rows = steps.index_select(0, bars.flatten())[:, : len(STEP)]
-    return Step(*rows.T.contiguous().view(-1, *bars.shape))
+def interval_of(isv: Tensor) -> Tensor:
+    """The rows in a training step, [members, 1]."""
+    return read(isv, s.INTERVAL).clamp_min(1).long()
+
+
+def steps_at(state: State, bars: Tensor) -> Step:
+    rows = (bars + state.origins[:, ORIGIN.steps, None]).flatten()
+    return Step(
+        *state.market.steps.index_select(0, rows)[:, : len(STEP)].T.contiguous().view(-1, *bars.shape)
+    )
+
+
+def vol_at(state: State, bars: Tensor) -> Tensor:
+    return state.market.steps[:, STEP.vol][bars + state.origins[:, ORIGIN.steps, None]]
 
 
 def lane_terms(isv: Tensor) -> LedgerTerms:
+    """A step's volatility grows with the root of its interval, and the way to a stop must not."""
     return LedgerTerms(
         rate=(read(isv, s.FEE_BPS) + read(isv, s.SLIPPAGE_BPS)) * c.BASIS_POINT,
         carry_long=read(isv, s.CARRY_LONG),
         carry_short=read(isv, s.CARRY_SHORT),
-        stop_vols=read(isv, s.STOP_LOSS_VOLS),
+        stop_vols=read(isv, s.STOP_LOSS_VOLS) / read(isv, s.INTERVAL).clamp_min(1).sqrt(),
     )
 
 

@@ -1,4 +1,4 @@
-"""`horizon` bars for every lane: networks, direction, size, ledger and reward."""
+"""`horizon` steps for every lane: networks, direction, size, ledger and reward."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,6 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.records import (
-    WINDOWS,
     Components,
     Decision,
     Fill,
@@ -26,22 +25,10 @@ from agent.reference.direction import choose, draw, expected_values, first_best,
 from agent.reference.forward import Actor, Critic, account_inputs, features_at, observe, size_logits
 from agent.reference.isv import read
 from agent.reference.lane import advance
-from agent.reference.orders import lane_terms, steps_at
+from agent.reference.orders import interval_of, lane_terms, steps_at
+from agent.reference.places import place_lanes
 from agent.reference.replay import fresh_rows, set_priorities
 from agent.reference.reward import shape_reward
-
-
-def _place_lanes(state: State) -> Tensor:
-    """Each lane's first bar of this tick: a new one at random, at the window's end, and after ruin."""
-    horizon = state.shape.horizon
-    start, last = (
-        state.windows[:, WINDOWS.train_start, None],
-        state.windows[:, WINDOWS.train_stop, None] - horizon - 1,
-    )
-    bits = random.bits(state.seed, state.tick, range(c.MOVE_STREAM, c.PLACE_STREAM + 1), state.shape.lanes)
-    restless = random.uniform(bits[:, 0]) * read(state.isv, s.LANE_BARS) < horizon
-    moves = restless | (state.bar < start) | (state.bar > last)
-    return torch.where(moves, start + bits[:, 1] % (last - start + 1), state.bar)
 
 
 def _joined(parts: Sequence[Sequence[Tensor]]) -> list[Tensor]:
@@ -88,14 +75,15 @@ def rollout(state: State) -> None:
     """Move the lanes on, and write `fresh`, `rewards`, `tallies` and the replay ring."""
     isv, lanes, horizon = state.isv, state.shape.lanes, state.shape.horizon
     critic, actor = Critic.of(state.critic.online, state.layout), Actor.of(state.actor.lagged, state.layout)
-    first, terms = _place_lanes(state), lane_terms(isv)
-    bars = (first[:, None] + torch.arange(horizon + 1, device=first.device)[:, None]).flatten(1)
-    features, steps = features_at(state, bars).split(lanes, 2), steps_at(state.market.steps, bars)
+    (first, lane), terms = place_lanes(state), lane_terms(isv)
+    ahead = interval_of(isv) * torch.arange(horizon + 1, device=isv.device)
+    bars = (first[:, None] + ahead[..., None]).flatten(1)
+    features, steps = features_at(state, bars).split(lanes, 2), steps_at(state, bars)
     per_bar = [Step(*step) for step in zip(*(column.split(lanes, 1) for column in steps), strict=True)]
     bits = random.bits(state.seed, state.tick, range(c.SIZE_STREAM + 1), horizon * lanes)
     uniforms = random.uniform(bits).split(lanes, 2)
 
-    lane, decisions, fills = Lane(*state.lanes.unbind(1)), [], []
+    decisions, fills = [], []
     for bar, step in enumerate(per_bar[:-1]):
         cooling = is_cooling(lane.cooldown, bar, isv)
         lane, decision, fill = one_bar(
@@ -125,7 +113,8 @@ def write_up(state: State, made: Decision, fill: Fill, bars: Tensor, step: Step)
     state.tallies.zero_()[:, 0] = torch.stack(_tallies(made, fill, reward, step), 1).sum(2)
     _remember(state, bars, made)
     ruined = fill.ruined.unflatten(1, (horizon, -1)).any(1)
-    state.bar.copy_(torch.where(ruined, -1, state.fresh_bar + horizon))
+    end = state.fresh_bar + horizon * interval_of(isv)
+    state.bar.copy_(torch.where(ruined, -1 - end, end))
 
 
 def _remember(state: State, bars: Tensor, made: Decision) -> None:

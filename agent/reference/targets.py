@@ -11,11 +11,10 @@ from agent import constants as c
 from agent.core.networks import atoms
 from agent.core.records import OUTCOME, POSITION, READING, Outcome, Position
 from agent.core.state import State
-from agent.data.steps import STEP
 from agent.reference.direction import expected_values, first_best
 from agent.reference.forward import Critic, account_inputs, features_at, observe
 from agent.reference.ledger import settle
-from agent.reference.orders import lane_terms, steps_at, wanted_exposure
+from agent.reference.orders import interval_of, lane_terms, steps_at, vol_at, wanted_exposure
 from agent.reference.projection import project
 from agent.reference.reward import shape_reward
 
@@ -28,7 +27,7 @@ def drawn_rows(state: State, copies: int) -> tuple[Tensor, Position]:
 
 
 def _next_features(state: State) -> Tensor:
-    return features_at(state, state.replay_bar.gather(1, state.drawn.long()) + 1)
+    return features_at(state, state.replay_bar.gather(1, state.drawn.long()) + interval_of(state.isv))
 
 
 def look_ahead(state: State) -> None:
@@ -41,11 +40,11 @@ def look_ahead(state: State) -> None:
     target = wanted_exposure(
         direction, torch.where(direction == c.SHORT, sizes // 3, sizes % 3), exposure, isv
     )
-    step = steps_at(state.market.steps, bars)
+    step = steps_at(state, bars)
     fill = settle(exposure, target, stop, step, terms, torch)
     parts = shape_reward(direction, exposure, held, fill, step, isv)
     reward = parts.base + parts.cost + parts.carry + parts.micro + parts.opp_cost
-    seen = account_inputs(fill.exposure, fill.stop, state.market.steps[:, STEP.vol][bars + 1], terms)
+    seen = account_inputs(fill.exposure, fill.stop, vol_at(state, bars + interval_of(isv)), terms)
     critic, features = Critic.of(state.critic.online, state.layout), _next_features(state)
     # A direction at a time, so that the logits stay in the CPU's cache.
     inputs = zip(*(column.split(batch, 1) for column in seen), strict=True)

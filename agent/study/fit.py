@@ -16,6 +16,7 @@ from agent.backend import Backend
 from agent.config import Config
 from agent.core.members import History, Member, Policies, Trained
 from agent.core.track import Track
+from agent.core.windows import validation_t
 from agent.data.features import Market
 from agent.errors import RunError
 from agent.io.checkpoints import Checkpoints
@@ -65,27 +66,29 @@ class Engine:
         """Each plan's outcome in turn. Tracks are large, so only a few plans' are held at once."""
         trained, effort = self._train(market, [member for plan in plans for member in plan], config)
         spans = [slice(*ends) for ends in pairwise(accumulate(map(len, plans), initial=0))]
-        at_once = max(1, ROWS_AT_ONCE // sum(len(member.fold.test) for member in plans[0]))
+        at_once = max(1, ROWS_AT_ONCE // sum(len(member.windows[0].test) for member in plans[0]))
         for first in range(0, len(plans), at_once):
             some = list(zip(plans[first : first + at_once], spans[first : first + at_once], strict=True))
             tested = {
-                span.start + k: member.fold.test
+                span.start + k: member.windows[0].test
                 for plan, span in some
                 for k, member in enumerate(plan)
-                if member.fold.test
+                if member.windows[0].test
             }
             tracks = iter(self._test(market, trained.policies.take(list(tested)), list(tested.values())))
             for plan, span in some:
-                own = [next(tracks) for member in plan if member.fold.test]
+                own = [next(tracks) for member in plan if member.windows[0].test]
                 yield Outcome(trained.take(span), own, effort)
 
     def _train(self, market: Market, members: list[Member], config: Config) -> tuple[Trained, Effort]:
         parts, facts = self._latest(config)
         start = facts.get("step", 0)
         if "trained" in parts:
-            return _unpack(parts["trained"]), Effort(start, facts["backend"], facts["steps_per_s"], start)
+            return _unpack(parts["trained"], members), Effort(
+                start, facts["backend"], facts["steps_per_s"], start
+            )
         shape, steps = config.model, config.train.steps
-        population = Population(market, members, shape, steps, self.backend, self.diagnostics)
+        population = Population([market], members, shape, steps, self.backend, self.diagnostics)
         if saved := parts.pop("population", None):
             population.load_state_dict({name: torch.from_numpy(saved.pop(name)) for name in list(saved)})
 
@@ -151,9 +154,11 @@ def _pack(trained: Trained) -> Arrays:
     return arrays
 
 
-def _unpack(arrays: Arrays) -> Trained:
+def _unpack(arrays: Arrays, members: list[Member]) -> Trained:
     def part(kind: Any, prefix: str) -> Any:
         return kind(**{item.name: arrays.pop(f"{prefix}.{item.name}") for item in fields(kind)})
 
     policies, history = part(Policies, "policies"), part(History, "history")
+    curves = (arrays[name] for name in ("validation_steps", "validation", "best_step"))
+    arrays["validation_t"] = validation_t(members, *curves)
     return Trained(policies=policies, history=history, **arrays)

@@ -17,7 +17,7 @@ def plan_members(config: Config, n_bars: int) -> list[Member]:
     """`train.seeds` members for each fold, fold by fold. The last fold's, which have no test, come last."""
     train, row = config.train, config.isv_row()
     return [
-        Member(fold, member_seed(train.seed, index, number), row, Role(index, number))
+        Member((fold,), member_seed(train.seed, index, number), row, Role(index, number))
         for index, fold in enumerate(plan_folds(n_bars, train.folds, train.test_share))
         for number in range(train.seeds)
     ]

@@ -50,7 +50,9 @@ def publish(study: "Study", market: Market, outcome: Outcome, observer: Observer
 
 def _save_model(study: "Study", trained: Trained, observer: Observer) -> None:
     bars = study.source.bars
-    sound = [k for k, member in enumerate(study.members) if not (member.fold.test or trained.dropped[k])]
+    sound = [
+        k for k, member in enumerate(study.members) if not (member.windows[0].test or trained.dropped[k])
+    ]
     if not sound:
         observer.warn("Every member of the last fold diverged, so this run has no model to predict with.")
         return

@@ -4,17 +4,20 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import fields, replace
+from dataclasses import fields
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from agent.backend import Backend
+from agent.core.device_market import DeviceMarket, device_bytes
 from agent.core.members import MAX_MEMBERS, History, Member, Policies, Trained
 from agent.core.networks import Layout
 from agent.core.shape import Shape
-from agent.core.state import DeviceMarket, State, tiles
+from agent.core.state import State, tiles
+from agent.core.windows import training_places, validation_t
 from agent.data.features import Market
 from agent.errors import RunError, SettingsError
 from agent.training.tick import CONTROL_EVERY
@@ -25,6 +28,7 @@ CPU_GROUP_ROWS = 16_384  # rows through the critic at once: more fall out of the
 THREADED_ROWS = 8192  # with fewer, a second thread gains nothing, and loses much if its core is busy
 GROUP_BYTES = 2**31
 FREE_SHARE = 0.6  # of a card's free memory
+CPU_FREE_BYTES = 2**33  # what the host is taken to have free
 SLICE_STEPS = {"cuda": 2**24, "cpu": 2**17}  # of all members together
 SLICE_TICKS = 256
 SLICES_AHEAD = 2  # queued on a GPU: it never idles, and a stop never waits long
@@ -35,7 +39,7 @@ class Population:
 
     def __init__(
         self,
-        market: Market,
+        markets: Sequence[Market],
         members: Sequence[Member],
         shape: Shape,
         steps: int,
@@ -43,13 +47,13 @@ class Population:
         diagnostics: bool = True,
         group: int | None = None,
     ) -> None:
-        _refuse_impossible(members, shape)
+        _refuse_impossible(markets, members, shape)
         self._members, self._shape, self._ticks = members, shape, shape.ticks(steps)
         self._backend, self._diagnostics = backend, diagnostics
+        self._markets, self._inputs = markets, Layout(markets[0].features.shape[1], shape.hidden).inputs
+        self._market: DeviceMarket | None = None
         with self._on_device():
-            inputs = Layout(market.features.shape[1], shape.hidden).inputs
-            self._market = DeviceMarket.of(market, inputs, backend.device)
-            self.group = group or tiles(len(members), tiles(len(members), self._largest_group()))
+            self.group = group or self._group_that_fits()
         self._finished: list[dict[str, Tensor]] = []
         self._trainer: Trainer | None = None
         self._queued: deque[torch.cuda.Event] = deque()
@@ -81,9 +85,9 @@ class Population:
         if self.done:
             return
         with self._on_device():
-            if self._backend.device.type == "cuda" and not self.trained_steps:
-                self._rehearse()
             trainer = self._trainer = self._trainer or self._next_trainer()
+            if self._backend.device.type == "cuda" and not self.trained_steps:
+                self._rehearse(trainer.state)
             steps_a_tick = len(trainer.state.members) * self._shape.steps_per_tick
             began, first = time.perf_counter(), trainer.tick
             with self._threads(trainer):
@@ -100,10 +104,12 @@ class Population:
         arrays = {name: tensor.numpy() for name, tensor in self._joined().items()}
         per_tick = self._shape.steps_per_tick
         points = np.array(diagnostic_ticks(self._ticks)) * per_tick
+        checks, validation = np.array(check_ticks(self._ticks)) * per_tick, arrays["validation"].T
         return Trained(
             policies=Policies(**{field.name: arrays[field.name] for field in fields(Policies)}),
-            validation_steps=np.array(check_ticks(self._ticks)) * per_tick,
-            validation=arrays["validation"].T,
+            validation_steps=checks,
+            validation=validation,
+            validation_t=validation_t(self._members, checks, validation, arrays["best_step"]),
             best_step=arrays["best_step"],
             recoveries=arrays["recoveries"],
             dropped=arrays["dropped"],
@@ -136,29 +142,40 @@ class Population:
 
     def _next_trainer(self, saved: dict[str, Tensor] | None = None) -> Trainer:
         members = self._members[self._trained : self._trained + self.group]
+        if not (self._market and self._market.holds(members)):
+            self._market = None  # so that the old tables and the new are never held together
+            self._market = DeviceMarket(self._markets, members, self._inputs, self._backend.device)
         return Trainer(
             self._market, members, self._shape, self._ticks, self._backend, self._diagnostics, saved
         )
 
-    def _rehearse(self) -> None:
+    def _rehearse(self, state: State) -> None:
         """Compile and load every kernel on a spare member, so that `train_seconds` counts only training."""
-        Trainer(self._market, self._members[:1], self._shape, CONTROL_EVERY, self._backend).run(CONTROL_EVERY)
+        Trainer(state.market, state.members[:1], self._shape, CONTROL_EVERY, self._backend).run(CONTROL_EVERY)
 
-    def _largest_group(self) -> int:
-        shape, device = self._shape, self._backend.device
+    def _group_that_fits(self) -> int:
+        """The largest size of nearly equal groups at which each fits beside its markets' tables."""
+        members, shape, device = self._members, self._shape, self._backend.device
         sketch = State(
-            replace(self._market, features=torch.empty(0, device="meta")), self._members[:1], shape
+            DeviceMarket(self._markets, [], self._inputs, torch.device("meta")), members[:1], shape
         )
         member_bytes = sum(tensor.nbytes for tensor in sketch.tensors().values())
         if device.type == "cuda":
             spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-            most, room = (
-                GPU_GROUP,
-                min(int(FREE_SHARE * (torch.cuda.mem_get_info(device)[0] + spare)), GROUP_BYTES),
+            most, free = (
+                min(GPU_GROUP, GROUP_BYTES // member_bytes),
+                torch.cuda.mem_get_info(device)[0] + spare,
             )
         else:
-            most, room = CPU_GROUP_ROWS // shape.rows, GROUP_BYTES // 2
-        return max(min(most, room // member_bytes), 1)
+            most, free = min(CPU_GROUP_ROWS // shape.rows, GROUP_BYTES // 2 // member_bytes), CPU_FREE_BYTES
+
+        def fits(size: int) -> bool:
+            groups = (members[first : first + size] for first in range(0, len(members), size))
+            tables = (device_bytes(self._markets, group, self._inputs) for group in groups)
+            return all(size * member_bytes <= FREE_SHARE * (free - taken) for taken in tables)
+
+        sizes = {tiles(len(members), tiles(len(members), size)) for size in range(1, most + 1)}
+        return next(filter(fits, sorted(sizes, reverse=True)), 1)
 
     def _keep_pace(self) -> None:
         self._queued.append(torch.cuda.current_stream().record_event())
@@ -196,11 +213,23 @@ class Population:
             ) from error
 
 
-def _refuse_impossible(members: Sequence[Member], shape: Shape) -> None:
+def _refuse_impossible(markets: Sequence[Market], members: Sequence[Member], shape: Shape) -> None:
     if not 0 < len(members) <= MAX_MEMBERS:
         raise SettingsError(f"A population holds 1 to {MAX_MEMBERS:,} members, not {len(members):,}.")
-    shortest = min(len(member.fold.train) for member in members)
-    if shortest <= shape.horizon:
-        raise SettingsError(
-            f"model.horizon ({shape.horizon}) must be under the shortest training window, {shortest} bars."
-        )
+    if len({market.features.shape[1] for market in markets}) != 1:
+        raise ValueError("A population's markets must have the same number of features.")
+    for number, windows, interval in {(one.market, one.windows, one.interval) for one in members}:
+        # A kernel would read past the end of a table without a word.
+        bounds = list(pairwise(markets[number].starts))
+        if len(windows) != len(bounds) or any(
+            rows and not first <= rows.start < rows.stop <= stop
+            for fold, (first, stop) in zip(windows, bounds, strict=True)
+            for rows in (fold.train, fold.validation)
+        ):
+            raise ValueError("A member needs one window for each instrument, within that instrument's rows.")
+        if not training_places(windows, interval, shape.horizon).places:
+            times = f" times isv.interval ({interval})" if interval > 1 else ""
+            raise SettingsError(
+                f"model.horizon ({shape.horizon}){times} must be under the shortest training window, "
+                f"{max(len(fold.train) for fold in windows)} bars."
+            )

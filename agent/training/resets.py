@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from agent import constants as c
 from agent.core.members import Member
 from agent.core.networks import initial_weights
-from agent.core.records import Windows
 from agent.core.state import State
+from agent.core.windows import TrainingPlaces, ValidationLanes, training_places, validation_lanes
 from agent.isv.slots import SIZE_PRIOR, SLOTS, Reset
 
 Handler = Callable[[State, Tensor], Tensor | float]
@@ -60,9 +62,37 @@ def restart_lane_slots(state: State, isv: Tensor) -> Tensor:
     return restarted
 
 
-def _windows(state: State, member: Member) -> Windows:
-    train, validation = member.fold.train, member.fold.validation
-    return Windows(train.start, train.stop, validation.start, validation.stop)
+def derived(row: Callable[[State, Member], Any]) -> Entry:
+    return Entry(given(row), keep, saved=False)
+
+
+def _places(state: State, member: Member) -> TrainingPlaces:
+    return training_places(member.windows, member.interval, state.shape.horizon)
+
+
+def _lanes(member: Member) -> ValidationLanes:
+    return validation_lanes(member.windows, member.interval)
+
+
+def _padded(planes: Any, width: int, value: int) -> NDArray[Any]:
+    planes = np.asarray(planes)
+    padding = np.full((*planes.shape[:-1], width - planes.shape[-1]), value)
+    return np.concatenate((planes, padding), -1)
+
+
+def _spans(state: State, member: Member) -> NDArray[Any]:
+    """The padding lies past every row, so that no search finds it."""
+    return _padded(_places(state, member).spans, state.spans.shape[2], np.iinfo(np.int32).max)
+
+
+def _stretch_weights(state: State, member: Member) -> NDArray[Any]:
+    """They give each instrument equal risk, and are 1 where there is only one."""
+    vol = state.market.volatilities(member)[_lanes(member).instrument]
+    return _padded(vol.min(initial=inf) / vol, c.VALIDATION_LANES, 0)
+
+
+def _snapshot_tick(state: State, member: Member) -> int:
+    return -1 if member.snapshot_step is None else max(member.snapshot_step, 0) // state.shape.steps_per_tick
 
 
 _drawn = lru_cache(256)(initial_weights)  # a sweep's trials share their seeds
@@ -93,9 +123,16 @@ def _network(role: str, which: int) -> dict[str, Entry]:
 REGISTRY: dict[str, Entry] = {  # in the order in which handlers run
     "isv": Entry(given(lambda state, member: member.isv), restart_lane_slots),
     "seed": Entry(given(lambda state, member: (member.seed ^ member.seed >> 32) % 2**32), keep),
-    "windows": Entry(given(_windows), keep),
-    "mean": Entry(given(lambda state, member: state.market.scaler(member.fold.train)[0]), keep),
-    "scale": Entry(given(lambda state, member: state.market.scaler(member.fold.train)[1]), keep),
+    "origins": derived(lambda state, member: state.market.origin(member)),
+    "spans": derived(_spans),
+    "places": derived(lambda state, member: _places(state, member).places),
+    "training_steps": derived(lambda state, member: _places(state, member).independent),
+    "stretches": derived(lambda state, member: _padded(_lanes(member).stretches, c.VALIDATION_LANES, 0)),
+    "stretch_weights": derived(_stretch_weights),
+    "validation_steps": derived(lambda state, member: _lanes(member).independent),
+    "snapshot_tick": derived(_snapshot_tick),
+    "mean": Entry(given(lambda state, member: state.market.scaler(member)[0]), keep),
+    "scale": Entry(given(lambda state, member: state.market.scaler(member)[1]), keep),
     **_network("critic", 0),
     **_network("actor", 1),
     "bar": Entry(fill(-1), fill(-1)),

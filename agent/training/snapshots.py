@@ -4,22 +4,25 @@ import torch
 from torch import Tensor
 
 from agent.backend import Backend
-from agent.core.records import LANE
+from agent.core.records import LANE, ValidationSums
 from agent.core.state import State
 from agent.isv import slots as s
 from agent.training.resets import put, soft_reset
 
 
 def check(state: State, backend: Backend) -> Tensor:
-    """Returns each member's per-bar Sharpe on its validation window, or NaN if it has diverged.
+    """Returns each member's per-bar Sharpe on its validation windows, or NaN if it has diverged.
 
     The snapshot that is kept is the latest within `snapshot_margin` of the best score. The very best of
-    many noisy scores is more often an early, lucky network than a better one.
+    many noisy scores is more often an early, lucky network than a better one. A member with a
+    `snapshot_step` keeps the latest by then instead.
     """
     backend.module("validate").validate(state)
-    score, error = _sharpe(state.validation_sums)
+    score, error = _sharpe(state)
     healthy = score.isfinite() & _finite(state)
-    better = healthy & (score >= state.best_score - state.isv[:, s.SNAPSHOT_MARGIN.index] * error)
+    near_best = score >= state.best_score - state.isv[:, s.SNAPSHOT_MARGIN.index] * error
+    in_time = (state.tick <= state.snapshot_tick) | state.best_score.isinf()
+    better = healthy & torch.where(state.snapshot_tick < 0, near_best, in_time)
     # The target network is an average of recent critics, and so less noisy than the last of them.
     put(state.critic.best, better, state.critic.lagged)
     put(state.actor.best, better, state.actor.online)
@@ -27,7 +30,8 @@ def check(state: State, backend: Backend) -> Tensor:
     put(state.best_score, better, score.maximum(state.best_score))
     put(state.best_tick, better, state.tick)
     _recover(state, ~healthy)
-    return score.masked_fill(~healthy, torch.nan)
+    per_bar = score / state.isv[:, s.INTERVAL.index].clamp_min(1).sqrt()
+    return per_bar.masked_fill(~healthy, torch.nan)
 
 
 def _without_lane_cooldown(state: State) -> Tensor:
@@ -39,13 +43,15 @@ def _without_lane_cooldown(state: State) -> Tensor:
     return isv
 
 
-def _sharpe(sums: Tensor) -> tuple[Tensor, Tensor]:
-    """The score and its standard error."""
+def _sharpe(state: State) -> tuple[Tensor, Tensor]:
+    """The score a step, and its standard error. With nothing to validate on, it is 0."""
     # In float64, so that the order of the sum, which depends on the number of members, does not show.
-    bars, total, squares = sums.double().sum(2).T
-    mean = total / bars
-    deviation = (squares / bars - mean * mean).clamp_min(0).sqrt()
-    return torch.where(deviation == 0, 0, mean / deviation).float(), bars.rsqrt().float()
+    sums, weights = ValidationSums(*state.validation_sums.double().unbind(1)), state.stretch_weights.double()
+    steps = sums.steps.sum(1).clamp_min(1)
+    mean = (weights * sums.total).sum(1) / steps
+    deviation = ((weights * weights * sums.squares).sum(1) / steps - mean * mean).clamp_min(0).sqrt()
+    error = state.validation_steps.double().clamp_min(1).rsqrt()
+    return torch.where(deviation == 0, 0, mean / deviation).float(), error.float()
 
 
 def _finite(state: State) -> Tensor:

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from agent import controllers
 from agent.backend import Backend
+from agent.core.device_market import DeviceMarket
 from agent.core.members import Member
 from agent.core.shape import Shape
-from agent.core.state import DeviceMarket, State
+from agent.core.state import State
 from agent.isv.slots import SLOTS
 from agent.training import snapshots
 from agent.training.graphs import Replayed

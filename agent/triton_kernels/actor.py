@@ -18,6 +18,7 @@ from agent.triton_kernels.launch import (
     this_member,
     this_tile,
 )
+from agent.triton_kernels.orders import interval_of
 from agent.triton_kernels.tables import COMPONENTS, FRESH, c, s
 
 OUTPUTS = tl.constexpr(16)  # the narrowest product that tensor cores take
@@ -76,6 +77,7 @@ def _size_gradient(log_probs: Values, size: Value, ratio: Value, advantage: Valu
 @triton.jit(do_not_specialize=["start"])
 def _actor_gradient(
     isv: Pointer,
+    origins: Pointer,
     features: Pointer,
     mean: Pointer,
     scale: Pointer,
@@ -93,6 +95,7 @@ def _actor_gradient(
     INPUTS: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
+    features = net.own_features(features, origins, member, INPUTS)
     real = (this_tile(c.ROW_TILE) < half_batch) & (start + this_tile(c.ROW_TILE) < count)
     row, share = tl.minimum(start + this_tile(c.ROW_TILE), count - 1), 1.0 / half_batch
     sizer, actor = (
@@ -103,7 +106,7 @@ def _actor_gradient(
         fresh + member * FRESH.PLANES * count + row,
         tl.load(advantages + member * count + row),
     )
-    bar = tl.load(fresh_bar + member * lanes + row % lanes) + row // lanes
+    bar = tl.load(fresh_bar + member * lanes + row % lanes) + row // lanes * interval_of(isv)
     position, distance = (
         tl.load(fresh + FRESH.seen_position * count),
         tl.load(fresh + FRESH.seen_stop * count),
@@ -158,6 +161,7 @@ def actor_gradient(state: State, half: int) -> None:
         _actor_gradient,
         (network.gradient.shape[1], len(state.isv)),
         state.isv,
+        state.origins,
         state.market.features,
         state.mean,
         state.scale,

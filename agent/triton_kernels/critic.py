@@ -7,7 +7,7 @@ from agent.core.state import State
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.direction import atoms, expected_value, masses
 from agent.triton_kernels.launch import Pointer, Value, launch, read, this_member, this_tile
-from agent.triton_kernels.orders import lane_terms, vol_at
+from agent.triton_kernels.orders import lane_terms, own_steps, vol_at
 from agent.triton_kernels.replay import drawn_row, priority_of, set_priorities
 from agent.triton_kernels.tables import READING, c, s
 
@@ -32,6 +32,7 @@ def store_layer(weights: Pointer, bias: Pointer, x: Value, d_out: Value, share: 
 @triton.jit
 def _critic_gradient(
     isv: Pointer,
+    origins: Pointer,
     features: Pointer,
     steps: Pointer,
     mean: Pointer,
@@ -53,6 +54,7 @@ def _critic_gradient(
     WIDTH: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
+    features, steps = net.own_features(features, origins, member, INPUTS), own_steps(steps, origins, member)
     real = this_tile(c.ROW_TILE) < batch
     row, plane, share = tl.minimum(this_tile(c.ROW_TILE), batch - 1), 4 * batch, 0.25 / batch
     weights, critic = (
@@ -106,6 +108,7 @@ def critic_gradient(state: State) -> None:
         _critic_gradient,
         (network.gradient.shape[1], len(state.isv)),
         state.isv,
+        state.origins,
         state.market.features,
         state.market.steps,
         state.mean,

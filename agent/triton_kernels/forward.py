@@ -9,12 +9,18 @@ import triton.language as tl
 
 from agent.core.records import LedgerTerms
 from agent.triton_kernels.launch import Pointer, Value, Values, clip, sign
-from agent.triton_kernels.tables import c
+from agent.triton_kernels.tables import ORIGIN, c
 
 
 @triton.jit
 def standardise(raw: Value, mean: Value, scale: Value) -> Value:
     return clip((raw - mean) * scale, -c.FEATURE_CLIP, c.FEATURE_CLIP)
+
+
+@triton.jit
+def own_features(features: Pointer, origins: Pointer, member: Value, INPUTS: tl.constexpr) -> Pointer:
+    """Those of the member's market."""
+    return features + tl.load(origins + member * ORIGIN.PLANES + ORIGIN.features) * INPUTS
 
 
 @triton.jit

@@ -11,7 +11,7 @@ import triton.language as tl
 from agent.core.networks import Shapes
 from agent.core.state import Network, State
 from agent.triton_kernels.launch import Pointer, Value, launch, read, this_member, this_tile
-from agent.triton_kernels.tables import WINDOWS, c, s
+from agent.triton_kernels.tables import c, s
 
 TILE = 8  # rows of that matrix
 
@@ -32,7 +32,7 @@ def _adam(
     isv: Pointer,
     ticks: Pointer,
     collected: Pointer,
-    windows: Pointer,
+    training_steps: Pointer,
     online: Pointer,
     lagged: Pointer,
     first: Pointer,
@@ -70,11 +70,8 @@ def _adam(
     mean += (1 - beta1) * (gradient - mean)
     square += (1 - beta2) * (gradient * gradient - square)
 
-    # What a window shows by chance shrinks with the root of its length, and so do both regularisers.
-    bars = tl.load(windows + member * WINDOWS.PLANES + WINDOWS.train_stop) - tl.load(
-        windows + member * WINDOWS.PLANES + WINDOWS.train_start
-    )
-    strength = rate * tl.rsqrt(bars.to(tl.float32) / c.REFERENCE_BARS)
+    # What a window shows by chance shrinks with the root of its steps, and so do both regularisers.
+    strength = rate * tl.rsqrt(tl.load(training_steps + member) / c.REFERENCE_BARS)
     weights *= tl.where(row < matrix_rows, tl.maximum(1 - strength * read(isv, s.WEIGHT_DECAY), 0.0), 1.0)
     weights -= rate * _unbiased(mean, beta1, count) / (tl.sqrt(_unbiased(square, beta2, count)) + c.ADAM_EPS)
     norm = tl.maximum(tl.sqrt(tl.sum(weights * weights, 1, keep_dims=True) / WIDTH), c.TINY)
@@ -111,7 +108,7 @@ def _step(state: State, network: Network, shapes: Shapes, half: int) -> None:
         state.isv,
         state.tick,
         state.collected,
-        state.windows,
+        state.training_steps,
         network.online,
         network.lagged,
         network.first,

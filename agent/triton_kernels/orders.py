@@ -10,7 +10,19 @@ from agent.data.steps import Step
 from agent.triton_kernels.columns import load_planes, store_planes, unstack
 from agent.triton_kernels.launch import Pointer, Value, lane_tiles, launch, read, sign, this_member, this_tile
 from agent.triton_kernels.ledger import settle
-from agent.triton_kernels.tables import STEP, c, s
+from agent.triton_kernels.tables import ORIGIN, STEP, c, s
+
+
+@triton.jit
+def interval_of(isv: Pointer) -> Value:
+    """The rows in a training step."""
+    return tl.maximum(read(isv, s.INTERVAL), 1.0).to(tl.int32)
+
+
+@triton.jit
+def own_steps(steps: Pointer, origins: Pointer, member: Value) -> Pointer:
+    """The table of the member's market, at its interval."""
+    return steps + tl.load(origins + member * ORIGIN.PLANES + ORIGIN.steps) * c.STEP_COLUMNS
 
 
 @triton.jit
@@ -42,7 +54,9 @@ def account_terms(isv: Pointer) -> LedgerTerms:
 
 @triton.jit
 def lane_terms(isv: Pointer) -> LedgerTerms:
-    return account_terms(isv)
+    """A step's volatility grows with the root of its interval, and the way to a stop must not."""
+    terms, root = account_terms(isv), tl.sqrt(tl.maximum(read(isv, s.INTERVAL), 1.0))
+    return LedgerTerms(terms.rate, terms.carry_long, terms.carry_short, terms.stop_vols / root)
 
 
 @triton.jit

@@ -1,4 +1,4 @@
-"""The fused rollout: `horizon` bars for a tile of lanes, weights in shared memory and lanes in registers.
+"""The fused rollout: `horizon` steps for a tile of lanes, weights in shared memory and lanes in registers.
 
 The loop over bars does only what the next bar waits for, and leaves a record of each step. The same
 program then works out all of its rewards, tallies and replay rows at once.
@@ -24,25 +24,25 @@ from agent.triton_kernels.direction import (
 from agent.triton_kernels.lane import advance
 from agent.triton_kernels.launch import Pointer, Value, Values, launch, read, this_member, this_tile
 from agent.triton_kernels.ledger import settle
-from agent.triton_kernels.orders import lane_terms, step_at, step_tile, vol_at
-from agent.triton_kernels.random import bits, uniform
+from agent.triton_kernels.orders import interval_of, lane_terms, own_steps, step_at, step_tile, vol_at
+from agent.triton_kernels.places import place_lanes
+from agent.triton_kernels.random import uniform
 from agent.triton_kernels.replay import set_priorities
 from agent.triton_kernels.reward import shape_reward
-from agent.triton_kernels.tables import COMPONENTS, DECISION, FRESH, LANE, POSITION, TALLIES, WINDOWS, c, s
+from agent.triton_kernels.tables import (
+    COMPONENTS,
+    DECISION,
+    FRESH,
+    LANE,
+    POSITION,
+    SPAN,
+    TALLIES,
+    c,
+    s,
+)
 
 RECORD = tl.constexpr(16)  # planes that the loop leaves for each step: a `Decision`, padded
 CHUNK = tl.constexpr(512)  # steps that are written up at once
-
-
-@triton.jit
-def _place_lanes(
-    bar: Value, window: Pointer, seed: Value, tick: Value, lane: Value, horizon: Value, isv: Pointer
-) -> Value:
-    """Each lane's first bar of this tick: a new one at random, at the window's end, and after ruin."""
-    start, last = tl.load(window + WINDOWS.train_start), tl.load(window + WINDOWS.train_stop) - horizon - 1
-    restless = uniform(seed, tick, c.MOVE_STREAM, lane) * read(isv, s.LANE_BARS) < horizon
-    place = start + (bits(seed, tick, c.PLACE_STREAM, lane) % (last - start + 1).to(tl.uint32)).to(tl.int32)
-    return tl.where(restless | (bar < start) | (bar > last), place, bar)
 
 
 @triton.jit
@@ -108,7 +108,7 @@ def _write_up(
         h, lane = index // c.LANE_TILE, tl.program_id(0) * c.LANE_TILE + index % c.LANE_TILE
         real, row = (start + tl.arange(0, CHUNK) == index) & (lane < lanes), h * lanes + lane
         made = _load_decision(records + h * RECORD * c.LANE_TILE + index % c.LANE_TILE)
-        bar = tl.load(fresh_bar + member * lanes + lane, mask=real, other=0) + h
+        bar = tl.load(fresh_bar + member * lanes + lane, mask=real, other=0) + h * interval_of(isv)
         step = step_at(steps, bar)
         fill = settle(made.exposure, made.target, made.stop, step, lane_terms(isv))
         reward = shape_reward(made.direction, made.exposure, made.held, fill, step, isv)
@@ -135,12 +135,14 @@ def _write_up(
     return slot, tallies
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["span_width"])
 def _rollout(
     isv: Pointer,
     seeds: Pointer,
     ticks: Pointer,
-    windows: Pointer,
+    spans: Pointer,
+    places: Pointer,
+    origins: Pointer,
     features: Pointer,
     steps: Pointer,
     mean: Pointer,
@@ -165,10 +167,12 @@ def _rollout(
     lanes: Value,
     horizon: Value,
     replay: Value,
+    span_width: Value,
     INPUTS: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
+    features, steps = net.own_features(features, origins, member, INPUTS), own_steps(steps, origins, member)
     real = this_tile(c.LANE_TILE) < lanes
     lane, count = tl.minimum(this_tile(c.LANE_TILE), lanes - 1), lanes * horizon
     seed, tick, terms = tl.load(seeds + member), tl.load(ticks + member), lane_terms(isv)
@@ -190,17 +194,20 @@ def _rollout(
     )
 
     own, accounts = member * lanes + lane, accounts + member * LANE.PLANES * lanes + lane
-    first = _place_lanes(
-        tl.load(bars + own), windows + member * WINDOWS.PLANES, seed, tick, lane, horizon, isv
-    )
+    bar, account = tl.load(bars + own), Lane(*load_planes(accounts, lanes, LANE.PLANES))
+    spans, places = spans + member * SPAN.PLANES * span_width, tl.load(places + member)
+    first, account = place_lanes(bar, account, spans, span_width, places, seed, tick, lane, horizon, isv)
     tl.store(fresh_bar + own, first, mask=real)
-    account, ruined = Lane(*load_planes(accounts, lanes, LANE.PLANES)), first < 0
+    ruined, interval = first < 0, interval_of(isv)
 
     for h in tl.range(horizon, num_stages=2):  # the next bar is fetched while this one is decided
-        row, step = h * lanes + lane, step_tile(steps, first + h)
+        row, step = h * lanes + lane, step_tile(steps, first + h * interval)
         position, stop = net.account_inputs(account.exposure, account.stop, step.vol, terms)
         x = net.observe(
-            net.features_at(features, first + h, mean, scale, member, INPUTS), position, stop, INPUTS
+            net.features_at(features, first + h * interval, mean, scale, member, INPUTS),
+            position,
+            stop,
+            INPUTS,
         )
 
         hidden, e_dir, samples = net.critic_hidden(x, trunk, critic), (), ()
@@ -239,13 +246,13 @@ def _rollout(
         )
         account, ruined = following, ruined | fill.ruined
 
-    end = first + horizon
+    end = first + interval * horizon
     position, stop = net.account_inputs(account.exposure, account.stop, vol_at(steps, end), terms)
     x = net.observe(net.features_at(features, end, mean, scale, member, INPUTS), position, stop, INPUTS)
     tl.store(
         last_value + own, net.actor_outputs(net.layer(x, sizer[0], actor[2]), sizer, actor)[2], mask=real
     )
-    tl.store(bars + own, tl.where(ruined, -1, end), mask=real)
+    tl.store(bars + own, tl.where(ruined, -end - 1, end), mask=real)
     store_planes(accounts, lanes, account, real)
 
     tl.debug_barrier()  # the records are read by other threads than wrote them
@@ -280,7 +287,9 @@ def rollout(state: State) -> None:
         state.isv,
         state.seed,
         state.tick,
-        state.windows,
+        state.spans,
+        state.places,
+        state.origins,
         market.features,
         market.steps,
         state.mean,
@@ -305,6 +314,7 @@ def rollout(state: State) -> None:
         shape.lanes,
         shape.horizon,
         shape.replay,
+        state.spans.shape[2],
         INPUTS=state.layout.inputs,
         WIDTH=state.layout.width,
     )

@@ -38,7 +38,8 @@ def _planes(record: Any) -> ModuleType:
 
 
 c, s = _module("c", dict(_CONSTANTS)), _module("s", dict(_INDICES))
-STEP, WINDOWS, LANE = _planes(steps.STEP), _planes(records.WINDOWS), _planes(records.LANE)
+STEP, LANE = _planes(steps.STEP), _planes(records.LANE)
+ORIGIN, SPAN, STRETCH = _planes(records.ORIGIN), _planes(records.SPAN), _planes(records.STRETCH)
 POSITION, DECISION, FRESH = _planes(records.POSITION), _planes(records.DECISION), _planes(records.FRESH)
 COMPONENTS, TALLIES = _planes(records.COMPONENTS), _planes(records.TALLIES)
 OUTCOME, READING = _planes(records.OUTCOME), _planes(records.READING)

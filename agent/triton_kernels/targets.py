@@ -14,7 +14,7 @@ from agent.triton_kernels.columns import store_planes
 from agent.triton_kernels.direction import expected_value, expected_values, first_best, masses
 from agent.triton_kernels.launch import Pointer, Value, lane_tiles, launch, this_member, this_tile
 from agent.triton_kernels.ledger import settle
-from agent.triton_kernels.orders import lane_terms, step_at, vol_at, wanted_exposure
+from agent.triton_kernels.orders import interval_of, lane_terms, own_steps, step_at, vol_at, wanted_exposure
 from agent.triton_kernels.projection import project_in_place
 from agent.triton_kernels.replay import drawn_row
 from agent.triton_kernels.reward import shape_reward
@@ -26,6 +26,7 @@ FULL_CARD = 128  # programs; with fewer, each direction gets its own
 @triton.jit
 def _look_ahead(
     isv: Pointer,
+    origins: Pointer,
     features: Pointer,
     steps: Pointer,
     mean: Pointer,
@@ -43,6 +44,7 @@ def _look_ahead(
     WIDTH: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
+    features, steps = net.own_features(features, origins, member, INPUTS), own_steps(steps, origins, member)
     row = tl.minimum(this_tile(c.LANE_TILE), batch - 1)
     weights, critic = (
         net.critic_row(critic16, member, INPUTS, WIDTH),
@@ -51,8 +53,9 @@ def _look_ahead(
     trunk, heads = net.load_trunk(weights, INPUTS, WIDTH), net.load_heads(weights, WIDTH)
     index, bar, exposure, stop, held = drawn_row(drawn, replay_bar, replay_lane, member, replay, batch, row)
     modes = tl.load(replay_sizes + member * replay + index).to(tl.int32)
-    step, next_vol, terms = step_at(steps, bar), vol_at(steps, bar + 1), lane_terms(isv)
-    seen = net.features_at(features, bar + 1, mean, scale, member, INPUTS)
+    next_bar = bar + interval_of(isv)
+    step, next_vol, terms = step_at(steps, bar), vol_at(steps, next_bar), lane_terms(isv)
+    seen = net.features_at(features, next_bar, mean, scale, member, INPUTS)
 
     for direction in range(tl.program_id(2), 4, tl.num_programs(2)):
         size = tl.where(direction == c.SHORT, modes // 3, modes % 3)
@@ -70,6 +73,7 @@ def _look_ahead(
 @triton.jit
 def _next_distributions(
     isv: Pointer,
+    origins: Pointer,
     features: Pointer,
     mean: Pointer,
     scale: Pointer,
@@ -86,6 +90,7 @@ def _next_distributions(
     WIDTH: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
+    features = net.own_features(features, origins, member, INPUTS)
     row, atom = tl.minimum(this_tile(c.LANE_TILE), batch - 1), tl.arange(0, c.PADDED_ATOMS)[None, :]
     weights, critic = (
         net.critic_row(critic16, member, INPUTS, WIDTH),
@@ -93,7 +98,7 @@ def _next_distributions(
     )
     trunk, heads = net.load_trunk(weights, INPUTS, WIDTH), net.load_heads(weights, WIDTH)
     bar = tl.load(replay_bar + member * replay + tl.load(drawn + member * batch + row))
-    seen, plane = net.features_at(features, bar + 1, mean, scale, member, INPUTS), 4 * batch
+    seen, plane = net.features_at(features, bar + interval_of(isv), mean, scale, member, INPUTS), 4 * batch
 
     for direction in range(tl.program_id(2), 4, tl.num_programs(2)):
         outcome = outcomes + member * OUTCOME.PLANES * plane + direction * batch + row
@@ -125,6 +130,7 @@ def look_ahead(state: State) -> None:
         _look_ahead,
         _grid(state),
         state.isv,
+        state.origins,
         state.market.features,
         state.market.steps,
         state.mean,
@@ -149,6 +155,7 @@ def make_targets(state: State) -> None:
         _next_distributions,
         _grid(state),
         state.isv,
+        state.origins,
         state.market.features,
         state.mean,
         state.scale,

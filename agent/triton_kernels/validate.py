@@ -1,23 +1,24 @@
-"""The greedy policy on each member's validation window, split over lanes that start flat."""
+"""The greedy policy on each member's validation windows, split over lanes that start flat."""
 
 import triton
 import triton.language as tl
 
-from agent.core.records import ValidationSums
+from agent.core.records import Stretch, ValidationSums
 from agent.core.state import State
 from agent.triton_kernels import forward as net
-from agent.triton_kernels.columns import store_planes
+from agent.triton_kernels.columns import load_planes, store_planes
 from agent.triton_kernels.direction import choose, expected_values, first_best
 from agent.triton_kernels.lane import advance, flat_lane
 from agent.triton_kernels.launch import Pointer, lane_tiles, launch, read, this_member, this_tile
-from agent.triton_kernels.orders import lane_terms, step_tile
-from agent.triton_kernels.tables import VALIDATION_SUMS, WINDOWS, c, s
+from agent.triton_kernels.orders import interval_of, lane_terms, own_steps, step_tile
+from agent.triton_kernels.tables import STRETCH, VALIDATION_SUMS, c, s
 
 
 @triton.jit
 def _validate(
     isv: Pointer,
-    windows: Pointer,
+    stretches: Pointer,
+    origins: Pointer,
     features: Pointer,
     steps: Pointer,
     mean: Pointer,
@@ -31,6 +32,7 @@ def _validate(
     WIDTH: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
+    features, steps = net.own_features(features, origins, member, INPUTS), own_steps(steps, origins, member)
     weights, critic = (
         net.critic_row(critic16, member, INPUTS, WIDTH),
         net.critic_row(critic, member, INPUTS, WIDTH),
@@ -40,19 +42,15 @@ def _validate(
         net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS),
         net.actor_row(actor, member, INPUTS),
     )
-    start, last = (
-        tl.load(windows + member * WINDOWS.PLANES + WINDOWS.validation_start),
-        tl.load(windows + member * WINDOWS.PLANES + WINDOWS.validation_stop) - 1,
-    )
-    stride, lane = tl.maximum((last - start) // c.VALIDATION_LANES, c.VALIDATION_SPAN), this_tile(c.LANE_TILE)
-    first, zero = start + stride * lane, tl.zeros((c.LANE_TILE,), tl.float32)
+    lane, zero, interval = this_tile(c.LANE_TILE), tl.zeros((c.LANE_TILE,), tl.float32), interval_of(isv)
+    stretches += member * STRETCH.PLANES * c.VALIDATION_LANES + lane
+    stretch = Stretch(*load_planes(stretches, c.VALIDATION_LANES, STRETCH.PLANES))
+    last = tl.maximum(stretch.steps - 1, 0)
     account = flat_lane(zero, read(isv, s.COOLDOWN_BARS_REMAINING))
     bars, total, squares, terms = zero, zero, zero, lane_terms(isv)
 
-    for offset in range(
-        tl.minimum(last - start - stride * c.LANE_TILE * tl.program_id(0), c.VALIDATION_SPAN)
-    ):
-        inside, bar = first + offset < last, tl.minimum(first + offset, last - 1)
+    for offset in range(tl.max(stretch.steps)):
+        inside, bar = stretch.steps > offset, stretch.first + tl.minimum(last, offset) * interval
         step = step_tile(steps, bar)
         position, stop = net.account_inputs(account.exposure, account.stop, step.vol, terms)
         x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, stop, INPUTS)
@@ -74,7 +72,8 @@ def validate(state: State) -> None:
         _validate,
         (lane_tiles(c.VALIDATION_LANES.value), len(state.isv)),
         state.isv,
-        state.windows,
+        state.stretches,
+        state.origins,
         state.market.features,
         state.market.steps,
         state.mean,

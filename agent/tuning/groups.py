@@ -55,9 +55,9 @@ class Bench:
     def _score_together(self, group: Group) -> list[Score]:
         """Every trial has the seeds that `train` would give it, and no last fold, which has no test."""
         configs = [self.config.updated(trial.values) for trial in group]
-        plans = [[m for m in plan_members(config, len(self.bars)) if m.fold.test] for config in configs]
+        plans = [[m for m in plan_members(config, len(self.bars)) if m.windows[0].test] for config in configs]
         engine = self.engine(f"trials-{group[0].number:06d}-{len(group)}")
-        folds = [member.fold.test for member in plans[0] if member.role.seed == 0]
+        folds = [member.windows[0].test for member in plans[0] if member.role.seed == 0]
         outcomes = engine.fit(self.market, plans, configs[0])
         return [self._figures(folds, outcome.tracks, outcome.trained.dropped) for outcome in outcomes]
 

@@ -95,9 +95,9 @@ def with_net(net, **columns):
 def untrained(market, members, dropped=()):
     """A `Trained` with real scalers, no weights, and curves that stay within each slot's bounds."""
     count, random = len(members), np.random.default_rng(0)
-    scalers = {m.fold: None for m in members}
+    scalers = {m.windows[0]: None for m in members}
     scalers = {fold: fit_scaler(market.features[fold.train.start : fold.train.stop]) for fold in scalers}
-    mean, scale = (np.array(part) for part in zip(*(scalers[m.fold] for m in members), strict=True))
+    mean, scale = (np.array(part) for part in zip(*(scalers[m.windows[0]] for m in members), strict=True))
     weights = np.zeros((count, 1), np.float32)
     policies = Policies(weights, weights, np.array([m.isv for m in members]), mean, scale)
     steps = 2048 * np.arange(1, 101)
@@ -106,7 +106,14 @@ def untrained(market, members, dropped=()):
     gone = np.isin(np.arange(count), dropped)
     validation = np.where(gone, np.nan, random.normal(0, 0.02, (10, count))).astype(np.float32)
     return Trained(
-        policies, steps[9::10], validation, np.full(count, 20480), np.zeros(count, int), gone, history
+        policies,
+        steps[9::10],
+        validation,
+        np.zeros(count),
+        np.full(count, 20480),
+        np.zeros(count, int),
+        gone,
+        history,
     )
 
 
@@ -114,8 +121,10 @@ def study(bars, row, folds=3, seeds=2, dropped=(), verdict_from=0, script=None, 
     """An assessment of scripted members. `script(window, member)` gives directions; by default, at random."""
     market = prepare(bars)
     script = script or (lambda window, member: random_directions(len(window), member))
-    members = [Member(fold, seed, row) for fold in plan_folds(len(bars), folds, 0.4) for seed in range(seeds)]
-    windows = [member.fold.test for member in members[:-seeds]]
+    members = [
+        Member((fold,), seed, row) for fold in plan_folds(len(bars), folds, 0.4) for seed in range(seeds)
+    ]
+    windows = [member.windows[0].test for member in members[:-seeds]]
     tracks = [run(market.steps[w.start : w.stop], row, script(w, k)) for k, w in enumerate(windows)]
     return assess(bars, market, members, untrained(market, members, dropped), tracks, seeds, verdict_from)
 

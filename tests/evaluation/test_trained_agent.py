@@ -39,8 +39,8 @@ def changed_from(bars, bar):
 
 
 def run(bars, backend):
-    market, members = prepare(bars), [Member(fold, 7, costing(FEE_BPS)) for fold in FOLDS]
-    population = Population(market, members, SHAPE, 25_000, backend)
+    market, members = prepare(bars), [Member((fold,), 7, costing(FEE_BPS)) for fold in FOLDS]
+    population = Population([market], members, SHAPE, 25_000, backend)
     while not population.done:
         population.advance()
     trained = population.result()

@@ -10,11 +10,11 @@ import torch
 
 from agent import constants as c
 from agent.backend import PACKAGES
-from agent.core.records import FRESH, OUTCOME, WINDOWS
+from agent.core.records import FRESH, OUTCOME, STRETCH
 from tests.triton_kernels.stages import STAGES, after, before, run
-from tests.triton_kernels.states import FEW, RAGGED, SINGLE, TINY, assert_near, fix_policy, snapshot
+from tests.triton_kernels.states import FEW, POOLED, RAGGED, SINGLE, TINY, assert_near, fix_policy, snapshot
 
-SHAPES = {"ragged": RAGGED, "single": SINGLE, "tiny": TINY}
+SHAPES = {"ragged": RAGGED, "single": SINGLE, "tiny": TINY, "pooled": POOLED}
 LONG = replace(FEW, horizon=22, replay=66)  # written up in three chunks, into a ring of exactly one tick
 shapes = pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 EXACT = {"atol": 0, "rtol": 0}
@@ -149,7 +149,7 @@ def test_targets_are_the_same_however_the_directions_are_shared_among_programs(k
 def test_validation_matches_its_twin(kernels, twin, shape):
     states = [before(backend, "validate", shape) for backend in (kernels, twin)]
     for backend, state in zip((kernels, twin), states, strict=True):
-        state.windows[:, WINDOWS.validation_stop] = state.windows[:, WINDOWS.validation_start] + 5
+        state.stretches[:, STRETCH.steps].clamp_(max=4)
         state.validation_sums.fill_(7)
         backend.module("validate").validate(state)
     ours, theirs = map(snapshot, states)

@@ -101,7 +101,7 @@ def test_weights_that_are_not_finite_never_become_an_index_out_of_range(backend)
 def test_the_snapshot_is_the_latest_that_validated_near_the_best(device):
     backend, state = choose(device), trainer(choose(device), MEMBERS, 1).state
     score = snapshots.check(roughen(state), backend)
-    error = 1 / torch.tensor([len(member.fold.validation) - 1 for member in MEMBERS]).sqrt()
+    error = 1 / torch.tensor([len(member.windows[0].validation) - 1 for member in MEMBERS]).sqrt()
     state.best_score.copy_(score.cpu() + torch.tensor([-1, 0.9, 1.1]) * error - torch.tensor([0.1, 0, 0]))
     highest = torch.maximum(state.best_score, score)
     for tensor in (state.critic.best, state.actor.best, state.best_isv):
@@ -120,12 +120,12 @@ def test_training_reads_no_bar_outside_its_windows(device):
     for spoiled in (False, True):
         run = trainer(choose(device), MEMBERS[:1], 12)
         if spoiled:
-            outside, fold = torch.ones(1000, dtype=torch.bool), MEMBERS[0].fold
+            outside, fold = torch.ones(1000, dtype=torch.bool), MEMBERS[0].windows[0]
             outside[[*fold.train, *fold.validation]] = False
             run.state.market.features[outside] = 1e3
             outside[[fold.train[-1], fold.validation[-1]]] = True  # these steps lead out of the window
             run.state.market.steps[outside, : STEP.years] = 0.3
-            run.state.market.steps[outside, STEP.log_return] = 0.3
+            run.state.market.steps[outside, STEP.log_return :] = 0.3
         run.run(12)
         results.append(run.results())
     assert all(results[0][name].equal(results[1][name]) for name in results[0])

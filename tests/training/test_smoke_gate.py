@@ -10,7 +10,15 @@ from agent.backend import choose
 from agent.isv import slots as s
 from agent.training.diagnostics import action_entropy, curve, write_diagnostics
 from tests.triton_kernels.runs import EVERYTHING_ON, devices, finish, population
-from tests.triton_kernels.states import FEW, RAGGED, SINGLE, market_for, members_of, steady_market
+from tests.triton_kernels.states import (
+    FEW,
+    RAGGED,
+    SINGLE,
+    market_for,
+    members_of,
+    steady_market,
+    with_window,
+)
 
 BAD_START = {"reward_scale_bootstrap": 10, "per_alpha": 0.05, "rollout_bootstrap": 200, "eps_bootstrap": 0.05}
 
@@ -48,7 +56,7 @@ def test_a_run_with_everything_on(device, tmp_path):
 def test_a_few_ticks_on_either_backend(backend):
     # Small enough for the interpreter. Every bar is the same rise, so nine ticks can lower the loss.
     [member] = members_of(EVERYTHING_ON | {"reward_pos_cap": 5, "reward_neg_cap": -5, "critic_lr": 0.02})
-    member = replace(member, fold=replace(member.fold, validation=range(708, 712)))
+    member = with_window(member, validation=range(708, 712))
     shape = replace(FEW, horizon=2, batch=19)
     assert_sound(finish(population(backend, [member], 9, shape, steady_market(move=0.04))))
 

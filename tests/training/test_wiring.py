@@ -56,6 +56,7 @@ RETREATING = (
 # Each setting is halved, or set to 1 if it is 0, unless that would not make it bind.
 PERTURBED = {
     "allow_short": 0,
+    "interval": 2,
     "adam_beta2": 0.9,
     "cooldown_streak": 2,
     "kelly_min_trades": 1000,

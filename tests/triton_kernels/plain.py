@@ -16,9 +16,14 @@ def cpu64(tensor):
     return tensor.to("cpu", torch.float64, copy=True)
 
 
+def market_of(state, member):
+    return state.market.sources[state.members[member].market]
+
+
 def inputs(state, member, bars, position, stop):
     """[rows, inputs]: standardised and clipped features, then the account."""
-    features = cpu64(state.market.features)[bars.cpu().long()]
+    own = torch.tensor(market_of(state, member).features[bars.cpu().numpy()]).double()
+    features = torch.nn.functional.pad(own, (0, state.layout.inputs - own.shape[1]))
     x = ((features - cpu64(state.mean[member])) * cpu64(state.scale[member])).clamp(-5, 5)
     x[:, -3:] = cpu64(torch.stack((position, position.abs(), stop), 1))
     return x
@@ -35,7 +40,7 @@ def replayed_accounts(state, member):
 
 
 def account_inputs(state, member, bars, accounts):
-    vols = state.market.source.steps[bars.numpy(), STEP.vol].tolist()
+    vols = market_of(state, member).steps[bars.numpy(), STEP.vol].tolist()
     position, _, stop = torch.tensor([one.inputs(vol) for one, vol in zip(accounts, vols, strict=True)]).T
     return inputs(state, member, bars, position, stop)
 
@@ -54,7 +59,9 @@ def half_rows(state, half):
 def actor(state, member, weights):
     """For each step: the chosen side's three log-probabilities, that of the size taken, and the value."""
     fresh = cpu64(state.fresh[member].flatten(1))
-    bars = torch.cat([state.fresh_bar[member] + bar for bar in range(state.shape.horizon)])
+    bars = torch.cat(
+        [state.fresh_bar[member] + bar * state.members[member].interval for bar in range(state.shape.horizon)]
+    )
     w1, w2, b1, b2 = unpack(weights, state.layout.actor)
     x = inputs(state, member, bars, fresh[FRESH.seen_position], fresh[FRESH.seen_stop])
     outputs = (x @ w1 + b1).relu() @ w2 + b2[:8]

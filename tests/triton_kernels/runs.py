@@ -19,7 +19,8 @@ EVERYTHING_ON = (
 
 def population(backend, members, ticks, shape=RAGGED, market=None, group=None):
     steps = ticks * shape.steps_per_tick
-    return Population(market or market_for(shape), members, shape, steps, backend, group=group)
+    markets = market if isinstance(market, list) else [market or market_for(shape)]
+    return Population(markets, members, shape, steps, backend, group=group)
 
 
 def finish(population):
@@ -29,7 +30,7 @@ def finish(population):
 
 
 def trainer(backend, members, ticks, shape=RAGGED, saved=None):
-    market = device_market(market_for(shape), shape, backend.device)
+    market = device_market(market_for(shape), members, shape, backend.device)
     return Trainer(market, members, shape, ticks, backend, saved=saved)
 
 
@@ -38,7 +39,9 @@ def assert_same_members(ours, theirs, first=slice(None), second=slice(None)):
 
     def arrays(trained):
         curves = {"validation": trained.validation.T, "history": trained.history.isv.swapaxes(0, 1)}
-        return trained.policies.arrays() | curves | {"best_step": trained.best_step}
+        return (
+            trained.policies.arrays() | curves | {"best_step": trained.best_step, "t": trained.validation_t}
+        )
 
     for name, array in arrays(ours).items():
         np.testing.assert_array_equal(array[first], arrays(theirs)[name][second], err_msg=name)

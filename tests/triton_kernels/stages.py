@@ -5,6 +5,7 @@ by whole rows. So weights and inputs here are exact in float16, and rows are kep
 is left is the rounding of activations, 5e-4 each, and tolerances can stay near that.
 """
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,10 +13,10 @@ import torch
 
 from agent.backend import choose
 from agent.core.records import FRESH
-from agent.data.features import Market
 from agent.training.tick import build_tick, follow_schedules
 from tests.triton_kernels import plain
 from tests.triton_kernels.states import (
+    POOLED,
     RAGGED,
     VARIED,
     market_for,
@@ -24,6 +25,7 @@ from tests.triton_kernels.states import (
     refresh_copies,
     roughen,
     snapshot,
+    universe,
 )
 
 STAGES = {
@@ -55,7 +57,7 @@ def run(backend, stage, state):
 
 def before(backend, stage, shape=RAGGED):
     """A state on this backend, just as that stage found it."""
-    state = new_state(backend, members_of(*VARIED), shape, _coarse_market(shape))
+    state = _new_state(backend, shape)
     for name, tensor in state.tensors().items():
         tensor.copy_(_recorded(shape)[stage][name])
     return state
@@ -75,13 +77,19 @@ def _after(backend, stage, shape):
 def _coarse_market(shape):
     market = market_for(shape)
     grid = 2 ** np.round(np.log2(market.features.std(0))) / 64
-    return Market(np.round(market.features / grid) * grid, market.steps)
+    return replace(market, features=np.round(market.features / grid) * grid)
+
+
+def _new_state(backend, shape):
+    market = _coarse_market(shape)
+    market, members = universe(market) if shape == POOLED else (market, members_of(*VARIED))
+    return new_state(backend, members, shape, market)
 
 
 @cache
 def _recorded(shape):
     twin = choose("cpu")
-    state = roughen(new_state(twin, members_of(*VARIED), shape, _coarse_market(shape)))
+    state = roughen(_new_state(twin, shape))
     state.scale.copy_(2 ** state.scale.log2().round())
     state.mean.copy_(((state.mean * state.scale * 16).round() / 16 / state.scale).nan_to_num())
     for _ in range(2):

@@ -13,12 +13,13 @@ import torch
 
 from agent import constants as c
 from agent.controllers import start
+from agent.core.device_market import DeviceMarket
 from agent.core.members import Member, Policies
 from agent.core.networks import Layout, unpack
 from agent.core.shape import Shape
-from agent.core.state import DeviceMarket, State
+from agent.core.state import State
 from agent.data.bars import NS_PER_SECOND, Bars
-from agent.data.features import Market, prepare
+from agent.data.features import prepare
 from agent.data.folds import Fold
 from agent.data.steps import STEP, Step
 from agent.isv.bootstrap import starting_row
@@ -32,6 +33,7 @@ FEW = replace(RAGGED, lanes=3)  # one tile, which halves the interpreter's work
 SMALL_CARD = torch.cuda.is_available() and torch.cuda.get_device_capability() not in ((9, 0), (10, 0))
 SINGLE = Shape(lanes=1, horizon=5, hidden=40 if SMALL_CARD else 100, batch=3, replay=64)
 TINY = Shape(lanes=1, horizon=1, hidden=8, batch=1, replay=64)  # the actor's second half is empty
+POOLED = replace(RAGGED, lanes=35, batch=19, replay=500)  # the tests give this one a `universe`
 FOLDS = (
     Fold(range(32, 700), range(708, 850), range(858, 900)),
     Fold(range(32, 900), range(908, 950), range(958, 1000)),
@@ -97,11 +99,11 @@ def steady_market(shape=RAGGED, **step):
     """A market whose every bar is that step, so that it does not matter where a lane stands."""
     features, row = market_for(shape).features.copy(), step_row(**step)
     features[:, c.VOL_PROXY_COLUMN] = row[STEP.vol]
-    return Market(features, np.tile(row, (len(features), 1)))
+    return replace(market_for(shape), features=features, steps=np.tile(row, (len(features), 1)))
 
 
 def members_of(*settings):
-    return [Member(FOLDS[k % len(FOLDS)], 11 + k, starting_row(one)) for k, one in enumerate(settings)]
+    return [Member((FOLDS[k % len(FOLDS)],), 11 + k, starting_row(one)) for k, one in enumerate(settings)]
 
 
 def alike(*settings):
@@ -109,13 +111,37 @@ def alike(*settings):
     return [replace(members_of({})[0], isv=starting_row(one)) for one in settings]
 
 
-def device_market(market, shape, device):
-    return DeviceMarket.of(market, Layout(market.features.shape[1], shape.hidden).inputs, device)
+def with_window(member, **ranges):
+    return replace(member, windows=(replace(member.windows[0], **ranges),))
+
+
+def universe(market):
+    """Three markets of four instruments, and the `VARIED` members, each at an interval on one of them.
+
+    The first and last share their features. The second instrument is short, and the third has no training.
+    """
+    first = replace(market, starts=(0, 400, 440, 600, 1000))
+    other = replace(first, features=market.features[::-1].copy(), steps=market.steps[::-1].copy())
+    markets = [first, other, replace(first, steps=np.roll(market.steps, 7, 0))]
+    windows = (
+        Fold(range(32, 300), range(308, 321), range(0)),
+        Fold(range(400, 412), range(420, 423), range(0)),
+        Fold(range(0), range(500, 508), range(0)),
+        Fold(range(700, 900), range(0), range(0)),
+    )
+    members = members_of(*(one | {"interval": k} for one, k in zip(VARIED, (4, 1, 3), strict=True)))
+    return markets, [replace(one, windows=windows, market=k, masked=(9,)) for k, one in enumerate(members)]
+
+
+def device_market(market, members, shape, device):
+    """`market` may be a list of them."""
+    markets = market if isinstance(market, list) else [market]
+    return DeviceMarket(markets, members, Layout(markets[0].features.shape[1], shape.hidden).inputs, device)
 
 
 def new_state(backend, members, shape=RAGGED, market=None):
     """A state that is ready for its first tick."""
-    state = State(device_market(market or market_for(shape), shape, backend.device), members, shape)
+    state = State(device_market(market or market_for(shape), members, shape, backend.device), members, shape)
     fold_reset(state)
     start(state.isv)
     follow_schedules(state, 1)

@@ -68,11 +68,11 @@ def test_a_state_dict_opens_on_the_other_device(first, second, monkeypatch):
 def test_the_default_run_peaks_below_3_gb():
     planted, backend = demo_market(), choose("cuda")
     market, folds = prepare(planted.bars), plan_folds(len(planted.bars), 4, 0.4)
-    members = [Member(fold, seed, starting_row(planted.settings)) for fold in folds for seed in range(4)]
+    members = [Member((fold,), seed, starting_row(planted.settings)) for fold in folds for seed in range(4)]
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     trained = finish(population(backend, members, Shape().ticks(3_000_000), Shape(), market))
     run_accounts(
-        market, trained.policies.take(slice(16)), [member.fold.test for member in members[:16]], backend
+        market, trained.policies.take(slice(16)), [member.windows[0].test for member in members[:16]], backend
     )
     assert torch.cuda.max_memory_reserved() < 2e9  # which leaves 1 GB for the CUDA context

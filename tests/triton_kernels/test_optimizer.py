@@ -1,7 +1,5 @@
 """Adam against torch.optim, the two regularisers by hand, and the frozen actor's refresh."""
 
-from dataclasses import replace
-
 import pytest
 import torch
 
@@ -10,7 +8,7 @@ from agent.isv import slots as s
 from tests.controllers.rows import read
 from tests.triton_kernels import plain
 from tests.triton_kernels.stages import run
-from tests.triton_kernels.states import alike, assert_near, members_of, new_state, roughen
+from tests.triton_kernels.states import alike, assert_near, members_of, new_state, roughen, with_window
 
 ADAMS = (
     {"critic_lr": 4e-3, "actor_lr": 1e-2, "adam_beta1": 0.9, "adam_beta2": 0.99, "weight_decay": 0},
@@ -27,7 +25,7 @@ def test_adam_matches_torch_optim(backend, role):
     weights = [[x.clone() for x in unpack(row, layers)] for row in plain.cpu64(network.online)]
     optimizers = []
     for member, settings, tensors in zip(members, ADAMS, weights, strict=True):
-        decay = settings["weight_decay"] * (100_000 / len(member.fold.train)) ** 0.5
+        decay = settings["weight_decay"] * (100_000 / len(member.windows[0].train)) ** 0.5
         groups = [
             {"params": [x for x in tensors if x.ndim == 2], "weight_decay": decay},
             {"params": [x for x in tensors if x.ndim == 1], "weight_decay": 0},
@@ -56,7 +54,7 @@ def test_adam_matches_torch_optim(backend, role):
 
 def test_the_group_lasso_shrinks_each_feature_and_spares_the_account(backend):
     [member] = alike({"critic_lr": 0.01, "weight_decay": 0, "input_sparsity": 0.5})
-    state = new_state(backend, [replace(member, fold=replace(member.fold, train=range(32, 282)))])
+    state = new_state(backend, [with_window(member, train=range(32, 282))])
     first = unpack(state.critic.online[0], state.layout.critic)[0]
     first[0], first[1], first[-1] = -0.4, 0.05, 0.05
     run(backend, "update_critic", state)

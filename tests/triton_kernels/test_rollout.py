@@ -123,11 +123,11 @@ def test_lanes_stay_in_the_training_window_and_move_at_their_rate(backend):
     first = state.fresh_bar.cpu().clone()
     tick(backend, state)
     moved = state.fresh_bar.cpu() != first + 2
-    assert moved[0].equal(first[0] + 4 >= members[0].fold.train.stop)
+    assert moved[0].equal(first[0] + 4 >= members[0].windows[0].train.stop)
     assert stats.binomtest(int(moved[1].sum()), 67, 0.5).pvalue > UNLIKELY
     assert stats.kstest(first[0], stats.uniform(32, 700 - 2 - 32).cdf).pvalue > UNLIKELY
     for bars, member in zip(state.replay_bar[:, : 4 * 67], members, strict=True):
-        assert member.fold.train.start <= bars.min() and bars.max() + 1 < member.fold.train.stop
+        assert member.windows[0].train.start <= bars.min() and bars.max() + 1 < member.windows[0].train.stop
 
 
 def test_each_lane_earns_what_the_float64_account_would_on_its_orders(backend):

@@ -72,7 +72,10 @@ def test_each_direction_is_taken_from_each_drawn_row_and_the_online_critic_picks
     for member, direction in ((member, direction) for member in range(3) for direction in range(4)):
         outcomes = plain.cpu64(state.outcomes[member, :, direction])
         bars, accounts = plain.replayed_accounts(state, member)
-        sizes, steps = state.replay_sizes[member][state.drawn[member].long()], state.market.source.steps[bars]
+        sizes, steps = (
+            state.replay_sizes[member][state.drawn[member].long()],
+            plain.market_of(state, member).steps[bars],
+        )
         rows = zip(accounts, sizes.tolist(), steps, strict=True)
         assert_near(outcomes[OUTCOME.reward], [take(account, direction, *row) for account, *row in rows])
 

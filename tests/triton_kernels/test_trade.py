@@ -35,6 +35,7 @@ from tests.triton_kernels.states import (
     roughen,
     steady_market,
     step_row,
+    with_window,
 )
 
 FREE = {"fee_bps": 0, "slippage_bps": 0}
@@ -153,7 +154,7 @@ def test_validation_scores_what_the_scalar_account_earns_at_a_cap_of_one(twin, b
     [member] = members_of(VARIED[1] | at_cap_one)
     # Each lane starts flat on the bar where the last one's final step ends.
     lanes = [range(708, 716)] if interpreted(backend) else [range(708, 837), range(836, 856)]
-    member = replace(member, fold=replace(member.fold, validation=range(708, lanes[-1].stop)))
+    member = with_window(member, validation=range(708, lanes[-1].stop))
     state = roughen(new_state(backend, [member]))
     backend.module("validate").validate(state)
 
@@ -173,12 +174,12 @@ def test_a_long_validation_window_is_sampled_evenly(device):
     market = Market(
         np.resize(source.features, (count, source.features.shape[1])),
         np.resize(source.steps, (count, len(STEP))),
+        (0, count),
+        np.arange(count),
     )
     market.steps[:, STEP.move] = moves
     [member] = members_of(FREE)
-    state = new_state(
-        backend, [replace(member, fold=replace(member.fold, validation=range(count)))], market=market
-    )
+    state = new_state(backend, [with_window(member, validation=range(count))], market=market)
     fix_policy(state, 0, favouring(c.LONG))
     backend.module("validate").validate(state)
     assert_near(state.validation_sums[0], [[128], [1.28], [0.0128]])

@@ -30,12 +30,12 @@ def swept(random_file, bars_file, tmp_path_factory):
 
 @pytest.fixture
 def populations(monkeypatch):
-    """The (market, members, shape) of every population that is built in this process."""
+    """The (markets, members, shape) of every population that is built in this process."""
     built, build = [], Population.__init__
 
-    def record(self, market, members, shape, *arguments, **options):
-        built.append((market, members, shape))
-        build(self, market, members, shape, *arguments, **options)
+    def record(self, markets, members, shape, *arguments, **options):
+        built.append((markets, members, shape))
+        build(self, markets, members, shape, *arguments, **options)
 
     monkeypatch.setattr(Population, "__init__", record)
     return built

@@ -26,7 +26,7 @@ def test_changing_the_sealed_bars_changes_no_objective(swept, random_file, trend
     assert again.summary["winner"]["sealed"]["test"] != swept.summary["winner"]["sealed"]["test"]
     # Three groups, and only then the defaults and the winner.
     tested = len({0, swept.summary["winner"]["trial"]})
-    assert [len(market.features) for market, _, _ in populations] == [SEEN] * 3 + [len(other)] * tested
+    assert [len(market.features) for [market], _, _ in populations] == [SEEN] * 3 + [len(other)] * tested
 
 
 def test_train_with_best_yaml_judges_only_later_bars_and_agrees(swept, bars_file, trend_bars, tmp_path):

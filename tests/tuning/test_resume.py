@@ -37,7 +37,7 @@ def test_a_killed_sweep_resumes_with_nothing_lost_or_repeated(bars_file, tmp_pat
     assert 8 <= len(tiny.read_trials(out)) <= kept < trials
 
     tiny.sweep(file, bars_file, out, trials, group=4)
-    assert sum(len(members) for market, members, _ in populations if len(market.steps) < 2000) == 2 * (
+    assert sum(len(members) for [market], members, _ in populations if len(market.steps) < 2000) == 2 * (
         trials - kept
     )
     assert outputs(out) == outputs(tiny.sweep(file, bars_file, tmp_path / "whole", trials, group=4).folder)
