@@ -105,8 +105,7 @@ def _merged_early(bars: Bars, values: Floats) -> Iterator[tuple[float, str]]:
     if not len(changes := _changes(values)):
         return
     start, close = changes[:-1], bars.close
-    error = (1 - HONEST_UNTIL_CHANGE**2) / len(start) ** 0.5
-    bound = max(UNTIL_CHANGE, min(HONEST_UNTIL_CHANGE + 3.5 * error, 0.85))
+    bound = min(_bound_for_sums(len(start)), 0.85)
     first = iso_stamps(bars.time[start[:1]], bars.utc)[0]
     cause = f"as a slower timeframe has when it is merged at its start (it changes at {first}, and so on)"
     for end, what in (
@@ -119,6 +118,11 @@ def _merged_early(bars: Bars, values: Floats) -> Iterator[tuple[float, str]]:
         for view in (values[start], values[start] - values[start - 1], values[start] / close[start]):
             if abs(correlation := float(_ranks(view) @ later)) > bound:
                 yield correlation, f"{what}, {cause}"
+
+
+def _bound_for_sums(count: float) -> float:
+    """The least correlation that is suspect, over `count` separate sums of returns."""
+    return max(UNTIL_CHANGE, HONEST_UNTIL_CHANGE + 3.5 * (1 - HONEST_UNTIL_CHANGE**2) / count**0.5)
 
 
 def _views(values: Floats, close: Floats) -> Iterator[Floats]:
@@ -155,7 +159,8 @@ class _Future:
         if abs(ahead[lead]) > min(max(honest + max(MARGIN, 2.5 * error), STANDARD_ERRORS * error), 0.85):
             yield float(ahead[lead]), f"the return {lead + 1} bars ahead" if lead else "the next bar's return"
         for horizon, total in self._sums.items():
-            if abs(correlation := float(_unit(news[:-horizon]) @ total)) > MANY_RETURNS:
+            bound = min(_bound_for_sums(self._bars / horizon), MANY_RETURNS)
+            if abs(correlation := float(_unit(news[:-horizon]) @ total)) > bound:
                 yield correlation, f"the return over the next {horizon} bars"
 
 

@@ -13,11 +13,12 @@ from agent.data.fills import FillRule
 # How far the correlation at lag 1 must pass that at lag 2: where opens copy the close before, where they all
 # but do (coins, which reach 0.13 on daily bars), and where they are prices of their own.
 STEP_COPIED, STEP_NEAR, STEP_OWN = 0.08, 0.15, 0.25
-COPIED_SHARE, NEAR_GAP = 0.7, 0.05
+COPIED_SHARE, NEAR_SHARE, NEAR_GAP = 0.7, 0.4, 0.05
 PART_MARGIN = 0.1  # more, in the shortest spans: quiet months of real five-minute bars reach 0.11
 LASTING, LASTING_OWN, LASTING_ALONE = 0.05, 0.15, 0.3  # at lag 2: after a step, with true opens, with no step
-DEEP_BOUNCE = 0.14
-GAP_AND_BODY = 0.3
+DEEP = 0.14  # at lag 1: more than any honest market has
+EVERY_PRICE, DELAYED = 0.12, 0.15
+GAP_AND_BODY, RANGE_AND_NEXT = 0.3, 0.2
 RAW_PRICES = "Export the prices as they traded, with no average or indicator applied."
 
 
@@ -27,20 +28,21 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
     first, error = sample.correlation(move, move if at_close else sample.body, 1)
     second, second_error = sample.correlation(move, move, 2)
     gaps = np.abs(sample.gap)
-    copied = at_close | (sample.sums(gaps < 0.002) > COPIED_SHARE * sample.sizes)
-    near = sample.sums(gaps) < NEAR_GAP * sample.sizes
+    copies = sample.sums(gaps < 0.002) / sample.sizes
+    copied = at_close | (copies > COPIED_SHARE)
+    near = (copies > NEAR_SHARE) | (sample.sums(gaps) < NEAR_GAP * sample.sizes)
     shortness = (1 - sample.sizes / len(sample)) ** 3
     lasting = np.sign(first) * second
     step = np.abs(first) - np.maximum(lasting, 0)
     needed = np.select([copied, near], [STEP_COPIED, STEP_NEAR], STEP_OWN) + PART_MARGIN * shortness
-    sure = step > np.where(part, 4.0, 2.5) * np.hypot(error, second_error)
+    sure = step > np.select([part, np.abs(first) > DEEP], [4.0, 2.0], 2.5) * np.hypot(error, second_error)
     echoes = sure & (step > needed)
     # A side of the spread that holds for some bars: a smaller step, but more reversal than any market's.
-    echoes |= copied & ~part & (first < -np.maximum(DEEP_BOUNCE, 5 * error)) & (step > -first / 3)
+    echoes |= copied & ~part & (first < -np.maximum(DEEP, 5 * error)) & (step > -first / 3)
 
     lasts = echoes & (lasting > np.where(part, LASTING_OWN, LASTING))
     lasts |= (sure & (step > STEP_COPIED) & (lasting > LASTING_OWN)) | (np.abs(second) > LASTING_ALONE)
-    lasts &= np.abs(second) > np.where(part | ~echoes, 5.0, 3.0) * second_error
+    lasts &= np.abs(second) > np.where(part | ~echoes, 5.0, 2.5) * second_error
     doubts = []
     if (span := sample.clearest(lasts, np.abs(second) / second_error)) is not None:
         sentence = (
@@ -65,6 +67,27 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
     return doubts
 
 
+def fainter_smoothing(sample: Sample) -> list[Doubt]:
+    """What lags 1 and 2 cannot tell from momentum: gaps that echo as moves do, and an echo that is late."""
+    (first, error), (gaps, gaps_error) = (sample.correlation(x, x, 1) for x in (sample.move, sample.gap))
+    found = (first > np.maximum(EVERY_PRICE, 5 * error)) & (gaps > np.maximum(EVERY_PRICE, 5 * gaps_error))
+    move = sample.move - sample.move.mean()
+    lags = np.array([move[:-lag] @ move[lag:] for lag in range(2, 6)]) / (move @ move + 1e-12)
+    peaks = lags[1:-1] - np.maximum(np.maximum(lags[:-2], lags[2:]), 0)
+    if (span := sample.clearest(found, first / error)) is not None:
+        seen = (
+            f"{sample.where(span)}, a move has a correlation of {first[span]:+.2f} with the next, and even a "
+            f"gap to the open has {gaps[span]:+.2f} with the next gap"
+        )
+    elif peaks.max() > max(DELAYED, 7 / len(move) ** 0.5):
+        seen = (
+            f"a part of each move comes {3 + peaks.argmax()} bars late (a correlation of {peaks.max():+.2f})"
+        )
+    else:
+        return []
+    return [Doubt("smoothed", f"The prices look smoothed: {seen}.", f"{NO_VERDICT} {RAW_PRICES}", BLOCKS)]
+
+
 def drawn_opens(sample: Sample) -> list[Doubt]:
     """Opens that were worked out from the bar's own prices. Those that only bounce are a wide spread's."""
     together, error = sample.correlation(sample.gap, sample.body)
@@ -77,3 +100,21 @@ def drawn_opens(sample: Sample) -> list[Doubt]:
         f"correlation of {together[span]:+.2f} with its move from there. In real markets it is near 0."
     )
     return [Doubt("smoothed", sentence, f"{NO_VERDICT} {RAW_PRICES}", BLOCKS)]
+
+
+def early_ranges(sample: Sample, next_close: bool) -> list[Doubt]:
+    """Highs and lows that belong to a later bar. In an honest market, wicks foretell next to nothing."""
+    bars, rows = sample.bars, sample.rows
+    above = np.maximum(bars.high[rows] - np.maximum(sample.open, sample.close), 0)
+    below = np.maximum(np.minimum(sample.open, sample.close) - bars.low[rows], 0)
+    lag, earned = (2, sample.move) if next_close else (1, sample.body)
+    together, error = sample.correlation(np.sign(above - below), earned, lag)
+    found = np.abs(together) > np.maximum(RANGE_AND_NEXT, 5 * error)
+    if (span := sample.clearest(found, np.abs(together) / error)) is None:
+        return []
+    sentence = (
+        f"The highs and lows give away a later bar: {sample.where(span)}, the side of the longer wick has a "
+        f"correlation of {together[span]:+.2f} with what an order placed then would earn."
+    )
+    remedy = f"{NO_VERDICT} Check that no column is shifted against the others."
+    return [Doubt("backfilled", sentence, remedy, BLOCKS)]

@@ -23,6 +23,7 @@ STILL_SHARE = 0.002  # fewer bars of one price are not worth a word, though no o
 LINE_TOLERANCES = (1e-4, 0.003, 0.03, 0.15)  # of a step: the coarser, the more rounding it allows for
 FEW_LINES = 0.01  # of the bars
 FORETOLD = 0.5  # how much more often than not a move's side is repeated, or reversed
+TOWARD = 0.3  # the same, where a row without a trade moves the price
 MIN_LOCKS = 8
 
 
@@ -84,7 +85,7 @@ def backfilled(bars: Bars, idle: Mask) -> list[Doubt]:
     same = shown * np.sign(bars.close[last + 1] - bars.open[last + 1])
     same = np.where(shown * (bars.close[last + 1] - bars.close[last]) == 0, np.abs(shown), same)
     count = np.count_nonzero(same)
-    if not count or same.sum() < max(0.8 * count, 4 * count**0.5):
+    if not count or same.sum() < max(TOWARD * count, 4 * count**0.5):
         return []
     sentence = (
         f"Rows without a trade move the price toward the next traded bar, {int((same > 0).sum()):,} times in "
@@ -98,12 +99,12 @@ def interpolated(sample: Sample) -> list[Doubt]:
 
     Coarse ticks repeat a step too, but undo one as often. Smoothing misses the line as often as it hits it.
     """
-    step = sample.close - sample.last_close
-    moving = np.flatnonzero(step[:-1])
-    ratio = step[moving + 1] / step[moving]
+    close, middle = sample.bars.close, sample.rows[sample.rows > 1] - 1  # which may itself show no trade
+    middle = middle[close[middle] != close[middle - 1]]
+    ratio = (close[middle + 1] - close[middle]) / (close[middle] - close[middle - 1])
     near = np.abs(np.abs(ratio) - 1) < 3 * LINE_TOLERANCES[-1]
-    moving, ratio = moving[near], ratio[near]
-    growth = sample.last_close[moving] / sample.close[moving]  # the line may be drawn through the logarithms
+    middle, ratio = middle[near], ratio[near]
+    growth = close[middle - 1] / close[middle]  # the line may be drawn through the logarithms
     off = np.minimum(np.abs(np.abs(ratio) - 1), np.abs(np.abs(ratio) * growth - 1))
     best, rows = 5.0, None
     for tolerance in LINE_TOLERANCES:
@@ -112,7 +113,7 @@ def interpolated(sample: Sample) -> list[Doubt]:
         by_chance = max(undone, (int(((off < 3 * tolerance) & (ratio > 0)).sum()) - repeated) / 2)
         evidence = (repeated - by_chance) / max(repeated + by_chance, 1) ** 0.5
         if repeated > 2.5 * by_chance and evidence > best:
-            best, rows = evidence, sample.rows[moving[on_line]]
+            best, rows = evidence, middle[on_line]
     if rows is None:
         return []
     sentence = (

@@ -15,6 +15,11 @@ from agent.data.fills import FillRule, closes_only, idle_rule
 from agent.data.leaks import find_leaks
 
 COARSE = 30  # ticks in a usual move
+TIGHT_STOP = 2.0  # volatilities. A wider stop is too seldom crossed to earn much from a stale price
+_STOP_REMEDY = (
+    "A tight stop would get out at such a price, ahead of a move that has already happened, so the run "
+    f"cannot find an edge. Use traded prices, or set --isv.stop_loss_vols to 0, or to {TIGHT_STOP:g} or more."
+)
 _LEAK_REMEDY = (
     "The run cannot find an edge with this column. Shift it to the time at which it was known, or give it "
     "as a side file with --data.join. If it really was known, set --data.trust=leak."
@@ -44,9 +49,9 @@ def find_doubts(bars: Bars, trust: Collection[str] = ()) -> list[Doubt]:
 
 
 def under_fill(
-    bars: Bars, doubts: Iterable[Doubt], rule: FillRule, trust: Collection[str] = ()
+    bars: Bars, doubts: Iterable[Doubt], rule: FillRule, trust: Collection[str] = (), stop_vols: float = 0.0
 ) -> list[Doubt]:
-    """The doubts as they stand under `rule`: one that the user's choice of fill leaves unmended blocks."""
+    """The doubts as they stand under `rule` and `isv.stop_loss_vols`: one that is left unmended blocks."""
     doubts = list(doubts)
     if rule.fill == "close" and "all" not in trust:  # true opens hide an echo that this fill would earn
         sample = Sample(bars.adjusted(), ~_idle(bars)[1])
@@ -56,6 +61,10 @@ def under_fill(
     # Where the close is written four times, the next open is the next close.
     fill = "next_close" if rule.fill == "next_open" and bars.has_open and closes_only(bars) else rule.fill
     settled = [doubt if fill in doubt.fills else _unmended(doubt, fill) for doubt in doubts]
+    if 0 < stop_vols < TIGHT_STOP:
+        settled = [
+            replace(d, remedy=_STOP_REMEDY, effect=BLOCKS) if d.kind == "averaged" else d for d in settled
+        ]
     return sorted(settled, key=lambda doubt: -EFFECTS.index(doubt.effect))
 
 
@@ -93,12 +102,13 @@ def _symptoms(sample: Sample, alone: bool, known: list[Doubt]) -> list[Doubt]:
     """`alone`: whether there are closes only. Moves go on after a limit, which its remedy allows for."""
     locks = any(doubt.kind == "limit_lock" for doubt in known)
     doubts = [d for d in echoes.echo_doubts(sample, at_close=alone) if not (locks and d.effect == BLOCKS)]
-    if not alone and not _block(doubts):
-        doubts = echoes.drawn_opens(sample) or doubts
+    if not _block(doubts) and not locks:
+        doubts = ([] if alone else echoes.drawn_opens(sample)) or echoes.fainter_smoothing(sample) or doubts
     if _block(doubts):
         return doubts
     doubts += wide_spread(sample, alone)
-    return doubts + fillers.foretold(sample, any(doubt.rule.fill == "next_close" for doubt in known + doubts))
+    next_close = any(doubt.rule.fill == "next_close" for doubt in known + doubts)
+    return doubts + (fillers.foretold(sample, next_close) or echoes.early_ranges(sample, next_close))
 
 
 def _block(doubts: list[Doubt]) -> bool:

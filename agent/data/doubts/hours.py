@@ -9,8 +9,9 @@ from agent.data.fills import MINUTES, FillRule, minute_of_day
 
 SURE, LIKELY = 5.0, 2.5  # t. The lower serves beside a sure hour, since summer time moves the hour by one
 TAKEN_BACK = 0.08  # the least correlation of gap and body: in a long file, anything is significant
+ALL_DAY = 0.25  # the same, where every hour has it
+ONE_SIDED = 0.25  # the mean gap, in its deviations
 UNDONE = 0.3  # the same, of one move and the next
-MOST_HOURS = 0.5
 LONGEST_DIP = 4  # hours
 DEEP, SHALLOW = 0.25, 0.1  # in mean moves: the larger and the smaller of a dip's two steps
 ADVICE = "Bars of the midpoint between bid and ask have no such dip."
@@ -24,7 +25,7 @@ def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
     if not closes_only and sample.gap.any():
         hours, t, everywhere = _gaps_taken_back(sample, minute)
         opens = np.repeat(hours, 60)
-        if everywhere or opens[used].mean() > MOST_HOURS:
+        if everywhere:
             sentence = (
                 f"Bars take back their opening gap, at whatever time they open (t = {t:.1f} "
                 f"{sample.where(0)}). The opens look like one side of a wide spread."
@@ -57,22 +58,31 @@ def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
 
 
 def _gaps_taken_back(sample: Sample, minute: Ints) -> tuple[Mask, float, bool]:
-    """[24] hours in which they are, the lowest t, and whether the other hours together do the same."""
+    """[24] hours in which they are more than in the others, the lowest t, and whether they are all day.
+
+    A little noise in every open is taken back too, but no order gains from it unless it has a side.
+    """
     product = sample.gap * sample.body
     by_minute: Floats = np.array(
         [np.bincount(minute, x, MINUTES) for x in (product, product**2, sample.gap**2, sample.body**2)]
     )
     by_hour = by_minute.reshape(4, 24, 60).sum(2)
-    t = np.minimum(_reversal(by_hour), _reversal(by_minute).reshape(24, 60).min(1))
+    spread = np.sqrt(by_hour[2] * by_hour[3])
+    usual = min(float(np.median(by_hour[0, spread > 0] / spread[spread > 0])), 0.0) if spread.any() else 0.0
+    t = np.minimum(_reversal(by_hour, usual), _reversal(by_minute, usual).reshape(24, 60).min(1))
     sure = t < -SURE
     hours = sure | ((np.roll(sure, 1) | np.roll(sure, -1)) & (t < -LIKELY))
-    rest = float(_reversal(by_hour[:, ~hours].sum(1)))
-    return hours, min(float(t.min()), rest), rest < -SURE
+    rest = float(_reversal(by_hour[:, ~hours].sum(1), 0.0))
+    one_sided = abs(sample.gap.mean()) > ONE_SIDED * sample.gap.std()
+    everywhere = rest < -SURE and (usual < -ALL_DAY or (usual < -TAKEN_BACK and one_sided))
+    return hours, rest if everywhere else float(t.min()), bool(everywhere)
 
 
-def _reversal(sums: Floats) -> Floats:
+def _reversal(sums: Floats, usual: float) -> Floats:
+    """The t of a correlation beyond the `usual` one, or 0 if it is too slight."""
     product, square, gap, body = sums
-    return np.where(product < -TAKEN_BACK * np.sqrt(gap * body), product / np.sqrt(square + 1e-12), 0.0)
+    beyond = product - usual * np.sqrt(gap * body)
+    return np.where(beyond < -TAKEN_BACK * np.sqrt(gap * body), beyond / np.sqrt(square + 1e-12), 0.0)
 
 
 def _daily_dips(gap: Floats, body: Floats, minute: Ints) -> tuple[Mask, Mask]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agent.data.bars import Bars, Floats, Ints
+from agent.data.bars import Bars, Floats, Ints, Mask
 from agent.data.doubts.doubt import BLOCKS, NO_VERDICT, ROWS, Doubt, bar_name, bar_names
 
 # In usual moves, which are medians: about 0.6 of a deviation.
@@ -29,6 +29,8 @@ def wild_prices(bars: Bars) -> list[Doubt]:
     rows, size = _outliers(lambda a, b: close[a] / close[b], len(bars), JUMP)
     jump = np.log(close[rows] / close[rows - 1])
     away, back = _undone(rows, jump, size)
+    if not len(away) and bars.has_open:
+        away, back = _undone_gaps(bars)
     units = rows[(np.abs(jump) > UNITS) & ~np.isin(rows, (away, back))]
     highs, lows = _wicks(bars)
     seen = []
@@ -87,14 +89,26 @@ def _undone(rows: Ints, jump: Floats, size: Floats) -> tuple[Ints, Ints]:
     One huge pair is enough. Smaller ones count if jumps are undone far more often than they are repeated.
     """
     apart, smaller = np.diff(rows), np.minimum(size[1:], size[:-1])
-    leeway = MISMATCH * np.maximum(np.abs(jump[1:]), np.abs(jump[:-1]))
-    undone, repeated = np.abs(jump[1:] + jump[:-1]) < leeway, np.abs(np.diff(jump)) < leeway
+    undone, often = _matches(jump)
     pairs = undone & (apart == 1) & (smaller > UNDONE_AT_ONCE)
     pairs |= undone & (apart <= LATER) & (smaller > UNDONE_LATER)
-    count, by_chance = int(undone.sum()), int(repeated.sum())
-    if count > 3 * by_chance and count - by_chance > 3.5 * (count + by_chance) ** 0.5:
-        pairs |= undone
+    pairs |= undone & often
     return rows[:-1][pairs], rows[1:][pairs]
+
+
+def _undone_gaps(bars: Bars) -> tuple[Ints, Ints]:
+    """`_undone` for a listing whose price is so near that it stands out only among the gaps to the open."""
+    rows, _ = _outliers(lambda a, b: bars.open[a] / bars.close[b], len(bars), JUMP)
+    undone, often = _matches(np.log(bars.open[rows] / bars.close[rows - 1]))
+    return rows[:-1][undone & often], rows[1:][undone & often]
+
+
+def _matches(jump: Floats) -> tuple[Mask, bool]:
+    """Whether the next jump undoes each, and whether that happens far more often than it repeats one."""
+    leeway = MISMATCH * np.maximum(np.abs(jump[1:]), np.abs(jump[:-1]))
+    undone = np.abs(jump[1:] + jump[:-1]) < leeway
+    count, by_chance = int(undone.sum()), int((np.abs(np.diff(jump)) < leeway).sum())
+    return undone, count > 3 * by_chance and count - by_chance > 3.5 * (count + by_chance) ** 0.5
 
 
 def _wicks(bars: Bars) -> tuple[Ints, Ints]:

@@ -188,7 +188,7 @@ def _renko(game: _Game) -> Bars:
 
 
 def _smoothed(game: _Game) -> Bars:
-    return _mapped(game.bars(), lambda price: _ema(price, game.pick(0.5, 0.3, 0.1)))
+    return _mapped(game.bars(), lambda price: _ema(price, game.pick(0.75, 0.4, 0.1)))
 
 
 def _other_listing(game: _Game) -> Bars:
@@ -250,6 +250,21 @@ def _moving_average(game: _Game) -> Bars:
     return _closes(game.bars(), lfilter(np.ones(span) / span, [1], game.path[:, -1] - 100) + 100)
 
 
+def _near_listing(game: _Game) -> Bars:
+    """Stretches of rows come from a listing whose price is only a few deviations away."""
+    foreign = np.cumsum(game.chance(0.05, 0.1, 0.2)) % 2
+    return game.bars(game.path * (1 + game.pick(5, 4, 3) * game.deviation * foreign)[:, None])
+
+
+def _early_ranges(game: _Game) -> Bars:
+    """The highs and lows stand a row too early, in some or all of the file."""
+    bars, rows = (
+        game.bars(),
+        np.minimum(game.rows + (game.rows > game.pick(0.7, 0.4, 0) * len(game.path)), game.rows[-1]),
+    )
+    return replace(bars, high=bars.high[rows], low=bars.low[rows])
+
+
 def _dip_with_copied_opens(game: _Game) -> Bars:
     bars = _wide_spread(game, slice(TICKS - 1, None))
     return _copied_opens(bars, bars.close)
@@ -283,5 +298,7 @@ FLAWS: dict[str, Callable[[_Game], Bars]] = {
     "lasting_bounce": _lasting_bounce,
     "coming_close": _coming_close,
     "moving_average": _moving_average,
+    "near_listing": _near_listing,
+    "early_ranges": _early_ranges,
     "dip_with_copied_opens": _dip_with_copied_opens,
 }

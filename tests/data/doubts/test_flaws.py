@@ -43,6 +43,8 @@ EXPECTED = {
     "lasting_bounce": ("smoothed", BLOCKS, None),
     "coming_close": ("backfilled", BLOCKS, None),
     "moving_average": ("smoothed", BLOCKS, None),
+    "near_listing": ("wild_price", ROWS, None),
+    "early_ranges": ("backfilled", BLOCKS, None),
     "dip_with_copied_opens": ("bounce", MENDED, "next_close"),
 }
 
@@ -187,6 +189,14 @@ def test_a_fill_that_leaves_a_doubt_unmended_blocks_the_verdict():
     assert under("closes_only", "close") == {"closes_only": MENDED}
     assert under("close_four_times", "next_open") == {"closes_only": MENDED, "bounce": MENDED}
     assert under("bounce_with_true_opens", "close", ["wide_spread"]) == {"bounce": BLOCKS}
+
+
+def test_a_tight_stop_would_earn_from_averaged_closes():
+    bars = flawed("averaged", 3000, 0)
+    doubts = find_doubts(bars)
+    rule = resolve_fill(bars, doubts)
+    found = [effects(under_fill(bars, doubts, rule, stop_vols=stop))["averaged"] for stop in (0, 0.5, 4)]
+    assert found == [MENDED, BLOCKS, MENDED]
 
 
 def test_a_universes_doubts_are_told_once_for_each_kind():

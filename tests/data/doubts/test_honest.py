@@ -14,7 +14,7 @@ from agent.data.reader import read_bars, read_universe
 from agent.data.synthetic import NULL_KINDS, PLANTED, column_market, null_market, planted
 from agent.data.synthetic.flaws import flawed
 from agent.data.synthetic.paths import Path, echo, to_bars
-from tests.data.reader.samples import DATA, needs_data
+from tests.data.reader.samples import DATA, needs_data, random_bars
 
 
 def bare(bars):
@@ -48,6 +48,11 @@ def test_strong_momentum_that_fades_smoothly_is_no_flaw(persistence, spread):
     drift = spread * echo(rng.standard_normal(100_000), persistence)
     bars = to_bars(Path(drift + rng.standard_normal(100_000), drift), rng)
     assert find_doubts(bars) == find_doubts(bare(bars)) == []
+
+
+@pytest.mark.parametrize("step", ["1h", "1D"])
+def test_a_little_noise_in_every_open_is_no_spread(step):
+    assert read_bars(random_bars(30_000, step=step, decimals=6)).doubts == []
 
 
 def test_a_price_that_never_moves_is_only_without_a_trade():
