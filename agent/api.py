@@ -15,11 +15,11 @@ from agent.io.memory import memory_explained
 from agent.io.progress import Observer
 from agent.io.storage import DamagedFileError, read_json
 from agent.study.result import Result
-from agent.study.source import Source, read_source
+from agent.study.source import read_source
 
 if TYPE_CHECKING:
     from agent.backend import Backend
-    from agent.study.model import Model
+    from agent.live.new_bars import NewBars
     from agent.tuning.result import SweepResult
 
 AnyPath: TypeAlias = str | os.PathLike[str]
@@ -39,7 +39,7 @@ def load(data: Data | None = None, *, settings: Settings = None) -> pd.DataFrame
 
     config, observer = resolve(None, settings), Observer()
     if data is None:
-        return as_frame([read_source(data, config).bars])
+        return as_frame(list(read_source(data, config).universe.instruments))
     universe = read_universe(data, config.data, config.market.spread_column, config.market.funding_column)
     for text in universe.warnings:
         observer.warn(text)
@@ -80,7 +80,7 @@ def open_run(run: AnyPath) -> Result:
     if not folder.occupants(path, [folder.SUMMARY]):
         unfinished = folder.occupants(path, [folder.RECORD])
         raise RunError(f"{path} holds {'an unfinished run. Resume it first' if unfinished else 'no run'}.")
-    summary = read_json(path / folder.SUMMARY, folder.SUMMARY_FORMAT, keep_checksum=True)
+    summary = read_json(path / folder.SUMMARY, folder.SUMMARY_FORMAT, beside=True)
     if not folder.occupants(path, ["equity.csv"]):
         raise RunError(f"{path} has no equity.csv, so it holds neither a run nor a backtest.")
     result = Result(summary, path)
@@ -95,30 +95,27 @@ def open_run(run: AnyPath) -> Result:
 def predict(run: AnyPath, data: Data, *, settings: Settings = None) -> pd.DataFrame:
     """The model's decision at each bar's close: timestamp, direction, target_exposure, conviction, in_sample.
 
-    `settings` may hold `train.device` and the `data` section.
+    A universe's model adds `symbol`. `settings` may hold `train.device` and the sections `data`, `market`
+    and `account`.
     """
     observer = Observer()
-    model, source = _model_and_bars(run, data, settings, observer)
+    new = _new_bars(run, data, settings, observer)
     from agent.live.predict import predict as decide
 
-    return decide(model, source.bars, _backend(source), observer)
+    return decide(new, _backend(new), observer)
 
 
 @memory_explained()
 def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: Settings = None) -> Result:
     """Trade `predict`'s decisions, and judge them on the bars that the model never saw.
 
-    With `out`, the results are written there too. `settings` may also hold the `market` section.
+    With `out`, the results are written there too. `settings` are as for `predict`.
     """
     observer = Observer()
-    model, source = _model_and_bars(run, data, settings, observer, "market.")
+    new = _new_bars(run, data, settings, observer)
     from agent.live.backtest import backtest as trade
 
-    place = None if out is None else _path(out)
-    done = trade(
-        model, source.bars, _backend(source), observer, place, source.name, source.config.market.costs
-    )
-    return Result(done.summary, place, {"equity": done.equity, "trades": done.trades})
+    return trade(new, _backend(new), observer, None if out is None else _path(out))
 
 
 @memory_explained()
@@ -163,19 +160,14 @@ def _path(path: AnyPath) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def _backend(source: Source) -> "Backend":
+def _backend(new: "NewBars") -> "Backend":
     from agent.backend import choose
 
-    return choose(source.config.train.device)
+    return choose(new.model.config.train.device)
 
 
-def _model_and_bars(
-    run: AnyPath, data: Data, settings: Settings, observer: Observer, *also_allowed: str
-) -> tuple["Model", Source]:
-    from agent.live.new_bars import read_new_bars
+def _new_bars(run: AnyPath, data: Data, settings: Settings, observer: Observer) -> "NewBars":
+    from agent.live.new_bars import CHANGEABLE, read_new_bars
     from agent.study.model import Model
 
-    model = Model.load(_path(run))
-    return model, read_new_bars(
-        model, data, settings, ("train.device", "data.", *also_allowed), observer.warn
-    )
+    return read_new_bars(Model.load(_path(run)), data, settings, CHANGEABLE, observer.warn)

@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 
 from agent import constants as c
 from agent.config import resolve
-from agent.data.features import fit_scaler, prepare
-from agent.data.folds import plan_folds
+from agent.data.doubts import condense
+from agent.data.features import fit_scaler
 from agent.data.steps import STEP
 from agent.errors import SettingsError
 from agent.io.extras import install_command
 from agent.isv.slots import LANE_BARS
 from agent.reference.seed_account import SeedAccount
+from agent.study.record import Record
 from agent.study.source import Data, load_source
+from agent.study.windows import calendar_folds
 
 try:
     import gymnasium
@@ -66,8 +68,14 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
             raise SettingsError(f"fold must be from 0 to {train.folds - 1}, not {fold!r}.")
         for text in source.warnings:
             warnings.warn(text, stacklevel=2)
-        windows = plan_folds(len(source.bars), train.folds, train.test_share)[fold]
-        market, window = prepare(source.bars), getattr(windows, part)
+        record = Record.of(source, None)
+        if source.universe.several:
+            raise SettingsError("The environment trades one instrument. Choose it with data.symbol.")
+        desk, doubts = record.open_desk(source.universe)
+        for doubt in condense(doubts):
+            warnings.warn(f"{doubt.sentence} {doubt.remedy}", stacklevel=2)
+        windows = calendar_folds(source.universe, source.config)[fold]
+        market, window = desk.market, getattr(windows, part)
         mean, scale = fit_scaler(market.features[windows.train.start : windows.train.stop])
         rows = slice(window.start, window.stop)
         self._features = np.clip((market.features[rows] - mean) * scale, -c.FEATURE_CLIP, c.FEATURE_CLIP)

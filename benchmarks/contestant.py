@@ -17,7 +17,6 @@ from arena import end_to_end, sharpe
 from roofline import profile_kernels
 from scipy.signal import lfilter
 
-from agent.account.replay import run_accounts
 from agent.backend import Backend, choose
 from agent.core.device_market import DeviceMarket
 from agent.core.members import Member
@@ -32,6 +31,7 @@ from agent.training.graphs import Replayed
 from agent.training.population import Population
 from agent.training.tick import build_tick
 from agent.training.trainer import Trainer
+from tests.triton_kernels.runs import member_tracks
 
 BARS, DEVIATION, COST = 200_000, 1e-3, 0.05
 UNSEEN = range(BARS + 600, 2 * BARS - 400)  # the bars that the yardstick scores
@@ -80,7 +80,7 @@ def time_product(market: Market, members: list[Member], ticks: int, backend: Bac
     if on_gpu:
         result["peak_mb"] = torch.cuda.max_memory_allocated() / 1e6
         result |= profile_kernels(fresh_state(market, members, backend), backend)
-    tracks = run_accounts(market, population.result().policies, [UNSEEN] * len(members), backend)
+    tracks = member_tracks(market, population.result().policies, [UNSEEN] * len(members), backend)
     return result | {"unseen_sharpe": statistics.mean(map(sharpe, tracks))}
 
 

@@ -11,10 +11,10 @@ import time
 from dataclasses import dataclass
 
 import pandas as pd
-from arena import end_to_end, moved, train
-
 from agent.account.ensemble import Ensemble
 from agent.account.replay import run_accounts
+from arena import end_to_end, moved, train
+
 from agent.backend import Backend, choose
 from agent.config import Config, resolve
 from agent.core.members import Member

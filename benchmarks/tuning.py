@@ -10,10 +10,10 @@ import argparse
 from collections.abc import Sequence
 
 import numpy as np
+from agent.account.replay import run_accounts
 from arena import end_to_end, moved, print_table, sharpe, train
 from learning import TEST_SHARE, length
 
-from agent.account.replay import run_accounts
 from agent.backend import Backend, choose
 from agent.core.members import Member
 from agent.data.features import Floats, prepare

@@ -1,11 +1,10 @@
 """The costs that a result assumes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
-from numpy.typing import NDArray
-
+from agent.config import Config
 from agent.constants import BASIS_POINT
+from agent.data.terms import Terms
 from agent.isv.slots import COST_SLOTS
 
 
@@ -17,9 +16,13 @@ class Costs:
     carry_short: float
 
     @classmethod
-    def of(cls, isv_row: NDArray[np.float32]) -> "Costs":
-        # Through text, so that float32's 0.4 reads 0.4 and not 0.4000000059604645.
-        return cls(**{slot.name: float(str(np.float32(isv_row[slot.index]))) for slot in COST_SLOTS})
+    def of(cls, config: Config) -> "Costs":
+        return cls(**{slot.name: getattr(config.market, slot.name) for slot in COST_SLOTS})
+
+    def on(self, terms: Terms) -> "Costs":
+        """These costs, as one instrument's own terms change them."""
+        own = {name: getattr(terms, name) for name in vars(self)}
+        return replace(self, **{name: value for name, value in own.items() if value is not None})
 
     @property
     def rate(self) -> float:

@@ -27,12 +27,12 @@ Out = Annotated[str, typer.Option(metavar="DIR", help="The folder to write to.")
 ConfigFile = Annotated[str | None, typer.Option(metavar="FILE", help="Settings in YAML. Flags override it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_EVERYTHING = ("train.", "market.", "data.", "model.", "wandb.", "isv.")
+_EVERYTHING = ("train.", "market.", "account.", "data.", "model.", "wandb.", "isv.")
 SETTINGS_IN_HELP = {
     "train": _EVERYTHING,
     "sweep": _EVERYTHING,
-    "predict": ("train.device", "data."),
-    "backtest": ("train.device", "market.", "data."),
+    "predict": ("train.device", "market.", "account.", "data."),
+    "backtest": ("train.device", "market.", "account.", "data."),
     "inspect": ("data.",),
 }
 

@@ -75,7 +75,7 @@ def _float(value: object) -> float:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, datetime.date):
+    if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, os.PathLike):
         value = os.fspath(value)

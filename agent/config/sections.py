@@ -4,7 +4,7 @@ import difflib
 import re
 import reprlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from agent.config.casting import TRUTH, cast
 from agent.core.members import MAX_MEMBERS
 from agent.core.shape import Shape
+from agent.data.fills import FILLS
 from agent.data.reader import ReadOptions
 from agent.errors import SettingsError
 from agent.isv import slots
@@ -20,7 +21,9 @@ from agent.isv.bootstrap import check_setting, setting_slot, starting_row
 
 MAX_STEPS = 10**12
 WANDB_MODES = ("online", "offline", "disabled")
-COST_NAMES = tuple(slot.name for slot in slots.COST_SLOTS)
+# Slots that go by another section than `isv`, under the names that a trader looks for.
+SLOT_SECTIONS = {slot.name: "market" for slot in slots.COST_SLOTS}
+SLOT_SECTIONS |= {slot.name: "account" for slot in slots.ACCOUNT_SLOTS}
 
 
 def _setting(default: Any, text: str) -> Any:
@@ -31,8 +34,10 @@ def _setting(default: Any, text: str) -> Any:
 class TrainSettings:
     steps: int = _setting(3_000_000, "Steps for each member. 3M and 500k are understood.")
     folds: int = _setting(4, "Walk-forward folds. One more, with no test, gives the model.")
-    seeds: int = _setting(4, "Members in each fold. They share its capital equally.")
+    seeds: int = _setting(4, "Members in each fold. They trade one account together.")
     test_share: float = _setting(0.4, "The share of all bars that is tested on, split among the folds.")
+    test_start: str | None = _setting(None, "The first date or time that is tested, in place of test_share.")
+    learn_to_end: bool = _setting(True, "The model learns up to the last bar. false validates it as a fold.")
     trial: bool = _setting(False, "A sweep's trial: seal the last fifth, log objective, use a new subfolder.")
     seed: int = _setting(0, "Every member's seed derives from this, its fold and its number.")
     device: str = _setting("auto", "auto, cpu, cuda or cuda:N.")
@@ -61,7 +66,7 @@ class TrainSettings:
 
 @dataclass(frozen=True)
 class MarketSettings:
-    """The ISV's cost slots, under the names that a trader looks for, and where other costs are found."""
+    """The ISV's cost slots, and where orders fill."""
 
     fee_bps: float = slots.FEE_BPS.default
     slippage_bps: float = slots.SLIPPAGE_BPS.default
@@ -72,10 +77,39 @@ class MarketSettings:
         "Each bar's ask less bid, in the price's units. auto takes it from bid and ask; none does not.",
     )
     funding_column: str | None = _setting(None, "The share of its value that a long pays on each bar.")
+    fill: str = _setting("auto", "Where orders fill: next_open, next_close or close. auto judges the bars.")
+    terms: str | None = _setting(None, "A CSV by symbol, of each one's own costs, group, multiplier and lot.")
+
+    def __post_init__(self) -> None:
+        if self.fill not in ("auto", *FILLS):
+            raise SettingsError(f"market.fill must be auto, {', '.join(FILLS)}; not {self.fill!r}.")
+
+
+@dataclass(frozen=True)
+class AccountSettings:
+    """The numbers are slots of the ISV, where one that is unset holds 0."""
+
+    netting: bool = _setting(True, "The seeds share one account. false gives each an account of its own.")
+    target_volatility: float | None = None
+    max_leverage: float | None = None
+    min_order: float = slots.MIN_ORDER.default
+    capital: float | None = None
+    cash_rate: float = slots.CASH_RATE.default
+    flat_at: str | None = _setting(None, "A time of day, such as 15:45, from which nothing is held that day.")
+    neutral: bool = _setting(False, "Trade instruments against each other, within their group.")
+
+    def __post_init__(self) -> None:
+        _ = self.flat_seconds
 
     @property
-    def costs(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in COST_NAMES}
+    def flat_seconds(self) -> int | None:
+        """`flat_at`, from midnight."""
+        if self.flat_at is None:
+            return None
+        match = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?", self.flat_at.strip())
+        if not match:
+            raise SettingsError(f"account.flat_at must be a time of day such as 21:00, not {self.flat_at!r}.")
+        return 3600 * int(match[1]) + 60 * int(match[2]) + int(match[3] or 0)
 
 
 @dataclass(frozen=True)
@@ -120,6 +154,7 @@ class TunedSettings:
 SECTIONS: dict[str, type] = {
     "train": TrainSettings,
     "market": MarketSettings,
+    "account": AccountSettings,
     "data": ReadOptions,
     "model": Shape,
     "wandb": WandbSettings,
@@ -151,11 +186,10 @@ def _table() -> dict[str, Setting]:
             text = item.metadata.get("help") or _SHAPE_HELP.get(item.name, "")
             table[f"{section}.{item.name}"] = Setting(item.type, item.default, text)
     for name, slot in slots.SETTING_SLOTS.items():
-        key = f"market.{name}" if name in COST_NAMES else f"isv.{name}"
-        number = int if slot.whole else float
-        table[key] = Setting(
-            number, number(slot.default), f"{slot.meaning[0].upper()}{slot.meaning[1:]}.", slot
-        )
+        key, number = f"{SLOT_SECTIONS.get(name, 'isv')}.{name}", int if slot.whole else float
+        plain = Setting(number, number(slot.default), "")
+        own = table[key] if key in table and table[key].default is None else plain
+        table[key] = replace(own, help=f"{slot.meaning[0].upper()}{slot.meaning[1:]}.", slot=slot)
     return table
 
 
@@ -163,9 +197,9 @@ SETTINGS = _table()
 
 
 def canonical(key: str) -> str:
-    """The table's name for a key, or an error that suggests the nearest. Costs have two names."""
+    """The table's name for a key, or an error that suggests the nearest. Some slots have two."""
     section, _, name = key.replace("-", "_").partition(".")
-    known = f"market.{name}" if section == "isv" and name in COST_NAMES else f"{section}.{name}"
+    known = f"{SLOT_SECTIONS.get(name, section) if section == 'isv' else section}.{name}"
     if known in SETTINGS:
         return known
     if section == "isv" and name in slots.SLOTS:
@@ -185,7 +219,7 @@ def _checked(key: str, value: object) -> Any:
         value = {word: int(truth) for word, truth in TRUTH.items()}.get(str(value).lower(), value)
     number = cast(key, value, setting.kind)
     try:
-        check_setting(slot.name, number)
+        check_setting(slot.name, number or 0)
     except SettingsError as error:
         raise SettingsError(str(error).replace(f"isv.{slot.name}", key)) from None
     return number
@@ -206,11 +240,12 @@ def checked(values: Mapping[str, object]) -> dict[str, Any]:
 class Config:
     """Every setting. Build one with `resolve` or `Config.of`.
 
-    isv: every setting slot but the costs. given: the keys that were set rather than left at their defaults.
+    isv: the setting slots that no other section has. given: the keys that were set, not left at defaults.
     """
 
     train: TrainSettings
     market: MarketSettings
+    account: AccountSettings
     data: ReadOptions
     model: Shape
     wandb: WandbSettings
@@ -241,7 +276,14 @@ class Config:
 
     def isv_row(self) -> NDArray[np.float32]:
         """The [512] row that each member starts from."""
-        return starting_row({**self.market.costs, **self.isv})
+        return starting_row(self.slot_values())
+
+    def slot_values(self) -> dict[str, float]:
+        """Every setting slot, by its name."""
+        apart = {
+            name: getattr(getattr(self, section), name) or 0.0 for name, section in SLOT_SECTIONS.items()
+        }
+        return {**apart, **self.isv}
 
 
 def nested(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

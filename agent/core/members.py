@@ -1,5 +1,6 @@
 """What goes into training, and what comes out of it. Plain numpy, so that both can cross processes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
@@ -10,13 +11,15 @@ from agent.data.folds import Fold
 from agent.isv.slots import INTERVAL
 
 MAX_MEMBERS = 65_536
+_BY_MEMBER = ("validation_t", "best_step", "recoveries", "dropped")  # fields of `Trained`
 
 
 class Role(NamedTuple):
-    """What a member is for: which fold it serves, and which of that fold's seeds it is. Both count from 0."""
+    """What a member is for: its fold and which of that fold's seeds it is, both from 0, and its rung."""
 
     fold: int = 0
     seed: int = 0
+    interval: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,12 @@ class Policies:
     def take(self, members: slice | list[int]) -> "Policies":
         return Policies(**{name: array[members] for name, array in self.arrays().items()})
 
+    @classmethod
+    def joined(cls, parts: Sequence["Policies"]) -> "Policies":
+        return cls(
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in cls.__match_args__}
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -97,11 +106,20 @@ class Trained:
         history = self.history and History(self.history.steps, self.history.isv[:, members])
         return replace(
             self,
-            **{
-                name: getattr(self, name)[members]
-                for name in ("validation_t", "best_step", "recoveries", "dropped")
-            },
+            **{name: getattr(self, name)[members] for name in _BY_MEMBER},
             policies=self.policies.take(members),
             validation=self.validation[:, members],
             history=history,
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Trained"]) -> "Trained":
+        """The members of populations that trained for the same steps, one after another."""
+        first, histories = parts[0], [part.history.isv for part in parts if part.history]
+        return replace(
+            first,
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_MEMBER},
+            policies=Policies.joined([part.policies for part in parts]),
+            validation=np.concatenate([part.validation for part in parts], 1),
+            history=first.history and History(first.history.steps, np.concatenate(histories, 1)),
         )

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from agent import constants as c
 from agent.data.bars import NS_PER_SECOND, Bars, Floats
+from agent.data.fills import FillRule
 from agent.data.filters import decayed_sum
-from agent.data.steps import extremes, ledger_steps
+from agent.data.steps import ALWAYS_FILLS, extremes, ledger_steps
 from agent.errors import DataError
 
 SPANS = (1, 1.5, 2, 3, 4, 6, 9, 13, 19, 28, 40, 58, 84, 120, 175, 250, 360, 512)
@@ -29,7 +30,7 @@ FEATURE_NAMES = (
     *("vol_ratio", "burst", "previous_return", "gap", "range", "close_in_range", "volume_surprise"),
     *("day_sin", "day_cos", "weekday"),
 )
-MAX_USER_FEATURES = 96
+MAX_USER_FEATURES, MAX_FEATURES = 96, 125  # with the account's three, the networks take 128 inputs
 BLOCK = 65_536  # bars at a time, which keeps the temporaries in cache
 _DAY = 86_400 * NS_PER_SECOND
 
@@ -58,6 +59,7 @@ class FeatureStream:
     def push(self, bars: Bars) -> NDArray[np.float32]:
         """The [bars, features] rows of the next block: `names`, then the user's columns."""
         before = self._lag("close", bars.close, bars.close[0])
+        before, volume = self._in_todays_units(bars, before)
         log_return = np.log(bars.close / before)
         seen = self._lag("seen", np.ones(len(bars)), 0.0)  # the very first bar has no return
         fast = self._mean("fast", log_return**2, seen, VOL_SPAN)
@@ -68,7 +70,6 @@ class FeatureStream:
         known = np.where(known > MIN_VOL, known, vol)
         z = np.clip(log_return / known, -RETURN_CLIP, RETURN_CLIP)
         high, low = extremes(bars)
-        volume = np.maximum(bars.volume, 0.0)
         usual = self._mean("volume", volume, np.ones(len(bars)), VOLUME_SPAN)
         angle = (bars.time % _DAY) * (2 * np.pi / _DAY)
         columns = {
@@ -87,7 +88,21 @@ class FeatureStream:
             "day_cos": np.cos(angle),
             "weekday": ((bars.time // _DAY + 3) % 7).astype(np.float64),
         }
-        return np.array([*(columns[name] for name in self.names), *bars.extra.values()], np.float32).T
+        blank = np.zeros(len(bars))  # for a universe's cross features, which are filled in later
+        built_in = (columns.get(name, blank) for name in self.names)
+        return np.array([*built_in, *bars.extra.values()], np.float32).T
+
+    def _in_todays_units(self, bars: Bars, before: Floats) -> tuple[Floats, Floats]:
+        """The close before, as a dividend or a split leaves it; and the volume, in the first bar's units."""
+        split = np.ones(len(bars)) if bars.split is None else bars.split
+        if bars.split is not None or bars.dividend is not None:
+            growth = split if bars.dividend is None else split + bars.dividend / bars.close
+            before = before / np.append(growth[0] if "last_seen" in self.state else 1.0, growth[1:])
+        if bars.split is None and "units" not in self.state:
+            return before, np.maximum(bars.volume, 0.0)
+        units = np.cumprod(np.append(self.state.get("units", 1.0), split))[1:]
+        self.state["units"] = float(units[-1])
+        return before, np.maximum(bars.volume, 0.0) / units
 
     def _lag(self, key: str, values: Floats, first: float) -> Floats:
         lagged = np.concatenate(([self.state.get(f"last_{key}", first)], values[:-1]))
@@ -109,15 +124,17 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
 
 
-def prepare(bars: Bars, names: Sequence[str] | None = None) -> Market:
-    """The features (the built-in `names`, then the user's) and ledger steps of all the bars."""
-    if len(bars.extra) > MAX_USER_FEATURES:
-        raise DataError(f"data.features names {len(bars.extra)} columns; the limit is {MAX_USER_FEATURES}.")
+def prepare(bars: Bars, names: Sequence[str] | None = None, rule: FillRule = ALWAYS_FILLS) -> Market:
+    """One instrument's features (the built-in `names`, then the user's), and its steps under `rule`."""
+    if len(bars.extra) > (limit := min(MAX_USER_FEATURES, MAX_FEATURES - len(names or ()))):
+        raise DataError(f"data.features names {len(bars.extra)} columns; the limit is {limit}.")
     stream = FeatureStream(names=names)
     features = np.empty((len(bars), len(stream.names) + len(bars.extra)), np.float32)
     for start in range(0, len(bars), BLOCK):
         features[start : start + BLOCK] = stream.push(bars[start : start + BLOCK])
-    return Market(features, ledger_steps(bars, features[:, c.VOL_PROXY_COLUMN]), (0, len(bars)), bars.time)
+    return Market(
+        features, ledger_steps(bars, features[:, c.VOL_PROXY_COLUMN], rule), (0, len(bars)), bars.time
+    )
 
 
 def fit_scaler(*parts: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

@@ -26,15 +26,24 @@ def bars_needed(folds: int, test_share: float) -> int:
     return math.ceil(max(MIN_HISTORY / (1 - test_share), (MIN_TEST * folds + 0.5) / test_share))
 
 
-def plan_folds(bars: int, folds: int, test_share: float) -> list[Fold]:
-    """`folds` folds whose consecutive tests cover the last `test_share` of the bars, then the last fold."""
-    needed = bars_needed(folds, test_share)
-    if bars < needed:
+def plan_folds(bars: int, folds: int, test_share: float, first: int | None = None) -> list[Fold]:
+    """`folds` folds whose consecutive tests cover the last `test_share` of the bars, then the last fold.
+
+    `first`, the first bar to test, takes the place of the share.
+    """
+    if first is None:
+        needed = bars_needed(folds, test_share)
+        if bars < needed:
+            raise DataError(
+                f"Too few bars: {bars:,}, where {folds} fold(s) with a test share of {test_share:g} need at "
+                f"least {needed:,}. Give more bars, or change --train.folds or --train.test_share."
+            )
+        first = bars - round(bars * test_share)
+    elif first < MIN_HISTORY or bars - first < MIN_TEST * folds:
         raise DataError(
-            f"Too few bars: {bars:,}, where {folds} fold(s) with a test share of {test_share:g} need at "
-            f"least {needed:,}. Give more bars, or change --train.folds or --train.test_share."
+            f"train.test_start leaves {first:,} bars before it and {bars - first:,} from it on, where "
+            f"{folds} fold(s) need at least {MIN_HISTORY:,} and {MIN_TEST * folds:,}. Give another date."
         )
-    first = bars - round(bars * test_share)
     edges = [first + (bars - first) * k // folds for k in range(folds + 1)]
     tested = [fold_before(range(edges[k], edges[k + 1])) for k in range(folds)]
     return [*tested, fold_before(range(bars, bars))]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.data.bars import NS_PER_YEAR, Bars, Floats
+from agent.data.fills import FillRule
 
 _BLOCK = 8192  # rows that are coarsened at a time, which keeps the temporaries in cache
 
@@ -35,6 +36,8 @@ class Step(NamedTuple):
 
 STEP = Step(*range(len(Step._fields)))  # each column's number
 
+ALWAYS_FILLS = FillRule()  # at the next open
+
 
 def extremes(bars: Bars) -> tuple[Floats, Floats]:
     """High and low, widened where a file's do not contain the open and close."""
@@ -44,20 +47,51 @@ def extremes(bars: Bars) -> tuple[Floats, Floats]:
     )
 
 
-def ledger_steps(bars: Bars, vol: NDArray[np.floating]) -> Floats:
-    """[bars, columns] in float64, with every order filled at the next open and no cash flows.
-
-    The last row holds only its volatility.
-    """
+def ledger_steps(bars: Bars, vol: NDArray[np.floating], rule: FillRule = ALWAYS_FILLS) -> Floats:
+    """[bars, columns] in float64. The last row holds only its volatility."""
     steps = np.zeros((len(bars), len(STEP)), order="F")  # so that a column left at 0 takes no memory
     step, (high, low) = Step(*steps[:-1].T), extremes(bars)
+    before = bars.close[:-1] if bars.split is None else bars.close[:-1] / bars.split[1:]
     for column, price in ((step.gap, bars.open), (step.move, bars.close), (step.low, low), (step.high, high)):
-        column[:] = price[1:] / bars.close[:-1] - 1
-    step.stop_from[:] = step.gap
+        column[:] = price[1:] / before - 1
     step.years[:] = np.diff(bars.time) / NS_PER_YEAR
-    step.log_return[:] = np.log(bars.close[1:] / bars.close[:-1])
+    step.log_return[:] = np.log(bars.close[1:] / before)
     steps[:, STEP.vol] = vol
+    _set_fills(step, bars, rule)
+    _set_cash_flows(step, bars, rule.fill)
     return steps
+
+
+def _set_fills(step: Step, bars: Bars, rule: FillRule) -> None:
+    """`step.gap` comes in as the next open's, and goes out as the fill's."""
+    step.stop_from[:] = np.where(rule.no_range(bars)[1:], step.move, step.gap)
+    if rule.fill == "close":
+        step.gap[:] = 0
+    elif rule.fill == "next_close":  # nothing follows the fill, so a stop acts only at a close
+        step.gap[:] = step.low[:] = step.high[:] = step.stop_from[:] = step.move
+    idle = rule.no_trade(bars) | rule.no_open(bars)
+    step.blocked[idle[:-1] if rule.fill == "close" else idle[1:]] = 1
+    step.low[idle[1:]], step.high[idle[1:]] = np.inf, -np.inf
+
+
+def _set_cash_flows(step: Step, bars: Bars, fill: str) -> None:
+    """A flow goes to the position before the order or to that after it, by when the order fills."""
+
+    def pay(to_a_long: Floats, before_the_fill: bool) -> None:
+        if before_the_fill:
+            step.income[:] += to_a_long
+        else:
+            step.long_charge[:] -= to_a_long
+            step.short_charge[:] += to_a_long
+
+    if bars.spread is not None:
+        step.cost[:] = (bars.spread[:-1] if fill == "close" else bars.spread[1:]) / 2
+    if bars.dividend is not None:
+        paid = bars.dividend[1:] / bars.close[:-1]
+        pay(paid, fill != "close")
+        step.log_return[:] += np.log1p(paid / (1 + step.move))
+    if bars.funding is not None:
+        pay(-bars.funding[1:], fill == "next_close")
 
 
 def coarsen(steps: Floats, k: int, starts: Sequence[int]) -> Floats:

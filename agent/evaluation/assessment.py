@@ -1,77 +1,85 @@
-"""From the members' tracks to everything that the user reads."""
+"""From an account and its rivals to everything that the user reads."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from agent.account.costs import Costs
-from agent.account.ensemble import Ensemble, join, rows_from
+from agent.account import statement
+from agent.account.curve import Curve
+from agent.account.desk import Desk
+from agent.account.period import Brief, Period
+from agent.account.portfolio import Portfolio, run_accounts, seeds_alone
+from agent.account.rules import Rules
 from agent.account.trades import TradeBook
-from agent.core.members import Member, Trained
-from agent.core.track import COOLING, Track
-from agent.data.bars import Bars, Floats, iso_stamps
-from agent.data.features import Market
-from agent.data.folds import Fold
-from agent.data.steps import STEP
-from agent.evaluation import baselines, notes, stress
+from agent.core.track import COOLING
+from agent.data.bars import Ints
+from agent.data.doubts import Doubt, condense
+from agent.evaluation import breakdown, notes, obstacles, stress, verdict
+from agent.evaluation.baselines import buy_and_hold
+from agent.evaluation.breakdown import Training
 from agent.evaluation.statistics import bars_per_year, performance, performance_with_interval
-from agent.evaluation.verdict import Evidence, sentence
+from agent.evaluation.verdict import Evidence
 from agent.io import formats
 from agent.io.outputs import moments, plain
+
+if TYPE_CHECKING:
+    from agent.backend import Backend
 
 MIN_JUDGED = 16  # bars; fewer than this are not judged at all
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
-    """Where an ensemble came from. Members are fold-major, `seeds` to a fold."""
-
-    members: Sequence[Member]
-    trained: Trained
-    seeds: int
-
-    @property
-    def folds(self) -> list[Fold]:
-        return [member.windows[0] for member in self.members[:: self.seeds]]
-
-    def summary(self) -> dict[str, Any]:
-        dropped = np.flatnonzero(self.trained.dropped)
-        return {
-            "count": len(self.members),
-            "recoveries": int(self.trained.recoveries.sum()),
-            "dropped": [{"member": k, "fold": k // self.seeds, "seed": k % self.seeds} for k in dropped],
-        }
-
-
-@dataclass(frozen=True, eq=False)
 class Assessment:
-    """An ensemble's results over `ensemble.span`.
+    """An account's results over `portfolio.span`, in moments of the calendar.
 
-    The verdict and the headline use the bars from `verdict_from` on. `seen` says what is wrong with
-    those before it: they were "tuned on" or "trained on". rivals: the baselines' tracks over the span.
+    late: the same account, every order a bar later. unrounded: the same without lots, if it has them.
+    seeds: an account for each seed alone. rivals: the baselines.
+    The verdict and the headline use the moments from `verdict_from` on. `seen` says what is wrong with
+    those before it: they were "tuned on" or "trained on".
     """
 
-    bars: Bars
-    steps: Floats
-    ensemble: Ensemble
-    isv_row: NDArray[np.float32]
-    rivals: dict[str, Track]
+    periods: Sequence[Period]
+    portfolio: Portfolio
+    late: Portfolio
+    unrounded: Portfolio | None
+    seeds: Mapping[int, Portfolio]
+    rivals: Mapping[str, Portfolio]
+    doubts: Sequence[Doubt] = ()
     verdict_from: int = 0
     seen: str = "tuned on"
     training: Training | None = None
 
     @property
+    def desk(self) -> Desk:
+        return self.portfolio.desk
+
+    @property
+    def rules(self) -> Rules:
+        return self.periods[0].rules
+
+    @property
     def judged(self) -> range:
-        """The bars behind the verdict. There may be none."""
-        span = self.ensemble.span
+        """The moments behind the verdict. There may be none."""
+        span = self.portfolio.span
         later = range(max(span.start, self.verdict_from), span.stop)
         return later if len(later) >= min(MIN_JUDGED, len(span)) > 1 else range(span.stop, span.stop)
+
+    @property
+    def judged_time(self) -> Ints:
+        return self.desk.time[self.judged.start : self.judged.stop]
+
+    def judged_part(self, portfolio: Portfolio) -> Curve:
+        return portfolio.curve[self.judged.start - portfolio.span.start :]
+
+    def ends(self, window: range) -> tuple[str, str]:
+        """The stamps of a window's first and last moment."""
+        return self.desk.universe.stamp(window[0]), self.desk.universe.stamp(window[-1])
 
     @property
     def sentence(self) -> str:
@@ -79,177 +87,174 @@ class Assessment:
 
     @cached_property
     def equity(self) -> pd.DataFrame:
-        """What `equity.csv` holds: a row for each bar of the span."""
-        span, windows, track = self.ensemble.span, self.ensemble.windows, self.ensemble.track
+        """What `equity.csv` holds: a row for each moment of the span."""
+        portfolio, lengths = self.portfolio, [len(period.stretch.window) for period in self.periods]
         return pd.DataFrame(
             {
-                "timestamp": moments(self.bars.time[span.start : span.stop], self.bars.utc),
-                "fold": np.repeat(np.arange(len(windows)), [len(window) for window in windows]),
-                "target_exposure": track.target,
-                "equity": track.equity,
+                "timestamp": moments(portfolio.time, self.desk.universe.utc),
+                "fold": np.repeat(np.arange(len(lengths)), lengths),
+                "target_exposure": portfolio.curve.target,
+                "equity": portfolio.curve.equity,
             }
         )
 
     @cached_property
-    def trades(self) -> pd.DataFrame:
-        """What `trades.csv` holds."""
-        return self._book.frame(self.bars)
+    def book(self) -> TradeBook:
+        return TradeBook(self.portfolio)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """What each CSV file holds, by its name."""
+        curves = {name: rival.curve.equity for name, rival in self.rivals.items()}
+        return {
+            "equity": self.equity,
+            "trades": self.book.frame(),
+            "positions": statement.positions(self.portfolio),
+            "baselines": pd.DataFrame({"timestamp": self.equity["timestamp"], **curves}),
+        }
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The results in `summary.json`, in JSON's own types. An undefined figure is None."""
-        costs, track, seeds = Costs.of(self.isv_row), self._judged_rows(self.ensemble.track), self._seeds()
-        market = self.steps[self.judged.start : self.judged.stop, STEP.move]
-        evidence = Evidence.of(track, market, [seed["trades"] for seed in seeds])
-        test, stresses = self._headline(), self._stress(costs)
+        books = {seed: TradeBook(alone) for seed, alone in self.seeds.items()}
+        seeds = [{"seed": seed, **self._figures(self.seeds[seed], book)} for seed, book in books.items()]
+        evidence = Evidence.of(self.portfolio, self.judged.start, [seed["trades"] for seed in seeds])
+        test, stresses = self._headline(), self._stress()
+        outcome, sentence = self._verdict(evidence, test["sharpe"], stresses["break_even_cost_bps"])
+        fills = Counter(self.desk.fill(k) for k in range(len(self.desk.listings)))
         summary: dict[str, Any] = {
-            "verdict": evidence.verdict if self.judged else "no_edge",
-            "sentence": self._sentence(evidence, test["sharpe"], costs, stresses["break_even_cost_bps"]),
-            "notes": notes.account_notes(self.ensemble),
+            "verdict": outcome,
+            "sentence": sentence,
+            "notes": [],
+            "doubts": [doubt.public() for doubt in condense(self.doubts)],
+            "fill": fills.most_common(1)[0][0],
             "evidence": asdict(evidence),
-            "costs": asdict(costs),
+            "costs": asdict(self.rules.costs),
             "test": test,
-            "baselines": {name: self._baseline(rival) for name, rival in self.rivals.items()},
+            "account": self._account(),
+            "baselines": {
+                name: self._figures(rival, TradeBook(rival), True) for name, rival in self.rivals.items()
+            },
             "stress": stresses,
-            "limits": self._limits(),
+            "limits": self._limits(list(books.values())),
             "folds": self._folds(),
             "seeds": seeds,
+            "instruments": breakdown.instruments(self.portfolio, self.judged, self.book, self.doubts),
         }
-        summary["notes"] += notes.beaten_note(summary)
         if self.training is not None:
+            summary["intervals"] = self.training.intervals(self.seeds)
             summary["members"] = self.training.summary()
-            summary["notes"] += notes.training_notes(summary["members"])
-        return plain(summary)
+        summary = plain(summary)
+        summary["notes"] = notes.all_notes(summary, self.periods, self.portfolio, self.late, self.judged)
+        return summary
 
-    @cached_property
-    def _book(self) -> TradeBook:
-        return TradeBook(self.ensemble)
-
-    @property
-    def _time(self) -> NDArray[np.int64]:
-        return self.bars.time[self.judged.start : self.judged.stop]
-
-    def _judged_rows(self, track: Track) -> Track:
-        return rows_from(track, self.judged.start - self.ensemble.span.start)
-
-    def _figures(self, track: Track) -> dict[str, float]:
-        return performance(self._judged_rows(track), self._time)
+    def _figures(self, portfolio: Portfolio, book: TradeBook, interval: bool = False) -> dict[str, float]:
+        measure = performance_with_interval if interval else performance
+        figures = measure(self.judged_part(portfolio), self.judged_time)
+        return figures | book.tally(book.closed_after(self.judged.start))
 
     def _extent(self, window: range) -> dict[str, Any]:
         first, last = self.ends(window) if window else (None, None)
         return {"bars": len(window), "first_timestamp": first, "last_timestamp": last}
 
-    def ends(self, window: range) -> tuple[str, str]:
-        """The stamps of a window's first and last bar."""
-        first, last = iso_stamps(self.bars.time[[window[0], window[-1]]], self.bars.utc).tolist()
-        return first, last
-
-    def _sentence(self, evidence: Evidence, sharpe: float, costs: Costs, break_even: float) -> str:
+    def _verdict(self, evidence: Evidence, sharpe: float, break_even: float) -> tuple[str, str]:
+        costs, first = self.desk.costs_in_words(), self.judged.start
         if not self.judged:
-            return (
+            return "no_edge", (
                 f"No edge can be claimed: fewer than {MIN_JUDGED} bars come after those {self.seen}, "
                 f"which prove nothing, so give later bars (this run assumed {costs})."
             )
         bars = f"{formats.count(len(self.judged))} unseen bars"
-        if self.judged != self.ensemble.span:
-            bars += f" (only those after {self.ends(range(self.judged.start))[1]}, the last bar {self.seen})"
-        return sentence(evidence, sharpe, bars, costs, break_even)
+        if self.desk.universe.several:
+            bars += f" of {len(self.desk.listings):,} instruments"
+        if self.judged != self.portfolio.span:
+            bars += f" (only those after {self.ends(range(first))[1]}, the last bar {self.seen})"
+        lost = obstacles.loss(self.portfolio, first, evidence.verdict == "edge")
+        if doubt := obstacles.blocking_doubt(self.portfolio, first, self.doubts):
+            figures = lost or f"Taken at face value, {verdict.result(sharpe, bars, costs)}"
+            return "no_edge", f"Doubtful data: {doubt.sentence} No edge can be claimed. {figures}."
+        if lost:
+            return "no_edge", f"{lost} (on {bars}, after {costs}).{notes.doubts_in_brief(self.doubts)}"
+        sentence = verdict.sentence(evidence, sharpe, bars, costs, break_even)
+        return evidence.verdict, sentence + notes.doubts_in_brief(self.doubts)
 
     def _headline(self) -> dict[str, Any]:
         return {
             **self._extent(self.judged),
-            "bars_left_out": len(self.ensemble.span) - len(self.judged),
-            "bars_per_year": bars_per_year(self._time) if self.judged else math.nan,
-            **performance_with_interval(self._judged_rows(self.ensemble.track), self._time),
-            **self._book.tally(self._book.closed_after(self.judged.start)),
+            "bars_left_out": len(self.portfolio.span) - len(self.judged),
+            "bars_per_year": bars_per_year(self.judged_time) if self.judged else math.nan,
+            **self._figures(self.portfolio, self.book, interval=True),
         }
 
-    def _baseline(self, track: Track) -> dict[str, float]:
-        book = TradeBook(Ensemble([self.ensemble.span], [{0: track}]))
-        figures = performance_with_interval(self._judged_rows(track), self._time)
-        return figures | book.tally(book.closed_after(self.judged.start))
+    def _account(self) -> dict[str, Any]:
+        rules, curve = self.rules, self.judged_part(self.portfolio)
+        facts = {
+            "ruined": bool(self.portfolio.curve.ruined.any()),
+            "netting": rules.netting,
+            "target_volatility": rules.target_volatility or None,
+            "capital": rules.capital or None,
+            "cash_rate": rules.cash_rate,
+        }
+        if not self.judged:
+            return facts
+        flows = statement.statement(self.portfolio, self.judged.start, self.unrounded)
+        return facts | flows | {"months": statement.by_month(curve.net, self.judged_time)}
 
-    def _stress(self, costs: Costs) -> dict[str, Any]:
-        def late(track: Track, window: range) -> Track:
-            return stress.one_bar_late(
-                track, self.steps[window.start : window.stop], self.isv_row, self.ensemble.close
-            )
-
-        doubled = self.ensemble.altered(lambda track, _: stress.with_extra_cost(track, costs.rate))
+    def _stress(self) -> dict[str, Any]:
+        curve, time = self.judged_part(self.portfolio), self.judged_time
         return {
-            "break_even_cost_bps": stress.break_even_bps(self._judged_rows(self.ensemble.track), costs),
-            "double_cost": self._figures(doubled),
-            "one_bar_late": self._figures(self.ensemble.altered(late)),
+            "break_even_cost_bps": stress.break_even_bps(curve),
+            "before_costs": performance(curve.paying(-curve.cost), time),
+            "double_cost": performance(curve.paying(curve.cost), time),
+            "one_bar_late": performance(self.judged_part(self.late), time),
         }
 
-    def _limits(self) -> dict[str, float]:
-        """How often each limit acted, over the judged bars of all accounts."""
-        flags = [
-            track.flags[max(self.judged.start - window.start, 0) :]
-            for window, accounts in zip(self.ensemble.windows, self.ensemble.accounts, strict=True)
-            for track in accounts.values()
+    def _limits(self, books: Sequence[TradeBook]) -> dict[str, float]:
+        """How often each limit acted on the judged bars. The cap and the cooldown are each seed's own."""
+        counts = sum((Counter(book.limits(self.judged.start)) for book in books), Counter[str]())
+        cooling = [
+            (view.flags & COOLING != 0)[rows][period.stretch.live[rows]]
+            for period in self.periods
+            for rows in [slice(max(self.judged.start - period.stretch.window.start, 0), None)]
+            for view in period.views.values()
         ]
-        cooling = sum(np.count_nonzero(part & COOLING) for part in flags) / max(sum(map(len, flags)), 1)
-        return self._book.limits(self.judged.start) | {"cooldown": cooling}
+        return {
+            **{name: counts[name] / max(counts["trades"], 1) for name in ("kelly_cap", "kelly_warm_up")},
+            "stops": self.book.limits(self.judged.start)["stops"],
+            "cooldown": sum(map(np.count_nonzero, cooling)) / max(sum(map(len, cooling)), 1),
+        }
 
     def _folds(self) -> list[dict[str, Any]]:
-        book, ensemble = self._book, self.ensemble
-        tallies = book.tallies("fold", range(len(ensemble.windows)), book.columns["closed"])
+        tallies = self.book.tallies("fold", range(len(self.periods)), self.book.closed_after(-1))
         return [
             {
                 "fold": fold,
-                **self._extent(window),
+                **self._extent(window := period.stretch.window),
                 "judged_bars": len(range(max(window.start, self.judged.start), window.stop)),
-                "seeds": len(ensemble.accounts[fold]),
-                **performance(ensemble.folds[fold], self.bars.time[window.start : window.stop]),
+                "seeds": len(period.tracks),
+                **performance(self.portfolio.curves[fold], period.stretch.time),
                 **tallies[fold],
             }
-            for fold, window in enumerate(ensemble.windows)
-        ]
-
-    def _seeds(self) -> list[dict[str, Any]]:
-        seeds = self.ensemble.seeds
-        tallies = self._book.tallies("seed", seeds, self._book.closed_after(self.judged.start))
-        return [
-            {"seed": seed, **self._figures(self.ensemble.seed_track(seed)), **tally}
-            for seed, tally in zip(seeds, tallies, strict=True)
+            for fold, period in enumerate(self.periods)
         ]
 
 
 def assess(
-    bars: Bars,
-    market: Market,
-    members: Sequence[Member],
-    trained: Trained,
-    tracks: Sequence[Track],
-    seeds: int,
-    verdict_from: int = 0,
+    periods: Sequence[Period],
+    backend: "Backend",
+    rivals: Mapping[str, Sequence[Brief]] | None = None,
+    **context: Any,
 ) -> Assessment:
-    """A walk-forward study's results, beside buy-and-hold and a ridge regression.
+    """The account of these periods, beside buy-and-hold and any other `rivals`.
 
-    Members are fold-major, `seeds` to a fold. The last fold's, if it is among them, come last and have
-    no tracks.
+    `context` gives the `Assessment` its doubts, `verdict_from`, `seen` and `training`.
     """
-    isv_row, policies, firsts = members[0].isv, trained.policies, range(0, len(tracks), seeds)
-    ensemble = Ensemble.of([members[k].windows[0].test for k in firsts], tracks, trained.dropped)
-    ridge = [
-        baselines.ridge(market, members[k].windows[0], (policies.mean[k], policies.scale[k]), isv_row)
-        for k in firsts
-    ]
-    result = assess_accounts(bars, market, ensemble, isv_row, verdict_from)
-    rivals = result.rivals | {"ridge": join(ridge)}
-    return replace(result, rivals=rivals, training=Training(members, trained, seeds))
-
-
-def assess_accounts(
-    bars: Bars,
-    market: Market,
-    ensemble: Ensemble,
-    isv_row: NDArray[np.float32],
-    verdict_from: int = 0,
-    seen: str = "tuned on",
-) -> Assessment:
-    """Any ensemble's results, beside buy-and-hold."""
-    steps = market.steps[ensemble.span.start : ensemble.span.stop]
-    holding = baselines.buy_and_hold(steps, isv_row, ensemble.close)
-    return Assessment(bars, market.steps, ensemble, isv_row, {"buy_and_hold": holding}, verdict_from, seen)
+    own = [period.brief() for period in periods]
+    rivals = {"buy_and_hold": [buy_and_hold(periods)], **(rivals or {})}
+    briefs = {"own": own, "late": [brief.late() for brief in own], **rivals}
+    if periods[0].rules.capital:
+        briefs["unrounded"] = [brief._replace(rules=replace(brief.rules, capital=0.0)) for brief in own]
+    accounts, seeds = run_accounts(briefs, backend), seeds_alone(periods, backend)
+    others = {name: accounts[name] for name in rivals}
+    return Assessment(
+        periods, accounts["own"], accounts["late"], accounts.get("unrounded"), seeds, others, **context
+    )

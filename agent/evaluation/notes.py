@@ -1,22 +1,125 @@
 """What a reader must know before trusting a result, as plain sentences."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from agent.account.ensemble import Ensemble
+import numpy as np
+
+from agent.account.curve import MOST_GROWTH
+from agent.account.period import Period
+from agent.account.portfolio import Portfolio
+from agent.account.sizing import size
 from agent.core.track import RUINED
+from agent.data.cross import gone_after
+from agent.data.doubts import Doubt, condense
+from agent.data.reader.table import listed
+from agent.evaluation.cautions import cautions
 from agent.io import formats
 
 _NAMED_AT_MOST = 6
+COARSE_LOTS = 4  # a full position of fewer lots cannot hold the quarter sizes
+FEW_SHARE = 0.1  # of the instruments
+OFF_TARGET = 1.5
 
 
-def account_notes(ensemble: Ensemble) -> list[str]:
+def all_notes(
+    summary: dict[str, Any], periods: Sequence[Period], portfolio: Portfolio, late: Portfolio, judged: range
+) -> list[str]:
+    notes = account_notes(portfolio, periods) + lot_notes(portfolio)
+    if judged:
+        rows, test = slice(judged.start - portfolio.span.start, None), summary["test"]
+        curve, time = portfolio.curve[rows], portfolio.time[rows]
+        if not summary["account"]["ruined"]:
+            notes += cautions(
+                curve.excess,
+                time[1:],
+                test["bars_per_year"],
+                late.curve[rows].excess,
+                portfolio.desk.universe.utc,
+            )
+        notes += volatility_note(summary) + universe_notes(summary, portfolio)
+    notes += beaten_note(summary)
+    return notes + (training_notes(summary["members"]) if "members" in summary else [])
+
+
+def doubts_in_brief(doubts: Sequence[Doubt]) -> str:
+    """The end of the closing sentence, for doubts that leave the verdict standing."""
+    if not doubts:
+        return ""
+    first, *others = condense(doubts)
+    more = f" There {'are' if len(others) > 1 else 'is'} {formats.plural(len(others), 'more doubt')}."
+    return f" A doubt about the data: {first.sentence} {first.remedy}{more if others else ''}"
+
+
+def account_notes(portfolio: Portfolio, periods: Sequence[Period]) -> list[str]:
     notes = []
-    ruined = sum(bool((t.flags & RUINED).any()) for accounts in ensemble.accounts for t in accounts.values())
+    ruined = sum(bool((part.flags & RUINED).any()) for parts in portfolio.parts for part in parts)
     if ruined:
         notes.append(f"{formats.plural(ruined, 'account')} lost everything, and stayed at zero.")
-    empty = [str(fold) for fold, accounts in enumerate(ensemble.accounts) if not accounts]
-    if empty:
-        notes.append(f"With no member left, the ensemble stayed in cash in fold {', '.join(empty)}.")
+    if empty := [str(fold) for fold, period in enumerate(periods) if not period.tracks]:
+        notes.append(f"With no member left, the account stayed in cash in fold {', '.join(empty)}.")
+    if portfolio.curve.outgrown:
+        notes.append(
+            f"Equity grew {MOST_GROWTH:,.0f} times over, which no real market allows: suspect the data. "
+            "Gains beyond that are not compounded, and no total return is given."
+        )
+    return notes
+
+
+def lot_notes(portfolio: Portfolio) -> list[str]:
+    """Says when the capital is too small to hold the positions."""
+    rules, symbols = portfolio.briefs[0].rules, portfolio.desk.universe.symbols
+    if not rules.capital:
+        return []
+    lots = []
+    for brief in portfolio.briefs:
+        for stake in brief.stakes:
+            wish = size(brief.stretch, stake.view, rules, brief.risk)
+            lots.append(np.where(wish.full > 0, stake.share * wish.full / wish.lot, np.nan))
+    typical = np.ma.median(np.ma.masked_invalid(np.concatenate(lots)), axis=0).filled(np.inf) if lots else []
+    coarse = [symbol for symbol, count in zip(symbols, typical, strict=False) if count < COARSE_LOTS]
+    if not coarse:
+        return []
+    named = f" in {listed(coarse, _NAMED_AT_MOST)}" if len(symbols) > 1 else ""
+    enough = rules.capital * COARSE_LOTS / min(typical)
+    return [
+        f"A capital of {rules.capital:,.0f} is too small to hold these positions: a full one is under "
+        f"{COARSE_LOTS} lots{named}, and as little as {min(typical):.2g}. Rounding changes them much, and "
+        f"one under a lot is never held. It takes about {enough:,.0f}, or a smaller `lot` in market.terms."
+    ]
+
+
+def volatility_note(summary: dict[str, Any]) -> list[str]:
+    target, found = summary["account"]["target_volatility"], summary["test"]["annual_volatility"]
+    if not target or not found or 1 / OFF_TARGET < found / target < OFF_TARGET:
+        return []
+    why = "was often flat, or met a limit" if found < target else "took more risk than on the bars before"
+    return [
+        f"The volatility was {formats.percent(found)} a year against a target of {formats.percent(target)}: "
+        f"the agent {why}."
+    ]
+
+
+def universe_notes(summary: dict[str, Any], portfolio: Portfolio) -> list[str]:
+    desk, notes = portfolio.desk, []
+    gains = sorted(((one["gain"], symbol) for symbol, one in summary["instruments"].items()), reverse=True)
+    total, few = sum(gain for gain, _ in gains), gains[: max(round(FEW_SHARE * len(gains)), 1)]
+    if (
+        len(gains) > 2
+        and summary["evidence"]["t_net"] > 1
+        and 0 < total < sum(gain for gain, _ in few) / 0.75
+    ):
+        share = formats.percent(sum(gain for gain, _ in few) / total)
+        names = listed((symbol for _, symbol in few), _NAMED_AT_MOST)
+        notes.append(
+            f"A few instruments carry the result: {names} earned {share} of the gain of all {len(gains):,}."
+        )
+    ends = [int(listing.time[-1]) for listing in desk.listings]
+    if desk.universe.several and max(ends) - min(ends) <= min(gone_after(desk.bar_ns), 16 * desk.bar_ns):
+        notes.append(
+            "No instrument ever delists. If these were chosen because they still trade, survivorship "
+            "flatters every long position, the baselines' too."
+        )
     return notes
 
 
@@ -45,7 +148,7 @@ def beaten_note(summary: dict[str, Any]) -> list[str]:
     better = [
         f"{name.replace('_', '-')} ({formats.number(figures['sharpe'])})"
         for name, figures in summary["baselines"].items()
-        if summary["verdict"] == "edge" and figures["sharpe"] > summary["test"]["sharpe"]
+        if summary["verdict"] == "edge" and (figures["sharpe"] or 0) > summary["test"]["sharpe"]
     ]
     return (
         [f"On the same bars, a baseline had a higher Sharpe ratio: {' and '.join(better)}."] if better else []

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.core.track import Track
-from agent.data.bars import NS_PER_YEAR, Floats
+from agent.account.curve import Curve
+from agent.data.bars import NS_PER_YEAR, Floats, Ints
 
 CONFIDENCE = 0.95
 RESAMPLES = 1000
@@ -24,9 +24,9 @@ def sharpe_per_bar(returns: Floats) -> float:
     return float(returns.mean() / deviation) if deviation > 0 else 0.0
 
 
-def sharpe(track: Track, time: NDArray[np.int64]) -> float:
-    """The annualised Sharpe ratio of a track whose rows have the stamps `time`."""
-    return sharpe_per_bar(track.net[:-1]) * math.sqrt(bars_per_year(time))
+def sharpe(curve: Curve, time: Ints) -> float:
+    """The annualised Sharpe ratio of a curve whose rows have the stamps `time`. Ruin has none."""
+    return math.nan if curve.ruined.any() else sharpe_per_bar(curve.excess) * math.sqrt(bars_per_year(time))
 
 
 def sortino_per_bar(returns: Floats) -> float:
@@ -80,33 +80,38 @@ def newey_west_t(values: Floats) -> float:
     return float(values.mean() / math.sqrt(variance / n)) if variance > 0 else 0.0
 
 
-def performance(track: Track, time: NDArray[np.int64]) -> dict[str, float]:
-    """The figures that every result shares. A track of n rows has n - 1 returns."""
-    if len(track) < 2:
+def performance(curve: Curve, time: Ints) -> dict[str, float]:
+    """The figures that every result shares. Ratios are of the return over that of cash.
+
+    A ruined account has no ratios: its mean return may be positive, though nothing is left. One that outgrew
+    any market has no total.
+    """
+    if len(curve) < 2:
         return dict.fromkeys(FIGURES, math.nan)
-    returns, equity, yearly = track.net[:-1], track.equity, bars_per_year(time)
+    excess, equity, yearly = curve.excess, curve.equity, bars_per_year(time)
+    final, ratio = math.nan if curve.outgrown else equity[-1], math.nan if curve.ruined.any() else 1.0
     with np.errstate(over="ignore"):  # a good hour, compounded over a year
-        annual_return = float(equity[-1] ** (yearly / len(returns)) - 1)
+        annual_return = float(np.power(final, yearly / len(excess)) - 1)
     return {
-        "total_return": float(equity[-1] - 1),
+        "total_return": float(final - 1),
         "annual_return": annual_return,
-        "annual_volatility": float(returns.std(ddof=1)) * math.sqrt(yearly) if len(returns) > 1 else 0.0,
-        "sharpe": sharpe(track, time),
-        "sharpe_per_bar": sharpe_per_bar(returns),
-        "sortino": sortino_per_bar(returns) * math.sqrt(yearly),
+        "annual_volatility": float(excess.std(ddof=1)) * math.sqrt(yearly) if len(excess) > 1 else 0.0,
+        "sharpe": sharpe(curve, time),
+        "sharpe_per_bar": ratio * sharpe_per_bar(excess),
+        "sortino": ratio * sortino_per_bar(excess) * math.sqrt(yearly),
         "max_drawdown": float(drawdown(equity).max()),
-        "turnover": float(track.turnover[:-1].mean()) * yearly,
-        "time_in_market": float(np.mean(track.target[:-1] != 0)),
-        "mean_exposure": float(track.target[:-1].mean()),
+        "turnover": float(curve.turnover[:-1].mean()) * yearly,
+        "time_in_market": float(np.mean(curve.leverage[:-1] != 0)),
+        "mean_exposure": float(curve.target[:-1].mean()),
     }
 
 
-def performance_with_interval(track: Track, time: NDArray[np.int64]) -> dict[str, float]:
-    """`performance`, and the ends of the annualised Sharpe ratio's interval."""
+def performance_with_interval(curve: Curve, time: Ints) -> dict[str, float]:
+    """`performance`, and the ends of the annualised Sharpe ratio's interval, if it ever held anything."""
     low = high = math.nan
-    if len(track) > 2:
-        low, high = (end * math.sqrt(bars_per_year(time)) for end in sharpe_interval(track.net[:-1]))
-    return performance(track, time) | {"sharpe_low": low, "sharpe_high": high}
+    if len(curve) > 2 and curve.leverage.any() and not curve.ruined.any():
+        low, high = (end * math.sqrt(bars_per_year(time)) for end in sharpe_interval(curve.excess))
+    return performance(curve, time) | {"sharpe_low": low, "sharpe_high": high}
 
 
 FIGURES = (

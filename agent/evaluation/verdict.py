@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.account.costs import Costs
-from agent.core.track import Track
+from agent.account.portfolio import Portfolio
 from agent.data.bars import Floats
+from agent.data.steps import Step
 from agent.evaluation.statistics import newey_west_t
 from agent.io import formats
 
@@ -19,7 +19,7 @@ HEADINGS = {"edge": "Edge found", "no_edge": "No edge", "collapsed": "Collapsed"
 def timing(exposure: Floats, market: Floats) -> Floats:
     """`(w[t] - mean(w[:t])) * (m[t] - mean(m[t+1:]))`, without its first and last bar.
 
-    w is the exposure decided at a close and m the market's return to the next. Taking out both means
+    w is the exposure decided at a close and m the market's return to the next one. Taking out both means
     leaves nothing for being long in a rising market; taking w's from the past and m's from the future
     keeps a bar's return out of the mean that it is compared with.
     """
@@ -27,6 +27,27 @@ def timing(exposure: Floats, market: Floats) -> Floats:
     earlier = np.cumsum(exposure)[:-2] / inner
     later = np.cumsum(market[::-1])[::-1][2:] / inner[::-1]
     return (exposure[1:-1] - earlier) * (market[1:-1] - later)
+
+
+def portfolio_timing(portfolio: Portfolio, first: int) -> Floats:
+    """Each instrument's `timing` on its own bars from the calendar's moment `first`, summed moment by moment.
+
+    m is the total return that a position earns: from its order's fill to the next order's, with payouts.
+    """
+    desk, window = portfolio.desk, range(first, portfolio.span.stop)
+    skipped = slice(first - portfolio.span.start, None)
+    filled = np.concatenate([holdings.filled for holdings in portfolio.holdings])[skipped]
+    time, total = desk.time[first : window.stop], np.zeros(max(len(window) - 1, 0))
+    for k, rows in enumerate(desk.rows(window)):
+        if len(rows) < 4:
+            continue
+        step = Step(*desk.market.steps[rows.start : rows.stop].T)
+        onward = np.append((step.gap + step.income)[1:-1], 0.0)  # the last fill lies beyond the window
+        earned = (1 + step.move[:-1]) * (1 + onward) / (1 + step.gap[:-1]) - 1
+        earned += (step.short_charge - step.long_charge)[:-1] / 2
+        before_next_bar = np.searchsorted(time, desk.market.time[rows.start + 1 : rows.stop]) - 1
+        total[before_next_bar[1:-1]] += timing(filled[before_next_bar, k], earned)
+    return total[1:-1]
 
 
 @dataclass(frozen=True)
@@ -38,11 +59,11 @@ class Evidence:
     median_seed_trades: float
 
     @classmethod
-    def of(cls, track: Track, market: Floats, trades_by_seed: list[int]) -> "Evidence":
-        """`market` has a row for each of the track's: the return from that close to the next."""
+    def of(cls, portfolio: Portfolio, first: int, trades_by_seed: list[float]) -> "Evidence":
+        """On the bars from the calendar's moment `first`."""
         return cls(
-            newey_west_t(track.net[:-1]),
-            newey_west_t(timing(track.target[:-1], market[:-1])),
+            newey_west_t(portfolio.curve[first - portfolio.span.start :].excess),
+            newey_west_t(portfolio_timing(portfolio, first)),
             float(np.median(trades_by_seed)) if trades_by_seed else 0.0,
         )
 
@@ -58,11 +79,14 @@ def t_text(t: float) -> str:
     return formats.number(min(t, T_NEEDED - 0.01) if t < T_NEEDED else t)
 
 
-def sentence(evidence: Evidence, sharpe: float, bars: str, costs: Costs, break_even_bps: float) -> str:
+def sentence(evidence: Evidence, sharpe: float, bars: str, costs: str, break_even_bps: float) -> str:
     """The result in one sentence. `bars` names the bars that were judged."""
-    result = f"the Sharpe ratio is {formats.number(sharpe)} on {bars}, after {costs}"
     heading = HEADINGS[evidence.verdict]
-    return f"{heading}: {result}; {_reason(evidence)}; {_break_even(break_even_bps)}."
+    return f"{heading}: {result(sharpe, bars, costs)}; {_reason(evidence)}; {_break_even(break_even_bps)}."
+
+
+def result(sharpe: float, bars: str, costs: str) -> str:
+    return f"the Sharpe ratio is {formats.number(sharpe)} on {bars}, after {costs}"
 
 
 def _reason(evidence: Evidence) -> str:

@@ -14,9 +14,20 @@ from agent.errors import RunError
 from agent.io.storage import PARTIAL, reason
 
 LOCK, RECORD, CONFIG, SUMMARY = ".lock", "run.json", "config.yaml", "summary.json"
-SUMMARY_FORMAT = 1
+SUMMARY_FORMAT = 2
 RUN_FILES = (
-    *(RECORD, SUMMARY, CONFIG, "equity.csv", "trades.csv", "diag.jsonl", "report.html", "tuned.yaml"),
+    *(
+        RECORD,
+        SUMMARY,
+        CONFIG,
+        "equity.csv",
+        "trades.csv",
+        "positions.csv",
+        "baselines.csv",
+        "diag.jsonl",
+        "report.html",
+        "tuned.yaml",
+    ),
     *("model.safetensors", "checkpoint-*.safetensors", "trials.csv", "journal/sweep.json"),
 )
 

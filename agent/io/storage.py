@@ -99,36 +99,41 @@ def write_files(folder: Path, files: Mapping[str, bytes | str]) -> None:
         raise
 
 
-def with_checksum(content: Mapping[str, Any]) -> dict[str, Any]:
+def _with_checksum(content: Mapping[str, Any]) -> dict[str, Any]:
     """The content as its JSON file holds it. The checksum is of the values, so line ends may change."""
     values = {key: value for key, value in content.items() if key != CHECKSUM}
     return values | {CHECKSUM: f"{zlib.crc32(json.dumps(values).encode()):08x}"}
 
 
-def json_text(content: Mapping[str, Any]) -> str:
-    """What `write_json` writes, for `write_files`."""
-    return json.dumps(with_checksum(content), indent=2, allow_nan=False) + "\n"
+def _json_text(content: Mapping[str, Any]) -> str:
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_text(path, json_text(content))
+    write_text(path, _json_text(_with_checksum(content)))
 
 
-def read_json(path: Path, newest: int, keep_checksum: bool = False) -> dict[str, Any]:
-    """What `write_json` wrote, if its `format` is at most `newest`."""
+def json_files(name: str, content: Mapping[str, Any]) -> dict[str, str]:
+    """For `write_files`: JSON that programs compare field by field, with its checksum beside it."""
+    return {
+        Path(name).with_suffix(f".{CHECKSUM}").name: _with_checksum(content)[CHECKSUM],
+        name: _json_text(content),
+    }
+
+
+def read_json(path: Path, newest: int, beside: bool = False) -> dict[str, Any]:
+    """What `write_json` wrote or, with `beside`, `json_files`. Its `format` must be at most `newest`."""
     try:
-        content = json.loads(path.read_bytes())
+        content, apart = json.loads(path.read_bytes()), path.with_suffix(f".{CHECKSUM}")
         written = content["format"]
-        if CHECKSUM in content:
-            intact = content[CHECKSUM] == with_checksum(content)[CHECKSUM]
-        else:
-            intact = written == UNCHECKED_JSON
-        _check(path, written, newest, intact)
+        stored = apart.read_text().strip() if beside and apart.exists() else content.pop(CHECKSUM, None)
+        unchecked = stored is None and (beside or written == UNCHECKED_JSON)
+        _check(path, written, newest, unchecked or stored == _with_checksum(content)[CHECKSUM])
     except OSError as error:
         raise RunError(f"Cannot read {path}: {reason(error)}.") from None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise DamagedFileError(f"{path} is damaged: it is not the JSON that isv-agent wrote.") from None
-    return {key: value for key, value in content.items() if keep_checksum or key != CHECKSUM}
+    return content
 
 
 def _check(path: Path, written: int, newest: int, intact: bool) -> None:

@@ -120,6 +120,23 @@ KELLY_ALPHA = _setting(15, "kelly_alpha", 0.003, 1e-4, 1, "the newest trade's we
 KELLY_MIN_TRADES = _setting(16, "kelly_min_trades", 50, 1, 1e6, "closed trades that end the Kelly warm-up", True)
 KELLY_WARMUP_FLOOR = _setting(17, "kelly_warmup_floor", 0.5, 0.25, 1, "the warm-up cap at no conviction, over max_exposure")
 
+# The account, whose settings are in the `account` section.
+TARGET_VOLATILITY = _setting(20, "target_volatility", 0, 0, 10, "yearly volatility to size for; 0 is none. Unset: none for one instrument, 0.1 for several")
+MAX_LEVERAGE = _setting(21, "max_leverage", 0, 0, 1000, "the most gross exposure. Unset or 0: 10 under a volatility target, else no limit")
+MIN_ORDER = _setting(22, "min_order", 0.01, 0, 1, "a smaller order, in full positions, is not sent, unless it closes a position or restores a limit")
+CAPITAL = _setting(23, "capital", 0, 0, 1e15, "the starting equity. With it, positions are whole lots")
+CASH_RATE = _setting(24, "cash_rate", 0, -0.5, 1, "yearly interest, earned on cash and paid on loans")
+ACCOUNT_SLOTS = (TARGET_VOLATILITY, MAX_LEVERAGE, MIN_ORDER, CAPITAL, CASH_RATE)
+REBALANCE_BAND = _setting(25, "rebalance_band", 0.2, 0, 1, "under a volatility target, the drift in full positions at which an unchanged view is resized")
+MAX_RISK_SCALE = _setting(26, "max_risk_scale", 2.5, 1, 10, "under a volatility target, the most that small or rare positions are scaled up")
+
+# The ladder of intervals, over which the seeds spread while `interval` is 0.
+LADDER_RATIO = _setting(40, "ladder_ratio", 4, 2, 16, "each rung's interval over that of the rung below", True)
+LADDER_COST = _setting(41, "ladder_cost", 0.15, 0.001, 10, "the first rung is the lowest whose cost is at most this many volatilities of its step")
+LADDER_RUNGS = _setting(42, "ladder_rungs", 4, 1, 16, "the most rungs that a fold's seeds take", True)
+LADDER_STEPS = _setting(43, "ladder_steps", 200, 16, 1e6, "a rung needs this many of its steps in the training window", True)
+LADDER_SOFTNESS = _setting(44, "ladder_softness", 4, 0.1, 1000, "a rung's weight is exp(t squared over this), with t from validation")
+
 # Signals: written once a tick by the signals kernel, read by controllers and diagnostics.
 ADVANTAGE_WEIGHT = _signal(300, "advantage_weight", "0 until the first advantages arrive, then 1")
 ADVANTAGE_MEAN = _signal(301, "advantage_mean", "streaming mean of advantages")

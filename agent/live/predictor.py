@@ -13,7 +13,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from agent import constants as c
-from agent.account.ensemble import DIRECTION_NAMES, consensus
 from agent.data.bars import NS_PER_SECOND, Bars, Floats
 from agent.data.features import FeatureStream
 from agent.data.steps import STEP, ledger_steps
@@ -21,6 +20,7 @@ from agent.errors import DataError
 from agent.live import state, suitability
 from agent.live.feed import Stamp, one_bar
 from agent.live.new_bars import read_new_bars
+from agent.live.predict import DIRECTION_NAMES
 from agent.live.state import State
 from agent.reference.seed_account import SeedAccount
 from agent.reference.trade import BLOCK

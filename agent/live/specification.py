@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from agent import constants as c
-from agent.account.ensemble import DIRECTION_NAMES
 from agent.data import features as f
 from agent.data.bars import iso_stamps
 from agent.isv import slots as s
+from agent.live.predict import DIRECTION_NAMES
 from agent.study.model import Model
 
 FORMAT = 1

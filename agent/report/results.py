@@ -1,6 +1,6 @@
 """The report of an assessment: the verdict first, then the evidence for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,14 +27,18 @@ _NO_TEST = (
 
 def report_html(
     assessment: Assessment,
+    summary: dict[str, Any],
     title: str,
-    warnings: Sequence[str] = (),
     facts: Mapping[str, object] | None = None,
     settings: Mapping[str, object] | None = None,
 ) -> str:
     """The whole page. `title` names the data; `facts` and `settings` are listed at the end as they are."""
-    summary, span = assessment.summary, assessment.ensemble.span
-    notes = [*warnings, *summary["notes"]]
+    span, doubts = assessment.portfolio.span, summary["doubts"]
+    notes = [
+        *(f"{one['sentence']} {one['remedy']}" for one in doubts),
+        *summary["warnings"],
+        *summary["notes"],
+    ]
     sections = [*chart_sections(assessment), *table_sections(summary)]
     if assessment.training is not None:
         notes += [] if assessment.training.folds[-1].test else [_NO_TEST]
@@ -75,12 +79,12 @@ def tiles(summary: dict[str, Any]) -> list[Tile]:
 
 def chart_sections(assessment: Assessment) -> list[Section]:
     """Equity and drawdown, then positions under the price."""
-    span, track = assessment.ensemble.span, assessment.ensemble.track
-    bars = assessment.bars[span.start : span.stop]
-    x, regions = bar_axis(bars.time), _regions(assessment)
+    track = assessment.portfolio.curve
+    close = np.concatenate([one.stretch.column("close")[:, 0] for one in assessment.periods])
+    x, regions = bar_axis(assessment.portfolio.time), _regions(assessment)
     unlabelled = [Region(region.start, region.end, "", region.style) for region in regions]
     rivals = [
-        Line(rival.equity, name=tables.NAMES[name], style=_RIVAL_STYLES[name])
+        Line(rival.curve.equity, name=tables.NAMES[name], style=_RIVAL_STYLES.get(name, "faint"))
         for name, rival in assessment.rivals.items()
     ]
     curves = [*reversed(rivals), Line(track.equity, name="Agent")]
@@ -89,9 +93,7 @@ def chart_sections(assessment: Assessment) -> list[Section]:
     losses = Band(-drawdown(track.equity), style="loss")
     depth = Axis(high=0, label=lambda share: f"{100 * share:z.4g}%")
     fall = Chart([losses], "The agent's drawdown", x, depth, unlabelled, height=130)
-    price = Chart(
-        [Line(bars.close, style="second")], "Close", x, _price_axis(bars.close), regions, height=210
-    )
+    price = Chart([Line(close, style="second")], "Close", x, _price_axis(close), regions, height=210)
     return [
         Section("Against the baselines", "", [equity, fall]),
         Section(
@@ -109,7 +111,7 @@ def _price_axis(values: Floats) -> Axis:
 
 
 def _regions(assessment: Assessment) -> list[Region]:
-    windows, first = assessment.ensemble.windows, assessment.ensemble.span.start
+    windows, first = [one.stretch.window for one in assessment.periods], assessment.portfolio.span.start
     regions = [
         Region(window.start - first, window.stop - first, f"fold {k}", "shaded" if k % 2 else "plain")
         for k, window in enumerate(windows if len(windows) > 1 else ())

@@ -9,7 +9,7 @@ from agent.report.page import Table
 
 Figures = dict[str, Any]
 
-NAMES = {"buy_and_hold": "Buy and hold", "ridge": "Ridge"}
+NAMES = {"buy_and_hold": "Buy and hold", "ridge": "Ridge", "equal_risk_long": "Equal-risk long"}
 _OPEN_ROWS = 16  # a longer table starts closed
 _MOST_ROWS = 1000
 

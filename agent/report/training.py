@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.evaluation.assessment import Assessment, Training
+from agent.evaluation.assessment import Assessment
+from agent.evaluation.breakdown import Training
 from agent.evaluation.statistics import bars_per_year
 from agent.io import formats
 from agent.isv.slots import SLOTS, Slot
@@ -19,7 +20,7 @@ _MOST_FOLDS = 1000
 
 def training_sections(assessment: Assessment, training: Training) -> list[Section]:
     trained = training.trained
-    validation = trained.validation * bars_per_year(assessment.bars.time) ** 0.5
+    validation = trained.validation * bars_per_year(assessment.desk.time) ** 0.5
     x = Axis("steps a member", low=0, high=float(trained.validation_steps.max(initial=1)))
     curve = Chart(
         _spread(trained.validation_steps, validation, named=True),
@@ -76,7 +77,7 @@ def _windows(assessment: Assessment, training: Training, validation: NDArray[np.
         assessment.summary["folds"],
         training.folds,
         training.trained,
-        training.seeds,
+        len(training.members) // len(training.folds),
     )
     chosen = validation[
         np.searchsorted(trained.validation_steps, trained.best_step), np.arange(len(trained.dropped))

@@ -5,25 +5,26 @@ A run, a sweep's group, the sealed test and a Ray task each give it plans. All t
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
-from itertools import accumulate, pairwise
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from itertools import accumulate, groupby, islice, pairwise
+from typing import Any, Protocol
 
 import torch
 
-from agent.account.replay import run_accounts
+from agent.account.team import trading_policies
 from agent.backend import Backend
 from agent.config import Config
-from agent.core.members import History, Member, Policies, Trained
-from agent.core.track import Track
-from agent.core.windows import validation_t
-from agent.data.features import Market
+from agent.core.jobs import Job
+from agent.core.members import History, Policies, Trained
+from agent.core.trading import SlicedTrading
 from agent.errors import RunError
 from agent.io.checkpoints import Checkpoints
 from agent.io.interrupts import deferred_stop
 from agent.io.progress import Observer
 from agent.io.storage import Arrays
 from agent.study import upgrade
+from agent.study.outcome import Effort, Outcome
+from agent.study.plan import Plan
 from agent.training.population import Population
 
 # With one slice of work and the save itself, a kill then repeats under 30 s.
@@ -31,23 +32,16 @@ SECONDS_BETWEEN_CHECKPOINTS = 15.0
 ROWS_AT_ONCE = 8_000_000  # of members' test bars, at 50 bytes each
 
 
-@dataclass(frozen=True)
-class Effort:
-    """backend and steps_per_s are those of the process that finished training."""
+class Work(Protocol):
+    """Something long, done in slices of about a second: a `Population`, or its members' `Trading`."""
 
-    step: int
-    backend: str
-    steps_per_s: float
-    resumed_from_step: int
+    @property
+    def done(self) -> bool: ...
 
+    @property
+    def progress(self) -> float: ...
 
-@dataclass(frozen=True)
-class Outcome:
-    """What came of one plan. tracks: those of its members that have a test."""
-
-    trained: Trained
-    tracks: list[Track]
-    effort: Effort
+    def advance(self) -> None: ...
 
 
 @dataclass
@@ -62,68 +56,126 @@ class Engine:
     diagnostics: bool = False
     _saved_at: float = field(default_factory=time.monotonic)
 
-    def fit(self, market: Market, plans: Sequence[list[Member]], config: Config) -> Iterator[Outcome]:
-        """Each plan's outcome in turn. Tracks are large, so only a few plans' are held at once."""
-        trained, effort = self._train(market, [member for plan in plans for member in plan], config)
-        spans = [slice(*ends) for ends in pairwise(accumulate(map(len, plans), initial=0))]
-        at_once = max(1, ROWS_AT_ONCE // sum(len(member.windows[0].test) for member in plans[0]))
-        for first in range(0, len(plans), at_once):
-            some = list(zip(plans[first : first + at_once], spans[first : first + at_once], strict=True))
-            tested = {
-                span.start + k: member.windows[0].test
-                for plan, span in some
-                for k, member in enumerate(plan)
-                if member.windows[0].test
-            }
-            tracks = iter(self._test(market, trained.policies.take(list(tested)), list(tested.values())))
-            for plan, span in some:
-                own = [next(tracks) for member in plan if member.windows[0].test]
-                yield Outcome(trained.take(span), own, effort)
+    def fit(self, plans: Sequence[Plan]) -> list[Outcome]:
+        """Each plan's outcome. The plans share their `model` settings and `train.steps`."""
+        return [outcome for batch in self.fit_batches(plans) for outcome in batch]
 
-    def _train(self, market: Market, members: list[Member], config: Config) -> tuple[Trained, Effort]:
-        parts, facts = self._latest(config)
-        start = facts.get("step", 0)
-        if "trained" in parts:
-            return _unpack(parts["trained"], members), Effort(
-                start, facts["backend"], facts["steps_per_s"], start
+    def fit_batches(self, plans: Sequence[Plan]) -> Iterator[list[Outcome]]:
+        """The same, as many at a time as fit in memory."""
+        parts, facts = self._latest(plans[0].config)
+        trained, effort = self._train(plans, parts, facts)
+        for first, batch in _batches(plans):
+            some = trained[first : first + len(batch)]
+            saved = parts.pop("trading", None) if facts.get("batch") == first else None
+            jobs = [plan.jobs(own) for plan, own in zip(batch, some, strict=True)]
+            trading = self._trading(batch, some, jobs, saved)
+
+            def save(trading: SlicedTrading = trading, first: int = first) -> int:
+                stages = {"trained": _pack(Trained.joined(_in_training_order(plans, trained)))}
+                self._save(stages | {"trading": trading.state_dict()}, vars(effort) | {"batch": first})
+                return effort.step
+
+            share = (first / len(plans), (first + len(batch)) / len(plans))
+            self._drive(trading, "Testing", share, save)
+            traded = iter(trading.results())
+            yield [
+                Outcome(plan, own, *plan.results(own, list(islice(traded, len(asked)))), effort)
+                for plan, own, asked in zip(batch, some, jobs, strict=True)
+            ]
+
+    def _train(
+        self, plans: Sequence[Plan], parts: dict[str, Arrays], facts: dict[str, Any]
+    ) -> tuple[list[Trained], Effort]:
+        """Train the members that lead, then those that follow them. Returns each plan's."""
+        config, start = plans[0].config, facts.get("step", 0)
+        markets = list(dict.fromkeys(plan.desk.training_market for plan in plans))
+        total = sum(len(plan.members) for plan in plans)
+        steps = config.model.ticks(config.train.steps) * config.model.steps_per_tick
+        done = _unpack(parts.pop("trained")) if "trained" in parts else None
+        leading = _spans([len(plan.leading) for plan in plans])
+        seconds = trained_steps = 0.0
+        while (before := len(done.dropped) if done else 0) < total:
+            members = [
+                replace(member, market=markets.index(plan.desk.training_market))
+                for plan, span in zip(plans, leading, strict=True)
+                for member in (plan.following(done.take(span)) if done else plan.leading)
+            ]
+            population = Population(
+                markets, members, config.model, config.train.steps, self.backend, self.diagnostics
             )
-        shape, steps = config.model, config.train.steps
-        population = Population([market], members, shape, steps, self.backend, self.diagnostics)
-        if saved := parts.pop("population", None):
-            population.load_state_dict({name: torch.from_numpy(saved.pop(name)) for name in list(saved)})
+            if saved := parts.pop("population", None):
+                population.load_state_dict({name: torch.from_numpy(saved.pop(name)) for name in list(saved)})
+            self._grow(population, done, (before / total, (before + len(members)) / total), steps)
+            seconds, trained_steps = (
+                seconds + population.train_seconds,
+                trained_steps + population.trained_steps,
+            )
+            done = Trained.joined([done, population.result()] if done else [population.result()])
+        assert done is not None
+        if not trained_steps and "backend" in facts:
+            effort = Effort(steps, facts["backend"], facts["steps_per_s"], start)
+        else:
+            effort = Effort(steps, self.backend.name, trained_steps / max(seconds, 1e-9), start)
+            if self.diagnostics:  # without the replay rings, so a short run pays little for it
+                self._save({"trained": _pack(done)}, vars(effort))
+        following = _spans([len(plan.members) - len(plan.leading) for plan in plans], leading[-1].stop)
+        rows = range(total)
+        return [done.take([*rows[a], *rows[b]]) for a, b in zip(leading, following, strict=True)], effort
 
-        def step() -> int:
-            """Steps a member, on average, so that it only rises when members train in groups."""
-            return round(population.progress * shape.ticks(steps) * shape.steps_per_tick)
-
-        def save() -> None:
+    def _grow(
+        self, population: Population, done: Trained | None, share: tuple[float, float], steps: int
+    ) -> None:
+        def save() -> int:
+            # Steps a member, on average, so that it only rises when members train in groups.
+            step = round(steps * (share[0] + population.progress * (share[1] - share[0])))
             arrays = {name: tensor.numpy() for name, tensor in population.state_dict().items()}
-            self._save({"population": arrays}, {"step": step()})
+            self._save({"population": arrays} | ({"trained": _pack(done)} if done else {}), {"step": step})
+            return step
 
-        self._saved_at = time.monotonic()
-        with deferred_stop() as stop:
-            while not (population.done or stop):
-                if self.checkpoints and time.monotonic() - self._saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
-                    save()
-                self._show("Training", population.progress)
-                population.advance()
-            self._show("Training", 1)
-            if stop and self.checkpoints:
-                save()
-                self.observer.note(f"Saved a checkpoint at step {step():,}.")
-        if stop:  # the caller has a signal handler of its own, and it returned
-            raise RunError(f"A signal stopped the work at step {step():,}. {self.go_on}")
-        speed = population.trained_steps / max(population.train_seconds, 1e-9)
-        trained, effort = population.result(), Effort(step(), self.backend.name, speed, start)
-        if self.diagnostics:  # without the replay rings, so a short run pays little for it
-            self._save({"trained": _pack(trained)}, vars(effort))
-        return trained, effort
+        self._drive(population, "Training", share, save)
 
-    def _test(self, market: Market, policies: Policies, windows: list[range]) -> list[Track]:
+    def _trading(
+        self,
+        plans: Sequence[Plan],
+        trained: Sequence[Trained],
+        jobs: Sequence[list[Job]],
+        saved: Arrays | None,
+    ) -> SlicedTrading:
+        """The jobs of several plans, which share a desk, as one piece of work."""
+        policies = [
+            trading_policies(own.policies, plan.rules) for plan, own in zip(plans, trained, strict=True)
+        ]
+        spans = _spans([len(own) for own in policies])
+        numbered = [
+            replace(job, member=span.start + job.member)
+            for span, own in zip(spans, jobs, strict=True)
+            for job in own
+        ]
+        market, device = plans[0].desk.market, self.backend.device
+        trading = self.backend.module("trade").Trading(market, Policies.joined(policies), numbered, device)
+        if saved:
+            trading.load_state_dict(saved)
+        return trading
+
+    def _drive(self, work: Work, stage: str, share: tuple[float, float], save: Callable[[], int]) -> None:
+        """Do the work, saving now and then, and before a signal stops it. `save` returns the step reached.
+
+        share: how much of the stage lies before this work, and how much will once it is done.
+        """
         try:
-            return run_accounts(market, policies, windows, self.backend)
+            with deferred_stop() as stop:
+                while not (work.done or stop):
+                    if self.checkpoints and time.monotonic() - self._saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
+                        save()
+                    self._show(stage, share[0] + work.progress * (share[1] - share[0]))
+                    work.advance()
+                self._show(stage, 1 if stop else share[1])
+                if stop and self.checkpoints:
+                    self.observer.note(f"Saved a checkpoint at step {save():,}.")
         except torch.OutOfMemoryError:
             raise RunError("The GPU ran out of memory in the test. Resume with --train.device=cpu.") from None
+        if stop:  # the caller has a signal handler of its own, and it returned
+            raise RunError(f"A signal stopped the work. {self.go_on}".strip())
 
     def _show(self, stage: str, share: float) -> None:
         (self.progress or self.observer.progress)(stage, share)
@@ -147,18 +199,42 @@ class Engine:
         self._saved_at = time.monotonic()
 
 
+def _spans(lengths: Sequence[int], start: int = 0) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(lengths, initial=start))]
+
+
+def _batches(plans: Sequence[Plan]) -> Iterator[tuple[int, list[Plan]]]:
+    """Short runs of plans that share a desk, since tracks are large; and the number of each run's first."""
+    first = 0
+    for _, alike in groupby(plans, lambda plan: plan.desk):
+        run = list(alike)
+        rows = sum(len(window.test) for member in run[0].members for window in member.windows)
+        size = max(1, ROWS_AT_ONCE // max(rows, 1))
+        yield from ((first + start, run[start : start + size]) for start in range(0, len(run), size))
+        first += len(run)
+
+
+def _in_training_order(plans: Sequence[Plan], trained: Sequence[Trained]) -> list[Trained]:
+    pairs = [(len(plan.leading), own) for plan, own in zip(plans, trained, strict=True)]
+    return [own.take(slice(count)) for count, own in pairs] + [
+        own.take(slice(count, None)) for count, own in pairs
+    ]
+
+
 def _pack(trained: Trained) -> Arrays:
     arrays = dict(vars(trained))
     for prefix in ("policies", "history"):
-        arrays |= {f"{prefix}.{name}": array for name, array in vars(arrays.pop(prefix)).items()}
+        if part := arrays.pop(prefix):
+            arrays |= {f"{prefix}.{name}": array for name, array in vars(part).items()}
     return arrays
 
 
-def _unpack(arrays: Arrays, members: list[Member]) -> Trained:
+def _unpack(arrays: Arrays) -> Trained:
     def part(kind: Any, prefix: str) -> Any:
         return kind(**{item.name: arrays.pop(f"{prefix}.{item.name}") for item in fields(kind)})
 
-    policies, history = part(Policies, "policies"), part(History, "history")
-    curves = (arrays[name] for name in ("validation_steps", "validation", "best_step"))
-    arrays["validation_t"] = validation_t(members, *curves)
+    policies, history = (
+        part(Policies, "policies"),
+        part(History, "history") if "history.isv" in arrays else None,
+    )
     return Trained(policies=policies, history=history, **arrays)

@@ -6,13 +6,17 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent.account.desk import Venue, built_in_features
+from agent.account.rules import Rules
+from agent.account.team import ALWAYS, Clock, Risk, Seat
 from agent.config import Config
 from agent.core.members import Policies
-from agent.data.features import FEATURE_NAMES
+from agent.core.records import Kelly
 from agent.errors import RunError
 from agent.io.folder import RECORD, SUMMARY, occupants
 from agent.io.storage import read_arrays, write_arrays
 from agent.study import upgrade
+from agent.study.venue import venue_from_json, venue_to_json
 
 FILE = "model.safetensors"
 FORMAT = 2
@@ -24,6 +28,7 @@ class Model:
 
     features: every input column, the built-in ones first. config: the run's settings.
     first_time, last_time: the first and last bar that training or validation saw, in nanoseconds.
+    seats: each member's place in the account. risk: the scale of its volatility target, if it has one.
     stored_as: the fingerprint of the file that it came from, which a later release's slots do not change.
     """
 
@@ -34,6 +39,9 @@ class Model:
     last_time: int
     utc: bool
     config: Config
+    venue: Venue
+    seats: tuple[Seat, ...]
+    risk: Risk = Risk()  # noqa: RUF009 (it is immutable)
     stored_as: str = ""
 
     @property
@@ -42,7 +50,16 @@ class Model:
 
     @property
     def built_in_features(self) -> tuple[str, ...]:
-        return self.features[: len(self.features) - len(self.config.data.features)]
+        return self.venue.features
+
+    @property
+    def rules(self) -> Rules:
+        return Rules.of(self.config, self.venue.several)
+
+    @property
+    def seen_until(self) -> int:
+        """Up to this stamp the seeds' sizes and shares stay as the model gives them, whatever the history."""
+        return self.last_time if self.config.train.learn_to_end else ALWAYS
 
     @property
     def fingerprint(self) -> str:
@@ -51,7 +68,11 @@ class Model:
 
     def save(self, run: Path) -> None:
         facts = {name: value for name, value in vars(self).items() if name not in ("policies", "stored_as")}
-        facts |= {"config": self.config.flat(), "slots": upgrade.slot_table()}
+        facts |= {
+            "config": self.config.flat(),
+            "slots": upgrade.slot_table(),
+            "venue": venue_to_json(self.venue),
+        }
         write_arrays(run / FILE, FORMAT, self.policies.arrays(), facts)
 
     @classmethod
@@ -62,10 +83,13 @@ class Model:
         arrays, facts = read_arrays(path, FORMAT)
         features, config = tuple(facts["features"]), upgrade.stored_config(facts["config"])
         policies = Policies(**upgrade.todays_slots(arrays, facts, config))
+        facts = upgrade.model_facts(facts, len(policies), config)
         facts.pop("slots", None)
+        seats = tuple(Seat(share, Clock(*clock), Kelly(*kelly)) for share, clock, kelly in facts["seats"])
+        facts.update(venue=venue_from_json(facts["venue"]), seats=seats, risk=Risk(*facts["risk"]))
         facts.update(features=features, config=config, stored_as=_fingerprint(features, Policies(**arrays)))
         model = cls(policies, **facts)
-        if unknown := [name for name in model.built_in_features if name not in FEATURE_NAMES]:
+        if unknown := [name for name in model.built_in_features if name not in built_in_features(True)]:
             raise RunError(f"{path} uses the feature {unknown[0]}, which this isv-agent lacks. Upgrade it.")
         return model
 

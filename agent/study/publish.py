@@ -1,100 +1,156 @@
 """Writes a study's results. summary.json comes last, so a folder that has one is whole."""
 
 import math
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from agent.core.members import Trained
-from agent.data.features import Market
-from agent.evaluation.assessment import Assessment, assess
+from agent.account.desk import Venue
+from agent.backend import Backend
+from agent.config import Config
+from agent.data.doubts import Doubt
+from agent.evaluation.assessment import Assessment
 from agent.evaluation.best import best_sharpe
 from agent.io import formats
 from agent.io.folder import SUMMARY, SUMMARY_FORMAT
 from agent.io.outputs import csv_bytes, plain
 from agent.io.progress import Observer
-from agent.io.storage import atomic, write_json, write_text
+from agent.io.storage import atomic, json_files, write_files, write_text
 from agent.report.results import report_html
-from agent.study.fit import Outcome
 from agent.study.model import Model
+from agent.study.outcome import Outcome
+from agent.study.record import Record
 from agent.study.seal import tuned_yaml, walk_forward_sharpe
+from agent.study.source import Source
 from agent.training.diagnostics import write_diagnostics
 from agent.version import __version__
 
-if TYPE_CHECKING:
-    from agent.study.run import Study
+_ADJUSTED = {
+    "none": "be as traded, so dividends are paid and splits applied",
+    "splits": "allow for splits already, so only dividends are paid",
+    "all": "allow for dividends and splits already, so neither is applied",
+}
 
 
-def publish(study: "Study", market: Market, outcome: Outcome, observer: Observer) -> dict[str, Any]:
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A run that has passed every check. verdict_from: the first moment that no sweep tuned on."""
+
+    out: Path
+    source: Source
+    record: Record
+    venue: Venue
+    doubts: list[Doubt]
+    verdict_from: int
+
+    @property
+    def config(self) -> Config:
+        return self.source.config
+
+
+def publish(study: Study, outcome: Outcome, backend: Backend, observer: Observer) -> dict[str, Any]:
     """Write every result file, and return the summary."""
-    out, config, bars, trained = study.out, study.config, study.source.bars, outcome.trained
-    _save_model(study, trained, observer)
-    assessment = assess(
-        bars, market, study.members, trained, outcome.tracks, config.train.seeds, study.verdict_from
-    )
+    out, config, history = study.out, study.config, outcome.trained.history
+    _save_model(study, outcome, observer)
+    assessment = outcome.assess(backend, study.doubts, study.verdict_from)
     summary = _summary(study, assessment, outcome, observer.warnings)
-    for name, frame in (("equity.csv", assessment.equity), ("trades.csv", assessment.trades)):
-        with atomic(out / name) as partial:
-            partial.write_bytes(csv_bytes(frame))
     with atomic(out / "diag.jsonl") as partial:
-        assert trained.history is not None
-        write_diagnostics(partial, trained.history)
-    page = report_html(assessment, study.source.name, observer.warnings, _facts(summary), config.flat())
-    write_text(out / "report.html", page)
+        assert history is not None
+        write_diagnostics(partial, history)
     if config.train.trial:
-        write_text(out / "tuned.yaml", tuned_yaml(config, bars))
-    write_json(out / SUMMARY, summary)
+        write_text(out / "tuned.yaml", tuned_yaml(config, study.source.universe))
+    page = report_html(assessment, summary, study.source.name, _facts(summary), config.flat())
+    write_results(out, summary, assessment.tables(), page)
     return summary
 
 
-def _save_model(study: "Study", trained: Trained, observer: Observer) -> None:
-    bars = study.source.bars
-    sound = [
-        k for k, member in enumerate(study.members) if not (member.windows[0].test or trained.dropped[k])
-    ]
-    if not sound:
+def write_results(
+    out: Path, summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], page: str
+) -> None:
+    """The files that a run and a backtest share."""
+    files = {f"{name}.csv": csv_bytes(frame) for name, frame in tables.items()}
+    write_files(out, {**files, "report.html": page, **json_files(SUMMARY, summary)})
+
+
+def summary_of(assessment: Assessment, source: Source, warnings: Sequence[str]) -> dict[str, Any]:
+    """The fields that a run's summary and a backtest's share: the results, and how the bars were read."""
+    summary = assessment.summary
+    instruments = {
+        symbol: own | {"adjusted": source.adjusted_for.get(symbol)}
+        for symbol, own in summary["instruments"].items()
+    }
+    return {
+        "format": SUMMARY_FORMAT,
+        **summary,
+        "notes": summary["notes"] + _reading_notes(source),
+        "instruments": instruments,
+        "left_out": dict(source.left_out),
+        "trusted": list(source.config.data.trust),
+        "warnings": list(warnings),
+    }
+
+
+def _reading_notes(source: Source) -> list[str]:
+    notes, trust = [], source.config.data.trust
+    if trust:
+        kinds = "every kind" if "all" in trust else ", ".join(trust)
+        notes.append(f"data.trust waives doubts of {kinds}: no such flaw was looked for, or mended.")
+    for allowed, count in Counter(source.adjusted_for.values()).items():
+        whose = f" of {formats.plural(count, 'instrument')}" if source.universe.several else ""
+        notes.append(f"The prices{whose} were taken to {_ADJUSTED[allowed]} (data.adjusted={allowed}).")
+    return notes
+
+
+def _save_model(study: Study, outcome: Outcome, observer: Observer) -> None:
+    universe, team = study.source.universe, outcome.team
+    if team is None:
         observer.warn("Every member of the last fold diverged, so this run has no model to predict with.")
         return
     model = Model(
-        policies=trained.policies.take(sound),
-        features=(*study.record.features, *bars.extra),
-        bar_seconds=bars.bar_seconds,
-        first_time=int(bars.time[0]),
-        last_time=int(bars.time[-1]),
-        utc=bool(bars.utc),
+        policies=outcome.trained.policies.take(team.members),
+        features=(*study.venue.features, *universe.instruments[0].extra),
+        bar_seconds=universe.bar_seconds,
+        first_time=int(universe.time[0]),
+        last_time=int(universe.time[-1]),
+        utc=bool(universe.utc),
         config=study.config,
+        venue=study.venue,
+        seats=tuple(team.seats),
+        risk=team.risk,
     )
     model.save(study.out)
 
 
-def _summary(study: "Study", assessment: Assessment, outcome: Outcome, warnings: list[str]) -> dict[str, Any]:
+def _summary(study: Study, assessment: Assessment, outcome: Outcome, warnings: list[str]) -> dict[str, Any]:
     data = asdict(study.record.data)
     del data["path"], data["built_in"]  # a summary gets shared, and a path is private
     summary = {
-        "format": SUMMARY_FORMAT,
-        **assessment.summary,
+        **summary_of(assessment, study.source, warnings),
         "backend": outcome.effort.backend,
         "steps": outcome.effort.step,
         "steps_per_s": outcome.effort.steps_per_s,
         "resumed_from_step": outcome.effort.resumed_from_step,
         "data": data,
-        "warnings": warnings,
         "version": __version__,
     }
     if best := _best_possible(study, assessment):
         summary["best_possible"] = best
     if study.config.train.trial:
-        summary["objective"] = walk_forward_sharpe(assessment.ensemble, study.source.bars)
+        summary["objective"] = walk_forward_sharpe(assessment.portfolio)
     return plain(summary)
 
 
-def _best_possible(study: "Study", assessment: Assessment) -> dict[str, float] | None:
+def _best_possible(study: Study, assessment: Assessment) -> dict[str, float] | None:
     """The built-in market's best policy on the judged bars. It is best only at that market's own costs."""
     planted, test = study.source.planted, assessment.summary["test"]
     if planted is None or not assessment.judged:
         return None
-    costs = study.config.market.costs
+    costs = vars(assessment.rules.costs)
     if not np.allclose(list(costs.values()), [planted.settings.get(name, 0) for name in costs]):
         return None
     best = best_sharpe(planted, assessment.judged)

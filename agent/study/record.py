@@ -1,17 +1,22 @@
 """What a run or a sweep was started with, so that resuming can hold it to that."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from agent.account.desk import Desk, built_in_features, open_desk
 from agent.config import Config
-from agent.data import features as built_in
+from agent.data.doubts import Doubt
+from agent.data.terms import Terms, terms_from_json, terms_to_json
+from agent.data.universe import Universe
 from agent.errors import DataError, SettingsError
 from agent.io.folder import RECORD
 from agent.io.storage import DamagedFileError, read_json, write_json
 from agent.study import upgrade
 from agent.study.source import Source
+from agent.study.venue import examine, terms_for
 
 FORMAT = 2
 MAY_CHANGE = ("train.device", "wandb.")
@@ -31,9 +36,9 @@ class DataRecord:
 
     @classmethod
     def of(cls, source: Source) -> "DataRecord":
-        bars = source.bars
-        first, last = str(bars[:1].stamps()[0]), str(bars[-1:].stamps()[0])
-        return cls(source.name, source.path, bool(source.planted), len(bars), first, last, bars.fingerprint())
+        universe = source.universe
+        span = universe.bars, universe.stamp(0), universe.stamp(-1)
+        return cls(source.name, source.path, bool(source.planted), *span, universe.fingerprint())
 
     def __str__(self) -> str:
         return f"{self.name}, {self.bars:,} bars from {self.first_timestamp} to {self.last_timestamp}"
@@ -41,22 +46,38 @@ class DataRecord:
 
 @dataclass(frozen=True)
 class Record:
-    """features: the built-in ones, which a later release may add to."""
+    """features: the built-in ones, which a later release may add to. terms: the rows of `market.terms`."""
 
     config: Config
     data: DataRecord
     features: tuple[str, ...]
+    terms: Mapping[str, Terms]
 
     @classmethod
     def of(cls, source: Source, stored: "Record | None") -> "Record":
         """The record of work on `source`. If it goes on from `stored`, the bars must be the same."""
-        data = DataRecord.of(source)
+        data, universe = DataRecord.of(source), source.universe
         if stored is not None:
             stored._check_data(data)
-        return cls(source.config, data, built_in.FEATURE_NAMES if stored is None else stored.features)
+            terms = (
+                stored.terms
+                if universe.several
+                else dict(zip(universe.symbols, stored.terms.values(), strict=False))
+            )
+            return cls(source.config, data, stored.features, terms)
+        terms = terms_for(universe, source.config, source.warnings.append)
+        if not universe.several:
+            terms = {symbol: terms[symbol] for symbol in universe.symbols if terms}
+        return cls(source.config, data, built_in_features(universe.several), terms)
+
+    def open_desk(self, universe: Universe) -> tuple[Desk, list[Doubt]]:
+        """These bars, or the first of them, made ready to trade; and the doubts about them."""
+        venue, doubts = examine(universe, self.config, self.features, self.terms)
+        return open_desk(universe, venue, self.config), doubts
 
     def content(self) -> dict[str, Any]:
-        return {"data": asdict(self.data), "settings": self.config.flat(), "built_in_features": self.features}
+        listed = {"built_in_features": self.features, "terms": terms_to_json(self.terms)}
+        return {"data": asdict(self.data), "settings": self.config.flat(), **listed}
 
     def save(self, run: Path) -> None:
         write_json(run / RECORD, {"format": FORMAT, **self.content()})
@@ -69,7 +90,8 @@ class Record:
         content = read_json(path, FORMAT)
         try:
             config = upgrade.stored_config(content["settings"])
-            return cls(config, DataRecord(**content["data"]), upgrade.stored_features(content))
+            terms = terms_from_json(content.get("terms", {}))
+            return cls(config, DataRecord(**content["data"]), upgrade.stored_features(content), terms)
         except (KeyError, TypeError, AttributeError):
             raise DamagedFileError(f"{path} is damaged: part of it is missing.") from None
 

@@ -2,43 +2,30 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from agent.config import Config, to_yaml
-from agent.core.members import Member
+from agent.data.doubts import condense
 from agent.errors import RunError, SettingsError
 from agent.io import folder
 from agent.io.checkpoints import Checkpoints
 from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
-from agent.study.plan import plan_members
 from agent.study.record import Record
 from agent.study.seal import seal
 from agent.study.source import Data, Source, load_source
+from agent.study.venue import examine
 from agent.study.wandb import track
+from agent.study.windows import calendar_folds, require_room
 
 if TYPE_CHECKING:
     from agent.backend import Backend
-
-
-@dataclass(frozen=True, eq=False)
-class Study:
-    """A run that has passed every check. verdict_from: the first bar that no sweep tuned on."""
-
-    out: Path
-    source: Source
-    record: Record
-    members: list[Member]
-    verdict_from: int
-
-    @property
-    def config(self) -> Config:
-        return self.source.config
+    from agent.study.publish import Study
 
 
 def run_study(data: "Data | None", out: Path, config: Config, resume: bool, observer: Observer) -> Path:
@@ -50,14 +37,18 @@ def run_study(data: "Data | None", out: Path, config: Config, resume: bool, obse
         out = folder.new_under(out, "trial")
     else:
         _refuse_occupied(out)
-    study = _plan(data, out, config, stored, observer)
+    source, record = _read(data, config, stored, observer)
+    verdict_from = _first_untuned(source, observer)
     if stored is not None and os.path.isfile(out / folder.SUMMARY):
         observer.note(f"{out} is already finished.")
         return out
 
+    venue, doubts = examine(source.universe, source.config, record.features, record.terms)
     from agent.backend import choose  # torch takes seconds to load, so bad input is refused before it
+    from agent.study.publish import Study
 
     backend = choose(config.train.device)
+    study = Study(out, source, record, venue, doubts, verdict_from)
     with folder.claim(out):
         if stored is None:
             _refuse_occupied(out)  # another process may have come and gone meanwhile
@@ -91,20 +82,23 @@ def _refuse_occupied(out: Path) -> None:
     folder.refuse_overwrite(out, folder.RUN_FILES)
 
 
-def _plan(data: "Data | None", out: Path, config: Config, stored: Record | None, observer: Observer) -> Study:
+def _read(
+    data: "Data | None", config: Config, stored: Record | None, observer: Observer
+) -> tuple[Source, Record]:
     source = load_source(data, config)
     if config.train.trial:
-        source = replace(source, bars=seal(source.bars, config))
+        source = replace(source, universe=seal(source.universe, config))
     record = Record.of(source, stored)
     for text in source.warnings:
         observer.warn(text)
-    members = plan_members(source.config, len(source.bars))
-    return Study(out, source, record, members, _first_untuned(source, observer))
+    calendar_folds(source.universe, source.config)  # it refuses too few bars
+    require_room(source.universe, source.config, len(record.features))
+    return source, record
 
 
 def _first_untuned(source: Source, observer: Observer) -> int:
     """The cut is by time, whatever the fingerprint says: other bars of the same period share its luck."""
-    tuned, bars = source.config.tuned, source.bars
+    tuned, bars = source.config.tuned, source.universe
     if tuned.last_time is None:
         return 0
     first = int(np.searchsorted(bars.time, tuned.last_time, side="right"))
@@ -112,7 +106,7 @@ def _first_untuned(source: Source, observer: Observer) -> int:
         f"These settings were tuned on bars up to {tuned.last_bar}, "
         f"so the verdict rests only on later ones, of which there are {len(bars) - first:,}."
     )
-    if tuned.fingerprint not in (None, bars[:first].fingerprint()):
+    if tuned.fingerprint not in (None, bars.head(first).fingerprint() if first else ""):
         observer.warn(
             f"The bars up to {tuned.last_bar} are not those that the settings were tuned on. The verdict "
             "still leaves them out. If this market is unrelated, delete the `tuned` section of the settings."
@@ -120,9 +114,11 @@ def _first_untuned(source: Source, observer: Observer) -> int:
     return first
 
 
-def _announce(study: Study, backend: "Backend", observer: Observer) -> None:
+def _announce(study: "Study", backend: "Backend", observer: Observer) -> None:
     train = study.config.train
     observer.note(f"Data: {study.record.data}.")
+    for doubt in condense(study.doubts):
+        observer.note(f"Doubt: {doubt.sentence} {doubt.remedy}")
     observer.note(f"Run: {study.out}")
     observer.note(
         f"Training {train.members:,} members ({plural(train.folds, 'fold')} and the last, "
@@ -130,19 +126,20 @@ def _announce(study: Study, backend: "Backend", observer: Observer) -> None:
     )
 
 
-def _carry_out(study: Study, backend: "Backend", observer: Observer) -> None:
+def _carry_out(study: "Study", backend: "Backend", observer: Observer) -> None:
     with ThreadPoolExecutor(1) as pool:
         pool.submit(backend.wake)  # it takes a second or two, so the features are made meanwhile
-        from agent.data.features import prepare
+        from agent.account.desk import open_desk
         from agent.study.fit import Engine
+        from agent.study.plan import Plan
         from agent.study.publish import publish
 
-        market = prepare(study.source.bars, study.record.features)
+        plan = Plan(open_desk(study.source.universe, study.venue, study.config), study.config)
     checkpoints = Checkpoints(study.out)
     with track(study.config, study.out, observer.note) as tracker:
         engine = Engine(backend, observer, checkpoints, "Go on with --resume.", diagnostics=True)
-        (outcome,) = engine.fit(market, [study.members], study.config)
+        (outcome,) = engine.fit([plan])
         tracker.log_training(outcome.trained)
-        summary = publish(study, market, outcome, observer)
+        summary = publish(study, outcome, backend, observer)
         checkpoints.keep_latest_only()
         tracker.log_result(summary, study.out / "report.html")

@@ -1,24 +1,35 @@
 """The bars that a study runs on: the user's, or the built-in market."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
+
 from agent.config import Config
-from agent.data.bars import Bars
-from agent.data.reader import ReadOptions, read_bars
-from agent.errors import SettingsError
+from agent.data.bars import NS_PER_SECOND, Bars
+from agent.data.cross import SETTLING
+from agent.data.phrases import duration
+from agent.data.reader import ReadOptions, read_universe
+from agent.data.universe import Universe
+from agent.errors import DataError, SettingsError
+from agent.io.formats import plural
 from agent.io.progress import printable
+from agent.study.upgrade import BEFORE_IT_EXISTED
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from agent.data.synthetic import Planted
 
-Data: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
+Data: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Mapping[str, pd.DataFrame]"
 
 BUILT_IN = "Built-in synthetic market"
+OTHER_SIZE = 1.5  # a week's bar, stamped at its start, would tell the daily ones of their future
+_NAMED = 20
 ZERO_COST = (
     "Trading costs are zero, which no venue offers: an edge found this way may not be tradable. "
     "Set --market.fee_bps and --market.slippage_bps."
@@ -27,41 +38,88 @@ ZERO_COST = (
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """config: the settings, with the built-in market's own costs where it is used and none were given."""
+    """config: the settings, with the built-in market's own costs where it is used and none were given.
 
-    bars: Bars
+    left_out: why, by symbol. adjusted_for: what each one's prices were taken to allow for, if it mattered.
+    """
+
+    universe: Universe
     config: Config
     warnings: list[str]
     name: str
     path: str | None = None
     planted: "Planted | None" = None
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    adjusted_for: Mapping[str, str] = field(default_factory=dict)
 
 
 def read_source(data: "Data | None", config: Config) -> Source:
-    """Read `data`, or with None make the built-in market."""
+    """Read `data`, or with None make the built-in market. A file's name stands in for a missing symbol."""
     if data is None:
         return _built_in(config)
-    reading = read_bars(data, config.data, config.market.spread_column, config.market.funding_column)
-    if not isinstance(data, str | os.PathLike):
-        return Source(reading.bars, config, reading.warnings, "DataFrame")
-    path = os.path.abspath(os.path.expanduser(data))
-    return Source(reading.bars, config, reading.warnings, printable(Path(path).name), path)
+    name, path = "DataFrame", None
+    if isinstance(data, str | os.PathLike):
+        data, path = os.fspath(data), os.path.abspath(os.path.expanduser(data))
+        name = printable(Path(path).name)
+    read = read_universe(data, config.data, config.market.spread_column, config.market.funding_column)
+    instruments = [replace(bars, symbol=bars.symbol or printable(read.stem)) for bars in read.bars]
+    adjusted_for = {
+        bars.symbol: reading.adjusted_for
+        for bars, reading in zip(instruments, read.readings, strict=True)
+        if reading.adjusted_for
+    }
+    universe = Universe(tuple(instruments))
+    return Source(universe, config, list(read.warnings), name, path, None, read.left_out, adjusted_for)
 
 
 def load_source(data: "Data | None", config: Config) -> Source:
-    """`read_source` for bars that will be traded, so the costs are checked too."""
+    """`read_source` for bars that will be trained on: less those that cannot be, with costs checked."""
     source = read_source(data, config)
-    if source.config.market.fee_bps == source.config.market.slippage_bps == 0:
-        source.warnings.append(ZERO_COST)
-    return source
+    source.warnings.extend(cost_warnings(source))
+    return _usable(source) if source.universe.several else source
+
+
+def cost_warnings(source: Source) -> list[str]:
+    market, spreads = (
+        source.config.market,
+        any(bars.spread is not None for bars in source.universe.instruments),
+    )
+    return [] if market.fee_bps or market.slippage_bps or market.terms or spreads else [ZERO_COST]
+
+
+def _usable(source: Source) -> Source:
+    """Without the instruments that are too short, or whose bars are of another size than the rest."""
+    size, kept, left_out = source.universe.bar_seconds, [], dict[str, str]()
+    for bars in source.universe.instruments:
+        if len(bars) <= SETTLING:
+            left_out[bars.symbol] = f"it has {plural(len(bars), 'bar')}, and needs more than {SETTLING}"
+        elif not 1 / OTHER_SIZE < _finest(bars) / size < OTHER_SIZE:
+            left_out[bars.symbol] = (
+                f"its bars are {duration(_finest(bars))} apart, and most are {duration(size)}"
+            )
+        else:
+            kept.append(bars)
+    if not left_out:
+        return source
+    named = "; ".join(f"{symbol} ({why})" for symbol, why in islice(left_out.items(), _NAMED))
+    text = f"{plural(len(left_out), 'instrument')}: {named}{'; and more' * (len(left_out) > _NAMED)}."
+    if not kept:
+        raise DataError(f"No instrument can be trained on. Left out {text}")
+    source.warnings.append(f"Left out {text}")
+    return replace(source, universe=Universe(tuple(kept)), left_out={**source.left_out, **left_out})
+
+
+def _finest(bars: Bars) -> float:
+    """Its bar size in seconds. A thin market's gaps only lengthen the spacing: hence the quartile."""
+    return float(np.quantile(np.diff(bars.time), 0.25, method="lower")) / NS_PER_SECOND
 
 
 def _built_in(config: Config) -> Source:
     from agent.data.synthetic import demo_market
 
     for name, default in vars(ReadOptions()).items():
-        if getattr(config.data, name) != default:
+        if getattr(config.data, name) not in (default, BEFORE_IT_EXISTED.get(f"data.{name}", default)):
             raise SettingsError(f"data.{name} is set, but no DATA is given. Name a file, or leave it out.")
     demo = demo_market()
     own_costs = {f"isv.{name}": value for name, value in demo.settings.items()}
-    return Source(demo.bars, config.with_defaults(own_costs), [], BUILT_IN, planted=demo)
+    return Source(Universe((demo.bars,)), config.with_defaults(own_costs), [], BUILT_IN, planted=demo)

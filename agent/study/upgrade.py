@@ -18,6 +18,11 @@ from agent.isv.slots import SLOTS
 BEFORE_IT_EXISTED: dict[str, Any] = {
     "data.adjusted": "all",
     "market.spread_column": None,
+    "isv.interval": 1,
+    "train.learn_to_end": False,
+    "market.fill": "next_open",
+    "account.netting": False,
+    "account.min_order": 0,
     "data.trust": ("all",),
 }
 
@@ -94,6 +99,13 @@ def todays_slots(arrays: Arrays, facts: Mapping[str, Any], config: Config) -> Ar
     return {name: laid_out(name, array) for name, array in arrays.items()}
 
 
+def model_facts(facts: Mapping[str, Any], seeds: int, config: Config) -> dict[str, Any]:
+    """A model's facts. Format 1's seeds decide on every bar, with equal shares, and fill at the next open."""
+    built_in = facts["features"][: len(facts["features"]) - len(config.data.features)]
+    venue = {"features": built_in, "fills": {"": {}}, "terms": {}, "lagged": False}
+    return {"venue": venue, "seats": [(1 / seeds, (), ())] * seeds, "risk": (), **facts}
+
+
 def checkpoint_parts(arrays: Arrays, facts: Mapping[str, Any]) -> dict[str, Arrays]:
     """A checkpoint's arrays by the stage that they belong to.
 
@@ -102,7 +114,8 @@ def checkpoint_parts(arrays: Arrays, facts: Mapping[str, Any]) -> dict[str, Arra
     if "slots" not in facts:
         if "tested" not in facts:
             return {"population": arrays}
-        return {"trained": {name: array for name, array in arrays.items() if not name.startswith("track.")}}
+        trained = {name: array for name, array in arrays.items() if not name.startswith("track.")}
+        return {"trained": trained | {"validation_t": np.full(len(trained["dropped"]), np.nan)}}
     parts: dict[str, Arrays] = {}
     for name, array in arrays.items():
         stage, _, rest = name.partition("/")

@@ -84,7 +84,7 @@ def track(config: Config, folder: Path, say: Callable[[str], None]) -> Iterator[
     if mode == "disabled":
         yield tracker
     else:
-        settings = config.flat() | {"isv_config": {**config.isv, **config.market.costs}}
+        settings = config.flat() | {"isv_config": config.slot_values()}
         child = _Child(say, SWEEP_PATIENCE if in_sweep else 1)
         child.send(vars(config.wandb) | {"mode": mode, "dir": str(folder.resolve()), "config": settings})
         tracker = Tracker(child.send)

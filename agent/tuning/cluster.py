@@ -11,8 +11,7 @@ from typing import Any
 import ray
 
 from agent.backend import choose
-from agent.data.bars import Bars
-from agent.data.features import prepare
+from agent.data.universe import Universe
 from agent.errors import IsvAgentError, RunError, SettingsError
 from agent.io.progress import Observer
 from agent.study.fit import Engine
@@ -26,15 +25,15 @@ RETRIES = 3  # of a task whose worker or node dies
 POLL_SECONDS = 5
 
 
-def _task(work: Callable[[Bench, Any], Any], bars: Bars, record: Record, trials: Group | Trial) -> Any:
+def _task(work: Callable[[Bench, Any], Any], bars: Universe, record: Record, trials: Group | Trial) -> Any:
     engine = Engine(choose(record.config.train.device))
-    return work(Bench(bars, prepare(bars, record.features), record.config, lambda _: engine), trials)
+    return work(Bench.of(bars, record, lambda _: engine), trials)
 
 
 class RayRunner:
     """A group takes one GPU if the cluster has any, else one CPU."""
 
-    def __init__(self, seen: Bars, record: Record, observer: Observer) -> None:
+    def __init__(self, seen: Universe, record: Record, observer: Observer) -> None:
         self._observer = observer
         config = record.config
         device = config.train.device
@@ -59,7 +58,7 @@ class RayRunner:
             group = tasks.pop(task)
             yield group, self._scores(task, group)
 
-    def test(self, bars: Bars, trial: Trial) -> dict[str, Any]:
+    def test(self, bars: Universe, trial: Trial) -> dict[str, Any]:
         with _explained():
             return ray.get(self._wait([self._remote.remote(sealed_test, bars, self._record, trial)]))
 

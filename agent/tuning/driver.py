@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agent.config import Config
-from agent.data.bars import Bars
+from agent.data.universe import Universe
 from agent.tuning.journal import Journal
 from agent.tuning.search import Search
 from agent.tuning.trials import Group, Score, Trial
@@ -25,7 +25,7 @@ class Runner(Protocol):
     def score(self, groups: Sequence[Group]) -> Iterator[tuple[Group, list[Score]]]:
         """Each group once, with its trials' scores, in the order that they finish."""
 
-    def test(self, bars: Bars, trial: Trial) -> dict[str, Any]:
+    def test(self, bars: Universe, trial: Trial) -> dict[str, Any]:
         """`sealed_test` of that trial, on all the bars."""
 
 

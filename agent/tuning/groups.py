@@ -1,21 +1,23 @@
 """Trains a group of trials as the members of one population, and scores each of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from agent.account.ensemble import Ensemble
+from agent.account.desk import Desk
+from agent.account.portfolio import Portfolio, run_accounts
 from agent.config import Config
-from agent.core.track import Track
-from agent.data.bars import Bars
-from agent.data.features import Market
+from agent.data.bars import Mask
+from agent.data.doubts import Doubt
+from agent.data.universe import Universe
 from agent.errors import IsvAgentError, RunError
 from agent.evaluation.statistics import performance
 from agent.io.memory import memory_explained
 from agent.study.fit import Engine
-from agent.study.plan import plan_members
+from agent.study.plan import Plan
+from agent.study.record import Record
 from agent.study.seal import walk_forward_sharpe
 from agent.tuning.selection import shape_of
 from agent.tuning.trials import FIGURES, Group, Score
@@ -28,10 +30,14 @@ class Bench:
     engine: gives the engine for a piece of work, from the name of its checkpoints.
     """
 
-    bars: Bars
-    market: Market
+    desk: Desk
+    doubts: list[Doubt]
     config: Config
     engine: Callable[[str], Engine]
+
+    @classmethod
+    def of(cls, universe: Universe, record: Record, engine: Callable[[str], Engine]) -> "Bench":
+        return cls(*record.open_desk(universe), record.config, engine)
 
     def score(self, group: Group) -> list[Score]:
         """A score for each trial. If the group fails, each runs alone, so that one fault costs one trial."""
@@ -54,24 +60,13 @@ class Bench:
 
     def _score_together(self, group: Group) -> list[Score]:
         """Every trial has the seeds that `train` would give it, and no last fold, which has no test."""
-        configs = [self.config.updated(trial.values) for trial in group]
-        plans = [[m for m in plan_members(config, len(self.bars)) if m.windows[0].test] for config in configs]
-        engine = self.engine(f"trials-{group[0].number:06d}-{len(group)}")
-        folds = [member.windows[0].test for member in plans[0] if member.role.seed == 0]
-        outcomes = engine.fit(self.market, plans, configs[0])
-        return [self._figures(folds, outcome.tracks, outcome.trained.dropped) for outcome in outcomes]
-
-    def _figures(self, folds: list[range], tracks: Sequence[Track], dropped: np.ndarray) -> Score:
-        if dropped.all():
-            return Score(error="Every member diverged.")
-        ensemble = Ensemble.of(folds, tracks, dropped)
-        span, track = ensemble.span, ensemble.track
-        figures = performance(track, self.bars.time[span.start : span.stop]) | shape_of(track.net[:-1])
-        figures |= {"test_bars": len(span), "dropped_members": int(dropped.sum())}
-        objective, kept = walk_forward_sharpe(ensemble, self.bars), {name: figures[name] for name in FIGURES}
-        if not np.isfinite([objective, *kept.values()]).all():
-            return Score(error="Its results are not finite.")
-        return Score(objective, kept)
+        plans = [Plan(self.desk, self.config.updated(trial.values), with_model=False) for trial in group]
+        engine, scores = self.engine(f"trials-{group[0].number:06d}-{len(group)}"), list[Score]()
+        for outcomes in engine.fit_batches(plans):
+            briefs = {k: [period.brief() for period in one.periods] for k, one in enumerate(outcomes)}
+            accounts = run_accounts(briefs, engine.backend)
+            scores += [_score(accounts[k], one.trained.dropped) for k, one in enumerate(outcomes)]
+        return scores
 
     def _check_device(self, failure: str) -> None:
         """Some CUDA errors spoil the whole process, and every later trial would fail through no fault."""
@@ -81,3 +76,18 @@ class Bench:
                 torch.cuda.synchronize(device)
             except RuntimeError:
                 raise RunError(f"The GPU failed. {failure} Run the same command to go on.") from None
+
+
+def _score(portfolio: Portfolio, dropped: Mask) -> Score:
+    curve = portfolio.curve
+    if dropped.all():
+        return Score(error="Every member diverged.")
+    if curve.ruined.any():
+        return Score(error="Its account was ruined.")
+    figures = performance(curve, portfolio.time) | shape_of(curve.excess)
+    figures |= {"test_bars": len(curve), "dropped_members": int(dropped.sum())}
+    figures["total_return"] = float(curve.equity[-1] - 1)  # one that outgrew any market still has its place
+    objective, kept = walk_forward_sharpe(portfolio), {name: figures[name] for name in FIGURES}
+    if not np.isfinite([objective, *kept.values()]).all():
+        return Score(error="Its results are not finite.")
+    return Score(objective, kept)

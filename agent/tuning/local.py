@@ -2,13 +2,11 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from agent.backend import Backend
-from agent.data.bars import Bars
-from agent.data.features import prepare
+from agent.data.universe import Universe
 from agent.io.checkpoints import Checkpoints
 from agent.io.progress import Observer
 from agent.study.fit import Engine
@@ -27,7 +25,7 @@ class LocalRunner:
 
     def __init__(
         self,
-        seen: Bars,
+        seen: Universe,
         record: Record,
         backend: Backend,
         folder: Path,
@@ -35,8 +33,8 @@ class LocalRunner:
         progress: Callable[[float], None],
     ) -> None:
         self.on_gpu = backend.device.type == "cuda"
-        self._bench = Bench(seen, prepare(seen, record.features), record.config, self._engine)
-        self._backend, self._features = backend, record.features
+        self._bench = Bench.of(seen, record, self._engine)
+        self._backend, self._record = backend, record
         self._folder = folder
         self._observer = observer
         self._progress = progress
@@ -48,9 +46,9 @@ class LocalRunner:
             yield group, self._bench.score(group)
             shutil.rmtree(self._folder, ignore_errors=True)  # the scores are on the disk by now
 
-    def test(self, bars: Bars, trial: Trial) -> dict[str, Any]:
+    def test(self, bars: Universe, trial: Trial) -> dict[str, Any]:
         self._in_hand = 1
-        result = sealed_test(replace(self._bench, bars=bars, market=prepare(bars, self._features)), trial)
+        result = sealed_test(Bench.of(bars, self._record, self._engine), trial)
         shutil.rmtree(self._folder, ignore_errors=True)
         return result
 

@@ -17,6 +17,8 @@ _WHOLE = re.compile(r"[-+]?[0-9][0-9_]*")  # as in W&B, 8.0 and 1e3 are written 
 _TUNABLE = ("isv.", "model.", "train.steps", "train.folds", "train.seeds", "train.seed")
 _WHY_NOT = {
     "market.": "costs are facts, not choices, and the cheapest would always win",
+    "account.": "it describes your account, and is no choice of the agent's",
+    "train.test_start": "every trial must be scored on the same bars",
     "data.": "every trial must see the same bars, with the same last fifth sealed",
     "train.test_share": "every trial must be scored on the same bars",
 }

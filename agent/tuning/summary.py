@@ -15,7 +15,7 @@ from agent.tuning.sweep_file import SweepFile
 from agent.tuning.trials import Finished, table
 from agent.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 CONFIDENT = 0.95  # of the deflated Sharpe ratio
 
 
@@ -52,10 +52,10 @@ def summarise(
 
 
 def _data(source: Source) -> dict[str, Any]:
-    data, seen = asdict(DataRecord.of(source)), seen_count(len(source.bars))
+    data, seen = asdict(DataRecord.of(source)), seen_count(len(source.universe))
     del data["path"], data["built_in"]  # a summary gets shared, and a path is private
-    last_seen = str(source.bars[seen - 1 : seen].stamps()[0])
-    return data | {"sealed_bars": len(source.bars) - seen, "last_bar_tuned_on": last_seen}
+    last_seen = source.universe.stamp(seen - 1)
+    return data | {"sealed_bars": len(source.universe) - seen, "last_bar_tuned_on": last_seen}
 
 
 def _entry(finished: Finished, sealed: Mapping[int, Mapping[str, Any]]) -> dict[str, Any]:

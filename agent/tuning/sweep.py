@@ -11,13 +11,13 @@ from agent.config import Config, resolve
 from agent.config.casting import cast
 from agent.config.sections import checked
 from agent.config.sources import flatten
-from agent.data.bars import Bars
+from agent.data.universe import Universe
 from agent.errors import RunError, SettingsError
 from agent.io import formats
-from agent.io.folder import claim
+from agent.io.folder import SUMMARY, claim
 from agent.io.outputs import csv_bytes
 from agent.io.progress import Observer
-from agent.io.storage import atomic, with_checksum, write_json, write_text
+from agent.io.storage import atomic, json_files, write_files
 from agent.study.record import Record
 from agent.study.seal import seal, tuned_yaml
 from agent.study.source import Data, Source, load_source
@@ -59,7 +59,7 @@ def run_sweep(
     stored = stored_record(folder)
     source = load_source(data, settings if stored is None else stored.continued_with(settings))
     record = Record.of(source, stored)
-    seen = seal(source.bars, source.config)
+    seen = seal(source.universe, source.config)
     for warning in (*sweep.warnings, *source.warnings):
         observer.warn(warning)
     search = Search(sweep, source.config)
@@ -76,12 +76,12 @@ def run_sweep(
                 progress.scored()
             _write_trials(folder, journal)  # a kill may have come between the last scores and their rows
             winner = _winner(journal)
-            sealed = _open_seal(source.bars, winner, journal, runner, progress)
-        summary = with_checksum(summarise(sweep, source, journal, winner, sealed, observer.warnings))
+            sealed = _open_seal(source.universe, winner, journal, runner, progress)
+        summary = summarise(sweep, source, journal, winner, sealed, observer.warnings)
         frame = table(journal.finished)
-        write_text(folder / "best.yaml", tuned_yaml(source.config.updated(winner[0].values), seen))
-        write_text(folder / "report.html", report_html(summary, frame, sweep.parameters, sealed))
-        write_json(folder / "summary.json", summary)
+        best_yaml = tuned_yaml(source.config.updated(winner[0].values), seen)
+        page = report_html(summary, frame, sweep.parameters, sealed)
+        write_files(folder, {"best.yaml": best_yaml, "report.html": page, **json_files(SUMMARY, summary)})
     return SweepResult(folder, summary, frame)
 
 
@@ -116,8 +116,8 @@ def _check_resumable(journal: Journal, trials: int, observer: Observer) -> None:
         observer.note(f"Resuming with {len(finished):,} of {formats.plural(trials, 'trial')} done.")
 
 
-def _note_start(source: Source, seen: Bars, observer: Observer) -> None:
-    costs, sealed = Costs.of(source.config.isv_row()), len(source.bars) - len(seen)
+def _note_start(source: Source, seen: Universe, observer: Observer) -> None:
+    costs, sealed = Costs.of(source.config), len(source.universe) - len(seen)
     observer.note(
         f"{source.name}: tuning on {len(seen):,} bars, with {costs}; the last {sealed:,} are sealed."
     )
@@ -132,7 +132,7 @@ def _note_start(source: Source, seen: Bars, observer: Observer) -> None:
 
 @contextmanager
 def _runner(
-    ray: str | None, seen: Bars, record: Record, journal: Journal, observer: Observer, progress: Progress
+    ray: str | None, seen: Universe, record: Record, journal: Journal, observer: Observer, progress: Progress
 ) -> Iterator[Runner]:
     """Imported here, so that bad input is refused before torch loads."""
     if ray is None:
@@ -161,7 +161,7 @@ def _winner(journal: Journal) -> Finished:
 
 
 def _open_seal(
-    bars: Bars, winner: Finished, journal: Journal, runner: Runner, progress: Progress
+    bars: Universe, winner: Finished, journal: Journal, runner: Runner, progress: Progress
 ) -> dict[int, dict[str, Any]]:
     """How the winner and the defaults do on the sealed bars. Neither meets them twice, resumed or not."""
     trials = {trial.number: trial for trial, _ in (journal.finished[0], winner)}

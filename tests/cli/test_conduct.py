@@ -103,7 +103,8 @@ def test_a_changed_digit_in_a_runs_json_is_noticed(name, run, tmp_path):
 def test_a_summary_of_format_1_that_lost_a_key_is_damaged(run, tmp_path):
     path = shutil.copytree(run, tmp_path / "run") / "summary.json"
     summary = json.loads(path.read_text()) | {"format": 1}
-    del summary["crc32"], summary["sentence"]
+    del summary["sentence"]
+    (path.parent / "summary.crc32").unlink()
     path.write_text(json.dumps(summary))
     with pytest.raises(agent.RunError, match="damaged"):
         agent.open_run(path.parent)

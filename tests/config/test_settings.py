@@ -10,7 +10,8 @@ from agent.config.sections import SETTINGS
 from agent.config.sources import split_flags
 from agent.errors import SettingsError
 from agent.isv.slots import SETTING_SLOTS
-from agent.study.plan import plan_members
+from agent.study.plan import Plan
+from tests.evaluation.scripted import desk_of, gapped_bars
 from tests.helpers import ROOT
 
 
@@ -216,9 +217,9 @@ def test_random_text_is_taken_or_refused_but_never_crashes():
 def test_a_members_seed_depends_only_on_the_seed_its_fold_and_its_number():
     def seeds(bars, **train):
         config = resolve(None, {"train": train})
-        return np.array([member.seed for member in plan_members(config, bars)]).reshape(
-            -1, config.train.seeds
-        )
+        return np.array(
+            [member.seed for member in Plan(desk_of(gapped_bars(bars, 0), config)[0], config).members]
+        ).reshape(-1, config.train.seeds)
 
     few, many = seeds(1000, folds=2, seeds=2), seeds(5000, folds=4, seeds=3, steps=9)
     assert (few == many[:3, :2]).all()

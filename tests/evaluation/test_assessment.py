@@ -6,14 +6,14 @@ import pytest
 from agent import constants as c
 from agent.core.track import COOLING, STOPPED
 from agent.report import tables
-from tests.evaluation.scripted import costing, foresight, gapped_bars, random_directions, study
+from tests.evaluation.scripted import APART, costing, foresight, gapped_bars, random_directions, study
 
 BARS = gapped_bars(1500, 0)  # the tests cover bars 900 to 1499, 200 to a fold
 
 
 @pytest.fixture(scope="module")
 def result():
-    return study(BARS, costing(0.4, stop_loss_vols=2, cooldown_streak=3))
+    return study(BARS, costing(0.4, APART, stop_loss_vols=2, cooldown_streak=3))
 
 
 def test_the_equity_table_has_a_row_for_each_test_bar(result):
@@ -42,12 +42,12 @@ def test_folds_and_seeds_account_for_the_whole(result):
     assert growth == pytest.approx(1 + summary["test"]["total_return"])
     for part in ("folds", "seeds"):
         assert sum(row["trades"] for row in summary[part]) == summary["test"]["trades"]
-    own = result.trades[result.trades["seed"] == 1]
+    own = result.book.frame()[result.book.frame()["seed"] == 1]
     assert summary["seeds"][1]["total_return"] == pytest.approx((1 + own["return"]).prod() - 1)
 
 
 def test_a_trades_prices_are_the_opens_of_its_bars(result):
-    trades, opens = result.trades, dict(zip(BARS.time, BARS.open, strict=True))
+    trades, opens = result.book.frame(), dict(zip(BARS.time, BARS.open, strict=True))
     assert trades["entry_price"].tolist() == [opens[time] for time in trades["entry_time"].array.asi8]
     at_open = trades[trades["ended_by"] != "stop"]
     assert at_open["exit_price"].tolist() == [opens[time] for time in at_open["exit_time"].array.asi8]
@@ -55,16 +55,23 @@ def test_a_trades_prices_are_the_opens_of_its_bars(result):
 
 
 def test_limits_count_the_flags(result):
-    flags = np.concatenate([track.flags for fold in result.ensemble.accounts for track in fold.values()])
+    flags = np.concatenate([track.flags for one in result.periods for (track,) in one.tracks.values()])
     limits = result.summary["limits"]
     assert limits["cooldown"] == np.mean(flags & COOLING > 0) > 0
-    assert limits["stops"] == np.sum(flags & STOPPED > 0) == (result.trades["ended_by"] == "stop").sum() > 0
+    assert (
+        limits["stops"]
+        == np.sum(flags & STOPPED > 0)
+        == (result.book.frame()["ended_by"] == "stop").sum()
+        > 0
+    )
 
 
 def test_the_kelly_cap_is_counted_by_trade():
     # Foresight wins, so little but the warm-up is capped: in each of 6 accounts, the 5 trades that end it
     # and the one that opens before the fifth has closed.
-    summary = study(BARS, costing(0, kelly_min_trades=5, kelly_alpha=1e-4), script=foresight(BARS)).summary
+    summary = study(
+        BARS, costing(0, APART, kelly_min_trades=5, kelly_alpha=1e-4), script=foresight(BARS)
+    ).summary
     assert summary["limits"]["kelly_warm_up"] == 6 * 6 / summary["test"]["trades"]
     assert summary["limits"]["kelly_cap"] < 0.1
     assert study(BARS, costing(300)).summary["limits"]["kelly_cap"] == 1
@@ -93,7 +100,7 @@ def test_only_bars_after_those_tuned_on_are_judged():
     assert summary["verdict"] == "no_edge"
     assert (summary["test"]["bars"], summary["test"]["bars_left_out"], len(equity)) == (250, 350, 600)
     assert summary["test"]["total_return"] == pytest.approx(equity.iloc[-1] / equity.iloc[350] - 1)
-    assert summary["test"]["trades"] == (result.trades["exit_time"].array.asi8 > BARS.time[1250]).sum()
+    assert summary["test"]["trades"] == (result.book.frame()["exit_time"].array.asi8 > BARS.time[1250]).sum()
     assert [fold["judged_bars"] for fold in summary["folds"]] == [0, 50, 200]
     assert f"after {BARS.stamps()[1249]}, the last bar tuned on" in result.sentence
     held = summary["baselines"]["buy_and_hold"]["total_return"]
@@ -119,7 +126,7 @@ def test_with_no_later_bars_there_is_no_headline_and_no_edge(verdict_from):
         ({}, {"script": lambda window, member: np.full(len(window), c.FLAT)}, "collapsed"),
         ({}, {"dropped": range(8)}, "collapsed"),
         ({}, {"verdict_from": 1500}, "no_edge"),
-        ({"max_exposure": 20, "fee_bps": 1000}, {}, "collapsed"),
+        ({"max_exposure": 20, "fee_bps": 1000}, {}, "no_edge"),
     ],
     ids=["never trades", "all dropped", "all tuned on", "ruined"],
 )

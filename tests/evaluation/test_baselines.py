@@ -3,8 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from agent.account.ensemble import join
+
 from agent.data.features import fit_scaler, prepare
 from agent.data.folds import plan_folds
 from agent.data.reader import read_bars

@@ -39,8 +39,9 @@ def test_a_loss_on_the_first_bar_is_a_drawdown():
     assert figures["max_drawdown"] == pytest.approx(0.1)
 
 
-def test_an_idle_account_scores_zero():
+def test_an_idle_account_scores_zero_and_has_no_interval():
     figures = statistics.performance_with_interval(with_net(np.zeros(50)), START + np.arange(50) * HOUR)
+    assert math.isnan(figures.pop("sharpe_low")) and math.isnan(figures.pop("sharpe_high"))
     assert set(figures.values()) == {0.0}
     assert statistics.newey_west_t(np.zeros(50)) == 0
 

@@ -3,14 +3,18 @@ import math
 import numpy as np
 import pytest
 
-from agent.account.costs import Costs
-from agent.core.track import RUINED, STOPPED
-from agent.data.features import prepare
 from agent.evaluation import stress
-from tests.evaluation.scripted import costing, decided, foresight, gapped_bars, ordered, study, with_net
+from tests.evaluation.scripted import (
+    APART,
+    costing,
+    foresight,
+    gapped_bars,
+    ordered,
+    study,
+    with_net,
+)
 
 BARS = gapped_bars(600, 3)
-STEPS = prepare(BARS).steps
 
 
 def targets_at_random(window, member):
@@ -19,49 +23,48 @@ def targets_at_random(window, member):
 
 
 def total_return(bps, script=targets_at_random, **options):
-    return study(BARS, costing(bps), script=script, run=ordered, **options).summary["test"]["total_return"]
+    return study(BARS, costing(bps, APART), script=script, run=ordered, **options).summary["test"][
+        "total_return"
+    ]
 
 
 def test_break_even_worked_by_hand():
     # One order of the whole account earned 1% after 6 bp, so it could have paid 106.
-    track = with_net([0.01, 0], turnover=[1, 0])
-    assert stress.break_even_bps(track, Costs(5, 1, 0, 0)) == pytest.approx(106)
-    assert stress.break_even_bps(with_net([-0.01, 0], turnover=[1, 0]), Costs(5, 1, 0, 0)) == pytest.approx(
-        -94
-    )
+    assert stress.break_even_bps(with_net([0.01, 0], turnover=[1, 0], cost=[6e-4, 0])) == pytest.approx(106)
+    assert stress.break_even_bps(with_net([-0.01, 0], turnover=[1, 0], cost=[6e-4, 0])) == pytest.approx(-94)
 
 
 def test_there_is_no_break_even_without_trading_or_after_ruin():
-    assert math.isnan(stress.break_even_bps(with_net([0, 0]), Costs(5, 1, 0, 0)))
-    assert math.isnan(stress.break_even_bps(with_net([-1, 0], turnover=[1, 0]), Costs(5, 1, 0, 0)))
+    assert math.isnan(stress.break_even_bps(with_net([0, 0], cost=[6e-4, 0])))
+    assert math.isnan(stress.break_even_bps(with_net([-1, 0], turnover=[1, 0], cost=[6e-4, 0])))
 
 
 def test_running_again_at_the_break_even_cost_earns_nothing():
     def knowing(window, member):
         return [*(foresight(BARS)(window, member)[:-2] - 1), 0, 0]
 
-    summary = study(BARS, costing(5), script=knowing, run=ordered).summary
+    summary = study(BARS, costing(5, APART), script=knowing, run=ordered).summary
     assert summary["test"]["total_return"] > 3
     # Costs change the drift of a position a little, which the stress figures leave out.
     assert total_return(summary["stress"]["break_even_cost_bps"], knowing) == pytest.approx(0, abs=0.01)
 
 
 def test_double_cost_matches_running_again_at_twice_the_fee():
-    summary = study(BARS, costing(6), script=targets_at_random, run=ordered).summary
+    summary = study(BARS, costing(6, APART), script=targets_at_random, run=ordered).summary
     assert summary["test"]["total_return"] - total_return(12) > 0.04
     assert summary["stress"]["double_cost"]["total_return"] == pytest.approx(total_return(12), abs=2e-4)
 
 
 def test_extra_cost_can_ruin_an_account():
-    track = stress.with_extra_cost(with_net([0.1, -0.95, 0.5, 0], turnover=[0, 1, 0, 0]), 0.1)
-    assert track.equity == pytest.approx([1, 1.1, 0, 0]) and track.flags[-1] & RUINED
+    curve = with_net([0.1, -0.95, 0.5, 0]).paying(np.array([0, 0.1, 0, 0]))
+    assert curve.equity == pytest.approx([1, 1.1, 0, 0]) and curve.ruined[-1]
 
 
 def test_one_bar_late_matches_running_again_with_the_orders_shifted():
     def shifted(window, member):
         return [None, *targets_at_random(window, member)[:-3], 0, 0]
 
-    summary = study(BARS, costing(6), script=targets_at_random, run=ordered).summary
+    summary = study(BARS, costing(6, APART), script=targets_at_random, run=ordered).summary
     assert summary["stress"]["one_bar_late"]["total_return"] == pytest.approx(total_return(6, shifted))
 
 
@@ -73,8 +76,9 @@ def test_a_look_ahead_does_not_survive_being_late():
 
 
 def test_a_late_account_leaves_the_positions_that_stops_closed():
-    row = costing(1, stop_loss_vols=1)
-    track = decided(STEPS, row, np.where(np.arange(600) % 30, 1, 2))
-    assert (track.flags & STOPPED).sum() > 5
-    late = stress.one_bar_late(track, STEPS, row, close=True)
-    assert (np.sign(late.target[1:-2]) == np.sign(track.target[:-3])).all()
+    result = study(
+        BARS, costing(1, stop_loss_vols=1), 1, 1, script=lambda rows, _: np.where(np.array(rows) % 30, 1, 2)
+    )
+    own, late = result.portfolio.curve.target, result.late.curve.target
+    assert result.summary["limits"]["stops"] > 5
+    assert late.any() and not late[1:][own[:-1] == 0].any()

@@ -6,7 +6,7 @@ from agent import constants as c
 from agent.account.costs import Costs
 from agent.evaluation.statistics import newey_west_t
 from agent.evaluation.verdict import Evidence, sentence, timing
-from tests.evaluation.scripted import costing, foresight, gapped_bars, study, with_net
+from tests.evaluation.scripted import APART, costing, foresight, gapped_bars, study
 
 
 def test_timing_follows_its_definition():
@@ -31,12 +31,12 @@ def test_the_rule(t_net, t_timing, trades, verdict):
     assert Evidence(t_net, t_timing, trades).verdict == verdict
 
 
-def test_the_evidence_can_be_worked_out_from_the_equity_table_and_the_closes():
+def test_the_evidence_can_be_worked_out_from_the_equity_table_and_the_opens():
     kernel = pytest.importorskip("arch.covariance.kernel")
     bars = gapped_bars(1500, 0)
-    result = study(bars, costing(2))
-    w, closes = result.equity["target_exposure"].to_numpy()[:-1], bars.close[900:]
-    m = closes[1:] / closes[:-1] - 1
+    result = study(bars, costing(2, APART))
+    w, fills = result.equity["target_exposure"].to_numpy()[:-1], np.r_[bars.open[901:], bars.close[-1]]
+    m = fills[1:] / fills[:-1] - 1
     series = {
         "t_net": result.equity["equity"].pct_change().to_numpy()[1:],
         "t_timing": np.array([(w[t] - w[:t].mean()) * (m[t] - m[t + 1 :].mean()) for t in range(1, 598)]),
@@ -44,7 +44,10 @@ def test_the_evidence_can_be_worked_out_from_the_equity_table_and_the_closes():
     for name, values in series.items():
         error = np.sqrt(kernel.Bartlett(values, bandwidth=5).cov.long_run.item() / len(values))
         assert result.summary["evidence"][name] == pytest.approx(values.mean() / error)
-    assert result.summary["evidence"]["median_seed_trades"] == result.trades.groupby("seed").size().median()
+    assert (
+        result.summary["evidence"]["median_seed_trades"]
+        == result.book.frame().groupby("seed").size().median()
+    )
 
 
 def test_foresight_is_an_edge_until_costs_eat_it():
@@ -68,7 +71,7 @@ def test_mostly_long_trend_followers_seldom_pass_on_rising_random_walks():
     for _ in range(400):
         market = 1e-3 * random.normal(0.08, 1, 2000)
         target = np.where(lfilter([0, 1], [1, -0.95], market) > -2e-3, 1.0, -0.25)
-        evidence = Evidence.of(with_net(target * market, target=target), market, [50])
+        evidence = Evidence(newey_west_t(target * market), newey_west_t(timing(target, market)), 50)
         verdicts.append(evidence.verdict)
         profitable.append(newey_west_t(target * market) >= 2)
     assert np.mean(profitable) > 0.7
@@ -76,7 +79,7 @@ def test_mostly_long_trend_followers_seldom_pass_on_rising_random_walks():
 
 
 def test_the_sentence_gives_the_costs_and_the_break_even_cost():
-    costs = Costs.of(costing(0.4, slippage_bps=0.1, carry_short=0.03))
+    costs = str(Costs(0.4, 0.1, 0, 0.03))
     assert sentence(Evidence(3.1, 2.5, 40), 1.234, "900 unseen bars", costs, 7.25) == (
         "Edge found: the Sharpe ratio is 1.23 on 900 unseen bars, after a fee of 0.4 bp and slippage of "
         "0.1 bp, with yearly carry of 0% long and 3% short; that is unlikely to be luck (t = 3.10 for net "

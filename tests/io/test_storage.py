@@ -93,7 +93,6 @@ def test_no_changed_byte_of_a_json_file_changes_what_is_read(tmp_path):
     write_json(path, content)
     whole = path.read_bytes()
     assert read_json(path, 2) == content
-    assert read_json(path, 2, keep_checksum=True) == json.loads(whole)
     for place in range(len(whole)):
         for byte in {whole[place] ^ 1, whole[place] ^ 128, *b"13x"} - {whole[place]}:
             path.write_bytes(whole[:place] + bytes([byte]) + whole[place + 1 :])

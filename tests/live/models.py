@@ -5,11 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from agent import constants as c
+from agent.account.desk import Venue
+from agent.account.team import Seat
 from agent.backend import choose
 from agent.config import Config
 from agent.core.members import Policies
 from agent.core.networks import Layout, initial_weights
 from agent.data.features import FEATURE_NAMES, fit_scaler, prepare
+from agent.data.fills import FillRule
 from agent.data.synthetic import column_market
 from agent.study.model import Model
 
@@ -47,4 +50,5 @@ def random_model(bars, settings=SETTINGS, seeds=2, first_seed=0):
         rows.append((critic, actor, config.isv_row(), *fit_scaler(features[SEEN.start : SEEN.stop])))
     policies = Policies(*map(np.array, zip(*rows, strict=True)))
     first, last = int(bars.time[SEEN[0]]), int(bars.time[SEEN[-1]])
-    return Model(policies, (*FEATURE_NAMES, *bars.extra), 300.0, first, last, bars.utc, config)
+    venue, seats = Venue(FEATURE_NAMES, {bars.symbol: FillRule()}), (Seat(1 / seeds),) * seeds
+    return Model(policies, (*FEATURE_NAMES, *bars.extra), 300.0, first, last, bars.utc, config, venue, seats)

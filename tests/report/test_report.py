@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from agent import constants as c
-from agent.account.replay import replay_orders
+from agent.core.jobs import Traded
+from agent.core.records import Kelly
+from agent.core.track import Track
 from agent.io import formats
 from agent.isv.slots import controller_outputs
 from agent.report.axes import Axis, Scale, bar_axis
@@ -30,13 +32,17 @@ class Parsed(HTMLParser):
         self.text += data
 
 
+def page_of(result, title, warnings=(), *more):
+    return report_html(result, result.summary | {"warnings": list(warnings)}, title, *more)
+
+
 @pytest.fixture(scope="module")
 def result():
     return study(BARS, costing(1), script=foresight(BARS))
 
 
 def test_the_verdict_comes_first_and_the_rest_in_order(result):
-    text = Parsed(report_html(result, "bars.csv", ["A column may leak."])).text
+    text = Parsed(page_of(result, "bars.csv", ["A column may leak."])).text
     parts = (
         *("Edge found", result.sentence[-60:], "A column may leak.", "has no test"),
         *("Equity", "fold 2", "drawdown", "Target exposure", "Statistics", "one bar late", "Kelly"),
@@ -49,7 +55,7 @@ def test_the_verdict_comes_first_and_the_rest_in_order(result):
 
 
 def test_the_page_gives_the_summarys_figures(result):
-    text, summary = Parsed(report_html(result, "bars.csv")).text, result.summary
+    text, summary = Parsed(page_of(result, "bars.csv")).text, result.summary
     blocks = (summary["test"], summary["stress"]["one_bar_late"], *summary["baselines"].values())
     for figures in (*blocks, *summary["folds"], *summary["seeds"]):
         assert f"{figures['sharpe']:,.2f}" in text
@@ -57,11 +63,11 @@ def test_the_page_gives_the_summarys_figures(result):
 
 def test_the_validation_score_shown_is_that_of_the_snapshot_kept(result):
     kept = result.training.trained.validation[0, -2:]  # the last fold's members kept their first snapshot
-    assert f"20,480{np.median(kept) * 8766**0.5:.2f}no test" in Parsed(report_html(result, "bars.csv")).text
+    assert f"20,480{np.median(kept) * 8766**0.5:.2f}no test" in Parsed(page_of(result, "bars.csv")).text
 
 
 def test_the_users_text_stays_text(result):
-    page = Parsed(report_html(result, MARKUP, [MARKUP], {MARKUP: MARKUP}, {MARKUP: MARKUP}))
+    page = Parsed(page_of(result, MARKUP, [MARKUP], {MARKUP: MARKUP}, {MARKUP: MARKUP}))
     assert not {"script", "b"} & {tag for tag, _ in page.tags}
     assert page.text.count(MARKUP) == 7
 
@@ -87,20 +93,20 @@ def test_a_charts_text_stays_text():
     ],
 )
 def test_awkward_results_still_make_a_clean_page(settings, options, said):
-    page = report_html(study(BARS, costing(1, **settings), **options), "bars.csv")
+    page = page_of(study(BARS, costing(1, **settings), **options), "bars.csv")
     assert said in Parsed(page).text
     assert not re.search(r"\b(nan|inf|None)\b", page)
 
 
 def test_a_million_bars_make_a_small_page():
-    def restless(window, member):
-        return np.r_[np.random.default_rng(0).choice([-1.0, 1.0], len(window) - 2), 0, 0]
+    def restless(steps, row, cues, _):
+        """A seed that takes a side at random every 400 bars."""
+        target, nothing = np.random.default_rng(0).choice([-1.0, 1.0], 1000).repeat(400), np.zeros(len(steps))
+        codes = np.zeros((2, len(steps)), np.int8)
+        return Traded(Track(np.r_[0, target[:-1]], target, *[nothing] * 4, *codes), Kelly())
 
-    def replayed(steps, row, targets):
-        return replay_orders(steps, targets, row)
-
-    result = study(gapped_bars(1_000_000, 0, vol=1e-3), costing(0), 1, 1, script=restless, run=replayed)
-    assert len(report_html(result, "bars.csv").encode()) < 500_000  # a tenth of what is promised
+    result = study(gapped_bars(1_000_000, 0, vol=1e-3), costing(0, {"isv.interval": 64}), 1, 1, run=restless)
+    assert len(page_of(result, "bars.csv").encode()) < 500_000  # a tenth of what is promised
 
 
 def heights(series):

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import torch
 
-from agent.account.replay import run_accounts
 from agent.backend import choose
 from agent.controllers import updates
 from agent.core.state import Network
@@ -15,7 +14,7 @@ from agent.isv.slots import ISV_SIZE, SETTING_SLOTS, SLOTS, USER
 from agent.training import trainer as trainer_module
 from agent.training.resets import REGISTRY, fold_reset, soft_reset
 from agent.training.tick import follow_schedules
-from tests.triton_kernels.runs import EVERYTHING_ON, devices, trainer
+from tests.triton_kernels.runs import EVERYTHING_ON, devices, member_tracks, trainer
 from tests.triton_kernels.stages import STAGES, before, run
 from tests.triton_kernels.states import (
     RAGGED,
@@ -149,7 +148,7 @@ def outcomes(backend, settings):
         network.online[:] = network.lagged[:] = network.online[0].clone()
     refresh_copies(state)
     # An untrained policy trades often enough for Kelly's estimate to take over.
-    tracks = run_accounts(market_for(shape), policies_of(state), [range(700, 820)] * len(members), backend)
+    tracks = member_tracks(market_for(shape), policies_of(state), [range(700, 820)] * len(members), backend)
     training.run(20)
     trained, kept = policies_of(state), state.best_tick.cpu()[:, None]
     return np.hstack(([track.target for track in tracks], trained.critic, trained.actor, kept))
@@ -160,7 +159,8 @@ def test_every_setting_changes_what_is_learned_or_traded(device, monkeypatch):
     monkeypatch.setattr(trainer_module, "TICKS_A_CHECK", 5)
     # On a CPU, a member's last bit can depend on its place in the group. So each is compared with an
     # unperturbed member in the same place.
-    idle = list(SETTING_SLOTS)
+    # The account's slots and the ladder's act outside training, and have tests of their own.
+    idle = [name for name, slot in SETTING_SLOTS.items() if not 20 <= slot.index < 50]
     for base in (BUSY, RETREATING):
         changed = outcomes(choose(device), [*(perturbed(base, name) for name in idle), base])
         *unchanged, control = (changed == outcomes(choose(device), [base] * len(changed))).all(1)

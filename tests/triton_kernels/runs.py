@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from agent.core.jobs import FLATTEN, ORDINARY, Job
 from agent.training.population import Population
 from agent.training.trainer import Trainer
 from tests.triton_kernels.states import RAGGED, device_market, market_for
@@ -27,6 +28,14 @@ def finish(population):
     while not population.done:
         population.advance()
     return population.result()
+
+
+def member_tracks(market, policies, windows, backend, close=True):
+    """Member i trades `windows[i]` from flat. With `close`, its last two targets are 0."""
+    jobs = [Job(k, rows, np.full(len(rows), ORDINARY, np.int8)) for k, rows in enumerate(windows)]
+    for job in jobs if close else ():
+        job.cues[-2:] |= FLATTEN
+    return [one.track for one in backend.module("trade").trade(market, policies, jobs, backend.device)]
 
 
 def trainer(backend, members, ticks, shape=RAGGED, saved=None):

@@ -10,11 +10,11 @@ WITHOUT_TRITON = """
 import sys
 sys.modules["triton"] = None
 from agent.backend import choose
-from agent.account.replay import run_accounts
+from tests.triton_kernels.runs import member_tracks
 from tests.triton_kernels.runs import finish, population
 from tests.triton_kernels.states import RAGGED, market_for, members_of
 policies = finish(population(choose("cpu"), members_of({}), ticks=9)).policies
-print(len(run_accounts(market_for(RAGGED), policies, [range(900, 920)], choose("cpu"))[0]))
+print(len(member_tracks(market_for(RAGGED), policies, [range(900, 920)], choose("cpu"))[0]))
 """
 
 

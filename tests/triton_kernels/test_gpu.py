@@ -5,7 +5,6 @@ from dataclasses import replace
 import pytest
 import torch
 
-from agent.account.replay import run_accounts
 from agent.backend import choose
 from agent.core.members import Member
 from agent.core.shape import Shape
@@ -14,7 +13,7 @@ from agent.data.folds import plan_folds
 from agent.data.synthetic import demo_market
 from agent.isv.bootstrap import starting_row
 from agent.training import population as population_module
-from tests.triton_kernels.runs import assert_same_members, finish, population, trainer
+from tests.triton_kernels.runs import assert_same_members, finish, member_tracks, population, trainer
 from tests.triton_kernels.states import VARIED, members_of
 
 pytestmark = pytest.mark.gpu
@@ -72,7 +71,7 @@ def test_the_default_run_peaks_below_3_gb():
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     trained = finish(population(backend, members, Shape().ticks(3_000_000), Shape(), market))
-    run_accounts(
+    member_tracks(
         market, trained.policies.take(slice(16)), [member.windows[0].test for member in members[:16]], backend
     )
     assert torch.cuda.max_memory_reserved() < 2e9  # which leaves 1 GB for the CUDA context

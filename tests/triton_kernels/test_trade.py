@@ -9,7 +9,6 @@ import torch
 from pytest import approx
 
 from agent import constants as c
-from agent.account.replay import run_accounts
 from agent.backend import choose
 from agent.core.networks import Layout, unpack
 from agent.core.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WAITED, WARMING_UP, Track
@@ -18,7 +17,7 @@ from agent.data.steps import STEP
 from agent.isv.bootstrap import starting_row
 from agent.reference.seed_account import SeedAccount
 from agent.reference.trader import Trader
-from tests.triton_kernels.runs import devices
+from tests.triton_kernels.runs import devices, member_tracks
 from tests.triton_kernels.states import (
     RAGGED,
     SINGLE,
@@ -76,7 +75,7 @@ def test_kelly_s_cap_matches_the_formula_between_its_limits(twin, backend):
     kelly = FREE | {"max_exposure": 10, "kelly_min_trades": 4, "kelly_alpha": 1e-4, "kelly_fraction": 0.25}
     changes = [{"kelly_alpha": 0.5}, *({"kelly_fraction": share} for share in (0.25, 0.6, 1, 0.1))]
     policies = long_while_the_first_feature_is_on(twin, *(kelly | change for change in changes))
-    tracks = run_accounts(market, policies, [range(9)] * 5, backend, close=False)
+    tracks = member_tracks(market, policies, [range(9)] * 5, backend, close=False)
     assert [track.target[-1] for track in tracks] == approx([6.25, 3.125, 7.5, 10, 2.5], rel=1e-3)
     assert [track.flags[-1] for track in tracks] == [KELLY_BOUND] * 3 + [0, KELLY_BOUND]
 
@@ -92,7 +91,7 @@ def test_the_kelly_warm_up_is_bit_identical_with_the_floor_on_and_off(twin, back
     floor = {"q_scale": 0.4 / log(3), "hold_floor_steepness": 10, "hold_floor_threshold": 0.9}
     settings = [floor | {"hold_floor_gain": gain, "kelly_warmup_floor": 0.4} for gain in (0, 2, 3)]
     policies = fixed_policies(twin, (0, 0, 0.4, 0), *settings)
-    off, on, tipped = run_accounts(steady_market(), policies, [range(40, 46)] * 3, backend)
+    off, on, tipped = member_tracks(steady_market(), policies, [range(40, 46)] * 3, backend)
     assert off.target == approx([0.6] * 4 + [0, 0]) and (off.flags[:4] == KELLY_BOUND | WARMING_UP).all()
     assert on.target.tobytes() == off.target.tobytes() and (tipped.direction[:4] == c.HOLD).all()
     assert on.conviction.tobytes() == off.conviction.tobytes() == tipped.conviction.tobytes()
@@ -102,15 +101,15 @@ def test_a_window_starts_flat_and_pays_to_close(twin, backend):
     policies = fixed_policies(
         twin, favouring(c.LONG), {"fee_bps": 10, "slippage_bps": 0, "kelly_warmup_floor": 1}
     )
-    [track] = run_accounts(steady_market(), policies, [range(40, 43)], backend)
+    [track] = member_tracks(steady_market(), policies, [range(40, 43)], backend)
     assert track.target.tolist() == [1, 0, 0] and track.equity == approx([1, 0.999, 0.998], abs=1e-12)
-    [track] = run_accounts(steady_market(), policies, [range(40, 43)], backend, close=False)
+    [track] = member_tracks(steady_market(), policies, [range(40, 43)], backend, close=False)
     assert track.target.tolist() == [1, 1, 1] and track.net[-1] == 0
 
 
 def test_an_account_that_reaches_zero_stays_there(twin, backend):
     policies = fixed_policies(twin, favouring(c.SHORT), {"max_exposure": 5})
-    [track] = run_accounts(steady_market(move=0.3), policies, [range(40, 46)], backend)
+    [track] = member_tracks(steady_market(move=0.3), policies, [range(40, 46)], backend)
     assert track.equity.tolist() == [1, 0, 0, 0, 0, 0] and not track.target[1:].any()
     assert (track.flags & RUINED).all()
 
@@ -141,7 +140,7 @@ def test_the_fused_evaluation_matches_the_scalar_account(twin, backend, shape):
         spans = (range(start, start + 20) for start in range(40, 980, 10))
         short = next(span for span in spans if eventful(bar_by_bar(market, policies, 1, span)))
         windows = [range(700, 703), short, range(990, 1000)]
-    tracks = run_accounts(market, policies, windows, backend, close=False)
+    tracks = member_tracks(market, policies, windows, backend, close=False)
     for member, track in enumerate(tracks):
         expected = bar_by_bar(market, policies, member, windows[member])
         for name in (field.name for field in fields(Track)):

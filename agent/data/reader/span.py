@@ -32,12 +32,14 @@ def in_span(stamps: Stamps, options: ReadOptions, log: Log) -> Mask:
 
 
 def _bound(setting: str, utc: bool, options: ReadOptions) -> int | None:
-    """A year, month or day starts at its first moment and ends at its last."""
     text = getattr(options, setting)
-    if not text:
-        return None
+    return moment_of(f"data.{setting}", text, utc, options.timezone, last=setting == "end") if text else None
+
+
+def moment_of(setting: str, text: str, utc: bool, timezone: str | None, last: bool = False) -> int:
+    """A setting's date or time, as the stamps count. A period gives its first moment, or its `last`."""
     error = SettingsError(
-        f"data.{setting} must be a date or time such as 2024-01-31 or 2024-01-31T09:30, not {text!r}."
+        f"{setting} must be a date or time such as 2024-01-31 or 2024-01-31T09:30, not {text!r}."
     )
     match = _BOUND.fullmatch(str(text).strip())
     if not match or not (clock := parse_clock(match[4] or "")) or clock.zone:
@@ -46,18 +48,14 @@ def _bound(setting: str, utc: bool, options: ReadOptions) -> int | None:
         period = np.datetime64("-".join(filter(None, match.groups()[:3])))
     except ValueError:
         raise error from None
-    whole = setting == "end" and not match[4]
+    whole = last and not match[4]
     day = np.clip(
         (period + whole).astype("datetime64[D]"),
         *np.array([f"{FIRST_YEAR}", f"{LAST_YEAR + 1}"], "datetime64[D]"),
     )
     moment = int(day.astype(np.int64)) * DAY + clock.since_midnight
     if clock.offset and not utc:
-        raise DataError(
-            f"data.{setting} has a zone, but the stamps have none. Drop it, or set --data.timezone."
-        )
-    if clock.offset is None and options.timezone:
-        moment = int(
-            to_utc(np.array([moment]), zone_setting(options.timezone), lambda _: f"data.{setting}")[0]
-        )
+        raise DataError(f"{setting} has a zone, but the stamps have none. Drop it, or set --data.timezone.")
+    if clock.offset is None and timezone:
+        moment = int(to_utc(np.array([moment]), zone_setting(timezone), lambda _: setting)[0])
     return moment - (clock.offset or 0) - whole

@@ -52,6 +52,13 @@ def written_offsets(column: Column) -> Floats:
     return np.array([parse_offset(text) or 0 for text in texts], np.float64)[index]
 
 
+def to_local(time: Ints, zone: ZoneInfo | int) -> Ints:
+    """Stamps in UTC, as the zone's clocks show them."""
+    if isinstance(zone, int):
+        return time + zone
+    return pd.DatetimeIndex(time.view("datetime64[ns]"), tz="UTC").tz_convert(zone).tz_localize(None).asi8
+
+
 def to_utc(local: Ints, zone: ZoneInfo | int, where: Callable[[int], str]) -> Ints:
     """In the hour that autumn repeats, a stamp is the later one if the clock has already been that far."""
     if isinstance(zone, int):

@@ -1,0 +1,126 @@
+"""From a view to the exposures wanted: equal risk, the volatility target and the limit on leverage."""
+
+import math
+
+import numpy as np
+
+from agent.account.rules import Rules
+from agent.account.stretch import Stretch
+from agent.account.team import Risk, View
+from agent.core.holdings import Wish
+from agent.data.bars import NS_PER_YEAR, Floats, Ints, Mask
+from agent.data.features import RETURN_CLIP
+from agent.data.terms import Terms
+
+
+def weights(counted: Mask, groups: Ints) -> Floats:
+    """Equal shares for the groups that have an instrument, and for the instruments within each."""
+    sizes = _group_sums(counted, groups)
+    present = (counted / np.maximum(sizes, 1)).sum(-1, keepdims=True).round()
+    return counted / np.maximum(sizes * present, 1)
+
+
+def hedged(position: Floats, counted: Mask, groups: Ints) -> Floats:
+    """Positions that add to 0 within each group. They are halved, so that none is more than a cap."""
+    mean = _group_sums(position * counted, groups) / np.maximum(_group_sums(counted, groups), 1)
+    return (position - mean) * counted / 2
+
+
+def full_positions(weight: Floats, volatility: Floats, rules: Rules, risk: Risk) -> Floats:
+    """The exposure that stands for one cap in each instrument."""
+    if not rules.target_volatility:
+        return rules.max_exposure * weight
+    # A narrower portfolio is less diversified than the one that the level was fitted on.
+    breadth = 1 / np.maximum((weight**2).sum(-1, keepdims=True), 1e-12)
+    return (
+        rules.target_volatility
+        * risk.level
+        * np.sqrt(np.minimum(breadth / risk.breadth, 1))
+        * weight
+        / volatility
+    )
+
+
+def lot_units(terms: Terms) -> float:
+    """What the price is multiplied by to give one lot's value."""
+    return (terms.lot or 1.0) * (terms.multiplier or 1.0)
+
+
+def size(stretch: Stretch, view: View, rules: Rules, risk: Risk) -> Wish:
+    """The wishes at every moment of a stretch."""
+    desk, weight = stretch.desk, weights(stretch.counted, stretch.desk.groups)
+    full = full_positions(weight, stretch.risk, rules, risk)
+    position, changed = _position(stretch, view.position, rules), view.changed
+    if rules.neutral:
+        changed = _group_sums(changed, desk.groups) > 0
+    if not rules.target_volatility:  # nothing else would rebalance as instruments come and go
+        changed = changed | (np.diff(weight, axis=0, prepend=0) != 0)
+    changed = changed | stretch.flat | np.roll(stretch.flat, 1, axis=0)
+    lot = np.zeros(full.shape)
+    if rules.capital:
+        units = [lot_units(desk.terms(k)) for k in range(len(stretch.own))]
+        lot = stretch.column("close") * units / rules.capital
+    live = stretch.live | stretch.written_off
+    return Wish(within_leverage(position * full, rules), full, bands(_kept(changed, live), rules), lot, live)
+
+
+def within_leverage(wanted: Floats, rules: Rules) -> Floats:
+    """All positions shrink together."""
+    return wanted / np.maximum(np.abs(wanted).sum(-1, keepdims=True) / rules.max_leverage, 1)
+
+
+def bands(changed: Mask, rules: Rules) -> Floats:
+    """A new view is worth the minimum order. Only a large change in volatility resizes an old one."""
+    resting = max(rules.rebalance_band, rules.min_order) if rules.target_volatility else math.inf
+    return np.where(changed, rules.min_order, resting)
+
+
+def fit_risk(stretch: Stretch, view: View, rules: Rules) -> Risk:
+    """The scale at which this view would have had a yearly volatility of 1.
+
+    A view that is mostly flat is not levered up without bound: whatever it lacks of `1 / max_risk_scale`
+    of a cap is counted as though it had been held.
+    """
+    groups = stretch.desk.groups
+    weight = weights(stretch.counted, groups)[:-1]
+    used = weight.any(1)
+    if not used.any():
+        return Risk()
+    step, position = stretch.steps, _position(stretch, view.position, rules)[:-1]
+    moves = weight * np.clip((step.move + step.income) / stretch.risk, -RETURN_CLIP, RETURN_CLIP)[:-1]
+    # Closes that are hours apart share their news, so the moves of one bar of the clock count together.
+    bucket = np.unique(stretch.time[1:][used] // stretch.desk.bar_ns, return_inverse=True)[1]
+
+    def variance(returns: Floats) -> float:
+        return float((np.bincount(bucket, returns[used]) ** 2).sum())
+
+    alone = hedged(moves / np.maximum(weight, 1e-12), weight > 0, groups) * weight if rules.neutral else moves
+    apart = float((alone[used] ** 2).sum())  # were the instruments independent
+    held = apart if rules.neutral else max(variance(moves.sum(1)), apart)
+    activity = float((weight * position**2).sum(1)[used].mean()) * (4 if rules.neutral else 1)
+    least = rules.max_risk_scale**-2
+    total = max(variance((moves * position).sum(1)) + max(least - activity, 0) * held, least * apart / 2)
+    years = float(np.diff(stretch.time)[used].sum()) / NS_PER_YEAR
+    return Risk(math.sqrt(years / total) if total else 0.0, float(1 / (weight[used][-1] ** 2).sum()))
+
+
+def _position(stretch: Stretch, position: Floats, rules: Rules) -> Floats:
+    free = ~stretch.flat
+    return hedged(position, free, stretch.desk.groups) if rules.neutral else position * free
+
+
+def _kept(changed: Mask, live: Mask) -> Mask:
+    """News that came while an instrument had no bar is still news at its next."""
+    if live.all():
+        return changed
+    moment = np.arange(len(live))[:, None]
+    news, bar = (np.maximum.accumulate(np.where(mask, moment, -1)) for mask in (changed, live))
+    return news > np.vstack((np.full(live.shape[1], -1), bar[:-1]))
+
+
+def _group_sums(values: Floats | Mask, groups: Ints) -> Floats:
+    """For each instrument, on the last axis, the sum over its group."""
+    sums = np.empty(values.shape)
+    for group in range(groups.max() + 1):
+        sums[..., groups == group] = values[..., groups == group].sum(-1, keepdims=True)
+    return sums

@@ -1,0 +1,83 @@
+"""What a whole account is asked to do over a window, and the record of what it did."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.core.track import WAITED
+from agent.data.bars import Floats, Mask
+from agent.data.steps import Step
+
+
+class Wish(NamedTuple):
+    """What an account is asked for at a close: floats for one instrument, else arrays over instruments."""
+
+    wanted: Any  # exposure
+    full: Any  # the exposure of a full position
+    band: Any  # the smallest order that is sent, in full positions; infinite where none is asked for
+    lot: Any  # the value of one lot over the starting capital; 0 without lots
+    live: Any  # whether the instrument takes an order now
+
+
+class Limits(NamedTuple):
+    """An account's costs and limits, as plain numbers."""
+
+    rate: Any  # fee plus slippage
+    carry_long: Any
+    carry_short: Any
+    stop_vols: Any
+    cash_rate: Any
+    min_order: Any
+    drift_limit: Any
+    max_leverage: Any
+
+
+class Mandate(NamedTuple):
+    """One account over one window, from flat. The steps and the wish are [moments, instruments].
+
+    years: from each moment to the next. funded: whether each instrument's value ties up cash.
+    equity: at the start, over the starting capital. Only lots depend on it.
+    """
+
+    steps: Step
+    years: Floats
+    funded: Mask
+    wish: Wish
+    limits: Limits
+    equity: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Holdings:
+    """Row t holds the orders at moment t and what they earned by the next, over the equity at t.
+
+    All but `interest` are [moments, instruments], and mean what they do in a `Track`. A row's `net` and
+    `interest` add up to the account's return. cost: the fees and spread paid. target: the standing order.
+    """
+
+    exposure: Floats
+    target: Floats
+    net: Floats
+    closing: Floats
+    turnover: Floats
+    cost: Floats
+    flags: NDArray[np.int8]
+    interest: Floats
+
+    @classmethod
+    def idle(cls, moments: int, instruments: int) -> "Holdings":
+        exposure, target, net, closing, turnover, cost = np.zeros((6, moments, instruments))
+        flags = np.zeros((moments, instruments), np.int8)
+        return cls(exposure, target, net, closing, turnover, cost, flags, np.zeros(moments))
+
+    def __len__(self) -> int:
+        return len(self.interest)
+
+    @property
+    def filled(self) -> Floats:
+        """The exposure that each row went on with: an order that waits, or is the last, changes nothing."""
+        filled = np.where(self.flags & WAITED, self.exposure, self.target)
+        filled[-1:] = self.exposure[-1:]
+        return filled

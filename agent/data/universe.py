@@ -1,0 +1,66 @@
+"""The instruments of a study on one calendar. One instrument is a universe of one."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from agent.data.bars import Bars, Ints, iso_stamps
+
+
+@dataclass(frozen=True, eq=False)
+class Universe:
+    """instruments: in the order of their symbols. Its length is that of the calendar."""
+
+    instruments: tuple[Bars, ...]
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @cached_property
+    def time(self) -> Ints:
+        """The calendar: every stamp at which some instrument has a bar."""
+        if len(self.instruments) == 1:
+            return self.instruments[0].time
+        return np.unique(np.concatenate([bars.time for bars in self.instruments]))
+
+    @property
+    def several(self) -> bool:
+        return len(self.instruments) > 1
+
+    @property
+    def symbols(self) -> list[str]:
+        return [bars.symbol for bars in self.instruments]
+
+    @property
+    def utc(self) -> bool:
+        return self.instruments[0].utc
+
+    @property
+    def bars(self) -> int:
+        """Of all the instruments together."""
+        return sum(map(len, self.instruments))
+
+    @cached_property
+    def bar_seconds(self) -> float:
+        """That of the median instrument."""
+        sizes = sorted(bars.bar_seconds for bars in self.instruments if len(bars) > 1)
+        return sizes[len(sizes) // 2] if sizes else 0.0
+
+    def stamp(self, moment: int) -> str:
+        """One stamp of the calendar, in ISO 8601."""
+        return str(iso_stamps(self.time[[moment]], self.utc)[0])
+
+    def head(self, moments: int) -> "Universe":
+        """The first `moments` of the calendar, at least 1, without the instruments that list later."""
+        last = self.time[moments - 1]
+        cut = (bars[: int(np.searchsorted(bars.time, last, side="right"))] for bars in self.instruments)
+        return Universe(tuple(bars for bars in cut if len(bars)))
+
+    def fingerprint(self) -> str:
+        """A SHA-256 of every value and, if there are several, of their symbols."""
+        if not self.several:
+            return self.instruments[0].fingerprint()
+        parts = (f"{bars.symbol}\0{bars.fingerprint()}" for bars in self.instruments)
+        return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()

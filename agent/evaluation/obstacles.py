@@ -1,0 +1,69 @@
+"""What rules out an edge, whatever the statistics say: a flaw in the data, or an account that lost."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from agent.account.portfolio import Portfolio
+from agent.account.statement import by_instrument
+from agent.data.bars import Mask
+from agent.data.doubts import BLOCKS, ROWS, Doubt, condense
+from agent.evaluation.cautions import NEIGHBOURS, survives
+from agent.io import formats
+
+# These tell of later bars through a column or a cross feature, so they reach the other instruments too.
+_SPREADING = ("leak", "backfilled", "interpolated")
+
+
+def blocking_doubt(portfolio: Portfolio, first: int, doubts: Sequence[Doubt]) -> Doubt | None:
+    """The gravest doubt that leaves no verdict on the bars from the calendar's moment `first`.
+
+    A doubt about some bars, or about some instruments of a universe, does so if the profit rests on them.
+    """
+    symbols = portfolio.desk.universe.symbols
+    blocks = [doubt for doubt in doubts if doubt.effect == BLOCKS]
+    whole = {doubt.symbol or symbols[0] for doubt in blocks}
+    if (
+        outright := blocks
+        if len(whole) == len(symbols)
+        else [one for one in blocks if one.kind in _SPREADING]
+    ):
+        return condense(outright)[0]
+    partial = [doubt for doubt in doubts if doubt.effect in (BLOCKS, ROWS)]
+    if not partial:
+        return None
+    excess, parts = portfolio.curve[first - portfolio.span.start :].excess, by_instrument(portfolio, first)
+    doubted = (parts * _doubted(portfolio, partial)[first - portfolio.span.start :]).sum(1)[:-1]
+    return None if survives(excess, excess - doubted) else condense(partial)[0]
+
+
+def loss(portfolio: Portfolio, first: int, significant: bool) -> str | None:
+    """The start of a sentence, if the account was ruined, or lost despite a `significant` mean return."""
+    curve, universe = portfolio.curve, portfolio.desk.universe
+    if curve.ruined.any():
+        stamp = universe.stamp(portfolio.span.start + int(curve.ruined.argmax()) + 1)
+        return f"Ruined: the account lost everything by {stamp}, which is no edge, whatever it earned before"
+    final = curve[first - portfolio.span.start :].equity[-1]
+    if significant and final <= 1:
+        return (
+            f"No edge at this size: its positions are so large that it returned {formats.gain(final - 1)}, "
+            "although the average bar gained"
+        )
+    return None
+
+
+def _doubted(portfolio: Portfolio, doubts: Sequence[Doubt]) -> Mask:
+    """[moments, instruments]: where an instrument's return may come of a flaw."""
+    desk = portfolio.desk
+    marked = np.zeros(len(desk.market.time), bool)
+    for doubt in doubts:
+        own = marked[desk.listings[desk.universe.symbols.index(doubt.symbol) if doubt.symbol else 0].rows]
+        if doubt.effect == BLOCKS:
+            own[:] = True
+        else:
+            own[
+                np.add.outer(doubt.rows, np.arange(-NEIGHBOURS - 1, NEIGHBOURS))
+                .clip(0, len(own) - 1)
+                .astype(int)
+            ] = True
+    return marked[np.concatenate([brief.stretch.rows for brief in portfolio.briefs])]

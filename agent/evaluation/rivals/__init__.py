@@ -1,0 +1,1 @@
+"""Private: the baselines that learn or follow a rule."""

@@ -1,0 +1,115 @@
+"""Settles how the instruments trade: their doubts, their fill rules and their terms."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from agent.account.desk import Venue
+from agent.account.overnight import check_flat_at
+from agent.config import Config
+from agent.data.bars import Bars
+from agent.data.doubts import Doubt, find_doubts, under_fill
+from agent.data.doubts.doubt import DAILY_SECONDS
+from agent.data.fills import FillRule, resolve_fill
+from agent.data.reader.table import listed
+from agent.data.terms import Terms, read_terms, terms_from_json, terms_to_json
+from agent.data.universe import Universe
+from agent.errors import DataError, SettingsError
+
+
+def examine(
+    universe: Universe, config: Config, features: tuple[str, ...], terms: Mapping[str, Terms]
+) -> tuple[Venue, list[Doubt]]:
+    """The venue of a new study, and the doubts about its bars."""
+    fills, doubts = {}, list[Doubt]()
+    for bars in universe.instruments:
+        fills[bars.symbol], found = _judged(bars, config, None, universe.several)
+        doubts += found
+        check_flat_at(bars, fills[bars.symbol].fill, config)
+    lagged = universe.bar_seconds > DAILY_SECONDS and any(
+        _fills_at_the_close(bars, fills[bars.symbol]) for bars in universe.instruments
+    )
+    return Venue(features, fills, terms, lagged and universe.several), doubts
+
+
+def revisit(
+    venue: Venue, universe: Universe, config: Config, new_fill: bool = False
+) -> tuple[Venue, list[Doubt]]:
+    """A model's venue for other bars. A symbol that it knows keeps its fill rule, but for a `new_fill`."""
+    fills, doubts = {}, list[Doubt]()
+    for bars in universe.instruments:
+        known = venue.fills.get(bars.symbol) if venue.several else next(iter(venue.fills.values()))
+        fills[bars.symbol], found = _judged(bars, config, None if new_fill else known, venue.several)
+        doubts += found
+    terms = venue.terms
+    if not venue.several:  # its one instrument may go by another name in another file
+        own = [terms[symbol] for symbol in (*universe.symbols, *venue.fills) if symbol in terms]
+        terms = dict(zip(universe.symbols, own, strict=False))
+    return replace(venue, fills=fills, terms=terms), doubts
+
+
+def terms_for(universe: Universe, config: Config, warn: Callable[[str], None]) -> dict[str, Terms]:
+    """The rows of `market.terms`, which must have one for every instrument."""
+    path = config.market.terms
+    terms = {} if path is None else read_terms(path)
+    if path is not None and not universe.several and len(terms) == 1 and not universe.instruments[0].symbol:
+        terms = {"": next(iter(terms.values()))}
+    if path is not None and (missing := [symbol for symbol in universe.symbols if symbol not in terms]):
+        named = listed(missing) or "these bars, which name no symbol"
+        raise DataError(
+            f"{path} (--market.terms) has no row for {named}. "
+            f"It has {listed(terms)}. Add a row; its empty cells take the `market` settings."
+        )
+    if config.account.capital:
+        require_one_currency([terms[symbol] for symbol in universe.symbols if symbol in terms])
+    if config.account.neutral:
+        _check_hedges(universe, terms, warn)
+    return terms
+
+
+def require_one_currency(terms: list[Terms]) -> None:
+    """Units come from equity over a price, so both must be in one currency."""
+    if len(currencies := sorted({one.currency.upper() for one in terms if one.currency})) > 1:
+        raise DataError(
+            f"market.terms has several currencies ({listed(currencies)}), and units can be counted only in "
+            "one. Convert the prices, or keep one currency's instruments with --data.symbols."
+        )
+
+
+def venue_to_json(venue: Venue) -> dict[str, Any]:
+    fills = {symbol: rule.to_json() for symbol, rule in venue.fills.items()}
+    return {**vars(venue), "fills": fills, "terms": terms_to_json(venue.terms)}
+
+
+def venue_from_json(stored: Mapping[str, Any]) -> Venue:
+    fills = {symbol: FillRule.from_json(rule) for symbol, rule in stored["fills"].items()}
+    return Venue(tuple(stored["features"]), fills, terms_from_json(stored["terms"]), stored["lagged"])
+
+
+def _judged(bars: Bars, config: Config, rule: FillRule | None, named: bool) -> tuple[FillRule, list[Doubt]]:
+    trust, shown = config.data.trust, bars if named else replace(bars, symbol="")
+    doubts = find_doubts(shown, trust)
+    rule = rule or resolve_fill(shown, doubts, config.market.fill, trust)
+    return rule, under_fill(shown, doubts, rule, trust)
+
+
+def _fills_at_the_close(bars: Bars, rule: FillRule) -> bool:
+    """Whether its orders fill at the close that decided them, by that name or at an open that copies it."""
+    if rule.fill != "next_open":
+        return rule.fill == "close"
+    return bool(np.mean(bars.open[1:] == bars.close[:-1]) > 0.5)
+
+
+def _check_hedges(universe: Universe, terms: Mapping[str, Terms], warn: Callable[[str], None]) -> None:
+    groups = [terms.get(symbol, Terms()).group or "" for symbol in universe.symbols]
+    alone = [
+        symbol for symbol, group in zip(universe.symbols, groups, strict=True) if groups.count(group) == 1
+    ]
+    if len(alone) == len(groups):
+        raise SettingsError(
+            "account.neutral trades instruments against each other, and needs two or more in one group."
+        )
+    if alone:
+        warn(f"Under account.neutral these have nothing in their group to trade against: {listed(alone)}.")

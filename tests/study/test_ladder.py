@@ -1,0 +1,110 @@
+"""The ladder: its rungs, clocks and weights, and the model that follows the tested folds."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent.account.rules import Rules
+from agent.account.stretch import Stretch
+from agent.account.team import Clock, Seat, seed_jobs
+from agent.config import Config
+from agent.core.jobs import DECIDES
+from agent.study import ladder
+from agent.study.plan import Plan
+from tests.evaluation.scripted import CPU, HOUR, START, costing, desk_of, gapped_bars, outcome_of, untrained
+
+DAY = 24 * HOUR
+WEEKDAYS = pd.bdate_range("2001-01-01", periods=3000).as_unit("ns").asi8
+SESSIONS = (WEEKDAYS[:600, None] + HOUR * np.arange(14, 21)).ravel()
+
+
+@pytest.mark.parametrize(
+    ("cost", "bars", "expected"),
+    [
+        (0.05, 200_000, [1, 4, 16, 64]),
+        (0.15, 3199, [1, 4]),  # 16 would have under 200 steps
+        (0.4, 200_000, [16, 64, 256]),  # 0.4 / root 4 is 0.2
+        (1.0, 400_000, [64, 256, 1024]),
+        (1.0, 4000, [16]),  # nothing is affordable, so the longest that fits
+        (1.0, 300, [1]),
+    ],
+)
+def test_rungs(cost, bars, expected):
+    assert ladder.rungs(cost, bars, Config.of({"isv.ladder_cost": 0.15, "isv.ladder_rungs": 4})) == expected
+
+
+def test_a_given_interval_is_the_only_rung():
+    assert ladder.rungs(1.0, 200_000, Config.of({"isv.interval": 3})) == [3]
+
+
+def test_weights_follow_validation_and_seeds_share_a_rung():
+    scores = ladder.rung_scores([1, 4, 16, 1], np.array([-3.0, 2.0, 4.0, 1.0]))
+    weights, total = ladder.rung_weights(scores, 4), 1 + math.e + math.e**4
+    assert weights == pytest.approx({1: 1 / total, 4: math.e / total, 16: math.e**4 / total})
+    assert ladder.seed_shares([1, 4, 16, 1], weights) == pytest.approx(
+        np.array([0.5, math.e, math.e**4, 0.5]) / total
+    )
+    assert ladder.rung_weights({1: 500.0, 4: 0.0}, 4) == {1: 1, 4: 0}
+
+
+@pytest.mark.parametrize("interval", [4, 16, 64])
+@pytest.mark.parametrize(
+    ("time", "bar"),
+    [(START + HOUR * np.arange(9000), HOUR), (WEEKDAYS, DAY), (SESSIONS, HOUR)],
+    ids=["always", "daily", "sessions"],
+)
+def test_a_span_of_the_clock_holds_about_an_interval_of_bars(time, bar, interval):
+    clock = Clock(ladder.span_bars(time, bar, interval) * bar)
+    assert 0.85 < len(time) / clock.strikes(time[1:], time[:-1]).sum() / interval < 1.2
+
+
+def decision_stamps(bars, clock):
+    config = costing(1)
+    desk, _ = desk_of(bars, config)
+    desk = replace(desk, bar_ns=HOUR)
+    (job,) = seed_jobs(Stretch.of(desk, range(len(bars)), False), 0, Seat(1, clock), Rules.of(config, False))
+    return bars.time[job.cues & DECIDES > 0]
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(1, 600), st.integers(2, 90), st.integers(0, 89))
+def test_decision_bars_do_not_depend_on_where_the_history_starts(start, span, offset):
+    bars, clock = replace(gapped_bars(900, 0), time=SESSIONS[:900]), Clock(span * HOUR, offset * HOUR)
+    whole, later = decision_stamps(bars, clock), decision_stamps(bars[start:], clock)
+    assert later[later > bars.time[start]].tolist() == whole[whole > bars.time[start]].tolist()
+    assert set(later) <= set(whole)  # the very first bar decides only if it surely would have
+
+
+@pytest.fixture(scope="module")
+def plan():
+    config = costing(1, {"isv.interval": 0, "train.folds": 2, "train.seeds": 3, "isv.kelly_alpha": 0.01})
+    return Plan(desk_of(gapped_bars(5000, 0), config)[0], config)
+
+
+def test_seeds_on_one_rung_take_different_phases(plan):
+    assert [member.role[:] for member in plan.members[:3]] == [(0, 0, 1), (0, 1, 4), (0, 2, 1)]
+    both = Plan(plan.desk, plan.config.updated({"isv.interval": 8, "train.seeds": 2}))
+    assert both.clocks(0) == [Clock(8 * HOUR, 0), Clock(8 * HOUR, 4 * HOUR)]
+
+
+def test_the_model_learns_to_the_last_bar_and_takes_the_rest_from_the_tested_folds(plan):
+    trained = untrained(plan, validation_t=[0, 2, 0, 2, 0, 0, 9, 0, 0])
+    trained.best_step[:6] = [10, 70, 30, 20, 90, 40]
+    assert plan.members[-1].windows[0].train.stop == 5000
+    # The second fold is long enough for a rung of 16, which only it has.
+    assert [member.role.interval for member in plan.members[3:]] == [1, 4, 16] * 2
+    assert [member.snapshot_step for member in plan.following(trained.take(slice(6)))] == [20, 90, 40]
+
+    outcome = outcome_of(plan, trained)
+    first, second = np.array([1, math.e]) / (1 + math.e), np.array([math.e, 1, 1]) / (2 + math.e)
+    mean = np.array([(first[0] + second[0]) / 2, (first[1] + second[1]) / 2, second[2]])
+    assert [seat.share for seat in outcome.team.seats] == pytest.approx(mean / mean.sum())
+    trades = outcome.assess(CPU).summary["seeds"][0]["trades"]
+    kelly = outcome.team.seats[0].kelly
+    assert kelly.trades == trades > 100
+    assert kelly.weight == pytest.approx((1 - 0.99**trades) / 0.01, rel=1e-5)
