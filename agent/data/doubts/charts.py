@@ -30,7 +30,8 @@ def renko(sample: Sample, closes_only: bool) -> list[Doubt]:
     """Each body is one brick, in points or in per cent. Between closes, a turn takes two."""
     size = sample.close - (sample.last_close if closes_only else sample.open)
     alike = _alike(size, closes_only) | _alike(size / sample.close, closes_only)
-    count = sample.sums(alike)
+    # Bodies are alike, too, where only the close is adjusted. But then the closes move by far less.
+    count = sample.sums(alike & (np.abs(sample.close - sample.last_close) > 0.7 * np.abs(size))[1:])
     share = count / sample.sizes
     if (span := sample.clearest(share > BRICK_SHARE, count * share)) is None:
         return []

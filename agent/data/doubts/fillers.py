@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from agent.data.bars import NS_PER_SECOND, Bars, Floats, Ints, Mask
+from agent.data.bars import Bars, Floats, Ints, Mask
+from agent.data.delays import DAY
 from agent.data.doubts.doubt import (
     BLOCKS,
     DAILY_SECONDS,
@@ -17,7 +18,6 @@ from agent.data.doubts.doubt import (
 from agent.data.doubts.sample import WHOLE_UP_TO, Sample
 from agent.data.fills import LIMIT_TOLERANCE, FillRule, minute_of_day, same_but_for_close
 
-DAY = 86_400 * NS_PER_SECOND
 REMOVE = "Remove the rows that were filled in: gaps do no harm."
 STILL_SHARE = 0.002  # fewer bars of one price are not worth a word, though no order fills on them
 LINE_TOLERANCES = (1e-4, 0.003, 0.03, 0.15)  # of a step: the coarser, the more rounding it allows for

@@ -9,11 +9,12 @@ import pytest
 
 from agent.data.doubts import BLOCKS, KINDS, MENDED, ROWS, Doubt, condense, find_doubts, under_fill
 from agent.data.fills import FillRule, resolve_fill
-from agent.data.reader import ReadOptions, read_bars
+from agent.data.reader import ReadOptions, read_bars, read_universe
 from agent.data.synthetic import null_market
 from agent.data.synthetic.flaws import FLAWS, flawed
 from agent.errors import SettingsError
 from tests.data.reader.samples import DATA, needs_data
+from tests.data.synthetic.frames import frame_of
 
 # For daily bars of the middle strength: the kind, its effect, and the fill.
 EXPECTED = {
@@ -156,6 +157,12 @@ def test_rows_filled_in_with_some_noise_are_found_by_their_weekday():
     assert BLOCKS in effects(find_doubts(bars)).values()
 
 
+def test_closes_adjusted_apart_from_their_opens_are_no_bricks():
+    bars = null_market("random_walk", 500, 0)
+    bars = replace(bars, close=0.9 * bars.close)
+    assert "renko" not in effects(find_doubts(bars))
+
+
 def test_a_split_in_its_column_is_no_change_of_units():
     bars = null_market("random_walk", 1000, 0)
     split, scale = np.where(np.arange(1000) == 500, 20.0, 1.0), np.where(np.arange(1000) < 500, 1, 0.05)
@@ -207,6 +214,16 @@ def test_a_universes_doubts_are_told_once_for_each_kind():
     first, second = (doubt.public() for doubt in condense(doubts))
     assert (first["kind"], second["kind"]) == ("renko", "closes_only")
     assert first["sentence"].startswith("BBB: ") and "In 2 instruments (AAA, CCC)" in second["sentence"]
+
+
+def test_inspect_lists_a_universes_doubts_for_each_and_for_all():
+    frames = {
+        symbol: frame_of(flawed(flaw, 500, 0)) for symbol, flaw in (("A", "bounce"), ("B", "heikin_ashi"))
+    }
+    facts = read_universe(frames).describe()
+    assert [doubt["kind"] for doubt in facts["doubts"]] == ["heikin_ashi", "bounce"]
+    assert [doubt["kind"] for doubt in facts["instruments"]["A"]["doubts"]] == ["bounce"]
+    assert read_universe(frames, ReadOptions(trust=("all",))).describe()["doubts"] == []
 
 
 @needs_data
