@@ -32,7 +32,7 @@ SETTINGS = {
 
 def gapped_bars():
     """Five-minute bars with a user's column, and a closed market after every 200th."""
-    bars = column_market(BARS, 0).bars
+    bars = column_market(BARS, 0, strength=0.3).bars
     return replace(bars, time=bars.time + np.arange(BARS) // 200 * 7200 * 10**9)
 
 

@@ -13,7 +13,7 @@ SETTINGS = {"train.steps": 200_000, "train.folds": 1, "train.seeds": 1, "train.d
 
 @pytest.fixture(scope="module")
 def market():
-    return column_market(BARS, 0)
+    return column_market(BARS, 0, strength=0.3)
 
 
 @pytest.fixture(scope="module")

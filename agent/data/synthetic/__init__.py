@@ -1,6 +1,30 @@
 """Synthetic markets: some with a planted signal and a known best policy, some with nothing to find."""
 
 from agent.data.synthetic.best import Planted
+from agent.data.synthetic.grid import GRID, Cell, slow_market
 from agent.data.synthetic.markets import NULL_KINDS, PLANTED, column_market, demo_market, null_market, planted
+from agent.data.synthetic.universes import (
+    NULL_UNIVERSES,
+    PLANTED_UNIVERSES,
+    PlantedUniverse,
+    null_universe,
+    planted_universe,
+)
 
-__all__ = ["NULL_KINDS", "PLANTED", "Planted", "column_market", "demo_market", "null_market", "planted"]
+__all__ = [
+    "GRID",
+    "NULL_KINDS",
+    "NULL_UNIVERSES",
+    "PLANTED",
+    "PLANTED_UNIVERSES",
+    "Cell",
+    "Planted",
+    "PlantedUniverse",
+    "column_market",
+    "demo_market",
+    "null_market",
+    "null_universe",
+    "planted",
+    "planted_universe",
+    "slow_market",
+]

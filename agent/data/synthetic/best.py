@@ -9,9 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agent.constants import BASIS_POINT
 from agent.data.bars import Bars, Floats
 
-BANDS = np.linspace(0, 1.5, 16)  # in units of the cost
+BANDS = 31  # tried, from 0 to the nearer of these two:
+WIDEST_IN_COSTS, WIDEST_IN_FORECASTS = 1.5, 3.0  # the second is in deviations of the forecast
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,4 +38,10 @@ def best_band(forecast: Floats, cost: float) -> float:
         targets = banded(forecast, band)
         return float((targets * forecast).sum() - cost * np.abs(np.diff(targets)).sum())
 
-    return float(max(cost * BANDS, key=expected))
+    widest = min(WIDEST_IN_COSTS * cost, WIDEST_IN_FORECASTS * float(forecast.std()))
+    return float(max(np.linspace(0, widest, BANDS), key=expected))
+
+
+def cost_settings(cost: float) -> dict[str, float]:
+    """The ISV's settings for a cost, as a share of the value traded."""
+    return {"fee_bps": round(cost / BASIS_POINT, 4), "slippage_bps": 0.0}

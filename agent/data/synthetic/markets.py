@@ -1,7 +1,6 @@
 """The synthetic markets by name."""
 
-import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,9 +8,17 @@ from numpy.random import Generator
 
 from agent.data.bars import Bars
 from agent.data.synthetic import signals
-from agent.data.synthetic.best import Planted, banded, best_band
-from agent.data.synthetic.paths import DEVIATION, Path, clustered_noise, student, to_bars
-from agent.errors import SettingsError
+from agent.data.synthetic.best import Planted, banded, best_band, cost_settings
+from agent.data.synthetic.paths import (
+    DAILY_DEVIATION,
+    DEVIATION,
+    Path,
+    clustered_noise,
+    generator,
+    require_known,
+    student,
+    to_bars,
+)
 
 COSTS = (0.03, 0.05)  # in deviations; each seed draws one between them
 REHEARSAL_BARS = 40_000
@@ -40,27 +47,30 @@ NULL_KINDS = ("random_walk", "rising", "clustered", "rising_clustered")
 
 def demo_market() -> Planted:
     """Unit noise plus a hidden AR(1) drift (0.98, deviation 0.15), at a cost of 0.05 of a deviation."""
-    return _plant(partial(signals.hidden_trend, memory=50), 200_000, 0.05, _generator("demo", 0))
+    return plant(partial(signals.hidden_trend, memory=50), 200_000, 0.05, generator("demo", 0))
 
 
 def planted(name: str, bars: int, seed: int) -> Planted:
     """One of `PLANTED`. The seed draws its time scale and its cost as well as its noise."""
-    _require(name, PLANTED)
+    require_known(name, PLANTED)
     signal, shortest, longest = _SIGNALS[name]
-    rng = _generator(name, seed)
+    rng = generator(name, seed)
     time_scale = shortest * (longest / shortest) ** rng.random()
-    return _plant(lambda rng, bars: signal(rng, bars, time_scale), bars, rng.uniform(*COSTS), rng)
+    return plant(lambda rng, bars: signal(rng, bars, time_scale), bars, rng.uniform(*COSTS), rng)
 
 
-def column_market(bars: int, seed: int) -> Planted:
-    """A market whose only signal is in the user's column `signal`."""
-    return _plant(signals.user_column, bars, COSTS[0], _generator("column", seed))
+def column_market(bars: int, seed: int, strength: float = 0.12) -> Planted:
+    """A market whose only signal is in the user's column `signal`.
+
+    `strength` is about its correlation with the next return. Much above 0.15, it is taken for a leak.
+    """
+    return plant(partial(signals.user_column, strength=strength), bars, COSTS[0], generator("column", seed))
 
 
 def null_market(kind: str, bars: int, seed: int) -> Bars:
     """One of `NULL_KINDS`: the expected simple return is the same on every bar, whatever came before."""
-    _require(kind, NULL_KINDS)
-    rng = _generator(kind, seed)
+    require_known(kind, NULL_KINDS)
+    rng = generator(kind, seed)
     drift = np.full(bars, RISE if kind.startswith("rising") else 0.0)
     if not kind.endswith("clustered"):
         return to_bars(Path(drift + rng.standard_normal(bars), drift), rng)
@@ -68,19 +78,18 @@ def null_market(kind: str, bars: int, seed: int) -> Bars:
     return to_bars(Path(drift + scale * noise, drift, scale), rng)
 
 
-def _plant(simulate: Callable[[Generator, int], Path], bars: int, cost: float, rng: Generator) -> Planted:
+def plant(
+    simulate: Callable[[Generator, int], Path],
+    bars: int,
+    cost: float,
+    rng: Generator,
+    rehearsal: int = REHEARSAL_BARS,
+    daily: bool = False,
+) -> Planted:
+    """A market along a simulated path, at a cost in deviations."""
     # The band comes from another path of the same model, so the best policy owes nothing to hindsight.
-    band = best_band(simulate(rng, REHEARSAL_BARS).drift, cost)
+    band = best_band(simulate(rng, rehearsal).drift, cost)
     path = simulate(rng, bars)
     forecast = np.append(path.drift[1:], 0.0)  # at each close, for the bar after it
-    settings = {"fee_bps": round(cost * DEVIATION * 1e4, 4), "slippage_bps": 0.0}
-    return Planted(to_bars(path, rng), settings, banded(forecast, band))
-
-
-def _generator(name: str, seed: int) -> Generator:
-    return np.random.default_rng([zlib.crc32(name.encode()), seed % 2**64])
-
-
-def _require(name: str, known: Collection[str]) -> None:
-    if name not in known:
-        raise SettingsError(f"Unknown synthetic market {name!r}. Choose from {', '.join(known)}.")
+    settings = cost_settings(cost * (DAILY_DEVIATION if daily else DEVIATION))
+    return Planted(to_bars(path, rng, daily), settings, banded(forecast, band))

@@ -22,11 +22,22 @@ def hidden_trend(rng: Generator, bars: int, memory: float) -> Path:
     """Gaussian noise plus a hidden AR(1) drift of deviation 0.15, seen through its Kalman filter."""
     persistence, spread = 1 - 1 / memory, 0.15
     moves = spread * echo(rng.standard_normal(bars), persistence) + rng.standard_normal(bars)
+    return Path(moves, kalman(moves, persistence, spread))
+
+
+def slow_drift(rng: Generator, bars: int, persistence: float, spread: float) -> Path:
+    """The same in Student-t noise, for which the Kalman filter is the best linear one."""
+    moves = spread * echo(rng.standard_normal(bars), persistence) + student(rng, bars, DEGREES)
+    return Path(moves, kalman(moves, persistence, spread))
+
+
+def kalman(moves: Floats, persistence: float, spread: float) -> Floats:
+    """Each move's forecast from earlier ones. `spread` is the hidden drift's deviation over the noise's."""
     renewal = spread**2 * (1 - persistence**2)
     half = (1 - persistence**2 - renewal) / 2
     error = math.sqrt(half**2 + renewal) - half  # the steady root of the Riccati equation
     gain = error / (error + 1)
-    return Path(moves, lfilter([0.0, persistence * gain], [1.0, -persistence * (1 - gain)], moves))
+    return lfilter([0.0, persistence * gain], [1.0, -persistence * (1 - gain)], moves)
 
 
 def trend(rng: Generator, bars: int, memory: float, strength: float = 0.125) -> Path:
@@ -101,10 +112,10 @@ def volatility_flip(rng: Generator, bars: int, span: float) -> Path:
     return Path(scale * path.moves, scale * path.drift, scale)
 
 
-def user_column(rng: Generator, bars: int) -> Path:
+def user_column(rng: Generator, bars: int, strength: float) -> Path:
     """A column of white noise that tilts the next move. The moves alone are independent of each other."""
     column = rng.standard_normal(bars)
-    drift = 0.3 * np.concatenate(([0.0], column[:-1]))
+    drift = strength * np.concatenate(([0.0], column[:-1]))
     return Path(drift + student(rng, bars, DEGREES), drift, extra={"signal": column})
 
 

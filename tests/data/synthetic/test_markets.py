@@ -177,7 +177,7 @@ def test_null_markets_cannot_be_predicted(kind):
 def test_a_column_market_hides_its_signal_from_prices():
     one = column_market(50_000, 0)
     move = moves(one.bars)
-    assert np.corrcoef(one.bars.extra["signal"][:-1], move)[0, 1] == pytest.approx(0.29, abs=0.02)
+    assert np.corrcoef(one.bars.extra["signal"][:-1], move)[0, 1] == pytest.approx(0.12, abs=0.015)
     assert max(abs(np.corrcoef(move[lag:], move[:-lag])[0, 1]) for lag in range(1, 20)) < 0.016
 
 
