@@ -119,7 +119,7 @@ def _runs(column: Column) -> bool:
     if column.number == 1 and large.any():
         return True
     numbers = pc.replace_substring(text.filter(pa.array(large | serial)), ",", ".").cast(pa.float64())
-    steps = np.diff(np.asarray(numbers))
+    steps = np.diff(np.asarray(numbers).clip(-1e300, 1e300))
     if serial.any() and not column.name and len(steps) > 7 and (np.abs(steps) == 1).all():
         return False  # more likely a row number than a spreadsheet's days
     return bool(min((steps > 0).sum(), (steps < 0).sum()) <= 0.1 * len(steps))
