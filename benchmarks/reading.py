@@ -1,4 +1,4 @@
-"""Time and peak memory: loading a long CSV with its features, and refusing oversized input.
+"""Time and peak memory: loading a long CSV or a universe with its features, and refusing oversized input.
 
 Each file is read by a fresh process, so the figures include Python's start and the imports.
 It needs about 2 GB of temporary disk space.
@@ -30,10 +30,10 @@ ROW = b"2024-01-31,1.5,1.5,1.5,1.5,1\n"
 LOAD = """
 import re, sys
 from agent.data.features import prepare
-from agent.data.reader import read_bars
+from agent.data.reader import read_universe
 from agent.errors import DataError
 try:
-    print(f"{len(prepare(read_bars(sys.argv[1]).bars).features):,} bars")
+    print(f"{sum(len(prepare(bars).features) for bars in read_universe(sys.argv[1]).bars):,} bars")
 except DataError as error:
     print("refused:", error)
 with open("/proc/self/status") as status:
@@ -74,6 +74,13 @@ def write_csv(path: Path, count: int, european: bool) -> None:
             pyarrow.csv.write_csv(pa.table(block), file, pyarrow.csv.WriteOptions(**style))
 
 
+def write_universe(path: Path, symbols: int, count: int) -> None:
+    """A long table in order of time, with `count` bars of each symbol."""
+    bars = pa.table(next(blocks(count))).take(np.repeat(np.arange(count), symbols))
+    names = pa.array([f"S{k}" for k in range(symbols)]).take(np.tile(np.arange(symbols), count))
+    pyarrow.csv.write_csv(bars.append_column("symbol", names), path)
+
+
 def sparse(path: Path, size: int) -> None:
     with path.open("wb") as file:
         file.write(ROW * 4)
@@ -108,6 +115,9 @@ def cases(count: int) -> dict[str, Callable[[Path], object]]:
     return {
         "ISO stamps, decimal points": lambda path: write_csv(path, count, european=False),
         "day-first stamps, decimal commas": lambda path: write_csv(path, count, european=True),
+        "50 instruments of 5,000 bars": lambda path: write_universe(path, 50, 5000),
+        "500 instruments of 5,000 bars": lambda path: write_universe(path, 500, 5000),
+        "2,001 instruments of 250 bars": lambda path: write_universe(path, 2001, 250),
         "a file of 20 GiB": lambda path: sparse(path, 20 * 1024 * MIB),
         "a line of 3 GiB": lambda path: sparse(path, 3 * 1024 * MIB),
         "gzip of 5 GiB of bars": lambda path: packed(path, real_rows(path.parent), 5 * 1024 * MIB),

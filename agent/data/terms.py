@@ -78,7 +78,8 @@ def _values(table: "Keyed", name: str) -> list[Any]:
         unclear = [bool(cell) and cell.casefold() not in _TRUTH for cell in cells]
         table.refuse(unclear, name, "must be true or false.")
         return [_TRUTH.get(cell.casefold()) for cell in cells]
-    return [cell or None for cell in cells]
+    spellings: dict[str, str] = {}  # Bonds and bonds are one group
+    return [spellings.setdefault(cell.casefold(), cell) or None for cell in cells]
 
 
 def terms_to_json(terms: Mapping[str, Terms]) -> dict[str, dict[str, Any]]:

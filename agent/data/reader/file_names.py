@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from agent.data.reader.words import plain_name
+
 SURE_SUFFIXES = (
     "csv|tsv|tab|psv|dat|prn|asc|parquet|pq|feather|arrow|ipc|jsonl|ndjson|xls[xm]?|gz|tgz|bz2|xz|zst|zip|tar"
 )
@@ -18,7 +20,7 @@ def stem(source: str) -> str:
     """The file's name without its folder and its suffixes."""
     if source.startswith(FRAME_OF):
         return source.removeprefix(FRAME_OF)
-    return _SUFFIXES.sub("", source.partition(SHEET)[0].rpartition("/")[2])
+    return plain_name(_SUFFIXES.sub("", source.partition(SHEET)[0].rpartition("/")[2]))
 
 
 def undated(source: str) -> str:

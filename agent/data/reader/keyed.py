@@ -1,6 +1,6 @@
 """Small tables with a row for each symbol and no stamps: terms and positions.
 
-Every row counts, so none is skipped as a footer or mended, as a file of bars' would be.
+A row with few values counts too, so none is taken for a footer or mended, as in a file of bars.
 """
 
 import csv
@@ -19,9 +19,11 @@ from agent.data.reader.numbers import evident_mark, to_floats
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.sources import Loader
 from agent.data.reader.table import Column, Log, Table, decoding, matches, shown, text_array
+from agent.data.reader.words import plain_name
 from agent.errors import DataError
 
 _SYMBOL_NAMES = ("symbol", "ticker", "instrument")
+_NO_ROW = re.compile(r"|```|# .*|(?:Grand )?Totals?:?")  # how rows begin that are no symbol's
 _AS_TEXT = re.compile(r'^="?(.*)')  # how exports keep a spreadsheet from making 700 of 0700
 
 
@@ -116,7 +118,7 @@ def _key(name: str) -> str:
 
 
 def _cells(column: Column) -> list[str]:
-    return [tidy(cell) for cell in column.values.to_pylist()]
+    return [plain_name(tidy(cell)) for cell in column.values.to_pylist()]
 
 
 def _header_row(rows: list[list[str]]) -> int | None:
@@ -144,7 +146,9 @@ def _from_grid(cells: list[Any], name: str, log: Log, unit: str = "row") -> Tabl
     rows = [[tidy(cell) for cell in row] for row in cells]
     if (top := _header_row(rows)) is None:
         return None
-    filled = [k for k in range(top, len(rows)) if any(rows[k])]
+    filled = [
+        k for k in range(top, len(rows)) if k == top or not _NO_ROW.fullmatch(next(filter(None, rows[k]), ""))
+    ]
     origins = log.origins(name, unit, np.array(filled) + 1)
     for k, origin in zip(filled, origins, strict=True):
         if filled_width(rows[k]) > filled_width(rows[top]):

@@ -83,6 +83,7 @@ def _undress(text: pa.Array) -> pa.Array:
     text = pc.utf8_trim(text, _PADDING + "=")
     steps = [
         (r"^\((.*)\)$", r"-\1"),
+        (r"^(.*\d)-$", r"-\1"),
         (rf"^([-+]?){_CURRENCY} ?", r"\1"),
         (rf" ?{_CURRENCY}$", ""),
         *((rf"(\d) ?(?:{suffix})$", rf"\1e{power}") for suffix, power in _SCALES.items()),

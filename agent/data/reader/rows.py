@@ -15,9 +15,10 @@ from agent.data.reader.families import Roles
 from agent.data.reader.numbers import decimal_mark, evident_mark, garbled, to_floats
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.span import in_span
-from agent.data.reader.symbols import choose, symbol_column
-from agent.data.reader.table import Column, Log, Table, distinct
+from agent.data.reader.symbols import choose, symbol_column, symbols_in
+from agent.data.reader.table import Column, Log, Table
 from agent.data.reader.timeline import Timeline, find_timeline
+from agent.data.reader.words import plain_name
 from agent.data.reader.zones import written_offsets
 from agent.errors import DataError
 
@@ -109,14 +110,14 @@ class _Reader:
                 if all(column.values.null_count == len(table) for column in own[name]):
                     raise DataError(f"{table.name} has no price of {name}.")
                 rows = self.rows(part, None, Roles({"close": own[name]}) if closes else None)
-                found.append(replace(rows, symbol_names=[name], apart=not self.options.symbol))
+                found.append(replace(rows, symbol_names=[plain_name(name)], apart=not self.options.symbol))
             except DataError as error:
                 self.log.left_out[name] = str(error)
         return found
 
     def rows(self, table: Table, symbol: Column | None, roles: Roles | None = None) -> Rows:
         timeline, options, log = self.timeline, self.options, self.log
-        names, index = distinct(symbol.text()) if symbol else ([""], np.zeros(len(table), np.int64))
+        names, index = symbols_in(symbol) if symbol else ([""], np.zeros(len(table), np.int64))
         if len(names) > 2 and "" in names and 2 * (index == names.index("")).sum() > len(index):
             written = np.where(index == names.index(""), 0, np.arange(len(index)))
             index = index[np.maximum.accumulate(written)]  # merged cells: a symbol heads its rows

@@ -15,8 +15,8 @@ from agent.data.reader.numbers import decimal_mark, garbled, to_floats
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.sources import Loader
 from agent.data.reader.stamps import Stamps, read_stamps
-from agent.data.reader.symbols import named_symbol_column
-from agent.data.reader.table import Column, Log, Table, by_layout, distinct, matches
+from agent.data.reader.symbols import named_symbol_column, symbols_in
+from agent.data.reader.table import Column, Log, Table, by_layout, matches
 from agent.data.reader.timeline import find_timeline
 from agent.data.reader.words import fold, words_of
 from agent.errors import DataError
@@ -94,7 +94,7 @@ def _read(source: Any, names: Sequence[str], options: ReadOptions) -> SideFile:
     order = np.flatnonzero(stamps.valid)
     order = order[np.argsort(stamps.time[order], kind="stable")]
     symbol = named_symbol_column(rest)
-    texts, index = distinct(symbol.text()) if symbol else ([], order)
+    texts, index = symbols_in(symbol) if symbol else ([], order)
     return SideFile(
         table.name,
         *_stamped(stamps, order),

@@ -9,7 +9,7 @@ from agent.data.bars import Ints
 from agent.data.reader.dates import looks_like_date
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.table import Column, Log, Table, distinct, listed, matches
-from agent.data.reader.words import meaning
+from agent.data.reader.words import meaning, plain_name
 from agent.errors import DataError
 
 _SYMBOL = r"^\^?\pL[\pL\d ./:=!_&-]*$|^\d+\.\pL+$|^\d{4,6}$"
@@ -23,6 +23,14 @@ def _named_columns(table: Table) -> list[Column]:
     ]
     found = [c for c in found if not matches(c.sample(64).text(), r"^-?\d+[.,]\d+$").any()]
     return sorted(found, key=lambda column: (meaning(column.name).doubt, bool(meaning(column.name).tags)))
+
+
+def symbols_in(column: Column) -> tuple[list[str], Ints]:
+    """The distinct symbols, and each row's index into them."""
+    written, index = distinct(column.text())
+    places: dict[str, int] = {}
+    same = [places.setdefault(plain_name(text), len(places)) for text in written]
+    return list(places), index if len(places) == len(written) else np.array(same)[index]
 
 
 def named_symbol_column(table: Table) -> Column | None:
@@ -48,7 +56,8 @@ def mentions(symbol: str) -> re.Pattern[str]:
 def choose(names: list[str], options: ReadOptions) -> list[str]:
     """Those of `names` that the settings ask for: as written, in another case, or as a word of just one."""
     chosen: set[str] = set()
-    for wanted in options.chosen:
+    names_of = {plain_name(name): name for name in names}
+    for wanted in (names_of.get(plain_name(text), text) for text in options.chosen):
         hits = (
             [wanted] if wanted in names else [name for name in names if name.casefold() == wanted.casefold()]
         )
@@ -65,6 +74,7 @@ def choose(names: list[str], options: ReadOptions) -> list[str]:
 
 def select_symbol(tables: list[Table], wanted: str) -> tuple[list[Table], str | None]:
     """The rows of the symbol `wanted`, and its name as written. Tables without symbols are left whole."""
+    wanted = plain_name(wanted)
     if found := [hit for table in tables if (hit := _rows_of(table, wanted))]:
         return [table for table, _ in found], found[0][1]
     columns = [column for table in tables for column in _named_columns(table)[:1]]
@@ -77,7 +87,7 @@ def select_symbol(tables: list[Table], wanted: str) -> tuple[list[Table], str | 
 
 def _rows_of(table: Table, wanted: str) -> tuple[Table, str] | None:
     for column in _named_columns(table) + _word_columns(table):
-        names, index = distinct(column.text())
+        names, index = symbols_in(column)
         hits = [k for k, name in enumerate(names) if name == wanted]
         if hits := hits or [k for k, name in enumerate(names) if name.casefold() == wanted.casefold()]:
             return table.filter(np.isin(index, hits)), names[hits[0]]

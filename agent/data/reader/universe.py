@@ -240,6 +240,7 @@ def _several(
     peers = actions.Evidence(*np.sum([actions.evidence(each.bars) for each in drafts.values()], axis=0))
     readings = [finish(replace(d, bars=replace(d.bars, symbol=s)), options, peers) for s, d in drafts.items()]
     _check_sizes(readings, log)
+    _check_spellings(list(drafts), log)
     left_out = dict(sorted(left_out.items()))
     warnings = [
         *condensed(("", text) for text in log.warnings),
@@ -247,6 +248,16 @@ def _several(
         *condensed((reading.bars.symbol, text) for reading in readings for text in reading.warnings),
     ]
     return UniverseReading(readings, left_out, warnings, own_name)
+
+
+def _check_spellings(symbols: list[str], log: Log) -> None:
+    """Some vendors do tell shares apart by the case of a letter, so they are not joined."""
+    first: dict[str, str] = {}
+    for symbol in symbols:
+        if (other := first.setdefault(symbol.casefold().rstrip("."), symbol)) != symbol:
+            log.warn(
+                f"Two symbols are spelled almost alike, and were read as two: {listed([other, symbol])}."
+            )
 
 
 def _check_sizes(readings: list[Reading], log: Log) -> None:

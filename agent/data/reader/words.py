@@ -63,6 +63,11 @@ class Meaning(NamedTuple):
     tags: tuple[str, ...]
 
 
+def plain_name(text: str) -> str:
+    """One spelling for a symbol or a group, however its accents are stored and its letters are set."""
+    return unicodedata.normalize("NFKC", text).strip()
+
+
 def fold(text: str) -> str:
     """Lower case, without accents."""
     letters = unicodedata.normalize("NFKD", text.casefold().replace("\u0131", "i"))

@@ -70,6 +70,12 @@ def test_terms_as_spreadsheets_save_them(save, content, encoding):
     assert read_terms(save(content.encode(encoding))) == TERMS
 
 
+def test_a_group_has_one_spelling(save):
+    assert {own.group for own in read_terms(save(["symbol,group", "A,Bonds", "B,bonds"])).values()} == {
+        "Bonds"
+    }
+
+
 def test_terms_from_a_frame_a_workbook_and_json(tmp_path):
     stored = json.loads(json.dumps(terms_to_json(TERMS)))
     frame = pd.DataFrame(list(stored.values()), pd.Index(stored, name="symbol"))
@@ -112,6 +118,7 @@ def test_real_terms(name):
         (["symbol;units", "A;1.200,5", "B;\u22127"], {"A": 1200.5, "B": -7}),
         (["symbol\tunits", "7203\t0.125"], {"7203": 0.125}),
         (["symbol,units"], {}),
+        (["symbol,units", "E\u0301,5-", "TOTAL,2", "Total,-3", "```"], {"\u00c9": -5, "TOTAL": 2}),
     ],
 )
 def test_positions(save, lines, expected):

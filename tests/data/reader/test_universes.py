@@ -131,6 +131,12 @@ def test_damaged_instruments_are_named_and_left_out(save):
         universe(LONG.assign(low=0.0))
 
 
+def test_spellings_of_one_symbol():
+    found = universe(random_bars(40).assign(symbol=["\u00c9", "E\u0301", "\uff21", "a"] * 10))
+    assert [(bars.symbol, len(bars)) for bars in found.bars] == [("A", 10), ("a", 10), ("\u00c9", 20)]
+    assert warned(found, "almost alike", "A, a")
+
+
 def test_stamps_with_and_without_a_zone_are_not_lined_up():
     frames = {"A": FRAMES["C"], "B": FRAMES["LOW"].tz_localize("UTC")}
     with pytest.raises(DataError, match=r"data\.timezone"):
