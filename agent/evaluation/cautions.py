@@ -1,7 +1,6 @@
 """The general net: what makes a profit hard to believe, whatever its cause. These are notes, not doubts."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -32,14 +31,6 @@ def cautions(net: Floats, time: Ints, bars_per_year: float, late: Floats, utc: b
         sharpe = sharpe_per_bar(net) * math.sqrt(bars_per_year)
         notes = _too_good(sharpe, t) + notes + _one_hour(net, time, utc) + _one_bar(net, late)
     return notes
-
-
-def rests_on(net: Floats, rows: Sequence[int] | Ints) -> bool:
-    """Whether the profit needs these rows of `net` and their neighbours. Rows outside it are ignored."""
-    near = (np.asarray(rows, np.int64)[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 1)).ravel()
-    without = net.copy()
-    without[near[(near >= 0) & (near < len(net))]] = 0.0
-    return not survives(net, without)
 
 
 def survives(net: Floats, without: Floats) -> bool:

@@ -92,7 +92,7 @@ def _judged(bars: Bars, config: Config, rule: FillRule | None, named: bool) -> t
     trust, shown = config.data.trust, bars if named else replace(bars, symbol="")
     doubts = find_doubts(shown, trust)
     rule = rule or resolve_fill(shown, doubts, config.market.fill, trust)
-    return rule, under_fill(shown, doubts, rule, trust)
+    return rule, under_fill(shown, doubts, rule, trust, config.isv["stop_loss_vols"])
 
 
 def _fills_at_the_close(bars: Bars, rule: FillRule) -> bool:

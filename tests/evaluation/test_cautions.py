@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from agent.evaluation.cautions import cautions, rests_on, survives
+from agent.evaluation.cautions import cautions, survives
 
 COUNT = 4800
 TIME = np.arange(COUNT) * 3600 * 10**9
@@ -52,11 +52,10 @@ def test_an_edge_spread_over_all_bars_seldom_gets_a_note(t):
     assert sum(bool(notes(noise(seed) + t / 1000 / COUNT**0.5)) for seed in range(100)) <= 5
 
 
-def test_a_profit_rests_on_the_rows_that_hold_most_of_it_or_its_evidence():
+def test_a_profit_survives_with_half_of_it_and_its_evidence():
     net = noise() + 1e-4
-    assert not rests_on(net, [10, 500, -7, COUNT + 9]) and not rests_on(net, [])
-    net[502] = 1.0
-    assert rests_on(net, [500]) and not rests_on(net, [499])
-    assert not rests_on(-net, [500])
+    spiked = net + (np.arange(COUNT) == 502)
+    assert survives(net, 0.6 * net) and not survives(net, 0.4 * net)
+    assert not survives(spiked, net) and survives(-spiked, -net)
     steady = np.tile([0.001, 0.001, -0.001, -0.001], COUNT // 4)  # t = mean * 69,000 / 0.46 with these lags
     assert survives(steady + 1e-4, steady + 6e-5) and not survives(steady + 1.6e-5, steady + 0.9e-5)
