@@ -13,6 +13,7 @@ from agent.data.reader.table import Column, Table
 from agent.data.reader.words import SIDES, meaning
 
 _ROWS = 400
+_CONTAINED = 0.75  # of rows; a file may have many bars whose range is wrong
 _MANY = 20  # among this many symbols, NAV and PX are symbols too
 _TICKER = re.compile(r"[\^A-Z0-9][-A-Z0-9 .=/:_!&]*")
 _CLOSE = r"(?:(?i:(?:adj|adjusted|bid|ask|mid)[_. ]?)?(?P<word>(?i:close|price)))"
@@ -96,11 +97,17 @@ def _numbers(column: Column) -> Floats:
 
 
 def _one_instrument(columns: list[Floats]) -> bool:
-    """Whether three of them stay within a few moves of one another, as the prices of one bar do."""
+    """Whether one lies between two others, and within a few moves of them, as in a bar's range."""
     logs = [np.log(np.where(v > 0, v, np.nan)) for v in columns if len(v) == len(columns[0])]
 
     def size(values: Floats) -> float:
         known = np.abs(values[~np.isnan(values)])
         return float(known.mean()) if len(known) else np.nan
 
-    return any(sum(size(a - b) <= max(2 * size(np.diff(a)), 1e-9) for b in logs) >= 3 for a in logs)
+    def sides(a: Floats) -> set[int]:
+        reach = 2 * size(np.diff(a)) if len(a) > 1 else 0.1
+        gaps = [gap[~np.isnan(gap)] for b in logs if b is not a and size(gap := b - a) <= reach]
+        found = {sign for gap in gaps for sign in (1, -1) if (sign * gap >= 0).mean() >= _CONTAINED}
+        return found if len(gaps) > 1 else set()
+
+    return any(len(sides(a)) == 2 for a in logs)

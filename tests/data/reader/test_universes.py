@@ -92,6 +92,11 @@ def test_one_instrument_in_capitals_is_no_universe(names):
     assert_same(bars, frame)
 
 
+def test_closes_that_stay_near_one_another_are_still_symbols():
+    coins = 1 + np.random.default_rng(0).normal(0, 1e-3, (200, 4))
+    assert len(universe(pd.DataFrame(coins, random_bars().index, ["USDT", "USDC", "DAI", "TUSD"])).bars) == 4
+
+
 def test_one_instrument_is_one_entry(save):
     found = universe(save(random_bars().to_csv(), "BRK.B.csv"))
     assert (found.bars[0].symbol, found.stem, found.several) == ("", "BRK.B", False)
