@@ -22,7 +22,7 @@ _JSON = re.compile(rb'(?:\xef\xbb\xbf)?(?:\s|(?:```|//|#)[^\n]*\n)*+(?=\{\s*["}]
 def to_utf8(data: bytearray, encoding: str | None, log: Log) -> bytearray:
     """The text in UTF-8, without a byte-order mark or the padding that ends some files."""
     if not encoding and not _is_utf8(data):
-        guess = from_bytes(data, cp_isolation=_ENCODINGS.split(), threshold=_ANY_MESS).best()
+        guess = from_bytes(bytes(data), cp_isolation=_ENCODINGS.split(), threshold=_ANY_MESS).best()
         encoding = log.guessed_encoding = guess.encoding if guess else "utf_8"
     if encoding:
         data = bytearray(data.decode(encoding, errors="replace").encode())
