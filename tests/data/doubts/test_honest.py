@@ -87,7 +87,7 @@ def test_slow_columns_made_from_the_past_are_no_leak():
 
 
 def test_a_column_beyond_any_real_signal_is_doubted_and_a_sure_leak_is_warned_of_too():
-    strong, sure = column_market(5000, 0).bars, flawed("slower_return", 3000, 0, bar_size="1h")
+    strong, sure = column_market(5000, 0, strength=0.3).bars, flawed("slower_return", 3000, 0, bar_size="1h")
     assert [doubt.kind for doubt in find_doubts(strong)] == ["leak"]
     assert find_doubts(strong, ["leak"]) == [] == leak_warnings(strong)
     assert "until its next change" in leak_warnings(sure)[0]
