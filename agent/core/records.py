@@ -29,6 +29,31 @@ class Stretch(NamedTuple):
     steps: Any
 
 
+class CriticRow(NamedTuple):
+    """The parts of a critic's flat row, in the order of `Layout.critic`."""
+
+    w1: Any
+    w2: Any
+    w3: Any
+    b1: Any
+    b2: Any
+    b3: Any
+
+
+class ActorRow(NamedTuple):
+    w1: Any
+    w2: Any
+    b1: Any
+    b2: Any
+
+
+class Matrices(NamedTuple):
+    """A network's first two matrices, as a kernel holds them."""
+
+    w1: Any
+    w2: Any
+
+
 class Lane(NamedTuple):
     """One account at a close."""
 

@@ -112,7 +112,7 @@ def _actor_gradient(
         tl.load(fresh + FRESH.seen_stop * count),
     )
     x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, distance, INPUTS)
-    hidden = net.layer(x, sizer[0], actor[2])
+    hidden = net.layer(x, sizer.w1, actor.b1)
     short, long, value = net.actor_outputs(hidden, sizer, actor)
 
     direction, size = tl.load(fresh + FRESH.direction * count), tl.load(fresh + FRESH.size * count)
@@ -132,10 +132,10 @@ def _actor_gradient(
 
     out = net.actor_row(gradient, member * tl.num_programs(0) + tl.program_id(0), INPUTS)
     d_w2 = tl.dot(tl.trans(hidden), d_out.to(tl.float16)) * share
-    tl.store(out[1] + net.grid(c.ACTOR_WIDTH, OUTPUTS, c.ACTOR_OUTPUTS), d_w2, mask=column < c.ACTOR_OUTPUTS)
-    tl.store(out[3] + tl.arange(0, OUTPUTS), tl.sum(d_out, 0) * share)
-    d_hidden = through_relu(tl.dot(d_out.to(tl.float16), tl.trans(sizer[1])), hidden)
-    store_layer(out[0] + net.grid(INPUTS, c.ACTOR_WIDTH, c.ACTOR_WIDTH), out[2], x, d_hidden, share)
+    tl.store(out.w2 + net.grid(c.ACTOR_WIDTH, OUTPUTS, c.ACTOR_OUTPUTS), d_w2, mask=column < c.ACTOR_OUTPUTS)
+    tl.store(out.b2 + tl.arange(0, OUTPUTS), tl.sum(d_out, 0) * share)
+    d_hidden = through_relu(tl.dot(d_out.to(tl.float16), tl.trans(sizer.w2)), hidden)
+    store_layer(out.w1 + net.grid(INPUTS, c.ACTOR_WIDTH, c.ACTOR_WIDTH), out.b1, x, d_hidden, share)
 
 
 def estimate_advantages(state: State) -> None:

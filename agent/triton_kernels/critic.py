@@ -67,8 +67,8 @@ def _critic_gradient(
     weight = tl.load(importance + member * batch + row, mask=real, other=0.0)
     position, distance = net.account_inputs(exposure, stop, vol_at(steps, bar), lane_terms(isv))
     x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, distance, INPUTS)
-    first = net.layer(x, w1, critic[3])
-    second = net.layer(first, w2, critic[4])
+    first = net.layer(x, w1, critic.b1)
+    second = net.layer(first, w2, critic.b2)
 
     d_second, errors = tl.zeros((c.ROW_TILE, WIDTH), tl.float32), tl.zeros((c.ROW_TILE,), tl.float32)
     for direction in range(4):
@@ -88,13 +88,13 @@ def _critic_gradient(
         pull = read(isv, s.MEAN_LOSS_WEIGHT) * error
         tilted = mass * (1 / total)[:, None] * (1 + pull[:, None] * (value[:, None] - atoms(tl.float32)))
         columns = direction * c.PADDED_ATOMS
-        d_head = out[2] + columns + net.grid(WIDTH, c.PADDED_ATOMS, c.HEADS)
-        d_logits = store_layer(d_head, out[5] + columns, second, (tilted - target) * weight[:, None], share)
+        d_head = out.w3 + columns + net.grid(WIDTH, c.PADDED_ATOMS, c.HEADS)
+        d_logits = store_layer(d_head, out.b3 + columns, second, (tilted - target) * weight[:, None], share)
         d_second = tl.dot(d_logits, tl.trans(head), d_second)
 
-    d_w2, d_w1 = out[1] + net.grid(WIDTH, WIDTH, WIDTH), out[0] + net.grid(INPUTS, WIDTH, WIDTH)
-    d_first = tl.dot(store_layer(d_w2, out[4], first, through_relu(d_second, second), share), tl.trans(w2))
-    store_layer(d_w1, out[3], x, through_relu(d_first, first), share)
+    d_w2, d_w1 = out.w2 + net.grid(WIDTH, WIDTH, WIDTH), out.w1 + net.grid(INPUTS, WIDTH, WIDTH)
+    d_first = tl.dot(store_layer(d_w2, out.b2, first, through_relu(d_second, second), share), tl.trans(w2))
+    store_layer(d_w1, out.b1, x, through_relu(d_first, first), share)
     set_priorities(priorities, leaves, member, replay, index, priority_of(errors * 0.25, isv), real)
 
 

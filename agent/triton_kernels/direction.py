@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from agent.core.records import Selection
+from agent.core.records import CriticRow, Selection
 from agent.triton_kernels.forward import head_logits
 from agent.triton_kernels.launch import (
     Pointer,
@@ -46,7 +46,7 @@ def expected_value(mass: Value, total: Value) -> Value:
 
 
 @triton.jit
-def expected_values(hidden: Value, heads: Values, master: Values) -> Values:
+def expected_values(hidden: Value, heads: Values, master: CriticRow) -> Values:
     """e_dir, from the critic's last hidden layer."""
     e_dir = ()
     for direction in tl.static_range(4):

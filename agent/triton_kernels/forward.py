@@ -7,7 +7,7 @@ at its float32 row, which gives the biases. `agent.core.networks.Layout` says wh
 import triton
 import triton.language as tl
 
-from agent.core.records import LedgerTerms
+from agent.core.records import ActorRow, CriticRow, LedgerTerms, Matrices
 from agent.triton_kernels.launch import Pointer, Value, Values, clip, sign
 from agent.triton_kernels.tables import ORIGIN, c
 
@@ -64,33 +64,33 @@ def grid(ROWS: tl.constexpr, COLUMNS: tl.constexpr, STRIDE: tl.constexpr) -> Val
 
 
 @triton.jit
-def critic_row(flat: Pointer, member: Value, INPUTS: tl.constexpr, WIDTH: tl.constexpr) -> Values:
-    """Pointers to a member's w1, w2, w3, b1, b2 and b3."""
+def critic_row(flat: Pointer, member: Value, INPUTS: tl.constexpr, WIDTH: tl.constexpr) -> CriticRow:
+    """Pointers into a member's row."""
     w1 = flat + member * ((INPUTS + WIDTH + c.HEADS + 2) * WIDTH + c.HEADS)
     b1 = w1 + (INPUTS + WIDTH + c.HEADS) * WIDTH
-    return w1, w1 + INPUTS * WIDTH, w1 + (INPUTS + WIDTH) * WIDTH, b1, b1 + WIDTH, b1 + 2 * WIDTH
+    return CriticRow(w1, w1 + INPUTS * WIDTH, w1 + (INPUTS + WIDTH) * WIDTH, b1, b1 + WIDTH, b1 + 2 * WIDTH)
 
 
 @triton.jit
-def actor_row(flat: Pointer, member: Value, INPUTS: tl.constexpr) -> Values:
-    """Pointers to a member's w1, w2, b1 and b2."""
+def actor_row(flat: Pointer, member: Value, INPUTS: tl.constexpr) -> ActorRow:
+    """Pointers into a member's row."""
     w1 = flat + member * ((INPUTS + c.ACTOR_OUTPUTS + 2) * c.ACTOR_WIDTH)
     b1 = w1 + (INPUTS + c.ACTOR_OUTPUTS) * c.ACTOR_WIDTH
-    return w1, w1 + INPUTS * c.ACTOR_WIDTH, b1, b1 + c.ACTOR_WIDTH
+    return ActorRow(w1, w1 + INPUTS * c.ACTOR_WIDTH, b1, b1 + c.ACTOR_WIDTH)
 
 
 @triton.jit
-def load_trunk(row: Values, INPUTS: tl.constexpr, WIDTH: tl.constexpr) -> Values:
-    return tl.load(row[0] + grid(INPUTS, WIDTH, WIDTH)), tl.load(row[1] + grid(WIDTH, WIDTH, WIDTH))
+def load_trunk(row: CriticRow, INPUTS: tl.constexpr, WIDTH: tl.constexpr) -> Matrices:
+    return Matrices(tl.load(row.w1 + grid(INPUTS, WIDTH, WIDTH)), tl.load(row.w2 + grid(WIDTH, WIDTH, WIDTH)))
 
 
 @triton.jit
-def load_head(row: Values, direction: Value, WIDTH: tl.constexpr) -> Value:
-    return tl.load(row[2] + direction * c.PADDED_ATOMS + grid(WIDTH, c.PADDED_ATOMS, c.HEADS))
+def load_head(row: CriticRow, direction: Value, WIDTH: tl.constexpr) -> Value:
+    return tl.load(row.w3 + direction * c.PADDED_ATOMS + grid(WIDTH, c.PADDED_ATOMS, c.HEADS))
 
 
 @triton.jit
-def load_heads(row: Values, WIDTH: tl.constexpr) -> Values:
+def load_heads(row: CriticRow, WIDTH: tl.constexpr) -> Values:
     return (
         load_head(row, 0, WIDTH),
         load_head(row, 1, WIDTH),
@@ -100,11 +100,11 @@ def load_heads(row: Values, WIDTH: tl.constexpr) -> Values:
 
 
 @triton.jit
-def load_actor(row: Values, INPUTS: tl.constexpr, OUTPUTS: tl.constexpr = c.ACTOR_WIDTH) -> Values:
+def load_actor(row: ActorRow, INPUTS: tl.constexpr, OUTPUTS: tl.constexpr = c.ACTOR_WIDTH) -> Matrices:
     """w2 is padded to OUTPUTS: 64 in a loop, where Triton 3.6 miscompiles a narrower product on Hopper."""
     real = tl.arange(0, OUTPUTS)[None, :] < c.ACTOR_OUTPUTS
-    w2 = tl.load(row[1] + grid(c.ACTOR_WIDTH, OUTPUTS, c.ACTOR_OUTPUTS), mask=real, other=0.0)
-    return tl.load(row[0] + grid(INPUTS, c.ACTOR_WIDTH, c.ACTOR_WIDTH)), w2
+    w2 = tl.load(row.w2 + grid(c.ACTOR_WIDTH, OUTPUTS, c.ACTOR_OUTPUTS), mask=real, other=0.0)
+    return Matrices(tl.load(row.w1 + grid(INPUTS, c.ACTOR_WIDTH, c.ACTOR_WIDTH)), w2)
 
 
 @triton.jit
@@ -118,14 +118,14 @@ def layer(x: Value, weights: Value, bias: Pointer) -> Value:
 
 
 @triton.jit
-def critic_hidden(x: Value, trunk: Values, master: Values) -> Value:
-    return layer(layer(x, trunk[0], master[3]), trunk[1], master[4])
+def critic_hidden(x: Value, trunk: Matrices, master: CriticRow) -> Value:
+    return layer(layer(x, trunk.w1, master.b1), trunk.w2, master.b2)
 
 
 @triton.jit
-def head_logits(hidden: Value, head: Value, master: Values, direction: Value) -> Value:
+def head_logits(hidden: Value, head: Value, master: CriticRow, direction: Value) -> Value:
     """One direction's logits. A padded atom's bias gives it no mass."""
-    return linear(hidden, head, master[5] + direction * c.PADDED_ATOMS)
+    return linear(hidden, head, master.b3 + direction * c.PADDED_ATOMS)
 
 
 @triton.jit
@@ -145,8 +145,8 @@ def split_outputs(out: Value) -> Values:
 
 
 @triton.jit
-def actor_outputs(hidden: Value, actor: Values, master: Values) -> Values:
-    padded = linear(hidden, actor[1], master[3])
+def actor_outputs(hidden: Value, actor: Matrices, master: ActorRow) -> Values:
+    padded = linear(hidden, actor.w2, master.b2)
     # The padding is 0, and this sum stays within each thread.
     return split_outputs(
         tl.sum(padded.reshape(hidden.shape[0], padded.shape[1] // c.ACTOR_OUTPUTS, c.ACTOR_OUTPUTS), 1)

@@ -217,7 +217,7 @@ def _rollout(
             samples = samples + (draw(mass, total, uniform(seed, tick, k, row), running_sum),)
         picked = choose(e_dir, samples, read(isv, s.TEMPERATURE), is_cooling(account.cooldown, h, isv), isv)
 
-        short, long, value = net.actor_outputs(net.layer(x, sizer[0], actor[2]), sizer, actor)
+        short, long, value = net.actor_outputs(net.layer(x, sizer.w1, actor.b1), sizer, actor)
         size, log_prob = _draw_size(
             net.size_logits(short, long, picked.direction), uniform(seed, tick, c.SIZE_STREAM, row)
         )
@@ -250,7 +250,7 @@ def _rollout(
     position, stop = net.account_inputs(account.exposure, account.stop, vol_at(steps, end), terms)
     x = net.observe(net.features_at(features, end, mean, scale, member, INPUTS), position, stop, INPUTS)
     tl.store(
-        last_value + own, net.actor_outputs(net.layer(x, sizer[0], actor[2]), sizer, actor)[2], mask=real
+        last_value + own, net.actor_outputs(net.layer(x, sizer.w1, actor.b1), sizer, actor)[2], mask=real
     )
     tl.store(bars + own, tl.where(ruined, -end - 1, end), mask=real)
     store_planes(accounts, lanes, account, real)

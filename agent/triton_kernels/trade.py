@@ -19,7 +19,18 @@ from agent.core import jobs as j
 from agent.core import track as t
 from agent.core.members import Policies
 from agent.core.networks import Layout
-from agent.core.records import CODES, NUMBERS, Codes, Kelly, Lane, LaunchPart, Numbers, Seed
+from agent.core.records import (
+    CODES,
+    NUMBERS,
+    ActorRow,
+    Codes,
+    CriticRow,
+    Kelly,
+    Lane,
+    LaunchPart,
+    Numbers,
+    Seed,
+)
 from agent.core.trading import SLICE_BARS, Ledgers, Part, SlicedTrading
 from agent.data.features import Market
 from agent.data.steps import Step
@@ -46,14 +57,14 @@ def _linear(x: Value, weights: Pointer, bias: Pointer, OUT: tl.constexpr) -> Val
 
 
 @triton.jit
-def _policy(x: Value, critic: Values, actor: Values, WIDTH: tl.constexpr) -> Values:
+def _policy(x: Value, critic: CriticRow, actor: ActorRow, WIDTH: tl.constexpr) -> Values:
     """e_dir, and each side's size logits."""
-    hidden = tl.maximum(_linear(x, critic[0], critic[3], WIDTH), 0.0)
-    hidden = tl.maximum(_linear(hidden, critic[1], critic[4], WIDTH), 0.0)
-    mass, total = masses(_linear(hidden, critic[2], critic[5], c.HEADS).reshape(4, c.PADDED_ATOMS))
+    hidden = tl.maximum(_linear(x, critic.w1, critic.b1, WIDTH), 0.0)
+    hidden = tl.maximum(_linear(hidden, critic.w2, critic.b2, WIDTH), 0.0)
+    mass, total = masses(_linear(hidden, critic.w3, critic.b3, c.HEADS).reshape(4, c.PADDED_ATOMS))
     values = expected_value(mass, total)
-    hidden = tl.maximum(_linear(x, actor[0], actor[2], c.ACTOR_WIDTH), 0.0)
-    short, long, _value = net.split_outputs(_linear(hidden, actor[1], actor[3], c.ACTOR_OUTPUTS))
+    hidden = tl.maximum(_linear(x, actor.w1, actor.b1, c.ACTOR_WIDTH), 0.0)
+    short, long, _value = net.split_outputs(_linear(hidden, actor.w2, actor.b2, c.ACTOR_OUTPUTS))
     return (net.pick(values, 0), net.pick(values, 1), net.pick(values, 2), net.pick(values, 3)), short, long
 
 

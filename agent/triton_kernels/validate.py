@@ -56,7 +56,7 @@ def _validate(
         x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, stop, INPUTS)
         e_dir = expected_values(net.critic_hidden(x, trunk, critic), heads, critic)
         direction = choose(e_dir, e_dir, 0.0, account.cooldown > 0, isv).direction
-        short, long, _value = net.actor_outputs(net.layer(x, sizer[0], actor[2]), sizer, actor)
+        short, long, _value = net.actor_outputs(net.layer(x, sizer.w1, actor.b1), sizer, actor)
         size = first_best(net.size_logits(short, long, direction))[0]
         account, _target, fill, _pnl = advance(account, direction, size, 1.0, step, terms, isv)
         earned = tl.where(inside, fill.net, 0.0)

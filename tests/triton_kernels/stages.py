@@ -114,5 +114,6 @@ def _keep_clear_of_edges(state, member, stage):
         _, second = plain.critic(state, state.critic.online[member].double(), x)
         state.importance[member] *= second[:, : state.shape.hidden].abs().amin(1) > KINK
     if stage.startswith("actor_gradient"):
+        state.fresh[member, FRESH.value] += 0.25  # value errors that cancel would leave only their rounding
         _, taken, _ = plain.actor(state, member, state.actor.online[member].double())
         state.fresh[member, FRESH.log_prob].flatten()[:] = taken - RATIOS[torch.arange(len(taken)) % 7].log()
