@@ -54,6 +54,7 @@ def train(
     settings: Settings = None,
     config: AnyPath | None = None,
     resume: bool = False,
+    ray: str | None = None,
     quiet: bool = False,
 ) -> Result:
     """Train a population, test it walk-forward, and keep everything in the folder `out`.
@@ -61,6 +62,7 @@ def train(
     With no `data`, the built-in synthetic market. With no `out`, a new folder under `runs/`.
     `settings`, such as `{"train.steps": 500_000}`, override the YAML file `config`.
     `resume` goes on from the folder's last checkpoint. `quiet` hides progress, but not warnings.
+    `ray` is a cluster's address, or "local": the members then train there.
     """
     from agent.study.run import run_study
     from agent.tuning.wandb_agent import agent_inputs
@@ -71,7 +73,7 @@ def train(
     resolved = resolve(config, settings)
     place = folder.new_under(Path("runs"), "run") if out is None else _path(out)
     with Observer(quiet) as observer:
-        return open_run(run_study(data, place, resolved, resume, observer))
+        return open_run(run_study(data, place, resolved, resume, observer, ray))
 
 
 def open_run(run: AnyPath) -> Result:

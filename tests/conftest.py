@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from agent.backend import Backend
+from tests.clusters import loopback as loopback
 from tests.helpers import TINY, bars_frame, command, flags
 
 HAS_GPU = torch.cuda.is_available()

@@ -25,6 +25,7 @@ OptionalData = Annotated[
 ]
 Out = Annotated[str, typer.Option(metavar="DIR", help="The folder to write to.")]
 ConfigFile = Annotated[str | None, typer.Option(metavar="FILE", help="Settings in YAML. Flags override it.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster to train on, or local.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _EVERYTHING = ("train.", "market.", "account.", "data.", "model.", "wandb.", "isv.")
@@ -75,9 +76,10 @@ def train(
     data: OptionalData = None,
     config: ConfigFile = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint in RUN.")] = False,
+    ray: Ray = None,
 ) -> None:
     """Train a population, test it walk-forward, and give a verdict."""
-    print(agent.train(data, out, settings=context.obj, config=config, resume=resume))
+    print(agent.train(data, out, settings=context.obj, config=config, resume=resume, ray=ray))
 
 
 @app.command(cls=CommandWithSettings)
@@ -114,7 +116,7 @@ def sweep(
     trials: Annotated[int, typer.Option(metavar="N", help="Trials in all, the defaults among them.")],
     data: OptionalData = None,
     config: ConfigFile = None,
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster, or local.")] = None,
+    ray: Ray = None,
     group: Annotated[
         int | None,
         typer.Option(metavar="N", help="Trials that train together. By default it suits the device."),

@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from agent.io.checkpoints import Checkpoints
 from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
+from agent.study.connection import check_address, joined
 from agent.study.record import Record
 from agent.study.seal import seal
 from agent.study.source import Data, Source, load_source
@@ -25,11 +27,17 @@ from agent.study.windows import calendar_folds, require_room
 
 if TYPE_CHECKING:
     from agent.backend import Backend
+    from agent.study.cluster import Cluster
     from agent.study.publish import Study
 
+GO_ON = "Go on with --resume."
 
-def run_study(data: "Data | None", out: Path, config: Config, resume: bool, observer: Observer) -> Path:
+
+def run_study(
+    data: "Data | None", out: Path, config: Config, resume: bool, observer: Observer, ray: str | None = None
+) -> Path:
     """Train, test and write the results. Returns the run's folder, which for a trial lies under `out`."""
+    check_address(ray)
     stored = _stored(out, config, observer) if resume else None
     if stored is not None:
         config, data = stored.continued_with(config), stored.data_to_reread() if data is None else data
@@ -47,16 +55,17 @@ def run_study(data: "Data | None", out: Path, config: Config, resume: bool, obse
     from agent.backend import choose  # torch takes seconds to load, so bad input is refused before it
     from agent.study.publish import Study
 
-    backend = choose(config.train.device)
+    device = config.train.device
+    backend = choose(device if ray is None or device == "cpu" else "auto")  # the test runs on this machine
     study = Study(out, source, record, venue, doubts, verdict_from)
-    with folder.claim(out):
+    with joined(ray, device, observer, GO_ON) as cluster, folder.claim(out):
         if stored is None:
             _refuse_occupied(out)  # another process may have come and gone meanwhile
             study.record.save(out)
         write_text(out / folder.CONFIG, to_yaml(study.config.flat()))
-        _announce(study, backend, observer)
+        _announce(study, str(cluster or backend.device), observer)
         try:
-            _carry_out(study, backend, observer)
+            _carry_out(study, backend, cluster, observer)
         except SettingsError:  # these settings can never train, so leave the folder free for better ones
             if stored is None:
                 for name in (folder.CONFIG, folder.RECORD):
@@ -114,7 +123,7 @@ def _first_untuned(source: Source, observer: Observer) -> int:
     return first
 
 
-def _announce(study: "Study", backend: "Backend", observer: Observer) -> None:
+def _announce(study: "Study", where: str, observer: Observer) -> None:
     train = study.config.train
     observer.note(f"Data: {study.record.data}.")
     for doubt in condense(study.doubts):
@@ -122,22 +131,25 @@ def _announce(study: "Study", backend: "Backend", observer: Observer) -> None:
     observer.note(f"Run: {study.out}")
     observer.note(
         f"Training {train.members:,} members ({plural(train.folds, 'fold')} and the last, "
-        f"{plural(train.seeds, 'seed')}) for {train.steps:,} steps each, on {backend.device}."
+        f"{plural(train.seeds, 'seed')}) for {train.steps:,} steps each, on {where}."
     )
 
 
-def _carry_out(study: "Study", backend: "Backend", observer: Observer) -> None:
+def _carry_out(study: "Study", backend: "Backend", cluster: "Cluster | None", observer: Observer) -> None:
     with ThreadPoolExecutor(1) as pool:
         pool.submit(backend.wake)  # it takes a second or two, so the features are made meanwhile
         from agent.account.desk import open_desk
         from agent.study.fit import Engine
         from agent.study.plan import Plan
         from agent.study.publish import publish
+        from agent.study.remote import RemotePopulation
 
         plan = Plan(open_desk(study.source.universe, study.venue, study.config), study.config)
     checkpoints = Checkpoints(study.out)
     with track(study.config, study.out, observer.note) as tracker:
-        engine = Engine(backend, observer, checkpoints, "Go on with --resume.", diagnostics=True)
+        engine = Engine(backend, observer, checkpoints, GO_ON, diagnostics=True)
+        if cluster is not None:
+            engine.population = partial(RemotePopulation, cluster)
         (outcome,) = engine.fit([plan])
         tracker.log_training(outcome.trained)
         summary = publish(study, outcome, backend, observer)

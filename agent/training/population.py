@@ -50,6 +50,7 @@ class Population:
         _refuse_impossible(markets, members, shape)
         self._members, self._shape, self._ticks = members, shape, shape.ticks(steps)
         self._backend, self._diagnostics = backend, diagnostics
+        self.backend_name = backend.name
         self._markets, self._inputs = markets, Layout(markets[0].features.shape[1], shape.hidden).inputs
         self._market: DeviceMarket | None = None
         with self._on_device():

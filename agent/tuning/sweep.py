@@ -18,10 +18,10 @@ from agent.io.folder import SUMMARY, claim
 from agent.io.outputs import csv_bytes
 from agent.io.progress import Observer
 from agent.io.storage import atomic, json_files, write_files
+from agent.study.connection import check_address, joined
 from agent.study.record import Record
 from agent.study.seal import seal, tuned_yaml
 from agent.study.source import Data, Source, load_source
-from agent.tuning.connection import check_address, connect
 from agent.tuning.driver import Plan, Runner, drive
 from agent.tuning.journal import Journal, stored_record
 from agent.tuning.progress import Progress
@@ -53,8 +53,7 @@ def run_sweep(
     trials, group = _count("--trials", trials), None if group is None else _count("--group", group)
     sweep = read_sweep_file(file)
     settings = _settings(sweep, config, overrides or {})
-    if ray is not None:
-        check_address(ray)
+    check_address(ray)
     folder = Path(out)
     stored = stored_record(folder)
     source = load_source(data, settings if stored is None else stored.continued_with(settings))
@@ -135,17 +134,17 @@ def _runner(
     ray: str | None, seen: Universe, record: Record, journal: Journal, observer: Observer, progress: Progress
 ) -> Iterator[Runner]:
     """Imported here, so that bad input is refused before torch loads."""
-    if ray is None:
-        from agent.backend import choose
-        from agent.tuning.local import LocalRunner
+    from agent.backend import choose
+    from agent.tuning.local import GO_ON, LocalRunner
 
-        backend, checkpoints = choose(record.config.train.device), journal.folder / "checkpoints"
-        yield LocalRunner(seen, record, backend, checkpoints, observer, progress.show)
-    else:
-        with connect(ray):
+    device, checkpoints = record.config.train.device, journal.folder / "checkpoints"
+    with joined(ray, device, observer, GO_ON) as cluster:
+        if cluster is None:
+            yield LocalRunner(seen, record, choose(device), checkpoints, observer, progress.show)
+        else:
             from agent.tuning.cluster import RayRunner
 
-            yield RayRunner(seen, record, observer)
+            yield RayRunner(cluster, seen, record)
 
 
 def _write_trials(folder: Path, journal: Journal) -> None:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from agent.config import Config
 from agent.data.synthetic import null_market
+from agent.data.universe import Universe
 from agent.io.progress import Observer
+from agent.study.connection import connect
 from agent.study.record import Record
 from agent.study.source import Source
-from agent.tuning.connection import connect
 from agent.tuning.groups import Bench
 from agent.tuning.trials import Score, Trial
 
@@ -33,12 +34,13 @@ def listening():
 
 if __name__ == "__main__":
     with connect("local"):
-        from agent.tuning import cluster
+        from agent.study import cluster
+        from agent.tuning.cluster import RayRunner
 
         Bench.score, cluster.RETRIES = score_or_die, 0
         hosts = listening()
-        source = Source(null_market("random_walk", 500, 0), Config.of({}), [], "walk")
-        runner = cluster.RayRunner(source.bars, Record.of(source, None), Observer())
+        source = Source(Universe((null_market("random_walk", 500, 0),)), Config.of({}), [], "walk")
+        runner = RayRunner(cluster.Cluster("cpu", Observer(), ""), source.universe, Record.of(source, None))
         ((_, scores),) = runner.score([[Trial(1, {}), Trial(2, {})]])
         seen = {"scores": [asdict(score) for score in scores], "listening": hosts}
         Path(sys.argv[1]).write_text(json.dumps(seen))  # not stdout, where Ray reports the death at any time

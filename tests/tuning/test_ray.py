@@ -1,6 +1,5 @@
-"""Ray on loopback. The settings in `loopback` are all needed to keep it there."""
+"""Sweeps on Ray, and the care with which it is joined."""
 
-import importlib.util
 import json
 import os
 import socket
@@ -11,29 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 import agent
-from agent.tuning import connection
+from agent.study import connection
+from tests.clusters import losing_a_node, needs_ray
 from tests.tuning import tiny
-from tests.tuning.wandb_server import stand_in
-
-needs_ray = pytest.mark.skipif(
-    importlib.util.find_spec("ray") is None, reason="the ray extra is not installed"
-)
-
-
-@pytest.fixture
-def loopback(tmp_path):
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
-    with stand_in() as reports:
-        yield inherited | {
-            "HOME": str(tmp_path),
-            "CUDA_VISIBLE_DEVICES": "",
-            "NO_PROXY": "127.0.0.1",
-            "no_proxy": "127.0.0.1",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": reports.url,
-        }
 
 
 def assert_same_sweep(folder, local):
@@ -53,10 +32,7 @@ def test_a_sweep_that_loses_a_worker_ends_with_the_local_objectives(
 ):
     local = tiny.sweep(random_file, bars_file, tmp_path / "local", 8, group=2)
     options = ["--out", tmp_path / "ray", "--trials=8", "--group=2", *tiny.flags({"train.device": "auto"})]
-    script = [sys.executable, str(Path(__file__).with_name("two_nodes.py"))]
-    loopback["CUDA_VISIBLE_DEVICES"] = "99"  # Ray wants an id for each declared GPU; this one is none
-    done = tiny.run([*script, *tiny.command("sweep", random_file, bars_file, *options)], env=loopback)
-    assert "Lost a busy worker: True" in done.stderr
+    losing_a_node("trials done", "sweep", random_file, bars_file, *options, env=loopback)
     assert_same_sweep(tmp_path / "ray", local)
 
 
@@ -131,7 +107,7 @@ from ray.cluster_utils import Cluster
 cluster = Cluster(enable_token_auth=False)
 try:
     cluster.add_node(num_cpus=1, include_dashboard=False, object_store_memory=100 * 2**20)
-    join = f"from agent.tuning.connection import connect; connect({cluster.address!r}).__enter__()"
+    join = f"from agent.study.connection import connect; connect({cluster.address!r}).__enter__()"
     subprocess.run([sys.executable, "-c", join], env=os.environ | {"RAY_AUTH_TOKEN": "0" * 64})
 finally:
     cluster.shutdown()

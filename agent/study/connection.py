@@ -12,10 +12,14 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent.errors import RunError, SettingsError
 from agent.io.extras import install_command
+from agent.io.progress import Observer
+
+if TYPE_CHECKING:
+    from agent.study.cluster import Cluster
 
 LOCAL = "local"
 CONNECT_SECONDS = 10
@@ -30,8 +34,10 @@ _CLUSTER_SWITCH = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # 0 keeps Ray on loopback
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:0"}
 
 
-def check_address(address: str) -> None:
+def check_address(address: str | None) -> None:
     """Refuse at once what Ray would retry for minutes."""
+    if address is None:
+        return
     if importlib.util.find_spec("ray") is None:
         raise SettingsError(f"--ray needs Ray: {install_command('ray')}")
     _require_authentication()
@@ -58,10 +64,22 @@ def _require_authentication() -> None:
 
 
 @contextmanager
+def joined(address: str | None, device: str, observer: Observer, go_on: str) -> Iterator["Cluster | None"]:
+    """The cluster that `--ray` names, if it names one, for as long as the block lasts."""
+    if address is None:
+        yield None
+        return
+    with connect(address):
+        from agent.study.cluster import Cluster
+
+        yield Cluster(device, observer, go_on)
+
+
+@contextmanager
 def connect(address: str) -> Iterator[None]:
     """Join the cluster at `address`, or start a `local` one, for as long as the block lasts."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        raise RunError("This process is already connected to Ray. Call ray.shutdown() before the sweep.")
+        raise RunError("This process is already connected to Ray. Call ray.shutdown() first.")
     with ExitStack() as stack:
         stack.enter_context(_environment({k: v for k, v in _NO_REPORTS.items() if k not in os.environ}))
         stack.enter_context(_environment({_AUTHENTICATION: "token"}))
