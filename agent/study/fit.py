@@ -5,7 +5,7 @@ A run, a sweep's group, the sealed test, `explain` and a Ray task each give it p
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import torch
@@ -83,7 +83,7 @@ class Engine:
             backend = population.backend_name
         assert done is not None
         if not steps and saved.effort:
-            return done, saved.effort
+            return done, replace(saved.effort, step=crowd.steps)
         effort = Effort(crowd.steps, backend, steps / max(seconds, 1e-9), saved.step)
         if self.diagnostics:  # without the replay rings, so a short run pays little for it
             self._save(Saved(effort.step, done, effort))
