@@ -27,6 +27,11 @@ THIRD = "checkpoint-000003.safetensors"
 REPEATABLE = ("equity.csv", "trades.csv", "diag.jsonl")
 
 
+def step_after(ticks):
+    """Steps a member, on average, while the four that lead are training and the last fold's two wait."""
+    return round(ticks * STEPS_A_TICK * 4 / 6)
+
+
 class Setup:
     """One device's command line, and the run that it gives when nothing goes wrong."""
 
@@ -84,7 +89,7 @@ def test_sigkill_while_a_file_is_written(setup, tmp_path, writing, ticks_kept):
 
 
 def test_sigkill_during_a_save_leaves_the_checkpoint_before(setup, killed):
-    assert setup.resume(killed)[0] == 4 * STEPS_A_TICK
+    assert setup.resume(killed)[0] == step_after(4)
 
 
 def test_sigkill_during_the_cpus_test_keeps_the_members_tested(bars_file, run, tmp_path):
@@ -92,7 +97,7 @@ def test_sigkill_during_the_cpus_test_keeps_the_members_tested(bars_file, run, t
     assert (
         accidents.suffer(accidents.killed_mid_write, "mid-test", line, tmp_path / "log")[0] == -signal.SIGKILL
     )
-    assert b"track.0.net" in checkpoints(tmp_path / "run")[-1].read_bytes()
+    assert b"trading/traded" in checkpoints(tmp_path / "run")[-1].read_bytes()
     assert command(*line, "--resume").code == 0
     assert (tmp_path / "run" / "equity.csv").read_bytes() == (run / "equity.csv").read_bytes()
 
@@ -104,8 +109,8 @@ def test_a_stop_signal_saves_and_stops(setup, tmp_path, accident, exit_code):
     code, err = setup.suffer(accident, THIRD, tmp_path / "run")
     assert code == exit_code
     assert "--resume" in err
-    assert f"Saved a checkpoint at step {6 * STEPS_A_TICK}." in err  # the slice in hand is finished first
-    assert setup.resume(tmp_path / "run")[0] == 6 * STEPS_A_TICK
+    assert f"Saved a checkpoint at step {step_after(6)}." in err  # the slice in hand is finished first
+    assert setup.resume(tmp_path / "run")[0] == step_after(6)
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(setup, tmp_path):
@@ -113,7 +118,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(setup, tmp_path):
     assert code == 2
     assert "Cannot write" in err
     assert "checkpoint is intact" in err
-    assert setup.resume(tmp_path / "run")[0] == 4 * STEPS_A_TICK
+    assert setup.resume(tmp_path / "run")[0] == step_after(4)
 
 
 @pytest.mark.parametrize(("damaged", "ticks_kept"), [(1, 2), (2, 0)])
@@ -122,7 +127,7 @@ def test_a_damaged_checkpoint_is_reported_and_the_one_before_used(setup, killed,
         whole = path.read_bytes()
         path.write_bytes(whole[:-100] + bytes([whole[-100] ^ 1]) + whole[-99:])
     step, err = setup.resume(killed)
-    assert step == ticks_kept * STEPS_A_TICK
+    assert step == step_after(ticks_kept)
     assert f"{THIRD} is damaged" in err
 
 
@@ -133,7 +138,7 @@ def test_resume_alone_uses_the_stored_settings_and_data(setup, killed):
 
 def test_a_run_from_any_device_goes_on_and_predicts_on_the_cpu(killed, bars_file):
     result = agent.train(out=killed, resume=True, settings={"train.device": "cpu"}, quiet=True)
-    assert (result.summary["backend"], result.summary["resumed_from_step"]) == ("torch", 4 * STEPS_A_TICK)
+    assert (result.summary["backend"], result.summary["resumed_from_step"]) == ("torch", step_after(4))
     assert len(agent.predict(result, bars_file, settings={"train.device": "cpu"})) == 1500
 
 
