@@ -1,9 +1,14 @@
 """The costs that a result assumes."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from agent.config import Config
 from agent.constants import BASIS_POINT
+from agent.data.bars import Bars, Floats
+from agent.data.steps import Step
 from agent.data.terms import Terms
 from agent.isv.slots import COST_SLOTS
 
@@ -35,3 +40,36 @@ class Costs:
             long, short = 100 * self.carry_long, 100 * self.carry_short
             text += f", with yearly carry of {long:g}% long and {short:g}% short"
         return text
+
+
+class OwnCosts(NamedTuple):
+    """What an instrument's terms add to the `market` costs, or take from them. Floats, or arrays of them.
+
+    per_point: its fee for each unit, over its multiplier.
+    """
+
+    rate: Any
+    carry_long: Any
+    carry_short: Any
+    per_point: Any
+
+    @classmethod
+    def of(cls, terms: Terms, costs: Costs) -> "OwnCosts":
+        own, per_point = costs.on(terms), (terms.fee_per_unit or 0.0) / (terms.multiplier or 1.0)
+        carries = own.carry_long - costs.carry_long, own.carry_short - costs.carry_short
+        return cls(own.rate - costs.rate, *carries, per_point)
+
+    def add_to(self, steps: Floats, bars: Bars, fill: str) -> None:
+        if not np.any(self):
+            return
+        step = Step(*steps.T)
+        price = bars.close * (1 + step.gap)
+        if bars.split is not None and fill != "close":
+            price[:-1] /= bars.split[1:]
+        step.cost[:] += self.rate + self.per_point / price
+        step.long_charge[:] += self.carry_long * step.years
+        step.short_charge[:] += self.carry_short * step.years
+
+    def at_close(self, close: Floats, spread: Floats) -> Floats:
+        """A step's `cost`, where no bar follows and the order fills at the last price."""
+        return self.rate + self.per_point / close + spread / 2

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent import constants as c
-from agent.account.costs import Costs
+from agent.account.costs import Costs, OwnCosts
 from agent.account.overnight import flat_bars, without_nights
 from agent.config import Config
 from agent.data import features as built_in
@@ -18,7 +18,6 @@ from agent.data.bars import NS_PER_SECOND, Bars, Floats, Ints, Mask
 from agent.data.cross import CROSS_NAMES, Listing, add_cross_features, residual_steps
 from agent.data.features import Market, prepare
 from agent.data.fills import FillRule
-from agent.data.steps import Step
 from agent.data.terms import Terms
 from agent.data.universe import Universe
 
@@ -150,17 +149,8 @@ def risk_volatility(vol: NDArray[np.floating], vol_ratio: NDArray[np.floating], 
 
 def add_own_costs(steps: Floats, bars: Bars, venue: Venue, costs: Costs) -> None:
     """Put in an instrument's steps all that its own terms add to, or take from, the `market` costs."""
-    terms, rule = venue.terms.get(bars.symbol, Terms()), venue.fills[bars.symbol]
-    step, own = Step(*steps.T), costs.on(terms)
-    if own != costs:
-        step.cost[:] += own.rate - costs.rate
-        step.long_charge[:] += (own.carry_long - costs.carry_long) * step.years
-        step.short_charge[:] += (own.carry_short - costs.carry_short) * step.years
-    if terms.fee_per_unit:
-        price = bars.close * (1 + step.gap)
-        if bars.split is not None and rule.fill != "close":
-            price[:-1] /= bars.split[1:]
-        step.cost[:] += terms.fee_per_unit / (price * (terms.multiplier or 1))
+    own = OwnCosts.of(venue.terms.get(bars.symbol, Terms()), costs)
+    own.add_to(steps, bars, venue.fills[bars.symbol].fill)
 
 
 def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:

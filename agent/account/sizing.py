@@ -1,8 +1,10 @@
 """From a view to the exposures wanted: equal risk, the volatility target and the limit on leverage."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agent.account.rules import Rules
 from agent.account.stretch import Stretch
@@ -46,22 +48,38 @@ def lot_units(terms: Terms) -> float:
     return (terms.lot or 1.0) * (terms.multiplier or 1.0)
 
 
+class Standing(NamedTuple):
+    """The instruments, on the last axis: each one's share of the risk, and whether it must be flat."""
+
+    weight: Floats
+    flat: Mask
+
+
+def aims(
+    view: View, now: Standing, before: Standing, volatility: Floats, groups: Ints, rules: Rules, risk: Risk
+) -> tuple[Floats, Floats, Mask]:
+    """At one moment or many: the exposures wanted, those of full positions, and where the former are news."""
+    full = full_positions(now.weight, volatility, rules, risk)
+    position, changed = _position(view.position, now.flat, groups, rules), view.changed
+    if rules.neutral:
+        changed = _group_sums(changed, groups) > 0
+    if not rules.target_volatility:  # nothing else would rebalance as instruments come and go
+        changed = changed | (now.weight != before.weight)
+    return within_leverage(position * full, rules), full, changed | now.flat | before.flat
+
+
 def size(stretch: Stretch, view: View, rules: Rules, risk: Risk) -> Wish:
     """The wishes at every moment of a stretch."""
-    desk, weight = stretch.desk, weights(stretch.counted, stretch.desk.groups)
-    full = full_positions(weight, stretch.risk, rules, risk)
-    position, changed = _position(stretch, view.position, rules), view.changed
-    if rules.neutral:
-        changed = _group_sums(changed, desk.groups) > 0
-    if not rules.target_volatility:  # nothing else would rebalance as instruments come and go
-        changed = changed | (np.diff(weight, axis=0, prepend=0) != 0)
-    changed = changed | stretch.flat | np.roll(stretch.flat, 1, axis=0)
+    desk = stretch.desk
+    now = Standing(weights(stretch.counted, desk.groups), stretch.flat)
+    before = Standing._make(np.insert(column[:-1], 0, 0, axis=0) for column in now)
+    wanted, full, changed = aims(view, now, before, stretch.risk, desk.groups, rules, risk)
     lot = np.zeros(full.shape)
     if rules.capital:
         units = [lot_units(desk.terms(k)) for k in range(len(stretch.own))]
         lot = stretch.column("close") * units / rules.capital
     live = stretch.live | stretch.written_off
-    return Wish(within_leverage(position * full, rules), full, bands(_kept(changed, live), rules), lot, live)
+    return Wish(wanted, full, bands(_kept(changed, live), rules), lot, live)
 
 
 def within_leverage(wanted: Floats, rules: Rules) -> Floats:
@@ -86,7 +104,7 @@ def fit_risk(stretch: Stretch, view: View, rules: Rules) -> Risk:
     used = weight.any(1)
     if not used.any():
         return Risk()
-    step, position = stretch.steps, _position(stretch, view.position, rules)[:-1]
+    step, position = stretch.steps, _position(view.position, stretch.flat, groups, rules)[:-1]
     moves = weight * np.clip((step.move + step.income) / stretch.risk, -RETURN_CLIP, RETURN_CLIP)[:-1]
     # Closes that are hours apart share their news, so the moves of one bar of the clock count together.
     bucket = np.unique(stretch.time[1:][used] // stretch.desk.bar_ns, return_inverse=True)[1]
@@ -104,9 +122,8 @@ def fit_risk(stretch: Stretch, view: View, rules: Rules) -> Risk:
     return Risk(math.sqrt(years / total) if total else 0.0, float(1 / (weight[used][-1] ** 2).sum()))
 
 
-def _position(stretch: Stretch, position: Floats, rules: Rules) -> Floats:
-    free = ~stretch.flat
-    return hedged(position, free, stretch.desk.groups) if rules.neutral else position * free
+def _position(position: Floats, flat: Mask, groups: Ints, rules: Rules) -> Floats:
+    return hedged(position, ~flat, groups) if rules.neutral else position * ~flat
 
 
 def _kept(changed: Mask, live: Mask) -> Mask:
@@ -118,8 +135,10 @@ def _kept(changed: Mask, live: Mask) -> Mask:
     return news > np.vstack((np.full(live.shape[1], -1), bar[:-1]))
 
 
-def _group_sums(values: Floats | Mask, groups: Ints) -> Floats:
+def _group_sums(values: NDArray[Any], groups: Ints) -> NDArray[Any]:
     """For each instrument, on the last axis, the sum over its group."""
+    if len(groups) == 1:
+        return values
     sums = np.empty(values.shape)
     for group in range(groups.max() + 1):
         sums[..., groups == group] = values[..., groups == group].sum(-1, keepdims=True)

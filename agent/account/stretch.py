@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from agent.account.costs import OwnCosts
 from agent.account.desk import Desk
 from agent.data.bars import NS_PER_YEAR, Floats, Ints, Mask
 from agent.data.cross import gone_after, latest
@@ -16,6 +17,18 @@ from agent.data.folds import WARM_UP
 from agent.data.steps import Step
 
 _NEVER = np.iinfo(np.int64).max
+
+
+def standing_still(vol: Floats, cost: Floats) -> Step:
+    """The step of an instrument with no bar at the next moment: it stands, and orders wait."""
+    return Step(*[0.0] * len(Step._fields))._replace(
+        low=np.inf, high=-np.inf, vol=vol, cost=cost, blocked=1.0
+    )
+
+
+def measured(risk: Floats, age: Ints) -> Floats:
+    """The volatility that sizes a position. It is infinite until there have been moves to measure."""
+    return np.where((age >= WARM_UP) & (risk > 2 * MIN_VOL), risk, np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,20 +91,20 @@ class Stretch:
 
     @cached_property
     def steps(self) -> Step:
-        """What each instrument does by the next moment. With no bar there it stands, and orders wait."""
+        """What each instrument does by the next moment."""
         step = Step(*(column[self.rows] for column in self.desk.market.steps.T))
-        still = Step(*[0.0] * len(step))._replace(
-            low=np.inf, high=-np.inf, vol=step.vol, cost=step.cost, blocked=1.0
-        )
+        cost = step.cost
+        if self.written_off.any():  # the step's own cost is that of a later bar, if one ever comes
+            own = [OwnCosts.of(self.desk.terms(k), self.desk.costs) for k in range(len(self.own))]
+            cost = OwnCosts(*np.transpose(own)).at_close(self.column("close"), self.column("spread"))
+        still = standing_still(step.vol, cost)
         step = Step(*(np.where(self.arrives, *pair) for pair in zip(step, still, strict=True)))
         step.blocked[:-1][self.written_off[:-1]] = 0
         return step
 
     @cached_property
     def risk(self) -> Floats:
-        """The volatility that sizes a position. It is infinite until there have been moves to measure."""
-        risk, age = self.desk.risk[self.rows], self.rows - self.desk.market.starts[:-1]
-        return np.where((age >= WARM_UP) & (risk > 2 * MIN_VOL), risk, np.inf)
+        return measured(self.desk.risk[self.rows], self.rows - self.desk.market.starts[:-1])
 
     def column(self, name: str, default: float = 0.0) -> Floats:
         """A column of the bars at each moment's latest bar, or `default` where an instrument has none."""

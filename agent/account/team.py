@@ -114,18 +114,21 @@ def seed_jobs(stretch: Stretch, member: int, seat: Seat, rules: Rules, seen_unti
         filled = np.append(True, market.steps[own.start : own.stop, STEP.blocked] == 0)[:-1]
         since = np.maximum.accumulate(np.where(struck, rows, -1))
         decides = (since >= 0) & (np.maximum.accumulate(rows * filled) <= since)
-        cues = (
-            DECIDES * decides + FLATTEN * stretch.flat[stretch.live[:, k], k] + LEARNS * (time > seen_until)
-        )
-        jobs.append(Job(member, own, (cues + REVIVES * rules.by_risk).astype(np.int8), seat.kelly))
+        cues = cue(decides, stretch.flat[stretch.live[:, k], k], time > seen_until, rules)
+        jobs.append(Job(member, own, cues.astype(np.int8), seat.kelly))
     return jobs
+
+
+def cue(decides: Any, flat: Any, learns: Any, rules: Rules) -> Any:
+    """A job's cue for one bar, or for arrays of them."""
+    return DECIDES * decides + FLATTEN * flat + LEARNS * learns + REVIVES * rules.by_risk
 
 
 def capital_shares(shares: Sequence[float], growth: Floats) -> Floats:
     """Each seed's part of the account, given the logarithm of its growth, [seeds, ...]; 0 once ruined."""
     with np.errstate(divide="ignore"):
         logs = np.log(shares).reshape(-1, *[1] * (growth.ndim - 1)) + growth
-    parts = np.exp(logs - np.nan_to_num(logs.max(0), neginf=0.0))
+    parts = np.exp(logs - logs.max(0, initial=-1e300))
     return parts / np.maximum(parts.sum(0), 1)
 
 
@@ -165,16 +168,23 @@ def team_view(views: Sequence[View], shares: Sequence[float], growth: Floats | N
     )
 
 
+def forced_out(flags: Any, exposure: Any, target: Any) -> Any:
+    """Whether a stop, or ruin, ended a seed's position on this step. That is an order at the next close."""
+    return (flags & (STOPPED | RUINED) != 0) & ((exposure != 0) | (target != 0))
+
+
+def restates(direction: Any, target: Any) -> Any:
+    """Whether a seed's order says anew what it wants to hold."""
+    return (direction != c.HOLD) | (target == 0)
+
+
 def _orders(track: Track) -> Mask:
-    """Where a seed orders. A stop, or ruin, counts as an order at the next close."""
     ordered = track.target != track.exposure
-    ordered[1:] |= (track.flags[:-1] & (STOPPED | RUINED) != 0) & (
-        track.exposure[:-1] + track.target[:-1] != 0
-    )
+    ordered[1:] |= forced_out(track.flags, track.exposure, track.target)[:-1]
     return ordered
 
 
 def _as_ordered(track: Track) -> Floats:
     """A seed's position as it last ordered it, without the drift since."""
-    fresh = (track.direction != c.HOLD) | (track.target == 0)
+    fresh = restates(track.direction, track.target)
     return track.target[np.maximum.accumulate(np.arange(len(track)) * fresh)]

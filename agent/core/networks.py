@@ -111,23 +111,45 @@ def initial_weights(
     return critic.numpy(), actor.numpy()
 
 
+class Networks:
+    """Trained networks, in the dtype of their arguments: a row of `Policies`, or several on a first axis."""
+
+    def __init__(self, critic: Tensor, actor: Tensor, mean: Tensor, scale: Tensor) -> None:
+        layout = Layout.of(mean.shape[-1], critic.shape[-1])
+
+        def first_layer(weights: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            return (
+                weights[..., : layout.features, :],
+                weights[..., -c.ACCOUNT_INPUTS :, :],
+                bias[..., None, :],
+            )
+
+        self._scaler, self._atoms = (mean[..., None, :], scale[..., None, :]), atoms(critic)
+        w1, w2, w3, b1, b2, b3 = unpack(critic, layout.critic)
+        self._critic = first_layer(w1, b1), w2, b2[..., None, :], w3, b3[..., None, :]
+        w1, w2, b1, b2 = unpack(actor, layout.actor)
+        self._actor = first_layer(w1, b1), w2[..., : c.ACTOR_VALUE], b2[..., None, : c.ACTOR_VALUE]
+
+    def __call__(self, features: Tensor, account: Tensor) -> tuple[Tensor, Tensor]:
+        """features: [rows, features], raw. account: [..., rows, 3], as `SeedAccount.inputs` gives them.
+
+        Returns each direction's expected value [..., rows, 4] and size logits [..., rows, Short or Long, 3].
+        """
+        mean, scale = self._scaler
+        seen = ((features - mean) * scale).clamp(-c.FEATURE_CLIP, c.FEATURE_CLIP)
+
+        def hidden(of_features: Tensor, of_account: Tensor, bias: Tensor) -> Tensor:
+            return (seen @ of_features + account @ of_account + bias).relu()
+
+        first, w2, b2, w3, b3 = self._critic
+        logits = (hidden(*first) @ w2 + b2).relu() @ w3 + b3
+        e_dir = logits.unflatten(-1, (4, c.PADDED_ATOMS))[..., : c.ATOMS].softmax(-1) @ self._atoms
+        first, w2, b2 = self._actor
+        return e_dir, (hidden(*first) @ w2 + b2).unflatten(-1, (2, len(c.SIZES)))
+
+
 def policy(
     critic: Tensor, actor: Tensor, mean: Tensor, scale: Tensor, features: Tensor, account: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """One member's networks, in the dtype of its arguments: a row of `Policies`, then what it sees.
-
-    features: [rows, features], raw. account: [rows, 3], as `SeedAccount.inputs` gives them.
-    Returns each direction's expected value [rows, 4], and size logits [rows, 2 (Short, Long), 3].
-    """
-    layout = Layout.of(len(mean), len(critic))
-    seen = ((features - mean) * scale).clamp(-c.FEATURE_CLIP, c.FEATURE_CLIP)
-
-    def first_layer(weights: Tensor, bias: Tensor) -> Tensor:
-        return (seen @ weights[: layout.features] + account @ weights[-c.ACCOUNT_INPUTS :] + bias).relu()
-
-    w1, w2, w3, b1, b2, b3 = unpack(critic, layout.critic)
-    logits = (first_layer(w1, b1) @ w2 + b2).relu() @ w3 + b3
-    e_dir = logits.reshape(-1, 4, c.PADDED_ATOMS)[..., : c.ATOMS].softmax(-1) @ atoms(logits)
-    w1, w2, b1, b2 = unpack(actor, layout.actor)
-    sizes = first_layer(w1, b1) @ w2[:, : c.ACTOR_VALUE] + b2[: c.ACTOR_VALUE]
-    return e_dir, sizes.reshape(-1, 2, len(c.SIZES))
+    """`Networks`, for one use."""
+    return Networks(critic, actor, mean, scale)(features, account)

@@ -34,7 +34,35 @@ def gone_after(bar_ns: int) -> int:
 def latest(time: Ints, moments: Ints, bar_ns: int) -> tuple[Ints, Mask]:
     """An instrument's latest bar at each moment (-1 before its first), and whether it then counts."""
     bar = np.searchsorted(time, moments, side="right") - 1
-    return bar, (bar >= SETTLING) & (moments - time[bar] <= gone_after(bar_ns))
+    return bar, counts(bar, moments - time[bar], bar_ns)
+
+
+def counts(bar: Ints, silence: Ints, bar_ns: int) -> Mask:
+    """Whether an instrument has settled and has not gone, from its latest bar's number and the time since."""
+    return (bar >= SETTLING) & (silence <= gone_after(bar_ns))
+
+
+class CrossColumns:
+    """Where the trends and the cross features lie among the built-in features `names`."""
+
+    def __init__(self, names: Sequence[str], neutral: bool) -> None:
+        self.trends = [k for k, name in enumerate(names) if name.startswith("trend_")]
+        self._shared = [self.trends.index(names.index(f"trend_{span}")) for span in SPANS]
+        self._cross, self._neutral = [names.index(name) for name in CROSS_NAMES], neutral
+        # A neutral account hedges each instrument with the others, so there every input waits.
+        self.waiting = slice(None) if neutral else self._cross
+
+    def fill(self, rows: NDArray[np.float32], relative: NDArray[np.floating], overall: Floats) -> None:
+        """relative: each row's trends less its group's mean. overall: the mean of all instruments' trends."""
+        rows[:, self._cross[: len(SPANS)]] = overall[..., self._shared] * (not self._neutral)
+        rows[:, self._cross[len(SPANS) :]] = relative[:, self._shared]
+        if self._neutral:
+            rows[:, self.trends] = relative
+
+    def lag(self, rows: NDArray[np.float32]) -> None:
+        """Move the `waiting` columns of one instrument's rows a bar later."""
+        rows[1:, self.waiting] = rows[:-1, self.waiting]
+        rows[0, self.waiting] = 0
 
 
 def add_cross_features(
@@ -53,14 +81,12 @@ def add_cross_features(
     lagged: they stand a bar later. Bars of one date close hours apart, so a fill at the deciding close
     could otherwise act on a close that was still to come.
     """
-    trends = [k for k, name in enumerate(names) if name.startswith("trend_")]
-    shared = [trends.index(names.index(f"trend_{span}")) for span in SPANS]
-    cross = [names.index(name) for name in CROSS_NAMES]
-    own = [features[listing.rows][:, trends] for listing in listings]
-    totals, counts = np.zeros((len(calendar), len(trends))), np.zeros((len(calendar), 1))
+    columns = CrossColumns(names, neutral)
+    own = [features[listing.rows][:, columns.trends] for listing in listings]
+    totals, everyone = np.zeros((len(calendar), len(columns.trends))), np.zeros((len(calendar), 1))
     relative = {}
     for members in _groups(listings):
-        total, count = np.zeros_like(totals), np.zeros_like(counts)
+        total, count = np.zeros_like(totals), np.zeros_like(everyone)
         for k in members:
             bar, counted = latest(listings[k].time, calendar, bar_ns)
             total[counted] += own[k][bar[counted]]
@@ -68,17 +94,12 @@ def add_cross_features(
         mean = total / np.maximum(count, 1)
         for k in members:
             relative[k] = (own[k] - mean[np.searchsorted(calendar, listings[k].time)]).astype(np.float32)
-        totals, counts = totals + total, counts + count
-    overall = totals[:, shared] / np.maximum(counts, 1) * (not neutral)
+        totals, everyone = totals + total, everyone + count
+    overall = totals / np.maximum(everyone, 1)
     for k, listing in enumerate(listings):
-        rows = features[listing.rows]
-        rows[:, cross] = np.hstack((overall[np.searchsorted(calendar, listing.time)], relative[k][:, shared]))
-        if neutral:
-            rows[:, trends] = relative[k]
-        if lagged:  # a neutral account hedges each instrument with the others, so there every input waits
-            waiting = list(range(rows.shape[1])) if neutral else cross
-            rows[1:, waiting] = rows[:-1, waiting]
-            rows[0, waiting] = 0
+        columns.fill(features[listing.rows], relative[k], overall[np.searchsorted(calendar, listing.time)])
+        if lagged:
+            columns.lag(features[listing.rows])
 
 
 def residual_steps(steps: Floats, listings: Sequence[Listing], bar_ns: int) -> Floats:

@@ -6,6 +6,7 @@ the features are the same to the last bit.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,12 @@ FEATURE_NAMES = (
     *("vol_ratio", "burst", "previous_return", "gap", "range", "close_in_range", "volume_surprise"),
     *("day_sin", "day_cos", "weekday"),
 )
+_AVERAGES = (*_TRENDS, "burst", "fast", "fast_weight", "slow", "slow_weight", "volume", "volume_weight")
+# All that the filter remembers of an instrument, as it stands before the first bar.
+MEMORY = dict.fromkeys((*_AVERAGES, "last_close", "last_seen", "last_z"), 0.0) | {
+    "last_vol": MIN_VOL,
+    "units": 1.0,
+}
 MAX_USER_FEATURES, MAX_FEATURES = 96, 125  # with the account's three, the networks take 128 inputs
 BLOCK = 65_536  # bars at a time, which keeps the temporaries in cache
 _DAY = 86_400 * NS_PER_SECOND
@@ -51,17 +58,17 @@ class Market:
 class FeatureStream:
     """Turns consecutive blocks of bars into features. `state` is plain JSON data and all that it keeps."""
 
-    def __init__(self, state: dict[str, float] | None = None, names: Sequence[str] | None = None) -> None:
+    def __init__(self, state: dict[str, Any] | None = None, names: Sequence[str] | None = None) -> None:
         """names: the built-in features wanted, as a model lists them; by default, all."""
-        self.state: dict[str, float] = dict(state or {})
+        self.state: dict[str, Any] = dict(state or {})
         self.names = FEATURE_NAMES if names is None else tuple(names)
 
     def push(self, bars: Bars) -> NDArray[np.float32]:
         """The [bars, features] rows of the next block: `names`, then the user's columns."""
-        before = self._lag("close", bars.close, bars.close[0])
-        before, volume = self._in_todays_units(bars, before)
-        log_return = np.log(bars.close / before)
         seen = self._lag("seen", np.ones(len(bars)), 0.0)  # the very first bar has no return
+        before, volume = self._in_todays_units(bars, self._lag("close", bars.close, bars.close[0]))
+        before = np.where(seen, before, bars.close)
+        log_return = np.log(bars.close / before)
         fast = self._mean("fast", log_return**2, seen, VOL_SPAN)
         slow = self._mean("slow", log_return**2, seen, SLOW_SPAN)
         vol = np.maximum(np.sqrt(np.maximum(fast, VOL_FLOOR_SHARE**2 * slow)), MIN_VOL)
@@ -94,15 +101,17 @@ class FeatureStream:
 
     def _in_todays_units(self, bars: Bars, before: Floats) -> tuple[Floats, Floats]:
         """The close before, as a dividend or a split leaves it; and the volume, in the first bar's units."""
-        split = np.ones(len(bars)) if bars.split is None else bars.split
+        volume = np.maximum(bars.volume, 0.0)
         if bars.split is not None or bars.dividend is not None:
-            growth = split if bars.dividend is None else split + bars.dividend / bars.close
-            before = before / np.append(growth[0] if "last_seen" in self.state else 1.0, growth[1:])
-        if bars.split is None and "units" not in self.state:
-            return before, np.maximum(bars.volume, 0.0)
-        units = np.cumprod(np.append(self.state.get("units", 1.0), split))[1:]
-        self.state["units"] = float(units[-1])
-        return before, np.maximum(bars.volume, 0.0) / units
+            split = 1.0 if bars.split is None else bars.split
+            before = before / (split if bars.dividend is None else split + bars.dividend / bars.close)
+        units = self.state.get("units", 1.0) if bars.split is None else self._product("units", bars.split)
+        return before, volume / units
+
+    def _product(self, key: str, values: Floats) -> Floats:
+        out = np.cumprod(np.append(self.state.get(key, 1.0), values))[1:]
+        self.state[key] = float(out[-1])
+        return out
 
     def _lag(self, key: str, values: Floats, first: float) -> Floats:
         lagged = np.concatenate(([self.state.get(f"last_{key}", first)], values[:-1]))
@@ -120,8 +129,28 @@ class FeatureStream:
         return _ratio(self._average(key, values, span), self._average(f"{key}_weight", weights, span))
 
 
+class FeatureBank(FeatureStream):
+    """The same filter across instruments: `push` takes the next bar of each.
+
+    `state` has every key of `MEMORY`, with an array over those instruments.
+    """
+
+    def _product(self, key: str, values: Floats) -> Floats:
+        out = self.state[key] = self.state[key] * values
+        return out
+
+    def _lag(self, key: str, values: Floats, first: float) -> Floats:
+        lagged, self.state[f"last_{key}"] = self.state[f"last_{key}"], values
+        return lagged
+
+    def _average(self, key: str, values: Floats, span: float) -> Floats:
+        alpha = 2 / (span + 1)
+        out = self.state[key] = (1 - alpha) * self.state[key] + alpha * values
+        return out
+
+
 def _ratio(top: Floats, bottom: Floats) -> Floats:
-    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
+    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)
 
 
 def prepare(bars: Bars, names: Sequence[str] | None = None, rule: FillRule = ALWAYS_FILLS) -> Market:

@@ -56,7 +56,7 @@ def directions(exposure: Floats, target: Floats, holding: Mask, netting: bool) -
     """Hold where nothing is to be traded, and else the target's side. `holding`: where all the seeds Hold."""
     if netting:
         holding = (target == exposure) & (holding | (target != 0))
-    return np.select([holding, target > 0, target < 0], [c.HOLD, c.LONG, c.SHORT], c.FLAT)
+    return np.where(holding, c.HOLD, np.where(target > 0, c.LONG, np.where(target < 0, c.SHORT, c.FLAT)))
 
 
 def ruin_warning(stamp: str) -> str:

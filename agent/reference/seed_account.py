@@ -76,6 +76,11 @@ class SeedAccount:
         state["unfilled_streak"], state["unfilled_cooldown"] = self._unfilled
         return {name: float(value) for name, value in state.items()}
 
+    def copy(self) -> "SeedAccount":
+        twin = object.__new__(SeedAccount)  # several times quicker than `copy.copy`
+        twin.__dict__ = self.__dict__.copy()
+        return twin
+
     def _restore(self, state: dict[str, float]) -> None:
         """A state that decides on every bar and never waits needs no conviction and no `unfilled` keys."""
         vars(self).update({name: state[name] for name in STATE})

@@ -32,7 +32,7 @@ class Trading(SlicedTrading):
                 job = self.jobs[part.job]
                 trader = Trader(self.policies, job.member)
                 trader.account.seed, trader.account.kelly = Seed(*seed), Kelly(*sums)
-                rows += _follow(self.market, trader, job, part)
+                rows += follow(self.market, trader, job, part)
                 accounts.append(trader.account)
         numbers, codes = np.split(np.array(rows).T, [len(NUMBERS)])
         seeds, kelly = np.array([one.seed for one in accounts]), np.array([one.kelly for one in accounts])
@@ -44,7 +44,7 @@ def trade(market: Market, policies: Policies, jobs: Sequence[Job], device: torch
     return Trading(market, policies, jobs, device).results()
 
 
-def _follow(market: Market, trader: Trader, job: Job, part: Part) -> list[tuple[float, ...]]:
+def follow(market: Market, trader: Trader, job: Job, part: Part) -> list[tuple[float, ...]]:
     """A row for each bar: its `Numbers`, then its `Codes`."""
     account, bars, cues = trader.account, job.rows[part.start : part.stop], job.cues[part.start : part.stop]
     deciding, last = bars.start + np.flatnonzero(cues & DECIDES), job.rows[-1]

@@ -5,14 +5,38 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from agent import constants as c
 from agent.core.members import Policies
-from agent.core.networks import policy
+from agent.core.networks import Networks
 from agent.reference.direction import choose
 from agent.reference.seed_account import SeedAccount
 
 Choice = tuple[int, int, float]  # direction, size, conviction
+
+
+class Chooser:
+    """Several members' networks and selection, with no exploration. It takes the arrays of `Policies`."""
+
+    def __init__(self, critic: Tensor, actor: Tensor, isv: Tensor, mean: Tensor, scale: Tensor) -> None:
+        self._networks, self._isv = Networks(critic, actor, mean, scale), isv
+        self._never = torch.zeros(1, 1, dtype=torch.bool)
+
+    @classmethod
+    def of(cls, policies: Policies) -> "Chooser":
+        return cls(**{name: torch.tensor(a, dtype=torch.float64) for name, a in policies.arrays().items()})
+
+    def __call__(self, features: Tensor, account: Tensor) -> tuple[Tensor, ...]:
+        """features: [rows, features]. account: [members, rows, 3].
+
+        Returns the two outputs of `Networks`, and then direction, size and conviction, [members, rows].
+        """
+        values, sizes = self._networks(features, account)
+        e_dir = values.transpose(1, 2)
+        picked = choose(e_dir, e_dir, 0.0, self._never, self._isv)
+        side = torch.where((picked.direction == c.SHORT)[..., None], *sizes.unbind(2))
+        return values, sizes, picked.direction, side.argmax(-1), picked.conviction
 
 
 class Trader:
@@ -20,20 +44,10 @@ class Trader:
 
     def __init__(self, policies: Policies, member: int) -> None:
         self.account = SeedAccount(policies.isv[member])
-        rows = {
-            name: torch.tensor(array[member], dtype=torch.float64)
-            for name, array in policies.arrays().items()
-        }
-        self._isv = rows.pop("isv")[None]
-        self._networks = rows
+        self._chooser = Chooser.of(policies.take([member]))
 
     def choices(self, features: NDArray[Any], inputs: tuple[float, float, float]) -> list[Choice]:
         """What the policy would choose at each of these bars, if its account looked like `inputs`."""
         seen = torch.from_numpy(np.array(features, np.float64))
-        account = seen.new_tensor(inputs).expand(len(seen), -1)
-        values, sizes = policy(**self._networks, features=seen, account=account)
-        e_dir = values.T[None]
-        picked = choose(e_dir, e_dir, 0.0, torch.zeros(1, 1, dtype=torch.bool), self._isv)
-        direction = picked.direction[0]
-        size = torch.where((direction == c.SHORT)[:, None], sizes[:, 0], sizes[:, 1]).argmax(1)
-        return list(zip(direction.tolist(), size.tolist(), picked.conviction[0].tolist(), strict=True))
+        picked = self._chooser(seen, seen.new_tensor(inputs).expand(1, len(seen), -1))[2:]
+        return list(zip(*(column[0].tolist() for column in picked), strict=True))
