@@ -102,7 +102,7 @@ def test_mistakes_exit_2_and_name_the_cause(run, bars_file, tmp_path):
     assert "holds no model" in refusal("predict", tmp_path, bars_file)
     assert "holds no model" in refusal("export", bars_file, "--out", tmp_path)
     assert "takes no settings" in refusal("isv", "--isv.gamma=0.5")
-    assert "market.fee_bps cannot change" in refusal("predict", run, bars_file, "--market.fee_bps=1")
+    assert "isv.gamma cannot change" in refusal("predict", run, bars_file, "--isv.gamma=0.5")
 
 
 def test_a_message_cannot_drive_the_terminal(tmp_path):

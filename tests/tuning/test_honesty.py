@@ -84,5 +84,6 @@ def test_a_real_signal_is_still_an_edge_on_the_sealed_bars(random_file, tmp_path
     close = 100 * np.cumprod(1 + returns)
     bars = tiny.frame(null_market("random_walk", 3000, 0))
     bars = bars.assign(open=np.r_[100, close[:-1]], close=close, high=close * 1.01, low=close * 0.99)
-    result = tiny.sweep(random_file, bars, tmp_path, 2, {"train.folds": 1, "train.steps": 12_000})
+    settings = {"train.folds": 1, "train.steps": 12_000, "data.trust": "all"}  # no real market is so smooth
+    result = tiny.sweep(random_file, bars, tmp_path, 2, settings)
     assert result.summary["verdict"] == "edge" and result.summary["deflated_sharpe"] > 0.95
