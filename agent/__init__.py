@@ -10,12 +10,14 @@ from agent.errors import DataError, IsvAgentError, RunError, SettingsError
 from agent.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from agent.api import backtest, export, load, open_run, predict, sweep, train
+    from agent.api import backtest, compare, export, load, open_run, predict, sweep, train
+    from agent.explanation.comparison import Comparison
     from agent.live.predictor import Decision, Predictor
     from agent.study.result import Result
     from agent.tuning.result import SweepResult
 
 __all__ = [
+    "Comparison",
     "DataError",
     "Decision",
     "IsvAgentError",
@@ -25,6 +27,7 @@ __all__ = [
     "SettingsError",
     "SweepResult",
     "backtest",
+    "compare",
     "export",
     "load",
     "open_run",
@@ -34,6 +37,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Comparison": "explanation.comparison",
     "Decision": "live.predictor",
     "Predictor": "live.predictor",
     "Result": "study.result",

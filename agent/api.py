@@ -1,7 +1,7 @@
 """The public functions. Each imports what it needs when it is called, so that only training loads torch."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -19,6 +19,7 @@ from agent.study.source import read_source
 
 if TYPE_CHECKING:
     from agent.backend import Backend
+    from agent.explanation.comparison import Comparison
     from agent.live.new_bars import NewBars
     from agent.tuning.result import SweepResult
 
@@ -117,7 +118,20 @@ def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: 
     new = _new_bars(run, data, settings, observer)
     from agent.live.backtest import backtest as trade
 
-    return trade(new, _backend(new), observer, None if out is None else _path(out))
+    return trade(new, _backend(new), observer, None if out is None else _path(out), _path(run))
+
+
+@memory_explained()
+def compare(*runs: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> "Comparison":
+    """The settings in which runs or backtests differ, and a paired test of each one against the first.
+
+    They are compared on the judged bars that all of them share. With `out`, a report is written there too.
+    """
+    from agent.explanation.comparison import compare_results
+
+    each = [one for given in runs for one in (given if isinstance(given, list | tuple) else [given])]
+    results = [one if isinstance(one, Result) else open_run(one) for one in each]
+    return compare_results(results, None if out is None else _path(out))
 
 
 @memory_explained()

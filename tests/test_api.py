@@ -14,10 +14,11 @@ PUBLIC = {
     "open_run": "run",
     "predict": "run data settings",
     "backtest": "run data out settings",
+    "compare": "runs out",
     "export": "run out",
     "sweep": "file data out trials settings config ray group quiet",
 }
-CLASSES = ("Result", "SweepResult", "Predictor", "Decision")
+CLASSES = ("Result", "Comparison", "SweepResult", "Predictor", "Decision")
 ERRORS = ("IsvAgentError", "DataError", "SettingsError", "RunError")
 
 

@@ -41,7 +41,22 @@ SETTINGS_IN_HELP = {
 class CommandWithSettings(TyperCommand):
     def format_help(self, ctx: Any, formatter: Any) -> None:
         super().format_help(ctx, formatter)
-        listings.print_settings(SETTINGS_IN_HELP[str(self.name)])
+        prefixes = SETTINGS_IN_HELP[str(self.name)]
+        if prefixes == _EVERYTHING:
+            listings.print_first_settings(_EVERYTHING)
+        else:
+            listings.print_settings(prefixes)
+
+
+def _print_all_settings(asked: bool) -> None:
+    if asked:
+        listings.print_settings(_EVERYTHING)
+        raise typer.Exit
+
+
+HelpAll = Annotated[
+    bool, typer.Option("--help-all", callback=_print_all_settings, is_eager=True, help="List every setting.")
+]
 
 
 app = typer.Typer(
@@ -76,6 +91,7 @@ def train(
     data: OptionalData = None,
     config: ConfigFile = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint in RUN.")] = False,
+    help_all: HelpAll = False,
     ray: Ray = None,
 ) -> None:
     """Train a population, test it walk-forward, and give a verdict."""
@@ -101,6 +117,18 @@ def backtest(context: typer.Context, run: Run, data: Data, out: Out) -> None:
 
 @app.command()
 @reported()
+def compare(
+    context: typer.Context,
+    runs: Annotated[list[str], typer.Argument(metavar="RUN RUN [...]", help="Folders of runs or backtests.")],
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="A folder to write a report to.")] = None,
+) -> None:
+    """Show how runs differ in their settings, and test each one's Sharpe ratio against the first's."""
+    _take_no_settings(context)
+    print(agent.compare(*runs, out=out))
+
+
+@app.command()
+@reported()
 def export(context: typer.Context, run: Run, out: Out) -> None:
     """Write the policy as ONNX, with the specification of its inputs."""
     _take_no_settings(context)
@@ -121,6 +149,7 @@ def sweep(
         int | None,
         typer.Option(metavar="N", help="Trials that train together. By default it suits the device."),
     ] = None,
+    help_all: HelpAll = False,
 ) -> None:
     """Search for better settings, then test the winner once on sealed bars."""
     print(

@@ -9,10 +9,15 @@ from rich.table import Table
 from rich.text import Text
 
 from agent.config.sections import SETTINGS
+from agent.io import formats
 from agent.io.progress import printable
 from agent.isv.slots import SLOTS, Slot
 
 _WIDTH_IN_A_PIPE = 200  # so that grep finds whole rows
+FIRST_SETTINGS = (
+    *("market.fee_bps", "market.slippage_bps", "market.terms", "data.features", "data.symbols"),
+    *("train.steps", "train.test_start", "train.device", "account.target_volatility", "isv.allow_short"),
+)
 
 
 def print_rows(rows: Iterable[Sequence[str]], headers: Sequence[str] = ()) -> None:
@@ -32,26 +37,30 @@ def print_rows(rows: Iterable[Sequence[str]], headers: Sequence[str] = ()) -> No
     print("\n".join(line.rstrip() for line in capture.get().splitlines()))
 
 
-def shown(value: object) -> str:
-    """A default as it would be typed."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "" if value in (None, ()) else f"{value:.10g}" if isinstance(value, float) else str(value)
-
-
 def _bounds(slot: Slot) -> str:
     return f"{slot.low:g} to {slot.high:g}" if math.isfinite(slot.low) else ""
 
 
 def print_settings(prefixes: tuple[str, ...]) -> None:
+    """Section by section, in the order of `prefixes`."""
+    _print_settings([key for prefix in prefixes for key in SETTINGS if key.startswith(prefix)])
+
+
+def print_first_settings(prefixes: tuple[str, ...]) -> None:
+    _print_settings(FIRST_SETTINGS)
+    count = sum(key.startswith(prefixes) for key in SETTINGS)
+    print(f"\nThese are the settings to start with. `isv-agent train --help-all` lists all {count}.")
+
+
+def _print_settings(keys: Sequence[str]) -> None:
     rows = [
         (
             f"--{key}",
-            shown(setting.default),
+            formats.setting(setting.default),
             f"{setting.help} {f'({_bounds(setting.slot)})' if setting.slot else ''}",
         )
-        for key, setting in SETTINGS.items()
-        if key.startswith(prefixes)
+        for key in keys
+        for setting in [SETTINGS[key]]
     ]
     print_rows(rows, ("Setting (--section.key=value)", "Default", "Meaning"))
 
@@ -76,7 +85,7 @@ def slot_records() -> list[dict[str, Any]]:
 
 def print_slots() -> None:
     rows = [
-        (str(slot.index), slot.name, shown(slot.default) if slot.setting else "", _meaning(slot))
+        (str(slot.index), slot.name, formats.setting(slot.default) if slot.setting else "", _meaning(slot))
         for slot in sorted(SLOTS.values(), key=lambda slot: slot.index)
     ]
     print_rows(rows, ("Index", "Name", "Default", "Meaning"))

@@ -206,7 +206,7 @@ def canonical(key: str) -> str:
         setting_slot(name)  # refuses a slot that training writes
     same_name = [other for other in SETTINGS if other.partition(".")[2] == (name or section)]
     nearest = same_name or difflib.get_close_matches(known[:100], SETTINGS, n=1, cutoff=0.7)
-    hint = f"Did you mean {nearest[0]}?" if nearest else "`isv-agent train --help` lists the settings."
+    hint = f"Did you mean {nearest[0]}?" if nearest else "`isv-agent train --help-all` lists the settings."
     raise SettingsError(f"Unknown setting {key if len(key) < 100 else reprlib.repr(key)}. {hint}")
 
 

@@ -86,6 +86,13 @@ class Assessment:
         return self.summary["sentence"]
 
     @cached_property
+    def blocking(self) -> Doubt | None:
+        """The doubt that leaves no verdict."""
+        return (
+            obstacles.blocking_doubt(self.portfolio, self.judged.start, self.doubts) if self.judged else None
+        )
+
+    @cached_property
     def equity(self) -> pd.DataFrame:
         """What `equity.csv` holds: a row for each moment of the span."""
         portfolio, lengths = self.portfolio, [len(period.stretch.window) for period in self.periods]
@@ -169,7 +176,7 @@ class Assessment:
         if self.judged != self.portfolio.span:
             bars += f" (only those after {self.ends(range(first))[1]}, the last bar {self.seen})"
         lost = obstacles.loss(self.portfolio, first, evidence.verdict == "edge")
-        if doubt := obstacles.blocking_doubt(self.portfolio, first, self.doubts):
+        if doubt := self.blocking:
             figures = lost or f"Taken at face value, {verdict.result(sharpe, bars, costs)}"
             return "no_edge", f"Doubtful data: {doubt.sentence} No edge can be claimed. {figures}."
         if lost:

@@ -30,6 +30,12 @@ class Training:
     weights: Sequence[Mapping[int, float]]
     scores: Sequence[Mapping[int, float]]
 
+    @property
+    def validating(self) -> list[int]:
+        """The members that were validated on bars that they did not train on."""
+        apart = [fold.train.stop <= fold.validation.start for fold in self.folds]
+        return [k for k, member in enumerate(self.members) if apart[member.role.fold]]
+
     def summary(self) -> dict[str, Any]:
         roles = {k: self.members[k].role for k in np.flatnonzero(self.trained.dropped).tolist()}
         return {

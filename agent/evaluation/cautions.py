@@ -17,6 +17,7 @@ HOUR_T = 3.5  # how clearly an hour must beat the others, as the best of 24
 LEFT_LATE = 0.25  # of the profit
 NEIGHBOURS = 2  # bars: a false price enters the return to it and the one from it, and an order takes a bar
 MIN_BARS = 30
+TOO_GOOD_TO_BE_REAL = "is too good to be real in almost any market"
 
 
 def cautions(net: Floats, time: Ints, bars_per_year: float, late: Floats, utc: bool = True) -> list[str]:
@@ -46,7 +47,7 @@ def _too_good(sharpe: float, t: float) -> list[str]:
     if sharpe <= TOO_GOOD or t < TOO_GOOD_T:
         return []
     return [
-        f"A yearly Sharpe ratio of {formats.number(sharpe)} is too good to be real in almost any market. "
+        f"A yearly Sharpe ratio of {formats.number(sharpe)} {TOO_GOOD_TO_BE_REAL}. "
         "Look for a flaw in the prices, a feature that knows the future or a missing cost before you trade."
     ]
 

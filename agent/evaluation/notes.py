@@ -1,6 +1,6 @@
 """What a reader must know before trusting a result, as plain sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ _NAMED_AT_MOST = 6
 COARSE_LOTS = 4  # a full position of fewer lots cannot hold the quarter sizes
 FEW_SHARE = 0.1  # of the instruments
 OFF_TARGET = 1.5
+DOUBT_FOLLOWS = " A doubt about the data: "
 
 
 def all_notes(
@@ -38,7 +39,7 @@ def all_notes(
                 portfolio.desk.universe.utc,
             )
         notes += volatility_note(summary) + universe_notes(summary, portfolio)
-    notes += beaten_note(summary)
+    notes += better_baselines(summary) if summary["verdict"] == "edge" else []
     return notes + (training_notes(summary["members"]) if "members" in summary else [])
 
 
@@ -48,7 +49,7 @@ def doubts_in_brief(doubts: Sequence[Doubt]) -> str:
         return ""
     first, *others = condense(doubts)
     more = f" There {'are' if len(others) > 1 else 'is'} {formats.plural(len(others), 'more doubt')}."
-    return f" A doubt about the data: {first.sentence} {first.remedy}{more if others else ''}"
+    return f"{DOUBT_FOLLOWS}{first.sentence} {first.remedy}{more if others else ''}"
 
 
 def account_notes(portfolio: Portfolio, periods: Sequence[Period]) -> list[str]:
@@ -143,13 +144,14 @@ def training_notes(members: dict[str, Any]) -> list[str]:
     return notes
 
 
-def beaten_note(summary: dict[str, Any]) -> list[str]:
-    """An edge over chance need not be one over a simple rule."""
+def better_baselines(summary: Mapping[str, Any]) -> list[str]:
+    """An edge over chance need not be one over a simple rule. A lead lost in rounding does not count."""
+    own = round(summary["test"]["sharpe"] or 0.0, 2)
+    sharpes = {name: one["sharpe"] for name, one in summary["baselines"].items() if one["sharpe"] is not None}
     better = [
-        f"{name.replace('_', '-')} ({formats.number(figures['sharpe'])})"
-        for name, figures in summary["baselines"].items()
-        if summary["verdict"] == "edge" and (figures["sharpe"] or 0) > summary["test"]["sharpe"]
+        f"{name.replace('_', '-')} ({formats.number(sharpes[name])})"
+        for name in sorted(sharpes, key=lambda name: -sharpes[name])
+        if round(sharpes[name], 2) > own
     ]
-    return (
-        [f"On the same bars, a baseline had a higher Sharpe ratio: {' and '.join(better)}."] if better else []
-    )
+    some = "a baseline" if len(better) == 1 else f"{len(better)} baselines"
+    return [f"On the same bars, {some} had a higher Sharpe ratio: {', '.join(better)}."] if better else []

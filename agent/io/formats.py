@@ -36,6 +36,15 @@ def basis_points(value: float | None) -> str:
     return f"{value:z.3g} bp" if abs(value) < 999 else f"{count(value)} bp"
 
 
+def setting(value: object) -> str:
+    """A setting's value as it would be typed. One that is unset is empty."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, tuple | list):
+        return ",".join(map(setting, value))
+    return "" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
 def compact(value: float) -> str:
     """For axes: 1.5M, 20k, 0.003."""
     for size, suffix in ((1e12, None), (1e9, "B"), (1e6, "M"), (1e4, "k")):

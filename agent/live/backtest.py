@@ -18,11 +18,13 @@ from agent.live.suitability import in_sample
 from agent.report.results import report_html
 from agent.study.model import Model
 from agent.study.publish import summary_of, write_results
-from agent.study.result import Result
+from agent.study.result import Origin, Result
 from agent.study.source import cost_warnings
 
 
-def backtest(new: NewBars, backend: Backend, observer: Observer, out: Path | None) -> Result:
+def backtest(
+    new: NewBars, backend: Backend, observer: Observer, out: Path | None, run: Path | None = None
+) -> Result:
     """Trade `predict`'s decisions, and write the results to `out` if it is given."""
     if out is not None:
         refuse_overwrite(out, RUN_FILES)
@@ -45,8 +47,8 @@ def backtest(new: NewBars, backend: Backend, observer: Observer, out: Path | Non
         page = report_html(assessment, summary, f"Backtest on {new.source.name}", facts, model.config.flat())
         with claim(out):
             refuse_overwrite(out, RUN_FILES)  # another process may have come first
-            write_results(out, summary, tables, page)
-    return Result(summary, out, tables)
+            write_results(out, summary, tables, page, model.config)
+    return Result(summary, out, tables, Origin(run, new.source.path, model.config))
 
 
 def assess_model(new: NewBars, backend: Backend) -> Assessment:

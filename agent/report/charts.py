@@ -1,21 +1,31 @@
 """Small SVG charts. A series of any length is thinned to the pixels that show it, keeping its extremes.
 
-A series' `style` is a class in page.css: main, second, third, faint, loss or gain.
+A series' `style` is a class in chart.css: one of `STYLES`, or faint, loss or gain. On a page, a chart's marks
+stretch to the window's width while its text keeps its size.
 """
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike, NDArray
 
 from agent.data.bars import Floats
+from agent.io.storage import write_text
 from agent.report.axes import Axis, Scale
 from agent.report.page import render
 
 WIDE, HALF, THIRD = 1000, 490, 320
-_LEFT, _RIGHT, _TOP, _BOTTOM, _TITLE = 58, 14, 10, 24, 16
+_COLOURS = ("main", "third", "fourth", "fifth", "sixth", "second")
+STYLES = (*_COLOURS, *(f"{colour} dashed" for colour in _COLOURS))
+_MARGINS, _TOP, _BOTTOM, _TITLE = 72, 10, 24, 16
+_PHONE, _LETTER, _MAP_HEIGHT = 260, 7, 400  # pixels
+_SHADES, _FAINTEST = 4, 0.2  # a value under this share of a shade is left blank
+_LOG_SCALE_FROM = 4.0  # the highest value over the first
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,32 +117,99 @@ class Chart:
     height: int = 260
 
     def __html__(self) -> Markup:
+        return render("chart.html.j2", **self._layout())
+
+    def picture(self) -> "Picture":
+        return Picture(str(render("picture.svg.j2", **self._layout())))
+
+    def _layout(self) -> dict[str, Any]:
         bottom = self.height - _BOTTOM - (_TITLE if self.x.title else 0)
         top = _TOP + (_TITLE if any(region.label for region in self.regions) else 0)
         xs = np.concatenate([[], *(series.points()[0] for series in self.series)])
         ys = np.concatenate([[value for value, _ in self.levels], *(s.heights() for s in self.series)])
-        across, up = Scale(self.x, xs, _LEFT, self.width - _RIGHT), Scale(self.y, ys, bottom, top)
-        return render(
-            "chart.html.j2",
-            chart=self,
-            across=across,
-            up=up,
-            x_ticks=across.ticks(self.width // 80),
-            y_ticks=up.ticks(max(3, (bottom - top) // 32)),
-            marks=[(type(s).__name__.lower(), s, s.path(across, up)) for s in self.series],
-        )
+        across, up = Scale(self.x, xs, 0, self.width - _MARGINS), Scale(self.y, ys, bottom, top)
+        return {
+            "chart": self,
+            "across": across,
+            "up": up,
+            "x_ticks": _x_ticks(across, self.width),
+            "y_ticks": up.ticks(max(3, (bottom - top) // 32)),
+            "marks": [(type(s).__name__.lower(), s, s.path(across, up)) for s in self.series],
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Picture:
+    """A chart as an SVG document. A notebook shows it."""
+
+    svg: str
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_text(Path(path).expanduser(), self.svg)
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+    def __repr__(self) -> str:
+        return "<A chart. A notebook shows it, and .save('chart.svg') writes it.>"
+
+
+@dataclass(frozen=True, eq=False)
+class Heatmap:
+    """values: [rows, columns], from -1 to 1. The columns span `x` evenly. keys: what each sign means."""
+
+    values: Floats
+    labels: Sequence[str]
+    title: str
+    x: Axis
+    keys: tuple[str, str]
+    detail: str = ""
+
+    def __html__(self) -> Markup:
+        shades = np.sign(self.values) * np.ceil(np.abs(self.values).clip(0, 1) * _SHADES - _FAINTEST)
+        marks = [
+            ("gain" if shade > 0 else "loss", abs(shade) / _SHADES, _runs(shades == shade))
+            for shade in np.unique(shades[shades != 0]).tolist()
+        ]
+        across = Scale(self.x, np.zeros(0), 0, WIDE)
+        row = min(max(_MAP_HEIGHT // len(self.labels), 12), 26)
+        return render("heatmap.html.j2", map=self, marks=marks, row=row, x_ticks=_x_ticks(across, WIDE))
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """Horizontal bars. Each row is (label, a length of 0 or more, the text beside the bar)."""
+    """Horizontal bars. Each row is (label, length, the text beside the bar). A negative one points left."""
 
     rows: Sequence[tuple[str, float, str]]
     title: str = ""
 
     def __html__(self) -> Markup:
-        longest = max((length for _, length, _ in self.rows), default=0.0)
-        return render("ranking.html.j2", ranking=self, longest=longest or 1.0)
+        lengths = [0.0, *(length for _, length, _ in self.rows)]
+        return render("ranking.html.j2", ranking=self, low=min(lengths), span=np.ptp(lengths) or 1.0)
+
+
+def growth_axis(values: Floats) -> Axis:
+    """For prices or equity: logarithmic once a linear scale would flatten the start."""
+    return Axis("log scale", log=True) if values.max() > _LOG_SCALE_FROM * values[0] else Axis()
+
+
+def _x_ticks(across: Scale, width: int) -> list[tuple[float, str, bool]]:
+    """(percent of the way across, label, whether a phone has room for it)."""
+    ticks, last, placed = across.ticks(width // 80), -np.inf, []
+    room = (max((len(label) for _, label in ticks), default=0) + 3) * _LETTER / _PHONE
+    for at, label in ticks:
+        fits = width <= THIRD or at / across.end - last >= room
+        last = at / across.end if fits else last
+        placed.append((100 * at / across.end, label, fits))
+    return placed
+
+
+def _runs(cells: NDArray[np.bool_]) -> str:
+    """A path along each row's runs of true cells, to be stroked one cell wide."""
+    rows, edges = np.nonzero(np.diff(cells, axis=1, prepend=False, append=False))
+    starts, ends = edges[::2], edges[1::2]
+    moves = (starts - np.append(0, ends[:-1]), np.diff(rows[::2], prepend=0), ends - starts)
+    return "M0 .5" + "".join(f"m{x} {y}h{length}" for x, y, length in zip(*moves, strict=True))
 
 
 def _finite(*columns: Floats) -> tuple[Floats, ...]:

@@ -1,12 +1,17 @@
 """The pieces of a page. Each renders itself through `__html__`, and escapes all the text that it is given."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+
+from agent.evaluation.advice import split_command
+from agent.evaluation.notes import DOUBT_FOLLOWS
+from agent.io.progress import printable
 
 
 class Piece(Protocol):
@@ -33,6 +38,7 @@ class Table:
     """Cells are text. The first `labels` columns are set left, and the rest right, as numbers.
 
     strong: the rows to emphasise. A table with a `folded` caption starts closed behind it.
+    signed: cells that start with a sign take the colour of a gain or a loss.
     """
 
     headers: Sequence[str]
@@ -41,6 +47,7 @@ class Table:
     labels: int = 1
     strong: Sequence[int] = ()
     folded: str = ""
+    signed: bool = False
 
     def __html__(self) -> Markup:
         return render("table.html.j2", table=self)
@@ -77,7 +84,10 @@ class Tile:
 
 @dataclass(frozen=True)
 class Page:
-    """A whole report. It opens with the verdict (edge, no_edge or collapsed) and its sentence."""
+    """A whole report. It opens with the verdict (edge, no_edge, collapsed or "") and its sentence.
+
+    doubts: as a summary lists them. advice: text, which may end with a command in backticks.
+    """
 
     title: str
     subtitle: str
@@ -86,7 +96,26 @@ class Page:
     tiles: Sequence[Tile]
     notes: Sequence[str]
     sections: Sequence[Section]
+    doubts: Sequence[Mapping[str, str]] = ()
+    advice: str = ""
 
     def html(self) -> str:
-        heading, _, rest = self.sentence.partition(": ")
-        return str(render("page.html.j2", page=self, heading=heading, rest=rest[:1].upper() + rest[1:]))
+        sentence = self.sentence.partition(DOUBT_FOLLOWS)[0] if self.doubts else self.sentence
+        heading, _, rest = sentence.partition(": ")
+        parts = {"heading": heading, "rest": rest[:1].upper() + rest[1:], "said": sentence}
+        return str(render("page.html.j2", page=self, advice=with_code(self.advice), **parts))
+
+
+def with_symbol(title: str, symbols: Sequence[str]) -> str:
+    """A file's name stands in for a missing symbol, and is not said twice."""
+    if len(symbols) > 1:
+        return f"{title} · {len(symbols):,} instruments"
+    symbol = printable("".join(symbols))
+    said = not symbol or re.search(rf"(?<![^\W_]){re.escape(symbol)}(?![^\W_])", title)
+    return title if said else f"{symbol} · {title}"
+
+
+def with_code(advice: str) -> Markup:
+    """Advice as HTML, with its command set as code."""
+    words, command = split_command(advice)
+    return Markup("{}<code>{}</code>").format(words, command) if command else Markup.escape(words)

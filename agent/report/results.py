@@ -1,27 +1,28 @@
 """The report of an assessment: the verdict first, then the evidence for it."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from agent.data.bars import Floats
+from agent.constants import BASIS_POINT
 from agent.evaluation.assessment import Assessment
-from agent.evaluation.statistics import CONFIDENCE, drawdown
 from agent.evaluation.verdict import T_NEEDED, t_text
 from agent.io import formats
-from agent.report import tables
+from agent.report import curves, tables
+from agent.report.account import account_section
 from agent.report.axes import Axis, bar_axis
-from agent.report.charts import Band, Chart, Line, Region
-from agent.report.page import Grid, Page, Section, Table, Tile
+from agent.report.charts import Chart, Line, Region, growth_axis
+from agent.report.horizons import horizon_section
+from agent.report.instruments import MAP_COLUMNS, exposure_map, instrument_section, left_out_section
+from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
 from agent.report.training import training_sections
 
-_RIVAL_STYLES = {"buy_and_hold": "second", "ridge": "third"}
-_LOG_SCALE_FROM = 4.0  # the highest value over the first
-_POSITION_COLUMNS = 460
+_FILLS = {"next_open": "the next open", "next_close": "the next close", "close": "the deciding close"}
 _NO_TEST = (
-    "The last fold, whose model is the one that predict uses, has no test: it learned from the latest "
-    "bars. These results come from the earlier folds' models, which were trained in the same way."
+    "The model that predict uses has no test of its own: these results come from the earlier folds' "
+    "models, which were trained in the same way on fewer bars."
 )
 
 
@@ -33,81 +34,89 @@ def report_html(
     settings: Mapping[str, object] | None = None,
 ) -> str:
     """The whole page. `title` names the data; `facts` and `settings` are listed at the end as they are."""
-    span, doubts = assessment.portfolio.span, summary["doubts"]
-    notes = [
-        *(f"{one['sentence']} {one['remedy']}" for one in doubts),
-        *summary["warnings"],
-        *summary["notes"],
-    ]
-    sections = [*chart_sections(assessment), *table_sections(summary)]
-    if assessment.training is not None:
-        notes += [] if assessment.training.folds[-1].test else [_NO_TEST]
-        sections += training_sections(assessment, assessment.training)
-    sections += _run_section(facts or {}, settings or {})
+    span, training = assessment.portfolio.span, assessment.training
+    notes = [*summary["warnings"], *summary["notes"], fill_note(summary)]
+    sections = _result_sections(assessment, summary)
     seeds = formats.plural(len(summary["seeds"]), "seed")
     subtitle = f"{formats.plural(len(span), 'bar')} from {tables.period(*assessment.ends(span))}, {seeds}"
-    if assessment.training is not None:
+    if training is not None:
+        notes += [] if training.folds[-1].test else [_NO_TEST]
+        sections += training_sections(assessment, training)
         subtitle = f"Walk-forward test on {subtitle} in {formats.plural(len(summary['folds']), 'fold')}"
     return Page(
-        title, subtitle, summary["verdict"], summary["sentence"], tiles(summary), notes, sections
+        title=with_symbol(title, list(summary["instruments"])),
+        subtitle=subtitle,
+        verdict=summary["verdict"],
+        sentence=summary["sentence"],
+        tiles=tiles(summary),
+        notes=notes,
+        sections=sections + _run_section(facts or {}, settings or {}),
+        doubts=summary["doubts"],
+        advice=summary.get("advice", ""),
     ).html()
 
 
+def fill_note(summary: Mapping[str, Any]) -> str:
+    fills = Counter(one["fill"] for one in summary["instruments"].values())
+    if len(fills) == 1:
+        return f"Orders fill at {_FILLS[summary['fill']]} (market.fill={summary['fill']})."
+    each = (
+        f"at {_FILLS[fill]} in {formats.plural(count, 'instrument')}" for fill, count in fills.most_common()
+    )
+    return f"Orders fill {', and '.join(each)}."
+
+
 def tiles(summary: dict[str, Any]) -> list[Tile]:
-    test, evidence, costs = summary["test"], summary["evidence"], summary["costs"]
+    test, evidence, account = summary["test"], summary["evidence"], summary["account"]
     if not test["bars"]:
         return []
-    paid = formats.basis_points(costs["fee_bps"] + costs["slippage_bps"])
-    needed = f"an edge needs {T_NEEDED:g}"
+    needed, ruined = f"an edge needs {T_NEEDED:g}", "the account was ruined" * account["ruined"]
+    yearly = (
+        "too large to state"
+        if test["total_return"] is None
+        else f"{formats.gain(test['annual_return'])} a year"
+    )
+    paid = "it never traded"
+    if test["turnover"]:  # spreads and each instrument's own terms are in this, and not in `costs`
+        rate = (account["fees"] + account["spread"]) / test["turnover"]
+        paid = f"it paid {formats.basis_points(rate / BASIS_POINT)}"
     return [
-        Tile("Sharpe ratio", formats.number(test["sharpe"]), f"{CONFIDENCE:.0%}: {tables.interval(test)}"),
-        Tile(
-            "Total return",
-            formats.gain(test["total_return"]),
-            f"{formats.gain(test['annual_return'])} a year",
-        ),
+        Tile("Sharpe ratio", formats.number(test["sharpe"]), ruined or tables.interval_detail(test)),
+        Tile("Total return", formats.gain(test["total_return"]), ruined or yearly),
         Tile("Worst drawdown", formats.percent(test["max_drawdown"]), "from the highest close"),
-        Tile("t of net returns", t_text(evidence["t_net"]), needed),
-        Tile("t of timing", t_text(evidence["t_timing"]), needed),
-        Tile(
-            "Break-even cost",
-            formats.basis_points(summary["stress"]["break_even_cost_bps"]),
-            f"{paid} assumed",
-        ),
+        Tile("t of net returns", t_text(evidence["t_net"]), "ruin is never an edge" if ruined else needed),
+        Tile("t of timing", t_text(evidence["t_timing"]), "ruin is never an edge" if ruined else needed),
+        Tile("Break-even cost", formats.basis_points(summary["stress"]["break_even_cost_bps"]), paid),
     ]
 
 
-def chart_sections(assessment: Assessment) -> list[Section]:
-    """Equity and drawdown, then positions under the price."""
-    track = assessment.portfolio.curve
-    close = np.concatenate([one.stretch.column("close")[:, 0] for one in assessment.periods])
+def _result_sections(assessment: Assessment, summary: dict[str, Any]) -> list[Section]:
+    curve, universe = assessment.portfolio.curve, assessment.desk.universe
     x, regions = bar_axis(assessment.portfolio.time), _regions(assessment)
     unlabelled = [Region(region.start, region.end, "", region.style) for region in regions]
-    rivals = [
-        Line(rival.curve.equity, name=tables.NAMES[name], style=_RIVAL_STYLES.get(name, "faint"))
-        for name, rival in assessment.rivals.items()
-    ]
-    curves = [*reversed(rivals), Line(track.equity, name="Agent")]
-    y = _price_axis(np.concatenate([curve.heights() for curve in curves]))
-    equity = Chart(curves, "Equity", x, y, regions, [(1.0, "")], height=320)
-    losses = Band(-drawdown(track.equity), style="loss")
-    depth = Axis(high=0, label=lambda share: f"{100 * share:z.4g}%")
-    fall = Chart([losses], "The agent's drawdown", x, depth, unlabelled, height=130)
-    price = Chart([Line(close, style="second")], "Close", x, _price_axis(close), regions, height=210)
-    return [
-        Section("Against the baselines", "", [equity, fall]),
-        Section(
-            "Positions",
-            "The seeds' exposures, weighted by their equity. A flat line at one level is an agent that "
-            "bought or sold once and sat.",
-            [price, _positions(track.target, x, unlabelled)],
-        ),
-    ]
+    rivals = {name: rival.curve.equity for name, rival in assessment.rivals.items()}
+    equity = [curves.equity_chart(curve.equity, rivals, x, regions), curves.fall(curve.equity, x, unlabelled)]
+    sections = [Section("Against the baselines", "", equity), _positions(assessment, summary, x, unlabelled)]
+    if assessment.judged:
+        sections += [*_statistics(summary), account_section(summary, curve, x, unlabelled)]
+        sections += [instrument_section(summary)] if universe.several else []
+        sections += [horizon_section(summary, universe.bar_seconds)] if summary.get("intervals") else []
+    sections += [left_out_section(summary["left_out"])] if summary.get("left_out") else []
+    return sections + _consistency(summary)
 
 
-def _price_axis(values: Floats) -> Axis:
-    """Logarithmic once a linear scale would flatten the start."""
-    return Axis("log scale", log=True) if values.max() > _LOG_SCALE_FROM * values[0] else Axis()
+def _positions(assessment: Assessment, summary: dict[str, Any], x: Axis, regions: list[Region]) -> Section:
+    target = np.concatenate([holdings.target for holdings in assessment.portfolio.holdings])
+    text = "What the account held. A level band is an agent that bought or sold once and sat."
+    pieces: list[Piece] = [curves.exposure_chart(target, x, regions)]
+    if assessment.desk.universe.several:
+        pieces.append(exposure_map(summary["instruments"], curves.averaged(target, MAP_COLUMNS)[0].T, x))
+    else:
+        close = np.concatenate([one.stretch.column("close")[:, 0] for one in assessment.periods])
+        pieces.insert(
+            0, Chart([Line(close, style="second")], "Close", x, growth_axis(close), regions, height=200)
+        )
+    return Section("Positions", text, pieces)
 
 
 def _regions(assessment: Assessment) -> list[Region]:
@@ -116,61 +125,43 @@ def _regions(assessment: Assessment) -> list[Region]:
         Region(window.start - first, window.stop - first, f"fold {k}", "shaded" if k % 2 else "plain")
         for k, window in enumerate(windows if len(windows) > 1 else ())
     ]
-    if assessment.judged.start > first:
-        regions.append(
-            Region(0, assessment.judged.start - first, f"{assessment.seen}: not judged", "excluded")
-        )
-    return regions
+    return regions + curves.unjudged(assessment.judged.start - first, f"{assessment.seen}: not judged")
 
 
-def _positions(target: Floats, x: Axis, regions: list[Region]) -> Chart:
-    """Long and short exposure, each averaged over the bars that share a column of the chart."""
-    starts = np.unique(np.linspace(0, len(target), _POSITION_COLUMNS, endpoint=False).astype(np.intp))
-    widths = np.diff(starts, append=len(target))
-    edges = np.column_stack((starts, starts + 0.999 * widths)).ravel()
-    sides = (("Short", "loss", np.minimum(target, 0)), ("Long", "gain", np.maximum(target, 0)))
-    bands = [
-        Band(np.repeat(np.add.reduceat(side, starts) / widths, 2), edges, name, style)
-        for name, style, side in sides
+def _statistics(summary: dict[str, Any]) -> list[Section]:
+    test, left_out = summary["test"], summary["test"]["bars_left_out"]
+    text = [
+        "All on the same bars, net of the same costs, and annualised by "
+        f"{formats.count(test['bars_per_year'])} bars a year.",
+        *(tables.ABOUT[name] for name in summary["baselines"] if name in tables.ABOUT),
+        *([f"The first {formats.plural(left_out, 'bar')} of the charts are left out."] if left_out else []),
     ]
-    averaged = f", each side averaged over about {widths.mean():,.0f} bars" if widths.mean() > 1.5 else ""
-    return Chart(bands, "Target exposure", x, Axis(f"position over equity{averaged}"), regions, height=170)
-
-
-def table_sections(summary: dict[str, Any]) -> list[Section]:
-    """The statistics, the stress figures, and the results by fold and by seed."""
-    left_out = summary["test"]["bars_left_out"]
-    scope = f" The first {formats.plural(left_out, 'bar')} of the charts are left out." if left_out else ""
-    ridge = " Ridge is a linear model on the agent's features."
-    judged = [
-        Section(
-            "Statistics",
-            "All on the same bars and ledger, net of costs, and annualised by "
-            f"{formats.count(summary['test']['bars_per_year'])} bars a year. The agent's trades are those "
-            "of all its seeds."
-            f"{ridge if 'ridge' in summary['baselines'] else ''}{scope}",
-            [tables.comparison(summary)],
-        ),
+    return [
+        Section("Statistics", " ".join(text), [tables.comparison(summary)]),
         Section(
             "Stress and limits",
-            "The same decisions on worse terms, and how often the account's limits overruled the agent.",
+            "The same decisions on other terms, and how often a limit overruled the seeds.",
             [Grid([tables.stress(summary), tables.limits(summary)])],
         ),
     ]
+
+
+def _consistency(summary: dict[str, Any]) -> list[Section]:
     by_fold = [tables.by_fold(summary)] if len(summary["folds"]) > 1 else []
     by_seed = [tables.by_seed(summary)] if summary["test"]["bars"] and summary["seeds"] else []
-    spread = Section(
-        "Consistency",
-        "An edge should not rest on one stretch of bars or one seed. Seeds share one market, so their "
-        "agreement shows that training is stable, not that the edge is real.",
-        [*by_fold, *by_seed],
+    text = (
+        "An edge should not rest on one stretch of bars or one seed. A seed's figures are those of an "
+        "account that follows it alone. Seeds share one market, so their agreement shows that training is "
+        "stable, not that the edge is real."
     )
-    return [*(judged if summary["test"]["bars"] else []), *([spread] if spread.pieces else [])]
+    return [Section("Consistency", text, [*by_fold, *by_seed])] if by_fold or by_seed else []
 
 
 def _run_section(facts: Mapping[str, object], settings: Mapping[str, object]) -> list[Section]:
     pieces = [
-        Table((), [[name, str(value)] for name, value in values.items()], labels=2, folded=caption)
+        Table(
+            (), [[name, formats.setting(value)] for name, value in values.items()], labels=2, folded=caption
+        )
         for values, caption in ((facts, ""), (settings, "Settings"))
         if values
     ]

@@ -3,21 +3,42 @@
 from collections.abc import Callable
 from typing import Any
 
+from rich.cells import cell_len
+
 from agent.evaluation.statistics import CONFIDENCE
 from agent.io import formats
+from agent.io.progress import printable
 from agent.report.page import Table
 
 Figures = dict[str, Any]
 
-NAMES = {"buy_and_hold": "Buy and hold", "ridge": "Ridge", "equal_risk_long": "Equal-risk long"}
+_NAMES = {"equal_risk_long": "Equal-risk long", "mlp": "MLP"}
+ABOUT = {
+    "ridge": "Ridge is a linear model on the agent's features.",
+    "equal_risk_long": "Equal-risk long holds every instrument.",
+    "momentum": "Momentum follows the last 12 months' return.",
+    "mlp": "The MLP is a small network trained on the Sharpe ratio.",
+}
 _OPEN_ROWS = 16  # a longer table starts closed
 _MOST_ROWS = 1000
 
 
+def rival_name(key: str) -> str:
+    return _NAMES.get(key, key.replace("_", " ").capitalize())
+
+
 def interval(figures: Figures) -> str:
-    if figures["sharpe_low"] is None:
+    """Format 1 gave an account that held nothing an interval of 0 to 0."""
+    if figures["sharpe_low"] == figures["sharpe_high"]:
         return formats.MISSING
     return f"{formats.number(figures['sharpe_low'])} to {formats.number(figures['sharpe_high'])}"
+
+
+def interval_detail(figures: Figures) -> str:
+    """For a tile, under the Sharpe ratio."""
+    if interval(figures) == formats.MISSING:
+        return "it never traded" if figures["time_in_market"] == 0 else "no interval"
+    return f"{CONFIDENCE:.0%}: {interval(figures)}"
 
 
 def period(*stamps: str) -> str:
@@ -51,7 +72,7 @@ _COLUMNS: dict[str, Callable[[Figures], str]] = {
     "In market": _cell("time_in_market", formats.percent),
     "Mean exposure": _cell("mean_exposure", formats.number),
     "Trades": _cell("trades", formats.count),
-    "Won": _cell("win_rate", formats.percent),
+    "Won": lambda figures: formats.percent(figures["win_rate"] if figures["trades"] else None),
     "Bars a trade": _cell("mean_trade_bars", lambda bars: formats.number(bars, 0 if bars >= 100 else 1)),
 }
 _BRIEF = ("Return", "Sharpe", "Drawdown")
@@ -66,7 +87,7 @@ def _cells(figures: Figures, columns: tuple[str, ...]) -> list[str]:
 def comparison(summary: Figures, columns: tuple[str, ...] = _COMPARED) -> Table:
     """The agent beside its baselines."""
     results = {"Agent": summary["test"]} | {
-        NAMES[name]: rival for name, rival in summary["baselines"].items()
+        rival_name(name): rival for name, rival in summary["baselines"].items()
     }
     rows = [[name, *_cells(figures, columns)] for name, figures in results.items()]
     return Table(["", *columns], rows, strong=[0])
@@ -80,8 +101,9 @@ def headline(summary: Figures) -> Table:
 def stress(summary: Figures) -> Table:
     results = {
         "As tested": summary["test"],
+        "Before costs": summary["stress"]["before_costs"],
         "Double cost": summary["stress"]["double_cost"],
-        "Every order one bar late": summary["stress"]["one_bar_late"],
+        "Orders one bar late": summary["stress"]["one_bar_late"],
     }
     rows = [[name, *_cells(figures, _BRIEF)] for name, figures in results.items()]
     return Table(["Terms", *_BRIEF], rows, strong=[0])
@@ -90,7 +112,7 @@ def stress(summary: Figures) -> Table:
 def limits(summary: Figures) -> Table:
     shares = summary["limits"]
     rows = [
-        ["Kelly cap below the maximum exposure", f"{formats.percent(shares['kelly_cap'])} of trades"],
+        ["Kelly cap below the maximum", f"{formats.percent(shares['kelly_cap'])} of trades"],
         ["Kelly cap set by its warm-up", f"{formats.percent(shares['kelly_warm_up'])} of trades"],
         ["Cooldown forcing Hold", f"{formats.percent(shares['cooldown'])} of bars"],
         ["Stop closing a trade", formats.plural(shares["stops"], "time")],
@@ -107,7 +129,7 @@ def by_fold(summary: Figures) -> Table:
         ]
         for fold in summary["folds"]
     ]
-    return _breakdown("By fold", ["Fold", "Test bars", *_BREAKDOWN], rows, labels=2)
+    return breakdown("By fold", ["Fold", "Test bars", *_BREAKDOWN], rows, labels=1)
 
 
 def _fold_name(fold: Figures) -> str:
@@ -119,13 +141,29 @@ def _fold_name(fold: Figures) -> str:
 def by_seed(summary: Figures) -> Table:
     columns = (*_BREAKDOWN, "Bars a trade")
     rows = [[str(seed["seed"]), *_cells(seed, columns)] for seed in summary["seeds"]]
-    return _breakdown("By seed", ["Seed", *columns], rows, labels=1)
+    return breakdown("By seed", ["Seed", *columns], rows, labels=1)
 
 
-def _breakdown(title: str, headers: list[str], rows: list[list[str]], labels: int) -> Table:
-    if len(rows) <= _OPEN_ROWS:
+def breakdown(
+    title: str, headers: list[str], rows: list[list[str]], labels: int, open_rows: int = _OPEN_ROWS
+) -> Table:
+    """A table of any length. A long one starts closed, and a very long one is cut short."""
+    if len(rows) <= open_rows:
         return Table(headers, rows, title, labels)
-    shown = (
-        f"the first {_MOST_ROWS:,}; summary.json has all" if len(rows) > _MOST_ROWS else f"{len(rows)} rows"
-    )
+    shown = formats.plural(len(rows), "row")
+    if len(rows) > _MOST_ROWS:
+        shown = f"the first {_MOST_ROWS:,}; summary.json has all"
     return Table(headers, rows[:_MOST_ROWS], labels=labels, folded=f"{title} ({shown})")
+
+
+def plain_text(table: Table) -> str:
+    """For a terminal. No cell is cut short."""
+    lines = [[printable(cell) for cell in row] for row in (table.headers, *table.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(cell: str, column: int) -> str:
+        gap = " " * (widths[column] - cell_len(cell))
+        return cell + gap if column < table.labels else gap + cell
+
+    head, *rows = ("   ".join(map(padded, line, range(len(line)))).rstrip() for line in lines)
+    return "\n".join([head, "─" * (sum(widths) + 3 * (len(widths) - 1)), *rows])

@@ -20,23 +20,26 @@ _MOST_FOLDS = 1000
 
 def training_sections(assessment: Assessment, training: Training) -> list[Section]:
     trained = training.trained
-    validation = trained.validation * bars_per_year(assessment.desk.time) ** 0.5
+    instruments = [bars for bars in assessment.desk.universe.instruments if len(bars) > 1]
+    validation = trained.validation * np.median([bars_per_year(bars.time) for bars in instruments]) ** 0.5
     x = Axis("steps a member", low=0, high=float(trained.validation_steps.max(initial=1)))
     curve = Chart(
-        _spread(trained.validation_steps, validation, named=True),
-        "Sharpe ratio on the validation windows",
+        _spread(trained.validation_steps, validation[:, training.validating], named=True),
+        f"{'An instrument' if len(instruments) > 1 else 'A seed'}'s Sharpe ratio on the validation windows",
         x,
         levels=[(0.0, "")],
         height=230,
     )
-    sections = [
-        Section(
-            "Learning",
-            "Each member's validation window picks the snapshot that it keeps. Being chosen flatters "
-            "that score, so expect the test to be lower. The table gives the median of each fold's members.",
-            [curve, _windows(assessment, training, validation)],
+    text = (
+        "Each member's validation window picks the snapshot that it keeps. Being chosen flatters that "
+        "score, so expect the test to be lower. The table gives the median of each fold's members."
+    )
+    if len(training.validating) < len(training.members):
+        text += (
+            " The model trains up to the last bar, so no bars are left to validate it on: it takes its "
+            "snapshots' steps and its weights from the tested folds."
         )
-    ]
+    sections = [Section("Learning", text, [curve, _windows(assessment, training, validation)])]
     if trained.history is not None:
         steps, curves = trained.history.steps, controller_curves(trained.history)
         charts = [_path(SLOTS[name], steps, values) for name, values in curves.items()]
@@ -73,26 +76,25 @@ def _path(slot: Slot, steps: NDArray[np.int64], values: NDArray[np.float32]) -> 
 
 
 def _windows(assessment: Assessment, training: Training, validation: NDArray[np.floating]) -> Table:
-    tested, folds, trained, seeds = (
-        assessment.summary["folds"],
-        training.folds,
-        training.trained,
-        len(training.members) // len(training.folds),
-    )
-    chosen = validation[
-        np.searchsorted(trained.validation_steps, trained.best_step), np.arange(len(trained.dropped))
-    ]
-    rows = []
+    tested, folds, trained = assessment.summary["folds"], training.folds, training.trained
+    fold_of = np.array([member.role.fold for member in training.members])
+    chosen = validation[np.searchsorted(trained.validation_steps, trained.best_step), np.arange(len(fold_of))]
+    validated, rows = set(fold_of[training.validating].tolist()), []
     for k in [*range(len(folds) - 1)[:_MOST_FOLDS], len(folds) - 1]:
-        kept = k * seeds + np.flatnonzero(~trained.dropped[k * seeds : (k + 1) * seeds])
+        kept = (fold_of == k) & ~trained.dropped
         step, score = (
-            float(np.median(values[kept])) if len(kept) else None for values in (trained.best_step, chosen)
+            float(np.median(values[kept])) if kept.any() else None for values in (trained.best_step, chosen)
         )
-        test = formats.number(tested[k]["sharpe"]) if k < len(tested) else "no test"
-        name = str(k) if k < len(tested) else f"{k} (last)"
-        spans = [period(*assessment.ends(window)) for window in (folds[k].train, folds[k].validation)]
         rows.append(
-            [name, *spans, f"{len(kept)} of {seeds}", formats.count(step), formats.number(score), test]
+            [
+                str(k) if k < len(tested) else f"{k} (the model)",
+                period(*assessment.ends(folds[k].train)),
+                period(*assessment.ends(folds[k].validation)) if k in validated else formats.MISSING,
+                f"{kept.sum()} of {np.sum(fold_of == k)}",
+                formats.count(step),
+                formats.number(score if k in validated else None),
+                formats.number(tested[k]["sharpe"]) if k < len(tested) else "no test",
+            ]
         )
     headers = [
         "Fold",
@@ -101,6 +103,6 @@ def _windows(assessment: Assessment, training: Training, validation: NDArray[np.
         "Kept",
         "Snapshot step",
         "Validation Sharpe",
+        "Test Sharpe",
     ]
-    folded = "Each fold's windows" if len(rows) > _OPEN_ROWS else ""
-    return Table([*headers, "Test Sharpe"], rows, labels=3, folded=folded)
+    return Table(headers, rows, folded="Each fold's windows" if len(rows) > _OPEN_ROWS else "")

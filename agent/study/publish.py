@@ -1,7 +1,6 @@
 """Writes a study's results. summary.json comes last, so a folder that has one is whole."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,12 +11,13 @@ import pandas as pd
 
 from agent.account.desk import Venue
 from agent.backend import Backend
-from agent.config import Config
+from agent.config import Config, to_yaml
 from agent.data.doubts import Doubt
+from agent.evaluation.advice import advise
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.best import best_sharpe
 from agent.io import formats
-from agent.io.folder import SUMMARY, SUMMARY_FORMAT
+from agent.io.folder import CONFIG, SUMMARY, SUMMARY_FORMAT
 from agent.io.outputs import csv_bytes, plain
 from agent.io.progress import Observer
 from agent.io.storage import atomic, json_files, write_files, write_text
@@ -27,14 +27,9 @@ from agent.study.outcome import Outcome
 from agent.study.record import Record
 from agent.study.seal import tuned_yaml, walk_forward_sharpe
 from agent.study.source import Source
+from agent.study.source_notes import notes_on
 from agent.training.diagnostics import write_diagnostics
 from agent.version import __version__
-
-_ADJUSTED = {
-    "none": "be as traded, so dividends are paid and splits applied",
-    "splits": "allow for splits already, so only dividends are paid",
-    "all": "allow for dividends and splits already, so neither is applied",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +65,15 @@ def publish(study: Study, outcome: Outcome, backend: Backend, observer: Observer
 
 
 def write_results(
-    out: Path, summary: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], page: str
+    out: Path,
+    summary: Mapping[str, Any],
+    tables: Mapping[str, pd.DataFrame],
+    page: str,
+    config: Config | None = None,
 ) -> None:
-    """The files that a run and a backtest share."""
-    files = {f"{name}.csv": csv_bytes(frame) for name, frame in tables.items()}
+    """The files that a run and a backtest share. A run has written its `config` already."""
+    files: dict[str, bytes | str] = {f"{name}.csv": csv_bytes(frame) for name, frame in tables.items()}
+    files |= {CONFIG: to_yaml(config.flat())} if config else {}
     write_files(out, {**files, "report.html": page, **json_files(SUMMARY, summary)})
 
 
@@ -84,26 +84,17 @@ def summary_of(assessment: Assessment, source: Source, warnings: Sequence[str]) 
         symbol: own | {"adjusted": source.adjusted_for.get(symbol)}
         for symbol, own in summary["instruments"].items()
     }
+    data = "built_in" if source.planted else "file" if source.path else "memory"
     return {
         "format": SUMMARY_FORMAT,
         **summary,
-        "notes": summary["notes"] + _reading_notes(source),
+        "notes": notes_on(source, summary["notes"]),
+        "advice": advise(summary, assessment.blocking, assessment.training, data, source.config.train.steps),
         "instruments": instruments,
         "left_out": dict(source.left_out),
         "trusted": list(source.config.data.trust),
         "warnings": list(warnings),
     }
-
-
-def _reading_notes(source: Source) -> list[str]:
-    notes, trust = [], source.config.data.trust
-    if trust:
-        kinds = "every kind" if "all" in trust else ", ".join(trust)
-        notes.append(f"data.trust waives doubts of {kinds}: no such flaw was looked for, or mended.")
-    for allowed, count in Counter(source.adjusted_for.values()).items():
-        whose = f" of {formats.plural(count, 'instrument')}" if source.universe.several else ""
-        notes.append(f"The prices{whose} were taken to {_ADJUSTED[allowed]} (data.adjusted={allowed}).")
-    return notes
 
 
 def _save_model(study: Study, outcome: Outcome, observer: Observer) -> None:

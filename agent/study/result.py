@@ -1,25 +1,38 @@
 """What `train`, `backtest` and `open_run` return."""
 
-import html
+import os
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from markupsafe import Markup
 
-from agent.errors import RunError
+from agent.config import Config, resolve
+from agent.errors import IsvAgentError, RunError
+from agent.evaluation.advice import split_command, with_paths
 from agent.io import formats
+from agent.io.folder import CONFIG, RECORD
 from agent.io.progress import printable
 from agent.io.storage import reason
-from agent.report import tables
+from agent.report import curves, tables
+from agent.report.axes import bar_axis
+from agent.report.charts import Picture
+from agent.report.page import with_code
+from agent.study.record import Record
 
 _STAMP_COLUMNS = ("timestamp", "entry_time", "exit_time")
-_WIDTH = 100
+
+
+class Origin(NamedTuple):
+    """What a result was made from, as far as is known: the model's folder, the bars' path, the settings."""
+
+    run: Path | None = None
+    data: str | None = None
+    config: Config | None = None
 
 
 class Result:
@@ -29,11 +42,16 @@ class Result:
     """
 
     def __init__(
-        self, summary: dict[str, Any], folder: Path | None, frames: Mapping[str, pd.DataFrame] | None = None
+        self,
+        summary: dict[str, Any],
+        folder: Path | None,
+        frames: Mapping[str, pd.DataFrame] | None = None,
+        origin: Origin | None = None,
     ) -> None:
         self.summary = summary
         self.folder = folder
         self._frames = dict(frames or {})
+        self._origin = origin
 
     @property
     def verdict(self) -> str:
@@ -50,39 +68,77 @@ class Result:
         """What trades.csv holds: a row a trade."""
         return self._frame("trades")
 
+    @cached_property
+    def positions(self) -> pd.DataFrame:
+        """What positions.csv holds: a row for each bar of each instrument."""
+        return self._frame("positions")
+
+    @cached_property
+    def baselines(self) -> pd.DataFrame:
+        """What baselines.csv holds: `timestamp`, and each baseline's equity."""
+        return self._frame("baselines")
+
+    @cached_property
+    def returns(self) -> pd.Series:
+        """The net return of each judged bar, by the stamp of the bar that earned it. After ruin it is 0."""
+        judged = self.equity.iloc[self.summary["test"]["bars_left_out"] :]
+        stamps = pd.DatetimeIndex(judged["timestamp"][1:])
+        return pd.Series(simple_returns(judged["equity"].to_numpy(float)), stamps, name="returns")
+
+    def plot(self) -> Picture:
+        """Equity beside the baselines'. A notebook shows it, and its `save(path)` writes it as SVG."""
+        rivals = self.baselines.drop(columns="timestamp") if self.summary["format"] > 1 else {}
+        lines = {name: rivals[name].to_numpy(float) for name in rivals}
+        x, left_out = bar_axis(self.equity["timestamp"].array.asi8), self.summary["test"]["bars_left_out"]
+        unjudged = curves.unjudged(left_out, "not judged")
+        return curves.equity_chart(self.equity["equity"].to_numpy(float), lines, x, unjudged).picture()
+
     def __fspath__(self) -> str:
         if self.folder is None:
             raise RunError("This backtest has no folder. Give the run that it was made from.")
         return str(self.folder)
 
     def __repr__(self) -> str:
-        headline = tables.headline(self.summary)
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for number, header in enumerate(headline.headers):
-            table.add_column(header, justify="right" if number else "left")
-        for row in headline.rows:
-            table.add_row(*map(Text, row))
-        console = Console(width=_WIDTH, color_system=None, force_jupyter=False)
-        with console.capture() as capture:
-            console.print(table)
-        return "\n".join([capture.get(), *map(printable, [*self._remarks(), "", self.summary["sentence"]])])
+        words, command = split_command(self._advice())
+        advice = ["", words.rstrip(), f"  {command}"] if words else []
+        lines = [*self._remarks(), *advice, "", self.summary["sentence"]]
+        return "\n".join([tables.plain_text(tables.headline(self.summary)), "", *map(printable, lines)])
 
     def _repr_html_(self) -> str:
-        remarks = "".join(f"<li>{html.escape(remark)}</li>" for remark in self._remarks())
-        sentence = html.escape(self.summary["sentence"])
-        return f"<p><b>{sentence}</b></p>{tables.headline(self.summary).__html__()}<ul>{remarks}</ul>"
+        remarks = Markup().join(Markup("<li>{}</li>").format(remark) for remark in self._remarks())
+        parts = (self.summary["sentence"], with_code(self._advice()), Markup(self.plot().svg))
+        page = Markup("<p><b>{}</b></p><p>{}</p>{}{}<ul>{}</ul>")
+        return str(page.format(*parts, tables.headline(self.summary), remarks))
+
+    def _advice(self) -> str:
+        """With the paths that are known in its command. Format 1 has none."""
+        words, command = split_command(self.summary.get("advice", ""))
+        if not command:
+            return words
+        run, data, _ = origin_of(self)
+        paths = {
+            "RUN": run,
+            "DATA": data,
+            "NEW": self.folder and _unused_beside(self.folder, command.split()[1]),
+        }
+        return f"{words}`{with_paths(command, {name: str(path) for name, path in paths.items() if path})}`"
 
     def _remarks(self) -> list[str]:
-        summary, remarks = self.summary, list(self.summary["notes"])
+        summary = self.summary
+        said = summary["sentence"] + summary.get("advice", "")
+        doubts = [doubt for doubt in summary.get("doubts", ()) if doubt["sentence"] not in said]
+        remarks = [f"Doubt: {doubt['sentence']} {doubt['remedy']}" for doubt in doubts]
+        remarks += [note for note in summary["notes"] if note not in said]
         if best := summary.get("best_possible"):
             remarks.append(
                 f"Best possible Sharpe ratio: {formats.number(best['sharpe'])}, by the rule that knows "
                 f"how this market is made. The agent reached {formats.percent(best['share_reached'])} of it."
             )
         if "objective" in summary:
-            remarks.append(
-                f"This trial never saw the last fifth. Its objective is {summary['objective']:.4g}."
+            score = (
+                "none, as it was ruined" if summary["objective"] is None else f"{summary['objective']:.4g}"
             )
+            remarks.append(f"This trial never saw the last fifth. Its objective is {score}.")
         if "steps_per_s" in summary:
             speed = formats.count(summary["steps_per_s"])
             remarks.append(f"Trained at {speed} steps a second (backend: {summary['backend']}).")
@@ -94,10 +150,45 @@ class Result:
         if name in self._frames:
             return self._frames[name]
         path = Path(self) / f"{name}.csv"
+        if self.summary["format"] == 1 and name in ("positions", "baselines"):
+            raise RunError(f"{self.folder} was made by isv-agent 0.1.0, which wrote no {path.name}.")
         try:
             frame = pd.read_csv(path, engine="pyarrow")  # it reads every digit back
             for column in frame.columns.intersection(_STAMP_COLUMNS):
                 frame[column] = pd.to_datetime(frame[column], format="ISO8601").dt.as_unit("ns")
+            if "symbol" in frame:
+                frame["symbol"] = self._symbols(path)
         except (OSError, ValueError) as error:
             raise RunError(f"Cannot read {path}: {reason(error)}.") from None
         return frame
+
+    def _symbols(self, path: Path) -> pd.Series:
+        """As text, though they be NA or 0700, and without the apostrophe that guards a spreadsheet."""
+        symbols = pd.read_csv(path, usecols=["symbol"], dtype="category", na_filter=False)["symbol"]
+        known = self.summary["instruments"]
+        return symbols.cat.rename_categories(lambda text: text if text in known else text.removeprefix("'"))
+
+
+def origin_of(result: Result) -> Origin:
+    """A backtest's folder keeps only its settings, and in format 1 not even those."""
+    if result._origin is not None or result.folder is None:
+        return result._origin or Origin()
+    try:
+        if record := Record.read(result.folder / RECORD):
+            return Origin(result.folder, record.data.path, record.config)
+        return Origin(config=resolve(result.folder / CONFIG))
+    except IsvAgentError:  # the results can be read without them
+        return Origin()
+
+
+def simple_returns(equity: np.ndarray) -> np.ndarray:
+    """From each value to the next. Nothing is earned on nothing."""
+    before, after = equity[:-1], equity[1:]
+    return np.divide(after, before, out=np.ones(len(after)), where=before > 0) - 1
+
+
+def _unused_beside(folder: Path, suffix: str) -> str:
+    stem = f"{os.path.abspath(folder) if folder.name in ('', '..') else folder}-{suffix}"
+    return next(
+        name for name in chain([stem], (f"{stem}-{k}" for k in count(2))) if not os.path.lexists(name)
+    )

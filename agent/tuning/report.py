@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from agent.evaluation.statistics import CONFIDENCE
 from agent.evaluation.verdict import t_text
 from agent.io import formats
 from agent.report import tables
 from agent.report.axes import Axis, bar_axis
 from agent.report.charts import THIRD, Chart, Dots, Line, Ranking, Series
-from agent.report.page import Grid, Page, Piece, Section, Table, Tile
+from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
 from agent.tuning.space import Interval, Parameter
 from agent.tuning.summary import CONFIDENT, setting_text
 
@@ -36,20 +35,17 @@ def report_html(
     sections = [_sealed(summary, sealed), _trials(summary, trials)]
     if parameters:
         sections.append(_settings(summary, trials, parameters))
-    verdict, sentence, notes = (
-        summary["verdict"],
-        summary["sentence"],
-        [*summary["warnings"], *summary["notes"]],
-    )
-    return Page(data["name"], subtitle, verdict, sentence, _tiles(summary), notes, sections).html()
+    title = with_symbol(data["name"], list(summary["winner"]["sealed"].get("instruments", ())))
+    notes, said = [*summary["warnings"], *summary["notes"]], (summary["verdict"], summary["sentence"])
+    return Page(title, subtitle, *said, _tiles(summary), notes, sections, summary["doubts"]).html()
 
 
 def _tiles(summary: Summary) -> list[Tile]:
     winner, defaults = summary["winner"], summary["defaults"]
     ours, theirs = winner["sealed"]["test"], defaults["sealed"]["test"]
     return [
-        Tile("Winner, sealed Sharpe", formats.number(ours["sharpe"]), _interval(ours)),
-        Tile("Defaults, sealed Sharpe", formats.number(theirs["sharpe"]), _interval(theirs)),
+        Tile("Winner, sealed Sharpe", formats.number(ours["sharpe"]), tables.interval_detail(ours)),
+        Tile("Defaults, sealed Sharpe", formats.number(theirs["sharpe"]), tables.interval_detail(theirs)),
         Tile(
             "Winner's objective",
             formats.number(winner["objective"]),
@@ -58,10 +54,6 @@ def _tiles(summary: Summary) -> list[Tile]:
         Tile("Best by luck", formats.number(summary["best_by_luck"]), "if no trial had skill"),
         Tile("Deflated Sharpe", formats.number(summary["deflated_sharpe"]), f"convincing from {CONFIDENT:g}"),
     ]
-
-
-def _interval(test: dict[str, Any]) -> str:
-    return f"{CONFIDENCE:.0%}: {tables.interval(test)}"
 
 
 def _sealed(summary: Summary, sealed: Mapping[int, Mapping[str, Any]]) -> Section:

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from agent.evaluation.notes import DOUBT_FOLLOWS
 from agent.io import formats
 from agent.io.outputs import plain
 from agent.study.record import DataRecord
 from agent.study.seal import seen_count
 from agent.study.source import Source
+from agent.study.source_notes import notes_on
 from agent.tuning.journal import Journal
 from agent.tuning.selection import deflated_sharpe, expected_best, importance
 from agent.tuning.sweep_file import SweepFile
@@ -31,11 +33,13 @@ def summarise(
     finished = journal.finished
     scores = [score for _, score in finished if score.objective is not None]
     results = {"winner": _entry(winner, sealed), "defaults": _entry(finished[0], sealed)}
+    idle = winner[1].figures["time_in_market"] == 0
     summary = {
         "format": FORMAT,
         "verdict": results["winner"]["sealed"]["verdict"],
-        "sentence": _sentence(results["winner"], results["defaults"], len(finished)),
+        "sentence": _sentence(results["winner"], results["defaults"], len(finished), idle),
         "notes": [],
+        "doubts": results["winner"]["sealed"].get("doubts", []),
         "method": sweep.method,
         "trials": len(finished),
         "failed_trials": len(finished) - len(scores),
@@ -48,7 +52,7 @@ def summarise(
         "warnings": warnings,
         "version": __version__,
     }
-    return plain(summary | {"notes": _notes(summary)})
+    return plain(summary | {"notes": notes_on(source, _notes(summary))})
 
 
 def _data(source: Source) -> dict[str, Any]:
@@ -68,15 +72,20 @@ def _entry(finished: Finished, sealed: Mapping[int, Mapping[str, Any]]) -> dict[
     }
 
 
-def _sentence(winner: Mapping[str, Any], defaults: Mapping[str, Any], trials: int) -> str:
+def _sentence(winner: Mapping[str, Any], defaults: Mapping[str, Any], trials: int, idle: bool) -> str:
+    """idle: the winner never held a position in its trial."""
     among = f"the best of {formats.plural(trials, 'trial')}"
-    if winner["trial"] == 0:
-        return f"{winner['sealed']['sentence']} These are the defaults, which were {among}."
-    theirs = formats.number(defaults["sealed"]["test"]["sharpe"])
-    return (
-        f"{winner['sealed']['sentence']} This is trial {winner['trial']}, {among}; "
-        f"on the same bars the defaults have a Sharpe ratio of {theirs}."
-    )
+    which = f"These are the defaults, which were {among}."
+    if winner["trial"]:
+        theirs = formats.number(defaults["sealed"]["test"]["sharpe"])
+        which = (
+            f"This is trial {winner['trial']}, {among}; "
+            f"on the same bars the defaults have a Sharpe ratio of {theirs}."
+        )
+    if idle:
+        which += " The winner never traded in its trial: cash scores 0, and no trial that traded did better."
+    verdict, *doubts = winner["sealed"]["sentence"].partition(DOUBT_FOLLOWS)
+    return "".join([f"{verdict} {which}", *doubts])
 
 
 def _notes(summary: Mapping[str, Any]) -> list[str]:

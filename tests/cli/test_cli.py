@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 import agent
+from agent.config.sections import SETTINGS
 from agent.isv.slots import SETTING_SLOTS, SLOTS
 from tests.helpers import ROOT, TINY, bars_frame, command, flags, refusal, start
 
@@ -46,9 +48,16 @@ def test_version():
     assert command("--version").out == f"isv-agent {agent.__version__}\n"
 
 
-def test_help_lists_a_flag_for_every_setting_slot():
-    text = command("train", "--help").out
-    assert all(f"--isv.{name} " in text or f"--market.{name} " in text for name in SETTING_SLOTS)
+@pytest.mark.parametrize("name", ["train", "sweep"])
+def test_help_lists_ten_settings_and_the_way_to_all(name):
+    brief, whole = (
+        re.findall(r"^--(\S+)", command(name, flag).out, re.M) for flag in ("--help", "--help-all")
+    )
+    assert len(brief) == 10 and "market.fee_bps" in brief
+    assert sorted(whole) == sorted(key for key in SETTINGS if not key.startswith("tuned."))
+    assert set(SETTING_SLOTS) <= {key.partition(".")[2] for key in whole}
+    assert f"`isv-agent train --help-all` lists all {len(whole)}." in command(name, "--help").out
+    assert "`isv-agent train --help-all` lists" in refusal("train", "--qqq.zzz=1", "--out", "absent")
 
 
 def test_isv_lists_every_slot():

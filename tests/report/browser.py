@@ -1,5 +1,6 @@
 """Headless Chromium, driven over its DevTools pipe. Name resolution is off, so it can reach no host."""
 
+import base64
 import json
 import os
 import select
@@ -46,9 +47,11 @@ class Tab:
         assert "error" not in reply, reply
         return reply["result"]
 
-    def open(self, path, width=1048):
+    def open(self, path, width=1048, dark=False):
         size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **size)
+        scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
+        self.call("Emulation.setEmulatedMedia", features=[scheme])
         self.events.clear()
         self.call("Page.navigate", url=path.as_uri())
         while not self.seen("Page.loadEventFired"):
@@ -58,6 +61,13 @@ class Tab:
     def evaluate(self, expression):
         result = self.call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
         return result["result"]["value"]
+
+    def screenshot(self, path, top=0, height=None):
+        """Of the page from `top` down, as PNG."""
+        width, whole = self.evaluate("[innerWidth, document.documentElement.scrollHeight]")
+        clip = {"x": 0, "y": top, "width": width, "height": height or whole - top, "scale": 1}
+        shot = self.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
+        path.write_bytes(base64.b64decode(shot["data"]))
 
     def seen(self, *methods):
         return [event["params"] for event in self.events if event["method"] in methods]

@@ -46,6 +46,7 @@ def test_the_verdict_comes_first_and_the_rest_in_order(result):
     parts = (
         *("Edge found", result.sentence[-60:], "A column may leak.", "has no test"),
         *("Equity", "fold 2", "drawdown", "Target exposure", "Statistics", "one bar late", "Kelly"),
+        *("From gross to net", "Orders a day", "Leverage", "by year and month", "Horizons"),
         *("By fold", "By seed", "Learning", "Controllers"),
         *(slot.name for slots in controller_outputs().values() for slot in slots),
     )
@@ -61,9 +62,11 @@ def test_the_page_gives_the_summarys_figures(result):
         assert f"{figures['sharpe']:,.2f}" in text
 
 
-def test_the_validation_score_shown_is_that_of_the_snapshot_kept(result):
-    kept = result.training.trained.validation[0, -2:]  # the last fold's members kept their first snapshot
-    assert f"20,480{np.median(kept) * 8766**0.5:.2f}no test" in Parsed(page_of(result, "bars.csv")).text
+def test_the_validation_score_shown_is_that_of_the_snapshot_kept_and_the_model_has_none(result):
+    kept = result.training.trained.validation[0, :2]  # the first fold's members kept their first snapshot
+    text = Parsed(page_of(result, "bars.csv")).text
+    assert f"20,480{np.median(kept) * 8766**0.5:.2f}{result.summary['folds'][0]['sharpe']:.2f}" in text
+    assert f"{formats.MISSING}2 of 220,480{formats.MISSING}no test" in text
 
 
 def test_the_users_text_stays_text(result):

@@ -1,0 +1,50 @@
+"""Whether two accounts' Sharpe ratios differ, on the same bars."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtr
+
+from agent.data.bars import Floats
+from agent.evaluation.statistics import CONFIDENCE, newey_west_t, sharpe_per_bar
+
+_ROUNDING = 1e-10  # of a Sharpe ratio a bar
+
+
+class Difference(NamedTuple):
+    """Of Sharpe ratios a bar, with the ends of its interval. The p-value is two-sided."""
+
+    value: float
+    low: float
+    high: float
+    t: float
+    p_value: float
+
+
+def sharpe_difference(returns: Floats, others: Floats) -> Difference:
+    """The first's Sharpe ratio less the second's.
+
+    The delta method of Ledoit and Wolf (2008), with Newey and West's weights: what the two share cancels,
+    and fat tails and clustered volatility are allowed for.
+    """
+    value = sharpe_per_bar(returns) - sharpe_per_bar(others)
+    t = newey_west_t(value + _influence(returns) - _influence(others)) if abs(value) > _ROUNDING else 0.0
+    reach = float(ndtri((1 + CONFIDENCE) / 2)) * value / t if t else 0.0
+    return Difference(value, value - reach, value + reach, t, float(2 * stdtr(len(returns) - 1, -abs(t))))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Raised so that the chance of any false alarm among them is no more than each one's (Holm, 1979)."""
+    order = np.argsort(p_values)
+    raised = np.maximum.accumulate(np.asarray(p_values, float)[order] * np.arange(len(order), 0, -1))
+    return raised.clip(0, 1)[np.argsort(order)].tolist()
+
+
+def _influence(returns: Floats) -> Floats:
+    """How each bar moves the Sharpe ratio, through the mean and through the deviation. Its mean is 0."""
+    deviation = returns.std()
+    if not deviation > 0:
+        return np.zeros(len(returns))
+    scores = (returns - returns.mean()) / deviation
+    return scores - returns.mean() / deviation * (scores**2 - 1) / 2

@@ -1,0 +1,1 @@
+"""Why a result is what it is, and how several differ."""

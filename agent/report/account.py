@@ -1,0 +1,71 @@
+"""The report's account: where its return went, its orders and leverage, and its months."""
+
+import calendar
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agent.account.curve import Curve
+from agent.io import formats
+from agent.report.axes import Axis
+from agent.report.charts import Band, Chart, Ranking, Region
+from agent.report.page import Grid, Section, Table
+
+_OPEN_YEARS = 30
+_COSTS = {"fees": "Fees and slippage", "spread": "Spread", "funding": "Funding", "carry": "Carry"}
+_GAINS = {"rounding": "Rounding to lots", "dividends": "Dividends", "interest": "Interest"}
+
+
+def account_section(summary: Mapping[str, Any], curve: Curve, x: Axis, regions: Sequence[Region]) -> Section:
+    """There must be judged bars."""
+    account = summary["account"]
+    text = "Each line is a share of equity in a year, not compounded, so that they add up to the net return."
+    if account["ruined"]:
+        text += " The account lost everything, whatever they add up to."
+    y = Axis("all positions' sizes over equity", low=0)
+    leverage = Chart([Band(curve.leverage)], "Leverage", x, y, regions, height=130)
+    pieces = [Grid([_flows(account), _dealing(summary)]), leverage, _months(account["months"])]
+    return Section("The account", text, pieces)
+
+
+def _flows(account: Mapping[str, Any]) -> Ranking:
+    flows = {
+        "Gross, from prices": account["gross"],
+        **{label: -(account[key] or 0.0) for key, label in _COSTS.items()},
+        **{label: account[key] for key, label in _GAINS.items()},
+        "Net": account["net"],
+    }
+    rows = [(label, flow or 0.0, formats.gain(flow)) for label, flow in flows.items()]
+    return Ranking(rows, "From gross to net")
+
+
+def _dealing(summary: Mapping[str, Any]) -> Table:
+    account, target = summary["account"], summary["account"]["target_volatility"]
+    volatility = formats.percent(summary["test"]["annual_volatility"])
+    rows = [
+        ["Orders", formats.count(account["orders"])],
+        ["Orders a day", formats.number(account["orders_a_day"], 2 if account["orders_a_day"] < 100 else 0)],
+        ["Mean leverage", formats.number(account["mean_leverage"])],
+        ["Highest leverage", formats.number(account["max_leverage"])],
+        ["Volatility a year", f"{volatility} (target {formats.percent(target)})" if target else volatility],
+        [
+            "Positions",
+            f"whole lots, on {formats.count(account['capital'])}" if account["capital"] else "any size",
+        ],
+        ["The seeds' orders", "netted in one account" if account["netting"] else "each in its own account"],
+    ]
+    return Table((), rows, "Dealing")
+
+
+def _months(months: Mapping[str, float | None]) -> Table:
+    """A row a year. A month that outgrew any number is None."""
+    rows = []
+    for year in dict.fromkeys(month[:4] for month in months):
+        keys = [f"{year}-{month:02}" for month in range(1, 13)]
+        growth = math.prod(math.nan if (gain := months.get(key, 0.0)) is None else 1 + gain for key in keys)
+        cells = [formats.gain(months[key]) if key in months else "" for key in keys]
+        rows.append([year, formats.gain(growth - 1), *cells])
+    headers, title = ["", "Year", *calendar.month_abbr[1:]], "Returns by year and month"
+    if len(rows) > _OPEN_YEARS:
+        return Table(headers, rows, folded=title, signed=True)
+    return Table(headers, rows, title, signed=True)

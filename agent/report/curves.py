@@ -1,0 +1,64 @@
+"""An account's charts over time: its equity beside the baselines', its drawdown and its exposure."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from agent.data.bars import Floats, Ints
+from agent.evaluation.statistics import drawdown
+from agent.report.axes import Axis
+from agent.report.charts import Band, Chart, Line, Region, growth_axis
+from agent.report.tables import rival_name
+
+_RIVAL_STYLES = {
+    "buy_and_hold": "second",
+    "ridge": "third",
+    "equal_risk_long": "fourth",
+    "momentum": "fifth",
+    "mlp": "sixth",
+}
+_COLUMNS = 460
+
+
+def equity_chart(equity: Floats, rivals: Mapping[str, Floats], x: Axis, regions: Sequence[Region]) -> Chart:
+    others = [
+        Line(curve, name=rival_name(name), style=_RIVAL_STYLES.get(name, "faint"))
+        for name, curve in rivals.items()
+    ]
+    y = growth_axis(np.concatenate([equity, *rivals.values()]))
+    return Chart(
+        [*others[::-1], Line(equity, name="Agent")], "Equity", x, y, regions, [(1.0, "")], height=320
+    )
+
+
+def unjudged(bars: int, label: str) -> list[Region]:
+    """The shading of a chart's first bars, where the verdict leaves some out."""
+    return [Region(0, bars, label, "excluded")] if bars > 0 else []
+
+
+def fall(equity: Floats, x: Axis, regions: Sequence[Region]) -> Chart:
+    losses = -drawdown(equity)
+    y = Axis(low=None if losses.any() else -0.01, high=0, label=lambda share: f"{100 * share:z.4g}%")
+    return Chart([Band(losses, style="loss")], "The agent's drawdown", x, y, regions, height=130)
+
+
+def averaged(values: Floats, columns: int) -> tuple[Floats, Ints]:
+    """The means of [moments, n] values over at most `columns` runs of moments, and the runs' edges."""
+    edges = np.unique(np.linspace(0, len(values), columns + 1).astype(np.int64))
+    return np.add.reduceat(values, edges[:-1]) / np.diff(edges)[:, None], edges
+
+
+def exposure_chart(target: Floats, x: Axis, regions: Sequence[Region]) -> Chart:
+    """target: [moments, instruments]. Each side is summed, then averaged within a column of the chart."""
+    sides = np.column_stack((np.minimum(target, 0).sum(1), np.maximum(target, 0).sum(1)))
+    means, edges = averaged(sides, _COLUMNS)
+    ends, width = (
+        np.column_stack((edges[:-1], edges[1:] - 1e-3 * np.diff(edges))).ravel(),
+        np.diff(edges).mean(),
+    )
+    bands = [
+        Band(np.repeat(side, 2), ends, name, style)
+        for side, name, style in zip(means.T, ("Short", "Long"), ("loss", "gain"), strict=True)
+    ]
+    over = f", each side averaged over about {width:,.0f} bars" if width > 1.5 else ""
+    return Chart(bands, "Target exposure", x, Axis(f"position over equity{over}"), regions, height=170)
