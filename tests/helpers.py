@@ -14,7 +14,7 @@ from agent.cli import main
 from agent.data.synthetic import planted
 
 ROOT = Path(__file__).parents[1]
-MARKETS = ROOT.parent / "shared" / "data" / "markets"
+DATA = ROOT.parent / "shared" / "data"
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 STEPS_A_TICK, TICKS = 128, 12
@@ -43,11 +43,14 @@ def bars_frame(count, seed=0):
     return pd.DataFrame({"timestamp": pd.to_datetime(bars.time, utc=True), **prices})
 
 
+def shared_file(name):
+    if not (DATA / name).exists():
+        pytest.skip(f"needs {DATA / name}")
+    return DATA / name
+
+
 def real_market(name):
-    path = MARKETS / f"{name}.csv.gz"
-    if not path.is_file():
-        pytest.skip(f"needs the real markets in {MARKETS}")
-    return path
+    return shared_file(f"markets/{name}.csv.gz")
 
 
 @dataclass

@@ -177,8 +177,10 @@ class Assessment:
             bars += f" (only those after {self.ends(range(first))[1]}, the last bar {self.seen})"
         lost = obstacles.loss(self.portfolio, first, evidence.verdict == "edge")
         if doubt := self.blocking:
-            figures = lost or f"Taken at face value, {verdict.result(sharpe, bars, costs)}"
-            return "no_edge", f"Doubtful data: {doubt.sentence} No edge can be claimed. {figures}."
+            doubted = f"Doubtful data: {doubt.sentence} No edge can be claimed."
+            if lost:
+                return "no_edge", f"{lost} (on {bars}, after {costs}). {doubted}"
+            return "no_edge", f"{doubted} Taken at face value, {verdict.result(sharpe, bars, costs)}."
         if lost:
             return "no_edge", f"{lost} (on {bars}, after {costs}).{notes.doubts_in_brief(self.doubts)}"
         sentence = verdict.sentence(evidence, sharpe, bars, costs, break_even)

@@ -64,3 +64,7 @@ def test_a_config_of_any_format_up_to_ours_is_read(saved, monkeypatch):
     assert [resolve(saved(f"format: {k}\ntrain.seed: {k}")).train.seed for k in (1, 2, 3)] == [1, 2, 3]
     with pytest.raises(SettingsError, match="Upgrade"):
         resolve(saved("format: 4"))
+
+
+def test_flat_at_is_a_time_and_not_a_number_in_base_sixty(saved):
+    assert resolve(saved("account:\n  flat_at: 21:00")).account.flat_seconds == 21 * 3600

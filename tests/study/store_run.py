@@ -1,16 +1,22 @@
 """Builds the stored runs that later versions must open: `python -m tests.study.store_run`.
 
-It adds an archive for the current version, and will not replace one: what users have stored does not change.
+It adds the current version's archives, and will not replace one: what users have stored does not change.
 """
 
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import agent
+from agent.io.checkpoints import Checkpoints
+from agent.study import fit
 from agent.study.record import Record
+from agent.training import population
 from tests.helpers import TINY, bars_frame, checkpoints, flags
 from tests.study import accidents
 
@@ -44,6 +50,27 @@ def store_unfinished(run, bars, scratch):
     replace(record, data=replace(record.data, path=None)).save(run)
 
 
+def store_sweep(folder, bars, scratch):
+    """Stopped with one trial finished and the next half trained, beside the unbroken sweep's trials.csv."""
+    (folder / "sweep.yaml").write_text("method: grid\nparameters:\n  isv.gamma: {values: [0.5, 0.7]}\n")
+    sweep = partial(agent.sweep, folder / "sweep.yaml", bars, trials=3, group=1)
+    settings, save = SMALL | LIVELY | {"train.seeds": 1, "train.steps": 3072}, Checkpoints.save
+    shutil.copy(sweep(out=scratch / "whole", settings=settings).folder / "trials.csv", folder)
+
+    def save_and_stop(checkpoints, *content):
+        save(checkpoints, *content)
+        if checkpoints._run.name.startswith("trials-000001"):
+            raise KeyboardInterrupt
+
+    with (
+        patch.object(Checkpoints, "save", save_and_stop),
+        patch.object(fit, "SECONDS_BETWEEN_CHECKPOINTS", 0),
+        patch.object(population, "SLICE_TICKS", 12),
+        suppress(KeyboardInterrupt),
+    ):
+        sweep(out=folder / "sweep", settings=settings)
+
+
 def main():
     archive = STORED / f"{agent.__version__}.zip"
     if archive.exists():
@@ -55,7 +82,10 @@ def main():
         bars = agent.load(folder / "bars.csv")
         store_finished(folder, bars)
         store_unfinished(folder / "unfinished", bars, Path(temporary))
+        (swept := Path(temporary) / "swept").mkdir()
+        store_sweep(swept, bars, Path(temporary))
         shutil.make_archive(str(archive.with_suffix("")), "zip", folder)
+        shutil.make_archive(str(STORED / "sweeps" / archive.stem), "zip", swept)
 
 
 if __name__ == "__main__":

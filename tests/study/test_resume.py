@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -187,3 +188,12 @@ def test_the_real_command_saves_within_thirty_seconds_of_work(bars_file, tmp_pat
     assert code == 143
     assert "Resuming from step" in err
     assert "Traceback" not in err
+
+
+def test_data_that_has_moved_is_given_anew(bars_file, tmp_path):
+    first, run = Path(shutil.copy(bars_file, tmp_path)), tmp_path / "run"
+    line = ["train", first, "--out", run, *flags(TINY)]
+    accidents.suffer(accidents.interrupted, "checkpoint-000002.safetensors", line, tmp_path / "log")
+    moved = first.rename(tmp_path / "moved.csv")
+    assert "new path" in refusal("train", "--out", run, "--resume")
+    assert command("train", moved, "--out", run, "--resume").code == 0

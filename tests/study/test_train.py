@@ -210,3 +210,9 @@ def test_each_real_market_trains_to_finite_results(name, tmp_path):
         assert math.isfinite(summary["test"][figure])
     assert np.isfinite(pd.read_csv(tmp_path / "equity.csv")[["target_exposure", "equity"]]).all(axis=None)
     assert (summary["members"]["dropped"], summary["members"]["recoveries"]) == ([], 0)
+
+
+def test_a_study_that_memory_will_not_hold_is_refused_before_it_starts(bars_file, tmp_path, monkeypatch):
+    monkeypatch.setattr("agent.io.memory._rooms", lambda: [(10**9, "this machine")])
+    message = refusal("train", bars_file, "--out", tmp_path / "run", "--train.seeds=10000")
+    assert "--train.seeds" in message and "memory" in message and not (tmp_path / "run").exists()
