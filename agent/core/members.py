@@ -28,6 +28,7 @@ class Member:
 
     windows: one for each instrument of `markets[market]`, in its rows. A range that is too short is skipped.
     masked: feature columns that the networks do not see.
+    sparsity: for each feature, a factor on the group lasso's pull. With none, all are 1.
     snapshot_step: keep the last healthy snapshot taken by then (or else the first), whatever it scores.
     """
 
@@ -38,6 +39,7 @@ class Member:
     market: int = 0
     masked: tuple[int, ...] = ()
     snapshot_step: int | None = None
+    sparsity: tuple[float, ...] = ()
 
     @property
     def interval(self) -> int:

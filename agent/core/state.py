@@ -72,6 +72,7 @@ class State:
         self.origins = new(len(ORIGIN), dtype=torch.int64)
         self.spans = new(len(SPAN), padded(instruments, 1), dtype=torch.int32)
         self.places, self.training_steps = new(dtype=torch.int32), new()  # steps that do not overlap
+        self.sparsity = new(self.layout.features)  # a factor on the group lasso's pull on each
         self.stretches = new(len(STRETCH), c.VALIDATION_LANES, dtype=torch.int32)
         self.stretch_weights, self.validation_steps = new(c.VALIDATION_LANES), new()  # likewise
 

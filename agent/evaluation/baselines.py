@@ -13,7 +13,7 @@ from agent.account.stretch import Stretch
 from agent.account.team import Risk, View
 from agent.data.bars import Floats
 from agent.data.steps import STEP, ledger_steps
-from agent.evaluation.rivals import ridge
+from agent.evaluation.rivals import mlp, momentum, ridge
 from agent.evaluation.rivals.lesson import Lesson
 
 # A rival gives a position in caps for each of the market's rows. Only those of the fold's validation and
@@ -27,16 +27,21 @@ def equal_risk_long(lesson: Lesson) -> Floats:
 
 def rivals_of(several: bool) -> dict[str, Rival]:
     """By their names in the summary."""
-    return {"ridge": ridge.positions} | ({"equal_risk_long": equal_risk_long} if several else {})
+    pooled: dict[str, Rival] = {
+        "equal_risk_long": equal_risk_long,
+        "momentum": momentum.positions,
+        "mlp": mlp.positions,
+    }
+    return {"ridge": ridge.positions, **(pooled if several else {})}
 
 
 def rival_briefs(lessons: Sequence[Lesson]) -> dict[str, list[Brief]]:
     """Each rival's brief in each fold."""
     rivals = rivals_of(lessons[0].rules.several)
-    return {name: [_brief(rival, lesson) for lesson in lessons] for name, rival in rivals.items()}
+    return {name: [rival_brief(rival, lesson) for lesson in lessons] for name, rival in rivals.items()}
 
 
-def _brief(rival: Rival, lesson: Lesson) -> Brief:
+def rival_brief(rival: Rival, lesson: Lesson) -> Brief:
     """A rival has no stop and a cap of 1. Hedged, being long in everything would hold nothing."""
     neutral = lesson.rules.neutral and rival is not equal_risk_long
     rules = replace(lesson.rules, stop_loss_vols=0.0, max_exposure=1.0, neutral=neutral)

@@ -131,11 +131,12 @@ REBALANCE_BAND = _setting(25, "rebalance_band", 0.2, 0, 1, "under a volatility t
 MAX_RISK_SCALE = _setting(26, "max_risk_scale", 2.5, 1, 10, "under a volatility target, the most that small or rare positions are scaled up")
 
 # The ladder of intervals, over which the seeds spread while `interval` is 0.
-LADDER_RATIO = _setting(40, "ladder_ratio", 4, 2, 16, "each rung's interval over that of the rung below", True)
-LADDER_COST = _setting(41, "ladder_cost", 0.15, 0.001, 10, "the first rung is the lowest whose cost is at most this many volatilities of its step")
+LADDER_RATIO = _setting(40, "ladder_ratio", 2, 2, 16, "each rung's interval over that of the rung below", True)
+LADDER_COST = _setting(41, "ladder_cost", 0.15, 0.001, 10, "the first seed takes the lowest rung k whose cost, in volatilities, is at most this times k - 1/2")
 LADDER_RUNGS = _setting(42, "ladder_rungs", 4, 1, 16, "the most rungs that a fold's seeds take", True)
 LADDER_STEPS = _setting(43, "ladder_steps", 200, 16, 1e6, "a rung needs this many of its steps in the training window", True)
-LADDER_SOFTNESS = _setting(44, "ladder_softness", 4, 0.1, 1000, "a rung's weight is exp(t squared over this), with t from validation")
+LADDER_SOFTNESS = _setting(44, "ladder_softness", 8, 0.1, 1000, "a rung's weight is exp(t squared over this), with t from validation")
+CROWDING_POWER = _setting(45, "crowding_power", 1, 0, 4, "in a universe, the lasso's pull on a feature grows by this power of the luck that instruments share in it")
 
 # Signals: written once a tick by the signals kernel, read by controllers and diagnostics.
 ADVANTAGE_WEIGHT = _signal(300, "advantage_weight", "0 until the first advantages arrive, then 1")
@@ -176,7 +177,7 @@ ADVANTAGE_ABS = _signal(345, "advantage_abs", "mean absolute advantage")
 # The learners.
 CRITIC_LR = _setting(400, "critic_lr", 5e-3, 0, 1, "the critic's starting Adam rate")
 ACTOR_LR = _setting(401, "actor_lr", 2e-3, 0, 1, "the actor's Adam rate")
-GAMMA = _setting(402, "gamma", 0.85, 0.1, 0.999, "discount a bar")
+GAMMA = _setting(402, "gamma", 0.9, 0.1, 0.999, "discount a step")
 GAE_LAMBDA = _setting(403, "gae_lambda", 0.5, 0, 1, "GAE's trace decay")
 ADAM_BETA1 = _setting(404, "adam_beta1", 0.75, 0, 0.999, "decay of Adam's first moment")
 ADAM_BETA2 = _setting(405, "adam_beta2", 0.995, 0.5, 0.9999, "decay of Adam's second moment")
@@ -189,7 +190,7 @@ PRIORITY_FLOOR = _setting(411, "priority_floor", 0.25, 0.001, 10, "added to each
 LANE_BARS = _setting(412, "lane_bars", 256, 1, 1e9, "bars that a lane stays in one place, on average")
 LR_END = _setting(413, "lr_end", 0, 0, 1, "the share of the critic's rate left at the end")
 LR_FACTOR = _output(414, "lr_factor", 0, 1, "the share of the critic's rate in force", "schedules")
-SNAPSHOT_MARGIN = _setting(415, "snapshot_margin", 1, 0, 1000, "a later snapshot is kept within this many standard errors of the best")
+SNAPSHOT_MARGIN = _setting(415, "snapshot_margin", 2, 0, 1000, "a later snapshot is kept within this many standard errors of the best")
 SIZE_PRIOR_QUARTER = _setting(416, "size_prior_quarter", 0.1, 1e-3, 1, "the odds of a quarter size, at the actor's start and in its prior")
 SIZE_PRIOR_HALF = _setting(417, "size_prior_half", 0.2, 1e-3, 1, "the same odds of a half size")
 SIZE_PRIOR_FULL = _setting(418, "size_prior_full", 0.7, 1e-3, 1, "the same odds of a full size")

@@ -41,6 +41,6 @@ def _step(state: State, network: Network, shapes: Shapes, rate: Tensor, count: T
 
     features = unpack(weights, shapes)[0][:, : state.layout.features]
     size = features.square().mean(2).sqrt().clamp_min(c.TINY)
-    features *= (1 - strength * read(isv, s.INPUT_SPARSITY) / size).clamp_min(0)[..., None]
+    features *= (1 - strength * read(isv, s.INPUT_SPARSITY) * state.sparsity / size).clamp_min(0)[..., None]
     network.online16.copy_(weights)
     network.lagged16.copy_(network.lagged.lerp_(weights, tau))

@@ -1,4 +1,4 @@
-"""The ladder of intervals: which rung each seed takes, when it decides, and its share of the capital.
+"""The ladder of intervals: which rung each seed takes, and when it decides.
 
 A policy that decides on every bar cannot see, through one bar's noise, a gain that takes hundreds of bars
 to repay its cost. So seeds decide at several intervals, and validation shows which of them earn.
@@ -13,10 +13,12 @@ import numpy as np
 from agent.account.desk import Desk
 from agent.account.team import Clock
 from agent.config import Config
-from agent.data.bars import Floats, Ints
+from agent.data.bars import Ints
 from agent.data.steps import Step
 from agent.isv.slots import INTERVAL
 
+# Rungs from the first, in the order taken: its neighbours, then one for a signal too faint for those to see.
+_NEAREST = (0, 1, -1, 3, 2)
 _SAMPLE = 4096  # bars of an instrument: enough for its typical cost
 _SPANS = 2000  # of the clock: enough to count the bars in one
 _CLOSE_ENOUGH = 1.1  # of the decisions wanted
@@ -32,7 +34,11 @@ def cost_in_volatilities(desk: Desk, training: Sequence[range], rate: float) -> 
 
 
 def rungs(cost: float, bars: int, config: Config) -> list[int]:
-    """The intervals for a cost in volatilities and a training window of so many bars, from the shortest."""
+    """The intervals for a cost in volatilities and a training window of so many bars, as seeds take them.
+
+    The critic looks a fixed number of steps ahead, so the cost that it can see repaid grows in line with the
+    interval. The first rung is the shortest that can; a longer one would miss more of a quick signal.
+    """
     isv = config.isv
     if isv["interval"]:
         return [int(isv["interval"])]
@@ -40,8 +46,9 @@ def rungs(cost: float, bars: int, config: Config) -> list[int]:
     ladder = [1]
     while ladder[-1] * isv["ladder_ratio"] <= longest:
         ladder.append(ladder[-1] * int(isv["ladder_ratio"]))
-    affordable = [interval for interval in ladder if cost / interval**0.5 <= isv["ladder_cost"]]
-    return affordable[: int(isv["ladder_rungs"])] or ladder[-1:]
+    first = min(sum(cost > isv["ladder_cost"] * (interval - 0.5) for interval in ladder), len(ladder) - 1)
+    order = [first + step for step in (*_NEAREST, *range(len(_NEAREST) - 1, len(ladder)))]
+    return [ladder[rung] for rung in order if 0 <= rung < len(ladder)][: int(isv["ladder_rungs"])]
 
 
 def seed_intervals(desk: Desk, training: Sequence[range], config: Config) -> list[int]:
@@ -83,21 +90,3 @@ def span_bars(time: Ints, bar_ns: int, interval: int) -> int:
         return interval
     sparseness = (int(time[-1]) - int(time[0])) // (bar_ns * len(time)) + 1
     return interval + bisect_left(range(interval, 2 * sparseness * interval), True, key=few_enough)
-
-
-def rung_scores(intervals: Sequence[int], t: Floats) -> dict[int, float]:
-    """Each rung's t on its validation window: the mean of its seeds'."""
-    return {k: float(t[np.equal(intervals, k)].mean()) for k in sorted(set(intervals))}
-
-
-def rung_weights(scores: dict[int, float], softness: float) -> dict[int, float]:
-    """In proportion to `exp(max(t, 0) ** 2 / softness)`."""
-    logs = np.fmax(list(scores.values()), 0) ** 2 / softness
-    weights = np.exp(logs - logs.max(initial=0))
-    return dict(zip(scores, (weights / weights.sum()).tolist(), strict=True))
-
-
-def seed_shares(intervals: Sequence[int], weights: dict[int, float]) -> list[float]:
-    """Seeds on one rung share its weight equally."""
-    shares = np.array([weights.get(k, 0.0) / intervals.count(k) for k in intervals])
-    return (shares / shares.sum() if shares.sum() else np.ones(len(shares)) / len(shares)).tolist()

@@ -42,12 +42,13 @@ class Outcome:
         training = Training(
             plan.members, trained, plan.folds, weights, [plan.scores(k, trained) for k in folds]
         )
-        rivals = rival_briefs([self._lesson(fold) for fold in range(len(self.periods))])
+        rivals = rival_briefs([self.lesson(fold) for fold in range(len(self.periods))])
         return assess(
             self.periods, backend, rivals, doubts=doubts, verdict_from=verdict_from, training=training
         )
 
-    def _lesson(self, fold: int) -> Lesson:
+    def lesson(self, fold: int) -> Lesson:
+        """What a rival is given for a tested fold."""
         plan, policies = self.plan, self.trained.policies
         own = [k for k, member in enumerate(plan.members) if member.role.fold == fold]
         return Lesson(
@@ -59,6 +60,7 @@ class Outcome:
             clocks=plan.clocks(fold),
             mean=policies.mean[own[0]],
             scale=policies.scale[own[0]],
+            sparsity=plan.members[own[0]].sparsity,
             calibration=plan.calibration(fold),
             test=self.periods[fold].stretch,
         )

@@ -12,6 +12,7 @@ import numpy as np
 from agent.account.desk import Desk
 from agent.account.period import Period
 from agent.account.rules import Rules
+from agent.account.shares import rung_scores, rung_weights, seed_shares
 from agent.account.sizing import fit_risk
 from agent.account.stretch import Stretch
 from agent.account.team import Clock, Risk, Seat, Team, seed_jobs
@@ -23,6 +24,7 @@ from agent.data.cross import SETTLING
 from agent.data.folds import WARM_UP, Fold
 from agent.isv.slots import INTERVAL
 from agent.study import ladder
+from agent.study.crowding import crowding
 from agent.study.windows import calendar_folds
 
 CALIBRATION = 50_000  # the most moments, before a test, on which the scale of a volatility target is fitted
@@ -63,14 +65,16 @@ class Plan:
         masked = (*self.masked, *([desk.venue.features.index("vol_proxy")] if desk.venue.several else ()))
         for index, fold in enumerate(self.folds):
             windows = self._windows(fold)
+            training, sparsity = tuple(one.train for one in windows), tuple[float, ...]()
             if not self._follows(fold):  # the model's seeds take the rungs of the fold before
-                intervals = ladder.seed_intervals(desk, [one.train for one in windows], config)
+                intervals = ladder.seed_intervals(desk, training, config)
+            if desk.venue.several:
+                sparsity = tuple((crowding(desk, training) ** config.isv["crowding_power"]).tolist())
             for number, interval in enumerate(intervals):
                 row, role = config.isv_row(), Role(index, number, interval)
                 row[INTERVAL.index] = interval
-                members.append(
-                    Member(windows, member_seed(config.train.seed, *role[:2]), row, role, masked=masked)
-                )
+                seed = member_seed(config.train.seed, *role[:2])
+                members.append(Member(windows, seed, row, role, masked=masked, sparsity=sparsity))
         return members
 
     @property
@@ -130,19 +134,19 @@ class Plan:
     def scores(self, fold: int, trained: Trained) -> dict[int, float]:
         """The validation t of each rung of a fold, by its interval. One that follows has none."""
         sound = [] if self._follows(self.folds[fold]) else self._sound(fold, trained)
-        return ladder.rung_scores([self.members[k].role.interval for k in sound], trained.validation_t[sound])
+        return rung_scores([self.members[k].role.interval for k in sound], trained.validation_t[sound])
 
     def weights(self, fold: int, trained: Trained) -> dict[int, float]:
         """Each rung's share of a fold's capital. The model's are the mean of the tested folds'."""
         if not self._follows(self.folds[fold]):
-            return ladder.rung_weights(self.scores(fold, trained), self.config.isv["ladder_softness"])
+            return rung_weights(self.scores(fold, trained), self.config.isv["ladder_softness"])
         earlier = [self.weights(k, trained) for k in range(fold)]
         intervals = sorted({self.members[k].role.interval for k in self._sound(fold, trained)})
         means = [fmean([one[k] for one in earlier if k in one] or [0.0]) for k in intervals]
         return dict(
             zip(
                 intervals,
-                ladder.seed_shares(intervals, dict(zip(intervals, means, strict=True))),
+                seed_shares(intervals, dict(zip(intervals, means, strict=True))),
                 strict=True,
             )
         )
@@ -182,7 +186,7 @@ class Plan:
         roles = {k: self.members[k].role for k in self._sound(fold, trained)}
         if not roles:
             return {}
-        shares = ladder.seed_shares([role.interval for role in roles.values()], self.weights(fold, trained))
+        shares = seed_shares([role.interval for role in roles.values()], self.weights(fold, trained))
         clocks = self.clocks(fold)
         return {
             k: Seat(share, clocks[role.seed]) for (k, role), share in zip(roles.items(), shares, strict=True)

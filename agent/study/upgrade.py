@@ -19,6 +19,7 @@ BEFORE_IT_EXISTED: dict[str, Any] = {
     "data.adjusted": "all",
     "market.spread_column": None,
     "isv.interval": 1,
+    "isv.snapshot_margin": 1,
     "train.learn_to_end": False,
     "market.fill": "next_open",
     "account.netting": False,

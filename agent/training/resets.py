@@ -127,6 +127,7 @@ REGISTRY: dict[str, Entry] = {  # in the order in which handlers run
     "spans": derived(_spans),
     "places": derived(lambda state, member: _places(state, member).places),
     "training_steps": derived(lambda state, member: _places(state, member).independent),
+    "sparsity": derived(lambda state, member: member.sparsity or (1.0,) * state.layout.features),
     "stretches": derived(lambda state, member: _padded(_lanes(member).stretches, c.VALIDATION_LANES, 0)),
     "stretch_weights": derived(_stretch_weights),
     "validation_steps": derived(lambda state, member: _lanes(member).independent),

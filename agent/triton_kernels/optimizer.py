@@ -33,6 +33,7 @@ def _adam(
     ticks: Pointer,
     collected: Pointer,
     training_steps: Pointer,
+    sparsity: Pointer,
     online: Pointer,
     lagged: Pointer,
     first: Pointer,
@@ -75,9 +76,8 @@ def _adam(
     weights *= tl.where(row < matrix_rows, tl.maximum(1 - strength * read(isv, s.WEIGHT_DECAY), 0.0), 1.0)
     weights -= rate * _unbiased(mean, beta1, count) / (tl.sqrt(_unbiased(square, beta2, count)) + c.ADAM_EPS)
     norm = tl.maximum(tl.sqrt(tl.sum(weights * weights, 1, keep_dims=True) / WIDTH), c.TINY)
-    weights *= tl.where(
-        row < feature_rows, tl.maximum(1 - strength * read(isv, s.INPUT_SPARSITY) / norm, 0.0), 1.0
-    )
+    factor = tl.load(sparsity + member * feature_rows + row, mask=row < feature_rows, other=0.0)
+    weights *= tl.maximum(1 - strength * read(isv, s.INPUT_SPARSITY) * factor / norm, 0.0)
     behind = tl.where(tau == 1, weights, behind + tau * (weights - behind))
 
     tl.store(first + own, mean, mask=real)
@@ -109,6 +109,7 @@ def _step(state: State, network: Network, shapes: Shapes, half: int) -> None:
         state.tick,
         state.collected,
         state.training_steps,
+        state.sparsity,
         network.online,
         network.lagged,
         network.first,

@@ -7,7 +7,7 @@ import numpy as np
 from agent import constants as c
 from agent.account.curve import Curve
 from agent.account.desk import built_in_features, open_desk
-from agent.account.period import Brief, Stake
+from agent.account.period import Brief, Period, Stake
 from agent.account.portfolio import run_accounts
 from agent.account.rules import Rules
 from agent.account.stretch import Stretch
@@ -165,6 +165,13 @@ def outcome_of(plan, trained, script=None, run=decided):
         for job in plan.jobs(trained)
     ]
     return Outcome(plan, trained, *plan.results(trained, traded), Effort(0, "torch", 0, 0))
+
+
+def lessons(plan):
+    """What a rival is given in each tested fold."""
+    periods = [Period(Stretch.of(plan.desk, fold.test, True), plan.rules, {}, {}) for fold in plan.folds]
+    outcome = Outcome(plan, untrained(plan), periods, None, Effort(0, "torch", 0, 0))
+    return [outcome.lesson(fold) for fold in range(len(periods))]
 
 
 def study(bars, config, folds=3, seeds=2, dropped=(), verdict_from=0, script=None, run=decided, terms=None):

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.account.rules import Rules
+from agent.account.shares import rung_scores, rung_weights, seed_shares
 from agent.account.stretch import Stretch
 from agent.account.team import Clock, Seat, seed_jobs
 from agent.config import Config
@@ -26,11 +27,11 @@ SESSIONS = (WEEKDAYS[:600, None] + HOUR * np.arange(14, 21)).ravel()
 @pytest.mark.parametrize(
     ("cost", "bars", "expected"),
     [
-        (0.05, 200_000, [1, 4, 16, 64]),
-        (0.15, 3199, [1, 4]),  # 16 would have under 200 steps
-        (0.4, 200_000, [16, 64, 256]),  # 0.4 / root 4 is 0.2
-        (1.0, 400_000, [64, 256, 1024]),
-        (1.0, 4000, [16]),  # nothing is affordable, so the longest that fits
+        (0.05, 200_000, [1, 2, 8, 4]),
+        (0.1, 3199, [2, 4, 1, 8]),  # 16 would have under 200 steps
+        (0.4, 200_000, [4, 8, 2, 32]),  # it lies between 0.15 x 1.5 and 0.15 x 3.5
+        (1.0, 400_000, [8, 16, 4, 64]),
+        (3.0, 4000, [16, 8]),  # nothing is affordable, so the longest that fits
         (1.0, 300, [1]),
     ],
 )
@@ -43,13 +44,13 @@ def test_a_given_interval_is_the_only_rung():
 
 
 def test_weights_follow_validation_and_seeds_share_a_rung():
-    scores = ladder.rung_scores([1, 4, 16, 1], np.array([-3.0, 2.0, 4.0, 1.0]))
-    weights, total = ladder.rung_weights(scores, 4), 1 + math.e + math.e**4
+    scores = rung_scores([1, 4, 16, 1], np.array([-3.0, 2.0, 4.0, 1.0]))
+    weights, total = rung_weights(scores, 4), 1 + math.e + math.e**4
     assert weights == pytest.approx({1: 1 / total, 4: math.e / total, 16: math.e**4 / total})
-    assert ladder.seed_shares([1, 4, 16, 1], weights) == pytest.approx(
+    assert seed_shares([1, 4, 16, 1], weights) == pytest.approx(
         np.array([0.5, math.e, math.e**4, 0.5]) / total
     )
-    assert ladder.rung_weights({1: 500.0, 4: 0.0}, 4) == {1: 1, 4: 0}
+    assert rung_weights({1: 500.0, 4: 0.0}, 4) == {1: 1, 4: 0}
 
 
 @pytest.mark.parametrize("interval", [4, 16, 64])
@@ -83,6 +84,7 @@ def test_decision_bars_do_not_depend_on_where_the_history_starts(start, span, of
 @pytest.fixture(scope="module")
 def plan():
     config = costing(1, {"isv.interval": 0, "train.folds": 2, "train.seeds": 3, "isv.kelly_alpha": 0.01})
+    config = config.updated({"isv.ladder_ratio": 4, "isv.ladder_softness": 4})
     return Plan(desk_of(gapped_bars(5000, 0), config)[0], config)
 
 

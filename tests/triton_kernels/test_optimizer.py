@@ -1,5 +1,7 @@
 """Adam against torch.optim, the two regularisers by hand, and the frozen actor's refresh."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -10,6 +12,7 @@ from tests.triton_kernels import plain
 from tests.triton_kernels.stages import run
 from tests.triton_kernels.states import alike, assert_near, members_of, new_state, roughen, with_window
 
+LASSO = {"critic_lr": 0.01, "weight_decay": 0, "input_sparsity": 0.5}
 ADAMS = (
     {"critic_lr": 4e-3, "actor_lr": 1e-2, "adam_beta1": 0.9, "adam_beta2": 0.99, "weight_decay": 0},
     {"critic_lr": 1e-2, "actor_lr": 1e-3, "adam_beta1": 0, "adam_beta2": 0.999, "weight_decay": 0.5},
@@ -53,12 +56,24 @@ def test_adam_matches_torch_optim(backend, role):
 
 
 def test_the_group_lasso_shrinks_each_feature_and_spares_the_account(backend):
-    [member] = alike({"critic_lr": 0.01, "weight_decay": 0, "input_sparsity": 0.5})
+    [member] = alike(LASSO)
     state = new_state(backend, [with_window(member, train=range(32, 282))])
     first = unpack(state.critic.online[0], state.layout.critic)[0]
     first[0], first[1], first[-1] = -0.4, 0.05, 0.05
     run(backend, "update_critic", state)
     assert_near(first[[0, 1, -1]], [[-0.3], [0], [0.05]])  # the pull is 0.01 * 0.5 * sqrt(100,000 / 250)
+
+
+def test_each_members_features_take_their_own_share_of_the_pull(backend):
+    members = [with_window(one, train=range(32, 282)) for one in alike(*[LASSO] * 2)]
+    features = new_state(backend, members).layout.features
+    state = new_state(backend, [members[0], replace(members[1], sparsity=(3, 0.5, *[1] * (features - 2)))])
+    firsts = [unpack(row, state.layout.critic)[0] for row in state.critic.online]
+    for first in firsts:
+        first[:3] = 0.4
+    run(backend, "update_critic", state)
+    assert_near(firsts[0][:3], [[0.3]] * 3)
+    assert_near(firsts[1][:3], [[0.1], [0.35], [0.3]])
 
 
 def test_each_member_refreshes_its_frozen_actor_at_its_own_length(backend):

@@ -50,7 +50,14 @@ def _shocks(rng: Generator, shape: tuple[int, int], common: float = COMMON) -> F
 
 
 def _faint(rng: Generator, shape: tuple[int, int]) -> Panel:
-    """Each instrument has a hidden drift of its own, too faint to learn from its bars alone."""
+    """Each shock leaves a drift in its own direction, too faint to learn from one instrument's bars."""
+    shocks = _shocks(rng, shape, COMMON / 2)
+    drift = 0.04 * echo(shocks, 0.98)
+    return drift + shocks, drift
+
+
+def _crowded(rng: Generator, shape: tuple[int, int]) -> Panel:
+    """Each has a hidden drift of its own. The true forecast sees through the factor, and so is hedged."""
     persistence, spread = 0.98, 0.07
     moves = spread * echo(rng.standard_normal(shape), persistence) + _shocks(rng, shape)
     # The mean move and the differences from it are independent, so each has its own filter.
@@ -70,9 +77,9 @@ def _nonlinear(rng: Generator, shape: tuple[int, int]) -> Panel:
     """Small recent moves carry on and large ones turn back. The two cancel in any linear fit."""
 
     def response(recent: Floats, turn: float) -> Floats:
-        return 0.06 * np.tanh(3 * recent) * np.tanh(3 * (turn - np.abs(recent)))
+        return 0.08 * np.tanh(3 * recent) * np.tanh(3 * (turn - np.abs(recent)))
 
-    grid, shocks = np.linspace(-6, 6, 1201), _shocks(rng, shape)
+    grid, shocks = np.linspace(-6, 6, 1201), _shocks(rng, shape, COMMON / 2)
     turn = brentq(lambda turn: response(grid, turn) @ (grid * np.exp(-(grid**2) / 2)), 0.1, 3)
     drift = response(echo(shocks, 0.9), turn)
     return drift + shocks, drift
@@ -82,6 +89,7 @@ _RULES: dict[str, Callable[[Generator, tuple[int, int]], Panel]] = {
     "faint": _faint,
     "relative": _relative,
     "nonlinear": _nonlinear,
+    "crowded": _crowded,
 }
 PLANTED_UNIVERSES = tuple(_RULES)
 NULL_UNIVERSES = ("together", "rising", "apart_closes", "apart_copied_opens", "apart_stamps")

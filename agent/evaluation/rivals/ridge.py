@@ -1,58 +1,105 @@
-"""A ridge regression on the agent's features."""
+"""A ridge regression on the agent's features, with the agent's ladder of intervals.
+
+Each rung forecasts the return over its own step. Its position is in proportion to that forecast, within a
+no-trade band, and the rungs share the capital by the agent's rule.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from agent.data.bars import Floats
-from agent.data.filters import decayed_sum
-from agent.data.steps import Step
-from agent.evaluation.rivals.lesson import Lesson
+from agent.account.shares import rung_scores, rung_weights, seed_shares
+from agent.constants import TINY
+from agent.data.bars import Floats, Mask
+from agent.evaluation.rivals.lesson import Lesson, Matrix, Part, blocks, held
+from agent.evaluation.statistics import sharpe_per_bar
 
-HORIZONS = (1, 8, 64)  # bars; a cost can be worth paying for a slow signal and not for a quick one
-PENALTY = 1000.0  # for each bar of the horizon; it weighs like that many training bars that show nothing
-TARGET_CLIP = 8.0  # in volatilities
-_BLOCK = 8192
+PENALTY = 1000.0  # bars that show nothing, for each instrument and each bar of the interval
+FULL_AT = 1.5  # the forecast that takes a full position, over the forecasts' root mean square
+
+
+class Sizer(NamedTuple):
+    """The mean squares of a rung's forecasts, and of their changes from one decision to the next."""
+
+    square: float
+    change: float
+
+    @classmethod
+    def of(cls, forecast: Floats) -> "Sizer":
+        count = max(len(forecast), 1)
+        return cls(
+            max(float(forecast @ forecast) / count, TINY), float(np.square(np.diff(forecast)).sum() / count)
+        )
+
+    def band(self, cost: Floats) -> Floats:
+        """How far a forecast may stray before an order pays.
+
+        For one that moves smoothly that is the cube root of 1.5 x cost x `change`. It is never more than the
+        cost, nor so little that the forecast would fade before it had repaid the cost.
+        """
+        fading = min(self.change / (2 * self.square), 1.0)
+        return np.cbrt(1.5 * cost * self.change).clip(fading * cost, cost)
+
+    def positions(self, forecast: Floats, cost: Floats, opens: Mask, lowest: float) -> Floats:
+        band, full = self.band(cost), FULL_AT * self.square**0.5
+        low, high = (((forecast + edge) / full).clip(lowest, 1) for edge in (-band, band))
+        low[opens] = high[opens] = np.clip(0, low[opens], high[opens])
+        return kept_within(low, high)
+
+
+def kept_within(low: Floats, high: Floats) -> Floats:
+    """`out[t] = clip(out[t - 1], low[t], high[t])`, where the first bounds are equal.
+
+    Two clips in turn are one clip, so each pass doubles the rows that a row's bounds account for.
+    """
+    low, high, reach = low.copy(), high.copy(), 1
+    while reach < len(low) and (low < high).any():
+        later = low[reach:], high[reach:]
+        low[reach:], high[reach:] = low[:-reach].clip(*later), high[:-reach].clip(*later)
+        reach *= 2
+    return low
 
 
 def positions(lesson: Lesson) -> Floats:
-    """Take the side that the next bar favours, once some horizon's forecast for it pays for the order."""
-    desk, weights = lesson.desk, fit(lesson)
-    position = np.zeros(len(desk.market.time))
-    for window in lesson.windows:
-        for rows in filter(None, (window.validation, window.test)):
-            forecasts = np.concatenate(
-                [lesson.design(rows[k : k + _BLOCK]) @ weights for k in range(0, len(rows), _BLOCK)]
+    rungs, parts = sorted(set(lesson.intervals)), (lesson.validation, lesson.testing)
+    weights = fit(lesson, rungs)
+    forecasts = [
+        np.concatenate([lesson.design(part.rows[block]) @ weights for block in blocks(len(part.rows))])
+        for part in parts
+    ]
+    seeds = []
+    for interval, clock in zip(lesson.intervals, lesson.clocks, strict=True):
+        own, sizer = [], None
+        for part, forecast in zip(parts, forecasts, strict=True):
+            decides = lesson.decisions(part, clock)
+            seen = forecast[decides, rungs.index(interval)].astype(np.float64)
+            sizer = sizer or Sizer.of(seen)  # from validation
+            own.append(
+                held(sizer.positions(seen, part.cost[decides], part.opens[decides], lesson.lowest), decides)
             )
-            step, favoured = (
-                Step(*desk.training_market.steps[rows.start : rows.stop].T),
-                np.sign(forecasts[:, 0]),
-            )
-            clear = (favoured * forecasts.T).max(0) * step.vol > desk.costs.rate + np.append(
-                0, step.cost[:-1]
-            )
-            wanted = np.where(favoured > 0, 1.0, -lesson.config.isv["allow_short"]) * clear
-            position[rows.start : rows.stop] = wanted[np.maximum.accumulate(np.arange(len(rows)) * clear)]
-    return position
+        seeds.append(own)
+    scores = rung_scores(lesson.intervals, np.array([_t(lesson.validation, own[0]) for own in seeds]))
+    shares = seed_shares(lesson.intervals, rung_weights(scores, lesson.config.isv["ladder_softness"]))
+    position = np.zeros(len(lesson.desk.market.time))
+    for k, part in enumerate(parts):
+        position[part.rows] = sum(share * own[k] for share, own in zip(shares, seeds, strict=True))
+    return position.clip(lesson.lowest, 1)
 
 
-def fit(lesson: Lesson) -> NDArray[np.float32]:
-    """[features + 1, horizons] weights, the intercept last, from the training windows alone.
-
-    The target is what a position earns from its fill, in volatilities: over the rest of that bar, then over
-    later bars with a discount of `1 - 1 / horizon`.
-    """
-    inputs = len(lesson.mean) + 1
-    gram, cross = np.zeros((inputs, inputs)), np.zeros((inputs, len(HORIZONS)))
-    for rows in (window.train[:-1] for window in lesson.windows if len(window.train) > 1):
-        step = Step(*lesson.desk.training_market.steps[rows.start : rows.stop].T)
-        move, gap = (
-            np.clip(column / step.vol, -TARGET_CLIP, TARGET_CLIP) for column in (step.move, step.gap)
-        )
-        ahead = [decayed_sum(move[::-1], 1 - 1 / horizon)[::-1] - gap for horizon in HORIZONS]
-        targets = np.array(ahead, np.float32).T
-        for k in range(0, len(rows), _BLOCK):
-            design = lesson.design(rows[k : k + _BLOCK])
-            gram += design.T @ design
-            cross += design.T @ targets[k : k + _BLOCK]
-    penalties = [PENALTY * horizon * np.eye(inputs) for horizon in HORIZONS]
+def fit(lesson: Lesson, intervals: list[int]) -> Matrix:
+    """[features + 1, intervals] weights, the intercept last, from the training windows of all instruments."""
+    part, inputs = lesson.training, len(lesson.mean) + 1
+    targets = np.array([part.ahead(interval) for interval in intervals], np.float32).T
+    gram, cross = np.zeros((inputs, inputs)), np.zeros((inputs, len(intervals)))
+    for block in blocks(len(part.rows)):
+        design = lesson.design(part.rows[block])
+        gram += design.T @ design
+        cross += design.T @ targets[block]
+    penalties = [
+        PENALTY * len(lesson.windows) * interval * np.diag(lesson.pulls**2) for interval in intervals
+    ]
     return np.linalg.solve(gram + penalties, cross.T[..., None])[..., 0].T.astype(np.float32)
+
+
+def _t(part: Part, position: Floats) -> float:
+    return sharpe_per_bar(part.net(position)) * len(position) ** 0.5

@@ -27,7 +27,7 @@ def test_the_best_targets_earn_on_the_next_bar(name):
     one = planted_universe(name, 40, 5000, 0)
     pairs = zip(one.instruments, one.best_targets, strict=True)
     gains = sum(side[:-1] * moves(bars) / moves(bars).std() for bars, side in pairs)
-    assert 1.5 < gains.mean() / gains.std() * 261**0.5 < 5
+    assert 1.5 < gains.mean() / gains.std() * 261**0.5 < 6
 
 
 def test_the_nonlinear_rule_has_no_linear_part():

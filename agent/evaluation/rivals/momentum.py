@@ -1,0 +1,17 @@
+"""Twelve-month momentum: once a month, each instrument takes the side of its return over the past year."""
+
+import numpy as np
+
+from agent.data.bars import NS_PER_YEAR, Floats
+from agent.evaluation.rivals.lesson import Lesson, held
+
+
+def positions(lesson: Lesson) -> Floats:
+    """An instrument with less than a year of bars is not held."""
+    sides = []
+    for bars in lesson.desk.universe.instruments:
+        month = bars.time.astype("datetime64[ns]").astype("datetime64[M]")
+        decides, close = np.append(True, month[1:] != month[:-1]), bars.adjusted().close
+        before = np.searchsorted(bars.time, bars.time[decides] - int(NS_PER_YEAR), side="right") - 1
+        sides.append(held(np.sign(close[decides] - close[before]) * (before >= 0), decides))
+    return np.concatenate(sides).clip(lesson.lowest, 1)
