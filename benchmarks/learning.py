@@ -1,95 +1,105 @@
-"""How much of the best policy's Sharpe ratio does `train` reach on planted markets?
+"""How much of the best policy's Sharpe ratio does a study reach, on markets where that policy is known?
 
-Each run is the whole of `train`, with one fold, one seed and every other setting at its default. The seed
-draws the market's noise, time scale and cost. The score is Sharpe on unseen bars over the best policy's.
+The grid takes the default settings. Each planted market has one fold and one seed, and its path draws its
+time scale and its cost. A score is the account's Sharpe ratio on unseen bars over the best policy's.
 
-    python benchmarks/learning.py --jobs 5
+    python -m benchmarks.learning
 """
 
 import argparse
-import multiprocessing
-import statistics
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from typing import NamedTuple
+from itertools import islice
 
 import pandas as pd
-from arena import print_table
 
-import agent
-from agent.data.folds import plan_folds
-from agent.data.synthetic import PLANTED, planted
-from agent.evaluation.best import best_sharpe
+from agent.data.synthetic import GRID, PLANTED, Cell
+from benchmarks.arena import Ground, best_on_the_test, make_market, parser_of, print_table, study, workers
 
-GOALS = {"trend": 0.85, "reversion": 0.85}
-GOAL, MOST_TURNOVER, PASSING_SHARE = 0.75, 0.02, 0.8
-TEST_SHARE = 0.4  # the default
+GOAL, ONE_SEED_GOAL, LEAST_T = 0.85, 0.8, 6
+PLANTED_GOAL, MOST_TURNOVER, PLANTED_PATHS = 0.85, 0.02, 5
 
 
-class Run(NamedTuple):
-    best: float
-    sharpe: float
-    ridge: float
-    turnover: float
+def run(kind: Cell | str, args: argparse.Namespace) -> list[pd.DataFrame]:
+    """A row for each path. The first seed alone is the member that a study with one seed trains."""
+    on_grid = isinstance(kind, Cell)
+    settings = ({} if on_grid else {"train.folds": 1, "train.seeds": 1}) | args.settings
+    markets = [
+        make_market(kind, path, args.scale) for path in range(args.paths if on_grid else PLANTED_PATHS)
+    ]
+    grounds = [Ground.planted(market, settings | {"train.seed": path}) for path, market in enumerate(markets)]
+    rows = []
+    for market, ground, (outcome,) in zip(markets, grounds, study(grounds), strict=True):
+        summary, best = ground.summary(outcome), best_on_the_test(market, outcome)
+        test = summary["test"]
+        accounts = {"agent": test, "one_seed": summary["seeds"][0], "ridge": summary["baselines"]["ridge"]}
+        rows.append(
+            {name: (figures["sharpe_per_bar"] or 0) / (best or 1) for name, figures in accounts.items()}
+            | {"t": best * test["bars"] ** 0.5, "edge": summary["verdict"] == "edge"}
+            | {
+                "turnover": test["turnover"] / test["bars_per_year"],
+                "first": outcome.plan.members[0].interval,
+            }
+        )
+    return [pd.DataFrame(rows)]
 
 
-def length(name: str) -> int:
-    return 600_000 if name == "weak_trend" else 200_000
-
-
-def run(name: str, seed: int, device: str) -> Run:
-    market = planted(name, length(name), seed)
-    bars = market.bars
-    columns = {column: getattr(bars, column) for column in ("open", "high", "low", "close", "volume")}
-    frame = pd.DataFrame(columns, pd.to_datetime(bars.time, utc=True))
-    settings = {"train.folds": 1, "train.seeds": 1, "train.seed": seed, "train.device": device}
-    costs = {f"market.{slot}": cost for slot, cost in market.settings.items()}
-    with tempfile.TemporaryDirectory() as out:
-        summary = agent.train(frame, out, settings=settings | costs, quiet=True).summary
-    best = best_sharpe(market, plan_folds(len(bars), 1, TEST_SHARE)[0].test)
-    test, ridge = summary["test"], summary["baselines"]["ridge"]
-    return Run(
-        best,
-        test["sharpe_per_bar"] or 0,
-        ridge["sharpe_per_bar"] or 0,
-        test["turnover"] / test["bars_per_year"],
+def show_grid(runs: list[pd.DataFrame]) -> list[str]:
+    """Returns the cells that fall short."""
+    rows, short = [], []
+    for cell, paths in sorted(zip(GRID, runs, strict=True), key=lambda pair: (pair[0].daily, pair[0])):
+        mean, name = paths.mean(), f"{cell.half_life:,.0f}{', daily' * cell.daily}"
+        facts = (
+            name,
+            f"{cell.cost:g}",
+            f"{cell.spread:g}",
+            f"{cell.bars:,}",
+            f"{mean.t:.1f}",
+            paths["first"][0],
+        )
+        scores = (f"{mean[column]:.2f}" for column in ("agent", "one_seed", "ridge"))
+        rows.append([*facts, *scores, f"{paths.edge.sum()} of {len(paths)}"])
+        if mean.t >= LEAST_T and (mean.agent < GOAL or mean.one_seed < ONE_SEED_GOAL or mean.edge < 1):
+            short.append(f"half-life {name} at a cost of {cell.cost:g}")
+    header = (
+        "half-life",
+        "cost",
+        "drift",
+        "bars",
+        "best t",
+        "first rung",
+        "agent",
+        "one seed",
+        "ridge",
+        "`edge`",
     )
+    means = pd.concat(runs)[["agent", "one_seed", "ridge"]].mean()
+    print_table(header, [*rows, ["mean", *[""] * 5, *(f"{mean:.2f}" for mean in means), ""]])
+    return short
 
 
-def judge(name: str, runs: list[Run]) -> tuple[int, list[object]]:
-    """How many runs met the goal, and the table's row."""
-    if name == "noise":
-        passed = sum(one.turnover < MOST_TURNOVER for one in runs)
-        turnover = "turnover " + " ".join(f"{one.turnover:.3f}" for one in runs)
-        return passed, [name, "", turnover, "", f"under {MOST_TURNOVER}", f"{passed} of {len(runs)}"]
-    goal, scores = GOALS.get(name, GOAL), [one.sharpe / one.best for one in runs]
-    passed = sum(score >= goal for score in scores)
-    bests, ridge = [one.best for one in runs], statistics.median(one.ridge / one.best for one in runs)
-    cells = (
-        f"{min(bests):.3f} to {max(bests):.3f}",
-        " ".join(f"{score:.2f}" for score in scores),
-        f"{ridge:.2f}",
-    )
-    return passed, [name, *cells, goal, f"{passed} of {len(runs)}"]
+def show_planted(runs: list[pd.DataFrame]) -> list[str]:
+    rows, short = [], []
+    for name, paths in zip(PLANTED, runs, strict=True):
+        if name == "noise":
+            rows.append([name, "", f"turnover at most {paths.turnover.max():.3f} a bar", "", ""])
+            short += [name] * int(paths.turnover.median() >= MOST_TURNOVER)
+            continue
+        each, mean = " ".join(f"{score:.2f}" for score in paths.agent), paths.mean()
+        rows.append([name, f"{mean.t:.0f}", each, f"{mean.agent:.2f}", f"{mean.ridge:.2f}"])
+        short += [name] * int(mean.agent < PLANTED_GOAL)
+    print_table(("market", "best t", "agent, on each path", "mean", "ridge"), rows)
+    return short
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--markets", nargs="+", choices=PLANTED, default=PLANTED)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
-    parser.add_argument("--device", default="auto")
-    args = parser.parse_args()
-    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
-        runs = {
-            name: [pool.submit(run, name, seed, args.device) for seed in range(args.seeds)]
-            for name in args.markets
-        }
-        judged = [judge(name, [one.result() for one in futures]) for name, futures in runs.items()]
-    header = "market", "best Sharpe a bar", "score of each seed", "ridge's median score", "goal", "met"
-    print_table(header, [row for _, row in judged])
-    if any(passed < PASSING_SHARE * args.seeds for passed, _ in judged):
-        raise SystemExit("Failed: four runs in five must meet each market's goal.")
+    with workers(parser_of(__doc__, paths=4).parse_args()) as pool:
+        longest_first = sorted(GRID, key=lambda cell: -cell.bars)
+        runs = pool.start(run, [*longest_first, *PLANTED])
+        by_cell = dict(zip(longest_first, islice(runs, len(GRID)), strict=True))
+        short = show_grid([by_cell[cell] for cell in GRID]) + show_planted(list(runs))
+    if short:
+        raise SystemExit(
+            f"Under {GOAL} (or {ONE_SEED_GOAL} with one seed), or no `edge`: {'; '.join(short)}."
+        )
 
 
 if __name__ == "__main__":

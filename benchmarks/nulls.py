@@ -1,114 +1,86 @@
-"""How often does the verdict say `edge` on markets that have none?
+"""How often does the verdict say `edge` on markets, and universes, that have none?
 
-Every market's folds and seeds are members of one population. The null markets trade at zero cost, where
-the agent trades most and a false alarm is likeliest. Planted trends, at their own costs, are the control.
+They trade at zero cost, where the agent trades most and a false alarm is likeliest, with the default folds,
+seeds and ladder. Planted trends, at their own costs, are the control.
 
-    python benchmarks/nulls.py
+    python -m benchmarks.nulls
 """
 
 import argparse
-import time
-from dataclasses import dataclass
 
 import pandas as pd
-from agent.account.ensemble import Ensemble
-from agent.account.replay import run_accounts
-from arena import end_to_end, moved, train
 
-from agent.backend import Backend, choose
-from agent.config import Config, resolve
-from agent.core.members import Member
-from agent.data.bars import Bars
-from agent.data.features import Market, prepare
-from agent.data.synthetic import NULL_KINDS, null_market, planted
-from agent.evaluation.assessment import assess_accounts
+from agent.data.synthetic import NULL_KINDS, NULL_UNIVERSES, null_market, null_universe, planted
 from agent.evaluation.verdict import T_NEEDED, TRADES_NEEDED
-from agent.study.plan import plan_members
+from benchmarks.arena import FREE, Ground, parser_of, print_table, study, workers
 
-CONTROL = "planted trend"
+MARKET, UNIVERSE, CONTROL = "null markets", "null universes", "controls"
+KINDS = {MARKET: NULL_KINDS, UNIVERSE: NULL_UNIVERSES, CONTROL: ("trend",)}
+AT_ONCE = {MARKET: 12, UNIVERSE: 5, CONTROL: 12}
 MOST_FALSE_ALARMS = 0.05
 
 
-@dataclass(frozen=True)
-class Case:
-    """One market, and the members that `train` would test on it."""
-
-    kind: str
-    bars: Bars
-    market: Market
-    members: list[Member]
-
-
-def make_case(kind: str, seed: int, length: int, config: Config) -> Case:
-    if kind == CONTROL:
-        trend = planted("trend", length, seed)
-        bars, costs = trend.bars, trend.settings
-    else:
-        bars, costs = null_market(kind, length, seed), {"fee_bps": 0, "slippage_bps": 0}
-    own = config.updated({"train.seed": seed} | {f"market.{name}": cost for name, cost in costs.items()})
-    return Case(kind, bars, prepare(bars), [m for m in plan_members(own, length) if m.windows[0].test])
+def ground(family: str, kind: str, seed: int, args: argparse.Namespace) -> Ground:
+    settings = {"train.steps": args.steps, "train.seed": seed} | args.settings
+    if family == CONTROL:
+        return Ground.planted(planted(kind, args.bars, seed), settings)
+    if family == MARKET:
+        return Ground.of([null_market(kind, args.bars, seed)], FREE, settings)
+    return Ground.of(null_universe(kind, args.instruments, args.days, seed), FREE, settings)
 
 
-def train_and_test(cases: list[Case], config: Config, backend: Backend) -> list[Ensemble]:
-    """The markets are laid end to end. No window crosses from one into the next."""
-    market, offsets = end_to_end([case.market for case in cases])
-    members = [moved(m, offset) for case, offset in zip(cases, offsets, strict=True) for m in case.members]
-    trained = train(market, members, config.train.steps, backend)
-    tracks = run_accounts(market, trained.policies, [member.windows[0].test for member in members], backend)
-    windows, each = (
-        [m.windows[0].test for m in cases[0].members[:: config.train.seeds]],
-        len(cases[0].members),
-    )
-    starts = range(0, len(members), each)
-    return [Ensemble.of(windows, tracks[k : k + each], trained.dropped[k : k + each]) for k in starts]
+def run(task: tuple[str, range], args: argparse.Namespace) -> list[dict[str, object]]:
+    family, seeds = task
+    kinds = [KINDS[family][seed % len(KINDS[family])] for seed in seeds]
+    grounds, rows = [ground(family, kind, seed, args) for kind, seed in zip(kinds, seeds, strict=True)], []
+    for kind, own, (outcome,) in zip(kinds, grounds, study(grounds), strict=True):
+        summary = own.summary(outcome)
+        evidence = summary["evidence"]
+        rows.append(
+            {"family": family, "kind": kind, "trades": evidence["median_seed_trades"] >= TRADES_NEEDED}
+            | {"profitable": evidence["t_net"] >= T_NEEDED, "edge": summary["verdict"] == "edge"}
+        )
+    return rows
 
 
-def outcome(case: Case, ensemble: Ensemble) -> dict[str, object]:
-    summary = assess_accounts(case.bars, case.market, ensemble, case.members[0].isv).summary
-    evidence = summary["evidence"]
-    return {
-        "kind": case.kind,
-        "trades": evidence["median_seed_trades"] >= TRADES_NEEDED,
-        "profitable": evidence["t_net"] >= T_NEEDED,
-        "edge": summary["verdict"] == "edge",
-    }
-
-
-def print_table(groups: dict[str, pd.DataFrame]) -> None:
-    print(f"| market | runs | closed {TRADES_NEEDED} trades | t of net returns >= {T_NEEDED:g} | `edge` |")
-    print("|---|--:|--:|--:|--:|")
-    for name, runs in groups.items():
-        shares = " | ".join(f"{runs[column].mean():.1%}" for column in ("trades", "profitable", "edge"))
-        print(f"| {name} | {len(runs)} | {shares} |")
+def row(name: str, runs: pd.DataFrame) -> list[object]:
+    return [name, len(runs), *(runs[column].sum() for column in ("trades", "profitable", "edge"))]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for name, default in {"markets": 240, "controls": 12, "bars": 20_000, "steps": 400_000}.items():
-        parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default}")
-    for name, default in {"folds": 4, "seeds": 1}.items():
-        parser.add_argument(f"--{name}", type=int, default=default, help=f"of each market; default {default}")
-    parser.add_argument("--device", default="auto")
-    args, began = parser.parse_args(), time.perf_counter()
-    config = resolve(None, {f"train.{name}": getattr(args, name) for name in ("steps", "folds", "seeds")})
-    backend = choose(args.device)
-
-    kinds = [NULL_KINDS[k % len(NULL_KINDS)] for k in range(args.markets)] + [CONTROL] * args.controls
-    cases = [make_case(kind, seed, args.bars, config) for seed, kind in enumerate(kinds)]
-    runs = pd.DataFrame(map(outcome, cases, train_and_test(cases, config, backend)))
-    nulls, controls = runs[runs["kind"] != CONTROL], runs[runs["kind"] == CONTROL]
-    print_table(
-        dict(list(nulls.groupby("kind", sort=False))) | {"all null markets": nulls, CONTROL: controls}
-    )
-    print(
-        f"\n{args.bars:,} bars and {args.folds} x {args.seeds} members a market, {args.steps:,} steps a "
-        f"member; {time.perf_counter() - began:.0f} s on {backend.device} ({backend.name})."
-    )
-    if (
-        nulls["trades"].mean() <= 0.5
-        or nulls["edge"].mean() > MOST_FALSE_ALARMS
-        or controls["edge"].mean() <= 0.5
-    ):
+    parser = parser_of(__doc__, scaled=False)
+    sizes = {
+        "markets": 240,
+        "universes": 100,
+        "controls": 12,
+        "bars": 20_000,
+        "instruments": 12,
+        "days": 2500,
+    }
+    for name, default in (sizes | {"steps": 400_000}).items():
+        parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default:,}")
+    args = parser.parse_args()
+    tasks = [
+        (family, range(count)[start : start + AT_ONCE[family]])
+        for family, count in {UNIVERSE: args.universes, MARKET: args.markets, CONTROL: args.controls}.items()
+        for start in range(0, count, AT_ONCE[family])
+    ]
+    with workers(args) as pool:
+        families, rows = pd.DataFrame(pool.start(run, tasks)).groupby("family", sort=False), []
+        for family, runs in families:
+            kinds = runs.groupby("kind", sort=False) if family != CONTROL else ()
+            rows += [*(row(f"`{kind}`", own) for kind, own in kinds), row(f"**{family}**", runs)]
+        header = (
+            "kind",
+            "runs",
+            f"closed {TRADES_NEEDED} trades",
+            f"t of net returns >= {T_NEEDED:g}",
+            "`edge`",
+        )
+        print_table(header, rows)
+    shares = families[["trades", "edge"]].mean()
+    nulls, controls = shares[shares.index != CONTROL], shares[shares.index == CONTROL]
+    if (nulls.trades <= 0.5).any() or (nulls.edge > MOST_FALSE_ALARMS).any() or (controls.edge <= 0.5).any():
         raise SystemExit(
             "Failed: most null runs must trade, at most 5% get `edge`, and most controls get it."
         )

@@ -1,6 +1,6 @@
 """Stable-Baselines3's PPO beside isv-agent: the same bars, costs, ledger, features and wall time.
 
-    pip install '.[bench]' && python benchmarks/sb3.py [MARKET ...] [--steps N] [--seed N]
+    pip install '.[bench]' && python -m benchmarks.sb3 [MARKET ...] [--steps N] [--seed N]
 
 isv-agent runs first, and the whole of its `train` is timed: reading, both members (the tested fold
 and the last), validation, the test and the report. PPO then gets that time for learning alone.

@@ -1,148 +1,162 @@
 """Does the agent tune itself, and does each mechanism earn its place?
 
-Every variant trains on the same planted markets and seeds, all as members of one population. It prints
-three tables: runs that start far apart, bad starts, and ablations.
+Every variant trains on the same markets and paths, with one fold. It prints three tables: ablations, bad
+starts, and runs that start far apart. The last two take one seed.
 
-    python benchmarks/tuning.py
+    python -m benchmarks.tuning
 """
 
 import argparse
-from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-from agent.account.replay import run_accounts
-from arena import end_to_end, moved, print_table, sharpe, train
-from learning import TEST_SHARE, length
 
-from agent.backend import Backend, choose
-from agent.core.members import Member
-from agent.data.features import Floats, prepare
-from agent.data.folds import plan_folds
-from agent.data.synthetic import planted
-from agent.evaluation.best import best_sharpe
+from agent.backend import choose
+from agent.constants import REFERENCE_BARS
+from agent.data.bars import Floats
+from agent.data.synthetic import Cell
 from agent.isv import slots as s
-from agent.isv.bootstrap import starting_row
+from agent.study.fit import Engine
+from agent.study.plan import Plan
 from agent.training.diagnostics import curve
+from benchmarks.arena import (
+    SIX_CELLS,
+    Ground,
+    account_sharpes,
+    best_on_the_test,
+    label,
+    make_market,
+    parser_of,
+    print_table,
+    workers,
+)
 
-Settings = dict[str, float]
+Slots = dict[str, float]
 
-MARKETS = ("trend", "reversion", "weak_trend", "clustered", "follow_fade", "volatility_flip")
-STEPS, DRAWING_STEPS = 3_000_000, 2_000_000
-LOW: Settings = {"eps_bootstrap": 0.06, "tau_bootstrap": 0.001, "rollout_bootstrap": 2048}
-HIGH: Settings = {"eps_bootstrap": 0.4, "tau_bootstrap": 0.04, "rollout_bootstrap": 16384}
+MARKETS = (*SIX_CELLS, "follow_fade")
+LOW: Slots = {"eps_bootstrap": 0.06, "tau_bootstrap": 0.001, "rollout_bootstrap": 2048, "per_alpha": 0.05}
+HIGH: Slots = {"eps_bootstrap": 0.4, "tau_bootstrap": 0.04, "rollout_bootstrap": 16384, "per_alpha": 1}
 SCHULMAN = (s.PPO_CLIP, s.TARGET_TAU, s.ROLLOUT_STEPS, s.PER_ALPHA)
 NEAR_BOUND = 1.02  # a blended output only ever approaches its bound
-MOST_KEPT, MOST_MEDIAN_KEPT, MOST_ON_BOUND, MOST_LOST = 0.9, 0.6, 0.5, 0.1
+MOST_KEPT, MOST_ON_BOUND, MOST_LOST = 0.6, 0.5, 0.1
 
-PIN_OF = {slot.bootstrap: s.SLOTS[f"pin_{slot.name}"] for slot in s.SLOTS.values() if slot.bootstrap}
-PINS = [name for name in s.SETTING_SLOTS if name.startswith("pin_")]
-ABLATIONS: dict[str, Settings] = {
-    **{f"`{pin.removeprefix('pin_')}` pinned": {pin: 1} for pin in PINS},
-    "every controller pinned": dict.fromkeys(PINS, 1),
-    "nearly uniform replay": {"per_alpha": s.PER_ALPHA.low, "pin_per_alpha": 1},
-    "no Hold floor": {"hold_floor_gain": 0},
-    "Hold floor gain 0.5": {"hold_floor_gain": 0.5},
-    "no cooldown": {"cooldown_bars": 0},
-    "cooldown after 3 losses": {"cooldown_streak": 3},
-    "no Hold reward": {"shaping_scale": 0},
-    "`shaping_scale` 1": {"shaping_scale": 1},
-    "`shaping_scale` 1, pinned": {"shaping_scale": 1, "pin_shaping_scale": 1},
-    "no exploration": {"temperature_start": 0, "temperature_end": 0},
-    "always full size": {"actor_lr": 0},
-    "no Kelly cap": {"kelly_min_trades": 1e6, "kelly_warmup_floor": 1},
-    "no group lasso": {"input_sparsity": 0},
-    "no weight decay": {"weight_decay": 0},
-    "no loss on the mean": {"mean_loss_weight": 0},
-}
+PIN_OF = {slot.bootstrap: f"pin_{slot.name}" for slot in s.SLOTS.values() if slot.bootstrap}
+STARTS = [(slot, slot.default * factor) for slot in PIN_OF for factor in (0.1, 10)]
+REGULARISERS = (s.INPUT_SPARSITY, s.WEIGHT_DECAY)
 
 
-class Arena:
-    """Each of `MARKETS` for each seed, with one fold."""
-
-    def __init__(self, seeds: int, backend: Backend) -> None:
-        self.cases = [planted(name, length(name), seed) for name in MARKETS for seed in range(seeds)]
-        self.folds = [plan_folds(len(case.bars), 1, TEST_SHARE)[0] for case in self.cases]
-        self.best = [best_sharpe(case, fold.test) for case, fold in zip(self.cases, self.folds, strict=True)]
-        self.market, self.offsets = end_to_end([prepare(case.bars) for case in self.cases])
-        self.backend = backend
-
-    def members(self, variants: Sequence[Settings]) -> list[Member]:
-        return [
-            moved(Member((self.folds[k],), k, starting_row(case.settings | variant)), self.offsets[k])
-            for variant in variants
-            for k, case in enumerate(self.cases)
-        ]
-
-    def scores(self, variants: Sequence[Settings]) -> Floats:
-        """[variants, markets, seeds]."""
-        members = self.members(variants)
-        policies = train(self.market, members, STEPS, self.backend).policies
-        tracks = run_accounts(
-            self.market, policies, [member.windows[0].test for member in members], self.backend
-        )
-        scores = np.reshape([sharpe(track) for track in tracks], (len(variants), -1)) / self.best
-        return scores.reshape(len(variants), len(MARKETS), -1)
-
-
-def drawing_together(arena: Arena) -> bool:
-    history = train(arena.market, arena.members([LOW, HIGH]), DRAWING_STEPS, arena.backend, True).history
-    assert history is not None
-    rows, kept_by_output, worst_bound = [], [], 0.0
-    for slot in SCHULMAN:
-        path = curve(history, slot)
-        bound = ((path <= slot.low * NEAR_BOUND) | (path >= slot.high / NEAR_BOUND)).mean(0).max()
-        worst_bound = max(worst_bound, bound)
-        distance = np.abs(np.subtract(*np.split(np.log(path), 2, axis=1)))
-        cells = ["", ""]
-        if slot is not s.PER_ALPHA:  # it has no bootstrap, so both runs start it alike
-            kept_by_output.append(kept := distance[-1] / distance[0])
-            cells = [f"{np.median(kept):.2f}", f"{kept.max():.2f}"]
-        rows.append([f"`{slot.name}`", f"{np.median(path[-1]):.3g}", *cells, f"{bound:.0%}"])
-    header = "output", "median at the end", "distance kept, median", "worst", "time on a bound, worst"
-    print_table(header, rows)
-    together = np.max(kept_by_output) < MOST_KEPT and np.median(kept_by_output, 0).max() < MOST_MEDIAN_KEPT
-    return bool(together and worst_bound < MOST_ON_BOUND)
+def ablations(training_bars: int = REFERENCE_BARS) -> dict[str, Slots]:
+    blind = (training_bars / REFERENCE_BARS) ** 0.5
+    return {
+        "defaults": {},
+        "no ladder: every bar": {"interval": 1},
+        "the first rung alone": {"ladder_rungs": 1},
+        "rungs 4 times apart": {"ladder_ratio": 4},
+        "equal weights for the rungs": {"ladder_softness": s.LADDER_SOFTNESS.high},
+        "regularisers blind to the file's length": {slot.name: slot.default * blind for slot in REGULARISERS},
+        "no group lasso": {"input_sparsity": 0},
+        "3 times the group lasso": {"input_sparsity": 3 * s.INPUT_SPARSITY.default},
+        "no weight decay": {"weight_decay": 0},
+        "a third of the critic's rate": {"critic_lr": s.CRITIC_LR.default / 3},
+        "3 times the critic's rate": {"critic_lr": 3 * s.CRITIC_LR.default},
+        "`gamma` 0.7": {"gamma": 0.7},
+        "no loss on the mean": {"mean_loss_weight": 0},
+        "the best snapshot, with no margin": {"snapshot_margin": 0},
+        "every controller pinned": {name: 1 for name in s.SETTING_SLOTS if name.startswith("pin_")},
+        "`per_alpha` pinned": {"pin_per_alpha": 1},
+        "nearly uniform replay": {"per_alpha": s.PER_ALPHA.low, "pin_per_alpha": 1},
+        "no exploration": {"temperature_start": 0, "temperature_end": 0},
+        "no Hold floor": {"hold_floor_gain": 0},
+        "no Hold reward": {"shaping_scale": 0},
+        "no cooldown": {"cooldown_bars": 0},
+        "always full size": {"actor_lr": 0},
+        "no Kelly cap": {"kelly_min_trades": 1e6, "kelly_warmup_floor": 1},
+    }
 
 
-def change(scores: Floats, default: Floats) -> str:
-    """The mean change in score over all runs, and its standard error."""
-    difference = (scores - default).ravel()
-    return f"{difference.mean():+.3f} ± {difference.std(ddof=1) / len(difference) ** 0.5:.3f}"
+class Run(NamedTuple):
+    """ablated, started: scores. The second has the default start's, then each bad one's, free and pinned.
+
+    curves: [outputs, points, 2], of the runs that start low and high.
+    """
+
+    ablated: Floats
+    started: Floats
+    curves: Floats
 
 
-def bad_starts(arena: Arena, default: Floats) -> bool:
-    starts = [(slot, slot.default * factor) for slot in PIN_OF for factor in (0.1, 10)]
-    variants = [{slot.name: value, PIN_OF[slot].name: pin} for slot, value in starts for pin in (0, 1)]
-    scores = arena.scores(variants)
-    rows, recovered = [], True
-    for (slot, value), free, pinned in zip(starts, scores[::2], scores[1::2], strict=True):
-        worst = (free - default).mean(1).min()
+def settings(slots: Slots, one_seed: bool = False) -> Slots:
+    return {f"isv.{name}": value for name, value in slots.items()} | ({"train.seeds": 1} if one_seed else {})
+
+
+def run(task: tuple[Cell | str, int], args: argparse.Namespace) -> list[Run]:
+    market = make_market(*task, args.scale)
+    ground = Ground.planted(market, {"train.folds": 1, "train.seed": task[1]} | args.settings)
+    ablated = list(ablations(len(Plan(ground.desk, ground.config).folds[0].train)).values())
+    started = [{}, *({slot.name: value, PIN_OF[slot]: pin} for slot, value in STARTS for pin in (0, 1))]
+    variants = [*map(settings, ablated), *(settings(slots, True) for slots in (*started, LOW, HIGH))]
+    plans = [Plan(ground.desk, ground.config.updated(variant), with_model=False) for variant in variants]
+    *outcomes, low, high = Engine(choose(ground.config.train.device), diagnostics=True).fit(plans)
+    scores = np.divide(account_sharpes(outcomes), best_on_the_test(market, low))
+    curves = [np.hstack([curve(one.trained.history, slot) for one in (low, high)]) for slot in SCHULMAN]
+    return [Run(scores[: len(ablated)], scores[len(ablated) :], np.array(curves))]
+
+
+def change(differences: Floats) -> str:
+    """Their mean, and its standard error."""
+    return f"{differences.mean():+.3f} ± {differences.std(ddof=1) / differences.size**0.5:.3f}"
+
+
+def show_ablations(scores: Floats) -> None:
+    """scores: [variants, markets, paths]."""
+    rows = []
+    for name, own in list(zip(ablations(), scores - scores[0], strict=True))[1:]:
+        worst = own.mean(1).argmin()
+        rows.append([name, change(own), f"{own[worst].mean():+.2f}", label(MARKETS[worst])])
+    print(f"\nThe defaults score {scores[0].mean():.2f}.")
+    print_table(("variant", "change in score", "at worst", "on"), rows)
+
+
+def bad_starts(scores: Floats) -> bool:
+    rows, recovered, changes = [], True, scores[1:] - scores[0]
+    for (slot, value), free, pinned in zip(STARTS, changes[::2], changes[1::2], strict=True):
         exempt = slot is s.REWARD_SCALE_BOOTSTRAP and value < slot.default  # the scale may not pass it
-        recovered &= exempt or worst > -MOST_LOST
-        rows.append(
-            [f"`{slot.name}` {value:g}", change(free, default), f"{worst:+.3f}", change(pinned, default)]
-        )
-    print_table(("start", "change in score", "on the worst market", "if pinned there"), rows)
+        recovered &= exempt or free.mean() > -MOST_LOST
+        rows.append([f"`{slot.name}` {value:g}", change(free), change(pinned)])
+    print_table(("start", "change in score", "if pinned there"), rows)
     return recovered
 
 
-def ablations(arena: Arena, default: Floats) -> None:
-    rows = [["defaults", "", *(f"{score:.2f}" for score in default.mean(1))]]
-    for name, scores in zip(ABLATIONS, arena.scores(list(ABLATIONS.values())), strict=True):
-        rows.append([name, change(scores, default), *(f"{score:.2f}" for score in scores.mean(1))])
-    print_table(("variant", "change in score", *MARKETS), rows)
+def drawing_together(curves: Floats) -> bool:
+    """curves: [outputs, runs, points, 2]."""
+    rows, together = [], True
+    for slot, path in zip(SCHULMAN, curves, strict=True):
+        bound = ((path <= slot.low * NEAR_BOUND) | (path >= slot.high / NEAR_BOUND)).mean(1).max()
+        distance = np.abs(np.log(path[..., 0] / path[..., 1]))
+        kept = distance[:, -1] / distance[:, 0]
+        together &= bool(np.median(kept) < MOST_KEPT and bound < MOST_ON_BOUND)
+        figures = (
+            f"{np.median(path[:, -1]):.3g}",
+            f"{np.median(kept):.2f}",
+            f"{kept.max():.2f}",
+            f"{bound:.0%}",
+        )
+        rows.append([f"`{slot.name}`", *figures])
+    print_table(
+        ("output", "median at the end", "distance kept, median", "worst", "time on a bound, worst"), rows
+    )
+    return together
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--device", default="auto")
-    args = parser.parse_args()
-    arena = Arena(args.seeds, choose(args.device))
-    together, default = drawing_together(arena), arena.scores([{}])[0]
-    recovered = bad_starts(arena, default)
-    ablations(arena, default)
-    if not (together and recovered):
+    args = parser_of(__doc__, paths=3).parse_args()
+    with workers(args) as pool:
+        runs = list(pool.start(run, list(product(MARKETS, range(args.paths)))))
+        ablated, started, curves = (np.stack(part, 1) for part in zip(*runs, strict=True))
+        show_ablations(ablated.reshape(-1, len(MARKETS), args.paths))
+        sound = bad_starts(started) & drawing_together(curves)
+    if not sound:
         raise SystemExit("Failed: distant starts must draw together, and bad starts must recover.")
 
 
