@@ -59,13 +59,16 @@ def _dealing(summary: Mapping[str, Any]) -> Table:
 
 def _months(months: Mapping[str, float | None]) -> Table:
     """A row a year. A month that outgrew any number is None."""
-    rows = []
+    rows, shown = [], sorted({int(month[5:]) for month in months})
     for year in dict.fromkeys(month[:4] for month in months):
-        keys = [f"{year}-{month:02}" for month in range(1, 13)]
+        keys = [f"{year}-{month:02}" for month in shown]
         growth = math.prod(math.nan if (gain := months.get(key, 0.0)) is None else 1 + gain for key in keys)
         cells = [formats.gain(months[key]) if key in months else "" for key in keys]
         rows.append([year, formats.gain(growth - 1), *cells])
-    headers, title = ["", "Year", *calendar.month_abbr[1:]], "Returns by year and month"
+    headers, title = (
+        ["", "Year", *(calendar.month_abbr[month] for month in shown)],
+        "Returns by year and month",
+    )
     if len(rows) > _OPEN_YEARS:
         return Table(headers, rows, folded=title, signed=True)
     return Table(headers, rows, title, signed=True)

@@ -30,13 +30,17 @@ def horizon_section(summary: Summary, bar_seconds: float) -> Section:
         for row in summary["intervals"]
     ]
     headers = ["Fold", "Interval", "Seeds", "Validation t", "Capital", "Test Sharpe", "Test return a year"]
+    table = tables.breakdown("Each fold's intervals", headers, rows, 1, open_rows=0)
+    if len(parts) == 1:
+        return Section(
+            "Horizons", f"All the tested seeds decided at one interval: {earned[0][0].lower()}.", [table]
+        )
     text = (
         "Seeds decide at different intervals, and each fold gives capital to those that did well in its "
         "validation. What an interval earned is its seeds' return when they trade alone, times its capital. "
         "Netting, sizing and limits make the account's own return differ from the sum."
     )
     rankings = Grid([Ranking(earned, "Earned in a year"), Ranking(shares, "Mean share of the capital")])
-    table = tables.breakdown("Each fold's intervals", headers, rows, 1, open_rows=0)
     return Section("Horizons", text, [rankings, table])
 
 

@@ -28,8 +28,11 @@ def instrument_section(summary: Mapping[str, Any]) -> Section:
     for symbol, one in instruments.items():
         group = one["group"] or "No group"
         groups[group] = groups.get(group, 0.0) + gains[symbol]
-    charts: list[Piece] = [_ranking(gains, "Gain by instrument"), _concentration(list(gains.values()))]
-    charts += [_ranking(groups, "Gain by group")] if len(groups) > 1 else []
+    by_group: list[Piece] = [_ranking(groups, "Gain by group")] if len(groups) > 1 else []
+    charts: list[Piece] = [
+        _ranking(gains, "Gain by instrument"),
+        Grid([_concentration(list(gains.values())), *by_group], 1),
+    ]
     text = (
         "An instrument's gain is its part of the account's net return in a year, so the gains add up. "
         f"{sum(gain > 0 for gain in gains.values()):,} of the {len(gains):,} gained. A sum that leaps "
@@ -40,7 +43,7 @@ def instrument_section(summary: Mapping[str, Any]) -> Section:
 
 def left_out_section(left_out: Mapping[str, str]) -> Section:
     rows = [[printable(symbol), why] for symbol, why in left_out.items()]
-    text = f"{formats.plural(len(rows), 'instrument')} took no part, in the baselines either."
+    text = "Neither the agent nor the baselines traded these."
     return Section("Left out", text, [tables.breakdown("Instruments left out", ["Symbol", "Why"], rows, 2)])
 
 
@@ -74,7 +77,7 @@ def _concentration(gains: list[float]) -> Chart:
     sums = np.cumsum([0.0, *sorted(gains, reverse=True)])
     x = Axis("instruments, from the best", 0, len(gains), label=lambda n: f"{n:,.0f}" * (n == round(n)))
     y = Axis(label=lambda share: f"{100 * share:z.4g}%")
-    return Chart([Line(sums)], "Gain, summed", x, y, levels=[(sums[-1], "all")], width=HALF, height=220)
+    return Chart([Line(sums)], "Gain, summed", x, y, levels=[(sums[-1], "")], width=HALF, height=220)
 
 
 def _table(instruments: Instruments) -> Table:

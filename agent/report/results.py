@@ -83,7 +83,7 @@ def tiles(summary: dict[str, Any]) -> list[Tile]:
     return [
         Tile("Sharpe ratio", formats.number(test["sharpe"]), ruined or tables.interval_detail(test)),
         Tile("Total return", formats.gain(test["total_return"]), ruined or yearly),
-        Tile("Worst drawdown", formats.percent(test["max_drawdown"]), "from the highest close"),
+        Tile("Worst drawdown", formats.percent(test["max_drawdown"]), "from a peak"),
         Tile("t of net returns", t_text(evidence["t_net"]), "ruin is never an edge" if ruined else needed),
         Tile("t of timing", t_text(evidence["t_timing"]), "ruin is never an edge" if ruined else needed),
         Tile("Break-even cost", formats.basis_points(summary["stress"]["break_even_cost_bps"]), paid),

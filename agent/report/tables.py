@@ -77,7 +77,13 @@ _COLUMNS: dict[str, Callable[[Figures], str]] = {
 }
 _BRIEF = ("Return", "Sharpe", "Drawdown")
 _BREAKDOWN = (*_BRIEF, "In market", "Mean exposure", "Trades", "Won")
-_COMPARED = tuple(name for name in _COLUMNS if name not in ("Mean exposure", "Bars a trade"))
+_FIRST = (
+    "Return",
+    "Sharpe",
+    f"{CONFIDENCE:.0%} interval",
+    "Drawdown",
+)  # a phone shows these without scrolling
+_COMPARED = (*_FIRST, *(name for name in _COLUMNS if name not in (*_FIRST, "Mean exposure", "Bars a trade")))
 
 
 def _cells(figures: Figures, columns: tuple[str, ...]) -> list[str]:
@@ -95,7 +101,7 @@ def comparison(summary: Figures, columns: tuple[str, ...] = _COMPARED) -> Table:
 
 def headline(summary: Figures) -> Table:
     """`comparison`, narrow enough for a terminal."""
-    return comparison(summary, ("Return", "Sharpe", f"{CONFIDENCE:.0%} interval", "Drawdown", "Trades"))
+    return comparison(summary, (*_FIRST, "Trades"))
 
 
 def stress(summary: Figures) -> Table:
@@ -124,12 +130,12 @@ def by_fold(summary: Figures) -> Table:
     rows = [
         [
             _fold_name(fold),
-            period(fold["first_timestamp"], fold["last_timestamp"]),
             *_cells(fold, _BREAKDOWN),
+            period(fold["first_timestamp"], fold["last_timestamp"]),
         ]
         for fold in summary["folds"]
     ]
-    return breakdown("By fold", ["Fold", "Test bars", *_BREAKDOWN], rows, labels=1)
+    return breakdown("By fold", ["Fold", *_BREAKDOWN, "Test bars"], rows, labels=1)
 
 
 def _fold_name(fold: Figures) -> str:

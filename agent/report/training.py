@@ -88,21 +88,14 @@ def _windows(assessment: Assessment, training: Training, validation: NDArray[np.
         rows.append(
             [
                 str(k) if k < len(tested) else f"{k} (the model)",
-                period(*assessment.ends(folds[k].train)),
-                period(*assessment.ends(folds[k].validation)) if k in validated else formats.MISSING,
                 f"{kept.sum()} of {np.sum(fold_of == k)}",
                 formats.count(step),
                 formats.number(score if k in validated else None),
                 formats.number(tested[k]["sharpe"]) if k < len(tested) else "no test",
+                period(*assessment.ends(folds[k].train)),
+                period(*assessment.ends(folds[k].validation)) if k in validated else formats.MISSING,
             ]
         )
-    headers = [
-        "Fold",
-        "Trained on",
-        "Validated on",
-        "Kept",
-        "Snapshot step",
-        "Validation Sharpe",
-        "Test Sharpe",
-    ]
+    headers = ["Fold", "Kept", "Snapshot step", "Validation Sharpe", "Test Sharpe"]
+    headers += ["Trained on", "Validated on"]
     return Table(headers, rows, folded="Each fold's windows" if len(rows) > _OPEN_ROWS else "")

@@ -164,7 +164,9 @@ class Result:
 
     def _symbols(self, path: Path) -> pd.Series:
         """As text, though they be NA or 0700, and without the apostrophe that guards a spreadsheet."""
-        symbols = pd.read_csv(path, usecols=["symbol"], dtype="category", na_filter=False)["symbol"]
+        symbols = pd.read_csv(path, usecols=["symbol"], dtype=str, na_filter=False)["symbol"].astype(
+            "category"
+        )
         known = self.summary["instruments"]
         return symbols.cat.rename_categories(lambda text: text if text in known else text.removeprefix("'"))
 

@@ -72,7 +72,13 @@ def many(count, days=450):
 
 
 def one(folder):
-    return published(folder, BARS, costing(1, {"isv.interval": 0, "data.trust": "renko"}), seeing(BARS, 0.4))
+    config = costing(1, {"isv.interval": 0, "data.trust": "renko"})
+    return published(folder, BARS, config, seeing(BARS, 0.4), adjusted_for={"XYZ": "splits"})
+
+
+def closes(folder):
+    bars = replace(BARS, open=BARS.close, high=BARS.close, low=BARS.close)
+    return published(folder, bars, Config.of({"isv.interval": 1}))
 
 
 def universe(folder):
@@ -102,4 +108,4 @@ def idle(folder):
     return published(folder, BARS, costing(1), always(c.FLAT))
 
 
-KINDS = {make.__name__: make for make in (one, universe, wide, doubted, ruined, outgrown, idle)}
+KINDS = {make.__name__: make for make in (one, closes, universe, wide, doubted, ruined, outgrown, idle)}

@@ -35,6 +35,16 @@ def test_the_folder_holds_the_trials_the_winner_and_the_report(swept):
     assert repr(swept).endswith(summary["sentence"])
 
 
+def test_a_winner_that_never_traded_is_said_to_be_one(swept, random_file, bars_file, tmp_path):
+    """No position fits in so small a capital, so every trial scores 0."""
+    (tmp_path / "terms.csv").write_text("symbol,lot\nbars,1000\n")
+    settings = {"account.capital": 1, "market.terms": str(tmp_path / "terms.csv")}
+    idle = tiny.sweep(random_file, bars_file, tmp_path / "out", 2, settings)
+    assert (idle.trials["time_in_market"] == 0).all() and "never traded" in repr(idle).splitlines()[-1]
+    assert "0.00 to 0.00" not in (idle.folder / "report.html").read_text()
+    assert "never traded" not in swept.summary["sentence"]
+
+
 def test_trials_train_as_members_with_the_same_seeds_grouped_by_shape(bars_file, tmp_path, populations):
     file = tiny.sweep_file(tmp_path, GAMMAS | {"model.hidden": {"values": [8, 16]}}, "grid")
     with pytest.warns(UserWarning, match="only 7 trials"):

@@ -1,0 +1,103 @@
+import shlex
+import shutil
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+import agent
+from agent.config import Config
+from agent.data.synthetic import planted
+from agent.study.source import Source
+from agent.study.source_notes import notes_on
+from tests.evaluation.scripted import costing
+from tests.helpers import bars_frame
+from tests.report import studies
+from tests.report.studies import BARS, published
+from tests.study.store_run import STORED
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    return published(tmp_path_factory.mktemp("result") / "it's a run", BARS, costing(1))
+
+
+def test_returns_are_a_series_by_time_that_gives_the_summarys_figures(result):
+    returns, test = result.returns, result.summary["test"]
+    assert isinstance(returns.index, pd.DatetimeIndex) and list(returns.index) == list(
+        result.equity.timestamp[1:]
+    )
+    assert (1 + returns).prod() - 1 == pytest.approx(test["total_return"])
+    assert returns.mean() / returns.std() == pytest.approx(test["sharpe_per_bar"])
+
+
+@pytest.mark.filterwarnings("ignore:The model trained")
+def test_a_backtests_returns_leave_out_the_bars_that_the_model_saw(run):
+    tested = agent.backtest(run, bars_frame(1800))
+    assert len(tested.returns) == 299
+    assert (1 + tested.returns).prod() - 1 == pytest.approx(tested.summary["test"]["total_return"])
+    assert f" {shlex.quote(str(run))} DATA" in repr(tested) and "not judged" in tested.plot().svg
+
+
+def test_after_ruin_the_returns_are_zero(tmp_path):
+    returns = studies.ruined(tmp_path / "run").returns
+    assert returns.min() == -1 and (returns.iloc[returns.argmin() + 1 :] == 0).all()
+
+
+def test_the_baselines_curves_end_at_their_returns(result):
+    ends = result.baselines.set_index("timestamp").iloc[-1] - 1
+    assert ends.to_dict() == pytest.approx(
+        {name: one["total_return"] for name, one in result.summary["baselines"].items()}
+    )
+
+
+def test_the_plot_is_an_svg_document_and_a_notebook_shows_it_under_the_verdict(result, tmp_path):
+    result.plot().save(tmp_path / "chart.svg")
+    texts = {node.text for node in ElementTree.parse(tmp_path / "chart.svg").iter()}
+    assert {"Agent", "Buy and hold", "Ridge"} <= texts
+    page = result._repr_html_()
+    assert page.index("No edge") < page.index("isv-agent ") < page.index("<svg") < page.index("<table")
+
+
+def test_the_command_shown_has_the_real_paths_and_the_summary_has_none(result):
+    (line,) = [line for line in repr(result).splitlines() if line.startswith("  isv-agent")]
+    assert shlex.split(line) == [
+        "isv-agent",
+        "explain",
+        str(result.folder),
+        "--out",
+        f"{result.folder}-explain",
+    ]
+    assert "a run" not in result.summary["advice"]
+
+
+@pytest.mark.parametrize("symbols", [("0700", "1e3", "5"), ("NA", "null", "=X", "'Y", "a,b")])
+def test_symbols_stay_text(tmp_path, symbols):
+    bars = [
+        replace(one, symbol=symbol) for one, symbol in zip(studies.many(5), sorted(symbols), strict=False)
+    ]
+    reopened = published(tmp_path / "run", bars, costing(1), folds=1, seeds=1)
+    assert set(reopened.positions.symbol) == set(reopened.trades.symbol) == set(symbols)
+
+
+def test_a_run_without_trades_has_an_empty_table(tmp_path):
+    trades = studies.idle(tmp_path / "run").trades
+    assert trades.empty and "symbol" in trades
+
+
+def test_a_run_of_format_1_prints_and_plots(tmp_path):
+    shutil.unpack_archive(STORED / "0.1.0.zip", tmp_path)
+    old = agent.open_run(tmp_path / "finished")
+    assert repr(old).splitlines()[-1] == old.summary["sentence"] and "<svg" in old._repr_html_()
+    assert (1 + old.returns).prod() - 1 == pytest.approx(old.summary["test"]["total_return"])
+    for name in ("baselines", "positions"):
+        with pytest.raises(agent.RunError, match=f"wrote no {name}.csv"):
+            getattr(old, name)
+
+
+def test_only_the_built_in_market_may_be_too_good_to_be_real(tmp_path):
+    notes = studies.one(tmp_path / "run").summary["notes"]
+    built_in = Source(None, Config.of({}), [], "", planted=planted("trend", 100, 0))
+    assert [note for note in notes if note not in notes_on(built_in, notes)] == [notes[0]]
+    assert "too good to be real" in notes[0]
