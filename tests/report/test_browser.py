@@ -23,7 +23,7 @@ def tab(tmp_path_factory):
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     agent.load()[:6000].to_csv(folder / FILE, index=False)
-    settings = {"train.steps": 20_000, "train.folds": 2, "train.seeds": 1, "market.fee_bps": 0.5}
+    settings = {"train.steps": 150_000, "train.folds": 2, "train.seeds": 1, "market.fee_bps": 0.5}
     return agent.train(folder / FILE, folder / "run", settings=settings, quiet=True)
 
 
@@ -36,7 +36,8 @@ def test_the_report_opens_with_no_errors_and_no_requests(tab, run, width):
     assert tab.evaluate("document.querySelector('h1').innerText") == FILE
     assert run.summary["sentence"][-60:] in tab.evaluate("document.querySelector('section').innerText")
     assert tab.evaluate("document.documentElement.scrollWidth") <= width
-    widths = "[...document.querySelectorAll('.plot > svg')].map(s => s.querySelector('.line, .band').getBBox().width)"
+    marks = "[...document.querySelectorAll('.plot > svg')].map(s => s.querySelector('.line, .band'))"
+    widths = f"{marks}.map(mark => mark.getBoundingClientRect().width)"
     assert len(tab.evaluate(widths)) >= 15 and min(tab.evaluate(widths)) > 100
 
 
