@@ -57,6 +57,7 @@ class Engine:
     diagnostics: bool = False
     population: Callable[..., Population] = Population
     _saved_at: float = field(default_factory=time.monotonic)
+    _without_test: Saved | None = None  # where the newest checkpoint holds a test's state, the rest of it
 
     def fit(self, plans: Sequence[Plan]) -> list[Outcome]:
         """Each plan's outcome. The plans share their `model` settings and `train.steps`."""
@@ -67,10 +68,18 @@ class Engine:
         crowd, saved = Crowd(plans), Saved.latest(self.checkpoints, plans[0].config, self.observer)
         trained, effort = self._train(crowd, saved)
         own = crowd.by_plan(trained)
+        self._without_test = Saved(effort.step, trained, effort) if saved.trading else None
         for batch in batches(plans):
             exam = Exam(plans[batch], own[batch], self.backend, saved.take_trading(batch.start))
             self._test(exam, batch, len(plans), trained, effort)
             yield exam.outcomes(effort)
+
+    def tidy(self) -> None:
+        """Once the results are written, leave one checkpoint, of the trained members alone."""
+        if self._without_test:
+            self._save(self._without_test)
+        if self.checkpoints:
+            self.checkpoints.keep_latest_only()
 
     def _train(self, crowd: Crowd, saved: Saved) -> tuple[Trained, Effort]:
         """Train the members that lead, then those that follow them."""
@@ -107,7 +116,8 @@ class Engine:
 
     def _test(self, exam: Exam, batch: slice, plans: int, trained: Trained, effort: Effort) -> None:
         def state() -> Saved:
-            return Saved(effort.step, trained, effort, trading=exam.trading.state_dict(), batch=batch.start)
+            self._without_test = Saved(effort.step, trained, effort)
+            return replace(self._without_test, trading=exam.trading.state_dict(), batch=batch.start)
 
         try:
             self._drive(exam.trading, "Testing", (batch.start / plans, batch.stop / plans), state)

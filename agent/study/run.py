@@ -153,5 +153,5 @@ def _carry_out(study: "Study", backend: "Backend", cluster: "Cluster | None", ob
         (outcome,) = engine.fit([plan])
         tracker.log_training(outcome.trained)
         summary = publish(study, outcome, backend, observer)
-        checkpoints.keep_latest_only()
+        engine.tidy()
         tracker.log_result(summary, study.out / "report.html")

@@ -101,6 +101,7 @@ def test_sigkill_during_the_cpus_test_keeps_the_members_tested(bars_file, run, t
     assert b"trading/traded" in checkpoints(tmp_path / "run")[-1].read_bytes()
     assert command(*line, "--resume").code == 0
     assert (tmp_path / "run" / "equity.csv").read_bytes() == (run / "equity.csv").read_bytes()
+    assert [b"trading/" in kept.read_bytes() for kept in checkpoints(tmp_path / "run")] == [False]
 
 
 @pytest.mark.parametrize(
