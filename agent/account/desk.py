@@ -82,9 +82,7 @@ class Desk:
 
     @cached_property
     def groups(self) -> Ints:
-        """The number of each instrument's group. Those with none share one."""
-        names = [self.terms(k).group or "" for k in range(len(self.universe.instruments))]
-        return np.unique(names, return_inverse=True)[1]
+        return group_numbers([self.terms(k) for k in range(len(self.universe.instruments))])
 
     @cached_property
     def listings(self) -> list[Listing]:
@@ -131,6 +129,11 @@ def open_desk(universe: Universe, venue: Venue, config: Config, bar_seconds: flo
             features, venue.features, desk.listings, desk.time, bar_ns, desk.neutral, venue.lagged
         )
     return desk
+
+
+def group_numbers(terms: Sequence[Terms]) -> Ints:
+    """The number of each instrument's group. Those with none share one."""
+    return np.unique([one.group or "" for one in terms], return_inverse=True)[1]
 
 
 def built_in_features(several: bool) -> tuple[str, ...]:

@@ -14,13 +14,12 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.members import Policies
-from agent.core.networks import policy
 from agent.errors import RunError
 from agent.io.extras import install_command
 from agent.io.folder import claim, refuse_overwrite
 from agent.io.storage import write_files
 from agent.live.specification import INPUTS, OUTPUTS, specification
-from agent.reference.direction import choose
+from agent.reference.trader import Chooser
 from agent.study.model import Model
 
 GRAPH, SPECIFICATION = "policy.onnx", "policy.json"
@@ -32,22 +31,13 @@ class Graph(torch.nn.Module):
 
     def __init__(self, policies: Policies) -> None:
         super().__init__()
-        self.seeds = len(policies)
         for name, array in policies.arrays().items():
             self.register_buffer(name, torch.tensor(array))
 
     def forward(self, features: Tensor, account: Tensor) -> tuple[Tensor, ...]:
         """The shapes and meanings are in `INPUTS` and `OUTPUTS`."""
-        critic, actor, mean, scale = map(self.get_buffer, ("critic", "actor", "mean", "scale"))
-        outputs = [
-            policy(critic[k], actor[k], mean[k], scale[k], features, account[:, k]) for k in range(self.seeds)
-        ]
-        e_dir, size_logits = (torch.stack(output, 1) for output in zip(*outputs, strict=True))
-        by_seed = e_dir.permute(1, 2, 0)
-        picked = choose(by_seed, by_seed, 0.0, torch.zeros(1, 1, dtype=torch.bool), self.get_buffer("isv"))
-        direction = picked.direction.T
-        side = torch.where((direction == c.SHORT)[..., None], size_logits[:, :, 0], size_logits[:, :, 1])
-        return e_dir, size_logits, direction, side.argmax(-1), picked.conviction.T
+        chooser = Chooser(**dict(self.named_buffers()))
+        return tuple(output.transpose(0, 1) for output in chooser(features, account.transpose(0, 1)))
 
 
 def export(model: Model, out: Path) -> list[Path]:

@@ -1,7 +1,7 @@
-"""One live bar, from a bot's loose values to checked `Bars`."""
+"""One stamp's live bars, from a bot's loose values to checked `Bars`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import date
 from numbers import Number
 from typing import Any
@@ -9,35 +9,117 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from agent.data.bars import Bars
+from agent.data.bars import NS_PER_SECOND, PRICES, Bars
+from agent.data.joins import Clock, Sides
+from agent.data.reader.costs import SHARES
+from agent.data.reader.rows import HAS_OPEN
 from agent.data.reader.zones import moment_in_utc
 from agent.errors import DataError
+from agent.live.roster import Roster
+from agent.live.state import Row, State
 from agent.live.suitability import require_features, uses_volume
 from agent.study.model import Model
 
 Stamp = str | date | np.datetime64
 _LARGEST = float(np.finfo(np.float32).max)  # features are float32
+# Each one's value on an ordinary bar, and the bounds that the reader holds it to.
+_EVENTS = {"dividend": (0.0, 0.0, _LARGEST), "split": (1.0, 1e-4, 1e4), "funding": (0.0, -0.1, 0.1)}
+COLUMNS = ("dividend", "split", *SHARES.values(), HAS_OPEN, "symbol")  # what else a row of `load` may have
 
 
-def one_bar(
-    model: Model, timestamp: Stamp, prices: Mapping[str, Any], volume: Any, features: Mapping[str, Any]
-) -> Bars:
-    """`prices` holds open, high, low and close. Of `features`, only the model's own are read."""
-    moment = _moment(timestamp, model.config.data.timezone)
-    require_features(model, features)
-    if volume is None and uses_volume(model):
-        raise DataError("The model was trained with volume, and needs it on every bar.")
+class Feed:
+    """Reads rows that have the arguments of `Predictor.update` as their keys."""
 
-    def column(name: str, value: Any) -> Any:
-        return np.array([_number(f"The bar at {moment.isoformat()}: {name}", value, name in prices)])
+    def __init__(self, model: Model, warn: Callable[[str], None]) -> None:
+        self._model, self._warn, self._needs_volume = model, warn, uses_volume(model)
+        self._sides: Sides | None = None
+        adjusted = model.config.data.adjusted
+        self._ignored = {"all": ("dividend", "split"), "splits": ("split",)}.get(adjusted, ())
 
-    return Bars(
-        time=np.array([moment.value]),
-        **{name: column(name, price) for name, price in prices.items()},
-        volume=column("volume", 0.0 if volume is None else volume),
-        utc=moment.tz is not None,
-        extra={name: column(f"the feature {name!r}", features[name]) for name in model.user_features},
-    )
+    def read(self, rows: Mapping[str, Mapping[str, Any]], roster: Roster, state: State | None) -> Bars:
+        """A bar for each of `rows`, which are by symbol."""
+        model, stamps = self._model, {_hashable(row.get("timestamp")) for row in rows.values()}
+        moment, *others = {_moment(stamp, model.config.data.timezone) for stamp in stamps}
+        if others:
+            raise DataError(f"These bars have several stamps, {moment} and {others[0]}. Give one at a time.")
+        kept = [] if state is None else state.bars[-1].T.tolist()
+        numbers = []
+        for symbol, row in rows.items():
+            last = Row(*kept[roster.numbers[symbol]]) if symbol in roster.numbers else None
+            rule = roster.fills.get(symbol) or roster.usual_fill(symbol)
+            try:
+                numbers.append(self._bar(row, last, rule.zero_volume) + self._own(row, symbol, moment))
+            except DataError as error:
+                whose = f" of {symbol}" * model.venue.several
+                raise DataError(f"The bar{whose} at {moment.isoformat()}: {error}") from None
+        table = np.array(numbers).T
+        given, own = len(Row._fields), len(table) - len(model.user_features)
+        events: dict[str, Any] = {
+            name: column
+            for (name, (nothing, _, _)), column in zip(_EVENTS.items(), table[given:own], strict=True)
+            if name not in self._ignored and set(column.tolist()) != {nothing}
+        }
+        *prices, spread = table[:given]
+        events |= {"spread": spread, "extra": dict(zip(model.user_features, table[own:], strict=True))}
+        return Bars(np.array([moment.value] * len(rows)), *prices, utc=moment.tz is not None, **events)
+
+    def _bar(self, row: Mapping[str, Any], last: Row | None, counts_trades: bool) -> list[float]:
+        """The fields of `Row`, then the events. What is missing is what the reader would put there."""
+        given = {name: row.get(name) for name in ("close", *PRICES[:-1])}
+        prices = {
+            name: _price(name, value) for name, value in given.items() if value is not None or name == "close"
+        }
+        close = prices["close"]
+        opened = prices.get("open", last.close if last else close)
+        volume = row.get("volume")
+        if volume is None and (counts_trades or (self._needs_volume and not self._model.venue.several)):
+            raise DataError("the model was trained with volume, and needs it on every bar.")
+        spread = _optional(row, SHARES["spread"], last.spread if last else 0.0, 0.0, 1.0)
+        return [
+            *(opened, prices.get("high", max(opened, close)), prices.get("low", min(opened, close)), close),
+            max(_number("volume", 0.0 if volume is None else volume), 0.0),
+            spread if self._model.config.market.spread_column else 0.0,
+            *(_optional(row, SHARES.get(name, name), *bounds) for name, bounds in _EVENTS.items()),
+        ]
+
+    def _own(self, row: Mapping[str, Any], symbol: str, moment: pd.Timestamp) -> list[float]:
+        """The user's features: from `features`, from the row itself, or from the side files."""
+        model, features = self._model, row.get("features")
+        if not (names := model.user_features):
+            return []
+        given = {name: row[name] for name in names if name in row}
+        given |= {name: features[name] for name in names if features is not None and name in features}
+        if len(given) < len(names) and model.config.data.join:
+            given = self._joined(symbol, moment) | given
+        require_features(model, given)
+        return [_number(f"the feature {name!r}", given[name]) for name in names]
+
+    def _joined(self, symbol: str, moment: pd.Timestamp) -> dict[str, float]:
+        options = self._model.config.data
+        if self._sides is None:
+            self._sides = Sides(options)
+        offset = moment.utcoffset()
+        offsets = None if offset is None else np.array([round(offset.total_seconds()) * NS_PER_SECOND])
+        clock = Clock(np.array([moment.value]), offset is not None, options.timezone, offsets)
+        return self._sides.at(clock, symbol, self._model.venue.several or bool(options.symbols), self._warn)
+
+
+def by_symbol(bars: pd.DataFrame | Sequence[Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
+    if isinstance(bars, pd.DataFrame):  # several times quicker than `to_dict`
+        bars = [dict(zip(bars.columns.tolist(), row, strict=True)) for row in bars.to_numpy(object).tolist()]
+    rows: dict[str, Mapping[str, Any]] = {}
+    for row in bars:
+        if not isinstance(row, Mapping) or pd.isna(row.get("symbol")):
+            raise DataError(f"Each bar must be a row with a `symbol`, not {row!r:.80}.")
+        if rows.setdefault(str(row["symbol"]), row) is not row:
+            raise DataError(f"There are two bars of {row['symbol']}. Give one stamp's bars at a time.")
+    if not rows:
+        raise DataError("There are no bars. Give at least one.")
+    return rows
+
+
+def _hashable(stamp: Any) -> Any:
+    return stamp if isinstance(stamp, Hashable) else repr(stamp)
 
 
 def _moment(timestamp: Stamp, zone: str | None) -> pd.Timestamp:
@@ -59,11 +141,30 @@ def _moment(timestamp: Stamp, zone: str | None) -> pd.Timestamp:
     return moment
 
 
-def _number(label: str, value: Any, positive: bool) -> float:
+def _float(value: Any) -> float:
     try:
-        number = float(value)
+        return float(value)
     except (TypeError, ValueError, OverflowError):
-        number = math.nan
-    if not abs(number) <= _LARGEST or (positive and number <= 0):
-        raise DataError(f"{label} must be a finite number{' above 0' if positive else ''}, not {value!r}.")
+        return math.nan
+
+
+def _number(name: str, value: Any) -> float:
+    if not abs(number := _float(value)) <= _LARGEST:
+        raise DataError(f"{name} must be a finite number, not {value!r}.")
+    return number
+
+
+def _price(name: str, value: Any) -> float:
+    if not 0 < (number := _float(value)) <= _LARGEST:
+        raise DataError(f"{name} must be a finite number above 0, not {value!r}.")
+    return number
+
+
+def _optional(row: Mapping[str, Any], name: str, nothing: float, low: float, high: float) -> float:
+    """Vendors write 0 for no split."""
+    value = row.get(name)
+    if value is None or pd.isna(value) or (name == "split" and value == 0):
+        return nothing
+    if not low <= (number := _float(value)) <= high:
+        raise DataError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
     return number

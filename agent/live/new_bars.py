@@ -6,17 +6,19 @@ from typing import Any
 
 from agent.account.desk import Desk, open_desk
 from agent.account.overnight import check_flat_at
-from agent.config import resolve
+from agent.config import Config, resolve
 from agent.data.doubts import Doubt
 from agent.data.reader.table import listed
 from agent.data.universe import Universe
 from agent.errors import DataError, SettingsError
+from agent.isv.slots import COST_SLOTS
 from agent.live.suitability import suited
 from agent.study.model import Model
 from agent.study.source import Data, Source, read_source
 from agent.study.venue import require_one_currency, revisit, terms_for
 
 CHANGEABLE = ("train.device", "data.", "market.", "account.")  # after training
+LIVE_SETTINGS = ("account.", *(f"market.{slot.name}" for slot in COST_SLOTS))  # these need no bars
 _NOT_CARRIED_OVER = {"data.start": None, "data.end": None, "train.device": "auto"}
 _TRAINED_FOR = ("account.neutral",)
 
@@ -47,12 +49,7 @@ def read_new_bars(
     chosen = (
         {"data.symbol": None, "data.symbols": ()} if {"data.symbol", "data.symbols"} & given.keys() else {}
     )
-    config = model.config.updated({**_NOT_CARRIED_OVER, **chosen, **given})
-    if bool(replace(model, config=config).rules.target_volatility) != bool(model.rules.target_volatility):
-        raise SettingsError(
-            "account.target_volatility can change after training, but not be turned on or off: its scale is "
-            "fitted in training."
-        )
+    config = _updated(model, {**_NOT_CARRIED_OVER, **chosen, **given})
     source = read_source(data, config)
     for text in source.warnings:
         warn(text)
@@ -77,6 +74,20 @@ def read_new_bars(
     for bars in universe.instruments if "account.flat_at" in given else ():
         check_flat_at(bars, venue.fills[bars.symbol].fill, config)
     return NewBars(replace(model, config=config, venue=venue), replace(source, universe=universe), doubts)
+
+
+def with_settings(model: Model, settings: Mapping[str, Any] | None, allowed: tuple[str, ...]) -> Model:
+    return replace(model, config=_updated(model, _changes(model, settings, allowed)))
+
+
+def _updated(model: Model, changes: Mapping[str, Any]) -> Config:
+    config = model.config.updated(changes)
+    if bool(replace(model, config=config).rules.target_volatility) != bool(model.rules.target_volatility):
+        raise SettingsError(
+            "account.target_volatility can change after training, but not be turned on or off: its scale is "
+            "fitted in training."
+        )
+    return config
 
 
 def _changes(model: Model, settings: Mapping[str, Any] | None, allowed: tuple[str, ...]) -> Mapping[str, Any]:

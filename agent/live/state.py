@@ -1,66 +1,152 @@
-"""All that a predictor remembers, and its file."""
+"""All that a predictor remembers."""
 
-import hashlib
-import json
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
-from agent.errors import RunError
-from agent.io.storage import DamagedFileError, read_json, write_json
+import numpy as np
+from numpy.typing import NDArray
 
-FORMAT = 1
-KIND = "isv-agent predictor"
+from agent import constants as c
+from agent.data.bars import Floats, Ints, Mask
+from agent.data.features import MEMORY, MIN_VOL
+from agent.live.roster import Roster
+from agent.reference.seed_account import SeedAccount
 
 
-@dataclass(frozen=True)
+class Row(NamedTuple):
+    """What is kept of a bar: `Row(*state.bars[-1])` is each instrument's latest."""
+
+    open: Any
+    high: Any
+    low: Any
+    close: Any
+    volume: Any
+    spread: Any
+
+
+KEPT = 2  # bars: a fill at the deciding close is judged by that bar and the one before
+_WHOLE = ("time", "utc", "growth", "equity")  # the fields that have no axis of instruments
+
+
+@dataclass(frozen=True, eq=False)
 class State:
-    """The moment after a bar's decision, with its orders not yet filled. Its size never grows.
+    """The moment after a decision, with its orders not yet filled. It is never changed, and never grows.
 
-    time, utc, close, vol: that bar's. gaps: how many bars in a row have come late.
-    features: `FeatureStream.state`. accounts: each seed's `SeedAccount.state()`.
-    direction, target, conviction: the ensemble's decision.
+    The last axis of each array is the instrument. A stake is an account that pays for its own orders.
     """
 
     time: int
     utc: bool
-    close: float
-    vol: float
-    gaps: int
-    features: dict[str, float]
-    accounts: list[dict[str, float]]
-    direction: int
-    target: float
-    conviction: float
+    growth: Floats  # [seeds]: the logarithm of each one's gain, where that sets its share
+    equity: Floats  # [stakes, 1], over the starting capital
+
+    stamps: Ints  # [KEPT, ...]
+    bars: Floats  # [KEPT, fields of `Row`, ...]
+    age: Ints  # the number of the latest bar, from 0
+    late: Ints  # how many bars in a row have come late
+    memory: Floats  # [keys of `MEMORY`, ...]
+    own: NDArray[np.float32]  # [features, ...]: of the latest bar, before the cross features
+    crossed: NDArray[np.float32]  # the same after them, and before any lag
+
+    accounts: NDArray[np.object_]  # [seeds, ...] of `SeedAccount`
+    deciding: Mask  # [seeds, ...]: whether it decided at the latest bar
+    asked: Floats  # [seeds, ...]: its view, in caps
+
+    weight: Floats
+    flat: Mask
+    full: Floats  # the exposure of a full position
+    news: Mask  # [stakes, ...]: a change of view that waits for the instrument's next bar
+    held: Floats  # this, `stop` and `target` are [stakes, ...], as in `Book`
+    stop: Floats
+    target: Floats
+
+    direction: Ints  # this and `conviction` hold where the instrument has a bar at `time`
+    conviction: Floats
+
+    @classmethod
+    def blank(cls, roster: Roster, time: int, utc: bool, first: Ints, closes: Floats) -> "State":
+        """Instruments just before their first bars, which have the stamps `first` and these closes."""
+        count, seeds, stakes = len(closes), len(roster.shares), len(roster.stakes)
+        bars = np.zeros((KEPT, len(Row._fields), count))
+        bars[:, :4] = closes / 1000  # so that no rule takes the first bar for a repeat
+        own = np.zeros((len(roster.model.features), count), np.float32)
+        own[c.VOL_PROXY_COLUMN] = MIN_VOL
+        memory = MEMORY | {"last_close": closes}
+        return cls(
+            time,
+            utc,
+            growth=np.zeros(seeds),
+            equity=np.array(roster.stakes)[:, None],
+            stamps=first - roster.bar_ns * np.arange(KEPT, 0, -1)[:, None],
+            bars=bars,
+            age=np.full(count, -1),
+            late=np.zeros(count, int),
+            memory=np.array(np.broadcast_arrays(*memory.values())),
+            own=own,
+            crossed=np.zeros_like(own),
+            accounts=np.array([roster.new_accounts() for _ in closes], object).T,
+            deciding=np.zeros((seeds, count), bool),
+            asked=np.zeros((seeds, count)),
+            flat=np.zeros(count, bool),
+            news=np.zeros((stakes, count), bool),
+            direction=np.full(count, c.HOLD),
+            **{name: np.zeros(count) for name in ("weight", "full", "conviction")},
+            **{name: np.zeros((stakes, count)) for name in ("held", "stop", "target")},
+        )
+
+    def joined_by(self, new: "State") -> "State":
+        names = (field.name for field in fields(self) if field.name not in _WHOLE)
+        joined: dict[str, Any] = {
+            name: np.concatenate((getattr(self, name), getattr(new, name)), -1) for name in names
+        }
+        return replace(self, **joined)
+
+    @property
+    def close(self) -> Floats:
+        return Row(*self.bars[-1]).close
+
+    @property
+    def vol(self) -> Floats:
+        return self.own[c.VOL_PROXY_COLUMN].astype(np.float64)
+
+    @property
+    def ruined(self) -> bool:
+        return not self.equity.any()
+
+    def overall(self, exposures: Floats) -> Floats:
+        """The stakes' exposures as those of the whole account."""
+        return exposures[0] if len(exposures) == 1 else together(exposures, self.equity)
+
+    def to_json(self) -> dict[str, Any]:
+        content = {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+        return content | {
+            "growth": [value if value > -np.inf else None for value in content["growth"]],
+            "memory": dict(zip(MEMORY, content["memory"], strict=True)),
+            "accounts": [[account.state() for account in own] for own in self.accounts],
+        }
+
+    @classmethod
+    def from_json(cls, roster: Roster, stored: dict[str, Any]) -> "State":
+        """What `stored` lacks is as before the first bar."""
+        count = len(roster.fills)
+        blank = cls.blank(roster, stored["time"], stored["utc"], np.zeros(count, int), np.ones(count))
+        memory = dict(zip(MEMORY, blank.memory, strict=True)) | stored["memory"]
+        stored = stored | {
+            "growth": [-np.inf if value is None else value for value in stored["growth"]],
+            "memory": [memory[key] for key in MEMORY],
+            "accounts": [
+                [SeedAccount(row, one) for one in own]
+                for row, own in zip(roster.isv, stored["accounts"], strict=True)
+            ],
+        }
+        arrays: dict[str, Any] = {
+            name: np.array(stored[name], like.dtype).reshape(like.shape)
+            for name, like in vars(blank).items()
+            if name in stored and isinstance(like, np.ndarray)
+        }
+        return replace(blank, **arrays)
 
 
-def save(path: Path, model: str, state: State | None) -> None:
-    """`model` is the model's fingerprint. An earlier state at `path` is replaced; any other file is not."""
-    if path.is_file() and path.stat().st_size and not _is_state(path):
-        raise RunError(f"{path} is not a predictor's state, and would be overwritten. Give another path.")
-    content = None if state is None else asdict(state)
-    header = {"kind": KIND, "format": FORMAT, "model": model, "checksum": _checksum(content)}
-    write_json(path, header | {"state": content})
-
-
-def load(path: Path, model: str) -> State | None:
-    stored = read_json(path, FORMAT)
-    if stored.get("kind") != KIND:
-        raise RunError(f"{path} is not a predictor's state. Give the file that Predictor.save wrote.")
-    if "state" not in stored or stored.get("checksum") != _checksum(stored["state"]):
-        raise DamagedFileError(f"{path} is damaged: its checksum does not match.")
-    if stored.get("model") != model:
-        raise RunError(f"{path} was saved with another model. Start a new Predictor and warm it up.")
-    return None if stored["state"] is None else State(**stored["state"])
-
-
-def _is_state(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return KIND.encode() in file.read(100)
-    except OSError:
-        return False
-
-
-def _checksum(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+def together(exposures: Floats, equity: Floats) -> Floats:
+    """[stakes, instruments], weighted by each stake's equity."""
+    return (exposures * (equity / (equity.sum() or 1.0))).sum(0)

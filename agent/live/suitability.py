@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,16 +47,16 @@ def zone_warning(model: Model) -> str:
     )
 
 
-def in_sample(model: Model, time: NDArray[np.int64]) -> NDArray[np.bool_]:
+def in_sample(model: Model, time: Any) -> NDArray[np.bool_]:
     """Which stamps lie among the bars that the model trained or validated on."""
     return (model.first_time <= time) & (time <= model.last_time)
 
 
-def too_soon(model: Model, seconds: float) -> bool:
+def too_soon(model: Model, seconds: Any) -> Any:
     return seconds * SIZE_TOLERANCE < model.bar_seconds
 
 
-def too_late(model: Model, seconds: float) -> bool:
+def too_late(model: Model, seconds: Any) -> Any:
     return seconds > model.bar_seconds * SIZE_TOLERANCE
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from agent.io.progress import Observer
-from agent.live.predict import predict
+import agent
+from tests.data.synthetic.frames import frame_of
 from tests.live.models import CPU, gapped_bars, random_model
 
 
@@ -23,5 +23,10 @@ def run(model, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def predictions(model, bars):
-    return predict(model, bars, CPU, Observer())
+def frame(bars):
+    return frame_of(bars)
+
+
+@pytest.fixture(scope="session")
+def predictions(run, frame):
+    return agent.predict(run, frame, settings=CPU)

@@ -5,18 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from agent import constants as c
-from agent.account.desk import Venue
-from agent.account.team import Seat
-from agent.backend import choose
+from agent.account.desk import built_in_features, open_desk
+from agent.account.team import Clock, Risk, Seat
 from agent.config import Config
 from agent.core.members import Policies
 from agent.core.networks import Layout, initial_weights
-from agent.data.features import FEATURE_NAMES, fit_scaler, prepare
-from agent.data.fills import FillRule
+from agent.core.records import Kelly
+from agent.data.features import fit_scaler
+from agent.data.reader.long_table import as_frame
 from agent.data.synthetic import column_market
+from agent.data.universe import Universe
 from agent.study.model import Model
+from agent.study.venue import examine
 
-CPU = choose("cpu")
+CPU = {"train.device": "cpu"}
 BARS, SEEN = 1200, range(100, 700)
 SETTINGS = {
     "data.features": ["signal"],
@@ -27,7 +29,9 @@ SETTINGS = {
     "isv.stop_loss_vols": 2,
     "isv.cooldown_streak": 3,
     "isv.kelly_min_trades": 10,
+    "data.trust": "leak",
 }
+APART = {"account.netting": False, "account.min_order": 0, "train.learn_to_end": False}
 
 
 def gapped_bars():
@@ -36,9 +40,12 @@ def gapped_bars():
     return replace(bars, time=bars.time + np.arange(BARS) // 200 * 7200 * 10**9)
 
 
-def random_model(bars, settings=SETTINGS, seeds=2, first_seed=0):
-    config = Config.of(settings)
-    features = prepare(bars).features
+def random_model(bars, settings=SETTINGS, seeds=2, first_seed=0, terms=None, ladder=False):
+    """`bars` is one instrument's, or a list. On a `ladder`, seeds have clocks, shares and Kelly sums."""
+    config, universe = Config.of(settings), Universe(tuple(bars) if isinstance(bars, list) else (bars,))
+    venue, _ = examine(universe, config, built_in_features(universe.several), terms or {})
+    desk = open_desk(universe, venue, config)
+    features, time = desk.market.features, universe.time
     layout = Layout(features.shape[1], 64)
     rows = []
     for seed in range(first_seed, first_seed + seeds):
@@ -49,6 +56,21 @@ def random_model(bars, settings=SETTINGS, seeds=2, first_seed=0):
         actor += rng.normal(0, 0.2, actor.shape).astype(np.float32) * (actor != 0)
         rows.append((critic, actor, config.isv_row(), *fit_scaler(features[SEEN.start : SEEN.stop])))
     policies = Policies(*map(np.array, zip(*rows, strict=True)))
-    first, last = int(bars.time[SEEN[0]]), int(bars.time[SEEN[-1]])
-    venue, seats = Venue(FEATURE_NAMES, {bars.symbol: FillRule()}), (Seat(1 / seeds),) * seeds
-    return Model(policies, (*FEATURE_NAMES, *bars.extra), 300.0, first, last, bars.utc, config, venue, seats)
+    first, last = int(time[SEEN[0]]), int(time[min(SEEN[-1], len(time) * 3 // 5)])
+    seats = [Seat(1 / seeds)] * seeds
+    if ladder:
+        clocks = [Clock(3 * k * desk.bar_ns, k * desk.bar_ns) for k in range(seeds)]
+        shares = np.arange(1, seeds + 1) / sum(range(seeds + 1))
+        seats = [
+            Seat(*own, Kelly(30.0, 20.0, 10.2, 41.0, 40.0))
+            for own in zip(shares.tolist(), clocks, strict=True)
+        ]
+    names = (*venue.features, *universe.instruments[0].extra)
+    facts = names, universe.bar_seconds, first, last, universe.utc, config, venue, tuple(seats)
+    return Model(policies, *facts, Risk(0.05, 2.0))
+
+
+def stored(folder, bars, *arguments, **options):
+    """A `random_model` saved in `folder`, and its bars as `load` would give them."""
+    random_model(bars, *arguments, **options).save(folder)
+    return as_frame(bars if isinstance(bars, list) else [bars])

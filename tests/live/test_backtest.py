@@ -7,22 +7,23 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import agent
 from agent.errors import DataError, RunError, SettingsError
-from agent.io.progress import Observer
-from agent.live.backtest import backtest
+from tests.data.synthetic.frames import frame_of
 from tests.live.models import BARS, CPU, SEEN
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (model trained|verdict and)")
 
 
-def backtested(model, bars, out=None, **options):
-    return backtest(model, bars, CPU, Observer(), out, "<b>bars</b>.csv", **options)
+def backtested(run, bars, out=None, **settings):
+    return agent.backtest(run, frame_of(bars), out, settings=CPU | settings)
 
 
 @pytest.fixture(scope="module")
-def folder(model, bars, tmp_path_factory):
+def folder(run, frame, tmp_path_factory):
     out = tmp_path_factory.mktemp("backtest") / "new"
-    backtested(model, bars, out)
+    frame.to_csv(out.with_name("<b>bars.csv"), index=False)
+    agent.backtest(run, out.with_name("<b>bars.csv"), out, settings=CPU)
     return out
 
 
@@ -61,35 +62,35 @@ def test_the_report_marks_seen_bars_and_keeps_text_as_text(folder):
     assert "&lt;b&gt;bars" in page and "<b>bars" not in page
 
 
-def test_bars_that_a_sweep_tuned_on_are_left_out_too(model, bars):
+def test_bars_that_a_sweep_tuned_on_are_left_out_too(model, bars, tmp_path):
     tuned = replace(model, config=model.config.updated({"tuned.last_bar": bars.stamps()[899]}))
-    result = backtested(tuned, bars)
+    tuned.save(tmp_path)
+    result = backtested(tmp_path, bars)
     assert result.summary["test"]["bars"] == BARS - 900
     assert "the last bar tuned on" in result.summary["sentence"]
 
 
-def test_other_costs(model, bars, folder):
+def test_other_costs(run, bars, folder):
     usual = json.loads((folder / "summary.json").read_text())
-    dearer = backtested(model, bars, market={"fee_bps": 20}).summary
+    dearer = backtested(run, bars, market={"fee_bps": 20}).summary
     assert dearer["costs"] == usual["costs"] | {"fee_bps": 20}
     assert dearer["all_bars"]["total_return"] < usual["all_bars"]["total_return"] - 0.05
-    assert model.policies.isv[0, 0] == 0.5
     with pytest.raises(SettingsError, match=r"market\.fee_bps must lie between"):
-        backtested(model, bars, market={"fee_bps": -1})
+        backtested(run, bars, market={"fee_bps": -1})
     with pytest.warns(UserWarning, match="costs are zero"):
-        backtested(model, bars[800:], market={"fee_bps": 0, "slippage_bps": 0})
+        backtested(run, bars[800:], market={"fee_bps": 0, "slippage_bps": 0})
 
 
 @pytest.mark.parametrize("name", ["summary.json", "equity.csv", "trades.csv", "report.html", "run.json"])
-def test_nothing_is_overwritten(model, bars, tmp_path, name):
+def test_nothing_is_overwritten(run, bars, tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(RunError, match=name):
-        backtested(model, bars, tmp_path)
+        backtested(run, bars, tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_the_shortest_files(model, bars, tmp_path):
+def test_the_shortest_files(run, bars, tmp_path):
     with pytest.raises(DataError, match="at least 2 bars"):
-        backtested(model, bars[-1:], tmp_path / "one")
+        backtested(run, bars[-1:], tmp_path / "one")
     assert not (tmp_path / "one").exists()
-    assert backtested(model, bars[-2:], tmp_path / "two").summary["verdict"] != "edge"
+    assert backtested(run, bars[-2:], tmp_path / "two").summary["verdict"] != "edge"

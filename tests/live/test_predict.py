@@ -7,17 +7,24 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import agent
+from agent.account.desk import open_desk
 from agent.backend import choose
 from agent.core.track import COOLING, KELLY_BOUND, STOPPED, WARMING_UP
-from agent.data.features import prepare
 from agent.data.phrases import duration
+from agent.data.universe import Universe
 from agent.errors import DataError
-from agent.io.progress import Observer
-from agent.live.predict import predict, trade_all, write_predictions
+from agent.live.predict import trade_all, write_predictions
 from agent.live.suitability import suited
-from tests.live.models import BARS, CPU, SEEN
+from agent.study.model import Model
+from tests.data.synthetic.frames import frame_of
+from tests.live.models import APART, BARS, CPU, SEEN, SETTINGS, stored
 
 MINUTE, DAY = 60, 86_400
+
+
+def predicted(run, bars):
+    return agent.predict(run, frame_of(bars), settings=CPU)
 
 
 def spaced(bars, seconds):
@@ -25,10 +32,17 @@ def spaced(bars, seconds):
     return replace(bars[: len(time)], time=time)
 
 
-def test_rows_are_the_seeds_weighted_by_their_equity(model, bars, predictions):
-    one, two = tracks = trade_all(model.policies, prepare(bars), CPU)
+def test_without_netting_rows_are_the_seeds_weighted_by_their_equity(bars, tmp_path):
+    predictions, model = (
+        agent.predict(tmp_path, stored(tmp_path, bars, SETTINGS | APART)),
+        Model.load(tmp_path),
+    )
+    desk = open_desk(Universe((bars,)), model.venue, model.config)
+    one, two = tracks = [track for (track,) in trade_all(model, desk, choose("cpu")).tracks.values()]
     target = (one.equity * one.target + two.equity * two.target) / (one.equity + two.equity)
-    np.testing.assert_allclose(predictions["target_exposure"], target, atol=1e-15)
+    np.testing.assert_allclose(
+        predictions["target_exposure"], target, atol=1e-7
+    )  # a seed's costs are float32
     np.testing.assert_allclose(predictions["conviction"], (one.conviction + two.conviction) / 2)
     sides = np.array(["short", "flat", "long"])[np.sign(target).astype(int) + 1]
     expected = np.where((one.direction == 1) & (two.direction == 1), "hold", sides)
@@ -40,14 +54,14 @@ def test_rows_are_the_seeds_weighted_by_their_equity(model, bars, predictions):
         assert all((track.flags & flag).any() for track in tracks)
 
 
-def test_in_sample_follows_the_stamps_not_the_rows(model, bars, predictions):
+def test_in_sample_follows_the_stamps_not_the_rows(run, bars, predictions):
     assert np.flatnonzero(predictions["in_sample"]).tolist() == list(SEEN)
-    later = predict(model, bars[150:], CPU, Observer())
+    later = predicted(run, bars[150:])
     assert np.flatnonzero(later["in_sample"]).tolist() == list(range(SEEN.stop - 150))
 
 
-def test_later_bars_change_no_earlier_row(model, bars, predictions):
-    shorter = predict(model, bars[:1030], CPU, Observer())
+def test_later_bars_change_no_earlier_row(run, bars, predictions):
+    shorter = predicted(run, bars[:1030])
     pd.testing.assert_frame_equal(shorter, predictions[:1030], rtol=0, atol=1e-12)
 
 
@@ -62,9 +76,9 @@ def test_the_csv(predictions):
         assert read[name].tolist() == predictions[name].tolist()
 
 
-def test_a_missing_column_is_named(model, bars):
+def test_a_missing_column_is_named(run, bars):
     with pytest.raises(DataError, match="'signal'"):
-        predict(model, replace(bars, extra={"other": bars.close}), CPU, Observer())
+        predicted(run, replace(bars, extra={"other": bars.close}))
 
 
 def test_other_columns_are_ignored(model, bars):
@@ -73,9 +87,9 @@ def test_other_columns_are_ignored(model, bars):
 
 
 @pytest.mark.parametrize(("seconds", "text"), [(60, "1 minute"), (360, "6 minutes"), (3600, "1 hour")])
-def test_another_bar_size_is_refused(model, bars, seconds, text):
+def test_another_bar_size_is_refused(run, bars, seconds, text):
     with pytest.raises(DataError, match=f"{text} apart.*5 minutes"):
-        predict(model, spaced(bars, [seconds] * 50), CPU, Observer())
+        predicted(run, spaced(bars, [seconds] * 50))
 
 
 @pytest.mark.parametrize(
@@ -95,9 +109,9 @@ def test_gaps_and_calendars_are_not_another_bar_size(model, bars, size, spacing)
 
 
 @pytest.mark.filterwarnings("ignore:The features start")
-def test_a_change_of_clock_draws_a_warning(model, bars):
+def test_a_change_of_clock_draws_a_warning(run, bars):
     with pytest.warns(UserWarning, match="had a time zone, and these have none"):
-        rows = predict(model, replace(bars[:20], utc=False), CPU, Observer())
+        rows = predicted(run, replace(bars[:20], utc=False))
     assert rows["timestamp"].dt.tz is None
 
 
@@ -107,18 +121,18 @@ def test_missing_volume_draws_a_warning(model, bars):
     assert len(said) == 1 and "trained with volume" in said[0]
 
 
-def test_a_short_history_draws_a_warning(model, bars):
+def test_a_short_history_draws_a_warning(run, bars):
     with pytest.warns(UserWarning, match="there are only 1\\."):
-        assert len(predict(model, bars[:1], CPU, Observer())) == 1
+        assert len(predicted(run, bars[:1])) == 1
 
 
 def test_durations():
     assert [duration(s) for s in (0.5, 90, 300, 7200, 86_400)] == [
-        *("0.5 seconds", "90 seconds", "5 minutes", "2 hours", "1 day")
+        *("0.5 seconds", "1.5 minutes", "5 minutes", "2 hours", "1 day")
     ]
 
 
 @pytest.mark.gpu
-def test_a_gpu_gives_the_same_rows(model, bars, predictions):
-    on_gpu = predict(model, bars, choose("cuda"), Observer())
+def test_a_gpu_gives_the_same_rows(run, frame, predictions):
+    on_gpu = agent.predict(run, frame, settings={"train.device": "cuda"})
     pd.testing.assert_frame_equal(on_gpu, predictions, rtol=0, atol=1e-12)  # both are float64

@@ -11,18 +11,11 @@ import pytest
 import agent
 from agent.errors import DataError, RunError, SettingsError
 from agent.live.predictor import MAX_GAPS, Predictor
-from agent.reference.trader import Trader
-from tests.data.synthetic.frames import frame_of
 from tests.live.models import SEEN, SETTINGS, random_model
 
 # The networks multiply one row live and many at once over a file, which moves the last bits of a float64.
 ROUNDING = 1e-12
 FIVE_MINUTES = pd.Timedelta(minutes=5)
-
-
-@pytest.fixture(scope="module")
-def frame(bars):
-    return frame_of(bars)
 
 
 @pytest.fixture
@@ -65,7 +58,9 @@ def test_bar_by_bar_it_gives_the_decisions_of_a_whole_file(run, frame, predictio
 @pytest.mark.filterwarnings("ignore:There is only a close", "ignore:The features start")
 def test_a_feed_of_closes_alone_is_read_as_a_file_of_them_is(bars, frame, tmp_path):
     closes = frame[:60][["timestamp", "close"]]
-    random_model(replace(bars, volume=np.zeros(len(bars)), extra={}), {}, seeds=1).save(tmp_path)
+    random_model(replace(bars, volume=np.zeros(len(bars)), extra={}, has_open=False), {}, seeds=1).save(
+        tmp_path
+    )
     predictor = Predictor(tmp_path)
     decisions = [
         predictor.update(stamp, None, None, None, close) for stamp, close in closes.itertuples(False)
@@ -155,7 +150,7 @@ def test_an_interrupted_call_changes_nothing(warm, frame, predictions, monkeypat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trader, "choices", interrupt)
+        patch.setattr("agent.live.advance.directions", interrupt)  # the last stage
         feed(warm, frame, [300])
     assert_rows(feed(warm, frame, range(300, 320)), predictions[300:320])
 
@@ -201,8 +196,8 @@ def test_a_state_opens_only_with_its_own_model(warm, bars, tmp_path):
     ("damage", "message"),
     [
         (lambda text: text[:-40], "damaged"),
-        (lambda text: text.replace('"gaps": 0', '"gaps": 1'), "checksum"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade"),
+        (lambda text: text.replace('"utc": true', '"utc": false'), "checksum"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "Upgrade"),
         (lambda text: json.dumps({"format": 1}), "not a predictor's state"),
     ],
 )

@@ -1,0 +1,49 @@
+"""A predictor's state as a file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from agent.data.fills import FillRule
+from agent.errors import RunError
+from agent.io.storage import DamagedFileError, read_json, write_json
+from agent.live.new_bars import LIVE_SETTINGS, with_settings
+from agent.live.roster import Roster
+from agent.live.state import State
+from agent.study import upgrade
+from agent.study.model import Model
+
+FORMAT = 2
+KIND = "isv-agent predictor"
+
+
+def save(path: Path, roster: Roster, settings: Mapping[str, Any], state: State | None) -> None:
+    """`settings` differ from the run's. An earlier state at `path` is replaced; any other file is not."""
+    if path.is_file() and path.stat().st_size and not _is_state(path):
+        raise RunError(f"{path} is not a predictor's state, and would be overwritten. Give another path.")
+    header = {"kind": KIND, "format": FORMAT, "model": roster.model.fingerprint, "settings": dict(settings)}
+    fills = {symbol: rule.to_json() for symbol, rule in roster.fills.items()}
+    write_json(path, header | {"fills": fills, "state": state and state.to_json()})
+
+
+def load(path: Path, model: Model) -> tuple[Roster, dict[str, Any], State | None]:
+    """The arguments of `save`."""
+    stored = read_json(path, FORMAT)
+    if stored.get("kind") != KIND:
+        raise RunError(f"{path} is not a predictor's state. Give the file that Predictor.save wrote.")
+    if not upgrade.intact_predictor(stored):
+        raise DamagedFileError(f"{path} is damaged: its checksum does not match.")
+    if stored.get("model") != model.fingerprint:
+        raise RunError(f"{path} was saved with another model. Start a new Predictor and warm it up.")
+    stored = upgrade.predictor_state(stored, len(model.features))
+    roster = Roster.of(with_settings(model, stored["settings"], LIVE_SETTINGS))
+    roster = roster.joined_by({symbol: FillRule.from_json(rule) for symbol, rule in stored["fills"].items()})
+    return roster, stored["settings"], stored["state"] and State.from_json(roster, stored["state"])
+
+
+def _is_state(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return KIND.encode() in file.read(100)
+    except OSError:
+        return False

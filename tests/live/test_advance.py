@@ -1,0 +1,120 @@
+"""One moment at a time, or after a warm-up, every kind of model makes `predict`'s decisions."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import agent
+from agent.errors import DataError
+from tests.evaluation.scripted import gapped_bars
+from tests.live.kinds import KINDS, PLAIN, kind, moments, take
+from tests.live.models import CPU, stored
+
+pytestmark = pytest.mark.filterwarnings("ignore:The features start")
+ROUNDING = 1e-10  # a quiet stretch of a file is compounded at once, and a feed a bar at a time
+
+
+def assert_follows(predictor, frame, expected):
+    several = "symbol" in expected
+    rows = [
+        asdict(decision) | ({"symbol": symbol} if several else {})
+        for bars in moments(frame)
+        for symbol, decision in sorted(take(predictor, bars, several).items())
+    ]
+    expected = expected[expected.timestamp.between(*frame.timestamp.iloc[[0, -1]])].reset_index(drop=True)
+    pd.testing.assert_frame_equal(pd.DataFrame(rows), expected, check_dtype=False, rtol=0, atol=ROUNDING)
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def case(request, tmp_path_factory):
+    run = tmp_path_factory.mktemp(request.param)
+    frame = kind(request.param, run)
+    expected = agent.predict(run, frame, settings=CPU)
+    assert {"short", "hold", "long"} <= set(expected.direction)
+    return run, frame, expected
+
+
+def test_from_the_first_bar(case):
+    run, frame, expected = case
+    assert_follows(agent.Predictor(run), frame, expected)
+
+
+@pytest.mark.parametrize("share", [0.001, 0.55, 0.7])
+def test_after_a_warm_up_a_save_and_a_second_warm_up(case, share, tmp_path):
+    run, frame, expected = case
+    stamps = frame.timestamp.unique()
+    first, second, third, end = stamps[int(share * len(stamps)) + np.array([0, 15, 40, 70])]
+    predictor = agent.Predictor(run)
+    predictor.warm_up(frame[frame.timestamp <= first])
+    assert_follows(predictor, frame[frame.timestamp.between(first, second, "right")], expected)
+    predictor.save(tmp_path / "state.json")
+    predictor = agent.Predictor.restore(run, tmp_path / "state.json")
+    predictor.warm_up(frame[frame.timestamp <= third])
+    assert_follows(predictor, frame[frame.timestamp.between(third, end, "right")], expected)
+
+
+def test_symbols_that_the_model_never_saw_in_any_order(tmp_path):
+    frame = kind("universe", tmp_path).replace({"symbol": {"B": "new", "C": "newer"}})
+    with pytest.warns(UserWarning, match="terms lack"):
+        expected = agent.predict(tmp_path, frame, settings=CPU)
+    shuffled = frame.sample(frac=1, random_state=0).sort_values("timestamp", kind="stable")
+    assert_follows(agent.Predictor(tmp_path), shuffled, expected)
+
+
+def test_settings_change_the_account_and_are_saved(tmp_path):
+    frame, settings = kind("target", tmp_path), {"account.capital": 2000, "market.fee_bps": 9}
+    expected = agent.predict(tmp_path, frame, settings=CPU | settings)
+    predictor = agent.Predictor(tmp_path, settings=settings)
+    assert_follows(predictor, frame[:100], expected)
+    predictor.save(tmp_path / "state.json")
+    assert_follows(agent.Predictor.restore(tmp_path, tmp_path / "state.json"), frame[100:], expected)
+
+
+def test_a_side_file_gives_the_features_that_a_bar_lacks(tmp_path):
+    bars, days = gapped_bars(120, 0), pd.date_range("2021-01-01", periods=12, tz="UTC")
+    pd.DataFrame({"date": days, "mood": np.sin(range(12))}).to_csv(tmp_path / "side.csv", index=False)
+    settings = {"data.features": ["mood"], "data.join": str(tmp_path / "side.csv"), "data.trust": "leak"}
+    frame = stored(tmp_path, replace(bars, extra={"mood": np.sin(np.arange(120) // 24)}), settings)
+    frame = frame.drop(columns="mood")
+    assert_follows(agent.Predictor(tmp_path), frame, agent.predict(tmp_path, frame, settings=CPU))
+
+
+@pytest.mark.parametrize("netting", [True, False])
+def test_it_says_when_the_account_is_ruined(tmp_path, netting):
+    settings = PLAIN | {"isv.max_exposure": 10, "isv.stop_loss_vols": 0, "account.netting": netting}
+    frame = stored(tmp_path, gapped_bars(200, 0, vol=0.2), settings)
+    with pytest.warns(UserWarning, match="The account is ruined"):
+        expected = agent.predict(tmp_path, frame, settings=CPU)
+    live, warmed = agent.Predictor(tmp_path), agent.Predictor(tmp_path)
+    assert not live.ruined
+    with pytest.warns(UserWarning, match="The account is ruined"):
+        assert_follows(live, frame, expected)
+    with pytest.warns(UserWarning, match="The account is ruined"):
+        assert warmed.warm_up(frame).direction == "flat"
+    live.save(tmp_path / "state.json")
+    with pytest.warns(UserWarning, match="The account is ruined"):
+        assert (
+            live.ruined
+            and warmed.ruined
+            and agent.Predictor.restore(tmp_path, tmp_path / "state.json").ruined
+        )
+
+
+def test_a_universes_bars_come_a_stamp_at_a_time(tmp_path):
+    frame, predictor = kind("universe", tmp_path), agent.Predictor(tmp_path)
+    first, second = moments(frame)[:2]
+    for rows, message in (
+        ([*first, *second], "several stamps"),
+        ([*first, dict(first[0])], "two bars of A"),
+        ([first[0] | {"symbol": None}], "`symbol`"),
+        ([first[0] | {"split": -2}], "of A at .*split must be"),
+        ([], "no bars"),
+    ):
+        with pytest.raises(DataError, match=message):
+            predictor.update_many(rows)
+    with pytest.raises(DataError, match="update_many"):
+        predictor.update(**first[0])
+    assert predictor.decision is None
+    assert list(predictor.update_many(pd.DataFrame(first))) == [row["symbol"] for row in first]
