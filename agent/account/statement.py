@@ -1,5 +1,6 @@
 """Where an account's return came from and went: by kind of cost, by instrument and by month."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ def statement(portfolio: Portfolio, first: int, unrounded: Portfolio | None = No
 
     `net = gross + rounding + dividends + interest - fees - spread - funding - carry`.
     `gross` is what prices alone would have earned without lots; `unrounded` is that account, if it differs.
+    Ruin cuts the last loss short of what was owed, so a ruined account has no `gross`.
     """
     time = portfolio.desk.time[first : portfolio.span.stop]
     years = (int(time[-1]) - int(time[0])) / NS_PER_YEAR
@@ -69,7 +71,7 @@ def _sums(portfolio: Portfolio, first: int) -> dict[str, float]:
         sums["orders"] += sum(np.count_nonzero((part.filled != part.exposure)[rows]) for part in parts)
     net = float(portfolio.curve.net[first - portfolio.span.start :].sum())
     paid = sum(sums[name] * (-1 if name in ("dividends", "interest") else 1) for name in FLOWS)
-    return {"gross": net + paid, **sums, "net": net}
+    return {"gross": math.nan if portfolio.curve.ruined.any() else net + paid, **sums, "net": net}
 
 
 def _flows(holdings: Holdings, stretch: Stretch) -> dict[str, Floats]:

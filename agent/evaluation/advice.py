@@ -122,11 +122,8 @@ def _too_large(summary: Summary) -> bool:
 
 
 def _size(summary: Summary) -> str:
-    account, free = summary["account"], summary["stress"]["before_costs"]
-    leverage = f"Its positions reached {formats.number(account['max_leverage'], 1)} times its equity"
-    if account["ruined"] and free["sharpe"] is not None and (free["total_return"] or 1) > 0:
-        return f"{leverage}, and it was the cost of trading them that ruined it."
-    return f"{leverage}, which is more than it could bear."
+    leverage = formats.number(summary["account"]["max_leverage"], 1)
+    return f"Its positions reached {leverage} times its equity, more than it could bear at these costs."
 
 
 def _margin(summary: Summary) -> str:
@@ -144,7 +141,8 @@ def _costs(summary: Summary) -> str:
     free = summary["stress"]["before_costs"]["sharpe"]
     before = f"Before costs the Sharpe ratio is {formats.number(free)}"
     if not test["time_in_market"]:
-        return "It never held a position, so it found nothing that it expected to repay the costs"
+        or_lots = ", or could not afford a lot" if summary["account"]["capital"] else ""
+        return f"It never held a position: it found nothing that it expected to repay the costs{or_lots}"
     if evidence["median_seed_trades"] < TRADES_NEEDED:
         return f"{before}, but it hardly traded, as happens when no signal repays the costs"
     if evidence["t_net"] >= T_NEEDED:

@@ -210,9 +210,11 @@ class Assessment:
 
     def _stress(self) -> dict[str, Any]:
         curve, time = self.judged_part(self.portfolio), self.judged_time
+        # Ruin cuts the last loss short, and ends the decisions: adding the costs back would invent a gain.
+        free = curve[:0] if curve.ruined.any() else curve.paying(-curve.cost)
         return {
             "break_even_cost_bps": stress.break_even_bps(curve),
-            "before_costs": performance(curve.paying(-curve.cost), time),
+            "before_costs": performance(free, time),
             "double_cost": performance(curve.paying(curve.cost), time),
             "one_bar_late": performance(self.judged_part(self.late), time),
         }

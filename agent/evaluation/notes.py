@@ -56,7 +56,8 @@ def account_notes(portfolio: Portfolio, periods: Sequence[Period]) -> list[str]:
     notes = []
     ruined = sum(bool((part.flags & RUINED).any()) for parts in portfolio.parts for part in parts)
     if ruined:
-        notes.append(f"{formats.plural(ruined, 'account')} lost everything, and stayed at zero.")
+        whose = "The account" if periods[0].rules.netting else formats.plural(ruined, "account")
+        notes.append(f"{whose} lost everything, and stayed at zero.")
     if empty := [str(fold) for fold, period in enumerate(periods) if not period.tracks]:
         notes.append(f"With no member left, the account stayed in cash in fold {', '.join(empty)}.")
     if portfolio.curve.outgrown:

@@ -21,7 +21,7 @@ def account_section(summary: Mapping[str, Any], curve: Curve, x: Axis, regions: 
     account = summary["account"]
     text = "Each line is a share of equity in a year, not compounded, so that they add up to the net return."
     if account["ruined"]:
-        text += " The account lost everything, whatever they add up to."
+        text += " Here they do not: the account was ruined, and could not pay all that it owed."
     y = Axis("all positions' sizes over equity", low=0)
     leverage = Chart([Band(curve.leverage)], "Leverage", x, y, regions, height=130)
     pieces = [Grid([_flows(account), _dealing(summary)]), leverage, _months(account["months"])]

@@ -70,7 +70,7 @@ def tiles(summary: dict[str, Any]) -> list[Tile]:
     test, evidence, account = summary["test"], summary["evidence"], summary["account"]
     if not test["bars"]:
         return []
-    needed, ruined = f"an edge needs {T_NEEDED:g}", "the account was ruined" * account["ruined"]
+    needed, ruined = f"an edge needs {T_NEEDED:g}", "it was ruined" * account["ruined"]
     yearly = (
         "too large to state"
         if test["total_return"] is None

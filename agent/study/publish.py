@@ -164,5 +164,5 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
     if summary["resumed_from_step"]:
         facts["Resumed from step"] = formats.count(summary["resumed_from_step"])
     if "best_possible" in summary:
-        facts["Best possible Sharpe ratio"] = formats.number(summary["best_possible"]["sharpe"])
+        facts["Best Sharpe ratio at full size"] = formats.number(summary["best_possible"]["sharpe"])
     return facts

@@ -132,7 +132,8 @@ class Result:
         if best := summary.get("best_possible"):
             remarks.append(
                 f"Best possible Sharpe ratio: {formats.number(best['sharpe'])}, by the rule that knows "
-                f"how this market is made. The agent reached {formats.percent(best['share_reached'])} of it."
+                "how this market is made and always bets in full; sizing by the signal can pass it. "
+                f"The agent reached {formats.percent(best['share_reached'])} of it."
             )
         if "objective" in summary:
             score = (

@@ -12,6 +12,7 @@ from agent.data.bars import Floats
 
 MAX_BINS, TRIALS_A_BIN = 5, 3
 RESOLUTION = 1e-6  # a smaller sum of squared ranks is only rounding
+RANK_NOISE = 1 / 12  # the variance of rounding to whole ranks: a few trials can fit exactly by chance
 FALSE_ALARMS = 0.05  # over all the swept settings together
 
 
@@ -65,7 +66,7 @@ def importance(trials: pd.DataFrame, settings: Sequence[str]) -> list[dict[str, 
         without, freed = _unexplained(ranks, [block for name, block in columns.items() if name != key])
         gained, used, share, p_value = max(without - left, 0.0), freed - free, 0.0, 1.0
         if used > 0 and free > 0 and total > RESOLUTION:
-            noise = max(left, RESOLUTION) / free
+            noise = max(left / free, RANK_NOISE)
             share = max(gained - used * noise, 0.0) / total
             p_value = float(fdtrc(used, free, gained / used / noise))
         mattered = p_value < FALSE_ALARMS / len(settings)

@@ -80,7 +80,9 @@ def test_an_agent_that_never_trades_has_no_interval(made):
 
 
 def test_ruin_shows_no_ratio_and_outgrowing_no_total(made):
-    assert f"Sharpe ratio{MISSING}the account was ruined" in Parsed(page(made("ruined"))).text
+    assert f"Sharpe ratio{MISSING}it was ruined" in Parsed(page(made("ruined"))).text
+    lost = made("ruined").summary  # its last fee was more than it had, so adding that back would show a gain
+    assert lost["stress"]["before_costs"]["total_return"] is None and lost["account"]["gross"] is None
     assert f"Total return{MISSING}too large to state" in Parsed(page(made("outgrown"))).text
 
 

@@ -71,3 +71,8 @@ def test_on_noise_a_setting_seldom_seems_to_matter():
 def test_too_little_evidence_credits_nothing(objectives):
     trials = pd.DataFrame({"x": range(len(objectives)), "objective": objectives})
     assert importance(trials, ["x"]) == [{"setting": "x", "share": 0, "p_value": 1, "mattered": False}]
+
+
+def test_four_trials_that_fit_exactly_by_chance_prove_nothing():
+    trials = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "objective": [1.0, 2.0, 3.0, 4.0]})
+    assert not any(row["mattered"] for row in importance(trials, ["a", "b"]))
