@@ -99,6 +99,10 @@ def label(kind: Cell | str) -> str:
     return f"half-life {kind.half_life:.0f}, cost {kind.cost:g}{', daily' * kind.daily}"
 
 
+def pieces(count: int, size: int) -> list[range]:
+    return [range(count)[start : start + size] for start in range(0, count, size)]
+
+
 def parser_of(description: str | None, paths: int = 0, scaled: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8), help="worker processes")

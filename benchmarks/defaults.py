@@ -21,6 +21,7 @@ from benchmarks.arena import (
     label,
     make_market,
     parser_of,
+    pieces,
     print_table,
     study,
     workers,
@@ -63,9 +64,8 @@ def main() -> None:
     parser = parser_of(__doc__)
     parser.add_argument("--trials", type=int, default=256, help="on each cell; default 256")
     args = parser.parse_args()
-    groups = [range(args.trials)[start : start + AT_ONCE] for start in range(0, args.trials, AT_ONCE)]
     with workers(args) as pool:
-        found = pool.start(objectives, list(product(SIX_CELLS, groups)))
+        found = pool.start(objectives, list(product(SIX_CELLS, pieces(args.trials, AT_ONCE))))
         winners = [int(np.argmax(list(islice(found, args.trials)))) for _ in SIX_CELLS]
         scores = np.array(list(pool.start(sealed, list(zip(SIX_CELLS, winners, strict=True)))))
         named = zip([*map(label, SIX_CELLS), "mean"], [*scores, scores.mean(0)], strict=True)

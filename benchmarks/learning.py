@@ -7,25 +7,34 @@ time scale and its cost. A score is the account's Sharpe ratio on unseen bars ov
 """
 
 import argparse
-from itertools import islice
 
 import pandas as pd
 
 from agent.data.synthetic import GRID, PLANTED, Cell
-from benchmarks.arena import Ground, best_on_the_test, make_market, parser_of, print_table, study, workers
+from benchmarks.arena import (
+    Ground,
+    best_on_the_test,
+    make_market,
+    parser_of,
+    pieces,
+    print_table,
+    study,
+    workers,
+)
 
 GOAL, ONE_SEED_GOAL, LEAST_T = 0.85, 0.8, 6
 PLANTED_GOAL, MOST_TURNOVER, PLANTED_PATHS = 0.85, 0.02, 5
+BARS_AT_ONCE = 1_000_000
 
 
-def run(kind: Cell | str, args: argparse.Namespace) -> list[pd.DataFrame]:
+def run(task: tuple[Cell | str, range], args: argparse.Namespace) -> list[dict[str, float]]:
     """A row for each path. The first seed alone is the member that a study with one seed trains."""
-    on_grid = isinstance(kind, Cell)
-    settings = ({} if on_grid else {"train.folds": 1, "train.seeds": 1}) | args.settings
-    markets = [
-        make_market(kind, path, args.scale) for path in range(args.paths if on_grid else PLANTED_PATHS)
+    kind, paths = task
+    settings = ({} if isinstance(kind, Cell) else {"train.folds": 1, "train.seeds": 1}) | args.settings
+    markets = [make_market(kind, path, args.scale) for path in paths]
+    grounds = [
+        Ground.planted(one, settings | {"train.seed": k}) for k, one in zip(paths, markets, strict=True)
     ]
-    grounds = [Ground.planted(market, settings | {"train.seed": path}) for path, market in enumerate(markets)]
     rows = []
     for market, ground, (outcome,) in zip(markets, grounds, study(grounds), strict=True):
         summary, best = ground.summary(outcome), best_on_the_test(market, outcome)
@@ -39,7 +48,7 @@ def run(kind: Cell | str, args: argparse.Namespace) -> list[pd.DataFrame]:
                 "first": outcome.plan.members[0].interval,
             }
         )
-    return [pd.DataFrame(rows)]
+    return rows
 
 
 def show_grid(runs: list[pd.DataFrame]) -> list[str]:
@@ -91,11 +100,15 @@ def show_planted(runs: list[pd.DataFrame]) -> list[str]:
 
 
 def main() -> None:
-    with workers(parser_of(__doc__, paths=4).parse_args()) as pool:
-        longest_first = sorted(GRID, key=lambda cell: -cell.bars)
-        runs = pool.start(run, [*longest_first, *PLANTED])
-        by_cell = dict(zip(longest_first, islice(runs, len(GRID)), strict=True))
-        short = show_grid([by_cell[cell] for cell in GRID]) + show_planted(list(runs))
+    args, runs = parser_of(__doc__, paths=4).parse_args(), {}
+    with workers(args) as pool:
+        for cell in sorted(GRID, key=lambda cell: -cell.bars):
+            runs[cell] = pool.start(
+                run, [(cell, own) for own in pieces(args.paths, BARS_AT_ONCE // cell.bars)]
+            )
+        runs |= {name: pool.start(run, [(name, range(PLANTED_PATHS))]) for name in PLANTED}
+        short = show_grid([pd.DataFrame(runs[cell]) for cell in GRID])
+        short += show_planted([pd.DataFrame(runs[name]) for name in PLANTED])
     if short:
         raise SystemExit(
             f"Under {GOAL} (or {ONE_SEED_GOAL} with one seed), or no `edge`: {'; '.join(short)}."

@@ -12,7 +12,7 @@ import pandas as pd
 
 from agent.data.synthetic import NULL_KINDS, NULL_UNIVERSES, null_market, null_universe, planted
 from agent.evaluation.verdict import T_NEEDED, TRADES_NEEDED
-from benchmarks.arena import FREE, Ground, parser_of, print_table, study, workers
+from benchmarks.arena import FREE, Ground, parser_of, pieces, print_table, study, workers
 
 MARKET, UNIVERSE, CONTROL = "null markets", "null universes", "controls"
 KINDS = {MARKET: NULL_KINDS, UNIVERSE: NULL_UNIVERSES, CONTROL: ("trend",)}
@@ -61,9 +61,9 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default:,}")
     args = parser.parse_args()
     tasks = [
-        (family, range(count)[start : start + AT_ONCE[family]])
+        (family, seeds)
         for family, count in {UNIVERSE: args.universes, MARKET: args.markets, CONTROL: args.controls}.items()
-        for start in range(0, count, AT_ONCE[family])
+        for seeds in pieces(count, AT_ONCE[family])
     ]
     with workers(args) as pool:
         families, rows = pd.DataFrame(pool.start(run, tasks)).groupby("family", sort=False), []
