@@ -10,8 +10,9 @@ from agent.errors import DataError, IsvAgentError, RunError, SettingsError
 from agent.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from agent.api import backtest, compare, export, load, open_run, predict, sweep, train
+    from agent.api import backtest, compare, explain, export, load, open_run, predict, sweep, train
     from agent.explanation.comparison import Comparison
+    from agent.explanation.explained import Explanation
     from agent.live.predictor import Decision, Predictor
     from agent.study.result import Result
     from agent.tuning.result import SweepResult
@@ -20,6 +21,7 @@ __all__ = [
     "Comparison",
     "DataError",
     "Decision",
+    "Explanation",
     "IsvAgentError",
     "Predictor",
     "Result",
@@ -28,6 +30,7 @@ __all__ = [
     "SweepResult",
     "backtest",
     "compare",
+    "explain",
     "export",
     "load",
     "open_run",
@@ -39,6 +42,7 @@ __all__ = [
 _HOMES = {
     "Comparison": "explanation.comparison",
     "Decision": "live.predictor",
+    "Explanation": "explanation.explained",
     "Predictor": "live.predictor",
     "Result": "study.result",
     "SweepResult": "tuning.result",

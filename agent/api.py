@@ -20,6 +20,7 @@ from agent.study.source import read_source
 if TYPE_CHECKING:
     from agent.backend import Backend
     from agent.explanation.comparison import Comparison
+    from agent.explanation.explained import Explanation
     from agent.live.new_bars import NewBars
     from agent.tuning.result import SweepResult
 
@@ -168,6 +169,29 @@ def sweep(
     with Observer(quiet) as observer:
         options: dict[str, Any] = {"config": config, "ray": ray, "group": group, "observer": observer}
         return run_sweep(_path(file), data, _path(out), trials, settings or {}, **options)
+
+
+@memory_explained()
+def explain(
+    run: AnyPath,
+    data: Data | None = None,
+    out: AnyPath | None = None,
+    *,
+    settings: Settings = None,
+    ray: str | None = None,
+    quiet: bool = False,
+) -> "Explanation":
+    """Say why a run came out as it did, by retraining its study with one thing changed at a time.
+
+    `data` is needed only if the run's bars have moved, or were a DataFrame. With no `out`, a new folder
+    under `runs/`. `settings` may hold `train.device`, `train.steps`, `train.seeds` and `train.folds`.
+    The same call resumes one that was stopped. `ray` is a cluster's address, or "local".
+    """
+    from agent.explanation.explain import explain as find_out
+
+    place = folder.new_under(Path("runs"), "explain") if out is None else _path(out)
+    with Observer(quiet) as observer:
+        return find_out(open_run(run), data, place, settings or {}, ray, observer)
 
 
 def _path(path: AnyPath) -> Path:

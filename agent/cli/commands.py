@@ -35,6 +35,7 @@ SETTINGS_IN_HELP = {
     "predict": ("train.device", "market.", "account.", "data."),
     "backtest": ("train.device", "market.", "account.", "data."),
     "inspect": ("data.",),
+    "explain": ("train.steps", "train.seeds", "train.folds", "train.device"),
 }
 
 
@@ -96,6 +97,22 @@ def train(
 ) -> None:
     """Train a population, test it walk-forward, and give a verdict."""
     print(agent.train(data, out, settings=context.obj, config=config, resume=resume, ray=ray))
+
+
+@app.command(cls=CommandWithSettings)
+@reported("The same command goes on from there.")
+def explain(
+    context: typer.Context,
+    run: Run,
+    out: Out,
+    data: Annotated[
+        str | None,
+        typer.Argument(metavar="DATA", help="The run's bars, if they are no longer where they were."),
+    ] = None,
+    ray: Ray = None,
+) -> None:
+    """Say why a run came out as it did, and what to try next."""
+    print(agent.explain(run, data, out, settings=context.obj, ray=ray))
 
 
 @app.command(cls=CommandWithSettings)

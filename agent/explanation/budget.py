@@ -1,0 +1,80 @@
+"""How much each study trains, and how many train together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agent.config import Config
+from agent.config.sections import MAX_STEPS
+from agent.explanation.subject import Subject
+
+# Steps of all members together, which two cores take about two minutes and one minute for.
+CPU_STEPS, CPU_MORE_STEPS = 24_000_000, 6_000_000
+ENOUGH_STEPS, FEWEST_STEPS = 300_000, 100_000  # below the first, fewer folds lose less than fewer steps
+MORE, LEAST_MORE = 4, 1.5  # times the run's steps: what is tried, and the least that is worth trying
+AMPLE_TICKS = {True: 1500, False: 500}  # "more steps" are never fewer, on a GPU or not
+GPU_MEMBERS, CPU_MEMBERS = 256, 16  # in a batch
+BATCH_BYTES = 2 * 2**30
+_BAR, _CELL = 400, 250  # bytes that a desk takes for a bar, and for an instrument at a moment
+_STEPS_A_SECOND, _BARS_A_SECOND = {True: 300e6, False: 170e3}, {True: 500e3, False: 150e3}  # on a GPU or not
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Every study has these steps, seeds and folds, but for the one with `more_steps`, if there is one.
+
+    batch: how many studies train together.
+    """
+
+    steps: int
+    seeds: int
+    folds: int
+    more_steps: int | None
+    batch: int
+
+    @classmethod
+    def of(cls, subject: Subject, studies: int, on_gpu: bool, given: Mapping[str, Any]) -> "Budget":
+        """The run's own effort, or on a CPU what fits a few minutes. What was `given` stays as it is."""
+        train = subject.config.updated(given).train
+        steps, seeds, folds = train.steps, train.seeds, train.folds
+        longest = max(steps, subject.config.train.steps)
+        ample = _round(AMPLE_TICKS[on_gpu] * subject.config.model.steps_per_tick)
+        more = min(max(MORE * longest, ample), MAX_STEPS)
+        if not on_gpu:
+            each = CPU_STEPS // studies
+            if "train.seeds" not in given:
+                seeds = _within(each // (steps * folds), 1, seeds)
+            if "train.folds" not in given:
+                folds = _within(each // (min(steps, ENOUGH_STEPS) * seeds), 1, folds)
+            if "train.steps" not in given:
+                steps = _within(_round(each // (seeds * folds)), FEWEST_STEPS, steps)
+                more = min(more, _round(CPU_MORE_STEPS // (seeds * folds)))
+        room = min(
+            (GPU_MEMBERS if on_gpu else CPU_MEMBERS) // (seeds * folds), BATCH_BYTES // desk_bytes(subject)
+        )
+        batch = -(-studies // -(-studies // max(room, 1)))  # nearly equal batches
+        return cls(steps, seeds, folds, more if more >= LEAST_MORE * longest else None, batch)
+
+    def applied(self, config: Config) -> Config:
+        return config.updated({f"train.{name}": getattr(self, name) for name in ("steps", "seeds", "folds")})
+
+    def seconds(self, subject: Subject, steps: int, on_gpu: bool) -> float:
+        """A guess at what one study of so many steps takes."""
+        training = steps * self.seeds * self.folds / _STEPS_A_SECOND[on_gpu]
+        return training + subject.desk.universe.bars / _BARS_A_SECOND[on_gpu]
+
+
+def desk_bytes(subject: Subject) -> int:
+    universe = subject.desk.universe
+    cells = len(universe) * len(universe.instruments)
+    return universe.bars * (_BAR + 4 * len(subject.features)) + cells * _CELL
+
+
+def _within(value: int, least: int, most: int) -> int:
+    return min(max(value, least), most)
+
+
+def _round(steps: int) -> int:
+    """Down to two figures."""
+    unit = 10 ** max(len(str(steps)) - 2, 0)
+    return steps // unit * unit

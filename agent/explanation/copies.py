@@ -1,0 +1,93 @@
+"""Copies of the user's bars in which some moves are mirrored, so that nothing foretells their signs.
+
+A move keeps its size and its place, so volatility still clusters. Instruments are mirrored together, so they
+keep their links. Each keeps its total return, by night and by day, and every column but its prices.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from agent.account.desk import Desk
+from agent.data.bars import Bars, Floats, Ints, Mask
+from agent.data.fills import FillRule, same_but_for_close
+from agent.data.steps import extremes
+from agent.data.universe import Universe
+
+
+def ticks_of(desk: Desk) -> Ints:
+    """For each row of the market, the number of the clock's bar that it falls in, from 0.
+
+    A universe's closes may be hours apart and still share their news.
+    """
+    time = desk.market.time
+    return (
+        np.unique(time // desk.bar_ns, return_inverse=True)[1]
+        if desk.universe.several
+        else np.arange(len(time))
+    )
+
+
+def random_signs(desk: Desk, seed: tuple[int, ...]) -> Floats:
+    """For each row of the market: -1 where the move into that bar is to be mirrored, else 1."""
+    ticks = ticks_of(desk)
+    return np.random.default_rng(seed).choice([-1.0, 1.0], ticks.max() + 1)[ticks]
+
+
+def copy_of(desk: Desk, signs: Floats, push: Floats | None = None) -> Universe:
+    """The desk's bars with these signs. push: a log return to add to the move into each bar."""
+    push = np.zeros(len(signs)) if push is None else push
+    return Universe(
+        tuple(
+            _rebuilt(bars, desk.venue.fills[bars.symbol], signs[listing.rows], push[listing.rows])
+            for bars, listing in zip(desk.universe.instruments, desk.listings, strict=True)
+        )
+    )
+
+
+def moves(bars: Bars, rule: FillRule) -> tuple[Floats, Floats]:
+    """The log returns into each bar's open and from there to its close, with dividends and splits undone.
+
+    Both are 0 where a copy must leave the move alone: a bar that cannot be traded is known by its shape.
+    """
+    whole = bars.adjusted()
+    total, body = np.diff(np.log(whole.close), prepend=np.log(whole.close[0])), np.log(bars.close / bars.open)
+    copied = (bars.open == np.roll(bars.close, 1)) | (not bars.has_open)
+    still = rule.no_trade(bars) | rule.no_open(bars) | (copied & (bars.open == bars.close))
+    still[0] = True
+    return np.where(still | copied, 0.0, total - body), np.where(still, 0.0, np.where(copied, total, body))
+
+
+def _rebuilt(bars: Bars, rule: FillRule, signs: Floats, push: Floats) -> Bars:
+    gap, body = moves(bars, rule)
+    # Where the close stands for all four prices, the whole move is the gap.
+    more_gap = _mirroring(gap, signs) + push * ((gap != 0) & (body == 0))
+    more_body = _mirroring(body, signs) + push * (body != 0)
+    factor = np.exp(np.cumsum(more_gap + more_body))
+    close = bars.close * factor
+    opening = np.where(
+        bars.open == bars.close, close, bars.open * np.append(1.0, factor[:-1]) * np.exp(more_gap)
+    )
+
+    high, low = extremes(bars)
+    wicks = np.array([high / np.maximum(bars.open, bars.close), np.minimum(bars.open, bars.close) / low])
+    upper, lower = np.where((signs < 0) & ((gap != 0) | (body != 0)), wicks[::-1], wicks)
+    high, low = np.maximum(opening, close) * upper, np.minimum(opening, close) / lower
+    own = np.maximum.accumulate(np.arange(len(bars)) * ~_repeats(bars, rule))
+    prices: dict[str, Any] = {"open": opening[own], "high": high[own], "low": low[own], "close": close}
+    return replace(bars, **prices, dividend=None if bars.dividend is None else bars.dividend * factor)
+
+
+def _mirroring(move: Floats, signs: Floats) -> Floats:
+    """What to add to these moves to mirror them about their mean. It adds up to 0, and leaves a 0 alone."""
+    moving, change = move != 0, np.zeros(len(move))
+    if moving.any():
+        mirrored = (signs[moving] - 1) * (move[moving] - move[moving].mean())
+        change[moving] = mirrored - mirrored.mean()
+    return change
+
+
+def _repeats(bars: Bars, rule: FillRule) -> Mask:
+    """The filled-in bars, which have all four prices of the one before."""
+    return np.append(False, same_but_for_close(bars) & (bars.close[1:] == bars.close[:-1]) & rule.repeats)

@@ -1,0 +1,133 @@
+"""`isv-agent explain` from end to end: find the run's bars, retrain its study in variants, and say why."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agent.config import Config
+from agent.config.sections import checked
+from agent.config.sources import flatten
+from agent.data.universe import Universe
+from agent.errors import DataError, RunError, SettingsError
+from agent.evaluation.assessment import MIN_JUDGED
+from agent.explanation.explained import Explanation
+from agent.explanation.subject import Subject
+from agent.io import folder
+from agent.io.memory import require_memory
+from agent.io.outputs import plain
+from agent.io.progress import Observer, printable
+from agent.io.storage import json_files, read_json, write_files
+from agent.study.connection import check_address, joined
+from agent.study.record import DataRecord, Record
+from agent.study.result import Result
+from agent.study.seal import seal
+from agent.study.source import Data, load_source
+from agent.study.venue import revisit
+
+EFFORT = ("train.steps", "train.seeds", "train.folds")
+
+
+def explain(
+    run: Result,
+    data: "Data | None",
+    out: Path,
+    settings: Mapping[str, object],
+    ray: str | None,
+    observer: Observer,
+) -> Explanation:
+    """If `out` holds this explanation's beginning, go on from there."""
+    given = _given(settings)
+    check_address(ray)
+    record = Record.read(Path(run) / folder.RECORD)
+    if record is None:
+        raise RunError(f"{Path(run)} has no {folder.RECORD}. Give the folder that `train` wrote.")
+    device = Config.of(given).train.device if "train.device" in given else "auto"
+    effort = {key: value for key, value in given.items() if key in EFFORT}
+    subject = _subject(run, record, _bars(record, data), effort)
+
+    # torch takes seconds to load, so bad input is refused before it.
+    from agent.backend import choose
+    from agent.explanation.batches import GO_ON, Runner, batches_of
+    from agent.explanation.budget import Budget, desk_bytes
+    from agent.explanation.findings import Findings
+    from agent.explanation.habits import habits
+    from agent.explanation.journal import Journal, identity
+    from agent.explanation.pictures import report_html
+    from agent.explanation.variants import variants_of
+    from agent.explanation.words import effort_in_words, summarise
+
+    of = identity(record.content(), effort)
+    if Journal.read(out, of) and os.path.isfile(out / folder.SUMMARY):
+        observer.note(f"{out} is already finished.")
+        return Explanation(out, read_json(out / folder.SUMMARY, folder.SUMMARY_FORMAT, beside=True))
+    variants, policy = variants_of(subject, run.verdict == "edge"), habits(subject, run)
+    with joined(ray, device, observer, GO_ON) as cluster, folder.claim(out):
+        backend = choose(device if cluster is None else "cpu")
+        on_gpu = cluster.on_gpu if cluster else backend.device.type == "cuda"
+        journal = Journal.read(out, of) or Journal(out, of, Budget.of(subject, len(variants), on_gpu, effort))
+        require_memory(
+            journal.budget.batch * desk_bytes(subject), "Explain a run on fewer bars or instruments."
+        )
+        journal.save()
+        batches = batches_of(variants, journal.budget)
+        observer.note(f"Explaining {Path(run)} on {cluster or backend.device}.")
+        observer.note(effort_in_words(subject, journal.budget, sum(map(len, batches)), effort))
+        Runner(subject, batches, journal, on_gpu, observer).run(cluster or backend)
+        findings = Findings({variant: journal.scores[variant] for batch in batches for variant in batch})
+        summary = summarise(subject, run.summary, findings, journal.budget, effort)
+        summary |= {
+            "policy": plain(policy),
+            "data": printable(record.data.name),
+            "warnings": observer.warnings,
+        }
+        write_files(out, {"report.html": report_html(summary), **json_files(folder.SUMMARY, summary)})
+    return Explanation(out, summary)
+
+
+def _given(settings: Mapping[str, object]) -> dict[str, Any]:
+    given = checked(flatten(settings))
+    if others := [key for key in given if key not in (*EFFORT, "train.device")]:
+        raise SettingsError(
+            f"explain takes the run's own {others[0]}. It takes only train.device, {', '.join(EFFORT)}."
+        )
+    return given
+
+
+def _bars(record: Record, data: "Data | None") -> Universe:
+    """The very bars that the run was trained and tested on."""
+    then = record.data
+    if data is None and not then.built_in:
+        if then.path is None:
+            raise DataError("This run was given its bars in memory. Give them again to explain it.")
+        if not os.path.exists(then.path):
+            raise DataError(
+                f"This run was trained on {then.path}, which has gone. Give its new path as DATA."
+            )
+        data = then.path
+    source = load_source(data, record.config)
+    if record.config.train.trial:
+        source = replace(source, universe=seal(source.universe, source.config))
+    if (now := DataRecord.of(source)).fingerprint != then.fingerprint:
+        raise DataError(
+            f"These are not the bars that the run was trained on ({then}; these are {now}, or some values "
+            "differ). Give those bars as DATA, or train on these first."
+        )
+    return source.universe
+
+
+def _subject(run: Result, record: Record, bars: Universe, effort: Mapping[str, Any]) -> Subject:
+    if not bars.several:  # its one instrument may go by another name in another file
+        record = replace(record, terms=dict(zip(bars.symbols, record.terms.values(), strict=False)))
+    desk, doubts = record.open_desk(bars)
+    if "doubts" not in run.summary:  # the release that made this run did not look for any
+        doubts = revisit(desk.venue, bars, record.config.updated({"data.trust": ()}))[1]
+    subject = Subject(desk, record.config, doubts)
+    if len(subject.judged) < MIN_JUDGED:
+        raise DataError(
+            f"This run's settings were tuned on bars up to {record.config.tuned.last_bar}, and fewer than "
+            f"{MIN_JUDGED} come later, so it has no result to explain. Train on later bars."
+        )
+    _ = Subject(desk, record.config.updated(effort)).tested  # it refuses more folds than the bars allow
+    return subject

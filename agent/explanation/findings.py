@@ -1,0 +1,61 @@
+"""What the variants' scores show: the cause, the p-value, and what each feature adds."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from agent.evaluation.statistics import newey_west_t
+from agent.explanation.scores import Score
+from agent.explanation.variants import COSTS, MODEST, PLANTED, REAL, SHUFFLED, STEPS, Variant
+
+CAUSES = ("doubtful_data", "edge", "costs", "undertrained", "too_few_bars", "nothing")
+
+
+@dataclass(frozen=True)
+class Findings:
+    scores: Mapping[Variant, Score]
+
+    @property
+    def real(self) -> Score:
+        return self.scores[Variant(REAL)]
+
+    def of(self, kind: str, value: Any = None) -> list[tuple[Variant, Score]]:
+        """The variants of a kind, or only those with this value."""
+        return [
+            pair for pair in self.scores.items() if pair[0].kind == kind and value in (None, pair[0].value)
+        ]
+
+    def shows_edge(self, kind: str, value: Any = None) -> bool:
+        """Whether most of those variants do."""
+        edges = [score.edge for _, score in self.of(kind, value)]
+        return 2 * sum(edges) > len(edges)
+
+    def cause(self, doubtful: bool, has_edge: bool) -> str:
+        """The first that holds. The run's own verdict says whether the first two do."""
+        missed = not self.shows_edge(PLANTED, MODEST)
+        holds = (doubtful, has_edge, self.shows_edge(COSTS, 0), self.shows_edge(STEPS), missed, True)
+        return CAUSES[holds.index(True)]
+
+    @property
+    def p_value(self) -> float:
+        """(1 + shuffles at least as good) / (1 + shuffles), by the Sharpe ratio. Ruin is the worst."""
+        real, *copies = (
+            -math.inf if score.sharpe is None else score.sharpe
+            for _, score in (*self.of(REAL), *self.of(SHUFFLED))
+        )
+        return (1 + sum(copy >= real for copy in copies)) / (1 + len(copies))
+
+    def gains(self, kind: str) -> dict[str, dict[str, float | None]]:
+        """For each feature or family that was left out: the Sharpe ratio that it adds, and the t of that."""
+        return {variant.value: _gain(self.real, without) for variant, without in self.of(kind)}
+
+
+def _gain(whole: Score, without: Score) -> dict[str, float | None]:
+    """Both accounts met the same bars, so their difference is tested, at equal risk."""
+    gain = t = None
+    if whole.sharpe is not None and without.sharpe is not None:
+        gain, t = whole.sharpe - without.sharpe, newey_west_t(np.subtract(whole.blocks, without.blocks))
+    return {"gain": gain, "t": t, "sharpe_without": without.sharpe}

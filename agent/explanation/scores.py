@@ -1,0 +1,80 @@
+"""Trains variants as the members of one population, and scores each one's account."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from agent.account.portfolio import Portfolio, run_accounts
+from agent.config import Config
+from agent.data.bars import Floats
+from agent.evaluation import obstacles
+from agent.evaluation.statistics import sharpe
+from agent.evaluation.verdict import Evidence
+from agent.explanation.subject import Subject
+from agent.explanation.variants import COLUMN, FAMILY, PLANTED, REAL, SHUFFLED, Variant, plan_of
+from agent.io.outputs import plain
+from agent.study.fit import Engine
+from agent.study.outcome import Outcome
+
+BLOCKS = 1024
+_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Score:
+    """What one study's account did on the judged bars, as JSON data. A ruined one has no Sharpe ratio.
+
+    edge: whether its verdict would be that. intervals: the rungs that its seeds took.
+    blocks: for a paired test, its returns over their deviation, summed over up to `BLOCKS` runs of bars.
+    """
+
+    sharpe: float | None
+    edge: bool = False
+    t_net: float | None = None
+    t_timing: float | None = None
+    intervals: list[int] = field(default_factory=list)
+    blocks: list[float] = field(default_factory=list)
+
+
+Case = tuple[Subject, Variant, Config]  # the arguments of `plan_of`
+
+
+def score(cases: Sequence[Case], engine: Engine) -> list[Score]:
+    """The cases share their `model` settings, their steps and their number of features."""
+    with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
+        plans = list(pool.map(lambda case: plan_of(*case), cases))
+    scores: list[Score] = []
+    for outcomes in engine.fit_batches(plans):
+        briefs = {k: [period.brief() for period in one.periods] for k, one in enumerate(outcomes)}
+        for k, account in run_accounts(briefs, engine.backend).items():
+            subject, variant, _ = cases[len(scores)]
+            scores.append(_score(subject, variant, outcomes[k], account))
+    for plan in plans:
+        plan.desk.memo.clear()  # it refers to its desk, which would outlive the batch
+    return scores
+
+
+def _score(subject: Subject, variant: Variant, outcome: Outcome, account: Portfolio) -> Score:
+    first = subject.judged.start
+    curve, evidence = account.curve[first - account.span.start :], Evidence.of(account, first, [])
+    doubts = () if variant.kind in (SHUFFLED, PLANTED) else subject.doubts
+    edge = (
+        evidence.verdict == "edge"
+        and not obstacles.loss(account, first, significant=True)
+        and not obstacles.blocking_doubt(account, first, doubts)
+    )
+    figures = plain([sharpe(curve, subject.desk.time[first:]), edge, evidence.t_net, evidence.t_timing])
+    return Score(
+        *figures,
+        intervals=sorted({member.role.interval for member in outcome.plan.members}),
+        blocks=_blocks(curve.excess) if variant.kind in (REAL, COLUMN, FAMILY) else [],
+    )
+
+
+def _blocks(returns: Floats) -> list[float]:
+    starts = np.unique(np.arange(BLOCKS) * len(returns) // BLOCKS)
+    deviation = returns.std()
+    return (np.add.reduceat(returns, starts) / deviation if deviation > 0 else np.zeros(len(starts))).tolist()

@@ -1,0 +1,203 @@
+"""An explanation's summary: its figures, its sentence, and what to try next."""
+
+from collections.abc import Mapping
+from itertools import takewhile
+from typing import Any
+
+from agent.data.doubts import BLOCKS, condense
+from agent.data.phrases import duration
+from agent.explanation.budget import Budget
+from agent.explanation.findings import Findings
+from agent.explanation.planting import memory_of
+from agent.explanation.scores import Score
+from agent.explanation.subject import Subject
+from agent.explanation.variants import COLUMN, COSTS, FAMILY, MODEST, PLANTED, SHUFFLED, STEPS
+from agent.io import formats
+from agent.io.folder import SUMMARY_FORMAT
+from agent.io.outputs import plain
+from agent.version import __version__
+
+SIGNIFICANT = 0.05
+REUSED = (
+    "These studies have reused the run's test bars. Settings or columns that you choose from them need later "
+    "bars before their result can be believed."
+)
+_SECONDS_A_YEAR = 365.25 * 86_400
+
+
+def summarise(
+    subject: Subject, run: Mapping[str, Any], findings: Findings, budget: Budget, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """run: the summary of the run that is explained. given: the effort that the user asked for."""
+    doubt = _doubt(subject, run)
+    ladder = [(variant.value, score) for variant, score in findings.of(COSTS)]
+    ladder = sorted([*ladder, (subject.cost_bps, findings.real)], key=lambda level: level[0])
+    strengths = sorted({variant.value for variant, _ in findings.of(PLANTED)}, reverse=True)
+    found = list(takewhile(lambda sharpe: findings.shows_edge(PLANTED, sharpe), strengths))
+    lengths = [
+        (budget.steps, findings.real),
+        *((variant.value, score) for variant, score in findings.of(STEPS)),
+    ]
+    summary = {
+        "format": SUMMARY_FORMAT,
+        "cause": findings.cause(bool(doubt), run["verdict"] == "edge"),
+        "sentence": "",
+        "advice": "",
+        "p_value": findings.p_value,
+        "features": findings.gains(COLUMN),
+        "families": findings.gains(FAMILY),
+        "tradable_up_to_bps": max((bps for bps, score in ladder if score.edge), default=None),
+        "weakest_found": MODEST
+        if findings.shows_edge(PLANTED, MODEST) and MODEST not in found
+        else min(found, default=None),
+        "run": {
+            "verdict": run["verdict"],
+            "sharpe": run["test"]["sharpe"],
+            "cost_bps": subject.cost_bps,
+            **{name: getattr(subject.config.train, name) for name in ("steps", "seeds", "folds")},
+        },
+        "retrained": {
+            "steps": budget.steps,
+            "seeds": budget.seeds,
+            "folds": budget.folds,
+            **_row(findings.real),
+        },
+        "judged": {
+            "bars": len(subject.judged),
+            "years": subject.years,
+            "first_timestamp": subject.desk.universe.stamp(subject.judged.start),
+            "last_timestamp": subject.desk.universe.stamp(-1),
+        },
+        "costs": [{"cost_bps": bps, **_row(score)} for bps, score in ladder],
+        "steps": [{"steps": steps, **_row(score)} for steps, score in lengths],
+        "shuffles": [_row(score) for _, score in findings.of(SHUFFLED)],
+        "planted": [
+            {"planted_sharpe": sharpe, **_row(score)}
+            for sharpe in reversed(strengths)
+            for _, score in findings.of(PLANTED, sharpe)
+        ],
+        "planted_memory_bars": memory_of(subject),
+        "version": __version__,
+    }
+    summary["sentence"], summary["advice"] = _conclusion(summary, doubt)
+    effort = effort_in_words(subject, budget, len(findings.scores), given)
+    summary["notes"] = [*_cautions(subject, summary, findings), effort, REUSED]
+    return plain(summary)
+
+
+def effort_in_words(subject: Subject, budget: Budget, studies: int, given: Mapping[str, Any]) -> str:
+    def words(steps: int, seeds: int, folds: int) -> str:
+        return f"{formats.plural(folds, 'fold')} of {formats.plural(seeds, 'seed')} and {steps:,} steps"
+
+    train, asked = subject.config.train, subject.config.updated(given).train
+    ours, own = words(budget.steps, budget.seeds, budget.folds), words(train.steps, train.seeds, train.folds)
+    if ours == own:
+        return f"The {studies} studies have the run's own {own}."
+    fewer = [name for name in ("steps", "seeds", "folds") if getattr(budget, name) < getattr(asked, name)]
+    if not fewer:
+        return f"As asked, the {studies} studies have {ours}, where the run had {own}."
+    return (
+        f"To finish in minutes on a CPU, the {studies} studies have fewer {' and '.join(fewer)}: {ours}, "
+        f"where the run had {own}. They may miss a faint edge; --train.steps, --train.seeds and "
+        "--train.folds set them."
+    )
+
+
+def _row(score: Score) -> dict[str, Any]:
+    return {name: value for name, value in vars(score).items() if name != "blocks"}
+
+
+def _doubt(subject: Subject, run: Mapping[str, Any]) -> str | None:
+    """What leaves the run without a verdict, if anything does."""
+    blocking = [doubt for doubt in subject.doubts if doubt.effect == BLOCKS]
+    doubtful = run["sentence"].startswith("Doubtful data") if "doubts" in run else bool(blocking)
+    if not (doubtful and subject.doubts):
+        return None
+    doubts = condense(blocking or subject.doubts)
+    return next((one for one in doubts if one.sentence in run["sentence"]), doubts[0]).sentence
+
+
+def _conclusion(summary: Mapping[str, Any], doubt: str | None) -> tuple[str, str]:
+    """The cause in a sentence, and the next step."""
+    cause, run, judged = summary["cause"], summary["run"], summary["judged"]
+    paid, dearest = formats.basis_points(run["cost_bps"]), summary["tradable_up_to_bps"]
+    modest = [row["edge"] for row in summary["planted"] if row["planted_sharpe"] == MODEST]
+    planted = f"a planted yearly Sharpe ratio of {MODEST:g} was found in {sum(modest)} of {len(modest)} tries"
+    span = (
+        f"{judged['years']:.1f} years"
+        if judged["years"] >= 1
+        else duration(judged["years"] * _SECONDS_A_YEAR)
+    )
+    if cause == "doubtful_data":
+        return (
+            f"Doubtful data: {doubt} No figure from these bars shows an edge that could be traded.",
+            "Mend the file, or take the bars from another source, and train again.",
+        )
+    if cause == "edge":
+        reach = f"; retrained, it shows at costs of up to {formats.basis_points(dearest)}" if dearest else ""
+        return (
+            f"An edge: the run found one at {paid} an order{reach}, and its p-value against shuffled bars is "
+            f"{formats.number(summary['p_value'])}.",
+            "Check it on later bars with `isv-agent backtest` before you risk money.",
+        )
+    if cause == "costs":
+        free = formats.number(summary["costs"][0]["sharpe"])
+        reach = (
+            f"still at {formats.basis_points(dearest)} an order"
+            if dearest
+            else "at no higher cost that was tried"
+        )
+        return (
+            f"Costs: there is an edge at zero cost (a Sharpe ratio of {free}), "
+            f"and {reach}. The run paid {paid}, and found none.",
+            "Trade where it is cheaper, or look for a slower signal in longer bars or other columns.",
+        )
+    if cause == "undertrained":
+        more = summary["steps"][-1]
+        return (
+            f"Undertrained: with {more['steps']:,} steps, where the run had {run['steps']:,}, there is an "
+            f"edge (a Sharpe ratio of {formats.number(more['sharpe'])}).",
+            f"Train again with --train.steps={more['steps']}.",
+        )
+    if cause == "too_few_bars":
+        weakest = summary["weakest_found"]
+        least = (
+            f"The weakest that was found had a ratio of {weakest:g}"
+            if weakest
+            else "Stronger ones were missed too"
+        )
+        return (
+            f"Too few bars: in these {span} of tests, {planted}, so a real one could well be missed. "
+            f"{least}.",
+            "Give a longer history, or many instruments at once. Years count, and finer bars add little.",
+        )
+    tried = "even at zero cost or with more steps" if len(summary["steps"]) > 1 else "even at zero cost"
+    return (
+        f"Nothing to find: there is no edge, {tried}, although in these {span} of tests {planted}.",
+        "Try other information (--data.features, --data.join) or another market. Tuning would only fit the "
+        "noise.",
+    )
+
+
+def _cautions(subject: Subject, summary: Mapping[str, Any], findings: Findings) -> list[str]:
+    cause, notes = summary["cause"], []
+    if cause == "edge" and summary["p_value"] > SIGNIFICANT:
+        notes.append("Some shuffled copies, which hold nothing to find, did as well. The edge may be luck.")
+    if cause != "doubtful_data" and findings.real.edge != (cause == "edge"):
+        notes.append(
+            f"Retrained here, the run's own study shows {'an' if findings.real.edge else 'no'} edge, unlike "
+            "the run. Its verdict depends on the training."
+        )
+    if cause == "costs" and findings.shows_edge(STEPS):
+        notes.append(
+            f"With --train.steps={summary['steps'][-1]['steps']} there is an edge at the run's costs too."
+        )
+    if not findings.of(STEPS):
+        notes.append("More steps than the run's were not tried, since a CPU would take too long for them.")
+    if subject.judged != subject.tested:
+        notes.append(
+            f"Only the bars after {subject.config.tuned.last_bar} count: the settings were tuned on the rest."
+        )
+    if cause != "doubtful_data":
+        notes += [f"{doubt.sentence} {doubt.remedy}" for doubt in condense(subject.doubts)]
+    return notes
