@@ -1,6 +1,7 @@
 """The one copy, on the device, of the bars that a group of members reads."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -13,10 +14,11 @@ from agent import constants as c
 from agent.core.members import Member
 from agent.core.records import Origin
 from agent.data.features import Market, fit_scaler
-from agent.data.steps import STEP, coarsen
+from agent.data.steps import STEP, coarsen, coarsen_into
 
 Floats32 = NDArray[np.float32]
 _BLOCK = 2**20  # rows that are converted at a time, so that no second full copy is ever made
+_CARD_BLOCK = 2**18  # rows that are coarsened at a time on a GPU, which takes about 100 MB
 
 
 def _needed(
@@ -57,7 +59,13 @@ class DeviceMarket:
         for array, start in zip(arrays.values(), feature_starts, strict=True):
             _upload(array, self.features[start:])
         for ((_, interval), market), start in zip(tables.items(), step_starts, strict=True):
-            _upload(coarsen(market.steps, interval, market.starts), self.steps[start:])
+            if interval > 1 and device.type == "cuda":  # the host would take longer than the training
+                load = partial(torch.tensor, device=device)
+                coarsen_into(
+                    self.steps[start:], market.steps, interval, market.starts, torch, load, _CARD_BLOCK
+                )
+            else:
+                _upload(coarsen(market.steps, interval, market.starts), self.steps[start:])
 
     def holds(self, members: Sequence[Member]) -> bool:
         return all((member.market, member.interval) in self._step_starts for member in members)

@@ -1,6 +1,6 @@
 """What the ledger reads of the bars: a row for each step from one close to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -103,37 +103,54 @@ def coarsen(steps: Floats, k: int, starts: Sequence[int]) -> Floats:
     """
     if k == 1:
         return steps
-    coarse, block = np.zeros(steps.shape, order="F"), max(_BLOCK, 4 * k)
-    for start in range(0, len(steps) - k, block):
-        step = Step(*np.ascontiguousarray(steps[start : start + block + k - 1].T))
-        # With no wick, and no price for a stop but the close, nothing is known of the way there.
-        unknown = (step.stop_from == step.move) & (step.blocked == 0)
-        unknown &= (step.low >= np.minimum(step.gap, step.move)) & (
-            step.high <= np.maximum(step.gap, step.move)
-        )
-        seen = np.cumsum(np.append(0, unknown))
-        step, at_end = _run_of(step, k), seen[k:] > seen[:-k]
-        ends = {
-            name: np.where(at_end, step.move, getattr(step, name)) for name in ("low", "high", "stop_from")
-        }
-        for column, values in zip(coarse.T, step._replace(**ends), strict=True):
-            column[start : start + len(values)] = values
-    for first, stop in pairwise(starts):
-        coarse[max(stop - k, first) : stop] = 0
-    coarse[:, STEP.vol] = steps[:, STEP.vol] * k**0.5
+    coarse = np.zeros(steps.shape, order="F")
+    coarsen_into(coarse, steps, k, starts, np, np.ascontiguousarray, _BLOCK)
     return coarse
 
 
-def _run_of(step: Step, k: int) -> Step:
+def coarsen_into(
+    coarse: Any,
+    steps: Floats,
+    k: int,
+    starts: Sequence[int],
+    ops: Any,
+    load: Callable[[Floats], Any],
+    block: int,
+) -> None:
+    """`coarsen`, for a k above 1, into the first columns of a table of zeros, `block` rows at a time.
+
+    ops: numpy or torch, which give the same bits. load: makes one of its arrays from one of numpy's.
+    """
+    block = max(block, 4 * k)
+    for start in range(0, len(steps) - k, block):
+        step = Step(*load(steps[start : start + block + k - 1].T))
+        # With no wick, and no price for a stop but the close, nothing is known of the way there.
+        unknown = (step.stop_from == step.move) & (step.blocked == 0)
+        unknown &= (step.low >= ops.minimum(step.gap, step.move)) & (
+            step.high <= ops.maximum(step.gap, step.move)
+        )
+        seen = unknown.cumsum(0)
+        step, at_end = _run_of(step, k, ops), (seen[k - 1 :] > seen[: 1 - k]) | unknown[: 1 - k]
+        ends = {
+            name: ops.where(at_end, step.move, getattr(step, name)) for name in ("low", "high", "stop_from")
+        }
+        for column, values in enumerate(step._replace(**ends)):
+            coarse[start : start + len(values), column] = values
+    for first, stop in pairwise(starts):
+        coarse[max(stop - k, first) : stop] = 0
+    coarse[: len(steps), STEP.vol] = load(steps[:, STEP.vol] * k**0.5)
+
+
+def _run_of(step: Step, k: int, ops: Any) -> Step:
     """Each run of k steps as one, by doubling. There are k - 1 fewer of them."""
     if k == 1:
         return step
-    half = _run_of(step, k // 2)
-    even = _joined(half, k // 2, half)
-    return _joined(even, k - 1, step) if k % 2 else even
+    half = _run_of(step, k // 2, ops)
+    even = _joined(half, k // 2, half, ops)
+    return _joined(even, k - 1, step, ops) if k % 2 else even
 
 
-def _joined(early: Step, bars: int, late: Step) -> Step:
+def _joined(early: Step, bars: int, late: Step, ops: Any) -> Step:
     """Each `early` step, which is that many bars long, and the `late` one that follows it."""
     late = Step(*(column[bars:] for column in late))
     early = Step(*(column[: len(late.move)] for column in early))
@@ -144,16 +161,16 @@ def _joined(early: Step, bars: int, late: Step) -> Step:
     income = price * late.income
     before_fill, after_fill = income * waits, income * ~waits
     return Step(
-        gap=np.where(waits, gap, early.gap),
+        gap=ops.where(waits, gap, early.gap),
         move=move,
-        low=np.where(waits, low, np.minimum(early.low, low)),
-        high=np.where(waits, high, np.maximum(early.high, high)),
+        low=ops.where(waits, low, ops.minimum(early.low, low)),
+        high=ops.where(waits, high, ops.maximum(early.high, high)),
         years=early.years + late.years,
         vol=early.vol,
         log_return=early.log_return + late.log_return,
-        stop_from=np.where(waits, stop_from, early.stop_from),
+        stop_from=ops.where(waits, stop_from, early.stop_from),
         blocked=early.blocked * late.blocked,
-        cost=np.where(waits, late.cost, early.cost),
+        cost=ops.where(waits, late.cost, early.cost),
         income=early.income + before_fill,
         long_charge=early.long_charge + price * late.long_charge - after_fill,
         short_charge=early.short_charge + price * late.short_charge + after_fill,

@@ -12,7 +12,7 @@ from agent.data.phrases import duration
 from agent.data.universe import Universe
 from agent.explanation.budget import Budget
 from agent.explanation.journal import Journal
-from agent.explanation.scores import Score, score
+from agent.explanation.scores import Score, planned, score
 from agent.explanation.subject import Subject
 from agent.explanation.variants import STEPS, Variant
 from agent.io.progress import Observer
@@ -58,14 +58,15 @@ class Runner:
         self._observer.progress("Explaining", 1)
 
     def _here(self, backend: Backend) -> Iterator[tuple[Batch, list[Score]]]:
-        for batch in self._pending:
+        cases = [[(self._subject, variant, self._config) for variant in batch] for batch in self._pending]
+        for batch, own, plans in zip(self._pending, cases, planned(cases, self._on_gpu), strict=True):
 
             def show(stage: str, share: float, seconds: float = self._guess(batch)) -> None:
                 within = _TRAINING_SHARE * share if stage == "Training" else _TRAINING_SHARE
                 self._show(within * seconds)
 
             engine = Engine(backend, self._observer, self._journal.checkpoints(batch), GO_ON, show)
-            yield batch, score([(self._subject, variant, self._config) for variant in batch], engine)
+            yield batch, score(own, plans, engine)
 
     def _on_ray(self, cluster: "Cluster") -> Iterator[tuple[Batch, list[Score]]]:
         desk, doubts = self._subject.desk, self._subject.doubts
@@ -96,7 +97,9 @@ def _score_there(
     batch: Batch,
 ) -> list[Score]:
     subject = Subject(open_desk(bars, venue, own), own, doubts)
-    return score([(subject, variant, config) for variant in batch], Engine(backend))
+    cases = [(subject, variant, config) for variant in batch]
+    (plans,) = planned([cases], ahead=False)
+    return score(cases, plans, Engine(backend))
 
 
 def _roughly(seconds: float) -> str:

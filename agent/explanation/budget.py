@@ -14,7 +14,7 @@ ENOUGH_STEPS, FEWEST_STEPS = 300_000, 100_000  # below the first, fewer folds lo
 MORE, LEAST_MORE = 4, 1.5  # times the run's steps: what is tried, and the least that is worth trying
 AMPLE_TICKS = {True: 1500, False: 500}  # "more steps" are never fewer, on a GPU or not
 GPU_MEMBERS, CPU_MEMBERS = 256, 16  # in a batch
-BATCH_BYTES = 2 * 2**30
+BATCH_BYTES = 2**31  # of its desks. On a GPU, the next batch's are made meanwhile
 _BAR, _CELL = 400, 250  # bytes that a desk takes for a bar, and for an instrument at a moment
 _STEPS_A_SECOND, _BARS_A_SECOND = {True: 300e6, False: 170e3}, {True: 500e3, False: 150e3}  # on a GPU or not
 

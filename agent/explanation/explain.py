@@ -68,7 +68,8 @@ def explain(
         on_gpu = cluster.on_gpu if cluster else backend.device.type == "cuda"
         journal = Journal.read(out, of) or Journal(out, of, Budget.of(subject, len(variants), on_gpu, effort))
         require_memory(
-            journal.budget.batch * desk_bytes(subject), "Explain a run on fewer bars or instruments."
+            (1 + on_gpu) * journal.budget.batch * desk_bytes(subject),
+            "Explain a run on fewer bars or instruments.",
         )
         journal.save()
         batches = batches_of(variants, journal.budget)
@@ -79,7 +80,8 @@ def explain(
         summary = summarise(subject, run.summary, findings, journal.budget, effort)
         summary |= {
             "policy": plain(policy),
-            "data": printable(record.data.name),
+            "data": record.data.name,
+            "symbols": list(map(printable, subject.desk.universe.symbols)),
             "warnings": observer.warnings,
         }
         write_files(out, {"report.html": report_html(summary), **json_files(folder.SUMMARY, summary)})

@@ -9,7 +9,7 @@ from agent.evaluation.verdict import T_NEEDED, t_text
 from agent.io import formats
 from agent.report.axes import Axis
 from agent.report.charts import HALF, Band, Chart, Dots, Line, Ranking, Series
-from agent.report.page import Grid, Page, Piece, Section, Table, Tile
+from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
 from agent.report.tables import period
 
 Summary = Mapping[str, Any]
@@ -24,10 +24,11 @@ def report_html(summary: Summary) -> str:
     bars = formats.plural(judged["bars"], "bar")
     parts = (_costs, _shuffles, _planted, _steps, _left_out, _leanings, _holding)
     return Page(
-        title=summary["data"],
+        title=with_symbol(summary["data"], summary["symbols"]),
         subtitle=f"Why the verdict was {summary['run']['verdict']}, on {bars} from {span}",
         verdict=summary["cause"],
-        sentence=f"{summary['sentence']} {summary['advice']}",
+        sentence=summary["sentence"],
+        advice=summary["advice"],
         tiles=_tiles(summary),
         notes=[*summary["warnings"], *summary["notes"]],
         sections=[part(summary) for part in parts],
@@ -148,7 +149,7 @@ def _left_out(summary: Summary) -> Section:
     def ranking(gains: Mapping[str, Mapping[str, Any]], title: str) -> Ranking:
         ordered = sorted(gains.items(), key=lambda pair: -(pair[1]["gain"] or 0))
         rows = [
-            (name, max(own["gain"] or 0, 0), f"{formats.number(own['gain'])} (t = {_t(own['t'])})")
+            (name, own["gain"] or 0, f"{formats.number(own['gain'])} (t = {_t(own['t'])})")
             for name, own in ordered
         ]
         return Ranking(rows, title)

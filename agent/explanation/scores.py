@@ -1,9 +1,11 @@
 """Trains variants as the members of one population, and scores each one's account."""
 
 import os
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from agent.explanation.variants import COLUMN, FAMILY, PLANTED, REAL, SHUFFLED, 
 from agent.io.outputs import plain
 from agent.study.fit import Engine
 from agent.study.outcome import Outcome
+from agent.study.plan import Plan
 
 BLOCKS = 1024
 _THREADS = 4
@@ -27,12 +30,14 @@ _THREADS = 4
 class Score:
     """What one study's account did on the judged bars, as JSON data. A ruined one has no Sharpe ratio.
 
-    edge: whether its verdict would be that. intervals: the rungs that its seeds took.
+    edge: whether its verdict would be that. doubted: whether a flaw in the bars leaves it none.
+    intervals: the rungs that its seeds took.
     blocks: for a paired test, its returns over their deviation, summed over up to `BLOCKS` runs of bars.
     """
 
     sharpe: float | None
     edge: bool = False
+    doubted: bool = False
     t_net: float | None = None
     t_timing: float | None = None
     intervals: list[int] = field(default_factory=list)
@@ -42,31 +47,41 @@ class Score:
 Case = tuple[Subject, Variant, Config]  # the arguments of `plan_of`
 
 
-def score(cases: Sequence[Case], engine: Engine) -> list[Score]:
-    """The cases share their `model` settings, their steps and their number of features."""
-    with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
-        plans = list(pool.map(lambda case: plan_of(*case), cases))
+def planned(batches: Sequence[Sequence[Case]], ahead: bool) -> Iterator[list[Plan]]:
+    """Each batch's plans. ahead: make the next batch's while this one trains, which suits a GPU."""
+    pool = ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1))
+    started = ([pool.submit(plan_of, *case) for case in batch] for batch in batches)
+    try:
+        waiting = deque(islice(started, int(ahead)))
+        for _ in batches:
+            waiting.extend(islice(started, 1))
+            yield [future.result() for future in waiting.popleft()]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def score(cases: Sequence[Case], plans: list[Plan], engine: Engine) -> list[Score]:
+    """The cases share their `model` settings, steps and number of features. It empties `plans`, theirs."""
     scores: list[Score] = []
     for outcomes in engine.fit_batches(plans):
         briefs = {k: [period.brief() for period in one.periods] for k, one in enumerate(outcomes)}
         for k, account in run_accounts(briefs, engine.backend).items():
             subject, variant, _ = cases[len(scores)]
             scores.append(_score(subject, variant, outcomes[k], account))
-    for plan in plans:
-        plan.desk.memo.clear()  # it refers to its desk, which would outlive the batch
+    while plans:
+        plans.pop().desk.memo.clear()  # it refers to its desk, which would outlive the batch
     return scores
 
 
 def _score(subject: Subject, variant: Variant, outcome: Outcome, account: Portfolio) -> Score:
     first = subject.judged.start
     curve, evidence = account.curve[first - account.span.start :], Evidence.of(account, first, [])
-    doubts = () if variant.kind in (SHUFFLED, PLANTED) else subject.doubts
-    edge = (
-        evidence.verdict == "edge"
-        and not obstacles.loss(account, first, significant=True)
-        and not obstacles.blocking_doubt(account, first, doubts)
+    own_bars = variant.kind not in (SHUFFLED, PLANTED)
+    doubted = own_bars and obstacles.blocking_doubt(account, first, subject.doubts) is not None
+    edge = evidence.verdict == "edge" and not doubted and not obstacles.loss(account, first, significant=True)
+    figures = plain(
+        [sharpe(curve, subject.desk.time[first:]), edge, doubted, evidence.t_net, evidence.t_timing]
     )
-    figures = plain([sharpe(curve, subject.desk.time[first:]), edge, evidence.t_net, evidence.t_timing])
     return Score(
         *figures,
         intervals=sorted({member.role.interval for member in outcome.plan.members}),

@@ -29,7 +29,7 @@ def summarise(
     subject: Subject, run: Mapping[str, Any], findings: Findings, budget: Budget, given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """run: the summary of the run that is explained. given: the effort that the user asked for."""
-    doubt = _doubt(subject, run)
+    doubt = _doubt(subject, run, findings.real)
     ladder = [(variant.value, score) for variant, score in findings.of(COSTS)]
     ladder = sorted([*ladder, (subject.cost_bps, findings.real)], key=lambda level: level[0])
     strengths = sorted({variant.value for variant, _ in findings.of(PLANTED)}, reverse=True)
@@ -104,13 +104,13 @@ def effort_in_words(subject: Subject, budget: Budget, studies: int, given: Mappi
 
 
 def _row(score: Score) -> dict[str, Any]:
-    return {name: value for name, value in vars(score).items() if name != "blocks"}
+    return {name: value for name, value in vars(score).items() if name not in ("blocks", "doubted")}
 
 
-def _doubt(subject: Subject, run: Mapping[str, Any]) -> str | None:
-    """What leaves the run without a verdict, if anything does."""
+def _doubt(subject: Subject, run: Mapping[str, Any], real: Score) -> str | None:
+    """What leaves the run without a verdict, if anything does. An old run never looked for it."""
     blocking = [doubt for doubt in subject.doubts if doubt.effect == BLOCKS]
-    doubtful = run["sentence"].startswith("Doubtful data") if "doubts" in run else bool(blocking)
+    doubtful = run["sentence"].startswith("Doubtful data") if "doubts" in run else real.doubted
     if not (doubtful and subject.doubts):
         return None
     doubts = condense(blocking or subject.doubts)
@@ -138,7 +138,7 @@ def _conclusion(summary: Mapping[str, Any], doubt: str | None) -> tuple[str, str
         return (
             f"An edge: the run found one at {paid} an order{reach}, and its p-value against shuffled bars is "
             f"{formats.number(summary['p_value'])}.",
-            "Check it on later bars with `isv-agent backtest` before you risk money.",
+            "Backtest it on later bars before you risk money.",
         )
     if cause == "costs":
         free = formats.number(summary["costs"][0]["sharpe"])

@@ -4,12 +4,14 @@ from math import inf, log
 
 import numpy as np
 import pytest
+import torch
 from pytest import approx
 
 from agent.data import steps as steps_module
-from agent.data.steps import STEP, Step, coarsen, ledger_steps
+from agent.data.steps import STEP, Step, coarsen, coarsen_into, ledger_steps
 from agent.isv.bootstrap import starting_row
 from agent.reference.seed_account import SeedAccount
+from tests.helpers import DEVICES
 from tests.triton_kernels.states import gapped_bars, step_row, with_frictions
 
 SHUT = {"blocked": 1, "low": inf, "high": -inf}
@@ -88,3 +90,12 @@ def test_no_step_reads_another_instrument_or_depends_on_the_blocks(steps, k, mon
     np.testing.assert_array_equal(together, np.concatenate(apart))
     assert not np.delete(together[max(120 - k, 0) : 120], STEP.vol, 1).any()
     assert together[:, STEP.vol] == approx(steps[:, STEP.vol] * k**0.5)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("k", [2, 7])
+def test_torch_gives_numpys_bits(steps, k, device):
+    starts, table = (0, 40, len(steps)), torch.zeros(len(steps) + 5, 16, device=device)
+    coarsen_into(table, steps, k, starts, torch, lambda array: torch.tensor(array, device=device), 32)
+    expected = np.pad(coarsen(steps, k, starts).astype(np.float32), ((0, 5), (0, 16 - len(STEP))))
+    np.testing.assert_array_equal(table.cpu().numpy(), expected)

@@ -1,0 +1,16 @@
+"""Subjects for `explain`, made from bars in memory."""
+
+from dataclasses import replace
+
+from agent.config import Config
+from agent.data.universe import Universe
+from agent.explanation.subject import Subject
+from agent.study.record import Record
+from agent.study.source import Source
+
+
+def subject_of(instruments, settings=None, terms=None):
+    config, universe = Config.of(settings or {}), Universe(tuple(instruments))
+    record = replace(Record.of(Source(universe, config, [], "bars"), None), terms=terms or {})
+    desk, doubts = record.open_desk(universe)
+    return Subject(desk, config, doubts)
