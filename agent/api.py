@@ -130,7 +130,9 @@ def compare(*runs: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> "
     """
     from agent.explanation.comparison import compare_results
 
-    each = [one for given in runs for one in (given if isinstance(given, list | tuple) else [given])]
+    each: list[Any] = [
+        one for given in runs for one in (given if isinstance(given, list | tuple) else [given])
+    ]
     results = [one if isinstance(one, Result) else open_run(one) for one in each]
     return compare_results(results, None if out is None else _path(out))
 

@@ -45,9 +45,8 @@ def advise(summary: Summary, blocking: Doubt | None, training: Training | None, 
             again,
         )
     if summary["account"]["ruined"] or _too_large(summary):
-        target = min((summary["account"]["target_volatility"] or math.inf) / 2, SAFE_VOLATILITY)
         return _ending(
-            [_size(summary)], "Size them by their risk", f"{again} --account.target_volatility={target:g}"
+            [_size(summary)], "Hold smaller ones", f"{again} {_smaller(summary, training is not None)}"
         )
     edge = summary["verdict"] == "edge"
     said = [_margin(summary) if edge else f"{_costs(summary)}; {_power(test)}.", *better_baselines(summary)]
@@ -122,8 +121,18 @@ def _too_large(summary: Summary) -> bool:
 
 
 def _size(summary: Summary) -> str:
-    leverage = formats.number(summary["account"]["max_leverage"], 1)
-    return f"Its positions reached {leverage} times its equity, more than it could bear at these costs."
+    if not (leverage := summary["account"]["max_leverage"]):
+        return "Its positions had ruined it before the judged bars began."
+    return f"Its positions reached {leverage:,.1f} times its equity, more than it could bear at these costs."
+
+
+def _smaller(summary: Summary, trains: bool) -> str:
+    """A flag that shrinks the positions. Only training can fit a volatility target's scale."""
+    account = summary["account"]
+    if trains:
+        target = min((account["target_volatility"] or math.inf) / 2, SAFE_VOLATILITY)
+        return f"--account.target_volatility={target:g}"
+    return f"--account.max_leverage={min((account['max_leverage'] or math.inf) / 2, 1):.2g}"
 
 
 def _margin(summary: Summary) -> str:

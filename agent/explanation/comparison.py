@@ -82,7 +82,8 @@ def compare_results(results: Sequence[Result], out: Path | None) -> Comparison:
     curves = pd.DataFrame({"timestamp": moments(shared.time, shared.utc), **shared.equity})
     comparison = Comparison(plain(summary), curves, out)
     if out is not None:
-        files = {CURVES: csv_bytes(curves), "report.html": report.report_html(comparison.summary, curves)}
+        page = report.report_html(comparison.summary, curves)
+        files: dict[str, bytes | str] = {CURVES: csv_bytes(curves), "report.html": page}
         refuse_overwrite(out, (*RUN_FILES, CURVES))
         with claim(out):
             refuse_overwrite(out, (*RUN_FILES, CURVES))  # another process may have come first

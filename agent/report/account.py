@@ -9,7 +9,7 @@ from agent.account.curve import Curve
 from agent.io import formats
 from agent.report.axes import Axis
 from agent.report.charts import Band, Chart, Ranking, Region
-from agent.report.page import Grid, Section, Table
+from agent.report.page import Grid, Piece, Section, Table
 
 _OPEN_YEARS = 30
 _COSTS = {"fees": "Fees and slippage", "spread": "Spread", "funding": "Funding", "carry": "Carry"}
@@ -24,7 +24,7 @@ def account_section(summary: Mapping[str, Any], curve: Curve, x: Axis, regions: 
         text += " Here they do not: the account was ruined, and could not pay all that it owed."
     y = Axis("all positions' sizes over equity", low=0)
     leverage = Chart([Band(curve.leverage)], "Leverage", x, y, regions, height=130)
-    pieces = [Grid([_flows(account), _dealing(summary)]), leverage, _months(account["months"])]
+    pieces: list[Piece] = [Grid([_flows(account), _dealing(summary)]), leverage, _months(account["months"])]
     return Section("The account", text, pieces)
 
 

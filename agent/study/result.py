@@ -14,6 +14,7 @@ from markupsafe import Markup
 from agent.config import Config, resolve
 from agent.errors import IsvAgentError, RunError
 from agent.evaluation.advice import split_command, with_paths
+from agent.evaluation.notes import DOUBT_FOLLOWS
 from agent.io import formats
 from agent.io.folder import CONFIG, RECORD
 from agent.io.progress import printable
@@ -106,8 +107,9 @@ class Result:
 
     def _repr_html_(self) -> str:
         remarks = Markup().join(Markup("<li>{}</li>").format(remark) for remark in self._remarks())
-        parts = (self.summary["sentence"], with_code(self._advice()), Markup(self.plot().svg))
-        page = Markup("<p><b>{}</b></p><p>{}</p>{}{}<ul>{}</ul>")
+        verdict, *doubt = self.summary["sentence"].partition(DOUBT_FOLLOWS)
+        parts = (verdict, "".join(doubt), with_code(self._advice()), Markup(self.plot().svg))
+        page = Markup("<p><b>{}</b>{}</p><p>{}</p>{}{}<ul>{}</ul>")
         return str(page.format(*parts, tables.headline(self.summary), remarks))
 
     def _advice(self) -> str:

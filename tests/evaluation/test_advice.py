@@ -111,8 +111,11 @@ def test_a_doubt_gives_its_remedy():
 
 
 def test_ruin_asks_for_smaller_positions():
-    words, command = advice_of(study(BARS, costing(1, max_exposure=20, fee_bps=1000)))
+    ruined = study(BARS, costing(1, max_exposure=20, fee_bps=1000))
+    words, command = advice_of(ruined)
     assert "times its equity" in words and command.endswith("--account.target_volatility=0.1")
+    assert advice_of(ruined, backtest=True)[1] == "backtest RUN DATA --out NEW --account.max_leverage=1"
+    assert "before the judged bars" in advice_of(replace(ruined, verdict_from=1400))[0]
 
 
 def test_with_no_judged_bars_it_asks_for_later_ones():
