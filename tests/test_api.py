@@ -10,15 +10,16 @@ from tests.helpers import ROOT, TINY, bars_frame
 
 PUBLIC = {
     "load": "data settings",
-    "train": "data out settings config resume quiet",
+    "train": "data out settings config resume ray quiet",
     "open_run": "run",
     "predict": "run data settings",
     "backtest": "run data out settings",
     "compare": "runs out",
+    "explain": "run data out settings ray quiet",
     "export": "run out",
     "sweep": "file data out trials settings config ray group quiet",
 }
-CLASSES = ("Result", "Comparison", "SweepResult", "Predictor", "Decision")
+CLASSES = ("Result", "Comparison", "Explanation", "SweepResult", "Predictor", "Decision")
 ERRORS = ("IsvAgentError", "DataError", "SettingsError", "RunError")
 
 

@@ -22,7 +22,7 @@ def report_html(summary: Summary) -> str:
     judged = summary["judged"]
     span = period(judged["first_timestamp"], judged["last_timestamp"])
     bars = formats.plural(judged["bars"], "bar")
-    parts = (_costs, _shuffles, _planted, _steps, _left_out, _leanings, _holding)
+    parts = (_costs, _shuffles, _planted, _steps, _left_out, _habits)
     return Page(
         title=with_symbol(summary["data"], summary["symbols"]),
         subtitle=f"Why the verdict was {summary['run']['verdict']}, on {bars} from {span}",
@@ -120,8 +120,8 @@ def _planted(summary: Summary) -> Section:
         "How strong must an edge be to be found here?",
         "The study on your bars with a trend planted in them, which fades over "
         f"{summary['planted_memory_bars']} bars. Its strength is the yearly Sharpe ratio, after your costs, "
-        "of a rule that knows the trend. A ratio of 1 is also planted in shuffled copies, since one try "
-        "would be a matter of luck.",
+        "of a rule that knows the trend. Each is planted in shuffled copies too, and counts as found if "
+        "most tries find it.",
         [Grid([chart, Table(["Planted", "Reached (median)", "Found"], cells)])],
     )
 
@@ -146,69 +146,58 @@ def _steps(summary: Summary) -> Section:
 
 
 def _left_out(summary: Summary) -> Section:
-    def ranking(gains: Mapping[str, Mapping[str, Any]], title: str) -> Ranking:
-        ordered = sorted(gains.items(), key=lambda pair: -(pair[1]["gain"] or 0))
-        rows = [
-            (name, own["gain"] or 0, f"{formats.number(own['gain'])} (t = {_t(own['t'])})")
-            for name, own in ordered
-        ]
-        return Ranking(rows, title)
-
-    parts = {"Your columns": summary["features"], "Built-in features": summary["families"]}
-    none = "" if summary["features"] else " This run has no columns of your own (data.features)."
+    rows = [
+        (label.format(name), own["gain"] or 0, f"{formats.number(own['gain'])} (t = {_t(own['t'])})")
+        for label, gains in (("{} (yours)", summary["features"]), ("{}", summary["families"]))
+        for name, own in sorted(gains.items(), key=lambda pair: -(pair[1]["gain"] or 0))
+    ]
     return Section(
         "Which inputs help?",
-        "The Sharpe ratio that is lost when the study is retrained without each. The t is of that "
-        f"difference on the same bars, and under {T_NEEDED:g} it may be luck. Inputs that say the same "
-        f"cover for each other.{none}",
-        [Grid([ranking(gains, title) for title, gains in parts.items() if gains])],
+        "The study, retrained without each of your columns (data.features) and each family of built-in "
+        f"features. The t is of the difference on the same bars, and under {T_NEEDED:g} it may be luck. "
+        "Inputs that say the same cover for each other.",
+        [Ranking(rows, "The Sharpe ratio that each adds")],
     )
 
 
-def _leanings(summary: Summary) -> Section:
-    policy, title = summary["policy"], "What does the policy do?"
-    if not policy["leans_on"]:
-        return Section(title, "The run has no model, or one that heeds no feature.", [])
-    charts: list[Piece] = [
-        Chart(
-            [
-                Band(own["high"], own["values"], "Middle half", "faint", own["low"]),
-                Line(own["position"], own["values"], "Mean"),
-            ],
-            f"Position against {own['feature']}",
-            Axis(own["feature"][:40]),
-            Axis(low=-1, high=1),
-            levels=[(0.0, "")],
-            width=HALF,
-            height=_HEIGHT,
+def _habits(summary: Summary) -> Section:
+    policy, holding = summary["policy"], summary["policy"]["holding"]
+    pieces: list[Piece] = [_response(own) for own in policy["responses"]]
+    if policy["leans_on"]:
+        shares = [(own["feature"], own["share"], formats.percent(own["share"])) for own in policy["leans_on"]]
+        pieces.append(Ranking(shares, "What the model leans on"))
+        text = (
+            "The run's own tested positions, where 1 is the largest that it took, against the two features "
+            "that its model leans on most. Leaning is how far the model's choice moves when that feature "
+            "alone is shuffled."
         )
-        for own in policy["responses"]
-    ]
-    shares = [(own["feature"], own["share"], formats.percent(own["share"])) for own in policy["leans_on"]]
-    return Section(
-        title,
-        "The run's own tested positions, where 1 is the largest that it took, against the two features "
-        "that its model leans on most. Leaning is how far the model's choice moves when that feature alone "
-        "is shuffled.",
-        [Grid(charts), Grid([Ranking(shares, "What the model leans on")])],
-    )
+    else:
+        text = "The run has no model, or one that heeds no feature."
+    if holding["trades"]:
+        lengths = [
+            (
+                f"{own['from']:,} to {own['to']:,}" if own["to"] > 1 else "1",
+                own["trades"],
+                f"{own['trades']:,}",
+            )
+            for own in holding["lengths"]
+        ]
+        pieces.append(Ranking(lengths, "Trades, by the bars that they lasted"))
+        trades, median = (
+            formats.plural(holding["trades"], "trade"),
+            formats.plural(holding["median_bars"], "bar"),
+        )
+        text += f" It made {trades}, and the median one lasted {median}."
+    else:
+        text += " It made no trades on these bars."
+    return Section("What does the policy do?", text, [Grid(pieces)])
 
 
-def _holding(summary: Summary) -> Section:
-    holding, title = summary["policy"]["holding"], "How long does it hold?"
-    if not holding["trades"]:
-        return Section(title, "The run made no trades on these bars.", [])
-    rows = [
-        (
-            f"{own['from']:,} to {own['to']:,}" if own["to"] > 1 else "1",
-            own["trades"],
-            formats.count(own["trades"]),
-        )
-        for own in holding["lengths"]
-    ]
-    median = formats.plural(holding["median_bars"], "bar")
-    text = f"The run made {formats.plural(holding['trades'], 'trade')}, and the median one lasted {median}."
-    return Section(title, text, [Grid([Ranking(rows, "Trades, by the bars that they lasted")])])
+def _response(own: Mapping[str, Any]) -> Chart:
+    band = Band(own["high"], own["values"], "Middle half", "faint", own["low"])
+    series, title = [band, Line(own["position"], own["values"], "Mean")], f"Position against {own['feature']}"
+    x, y = Axis(own["feature"][:40]), Axis(low=-1, high=1)
+    return Chart(series, title, x, y, levels=[(0.0, "")], width=HALF, height=_HEIGHT)
 
 
 _HEADERS = ("Sharpe", "t net", "t timing", "Edge")

@@ -54,7 +54,8 @@ def variants_of(subject: Subject, has_edge: bool) -> list[Variant]:
         *(Variant(FAMILY, name) for name in families(subject)),
         *(Variant(COSTS, bps) for bps in _cost_levels(subject, has_edge)),
         *(Variant(PLANTED, MODEST, copy) for copy in range(PLANTINGS)),
-        *(Variant(PLANTED, sharpe) for sharpe in _strengths(subject.years)),
+        # In a copy too, or an edge that the bars already hold would pass for the planted one.
+        *(Variant(PLANTED, sharpe, copy) for sharpe in _strengths(subject.years) for copy in range(2)),
         *(Variant(SHUFFLED, None, copy + 1) for copy in range(SHUFFLES)),
     ]
 

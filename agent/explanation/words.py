@@ -33,7 +33,9 @@ def summarise(
     ladder = [(variant.value, score) for variant, score in findings.of(COSTS)]
     ladder = sorted([*ladder, (subject.cost_bps, findings.real)], key=lambda level: level[0])
     strengths = sorted({variant.value for variant, _ in findings.of(PLANTED)}, reverse=True)
+    # One that is found below one that is missed was luck, unless it had the many tries of the modest one.
     found = list(takewhile(lambda sharpe: findings.shows_edge(PLANTED, sharpe), strengths))
+    found += [MODEST] * findings.shows_edge(PLANTED, MODEST)
     lengths = [
         (budget.steps, findings.real),
         *((variant.value, score) for variant, score in findings.of(STEPS)),
@@ -47,9 +49,7 @@ def summarise(
         "features": findings.gains(COLUMN),
         "families": findings.gains(FAMILY),
         "tradable_up_to_bps": max((bps for bps, score in ladder if score.edge), default=None),
-        "weakest_found": MODEST
-        if findings.shows_edge(PLANTED, MODEST) and MODEST not in found
-        else min(found, default=None),
+        "weakest_found": min(found, default=None),
         "run": {
             "verdict": run["verdict"],
             "sharpe": run["test"]["sharpe"],

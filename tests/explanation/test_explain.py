@@ -9,6 +9,7 @@ import pytest
 
 import agent
 from agent.data.reader.long_table import as_frame
+from agent.data.synthetic import planted
 from agent.data.synthetic.flaws import flawed
 from agent.explanation import budget, variants
 from agent.study import fit
@@ -19,6 +20,7 @@ from tests.helpers import TINY, bars_frame, command, contents, refusal
 from tests.study.store_run import STORED
 
 SMALL = TINY | {"train.steps": 256, "train.folds": 1, "train.seeds": 1}
+CPU = {"train.device": "cpu"}
 COLUMN = "<b>hint"
 
 
@@ -78,7 +80,7 @@ def test_the_policys_habits_are_the_runs_own(explained, own_run):
 
 def test_the_page_has_every_part_and_keeps_a_columns_name_as_text(explained):
     page = (explained[0] / "report.html").read_text()
-    assert page.count("<figure") == 10 and page.count('class="ranking"') == 4
+    assert page.count("<figure") == 9 and page.count('class="ranking"') == 3
     assert COLUMN not in page and "&lt;b&gt;hint" in page
 
 
@@ -112,7 +114,7 @@ def test_one_that_is_stopped_in_a_batch_goes_on_to_the_same_summary(
     monkeypatch.setattr(Population, "result", stop_in_the_third_batch)
     assert command(*line).code == 130
     ended = command(*line)
-    assert "Resuming with 16 of 40 studies done" in ended.err and "Resuming from step" in ended.err
+    assert "Resuming with 14 of 43 studies done" in ended.err and "Resuming from step" in ended.err
     assert contents(tmp_path) == contents(explained[0])
 
 
@@ -131,7 +133,7 @@ def test_a_universe_that_was_given_in_memory(tmp_path, quick):
     run = agent.train(frame, tmp_path / "run", settings=SMALL | {"account.neutral": True}, quiet=True)
     with pytest.raises(agent.DataError, match="in memory"):
         agent.explain(run, out=tmp_path / "why")
-    why = agent.explain(run, frame, tmp_path / "why", quiet=True)
+    why = agent.explain(run, frame, tmp_path / "why", settings=CPU, quiet=True)
     assert why.summary["retrained"]["sharpe"] == pytest.approx(run.summary["test"]["sharpe"], rel=1e-3)
     assert "universe" in why.summary["families"] and why.cause in repr(why) and "<table" in why._repr_html_()
 
@@ -143,7 +145,7 @@ def test_only_the_bars_after_those_tuned_on_count(tmp_path, quick):
         "isv.hold_floor_gain": 0,
     }
     run = agent.train(frame, tmp_path / "run", settings=SMALL | tuned, quiet=True)
-    summary = agent.explain(run, frame, tmp_path / "why", quiet=True).summary
+    summary = agent.explain(run, frame, tmp_path / "why", settings=CPU, quiet=True).summary
     assert summary["judged"]["bars"] == 100
     assert summary["retrained"]["sharpe"] == pytest.approx(run.summary["test"]["sharpe"], rel=1e-3)
 
@@ -154,9 +156,18 @@ def test_a_flaw_that_leaves_no_verdict_is_the_cause_and_a_cpu_says_what_it_gave_
     monkeypatch.setattr(budget, "CPU_STEPS", 6000)
     frame = as_frame([flawed("heikin_ashi", 700, 0)])
     run = agent.train(frame, tmp_path / "run", settings=SMALL | {"train.seeds": 3}, quiet=True)
-    why = agent.explain(run, frame, tmp_path / "why", settings={"train.device": "cpu"}, quiet=True)
+    why = agent.explain(run, frame, tmp_path / "why", settings=CPU, quiet=True)
     assert why.cause == "doubtful_data" and "Heikin-Ashi" in why.summary["sentence"]
     assert "on a CPU" in repr(why) and "fewer seeds: 1 fold of 1 seed" in repr(why)
+
+
+@pytest.mark.parametrize("trial", [False, True])
+def test_the_built_in_market_and_a_trial_that_never_saw_its_last_fifth(tmp_path, quick, monkeypatch, trial):
+    monkeypatch.setattr("agent.data.synthetic.demo_market", lambda: planted("trend", 700, 0))
+    run = agent.train(None, tmp_path / "run", settings=SMALL | {"train.trial": trial}, quiet=True)
+    summary = agent.explain(run, out=tmp_path / "why", settings=CPU, quiet=True).summary
+    assert summary["judged"]["bars"] == (224 if trial else 280)
+    assert summary["run"]["cost_bps"] == pytest.approx(run.summary["costs"]["fee_bps"])
 
 
 def test_a_run_of_format_1(tmp_path, quick, monkeypatch):

@@ -49,14 +49,16 @@ def pages(made, run, tmp_path_factory):
         backtest = agent.backtest(run, bars, folder / "backtest")
     comparison = agent.compare(*map(made, ("one", "doubted", "ruined", "idle")), out=folder / "compare")
     sweep = tiny.sweep(tiny.sweep_file(folder), bars[:2000], folder / "sweep", 4)
-    results = {"backtest": backtest, "compare": comparison, "sweep": sweep} | {
+    effort = {"train.steps": 4096, "train.folds": 1}
+    explanation = agent.explain(run, out=folder / "explain", settings=effort, quiet=True)
+    results = {"backtest": backtest, "compare": comparison, "sweep": sweep, "explain": explanation} | {
         kind: made(kind) for kind in KINDS
     }
     return {kind: result.folder for kind, result in results.items()}
 
 
 @pytest.mark.parametrize(("width", "dark"), [(1280, False), (1280, True), (390, False), (320, True)])
-@pytest.mark.parametrize("kind", [*KINDS, "backtest", "compare", "sweep"])
+@pytest.mark.parametrize("kind", [*KINDS, "backtest", "compare", "sweep", "explain"])
 def test_every_page_fits_the_window_and_stands_alone(tab, pages, kind, width, dark):
     tab.open(pages[kind] / "report.html", width, dark)
     tab.evaluate("document.querySelectorAll('details').forEach(folded => folded.open = true) || 0")
