@@ -167,7 +167,7 @@ def test_the_built_in_market_and_a_trial_that_never_saw_its_last_fifth(tmp_path,
     run = agent.train(None, tmp_path / "run", settings=SMALL | {"train.trial": trial}, quiet=True)
     summary = agent.explain(run, out=tmp_path / "why", settings=CPU, quiet=True).summary
     assert summary["judged"]["bars"] == (224 if trial else 280)
-    assert summary["run"]["cost_bps"] == pytest.approx(run.summary["costs"]["fee_bps"])
+    assert summary["run"]["cost_bps"] == pytest.approx(0.2 + 0.1)
 
 
 def test_a_run_of_format_1(tmp_path, quick, monkeypatch):
