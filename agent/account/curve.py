@@ -8,7 +8,7 @@ import numpy as np
 
 from agent.core.holdings import Holdings
 from agent.core.track import RUINED
-from agent.data.bars import Floats, Mask
+from agent.data.bars import Floats, Ints, Mask
 
 MOST_GROWTH = 1e9  # no market could take such an account's orders, and float64 would not hold its equity
 
@@ -29,6 +29,7 @@ class Curve:
 
     net: the return on equity. cash: what cash alone would have earned. target, leverage: the sum of the
     exposures ordered, and of their sizes. ruined: whether equity is 0 from the next moment on.
+    bar: the bar of the clock that the return ends in. Rows share one where instruments close hours apart.
     """
 
     net: Floats
@@ -38,15 +39,18 @@ class Curve:
     turnover: Floats
     cost: Floats
     ruined: Mask
+    bar: Ints
 
     @classmethod
-    def of(cls, holdings: Holdings, cash: Floats) -> "Curve":
+    def of(cls, holdings: Holdings, cash: Floats, bar: Ints | None = None) -> "Curve":
         ruined = np.asarray((holdings.flags & RUINED).any(1))
         net = holdings.net.sum(1) + holdings.interest
         net[np.flatnonzero(ruined)[:1]] = -1  # to the last bit
         sums = (holdings.target, np.abs(holdings.target), holdings.turnover, holdings.cost)
         target, leverage, turnover, cost = (column.sum(1) for column in sums)
-        return cls(net, cash, target, leverage, turnover, cost, ruined)
+        return cls(
+            net, cash, target, leverage, turnover, cost, ruined, np.arange(len(net)) if bar is None else bar
+        )
 
     @classmethod
     def joined(cls, curves: Sequence["Curve"]) -> "Curve":
@@ -69,6 +73,23 @@ class Curve:
     def excess(self) -> Floats:
         """The returns, less those of cash."""
         return (self.net - self.cash)[:-1]
+
+    @cached_property
+    def bar_starts(self) -> Ints:
+        """The first return of each bar of the clock."""
+        return np.flatnonzero(np.diff(self.bar[:-1], prepend=-1))
+
+    def by_bar(self, values: Floats) -> Floats:
+        """A value for each return, summed over each bar of the clock.
+
+        A deviation or a t is taken of these. Returns within one bar overlap in time, and to count them as
+        separate draws would understate the risk and overstate the evidence.
+        """
+        return values if len(self.bar_starts) == len(values) else np.add.reduceat(values, self.bar_starts)
+
+    @property
+    def bar_excess(self) -> Floats:
+        return self.by_bar(self.excess)
 
     @property
     def outgrown(self) -> bool:

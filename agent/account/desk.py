@@ -19,7 +19,7 @@ from agent.data.cross import CROSS_NAMES, Listing, add_cross_features, residual_
 from agent.data.features import Market, prepare
 from agent.data.fills import FillRule
 from agent.data.terms import Terms
-from agent.data.universe import Universe
+from agent.data.universe import Universe, bar_numbers
 
 RISK_DAYS = 35  # the memory of the volatility that sizes a position, as far as the features' averages allow
 
@@ -90,6 +90,11 @@ class Desk:
         rows = map(slice, starts, starts[1:])
         return [Listing(own, time[own], int(group)) for own, group in zip(rows, self.groups, strict=True)]
 
+    @cached_property
+    def bar_numbers(self) -> Ints:
+        """For each moment, its bar of the clock."""
+        return bar_numbers(self.time, (listing.time for listing in self.listings), self.bar_ns)
+
     def rows(self, window: range) -> list[range]:
         """Each instrument's rows within a window of the calendar."""
         if not window:
@@ -102,7 +107,7 @@ class Desk:
         """The same features, with steps that earn only what this account can: hedged, or by day alone."""
         steps = self.market.steps
         if self.neutral:
-            steps = residual_steps(steps, self.listings, self.bar_ns)
+            steps = residual_steps(steps, self.listings, self.time, self.bar_numbers)
         if self.flat.any():
             steps = without_nights(steps, self.flat, self.costs.rate)
         return replace(self.market, steps=steps)

@@ -62,7 +62,9 @@ class Portfolio:
         """Each brief's."""
         curves = []
         for brief, holdings in zip(self.briefs, self.holdings, strict=True):
-            curves.append(Curve.of(holdings, brief.rules.cash_rate * brief.stretch.years))
+            curves.append(
+                Curve.of(holdings, brief.rules.cash_rate * brief.stretch.years, brief.stretch.ends_in)
+            )
             if len(curves) > 1 and curves[-2].ruined[-1]:
                 curves[-1].net[:] = 0
         return curves

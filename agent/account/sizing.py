@@ -10,7 +10,7 @@ from agent.account.rules import Rules
 from agent.account.stretch import Stretch
 from agent.account.team import Risk, View
 from agent.core.holdings import Wish
-from agent.data.bars import NS_PER_YEAR, Floats, Ints, Mask
+from agent.data.bars import Floats, Ints, Mask
 from agent.data.features import RETURN_CLIP
 from agent.data.terms import Terms
 
@@ -97,29 +97,34 @@ def fit_risk(stretch: Stretch, view: View, rules: Rules) -> Risk:
     """The scale at which this view would have had a yearly volatility of 1.
 
     A view that is mostly flat is not levered up without bound: whatever it lacks of `1 / max_risk_scale`
-    of a cap is counted as though it had been held.
+    of a cap is counted as though it had been held. Variances here are sums of squares over the stretch.
     """
-    groups = stretch.desk.groups
-    weight = weights(stretch.counted, groups)[:-1]
-    used = weight.any(1)
-    if not used.any():
+    groups, step = stretch.desk.groups, stretch.steps
+    weight = weights(stretch.counted, groups)
+    used = np.flatnonzero(weight[:-1].any(1))
+    if not len(used):
         return Risk()
-    step, position = stretch.steps, _position(view.position, stretch.flat, groups, rules)[:-1]
-    moves = weight * np.clip((step.move + step.income) / stretch.risk, -RETURN_CLIP, RETURN_CLIP)[:-1]
-    # Closes that are hours apart share their news, so the moves of one bar of the clock count together.
-    bucket = np.unique(stretch.time[1:][used] // stretch.desk.bar_ns, return_inverse=True)[1]
+    weight, bars = weight[used], stretch.ends_in[used]
+    position = _position(view.position, stretch.flat, groups, rules)[used]
+    moves = np.clip((step.move + step.income)[used] / stretch.risk[used], -RETURN_CLIP, RETURN_CLIP)
 
-    def variance(returns: Floats) -> float:
-        return float((np.bincount(bucket, returns[used]) ** 2).sum())
+    def variance(caps: Floats | float) -> float:
+        """That of a portfolio which holds so many caps of each instrument."""
+        return float((np.bincount(bars - bars[0], (caps * weight * moves).sum(1)) ** 2).sum())
 
-    alone = hedged(moves / np.maximum(weight, 1e-12), weight > 0, groups) * weight if rules.neutral else moves
-    apart = float((alone[used] ** 2).sum())  # were the instruments independent
-    held = apart if rules.neutral else max(variance(moves.sum(1)), apart)
-    activity = float((weight * position**2).sum(1)[used].mean()) * (4 if rules.neutral else 1)
+    # What a cap in everything would risk, were the instruments independent, and at the most.
+    if rules.neutral:  # `hedged` halves the positions
+        independent = invested = float(((weight * hedged(moves, weight > 0, groups)) ** 2).sum())
+        mean_square = float((weight * (2 * position) ** 2).sum(1).mean())
+    else:
+        independent = float(((weight * moves) ** 2).sum())
+        invested = max(variance(1.0), independent)
+        mean_square = float((weight * position**2).sum(1).mean())
     least = rules.max_risk_scale**-2
-    total = max(variance((moves * position).sum(1)) + max(least - activity, 0) * held, least * apart / 2)
-    years = float(np.diff(stretch.time)[used].sum()) / NS_PER_YEAR
-    return Risk(math.sqrt(years / total) if total else 0.0, float(1 / (weight[used][-1] ** 2).sum()))
+    total = variance(position) + max(least - mean_square, 0) * invested
+    total = max(total, least * independent / 2)  # positions may have cancelled by luck
+    years, breadth = float(stretch.years[used].sum()), 1 / float((weight**2).sum(1).mean())
+    return Risk(math.sqrt(years / total) if total else 0.0, breadth)
 
 
 def _position(position: Floats, flat: Mask, groups: Ints, rules: Rules) -> Floats:

@@ -84,6 +84,12 @@ class Stretch:
         """From each moment to the next."""
         return np.append(np.diff(self.time), 0) / NS_PER_YEAR
 
+    @property
+    def ends_in(self) -> Ints:
+        """The bar of the clock that each moment's step ends in."""
+        bars = self.desk.bar_numbers[self.window.start + 1 : self.window.stop + 1]
+        return np.append(bars, self.desk.bar_numbers[-1] + 1)[: len(self.window)]
+
     @cached_property
     def arrives(self) -> Mask:
         """Where the instrument's step ends at the next moment."""

@@ -102,10 +102,11 @@ def add_cross_features(
             columns.lag(features[listing.rows])
 
 
-def residual_steps(steps: Floats, listings: Sequence[Listing], bar_ns: int) -> Floats:
+def residual_steps(steps: Floats, listings: Sequence[Listing], calendar: Ints, bars: Ints) -> Floats:
     """What a position earns once it is hedged with equal risk in its group, and the volatility of that.
 
     These are rewards, and no input: a step is set against all those that end in the same bar of the clock.
+    `bars` numbers those, for each moment of the calendar.
     """
     residual = steps.copy(order="K")
     step = Step(*residual.T)
@@ -114,8 +115,9 @@ def residual_steps(steps: Floats, listings: Sequence[Listing], bar_ns: int) -> F
         if not settled:
             continue
         rows = np.concatenate([np.arange(one.rows.start + SETTLING, one.rows.stop - 1) for one in settled])
-        ends = np.concatenate([one.time[SETTLING + 1 :] for one in settled]) // bar_ns
-        _, bucket, count = np.unique(ends, return_inverse=True, return_counts=True)
+        ends = np.concatenate([one.time[SETTLING + 1 :] for one in settled])
+        bucket = bars[np.searchsorted(calendar, ends)]
+        count = np.bincount(bucket).clip(1)
         for columns in ((step.gap, step.stop_from), (step.move, step.low, step.high, step.log_return)):
             moves = np.clip(columns[0][rows] / step.vol[rows], -RETURN_CLIP, RETURN_CLIP)
             common = (np.bincount(bucket, moves) / count)[bucket] * step.vol[rows]

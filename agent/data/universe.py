@@ -1,12 +1,26 @@
 """The instruments of a study on one calendar. One instrument is a universe of one."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from agent.data.bars import Bars, Ints, iso_stamps
+
+
+def bar_numbers(calendar: Ints, stamps: Iterable[Ints], bar_ns: int) -> Ints:
+    """The bar of the clock that each moment lies in, counted from 0. `stamps` are each instrument's.
+
+    Closes that are hours apart share their news, so they make one bar. An instrument's next bar, at the very
+    next moment, starts another: months and sessions are uneven.
+    """
+    starts = np.diff(calendar // bar_ns) > 0
+    for own in () if starts.all() else stamps:
+        moments = np.searchsorted(calendar, own)
+        starts[moments[:-1][np.diff(moments) == 1]] = True
+    return np.append(0, np.cumsum(starts))
 
 
 @dataclass(frozen=True, eq=False)

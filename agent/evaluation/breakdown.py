@@ -13,7 +13,7 @@ from agent.account.trades import TradeBook
 from agent.core.members import Member, Trained
 from agent.data.doubts import Doubt
 from agent.data.folds import Fold
-from agent.evaluation.statistics import bars_per_year, sharpe_per_bar
+from agent.evaluation.statistics import bars_per_year, sharpe_per_bar, whole_bars_per_year
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +56,9 @@ class Training:
                 row = {"fold": fold, "interval": interval, "weight": weight, "seeds": seeds}
                 row |= {"validation_t": self.scores[fold].get(interval), "sharpe": None, "mean_return": None}
                 if self.folds[fold].test:
-                    returns = np.mean([alone[seed].curves[fold].excess for seed in seeds], axis=0)
-                    yearly = bars_per_year(alone[seeds[0]].briefs[fold].stretch.time)
+                    returns = np.mean([alone[seed].curves[fold].bar_excess for seed in seeds], axis=0)
+                    one = alone[seeds[0]]
+                    yearly = whole_bars_per_year(one.curves[fold], one.briefs[fold].stretch.time)
                     row["sharpe"] = sharpe_per_bar(returns) * math.sqrt(yearly)
                     row["mean_return"] = float(returns.mean()) * yearly
                 rows.append(row)

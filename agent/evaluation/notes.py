@@ -14,6 +14,7 @@ from agent.data.cross import gone_after
 from agent.data.doubts import Doubt, condense
 from agent.data.reader.table import listed
 from agent.evaluation.cautions import cautions
+from agent.evaluation.statistics import whole_bars_per_year
 from agent.io import formats
 
 _NAMED_AT_MOST = 6
@@ -28,14 +29,14 @@ def all_notes(
 ) -> list[str]:
     notes = account_notes(portfolio, periods) + lot_notes(portfolio)
     if judged:
-        rows, test = slice(judged.start - portfolio.span.start, None), summary["test"]
+        rows = slice(judged.start - portfolio.span.start, None)
         curve, time = portfolio.curve[rows], portfolio.time[rows]
         if not summary["account"]["ruined"]:
             notes += cautions(
-                curve.excess,
-                time[1:],
-                test["bars_per_year"],
-                late.curve[rows].excess,
+                curve.bar_excess,
+                time[1:][curve.bar_starts],
+                whole_bars_per_year(curve, time),
+                late.curve[rows].bar_excess,
                 portfolio.desk.universe.utc,
             )
         notes += volatility_note(summary) + universe_notes(summary, portfolio)

@@ -32,9 +32,9 @@ def blocking_doubt(portfolio: Portfolio, first: int, doubts: Sequence[Doubt]) ->
     partial = [doubt for doubt in doubts if doubt.effect in (BLOCKS, ROWS)]
     if not partial:
         return None
-    excess, parts = portfolio.curve[first - portfolio.span.start :].excess, by_instrument(portfolio, first)
+    curve, parts = portfolio.curve[first - portfolio.span.start :], by_instrument(portfolio, first)
     doubted = (parts * _doubted(portfolio, partial)[first - portfolio.span.start :]).sum(1)[:-1]
-    return None if survives(excess, excess - doubted) else condense(partial)[0]
+    return None if survives(curve.bar_excess, curve.by_bar(curve.excess - doubted)) else condense(partial)[0]
 
 
 def loss(portfolio: Portfolio, first: int, significant: bool) -> str | None:

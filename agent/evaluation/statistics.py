@@ -18,6 +18,11 @@ def bars_per_year(time: NDArray[np.int64]) -> float:
     return (len(time) - 1) * NS_PER_YEAR / (int(time[-1]) - int(time[0]))
 
 
+def whole_bars_per_year(curve: Curve, time: Ints) -> float:
+    """What annualises `curve.bar_excess`."""
+    return bars_per_year(time) * (len(curve.bar_starts) / (len(curve) - 1))
+
+
 def sharpe_per_bar(returns: Floats) -> float:
     """Mean over sample deviation, with a risk-free rate of 0."""
     deviation = returns.std(ddof=1) if len(returns) > 1 else 0.0
@@ -26,7 +31,9 @@ def sharpe_per_bar(returns: Floats) -> float:
 
 def sharpe(curve: Curve, time: Ints) -> float:
     """The annualised Sharpe ratio of a curve whose rows have the stamps `time`. Ruin has none."""
-    return math.nan if curve.ruined.any() else sharpe_per_bar(curve.excess) * math.sqrt(bars_per_year(time))
+    if curve.ruined.any():
+        return math.nan
+    return sharpe_per_bar(curve.bar_excess) * math.sqrt(whole_bars_per_year(curve, time))
 
 
 def sortino_per_bar(returns: Floats) -> float:
@@ -88,7 +95,7 @@ def performance(curve: Curve, time: Ints) -> dict[str, float]:
     """
     if len(curve) < 2:
         return dict.fromkeys(FIGURES, math.nan)
-    excess, equity, yearly = curve.excess, curve.equity, bars_per_year(time)
+    excess, equity, yearly = curve.bar_excess, curve.equity, whole_bars_per_year(curve, time)
     final, ratio = math.nan if curve.outgrown else equity[-1], math.nan if curve.ruined.any() else 1.0
     with np.errstate(over="ignore"):  # a good hour, compounded over a year
         annual_return = float(np.power(final, yearly / len(excess)) - 1)
@@ -97,10 +104,10 @@ def performance(curve: Curve, time: Ints) -> dict[str, float]:
         "annual_return": annual_return,
         "annual_volatility": float(excess.std(ddof=1)) * math.sqrt(yearly) if len(excess) > 1 else 0.0,
         "sharpe": sharpe(curve, time),
-        "sharpe_per_bar": ratio * sharpe_per_bar(excess),
+        "sharpe_per_bar": ratio * sharpe_per_bar(excess) * math.sqrt(len(excess) / (len(curve) - 1)),
         "sortino": ratio * sortino_per_bar(excess) * math.sqrt(yearly),
         "max_drawdown": float(drawdown(equity).max()),
-        "turnover": float(curve.turnover[:-1].mean()) * yearly,
+        "turnover": float(curve.turnover[:-1].mean()) * bars_per_year(time),
         "time_in_market": float(np.mean(curve.leverage[:-1] != 0)),
         "mean_exposure": float(curve.target[:-1].mean()),
     }
@@ -109,8 +116,9 @@ def performance(curve: Curve, time: Ints) -> dict[str, float]:
 def performance_with_interval(curve: Curve, time: Ints) -> dict[str, float]:
     """`performance`, and the ends of the annualised Sharpe ratio's interval, if it ever held anything."""
     low = high = math.nan
-    if len(curve) > 2 and curve.leverage.any() and not curve.ruined.any():
-        low, high = (end * math.sqrt(bars_per_year(time)) for end in sharpe_interval(curve.excess))
+    if len(curve.bar_starts) > 1 and curve.leverage.any() and not curve.ruined.any():
+        scale = math.sqrt(whole_bars_per_year(curve, time))
+        low, high = (end * scale for end in sharpe_interval(curve.bar_excess))
     return performance(curve, time) | {"sharpe_low": low, "sharpe_high": high}
 
 

@@ -30,7 +30,7 @@ def timing(exposure: Floats, market: Floats) -> Floats:
 
 
 def portfolio_timing(portfolio: Portfolio, first: int) -> Floats:
-    """Each instrument's `timing` on its own bars from the calendar's moment `first`, summed moment by moment.
+    """Each instrument's `timing` on its own bars from the calendar's moment `first`, summed bar by bar.
 
     m is the total return that a position earns: from its order's fill to the next order's, with payouts.
     """
@@ -47,7 +47,7 @@ def portfolio_timing(portfolio: Portfolio, first: int) -> Floats:
         earned += (step.short_charge - step.long_charge)[:-1] / 2
         before_next_bar = np.searchsorted(time, desk.market.time[rows.start + 1 : rows.stop]) - 1
         total[before_next_bar[1:-1]] += timing(filled[before_next_bar, k], earned)
-    return total[1:-1]
+    return portfolio.curve[skipped].by_bar(total)[1:-1]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Evidence:
     def of(cls, portfolio: Portfolio, first: int, trades_by_seed: list[float]) -> "Evidence":
         """On the bars from the calendar's moment `first`."""
         return cls(
-            newey_west_t(portfolio.curve[first - portfolio.span.start :].excess),
+            newey_west_t(portfolio.curve[first - portfolio.span.start :].bar_excess),
             newey_west_t(portfolio_timing(portfolio, first)),
             float(np.median(trades_by_seed)) if trades_by_seed else 0.0,
         )

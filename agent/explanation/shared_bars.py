@@ -8,6 +8,7 @@ import numpy as np
 
 from agent.data.bars import NS_PER_SECOND, NS_PER_YEAR, Floats, Ints
 from agent.data.phrases import duration
+from agent.data.universe import bar_numbers
 from agent.errors import RunError
 from agent.evaluation.assessment import MIN_JUDGED
 from agent.io.formats import plural
@@ -38,6 +39,8 @@ def shared_bars(results: Mapping[str, Result]) -> SharedBars:
     utc = _one_zone({name: frame["timestamp"].dt.tz is not None for name, frame in judged.items()})
     _check_sizes({name: _bar_seconds(result) for name, result in results.items()})
     time = reduce(lambda one, other: np.intersect1d(one, other, assume_unique=True), times.values())
+    for name, result in results.items():
+        time = _whole_bars(time, result, times[name])
     if len(time) < MIN_JUDGED:
         tests = {name: result.summary["test"] for name, result in results.items()}
         spans = (
@@ -58,6 +61,17 @@ def shared_bars(results: Mapping[str, Result]) -> SharedBars:
         equity[name] = own / (own[0] or 1.0)
         excess[name] = simple_returns(own) - rate * np.diff(np.append(0.0, np.cumsum(years))[rows])
     return SharedBars(time, utc, equity, excess)
+
+
+def _whole_bars(time: Ints, result: Result, calendar: Ints) -> Ints:
+    """The last of these stamps in each bar. Where instruments close hours apart, their returns overlap."""
+    if len(result.summary.get("instruments", ())) < 2 or not len(time):
+        return time
+    by_symbol = result.positions.groupby("symbol", observed=True)["timestamp"]
+    stamps = [own[own >= calendar[0]] for own in (column.array.asi8 for _, column in by_symbol)]
+    bars = bar_numbers(calendar, stamps, round(_bar_seconds(result) * NS_PER_SECOND))
+    last = np.diff(bars[np.searchsorted(calendar, time)], append=-1) != 0
+    return time[last | (time == time[0])]
 
 
 def _one_zone(utc: Mapping[str, bool]) -> bool:

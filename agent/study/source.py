@@ -89,8 +89,10 @@ def cost_warnings(source: Source) -> list[str]:
 
 def _usable(source: Source) -> Source:
     """Without the instruments that are too short, or whose bars are of another size than the rest."""
-    size, kept, left_out = source.universe.bar_seconds, [], dict[str, str]()
-    for bars in source.universe.instruments:
+    instruments, kept, left_out = source.universe.instruments, [], dict[str, str]()
+    sizes = sorted(_finest(bars) for bars in instruments if len(bars) > SETTLING)
+    size = sizes[len(sizes) // 2] if sizes else 0.0
+    for bars in instruments:
         if len(bars) <= SETTLING:
             left_out[bars.symbol] = f"it has {plural(len(bars), 'bar')}, and needs more than {SETTLING}"
         elif not 1 / OTHER_SIZE < _finest(bars) / size < OTHER_SIZE:
@@ -110,7 +112,7 @@ def _usable(source: Source) -> Source:
 
 
 def _finest(bars: Bars) -> float:
-    """Its bar size in seconds. A thin market's gaps only lengthen the spacing: hence the quartile."""
+    """Its bar size in seconds. Nights and other gaps only lengthen the spacing: hence the quartile."""
     return float(np.quantile(np.diff(bars.time), 0.25, method="lower")) / NS_PER_SECOND
 
 

@@ -124,7 +124,7 @@ def decided(steps, row, cues, directions):
 def with_net(net, **columns):
     """A curve with these returns. Columns that are not given are zeros."""
     given = {name: np.array(values, float) for name, values in ({"net": net} | columns).items()}
-    curve = dict.fromkeys(Curve.__match_args__, np.zeros(len(net))) | given
+    curve = dict.fromkeys(Curve.__match_args__, np.zeros(len(net))) | {"bar": np.arange(len(net))} | given
     return Curve(
         **curve | {"leverage": np.abs(curve["target"]), "ruined": np.minimum.accumulate(given["net"]) <= -1}
     )

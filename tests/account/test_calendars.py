@@ -1,0 +1,65 @@
+"""Universes whose instruments keep different hours, or come and go."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from agent import constants as c
+from agent.data.reader.long_table import as_frame
+from agent.data.steps import STEP
+from agent.data.universe import bar_numbers
+from agent.study.source import load_source
+from tests.account.units import DAY
+from tests.evaluation.scripted import HOUR, START, costing, desk_of, gapped_bars, random_directions, study
+
+
+def daily(bars, symbol, later=0):
+    return replace(bars, symbol=symbol, time=START + DAY * np.arange(len(bars)) + later)
+
+
+def test_closes_hours_apart_make_one_bar_and_an_instruments_own_never_do():
+    early, late = np.array([1, 11, 21, 31]), np.array([5, 25, 35, 38])
+    assert bar_numbers(np.union1d(early, late), [early, late], 10).tolist() == [0, 0, 1, 2, 2, 3, 3, 4]
+
+
+def test_one_price_under_many_stamps_is_no_more_evidence_and_no_less_risk():
+    bars, directions = gapped_bars(500, 0), random_directions(500, 0)
+
+    def copies(minutes_apart):
+        instruments = [daily(bars, f"S{k:02}", k * minutes_apart * HOUR // 60) for k in range(16)]
+        config = costing(0, {"train.test_start": "2021-11-01"})
+        return study(
+            instruments, config, 1, 1, script=lambda rows, _: directions[np.array(rows) % 500]
+        ).summary
+
+    together, apart = copies(0), copies(1)
+    assert abs(together["evidence"]["t_net"]) > 0.5
+    assert apart["evidence"] == pytest.approx(together["evidence"], abs=0.1)
+    for name in ("sharpe", "sortino", "annual_volatility", "annual_return", "turnover"):
+        assert apart["test"][name] == pytest.approx(together["test"][name], rel=0.1), name
+    test = apart["test"]
+    assert test["sharpe"] == pytest.approx(test["sharpe_per_bar"] * test["bars_per_year"] ** 0.5)
+
+
+def two_a_day(seed, symbol):
+    time = (START + DAY * np.arange(150)[:, None] + HOUR * np.array([14, 18])).ravel()
+    return replace(gapped_bars(300, seed), symbol=symbol, time=time)[:-1]
+
+
+def test_sessions_of_two_bars_are_not_left_out_for_their_nights():
+    instruments = [two_a_day(k, symbol)[1:] for k, symbol in enumerate("AB")]
+    source = load_source(as_frame(instruments), costing(1))
+    assert source.universe.symbols == ["A", "B"] and not source.left_out
+
+
+def test_neutral_training_hedges_a_bar_with_that_bar_alone():
+    desk, _ = desk_of([two_a_day(0, symbol)[1:] for symbol in "AB"], costing(1, {"account.neutral": True}))
+    assert desk.training_market.steps[100:200, STEP.move] == pytest.approx(0, abs=1e-12)
+
+
+def test_a_universe_that_narrows_before_the_test_keeps_to_its_volatility_target():
+    # Validation is days 760 to 891, and fourteen of the sixteen have gone by day 885.
+    instruments = [daily(gapped_bars(1500 if k < 2 else 870, k), f"S{k:02}") for k in range(16)]
+    summary = study(instruments, costing(0), 1, 1, script=lambda rows, _: [c.LONG] * len(rows)).summary
+    assert 0.07 < summary["test"]["annual_volatility"] < 0.13
