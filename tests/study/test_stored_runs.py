@@ -42,6 +42,23 @@ def test_its_results_and_settings_open(stored):
     assert resolve(stored / "finished" / "config.yaml").model.hidden == 8
 
 
+def fields(value, path=""):
+    if isinstance(value, dict):
+        return {found for name, inner in value.items() for found in fields(inner, f"{path}.{name}")} | {path}
+    return {found for inner in value for found in fields(inner, path)} if isinstance(value, list) else {path}
+
+
+def test_a_new_run_has_all_of_its_fields_and_columns(stored, run):
+    old, new = agent.open_run(stored / "finished"), agent.open_run(run)
+    by_data = (".instruments.", ".account.months.")
+    assert {
+        name for name in fields(old.summary) - fields(new.summary) if not name.startswith(by_data)
+    } == set()
+    for table in ("equity", "trades"):
+        columns = list(getattr(old, table))
+        assert list(getattr(new, table))[: len(columns)] == columns
+
+
 def test_its_model_decides_as_it_did(stored, bars, expected):
     now = agent.predict(stored / "finished", bars, settings=CPU)
     assert list(now.direction) == list(expected.direction)

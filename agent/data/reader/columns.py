@@ -7,7 +7,7 @@ from agent.data.reader.families import Roles, is_derived, prices_by_name, volume
 from agent.data.reader.inference import infer_prices, infer_quotes, infer_volume, numeric_columns
 from agent.data.reader.numbers import to_floats
 from agent.data.reader.options import ReadOptions
-from agent.data.reader.table import Column, Log, Table, listed, matches
+from agent.data.reader.table import Column, Log, Table, listed
 from agent.data.reader.words import fold, meaning, words_of
 from agent.errors import DataError, SettingsError
 
@@ -48,7 +48,7 @@ def find_roles(
         for role, name in settings.items()
         if name and name != _ABSENT
     }
-    free = [c for c in table.columns if c.number not in taken and _has_digits(c)]
+    free = [c for c in table.columns if c.number not in taken and c.has_digits]
     if quotes and not any(settings.values()) and (sides := infer_quotes(free)):
         return Roles(sides, quotes=sides["close"])
     roles = prices_by_name(table, free, given.get("close"), options)
@@ -68,12 +68,6 @@ def find_roles(
     if settings["volume"] != _ABSENT:
         roles.volume = given.get("volume") or volume_by_name(table, roles) or _unnamed_volume(roles, spare)
     return roles
-
-
-def _has_digits(column: Column) -> bool:
-    if column.values.null_count == len(column.values):
-        return False
-    return bool(matches(column.sample(64).text(), r"\pN").any() or matches(column.text(), r"\pN").any())
 
 
 def _by_value(roles: Roles, table: Table, spare: list[Column], time: Ints, log: Log) -> dict[str, Column]:

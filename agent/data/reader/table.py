@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -78,6 +79,13 @@ class Column:
     @property
     def is_numeric(self) -> bool:
         return bool(pa.types.is_integer(self.values.type) or pa.types.is_floating(self.values.type))
+
+    @cached_property
+    def has_digits(self) -> bool:
+        """Kept, since every instrument of a wide table asks it of the columns that they share."""
+        if self.values.null_count == len(self.values):
+            return False
+        return bool(matches(self.sample(64).text(), r"\pN").any() or matches(self.text(), r"\pN").any())
 
     def text(self) -> pa.ChunkedArray:
         """The values as text, without padding."""

@@ -103,7 +103,7 @@ def _is_clock(column: Column) -> bool:
 def _names_clock(column: Column) -> bool:
     words = words_of(column.name)
     timely = meaning(column.name)[:2] == ("time", 0)
-    return words == ["hour"] or (timely and not {"date", "zone", "frame"} & set(words))
+    return words == ("hour",) or (timely and not {"date", "zone", "frame"} & set(words))
 
 
 def _runs(column: Column) -> bool:

@@ -103,14 +103,15 @@ def meaning(name: str) -> Meaning:
     return Meaning("", 0, tags)
 
 
-def words_of(name: str) -> list[str]:
+@lru_cache(maxsize=8192)
+def words_of(name: str) -> tuple[str, ...]:
     """A name's words: `1. BidOpen`, `<BIDOPEN>` and `bid_open` all give bid, open."""
     name = re.sub(r"^\s*\d+[a-z]?\.\s", "", name[:200])
     words = []
     for token in re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name)):
         humps = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", token).split()
         words += _split(fold(token)) or [word for hump in map(fold, humps) for word in _split(hump) or [hump]]
-    return words
+    return tuple(words)
 
 
 def _split(token: str, most: int = 3) -> list[str]:
