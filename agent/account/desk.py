@@ -126,7 +126,7 @@ def open_desk(universe: Universe, venue: Venue, config: Config, bar_seconds: flo
     )
     market, ratio = Market(features, steps, starts, time), features[:, venue.features.index("vol_ratio")]
     risk = risk_volatility(features[:, c.VOL_PROXY_COLUMN], ratio, bar_seconds)
-    flat = flat_bars(market.time, universe.utc, config)
+    flat = _joined([flat_bars(bars, config) for bars in instruments])
     bar_ns = round(bar_seconds * NS_PER_SECOND)
     desk = Desk(universe, venue, market, risk, flat, bar_ns, costs, config.account.neutral)
     if venue.several:

@@ -12,18 +12,18 @@ SELDOM = 0.5  # of days
 _DAY = 86_400 * NS_PER_SECOND
 
 
-def flat_bars(time: Ints, utc: bool, config: Config) -> Mask:
+def flat_bars(bars: Bars, config: Config) -> Mask:
     """The bars at which the target is 0."""
     if config.account.flat_seconds is None:
-        return np.zeros(len(time), bool)
-    return _local(time, utc, config) % _DAY >= config.account.flat_seconds * NS_PER_SECOND
+        return np.zeros(len(bars), bool)
+    return _local(bars, config) % _DAY >= config.account.flat_seconds * NS_PER_SECOND
 
 
 def check_flat_at(bars: Bars, fill: str, config: Config) -> None:
     """Refuse a time whose order could seldom fill before the day ends."""
     if config.account.flat_seconds is None:
         return
-    day, flat = _local(bars.time, bars.utc, config) // _DAY, flat_bars(bars.time, bars.utc, config)
+    day, flat = _local(bars, config) // _DAY, flat_bars(bars, config)
     fills = flat if fill == "close" else flat & np.append(day[1:] == day[:-1], False)
     share, name = len(np.unique(day[fills])) / len(np.unique(day)), f" of {bars.symbol}" * bool(bars.symbol)
     zone = f"in {config.data.timezone}" if config.data.timezone else "as the bars are stamped"
@@ -56,6 +56,8 @@ def without_nights(steps: Floats, flat: Mask, rate: float) -> Floats:
     return by_day
 
 
-def _local(time: Ints, utc: bool, config: Config) -> Ints:
-    zone = config.data.timezone
-    return to_local(time, zone_setting(zone)) if zone and utc else time
+def _local(bars: Bars, config: Config) -> Ints:
+    """The stamps in `data.timezone`, or else as they were written."""
+    if config.data.timezone and bars.utc:
+        return to_local(bars.time, zone_setting(config.data.timezone))
+    return bars.time if bars.offset is None else bars.time + bars.offset

@@ -26,6 +26,7 @@ class Bars:
     These are None where the source has none, and describe the bar on whose row they stand:
     dividend: cash for each unit held at the close before. split: new units for each old one, else 1.
     spread: ask less bid, over the price. funding: the share of its value that a long pays a short.
+    offset: the nanoseconds by which its stamp was written ahead of UTC. Only `account.flat_at` asks for it.
     """
 
     time: NDArray[np.int64]
@@ -42,6 +43,7 @@ class Bars:
     split: Floats | None = None
     spread: Floats | None = None
     funding: Floats | None = None
+    offset: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.time)

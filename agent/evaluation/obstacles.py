@@ -38,16 +38,18 @@ def blocking_doubt(portfolio: Portfolio, first: int, doubts: Sequence[Doubt]) ->
 
 
 def loss(portfolio: Portfolio, first: int, significant: bool) -> str | None:
-    """The start of a sentence, if the account was ruined, or lost despite a `significant` mean return."""
+    """The start of a sentence, if the account was ruined, or trailed cash despite a `significant` mean."""
     curve, universe = portfolio.curve, portfolio.desk.universe
     if curve.ruined.any():
         stamp = universe.stamp(portfolio.span.start + int(curve.ruined.argmax()) + 1)
         return f"Ruined: the account lost everything by {stamp}, which is no edge, whatever it earned before"
-    final = curve[first - portfolio.span.start :].equity[-1]
-    if significant and final <= 1:
+    judged = curve[first - portfolio.span.start :]
+    final, cash = judged.equity[-1], float(np.prod(1 + judged.cash[:-1]))
+    if significant and final <= cash:
+        beside = f" where cash returned {formats.gain(cash - 1)}" if cash != 1 else ""
         return (
-            f"No edge at this size: its positions are so large that it returned {formats.gain(final - 1)}, "
-            "although the average bar gained"
+            f"No edge at this size: its positions are so large that it returned {formats.gain(final - 1)}"
+            f"{beside}, although the average bar gained"
         )
     return None
 

@@ -60,7 +60,8 @@ def advance(roster: Roster, before: State, moment: Moment, late: Ints) -> State:
 
     arrived, silence = stamps[-1] == time, time - stamps[-1]
     counted = counts(age, silence, roster.bar_ns) if rules.several else arrived
-    now = Standing(weights(counted, roster.groups), flat_bars(stamps[-1], bars.utc, model.config) | ~counted)
+    now = Standing(weights(counted, roster.groups), before.flat | ~counted)
+    now.flat[live] = flat_bars(bars, model.config) | ~counted[live]
     memory, own, crossed, seen = _features(roster, before, moment, counted)
     seeds = _seeds(roster, before, moment, steps, seen, own[c.VOL_PROXY_COLUMN, live], now.flat[live])
 

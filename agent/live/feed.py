@@ -61,6 +61,8 @@ class Feed:
         }
         *prices, spread = table[:given]
         events |= {"spread": spread, "extra": dict(zip(model.user_features, table[own:], strict=True))}
+        if offset := moment.utcoffset():
+            events["offset"] = np.full(len(rows), round(offset.total_seconds()) * NS_PER_SECOND)
         return Bars(np.array([moment.value] * len(rows)), *prices, utc=moment.tz is not None, **events)
 
     def _bar(self, row: Mapping[str, Any], last: Row | None, counts_trades: bool) -> list[float]:

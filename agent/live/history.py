@@ -31,7 +31,13 @@ from agent.reference.trade import follow
 from agent.reference.trader import Trader
 
 _RICHEST = 690.0  # the logarithm of the most equity that a `Book` holds
-_EVENTS = {"dividend": 0.0, "split": 1.0, "spread": 0.0, "funding": 0.0}  # and what stands for none
+_EVENTS = {
+    "dividend": 0.0,
+    "split": 1.0,
+    "spread": 0.0,
+    "funding": 0.0,
+    "offset": 0,
+}  # and what stands for none
 
 
 def state_after(roster: Roster, universe: Universe) -> tuple[State, Desk]:

@@ -15,7 +15,7 @@ from agent.isv.slots import COST_SLOTS
 from agent.live.suitability import suited
 from agent.study.model import Model
 from agent.study.source import Data, Source, read_source
-from agent.study.venue import require_one_currency, revisit, terms_for
+from agent.study.venue import require_one_currency, revisit, terms_for, warn_of_unhedged
 
 CHANGEABLE = ("train.device", "data.", "market.", "account.")  # after training
 LIVE_SETTINGS = ("account.", *(f"market.{slot.name}" for slot in COST_SLOTS))  # these need no bars
@@ -62,6 +62,8 @@ def read_new_bars(
     venue = model.venue
     if "market.terms" in given:
         venue = replace(venue, terms=terms_for(universe, config, warn))
+    elif config.account.neutral:
+        warn_of_unhedged(universe, venue.terms, warn)
     venue, doubts = revisit(
         venue, universe, config, new_fill=bool({"market.fill", "data.trust"} & given.keys())
     )

@@ -61,7 +61,8 @@ def read_source(data: "Data | None", config: Config) -> Source:
     if isinstance(data, str | os.PathLike):
         data, path = os.fspath(data), os.path.abspath(os.path.expanduser(data))
         name = printable(Path(path).name)
-    read = read_universe(data, config.data, config.market.spread_column, config.market.funding_column)
+    columns = config.market.spread_column, config.market.funding_column
+    read = read_universe(data, config.data, *columns, offsets=config.account.flat_at is not None)
     instruments = [replace(bars, symbol=bars.symbol or printable(read.stem)) for bars in read.bars]
     adjusted_for = {
         bars.symbol: reading.adjusted_for
@@ -76,6 +77,11 @@ def load_source(data: "Data | None", config: Config) -> Source:
     """`read_source` for bars that will be trained on: less those that cannot be, with costs checked."""
     source = read_source(data, config)
     source.warnings.extend(cost_warnings(source))
+    if config.account.flat_at and any(bars.offset is not None for bars in source.universe.instruments):
+        source.warnings.append(
+            f"account.flat_at={config.account.flat_at} is read on the stamps' own clock, which is not UTC. "
+            "Stamp later bars the same way, or set --data.timezone."
+        )
     return _usable(source) if source.universe.several else source
 
 

@@ -1,6 +1,7 @@
 """Settles how the instruments trade: their doubts, their fill rules and their terms."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,8 @@ from agent.data.terms import Terms, read_terms, terms_from_json, terms_to_json
 from agent.data.universe import Universe
 from agent.errors import DataError, SettingsError
 
+NO_GAP = 0.05  # of a typical move: a daily bar goes so far in four minutes
+
 
 def examine(
     universe: Universe, config: Config, features: tuple[str, ...], terms: Mapping[str, Terms]
@@ -28,16 +31,16 @@ def examine(
         fills[bars.symbol], found = _judged(bars, config, None, universe.several)
         doubts += found
         check_flat_at(bars, fills[bars.symbol].fill, config)
-    lagged = universe.bar_seconds > DAILY_SECONDS and any(
-        _fills_at_the_close(bars, fills[bars.symbol]) for bars in universe.instruments
-    )
-    return Venue(features, fills, terms, lagged and universe.several), doubts
+    return Venue(features, fills, terms, _must_lag(universe, fills, fills)), doubts
 
 
 def revisit(
     venue: Venue, universe: Universe, config: Config, new_fill: bool = False
 ) -> tuple[Venue, list[Doubt]]:
-    """A model's venue for other bars. A symbol that it knows keeps its fill rule, but for a `new_fill`."""
+    """A model's venue for other bars. A symbol that it knows keeps its fill rule, but for a `new_fill`.
+
+    A rule that is settled only now may make the cross features wait, as it would have in training.
+    """
     fills, doubts = {}, list[Doubt]()
     for bars in universe.instruments:
         known = venue.fills.get(bars.symbol) if venue.several else next(iter(venue.fills.values()))
@@ -47,7 +50,10 @@ def revisit(
     if not venue.several:  # its one instrument may go by another name in another file
         own = [terms[symbol] for symbol in (*universe.symbols, *venue.fills) if symbol in terms]
         terms = dict(zip(universe.symbols, own, strict=False))
-    return replace(venue, fills=fills, terms=terms), doubts
+    new = fills.keys() if new_fill else fills.keys() - venue.fills.keys()
+    return replace(
+        venue, fills=fills, terms=terms, lagged=venue.lagged or _must_lag(universe, fills, new)
+    ), doubts
 
 
 def terms_for(universe: Universe, config: Config, warn: Callable[[str], None]) -> dict[str, Terms]:
@@ -65,7 +71,8 @@ def terms_for(universe: Universe, config: Config, warn: Callable[[str], None]) -
     if config.account.capital:
         require_one_currency([terms[symbol] for symbol in universe.symbols if symbol in terms])
     if config.account.neutral:
-        _check_hedges(universe, terms, warn)
+        _check_hedges(universe, config, terms)
+        warn_of_unhedged(universe, terms, warn)
     return terms
 
 
@@ -95,21 +102,45 @@ def _judged(bars: Bars, config: Config, rule: FillRule | None, named: bool) -> t
     return rule, under_fill(shown, doubts, rule, trust, config.isv["stop_loss_vols"])
 
 
+def _must_lag(universe: Universe, fills: Mapping[str, FillRule], symbols: Collection[str]) -> bool:
+    """Whether an order in one of `symbols` could fill before another instrument's bar of that date closes."""
+    chosen = (bars for bars in universe.instruments if bars.symbol in symbols)
+    return (
+        universe.several
+        and universe.bar_seconds > DAILY_SECONDS
+        and any(_fills_at_the_close(bars, fills[bars.symbol]) for bars in chosen)
+    )
+
+
 def _fills_at_the_close(bars: Bars, rule: FillRule) -> bool:
-    """Whether its orders fill at the close that decided them, by that name or at an open that copies it."""
+    """Whether its orders fill at the close that decided them, by that name or at an open that copies it.
+
+    Where a market never shuts, the open is the next trade, and may be a tick away.
+    """
     if rule.fill != "next_open":
         return rule.fill == "close"
-    return bool(np.mean(bars.open[1:] == bars.close[:-1]) > 0.5)
+    gaps, moves = (np.abs(np.log(price[1:] / bars.close[:-1])) for price in (bars.open, bars.close))
+    return len(bars) > 1 and bool(np.median(gaps) <= NO_GAP * np.median(moves))
 
 
-def _check_hedges(universe: Universe, terms: Mapping[str, Terms], warn: Callable[[str], None]) -> None:
-    groups = [terms.get(symbol, Terms()).group or "" for symbol in universe.symbols]
-    alone = [
-        symbol for symbol, group in zip(universe.symbols, groups, strict=True) if groups.count(group) == 1
-    ]
-    if len(alone) == len(groups):
+def _check_hedges(universe: Universe, config: Config, terms: Mapping[str, Terms]) -> None:
+    if not config.isv["allow_short"]:
+        raise SettingsError("account.neutral hedges each long with shorts, which isv.allow_short=0 forbids.")
+    if len(_unhedged(universe, terms)) == len(universe.symbols):
         raise SettingsError(
             "account.neutral trades instruments against each other, and needs two or more in one group."
         )
-    if alone:
-        warn(f"Under account.neutral these have nothing in their group to trade against: {listed(alone)}.")
+
+
+def warn_of_unhedged(universe: Universe, terms: Mapping[str, Terms], warn: Callable[[str], None]) -> None:
+    if alone := _unhedged(universe, terms):
+        warn(
+            "Under account.neutral these have nothing in their group to trade against, and are never held: "
+            f"{listed(alone)}."
+        )
+
+
+def _unhedged(universe: Universe, terms: Mapping[str, Terms]) -> list[str]:
+    groups = {symbol: terms.get(symbol, Terms()).group or "" for symbol in universe.symbols}
+    sizes = Counter(groups.values())
+    return [symbol for symbol, group in groups.items() if sizes[group] == 1]

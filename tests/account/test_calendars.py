@@ -3,13 +3,20 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from agent import constants as c
+from agent.account.rules import Rules
+from agent.account.sizing import fit_risk
+from agent.account.stretch import Stretch
+from agent.account.team import View
 from agent.data.reader.long_table import as_frame
 from agent.data.steps import STEP
-from agent.data.universe import bar_numbers
+from agent.data.universe import Universe, bar_numbers
+from agent.errors import SettingsError
 from agent.study.source import load_source
+from agent.study.venue import revisit, terms_for
 from tests.account.units import DAY
 from tests.evaluation.scripted import HOUR, START, costing, desk_of, gapped_bars, random_directions, study
 
@@ -28,7 +35,7 @@ def test_one_price_under_many_stamps_is_no_more_evidence_and_no_less_risk():
 
     def copies(minutes_apart):
         instruments = [daily(bars, f"S{k:02}", k * minutes_apart * HOUR // 60) for k in range(16)]
-        config = costing(0, {"train.test_start": "2021-11-01"})
+        config = costing(0, {"train.test_start": "2021-11-01", "account.target_volatility": 0})
         return study(
             instruments, config, 1, 1, script=lambda rows, _: directions[np.array(rows) % 500]
         ).summary
@@ -63,3 +70,45 @@ def test_a_universe_that_narrows_before_the_test_keeps_to_its_volatility_target(
     instruments = [daily(gapped_bars(1500 if k < 2 else 870, k), f"S{k:02}") for k in range(16)]
     summary = study(instruments, costing(0), 1, 1, script=lambda rows, _: [c.LONG] * len(rows)).summary
     assert 0.07 < summary["test"]["annual_volatility"] < 0.13
+
+
+@pytest.mark.parametrize("minutes_apart", [0, 1])
+def test_copies_of_one_price_are_sized_as_one_instrument(minutes_apart):
+    instruments = [daily(gapped_bars(900, 0), f"S{k}", k * minutes_apart * HOUR // 60) for k in range(9)]
+    desk, _ = desk_of(instruments, config := costing(0))
+    stretch = Stretch.of(desk, range(len(desk.time)), False)
+    risk = fit_risk(stretch, View.of(np.ones(stretch.rows.shape)), Rules.of(config, True))
+    assert risk.level == pytest.approx(365.25**-0.5, rel=0.04)
+
+
+def test_flat_at_is_read_as_stamped_across_summer_time():
+    bars = gapped_bars(700, 0)
+    days = pd.date_range("2021-02-01", periods=100).repeat(7)
+    stamps = (days + pd.to_timedelta(np.tile(np.arange(10, 17), 100), "h")).tz_localize("America/New_York")
+    config = costing(1, {"account.flat_at": "15:00"})
+    source = load_source(as_frame([bars]).assign(timestamp=stamps.astype(str)), config)
+    desk, _ = desk_of(source.universe.instruments[0], config)
+    assert desk.flat.tolist() == [False, False, False, False, False, True, True] * 100
+    assert any("stamps' own clock" in text for text in source.warnings)
+
+
+def never_shut(bars):
+    """Each open is a tick from the close before."""
+    opens = np.append(bars.open[0], bars.close[:-1] * (1 + 1e-5))
+    return replace(bars, open=opens, high=np.maximum(bars.high, opens), low=np.minimum(bars.low, opens))
+
+
+def test_cross_features_wait_wherever_an_order_fills_at_the_deciding_close():
+    a, b, new = (daily(gapped_bars(300, k), symbol) for k, symbol in enumerate("ABC"))
+    config, at_close = costing(1), costing(1, {"market.fill": "close"})
+    venue = desk_of([a, b], config)[0].venue
+    assert not venue.lagged and desk_of([a, never_shut(b)], config)[0].venue.lagged
+    assert not revisit(venue, Universe((a, b, new)), config)[0].lagged
+    assert revisit(venue, Universe((a, b, never_shut(new))), config)[0].lagged
+    assert revisit(venue, Universe((a, b)), at_close, new_fill=True)[0].lagged
+
+
+def test_a_neutral_account_that_may_not_short_is_refused():
+    universe = Universe(tuple(daily(gapped_bars(100, 0), symbol) for symbol in "AB"))
+    with pytest.raises(SettingsError, match="allow_short"):
+        terms_for(universe, costing(1, {"account.neutral": True}, allow_short=0), print)

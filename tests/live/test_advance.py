@@ -118,3 +118,18 @@ def test_a_universes_bars_come_a_stamp_at_a_time(tmp_path):
         predictor.update(**first[0])
     assert predictor.decision is None
     assert list(predictor.update_many(pd.DataFrame(first))) == [row["symbol"] for row in first]
+
+
+def test_a_feed_reads_flat_at_as_it_is_stamped(tmp_path):
+    frame = stored(tmp_path, gapped_bars(150, 1), PLAIN | {"account.flat_at": "20:00"}, 3)
+    frame["timestamp"] = frame["timestamp"].dt.tz_convert("Asia/Tokyo")
+    predictor, evening = agent.Predictor(tmp_path), (frame["timestamp"].dt.hour >= 20).to_numpy()
+    targets = np.array([predictor.update(**row).target_exposure for row in frame.to_dict("records")])
+    assert not targets[evening].any() and targets[~evening].any()
+    assert targets == pytest.approx(agent.predict(tmp_path, frame)["target_exposure"].tolist(), abs=ROUNDING)
+
+
+def test_a_neutral_model_given_one_leg_says_why_it_holds_nothing(tmp_path):
+    frame = kind("neutral", tmp_path)
+    with pytest.warns(UserWarning, match="never held: B"):
+        assert not agent.predict(tmp_path, frame[frame.symbol == "B"])["target_exposure"].any()

@@ -17,14 +17,17 @@ def read_universe(
     options: ReadOptions | None = None,
     spread_column: str | None = "auto",
     funding_column: str | None = None,
+    offsets: bool = False,
 ) -> "UniverseReading":
     """Read every instrument in a path, a DataFrame or a dict of them by symbol.
 
-    The columns are the `market` settings. Raises `DataError` or `SettingsError`, which names the cause.
+    The columns are the `market` settings. offsets: keep `Bars.offset`, where the stamps have one.
+    Raises `DataError` or `SettingsError`, which names the cause.
     """
     from agent.data.reader import costs, universe  # here, so that the settings load without pyarrow
 
-    return universe.read(source, options or ReadOptions(), costs.CostColumns(spread_column, funding_column))
+    columns = costs.CostColumns(spread_column, funding_column, offsets)
+    return universe.read(source, options or ReadOptions(), columns)
 
 
 def read_bars(

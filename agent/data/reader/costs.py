@@ -19,14 +19,15 @@ _MOST_FUNDING, _MOST_YEARLY = 0.1, 1.0
 
 
 class CostColumns(NamedTuple):
-    """`market.spread_column` and `market.funding_column`."""
+    """`market.spread_column` and `market.funding_column`; and whether to keep the stamps' UTC offsets."""
 
     spread: str | None = AUTO
     funding: str | None = None
+    offsets: bool = False
 
     def find(self, table: Table, symbol: str | None) -> dict[str, Column]:
         found = {}
-        for role, name in self._asdict().items():
+        for role, name in (("spread", self.spread), ("funding", self.funding)):
             loaded = next((column for column in table.columns if column.name == SHARES[role]), None)
             if loaded and (name or role == "funding"):
                 found[role] = loaded

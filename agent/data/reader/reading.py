@@ -4,8 +4,6 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from agent.data.bars import Bars, iso_stamps
 from agent.data.doubts import Doubt, find_doubts
 from agent.data.joins import Clock, Sides
@@ -16,7 +14,7 @@ from agent.data.reader.costs import check_funding
 from agent.data.reader.extras import fill_features
 from agent.data.reader.file_names import stem
 from agent.data.reader.options import ReadOptions
-from agent.data.reader.rows import UTC_OFFSET, Rows
+from agent.data.reader.rows import Rows
 from agent.data.reader.symbols import join_symbols
 from agent.data.reader.table import Log, listed
 from agent.errors import DataError
@@ -124,9 +122,7 @@ def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) ->
     rows = series.with_stray_actions(series.in_order(rows, log), parts)
     extra = rows.extra
     if sides.names:
-        written = rows.values.get(UTC_OFFSET)
-        offsets = None if written is None else np.nan_to_num(written).astype(np.int64)
-        clock = Clock(rows.time, rows.utc, sides.options.timezone, offsets)
+        clock = Clock(rows.time, rows.utc, sides.options.timezone, rows.offsets)
         symbol = name if pooled else symbols[-1] if symbols else sides.options.symbol or stem(name)
         extra = extra | sides.join(clock, symbol, pooled, log.warn)
     extra, start = fill_features(extra, pooled, log)

@@ -47,6 +47,12 @@ class Rows:
     flaws: NDArray[np.int32]
     apart: bool = False
 
+    @property
+    def offsets(self) -> Ints | None:
+        """`UTC_OFFSET` in nanoseconds, if it was asked for."""
+        written = self.values.get(UTC_OFFSET)
+        return None if written is None else np.nan_to_num(written).astype(np.int64)
+
     def __getitem__(self, rows: Ints | Mask | slice) -> "Rows":
         if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
             return self
@@ -67,7 +73,9 @@ def read_rows(table: Table, options: ReadOptions, costs: CostColumns, log: Log) 
     symbol = symbol_column(table, timeline.taken, timeline.stamps.time)
     reader = _Reader(timeline, in_span(timeline.stamps, options, log), options, costs, log)
     if not symbol and not options.close_column:
-        spoken_for = {name.casefold() for name in (*options.features, *filter(None, costs))}
+        spoken_for = {
+            name.casefold() for name in (*options.features, *filter(None, (costs.spread, costs.funding)))
+        }
         free = [
             c for c in table.columns if c.number not in timeline.taken and c.name.casefold() not in spoken_for
         ]
@@ -157,7 +165,7 @@ class _Reader:
                 values["spread"], used["spread"] = spread, roles.quotes
         for column in (column for column in table.columns if column.name == HAS_OPEN):
             values[HAS_OPEN] = feature_values(column, to_floats(column, mark))[0]
-        if options.join and not options.timezone and timeline.stamps.utc:
+        if (options.join or self.costs.offsets) and not options.timezone and timeline.stamps.utc:
             values[UTC_OFFSET] = written_offsets(timeline.columns[-1])
         extra, lacking = {}, {}
         for name in options.features:

@@ -166,6 +166,8 @@ def to_bars(rows: Rows, log: Log) -> tuple[Bars, bool]:
         bars = replace(bars, spread=carry_forward(spread))
     if not np.isnan(funding).all():
         bars = replace(bars, funding=np.nan_to_num(funding))
+    if (offsets := rows.offsets) is not None and offsets.any():
+        bars = replace(bars, offset=offsets)
     return replace(bars, has_open=has_open), factor is not None
 
 
