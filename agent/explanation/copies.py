@@ -21,12 +21,7 @@ def ticks_of(desk: Desk) -> Ints:
 
     A universe's closes may be hours apart and still share their news.
     """
-    time = desk.market.time
-    return (
-        np.unique(time // desk.bar_ns, return_inverse=True)[1]
-        if desk.universe.several
-        else np.arange(len(time))
-    )
+    return desk.bar_numbers[np.searchsorted(desk.time, desk.market.time)]
 
 
 def random_signs(desk: Desk, seed: tuple[int, ...]) -> Floats:

@@ -85,7 +85,7 @@ def _score(subject: Subject, variant: Variant, outcome: Outcome, account: Portfo
     return Score(
         *figures,
         intervals=sorted({member.role.interval for member in outcome.plan.members}),
-        blocks=_blocks(curve.excess) if variant.kind in (REAL, COLUMN, FAMILY) else [],
+        blocks=_blocks(curve.bar_excess) if variant.kind in (REAL, COLUMN, FAMILY) else [],
     )
 
 
