@@ -16,7 +16,7 @@ from agent.config import Config
 from agent.data import features as built_in
 from agent.data.bars import NS_PER_SECOND, Bars, Floats, Ints, Mask
 from agent.data.cross import CROSS_NAMES, Listing, add_cross_features, residual_steps
-from agent.data.features import Market, prepare
+from agent.data.features import MIN_VOL, FeatureStream, Market, prepare
 from agent.data.fills import FillRule
 from agent.data.terms import Terms
 from agent.data.universe import Universe, bar_numbers
@@ -125,7 +125,8 @@ def open_desk(universe: Universe, venue: Venue, config: Config, bar_seconds: flo
         _joined([getattr(own, name) for own in markets]) for name in ("features", "steps", "time")
     )
     market, ratio = Market(features, steps, starts, time), features[:, venue.features.index("vol_ratio")]
-    risk = risk_volatility(features[:, c.VOL_PROXY_COLUMN], ratio, bar_seconds)
+    shares = zip(*(FeatureStream().traded_shares(bars) for bars in instruments), strict=True)
+    risk = risk_volatility(features[:, c.VOL_PROXY_COLUMN], ratio, list(map(_joined, shares)), bar_seconds)
     flat = _joined([flat_bars(bars, config) for bars in instruments])
     bar_ns = round(bar_seconds * NS_PER_SECOND)
     desk = Desk(universe, venue, market, risk, flat, bar_ns, costs, config.account.neutral)
@@ -146,13 +147,19 @@ def built_in_features(several: bool) -> tuple[str, ...]:
     return (*built_in.FEATURE_NAMES, *(CROSS_NAMES if several else ()))
 
 
-def risk_volatility(vol: NDArray[np.floating], vol_ratio: NDArray[np.floating], bar_seconds: float) -> Floats:
+def risk_volatility(
+    vol: NDArray[np.floating], vol_ratio: NDArray[np.floating], traded: Sequence[Floats], bar_seconds: float
+) -> Floats:
     """Between the features' fast and slow volatility: the fast on daily bars, the slow within the hour.
 
     On short bars the fast one follows the time of day, and a position sized by it would trade for that alone.
+    traded: see `FeatureStream.traded_shares`. Rows that are filled in over a weekend or a halt are no sign of
+    calm, so they do not count. It is 0 for a price that has never moved.
     """
     slowness = np.clip(np.log(RISK_DAYS * 86_400 / (64 * bar_seconds)) / np.log(16), 0, 1)
-    return vol.astype(np.float64) * np.exp(-slowness * vol_ratio.astype(np.float64))
+    fast, slow = (share.clip(1e-300) for share in traded)
+    between = vol.astype(np.float64) * np.exp(-slowness * vol_ratio.astype(np.float64))
+    return between / np.sqrt(fast ** (1 - slowness) * slow**slowness) * (vol > 2 * MIN_VOL)
 
 
 def add_own_costs(steps: Floats, bars: Bars, venue: Venue, costs: Costs) -> None:

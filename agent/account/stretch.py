@@ -12,7 +12,6 @@ from agent.account.costs import OwnCosts
 from agent.account.desk import Desk
 from agent.data.bars import NS_PER_YEAR, Floats, Ints, Mask
 from agent.data.cross import gone_after, latest
-from agent.data.features import MIN_VOL
 from agent.data.folds import WARM_UP
 from agent.data.steps import Step
 
@@ -28,7 +27,7 @@ def standing_still(vol: Floats, cost: Floats) -> Step:
 
 def measured(risk: Floats, age: Ints) -> Floats:
     """The volatility that sizes a position. It is infinite until there have been moves to measure."""
-    return np.where((age >= WARM_UP) & (risk > 2 * MIN_VOL), risk, np.inf)
+    return np.where((age >= WARM_UP) & (risk > 0), risk, np.inf)
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,9 +31,11 @@ FEATURE_NAMES = (
     *("vol_ratio", "burst", "previous_return", "gap", "range", "close_in_range", "volume_surprise"),
     *("day_sin", "day_cos", "weekday"),
 )
-_AVERAGES = (*_TRENDS, "burst", "fast", "fast_weight", "slow", "slow_weight", "volume", "volume_weight")
+TRADED = {"fast_traded": VOL_SPAN, "slow_traded": SLOW_SPAN}
+_MEANS = ("fast", "slow", "volume", *TRADED)
+_AVERAGES = (*_TRENDS, "burst", *_MEANS, *(f"{name}_weight" for name in _MEANS))
 # All that the filter remembers of an instrument, as it stands before the first bar.
-MEMORY = dict.fromkeys((*_AVERAGES, "last_close", "last_seen", "last_z"), 0.0) | {
+MEMORY = dict.fromkeys((*_AVERAGES, "last_close", "last_seen", "last_z", "last_print"), 0.0) | {
     "last_vol": MIN_VOL,
     "units": 1.0,
 }
@@ -98,6 +100,11 @@ class FeatureStream:
         blank = np.zeros(len(bars))  # for a universe's cross features, which are filled in later
         built_in = (columns.get(name, blank) for name in self.names)
         return np.array([*built_in, *bars.extra.values()], np.float32).T
+
+    def traded_shares(self, bars: Bars) -> list[Floats]:
+        """The shares of the fast and the slow volatility's bars that did more than repeat the last close."""
+        traded = (bars.high > bars.low) | (bars.close != self._lag("print", bars.close, 0.0))
+        return [self._mean(key, traded * 1.0, np.ones(len(bars)), span) for key, span in TRADED.items()]
 
     def _in_todays_units(self, bars: Bars, before: Floats) -> tuple[Floats, Floats]:
         """The close before, as a dividend or a split leaves it; and the volume, in the first bar's units."""

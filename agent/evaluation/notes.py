@@ -13,6 +13,7 @@ from agent.core.track import RUINED
 from agent.data.cross import gone_after
 from agent.data.doubts import Doubt, condense
 from agent.data.reader.table import listed
+from agent.data.steps import STEP
 from agent.evaluation.cautions import cautions
 from agent.evaluation.statistics import whole_bars_per_year
 from agent.io import formats
@@ -39,7 +40,7 @@ def all_notes(
                 late.curve[rows].bar_excess,
                 portfolio.desk.universe.utc,
             )
-        notes += volatility_note(summary) + universe_notes(summary, portfolio)
+        notes += volatility_note(summary) + universe_notes(summary, portfolio) + halt_note(portfolio, judged)
     notes += better_baselines(summary) if summary["verdict"] == "edge" else []
     return notes + (training_notes(summary["members"]) if "members" in summary else [])
 
@@ -124,6 +125,25 @@ def universe_notes(summary: dict[str, Any], portfolio: Portfolio) -> list[str]:
             "flatters every long position, the baselines' too."
         )
     return notes
+
+
+def halt_note(portfolio: Portfolio, judged: range) -> list[str]:
+    """Names the positions that were closed as delisted, in instruments that came back."""
+    desk, escaped, symbols = portfolio.desk, 0.0, dict[str, None]()
+    for brief, holdings in zip(portfolio.briefs, portfolio.holdings, strict=True):
+        stretch = brief.stretch
+        for moment, k in np.argwhere(stretch.written_off & ~stretch.arrives & (holdings.exposure != 0)):
+            row = stretch.rows[moment, k]
+            if stretch.window[moment] in judged and row < desk.listings[k].rows.stop - 1:
+                escaped += holdings.exposure[moment, k] * desk.market.steps[row, STEP.move]
+                symbols[desk.universe.symbols[k]] = None
+    if not symbols:
+        return []
+    return [
+        f"{listed(symbols, _NAMED_AT_MOST)} fell silent and later traded again. Each position was closed "
+        "at its last price, which a halt does not allow. Holding on to the next close would have changed "
+        f"equity by about {formats.gain(escaped)}."
+    ]
 
 
 def training_notes(members: dict[str, Any]) -> list[str]:

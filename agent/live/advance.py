@@ -20,7 +20,7 @@ from agent.account.team import View, cue, forced_out, restates, team_view
 from agent.core.holdings import Wish
 from agent.data.bars import NS_PER_YEAR, Bars, Floats, Ints, Mask
 from agent.data.cross import counts, gone_after
-from agent.data.features import MEMORY, FeatureBank
+from agent.data.features import MEMORY, TRADED, FeatureBank
 from agent.data.steps import STEP, Step, ledger_steps
 from agent.live.predict import directions
 from agent.live.roster import Roster
@@ -70,7 +70,9 @@ def advance(roster: Roster, before: State, moment: Moment, late: Ints) -> State:
     risk: Any = None
     if rules.target_volatility:
         ratio = own[model.features.index("vol_ratio")]
-        risk = measured(risk_volatility(own[c.VOL_PROXY_COLUMN], ratio, model.bar_seconds), age)
+        sums = dict(zip(MEMORY, memory, strict=True))
+        traded = [sums[key] / sums[f"{key}_weight"] for key in TRADED]
+        risk = measured(risk_volatility(own[c.VOL_PROXY_COLUMN], ratio, traded, model.bar_seconds), age)
     view, earlier = team if rules.netting else View(*seeds.views), Standing(before.weight, before.flat)
     wanted, full, changed = aims(view, now, earlier, risk, roster.groups, rules, model.risk)
     news, ordering = changed | before.news, arrived | (silence > gone_after(roster.bar_ns))
@@ -112,6 +114,7 @@ def _features(roster: Roster, before: State, moment: Moment, counted: Mask) -> t
     live, memory, own = moment.numbers, before.memory.copy(), before.own.copy()
     bank = FeatureBank(dict(zip(MEMORY, memory[:, live], strict=True)), roster.model.built_in_features)
     seen = bank.push(moment.bars)
+    bank.traded_shares(moment.bars)
     memory[:, live], own[:, live] = list(bank.state.values()), seen.T
     if not roster.rules.several:
         return memory, own, before.crossed, seen

@@ -75,6 +75,7 @@ def _note_bars(state: State, k: int, bars: Bars, names: tuple[str, ...]) -> None
     stream = FeatureStream(names=names)
     for start in range(0, len(bars), BLOCK):
         state.own[:, k] = stream.push(bars[start : start + BLOCK])[-1]
+    stream.traded_shares(bars)
     state.memory[:, k], state.age[k] = list((MEMORY | stream.state).values()), len(bars) - 1
     last = bars[-KEPT:]
     spread = np.zeros(len(last)) if last.spread is None else last.spread

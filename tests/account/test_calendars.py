@@ -18,7 +18,19 @@ from agent.errors import SettingsError
 from agent.study.source import load_source
 from agent.study.venue import revisit, terms_for
 from tests.account.units import DAY
-from tests.evaluation.scripted import HOUR, START, costing, desk_of, gapped_bars, random_directions, study
+from tests.evaluation.scripted import (
+    HOUR,
+    START,
+    account,
+    costing,
+    desk_of,
+    filled_in,
+    gapped_bars,
+    ordered,
+    random_directions,
+    rescaled,
+    study,
+)
 
 
 def daily(bars, symbol, later=0):
@@ -112,3 +124,31 @@ def test_a_neutral_account_that_may_not_short_is_refused():
     universe = Universe(tuple(daily(gapped_bars(100, 0), symbol) for symbol in "AB"))
     with pytest.raises(SettingsError, match="allow_short"):
         terms_for(universe, costing(1, {"account.neutral": True}, allow_short=0), print)
+
+
+def test_a_filled_in_weekend_does_not_lever_up_the_week():
+    minute = np.arange(7000)
+    bars = replace(gapped_bars(7000, 0, vol=0.001), time=START + minute * HOUR // 60)
+    desk, _ = desk_of(filled_in(bars, (minute >= 3000) & (minute < 5880)), costing(1))
+    assert desk.risk[[2999, 5879, 5920, 6999]] == pytest.approx(0.001 * 1.25**0.5, rel=0.25)
+
+
+def test_a_price_that_is_carried_on_after_delisting_takes_no_leverage_from_the_rest():
+    dead = filled_in(gapped_bars(1500, 0), np.arange(1500) >= 300)
+    config = costing(0, {"data.trust": (), "account.max_leverage": 1.5})
+    held = account([daily(dead, "A"), daily(gapped_bars(1500, 1), "B")], config, np.ones((1500, 2)))
+    (holdings,), full = held.holdings, 0.1 * 0.05 / 2 / (0.01 * 1.25**0.5)
+    assert holdings.target[300:, 0].max() < 1.5 * full
+    assert holdings.target[1000:, 1].mean() == pytest.approx(full, rel=0.15)
+
+
+def test_a_position_written_off_in_a_halt_is_named_with_what_it_escaped():
+    day = np.arange(600)
+    halted = rescaled(daily(gapped_bars(600, 0, vol=1e-4), "A"), np.where(day < 450, 1, 0.5))
+    instruments = [halted[(day < 430) | (day >= 450)], daily(gapped_bars(600, 1), "B")]
+    config = costing(0, {"account.target_volatility": 0})
+    notes = study(instruments, config, 1, 1, script=lambda rows, _: [1.0] * len(rows), run=ordered).summary[
+        "notes"
+    ]
+    (note,) = [text for text in notes if "traded again" in text]
+    assert note.startswith("A ") and float(note.split("%")[0].split()[-1]) == pytest.approx(-25, abs=2)

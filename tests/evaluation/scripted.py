@@ -65,6 +65,15 @@ def rescaled(bars, factor):
     return replace(bars, **{name: getattr(bars, name) * factor for name in ("open", "high", "low", "close")})
 
 
+def filled_in(bars, idle):
+    """The same moves, but the `idle` rows repeat the last close."""
+    moves = np.diff(np.log(bars.close), prepend=np.log(bars.close[0]))
+    bars = rescaled(bars, np.exp(-np.cumsum(moves * idle)))
+    close = bars.close[np.maximum.accumulate(np.arange(len(idle)) * ~idle)]
+    prices = {name: np.where(idle, close, getattr(bars, name)) for name in ("open", "high", "low", "close")}
+    return replace(bars, **prices, volume=bars.volume * ~idle)
+
+
 def random_directions(count, seed, hold=0.6):
     other = (1 - hold) / 3
     return np.random.default_rng(seed).choice(4, count, p=[other, hold, other, other])

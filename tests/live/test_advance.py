@@ -8,7 +8,7 @@ import pytest
 
 import agent
 from agent.errors import DataError
-from tests.evaluation.scripted import gapped_bars
+from tests.evaluation.scripted import filled_in, gapped_bars
 from tests.live.kinds import KINDS, PLAIN, kind, moments, take
 from tests.live.models import CPU, stored
 
@@ -133,3 +133,11 @@ def test_a_neutral_model_given_one_leg_says_why_it_holds_nothing(tmp_path):
     frame = kind("neutral", tmp_path)
     with pytest.warns(UserWarning, match="never held: B"):
         assert not agent.predict(tmp_path, frame[frame.symbol == "B"])["target_exposure"].any()
+
+
+def test_a_feed_sizes_filled_in_rows_as_a_file_does(tmp_path):
+    bars = filled_in(gapped_bars(200, 1), np.arange(200) // 40 == 2)
+    frame = stored(tmp_path, bars, PLAIN | {"account.target_volatility": 0.5}, 3).assign(symbol="X")
+    predictor = agent.Predictor(tmp_path)
+    predictor.warm_up(frame[:100])
+    assert_follows(predictor, frame[100:], agent.predict(tmp_path, frame))
