@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.core.track import WAITED
+from agent.core.track import RUINED, STOPPED, WAITED
 from agent.data.bars import Floats, Mask
 from agent.data.steps import Step
+
+ROUNDING = 1e-9  # of a lot or of a limit
+RICHEST = 1e300
 
 
 class Wish(NamedTuple):
@@ -49,6 +52,28 @@ class Mandate(NamedTuple):
     equity: float = 1.0
 
 
+class Book(NamedTuple):
+    """An account at a close. ordered: the exposure of an order that has yet to fill; else that held."""
+
+    held: Any = 0.0
+    ordered: Any = 0.0
+    stop: Any = 0.0  # its price over the close, less 1
+    equity: Any = 1.0  # over the starting capital; 0 once ruined
+
+
+class Record(NamedTuple):
+    """What a run notes at each moment."""
+
+    exposure: Any
+    target: Any
+    net: Any
+    closing: Any
+    turnover: Any
+    cost: Any
+    stopped: Any
+    interest: Any  # the account's, for every instrument
+
+
 @dataclass(frozen=True, eq=False)
 class Holdings:
     """Row t holds the orders at moment t and what they earned by the next, over the equity at t.
@@ -81,3 +106,18 @@ class Holdings:
         filled = np.where(self.flags & WAITED, self.exposure, self.target)
         filled[-1:] = self.exposure[-1:]
         return filled
+
+
+def finished(record: Any, mandate: Mandate) -> Holdings:
+    """A run's [fields of `Record`, moments, instruments] as holdings. It loses no more than it has."""
+    record[2:, -1:] = 0
+    noted = Record(*record)
+    flags = (STOPPED * (noted.stopped > 0) + WAITED * (mandate.steps.blocked > 0)).astype(np.int8)
+    total = noted.net.sum(1) + noted.interest[:, 0]
+    for ruin in np.flatnonzero(total <= -1)[:1]:
+        for column in (noted.net, noted.interest):
+            column[ruin] /= -total[ruin]
+        noted.closing[ruin] = noted.closing[ruin].clip(-1)
+        record[:, ruin + 1 :] = 0
+        flags[ruin:] |= RUINED
+    return Holdings(*noted[:6], flags, noted.interest[:, 0])

@@ -6,20 +6,17 @@
 import math
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from agent.core.holdings import Holdings, Limits, Mandate, Wish
+from agent.core.holdings import RICHEST, ROUNDING, Book, Holdings, Limits, Mandate, Record, Wish, finished
 from agent.core.records import Flows, LedgerTerms
-from agent.core.track import RUINED, STOPPED, WAITED
 from agent.data.steps import Step
 from agent.reference.ledger import Scalars, flows
 
-ROUNDING = 1e-9  # of a lot or of a limit
 QUIET = 32  # bars without an order: so many are worked out quicker at once than in turn
 _BLOCK, _LONGEST = 256, 65_536  # bars
-_RICHEST = 1e300
 
 
 class One(Scalars):
@@ -40,15 +37,6 @@ class Many:
     @staticmethod
     def total(values: Any) -> Any:
         return values.sum(-1, keepdims=True)
-
-
-class Book(NamedTuple):
-    """An account at a close. ordered: the exposure of an order that has yet to fill; else that held."""
-
-    held: Any = 0.0
-    ordered: Any = 0.0
-    stop: Any = 0.0  # its price over the close, less 1
-    equity: Any = 1.0  # over the starting capital; 0 once ruined
 
 
 def place(book: Book, wish: Wish, limits: Limits, ops: Any = One) -> Any:
@@ -91,7 +79,7 @@ def carry_on(
     divisor = ops.where(growth > 0, growth, math.inf)
     held = flow.value / divisor
     ordered = ops.where(flow.target != target, target * (1 + step.move) / divisor, held)
-    equity = ops.minimum(book.equity * ops.maximum(growth, 0.0), _RICHEST)
+    equity = ops.minimum(book.equity * ops.maximum(growth, 0.0), RICHEST)
     return Book(held, ordered, ops.where(held != 0, flow.stop, 0.0), equity), flow, interest
 
 
@@ -108,36 +96,8 @@ def run(mandates: Sequence[Mandate], device: object = None) -> list[Holdings]:
     return [results[k] for k in range(len(mandates))]
 
 
-class Record(NamedTuple):
-    """What a run notes at each moment."""
-
-    exposure: Any
-    target: Any
-    net: Any
-    closing: Any
-    turnover: Any
-    cost: Any
-    stopped: Any
-    interest: Any  # the account's, for every instrument
-
-
 def _noted(held: Any, target: Any, flow: Flows, interest: Any) -> Record:
     return Record(held, target, flow.net, flow.closing, flow.turnover, flow.cost, flow.stopped, interest)
-
-
-def finished(record: Any, mandate: Mandate) -> Holdings:
-    """A run's [fields of `Record`, moments, instruments] as holdings. It loses no more than it has."""
-    record[2:, -1:] = 0
-    noted = Record(*record)
-    flags = (STOPPED * (noted.stopped > 0) + WAITED * (mandate.steps.blocked > 0)).astype(np.int8)
-    total = noted.net.sum(1) + noted.interest[:, 0]
-    for ruin in np.flatnonzero(total <= -1)[:1]:
-        for column in (noted.net, noted.interest):
-            column[ruin] /= -total[ruin]
-        noted.closing[ruin] = noted.closing[ruin].clip(-1)
-        record[:, ruin + 1 :] = 0
-        flags[ruin:] |= RUINED
-    return Holdings(*noted[:6], flags, noted.interest[:, 0])
 
 
 def _run_many(mandates: Sequence[Mandate]) -> Any:
@@ -211,5 +171,5 @@ def _hold(book: Book, mandate: Mandate, rows: slice, record: Any) -> tuple[Book,
         column[:] = values
     exposure, richer = float(held[count, 0]), float(equity[count, 0])
     return Book(
-        exposure, exposure, float(stop[count, 0]) * bool(exposure), min(book.equity * richer, _RICHEST)
+        exposure, exposure, float(stop[count, 0]) * bool(exposure), min(book.equity * richer, RICHEST)
     ), count

@@ -11,7 +11,7 @@ from typing import Any
 import triton.language as tl
 
 from agent import constants
-from agent.core import records
+from agent.core import holdings, records
 from agent.data import steps
 from agent.isv import slots
 
@@ -34,7 +34,8 @@ def _module(name: str, values: dict[str, object]) -> ModuleType:
 
 def _planes(record: Any) -> ModuleType:
     """Each field's number, and their count as `PLANES`."""
-    return _module(type(record).__name__, record._asdict() | {"PLANES": len(record)})
+    numbers = {name: number for number, name in enumerate(record._fields)}
+    return _module("planes", numbers | {"PLANES": len(numbers)})
 
 
 c, s = _module("c", dict(_CONSTANTS)), _module("s", dict(_INDICES))
@@ -45,6 +46,8 @@ COMPONENTS, TALLIES = _planes(records.COMPONENTS), _planes(records.TALLIES)
 OUTCOME, READING = _planes(records.OUTCOME), _planes(records.READING)
 VALIDATION_SUMS = _planes(records.VALIDATION_SUMS)
 SEED, KELLY, PART = _planes(records.SEED), _planes(records.KELLY), _planes(records.PART)
+WISH, LIMITS, BOOK, RECORD = map(_planes, (holdings.Wish, holdings.Limits, holdings.Book, holdings.Record))
 
-_FIELDS = [kind._fields for kind in (steps.Step, *vars(records).values()) if hasattr(kind, "_fields")]
+_KINDS = steps.Step, *vars(records).values(), *vars(holdings).values()
+_FIELDS = [kind._fields for kind in _KINDS if hasattr(kind, "_fields")]
 DIGEST = tl.constexpr(hashlib.sha256(repr((_CONSTANTS, _INDICES, _FIELDS)).encode()).hexdigest())
