@@ -47,3 +47,4 @@ MIX_FIRST, MIX_SECOND, GOLDEN = 0x7FEB352D, 0x846CA68B, 0x9E3779B9
 # Tiles. They never depend on the number of members, so neither does the order of any sum.
 LANE_TILE = 64
 ROW_TILE = 64
+STEP_TILE = 256

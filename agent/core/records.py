@@ -84,13 +84,13 @@ class Selection(NamedTuple):
 
 
 class Decision(NamedTuple):
-    """What the rollout notes at each step: the `Selection`, the `Position` before it, and the order."""
+    """What the rollout notes at each step: the direction, e_dir, the `Position` before it, and the order."""
 
     direction: Any
-    conviction: Any
-    q_gap: Any
-    magnitude_conviction: Any
-    q_spread: Any
+    e_short: Any
+    e_hold: Any
+    e_long: Any
+    e_flat: Any
     exposure: Any
     stop: Any
     held: Any

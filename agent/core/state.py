@@ -11,6 +11,7 @@ from agent.core.members import Member
 from agent.core.networks import Layout, padded
 from agent.core.records import (
     COMPONENTS,
+    DECISION,
     FRESH,
     LANE,
     ORIGIN,
@@ -88,10 +89,11 @@ class State:
 
         # What one kernel hands to the next within a tick.
         self.fresh_bar = new(lanes, dtype=torch.int32)  # where each lane began the tick
+        self.decisions = new(len(DECISION), horizon, lanes)
         self.fresh = new(len(FRESH), horizon, lanes)
         self.rewards = new(len(COMPONENTS), horizon, lanes)
         self.last_value = new(lanes)
-        self.tallies = new(tiles(lanes, c.LANE_TILE), len(TALLIES))
+        self.tallies = new(tiles(shape.steps_per_tick, c.STEP_TILE), len(TALLIES))
         self.advantages = new(horizon, lanes)
         self.ratios = new(horizon * lanes)  # 0 where no size was drawn
         self.drawn, self.importance = new(batch, dtype=torch.int32), new(batch)

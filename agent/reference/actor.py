@@ -8,7 +8,7 @@ from agent.core.state import State
 from agent.isv import slots as s
 from agent.reference.forward import Actor, features_at, observe, size_logits
 from agent.reference.isv import read
-from agent.reference.orders import interval_of
+from agent.reference.orders import fresh_bars
 
 
 def estimate_advantages(state: State) -> None:
@@ -32,13 +32,13 @@ def actor_gradient(state: State, half: int) -> None:
     isv, actor = state.isv, Actor.of(state.actor.online, state.layout)
     rows = slice(half * state.half_batch, (half + 1) * state.half_batch)
     fresh, advantage = state.fresh.flatten(2)[..., rows], state.advantages.flatten(1)[:, rows]
-    ahead = interval_of(isv) * torch.arange(state.shape.horizon, device=isv.device)
-    bars = state.fresh_bar[:, None] + ahead[..., None]
     if not advantage.shape[1]:
         state.actor.gradient.zero_()
         return
     x = observe(
-        features_at(state, bars.flatten(1)[:, rows]), fresh[:, FRESH.seen_position], fresh[:, FRESH.seen_stop]
+        features_at(state, fresh_bars(state)[:, rows]),
+        fresh[:, FRESH.seen_position],
+        fresh[:, FRESH.seen_stop],
     )
     hidden = actor.hidden(x)
     outputs = actor.head(hidden)

@@ -35,18 +35,23 @@ def first_best(values: Tensor) -> Tensor:
     return index
 
 
-def choose(
+def direction_of(
     e_dir: Tensor, samples: Tensor, temperature: Tensor | float, cooling: Tensor, isv: Tensor
-) -> Selection:
+) -> Tensor:
     """Pass 2. e_dir, samples: [members, 4, lanes]. cooling: bool [members, lanes]. Reads 426 to 429."""
     q_scale = read(isv, s.Q_SCALE)
     log_soft = (e_dir / q_scale[:, None]).log_softmax(1)
-    soft = log_soft.exp()
-    unsure = -(soft * log_soft).sum(1) / log(4) - read(isv, s.HOLD_FLOOR_THRESHOLD)
+    unsure = -(log_soft.exp() * log_soft).sum(1) / log(4) - read(isv, s.HOLD_FLOOR_THRESHOLD)
     floor = read(isv, s.HOLD_FLOOR_GAIN) * q_scale * (read(isv, s.HOLD_FLOOR_STEEPNESS) * unsure).sigmoid()
     q_eff = e_dir + temperature * (samples - e_dir)
     q_eff[:, c.HOLD] += floor
+    return torch.where(cooling, c.HOLD, first_best(q_eff))
 
+
+def describe(direction: Tensor, e_dir: Tensor, isv: Tensor) -> Selection:
+    """That direction, with the convictions and gaps of e_dir."""
+    q_scale = read(isv, s.Q_SCALE)
+    soft = (e_dir / q_scale[:, None]).softmax(1)
     short, hold, long, flat = e_dir.unbind(1)
     side, rest = torch.maximum(short, long), torch.maximum(hold, flat)
     best = torch.maximum(side, rest)
@@ -54,12 +59,18 @@ def choose(
     second = torch.maximum(torch.minimum(side, rest), torch.maximum(lower_side, lower_rest))
     lead = (side - flat).clamp_min(0) / q_scale
     return Selection(
-        direction=torch.where(cooling, c.HOLD, first_best(q_eff)),
+        direction=direction,
         conviction=((4 * soft.amax(1) - 1) / 3).clamp_min(0),
         q_gap=best - second,
         magnitude_conviction=lead / (1 + lead),
         q_spread=best - torch.minimum(lower_side, lower_rest),
     )
+
+
+def choose(
+    e_dir: Tensor, samples: Tensor, temperature: Tensor | float, cooling: Tensor, isv: Tensor
+) -> Selection:
+    return describe(direction_of(e_dir, samples, temperature, cooling, isv), e_dir, isv)
 
 
 def is_cooling(cooldown: Tensor, bar: int, isv: Tensor) -> Tensor:

@@ -17,6 +17,12 @@ def interval_of(isv: Tensor) -> Tensor:
     return read(isv, s.INTERVAL).clamp_min(1).long()
 
 
+def fresh_bars(state: State) -> Tensor:
+    """The bar of each of this tick's steps, [members, horizon * lanes]."""
+    ahead = interval_of(state.isv) * torch.arange(state.shape.horizon, device=state.isv.device)
+    return (state.fresh_bar[:, None] + ahead[..., None]).flatten(1)
+
+
 def steps_at(state: State, bars: Tensor) -> Step:
     rows = (bars + state.origins[:, ORIGIN.steps, None]).flatten()
     return Step(

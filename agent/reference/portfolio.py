@@ -6,7 +6,7 @@
 import math
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from agent.core.holdings import RICHEST, ROUNDING, Book, Holdings, Limits, Manda
 from agent.core.records import Flows, LedgerTerms
 from agent.data.steps import Step
 from agent.reference.ledger import Scalars, flows
+
+if TYPE_CHECKING:
+    import torch
 
 QUIET = 32  # bars without an order: so many are worked out quicker at once than in turn
 _BLOCK, _LONGEST = 256, 65_536  # bars
@@ -83,7 +86,7 @@ def carry_on(
     return Book(held, ordered, ops.where(held != 0, flow.stop, 0.0), equity), flow, interest
 
 
-def run(mandates: Sequence[Mandate], device: object = None) -> list[Holdings]:
+def run(mandates: Sequence[Mandate], device: "torch.device") -> list[Holdings]:
     """Each account over its window. The last moment's orders are placed and not filled."""
     results: dict[int, Holdings] = {}
     by_steps = sorted(range(len(mandates)), key=lambda k: id(mandates[k].steps))

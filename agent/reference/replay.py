@@ -22,6 +22,12 @@ def set_priorities(state: State, rows: Tensor, priorities: Tensor) -> None:
     torch.sum(state.priorities.unflatten(1, (-1, c.REPLAY_LEAF)), 2, dtype=torch.int32, out=state.leaves)
 
 
+def renew(state: State) -> None:
+    """Give the rows that this tick's rollout writes the priority of a new row."""
+    rows = fresh_rows(state)
+    set_priorities(state, rows, torch.full_like(rows, c.PRIORITY_UNIT, dtype=torch.int32))
+
+
 def priority_of(error: Tensor, isv: Tensor) -> Tensor:
     """The priority for an absolute TD error [members, rows]."""
     value = c.PRIORITY_UNIT * (error + read(isv, s.PRIORITY_FLOOR)) ** read(isv, s.PER_ALPHA)

@@ -5,7 +5,7 @@ import torch
 from agent.core.records import LANE, STRETCH, Lane, ValidationSums
 from agent.core.state import State
 from agent.isv import slots as s
-from agent.reference.direction import choose, expected_values, first_best
+from agent.reference.direction import direction_of, expected_values, first_best
 from agent.reference.forward import Actor, Critic, account_inputs, features_at, observe, size_logits
 from agent.reference.isv import read
 from agent.reference.lane import advance
@@ -26,7 +26,7 @@ def validate(state: State) -> None:
         step = steps_at(state, bars)
         x = observe(features_at(state, bars), *account_inputs(lane.exposure, lane.stop, step.vol, terms))
         e_dir = expected_values(critic.logits(x).softmax(2))
-        direction = choose(e_dir, e_dir, 0.0, lane.cooldown > 0, isv).direction
+        direction = direction_of(e_dir, e_dir, 0.0, lane.cooldown > 0, isv)
         lane, _, fill = advance(
             lane, direction, first_best(size_logits(actor.outputs(x), direction)), step, terms, isv
         )

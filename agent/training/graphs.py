@@ -35,27 +35,26 @@ def side_by_side(branches: Sequence[Work], device: torch.device) -> Work:
 
 
 class Replayed:
-    """Runs `work` as it is the first time, which compiles its kernels, and as a CUDA graph from then on."""
+    """Runs `work` as it is, and once `capture` has been called, as a CUDA graph."""
 
     def __init__(self, work: Work, device: torch.device) -> None:
         self._work, self._device = work, device
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self) -> None:
-        if self._graph is not None:
+        if self._graph is None:
+            self._work()
+        else:
             self._graph.replay()
-            return
-        self._work()
-        if self._device.type == "cuda":
-            self._graph = self._capture()
 
-    def _capture(self) -> torch.cuda.CUDAGraph:
+    def capture(self) -> None:
+        """It runs nothing. The work's kernels should have run before, so that they are loaded."""
         graph = torch.cuda.CUDAGraph()
-        # `torch.cuda.graph` would wait for the device first. A capture runs nothing, so it need not.
+        # `torch.cuda.graph` would wait for the device first, and there is no need.
         with torch.cuda.stream(torch.cuda.Stream(self._device, priority=-1)):
             graph.capture_begin(capture_error_mode="thread_local")
             try:
                 self._work()
             finally:
                 graph.capture_end()
-        return graph
+        self._graph = graph

@@ -20,7 +20,7 @@ from agent.core.state import State, tiles
 from agent.core.windows import training_places, validation_t
 from agent.data.features import Market
 from agent.errors import RunError, SettingsError
-from agent.training.tick import CONTROL_EVERY
+from agent.training.rehearsal import rehearse
 from agent.training.trainer import Trainer, check_ticks, diagnostic_ticks
 
 GPU_GROUP = 256  # members: this many fill a card, and more would only make checkpoints larger
@@ -87,8 +87,6 @@ class Population:
             return
         with self._on_device():
             trainer = self._trainer = self._trainer or self._next_trainer()
-            if self._backend.device.type == "cuda" and not self.trained_steps:
-                self._rehearse(trainer.state)
             steps_a_tick = len(trainer.state.members) * self._shape.steps_per_tick
             began, first = time.perf_counter(), trainer.tick
             with self._threads(trainer):
@@ -146,13 +144,13 @@ class Population:
         if not (self._market and self._market.holds(members)):
             self._market = None  # so that the old tables and the new are never held together
             self._market = DeviceMarket(self._markets, members, self._inputs, self._backend.device)
-        return Trainer(
+        trainer = Trainer(
             self._market, members, self._shape, self._ticks, self._backend, self._diagnostics, saved
         )
-
-    def _rehearse(self, state: State) -> None:
-        """Compile and load every kernel on a spare member, so that `train_seconds` counts only training."""
-        Trainer(state.market, state.members[:1], self._shape, CONTROL_EVERY, self._backend).run(CONTROL_EVERY)
+        if self._backend.device.type == "cuda":
+            rehearse(trainer.state, self._backend)
+            trainer.capture()
+        return trainer
 
     def _group_that_fits(self) -> int:
         """The largest size of nearly equal groups at which each fits beside its markets' tables."""

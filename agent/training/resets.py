@@ -144,7 +144,7 @@ REGISTRY: dict[str, Entry] = {  # in the order in which handlers run
     "best_score": Entry(fill(-inf), keep),
     **dict.fromkeys(("fresh_bar", "fresh", "rewards", "last_value", "tallies", "advantages"), SCRATCH),
     **dict.fromkeys(("ratios", "drawn", "importance", "outcomes", "targets", "readings"), SCRATCH),
-    "validation_sums": SCRATCH,
+    **dict.fromkeys(("decisions", "validation_sums"), SCRATCH),
 }
 
 

@@ -12,28 +12,33 @@ CONTROL_EVERY = 8  # ticks
 
 
 def build_tick(state: State, backend: Backend) -> Work:
-    """The rollout, then both learners side by side, then the signals."""
-    rollout, replay, targets, critic, actor, optimizer, finish = map(
-        backend.module, ("rollout", "replay", "targets", "critic", "actor", "optimizer", "finish")
+    """The rollout beside the replay's draw, then both learners side by side, then the signals."""
+    rollout, write_up, replay, targets, critic, actor, optimizer, finish = map(
+        backend.module, ("rollout", "write_up", "replay", "targets", "critic", "actor", "optimizer", "finish")
     )
 
-    def learn_directions() -> None:
+    def draw() -> None:  # a new row's priority is known before the row is
+        replay.renew(state)
         replay.sample(state)
+
+    def learn_directions() -> None:
         targets.look_ahead(state)
         targets.make_targets(state)
         critic.critic_gradient(state)
         optimizer.update_critic(state)
 
     def learn_sizes() -> None:
+        write_up.write_up(state)
         actor.estimate_advantages(state)
         for half in range(2):
             actor.actor_gradient(state, half)
             optimizer.update_actor(state, half)
 
+    act = side_by_side((partial(rollout.rollout, state), draw), backend.device)
     learn = side_by_side((learn_directions, learn_sizes), backend.device)
 
     def tick() -> None:
-        rollout.rollout(state)
+        act()
         learn()
         finish.finish_tick(state)
 

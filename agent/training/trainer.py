@@ -1,6 +1,7 @@
 """The training loop of one group of members."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -31,6 +32,11 @@ def check_ticks(ticks: int) -> list[int]:
 def diagnostic_ticks(ticks: int) -> list[int]:
     """The ticks after which the ISV is recorded: the first, the last, and up to 100 between."""
     return np.unique(np.linspace(1, ticks, DIAGNOSTIC_POINTS).round().astype(int)).tolist()
+
+
+def _check(state: State, backend: Backend, ticks: int, score: Tensor) -> None:
+    score.copy_(snapshots.check(state, backend))
+    follow_schedules(state, ticks)  # a member that was brought back has an old ISV
 
 
 class Trainer:
@@ -66,6 +72,14 @@ class Trainer:
         self.tick = 0 if saved is None else int(saved["tick"][0])
         self._tick = Replayed(build_tick(state, backend), backend.device)
         self._control = Replayed(build_control(state, backend, ticks), backend.device)
+        self._score = state.isv.new_empty(len(members))
+        self._check = Replayed(partial(_check, state, backend, ticks, self._score), backend.device)
+
+    @torch.inference_mode()
+    def capture(self) -> None:
+        """From now on, replay CUDA graphs."""
+        for work in (self._tick, self._control, self._check):
+            work.capture()
 
     @property
     def done(self) -> bool:
@@ -81,9 +95,8 @@ class Trainer:
                 row = self.state.isv.index_select(1, self._slots)
                 self._history[self._points[self.tick]].copy_(row, non_blocking=True)
             if self.tick in self._checks:
-                score = snapshots.check(self.state, self._backend)
-                self._validation[self._checks[self.tick]].copy_(score, non_blocking=True)
-                follow_schedules(self.state, self.ticks)  # a member that was brought back has an old ISV
+                self._check()
+                self._validation[self._checks[self.tick]].copy_(self._score, non_blocking=True)
             if self.tick % CONTROL_EVERY == 0:
                 self._control()
 

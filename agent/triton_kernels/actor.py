@@ -99,7 +99,7 @@ def _actor_gradient(
     real = (this_tile(c.ROW_TILE) < half_batch) & (start + this_tile(c.ROW_TILE) < count)
     row, share = tl.minimum(start + this_tile(c.ROW_TILE), count - 1), 1.0 / half_batch
     sizer, actor = (
-        net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS, OUTPUTS),
+        net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS, False, OUTPUTS),
         net.actor_row(actor, member, INPUTS),
     )
     fresh, advantage = (

@@ -6,7 +6,7 @@ import triton.language as tl
 from agent.core.state import State
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.direction import atoms, expected_value, masses
-from agent.triton_kernels.launch import Pointer, Value, launch, read, this_member, this_tile
+from agent.triton_kernels.launch import Pointer, Value, launch, network_sizes, read, this_member, this_tile
 from agent.triton_kernels.orders import lane_terms, own_steps, vol_at
 from agent.triton_kernels.replay import drawn_row, priority_of, set_priorities
 from agent.triton_kernels.tables import READING, c, s
@@ -52,6 +52,7 @@ def _critic_gradient(
     batch: Value,
     INPUTS: tl.constexpr,
     WIDTH: tl.constexpr,
+    STREAM: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
     features, steps = net.own_features(features, origins, member, INPUTS), own_steps(steps, origins, member)
@@ -62,7 +63,7 @@ def _critic_gradient(
         net.critic_row(critic, member, INPUTS, WIDTH),
     )
     out = net.critic_row(gradient, member * tl.num_programs(0) + tl.program_id(0), INPUTS, WIDTH)
-    w1, w2 = net.load_trunk(weights, INPUTS, WIDTH)
+    w1, w2 = net.load_trunk(weights, INPUTS, WIDTH, STREAM)
     index, bar, exposure, stop, _held = drawn_row(drawn, replay_bar, replay_lane, member, replay, batch, row)
     weight = tl.load(importance + member * batch + row, mask=real, other=0.0)
     position, distance = net.account_inputs(exposure, stop, vol_at(steps, bar), lane_terms(isv))
@@ -74,7 +75,7 @@ def _critic_gradient(
     for direction in range(4):
         place = ((member * 4 + direction) * batch + row[:, None]) * c.PADDED_ATOMS
         target = tl.load(targets + place + tl.arange(0, c.PADDED_ATOMS)[None, :]).to(tl.float32)
-        head = net.load_head(weights, direction, WIDTH)
+        head = net.load_head(weights, direction, WIDTH, False)
         logits = net.head_logits(second, head, critic, direction)
         mass, total = masses(logits)
         value = expected_value(mass, total)
@@ -93,7 +94,8 @@ def _critic_gradient(
         d_second = tl.dot(d_logits, tl.trans(head), d_second)
 
     d_w2, d_w1 = out.w2 + net.grid(WIDTH, WIDTH, WIDTH), out.w1 + net.grid(INPUTS, WIDTH, WIDTH)
-    d_first = tl.dot(store_layer(d_w2, out.b2, first, through_relu(d_second, second), share), tl.trans(w2))
+    d_second16 = store_layer(d_w2, out.b2, first, through_relu(d_second, second), share)
+    d_first = tl.dot(d_second16, tl.trans(net.at_hand(w2)))
     store_layer(d_w1, out.b1, x, through_relu(d_first, first), share)
     set_priorities(priorities, leaves, member, replay, index, priority_of(errors * 0.25, isv), real)
 
@@ -126,6 +128,5 @@ def critic_gradient(state: State) -> None:
         state.leaves,
         state.shape.replay,
         state.shape.batch,
-        INPUTS=state.layout.inputs,
-        WIDTH=state.layout.width,
+        **network_sizes(state),
     )

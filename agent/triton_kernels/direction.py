@@ -65,8 +65,9 @@ def triangle() -> Value:
 @triton.jit
 def draw(mass: Value, total: Value, uniform: Value, running_sum: Value) -> Value:
     """One return from each row's distribution, by its inverse CDF."""
-    below = tl.dot(mass.to(tl.float16), running_sum) <= (uniform * total * ROUNDED_DOWN)[:, None]
-    return c.V_MIN + c.ATOM_STEP * tl.minimum(tl.sum(below.to(tl.float32), 1), c.ATOMS - 1.0)
+    short = (uniform * total * ROUNDED_DOWN)[:, None] - tl.dot(mass.to(tl.float16), running_sum)
+    above = tl.sum(short.to(tl.uint32, bitcast=True) >> 31, 1)  # sign bits: half the work of comparing
+    return c.V_MIN + c.ATOM_STEP * tl.minimum(-above.to(tl.float32) + c.PADDED_ATOMS, c.ATOMS - 1.0)
 
 
 @triton.jit

@@ -60,8 +60,10 @@ def _write_signals(
 ) -> None:
     """Slots 320 to 345 in one step. A reading that is not finite changes nothing."""
     offset, observed = tl.arange(0, 32), tl.zeros((32,), tl.float32)
-    for tile in range(tiles):
-        observed += tl.load(tallies + tile * TALLIES.PLANES + offset, mask=offset < TALLIES.PLANES, other=0.0)
+    for start in range(0, tiles, 8):
+        tile = start + tl.arange(0, 8)[:, None]
+        real = (tile < tiles) & (offset < TALLIES.PLANES)
+        observed += tl.sum(tl.load(tallies + tile * TALLIES.PLANES + offset, mask=real, other=0.0), 0)
     observed = tl.where(offset < TALLIES.PLANES, observed / count, float("nan"))
     slot = s.SHARE_SHORT + offset
     for k in tl.static_range(len(learners)):
@@ -89,7 +91,7 @@ def _finish_tick(
     action_alpha: Value,
 ) -> None:
     member, isv = this_member(isv)
-    count, plane, tiles = lanes * horizon, 4 * batch, tl.cdiv(lanes, c.LANE_TILE)
+    count, plane, tiles = lanes * horizon, 4 * batch, tl.cdiv(lanes * horizon, c.STEP_TILE)
     advantages, readings = advantages + member * count, readings + member * READING.PLANES * plane
     if tl.program_id(0) == 0:
         stream_variance(advantages, count, isv)

@@ -24,15 +24,22 @@ def own_features(features: Pointer, origins: Pointer, member: Value, INPUTS: tl.
 
 
 @triton.jit
+def raw_features(features: Pointer, bar: Value, INPUTS: tl.constexpr) -> Value:
+    return tl.load(features + bar.to(tl.int64)[:, None] * INPUTS + tl.arange(0, INPUTS)[None, :])
+
+
+@triton.jit
+def as_seen(raw: Value, mean: Pointer, scale: Pointer, member: Value) -> Value:
+    own = member * raw.shape[1] + tl.arange(0, raw.shape[1])[None, :]
+    return standardise(raw, tl.load(mean + own), tl.load(scale + own))
+
+
+@triton.jit
 def features_at(
     features: Pointer, bar: Value, mean: Pointer, scale: Pointer, member: Value, INPUTS: tl.constexpr
 ) -> Value:
     """Standardised, clipped features of each row's bar, [rows, inputs]."""
-    column = tl.arange(0, INPUTS)[None, :]
-    raw = tl.load(features + bar.to(tl.int64)[:, None] * INPUTS + column)
-    return standardise(
-        raw, tl.load(mean + member * INPUTS + column), tl.load(scale + member * INPUTS + column)
-    )
+    return as_seen(raw_features(features, bar, INPUTS), mean, scale, member)
 
 
 @triton.jit
@@ -54,7 +61,8 @@ def with_account(seen: Value, column: Value, position: Value, stop: Value, INPUT
 @triton.jit
 def observe(seen: Value, position: Value, stop: Value, INPUTS: tl.constexpr) -> Value:
     column = tl.arange(0, INPUTS)[None, :]
-    return with_account(seen, column, position[:, None], stop[:, None], INPUTS).to(tl.float16)
+    position, stop = position.to(tl.float16)[:, None], stop.to(tl.float16)[:, None]
+    return with_account(seen.to(tl.float16), column, position, stop, INPUTS)
 
 
 @triton.jit
@@ -80,36 +88,48 @@ def actor_row(flat: Pointer, member: Value, INPUTS: tl.constexpr) -> ActorRow:
 
 
 @triton.jit
-def load_trunk(row: CriticRow, INPUTS: tl.constexpr, WIDTH: tl.constexpr) -> Matrices:
-    return Matrices(tl.load(row.w1 + grid(INPUTS, WIDTH, WIDTH)), tl.load(row.w2 + grid(WIDTH, WIDTH, WIDTH)))
+def _held(matrix: Pointer, STREAM: tl.constexpr) -> Value:
+    """The matrix, to stay in shared memory; or with STREAM its pointers, so that each use loads it."""
+    return matrix if STREAM else tl.load(matrix)
 
 
 @triton.jit
-def load_head(row: CriticRow, direction: Value, WIDTH: tl.constexpr) -> Value:
-    return tl.load(row.w3 + direction * c.PADDED_ATOMS + grid(WIDTH, c.PADDED_ATOMS, c.HEADS))
+def at_hand(matrix: Value) -> Value:
+    return tl.load(matrix) if matrix.dtype.is_ptr() else matrix
 
 
 @triton.jit
-def load_heads(row: CriticRow, WIDTH: tl.constexpr) -> Values:
-    return (
-        load_head(row, 0, WIDTH),
-        load_head(row, 1, WIDTH),
-        load_head(row, 2, WIDTH),
-        load_head(row, 3, WIDTH),
-    )
+def load_trunk(row: CriticRow, INPUTS: tl.constexpr, WIDTH: tl.constexpr, STREAM: tl.constexpr) -> Matrices:
+    w1, w2 = row.w1 + grid(INPUTS, WIDTH, WIDTH), row.w2 + grid(WIDTH, WIDTH, WIDTH)
+    return Matrices(_held(w1, STREAM), _held(w2, STREAM))
 
 
 @triton.jit
-def load_actor(row: ActorRow, INPUTS: tl.constexpr, OUTPUTS: tl.constexpr = c.ACTOR_WIDTH) -> Matrices:
+def load_head(row: CriticRow, direction: Value, WIDTH: tl.constexpr, STREAM: tl.constexpr) -> Value:
+    return _held(row.w3 + direction * c.PADDED_ATOMS + grid(WIDTH, c.PADDED_ATOMS, c.HEADS), STREAM)
+
+
+@triton.jit
+def load_heads(row: CriticRow, WIDTH: tl.constexpr, STREAM: tl.constexpr) -> Values:
+    heads = ()
+    for direction in tl.static_range(4):
+        heads = heads + (load_head(row, direction, WIDTH, STREAM),)
+    return heads
+
+
+@triton.jit
+def load_actor(
+    row: ActorRow, INPUTS: tl.constexpr, STREAM: tl.constexpr, OUTPUTS: tl.constexpr = c.ACTOR_WIDTH
+) -> Matrices:
     """w2 is padded to OUTPUTS: 64 in a loop, where Triton 3.6 miscompiles a narrower product on Hopper."""
     real = tl.arange(0, OUTPUTS)[None, :] < c.ACTOR_OUTPUTS
     w2 = tl.load(row.w2 + grid(c.ACTOR_WIDTH, OUTPUTS, c.ACTOR_OUTPUTS), mask=real, other=0.0)
-    return Matrices(tl.load(row.w1 + grid(INPUTS, c.ACTOR_WIDTH, c.ACTOR_WIDTH)), w2)
+    return Matrices(_held(row.w1 + grid(INPUTS, c.ACTOR_WIDTH, c.ACTOR_WIDTH), STREAM), w2)
 
 
 @triton.jit
 def linear(x: Value, weights: Value, bias: Pointer) -> Value:
-    return tl.dot(x, weights) + tl.load(bias + tl.arange(0, weights.shape[1]))[None, :]
+    return tl.dot(x, at_hand(weights)) + tl.load(bias + tl.arange(0, weights.shape[1]))[None, :]
 
 
 @triton.jit

@@ -2,13 +2,18 @@
 
 from typing import Any, TypeAlias
 
+import torch
 import triton
 import triton.language as tl
 from triton.runtime import cache
 from triton.runtime.errors import OutOfResources
 
+from agent.core.state import State
 from agent.errors import SettingsError
 from agent.triton_kernels.tables import DIGEST, c
+
+LEAST_SHARED = 99 * 1024  # bytes, as on a GeForce card
+SHARED_BESIDE_WEIGHTS = 36 * 1024
 
 # For annotations. A `Value` is a scalar or a tile, and `Values` a tuple of values or pointers.
 Pointer: TypeAlias = tl.tensor
@@ -60,12 +65,30 @@ def identify_compiler() -> None:
         cache.triton_key()
 
 
+def shared_memory(device: torch.device) -> int:
+    """The bytes that one program may have. The interpreter is taken for the smallest card."""
+    if device.type != "cuda":
+        return LEAST_SHARED
+    return torch.cuda.get_device_properties(device).shared_memory_per_block_optin
+
+
+def network_sizes(state: State) -> dict[str, Any]:
+    """The constants of a kernel that runs the critic. STREAM: its weights cannot all stay on the chip."""
+    layout = state.layout
+    needed = 2 * (layout.critic_size + layout.actor_size) + SHARED_BESIDE_WEIGHTS
+    return {
+        "INPUTS": layout.inputs,
+        "WIDTH": layout.width,
+        "STREAM": needed > shared_memory(state.isv.device),
+    }
+
+
 def lane_tiles(lanes: int) -> int:
     return triton.cdiv(lanes, c.LANE_TILE.value)
 
 
 def launch(kernel: Any, grid: tuple[int, ...], *args: Any, num_warps: int = 4, **constants: Any) -> None:
-    """Axis 0 of `grid` is the tile and axis 1 the member. Only a loop that asks for it is pipelined."""
+    """Axis 0 of `grid` is the tile and axis 1 the member. No loop is pipelined."""
     try:
         kernel[grid](*args, num_warps=num_warps, num_stages=1, **constants)
     except OutOfResources as error:

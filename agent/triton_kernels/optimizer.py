@@ -27,7 +27,7 @@ def _unbiased(moment: Value, beta: Value, count: Value) -> Value:
     return moment / (1 - tl.exp(count.to(tl.float32) * tl.log(beta)))
 
 
-@triton.jit(do_not_specialize=["half"])
+@triton.jit(do_not_specialize=["rows", "matrix_rows", "feature_rows", "half"])
 def _adam(
     isv: Pointer,
     ticks: Pointer,

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from agent.core.records import Fill, LedgerTerms
 from agent.data.steps import Step
-from agent.triton_kernels.columns import load_planes, store_planes, unstack
+from agent.triton_kernels.columns import load_planes, store_planes
 from agent.triton_kernels.launch import Pointer, Value, lane_tiles, launch, read, sign, this_member, this_tile
 from agent.triton_kernels.ledger import settle
 from agent.triton_kernels.tables import ORIGIN, STEP, c, s
@@ -33,13 +33,6 @@ def vol_at(steps: Pointer, bar: Value) -> Value:
 @triton.jit
 def step_at(steps: Pointer, bar: Value) -> Step:
     return Step(*load_planes(steps + bar.to(tl.int64) * c.STEP_COLUMNS, 1, STEP.PLANES))
-
-
-@triton.jit
-def step_tile(steps: Pointer, bar: Value) -> Step:
-    """`step_at` in one load, for lanes that feed tensor cores."""
-    row = steps + bar.to(tl.int64)[:, None] * c.STEP_COLUMNS
-    return Step(*unstack(tl.load(row + tl.arange(0, c.STEP_COLUMNS)[None, :]), STEP.PLANES))
 
 
 @triton.jit
@@ -86,7 +79,7 @@ def _fill_orders(
     member, isv = this_member(isv)
     lane = tl.minimum(this_tile(c.LANE_TILE), lanes - 1)
     row = member * lanes + lane
-    step, terms = step_tile(steps, row), lane_terms(isv)
+    step, terms = step_at(steps, row), lane_terms(isv)
     fill = settle(tl.load(exposure + row), tl.load(target + row), tl.load(stop + row), step, terms)
     store_planes(out + member * len(fill) * lanes + lane, lanes, fill, None)
 

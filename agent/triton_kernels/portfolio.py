@@ -122,7 +122,7 @@ def _run_mandates(
     store_planes(books_out + own + column, instruments, book, real)
 
 
-def run(mandates: Sequence[Mandate], device: torch.device) -> list[Holdings]:
+def run(mandates: Sequence[Mandate], device: "torch.device") -> list[Holdings]:
     """Each account over its window. The last moment's orders are placed and not filled."""
     results: dict[int, Holdings] = {}
     for instruments in {one.funded.size for one in mandates}:

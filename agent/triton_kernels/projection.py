@@ -14,6 +14,7 @@ from agent.triton_kernels.launch import Pointer, Value, clip, launch, read, this
 from agent.triton_kernels.tables import c, s
 
 TILE, WARPS = 16, 2
+TAPS = tl.constexpr(3)  # neighbours that share one address: all of them, at a gamma of 2/3 or more
 
 
 @triton.jit
@@ -42,9 +43,11 @@ def _project(
 
     first = clip(tl.floor((atom - 1 - shift) * (1 / gamma)) + 1, 0.0, c.PADDED_ATOMS)
     distance, source, mass = shift + gamma * first - atom, first.to(tl.int32), tl.zeros_like(probs)
-    for tap in range(clip(tl.ceil(2 / gamma), 1.0, c.ATOMS).to(tl.int32)):
-        near = tl.load(masses + tl.minimum(source + tap, c.PADDED_ATOMS - 1)).to(tl.float32)
-        mass += near * tl.maximum(1 - tl.abs(distance + gamma * tap), 0.0)
+    for done in range(0, clip(tl.ceil(2 / gamma), 1.0, c.ATOMS).to(tl.int32), TAPS):
+        near = masses + tl.minimum(source + done, c.PADDED_ATOMS - TAPS)  # the padding has no mass
+        for tap in tl.static_range(TAPS):
+            share = tl.maximum(1 - tl.abs(distance + gamma * (done + tap)), 0.0)
+            mass += tl.load(near + tap).to(tl.float32) * share
     mass = tl.where(atom == 0, low[None, :], tl.where(atom == c.ATOMS - 1, high[None, :], mass))
 
     tl.debug_barrier()  # every thread has gathered before any overwrites

@@ -9,6 +9,7 @@ from agent.triton_kernels.random import bits
 from agent.triton_kernels.tables import POSITION, c, s
 
 SAMPLE_TILE = 64
+RENEWED = tl.constexpr(8)  # leaves to a program
 
 
 @triton.jit
@@ -60,6 +61,19 @@ def drawn_row(
 
 
 @triton.jit
+def _renew(ticks: Pointer, priorities: Pointer, leaves: Pointer, replay: Value, count: Value) -> None:
+    member, leaf_count = tl.program_id(1).to(tl.int64), tl.cdiv(replay, c.REPLAY_LEAF)
+    cursor, real = (tl.load(ticks + member) * count % replay).to(tl.int32), this_tile(RENEWED) < leaf_count
+    leaf = (cursor // c.REPLAY_LEAF + this_tile(RENEWED)) % leaf_count
+    row = leaf[:, None] * c.REPLAY_LEAF + tl.arange(0, c.REPLAY_LEAF)[None, :]
+    fresh = (tl.where(row < cursor, row + replay, row) - cursor < count) & (row < replay)
+    priorities += member * leaf_count * c.REPLAY_LEAF + row
+    renewed = tl.where(fresh, c.PRIORITY_UNIT, tl.load(priorities, mask=real[:, None], other=0))
+    tl.store(priorities, renewed, mask=fresh & real[:, None])
+    tl.store(leaves + member * leaf_count + leaf, tl.sum(renewed, 1), mask=real)
+
+
+@triton.jit
 def _descend(weights: Value, ends: Value, mark: Value) -> Values:
     """Which of each row's weights holds its mark, and how far into that weight the mark lies."""
     passed = ends <= mark[:, None]
@@ -104,6 +118,15 @@ def _sample(
     filled = tl.minimum((tick + 1) * steps_a_tick, replay).to(tl.float32)
     tl.store(drawn + member * batch + row, index)
     tl.store(importance + member * batch + row, total.to(tl.float32) / filled / tl.load(priorities + index))
+
+
+def renew(state: State) -> None:
+    """Give the rows that this tick's rollout writes the priority of a new row."""
+    shape = state.shape
+    # The rows may begin within a leaf, and wrap round one that is not full.
+    touched = triton.cdiv(shape.steps_per_tick, c.REPLAY_LEAF.value) + 2
+    grid = triton.cdiv(touched, RENEWED.value), len(state.isv)
+    launch(_renew, grid, state.tick, state.priorities, state.leaves, shape.replay, shape.steps_per_tick)
 
 
 def sample(state: State) -> None:

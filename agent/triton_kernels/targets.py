@@ -7,12 +7,18 @@ card's shared memory. Each row's result is the same however the directions are s
 import triton
 import triton.language as tl
 
-from agent.core.records import Outcome
 from agent.core.state import State
 from agent.triton_kernels import forward as net
-from agent.triton_kernels.columns import store_planes
 from agent.triton_kernels.direction import expected_value, expected_values, first_best, masses
-from agent.triton_kernels.launch import Pointer, Value, lane_tiles, launch, this_member, this_tile
+from agent.triton_kernels.launch import (
+    Pointer,
+    Value,
+    lane_tiles,
+    launch,
+    network_sizes,
+    this_member,
+    this_tile,
+)
 from agent.triton_kernels.ledger import settle
 from agent.triton_kernels.orders import interval_of, lane_terms, own_steps, step_at, vol_at, wanted_exposure
 from agent.triton_kernels.projection import project_in_place
@@ -21,6 +27,46 @@ from agent.triton_kernels.reward import shape_reward
 from agent.triton_kernels.tables import OUTCOME, READING, c
 
 FULL_CARD = 128  # programs; with fewer, each direction gets its own
+
+
+@triton.jit
+def _take_directions(
+    isv: Pointer,
+    steps: Pointer,
+    drawn: Pointer,
+    replay_bar: Pointer,
+    replay_lane: Pointer,
+    replay_sizes: Pointer,
+    outcomes: Pointer,
+    member: Value,
+    replay: Value,
+    batch: Value,
+) -> None:
+    """The ledger's part of this program's outcomes. Beside the networks, four threads would repeat each."""
+    pair = tl.arange(0, 4 * c.LANE_TILE)
+    direction, row = pair // c.LANE_TILE, tl.program_id(0) * c.LANE_TILE + pair % c.LANE_TILE
+    real, row = (
+        (row < batch) & (direction % tl.num_programs(2) == tl.program_id(2)),
+        tl.minimum(row, batch - 1),
+    )
+    index, bar, exposure, stop, held = drawn_row(drawn, replay_bar, replay_lane, member, replay, batch, row)
+    modes = tl.load(replay_sizes + member * replay + index).to(tl.int32)
+    step, next_vol, terms = step_at(steps, bar), vol_at(steps, bar + interval_of(isv)), lane_terms(isv)
+    size = tl.where(direction == c.SHORT, modes // 3, modes % 3)
+    fill = settle(exposure, wanted_exposure(direction, size, exposure, 1.0, isv), stop, step, terms)
+    reward = shape_reward(direction, exposure, held, fill, step, isv)
+    position, distance = net.account_inputs(fill.exposure, fill.stop, next_vol, terms)
+    outcome, plane = outcomes + direction * batch + row, 4 * batch
+    tl.store(outcome + OUTCOME.next_position * plane, position, mask=real)
+    tl.store(outcome + OUTCOME.next_stop * plane, distance, mask=real)
+    earned = reward.base + reward.cost + reward.carry + reward.micro + reward.opp_cost
+    tl.store(outcome + OUTCOME.reward * plane, earned, mask=real)
+
+
+@triton.jit
+def _next_inputs(seen: Value, outcome: Pointer, plane: Value, INPUTS: tl.constexpr) -> Value:
+    position = tl.load(outcome + OUTCOME.next_position * plane)
+    return net.observe(seen, position, tl.load(outcome + OUTCOME.next_stop * plane), INPUTS)
 
 
 @triton.jit
@@ -42,6 +88,7 @@ def _look_ahead(
     batch: Value,
     INPUTS: tl.constexpr,
     WIDTH: tl.constexpr,
+    STREAM: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
     features, steps = net.own_features(features, origins, member, INPUTS), own_steps(steps, origins, member)
@@ -50,24 +97,21 @@ def _look_ahead(
         net.critic_row(critic16, member, INPUTS, WIDTH),
         net.critic_row(critic, member, INPUTS, WIDTH),
     )
-    trunk, heads = net.load_trunk(weights, INPUTS, WIDTH), net.load_heads(weights, WIDTH)
-    index, bar, exposure, stop, held = drawn_row(drawn, replay_bar, replay_lane, member, replay, batch, row)
-    modes = tl.load(replay_sizes + member * replay + index).to(tl.int32)
-    next_bar = bar + interval_of(isv)
-    step, next_vol, terms = step_at(steps, bar), vol_at(steps, next_bar), lane_terms(isv)
-    seen = net.features_at(features, next_bar, mean, scale, member, INPUTS)
+    trunk, heads = net.load_trunk(weights, INPUTS, WIDTH, STREAM), net.load_heads(weights, WIDTH, STREAM)
+    outcomes, plane = outcomes + member * OUTCOME.PLANES * 4 * batch, 4 * batch
+    bar = tl.load(replay_bar + member * replay + tl.load(drawn + member * batch + row))
+    seen = net.features_at(features, bar + interval_of(isv), mean, scale, member, INPUTS).to(tl.float16)
+    _take_directions(
+        isv, steps, drawn, replay_bar, replay_lane, replay_sizes, outcomes, member, replay, batch
+    )
+    tl.debug_barrier()  # the outcomes are read by other threads than wrote them
 
     for direction in range(tl.program_id(2), 4, tl.num_programs(2)):
-        size = tl.where(direction == c.SHORT, modes // 3, modes % 3)
-        target = wanted_exposure(direction, size, exposure, 1.0, isv)
-        fill = settle(exposure, target, stop, step, terms)
-        reward = shape_reward(direction, exposure, held, fill, step, isv)
-        position, distance = net.account_inputs(fill.exposure, fill.stop, next_vol, terms)
-        hidden = net.critic_hidden(net.observe(seen, position, distance, INPUTS), trunk, critic)
+        outcome = outcomes + direction * batch + row
+        hidden = net.critic_hidden(_next_inputs(seen, outcome, plane, INPUTS), trunk, critic)
         best, value = first_best(expected_values(hidden, heads, critic))
-        earned = reward.base + reward.cost + reward.carry + reward.micro + reward.opp_cost
-        outcome = outcomes + (member * OUTCOME.PLANES * 4 + direction) * batch + row
-        store_planes(outcome, 4 * batch, Outcome(position, distance, earned, best, value), row < batch)
+        tl.store(outcome + OUTCOME.next_best * plane, best.to(tl.float32))
+        tl.store(outcome + OUTCOME.next_value * plane, value)
 
 
 @triton.jit
@@ -88,6 +132,7 @@ def _next_distributions(
     batch: Value,
     INPUTS: tl.constexpr,
     WIDTH: tl.constexpr,
+    STREAM: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
     features = net.own_features(features, origins, member, INPUTS)
@@ -96,17 +141,16 @@ def _next_distributions(
         net.critic_row(critic16, member, INPUTS, WIDTH),
         net.critic_row(critic, member, INPUTS, WIDTH),
     )
-    trunk, heads = net.load_trunk(weights, INPUTS, WIDTH), net.load_heads(weights, WIDTH)
+    trunk, heads = net.load_trunk(weights, INPUTS, WIDTH, STREAM), net.load_heads(weights, WIDTH, STREAM)
     bar = tl.load(replay_bar + member * replay + tl.load(drawn + member * batch + row))
-    seen, plane = net.features_at(features, bar + interval_of(isv), mean, scale, member, INPUTS), 4 * batch
+    seen, plane = (
+        net.features_at(features, bar + interval_of(isv), mean, scale, member, INPUTS).to(tl.float16),
+        4 * batch,
+    )
 
     for direction in range(tl.program_id(2), 4, tl.num_programs(2)):
         outcome = outcomes + member * OUTCOME.PLANES * plane + direction * batch + row
-        position, distance = (
-            tl.load(outcome + OUTCOME.next_position * plane),
-            tl.load(outcome + OUTCOME.next_stop * plane),
-        )
-        hidden = net.critic_hidden(net.observe(seen, position, distance, INPUTS), trunk, critic)
+        hidden = net.critic_hidden(_next_inputs(seen, outcome, plane, INPUTS), trunk, critic)
         best = tl.load(outcome + OUTCOME.next_best * plane)[:, None]
         logits = net.head_logits(hidden, heads[0], critic, 0)
         for k in tl.static_range(1, 4):
@@ -144,8 +188,7 @@ def look_ahead(state: State) -> None:
         state.outcomes,
         state.shape.replay,
         state.shape.batch,
-        INPUTS=state.layout.inputs,
-        WIDTH=state.layout.width,
+        **network_sizes(state),
     )
 
 
@@ -168,8 +211,7 @@ def make_targets(state: State) -> None:
         state.readings,
         state.shape.replay,
         state.shape.batch,
-        INPUTS=state.layout.inputs,
-        WIDTH=state.layout.width,
+        **network_sizes(state),
     )
     reward, edges = state.outcomes[:, OUTCOME.reward.value], state.readings[:, READING.edge_mass.value]
     project_in_place(state.targets.flatten(1, 2), reward.flatten(1), edges.flatten(1), state.isv)

@@ -9,8 +9,16 @@ from agent.triton_kernels import forward as net
 from agent.triton_kernels.columns import load_planes, store_planes
 from agent.triton_kernels.direction import choose, expected_values, first_best
 from agent.triton_kernels.lane import advance, flat_lane
-from agent.triton_kernels.launch import Pointer, lane_tiles, launch, read, this_member, this_tile
-from agent.triton_kernels.orders import interval_of, lane_terms, own_steps, step_tile
+from agent.triton_kernels.launch import (
+    Pointer,
+    lane_tiles,
+    launch,
+    network_sizes,
+    read,
+    this_member,
+    this_tile,
+)
+from agent.triton_kernels.orders import interval_of, lane_terms, own_steps, step_at, vol_at
 from agent.triton_kernels.tables import STRETCH, VALIDATION_SUMS, c, s
 
 
@@ -30,6 +38,7 @@ def _validate(
     sums: Pointer,
     INPUTS: tl.constexpr,
     WIDTH: tl.constexpr,
+    STREAM: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
     features, steps = net.own_features(features, origins, member, INPUTS), own_steps(steps, origins, member)
@@ -37,9 +46,9 @@ def _validate(
         net.critic_row(critic16, member, INPUTS, WIDTH),
         net.critic_row(critic, member, INPUTS, WIDTH),
     )
-    trunk, heads = net.load_trunk(weights, INPUTS, WIDTH), net.load_heads(weights, WIDTH)
+    trunk, heads = net.load_trunk(weights, INPUTS, WIDTH, STREAM), net.load_heads(weights, WIDTH, STREAM)
     sizer, actor = (
-        net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS),
+        net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS, STREAM),
         net.actor_row(actor, member, INPUTS),
     )
     lane, zero, interval = this_tile(c.LANE_TILE), tl.zeros((c.LANE_TILE,), tl.float32), interval_of(isv)
@@ -48,19 +57,25 @@ def _validate(
     last = tl.maximum(stretch.steps - 1, 0)
     account = flat_lane(zero, read(isv, s.COOLDOWN_BARS_REMAINING))
     bars, total, squares, terms = zero, zero, zero, lane_terms(isv)
+    seen = net.features_at(features, stretch.first, mean, scale, member, INPUTS).to(tl.float16)
+    vol = vol_at(steps, stretch.first)
 
     for offset in range(tl.max(stretch.steps)):
+        tl.debug_barrier()  # or every load of a weight or a slot is moved out of the loop, and none fits
         inside, bar = stretch.steps > offset, stretch.first + tl.minimum(last, offset) * interval
-        step = step_tile(steps, bar)
-        position, stop = net.account_inputs(account.exposure, account.stop, step.vol, terms)
-        x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, stop, INPUTS)
+        position, stop = net.account_inputs(account.exposure, account.stop, vol, terms)
+        x = net.observe(seen, position, stop, INPUTS)
         e_dir = expected_values(net.critic_hidden(x, trunk, critic), heads, critic)
+        following = stretch.first + tl.minimum(last, offset + 1) * interval
+        step, vol = step_at(steps, bar), vol_at(steps, following)
+        upcoming = net.raw_features(features, following, INPUTS)
         direction = choose(e_dir, e_dir, 0.0, account.cooldown > 0, isv).direction
         short, long, _value = net.actor_outputs(net.layer(x, sizer.w1, actor.b1), sizer, actor)
         size = first_best(net.size_logits(short, long, direction))[0]
         account, _target, fill, _pnl = advance(account, direction, size, 1.0, step, terms, isv)
         earned = tl.where(inside, fill.net, 0.0)
         bars, total, squares = bars + inside.to(tl.float32), total + earned, squares + earned * earned
+        seen = net.as_seen(upcoming, mean, scale, member).to(tl.float16)
 
     sums += member * VALIDATION_SUMS.PLANES * c.VALIDATION_LANES + lane
     store_planes(sums, c.VALIDATION_LANES, ValidationSums(bars, total, squares), None)
@@ -83,6 +98,5 @@ def validate(state: State) -> None:
         state.actor.online16,
         state.actor.online,
         state.validation_sums,
-        INPUTS=state.layout.inputs,
-        WIDTH=state.layout.width,
+        **network_sizes(state),
     )

@@ -10,7 +10,7 @@ import torch
 
 from agent import constants as c
 from agent.backend import PACKAGES
-from agent.core.records import FRESH, OUTCOME, STRETCH
+from agent.core.records import DECISION, FRESH, OUTCOME, STRETCH
 from tests.triton_kernels.stages import STAGES, after, before, run
 from tests.triton_kernels.states import FEW, POOLED, RAGGED, SINGLE, TINY, assert_near, fix_policy, snapshot
 
@@ -99,6 +99,7 @@ def test_a_stage_matches_its_twin(kernels, twin, stage, shape):
 def test_the_rollout_matches_its_twin_lane_by_lane(kernels, twin, shape):
     ours, theirs = both(kernels, twin, "rollout", shape)
     tolerances = {"fresh": FLOAT16, "last_value": FLOAT16, "rewards": {}, "lanes": FLOAT32, "bar": EXACT}
+    tolerances["decisions"] = FLOAT16
     assert_the_rest_is_equal(ours, theirs, (*tolerances, *RING, "tallies"))
 
     # Both draw the same uniforms. A float16 CDF moves about one draw in 100 by an atom, and a few of those
@@ -106,6 +107,8 @@ def test_the_rollout_matches_its_twin_lane_by_lane(kernels, twin, shape):
     choices = [FRESH.direction, FRESH.size]
     agree = (ours["fresh"][:, choices] == theirs["fresh"][:, choices]).flatten(1, 2).all(1)
     assert (~agree).sum() <= 1 + agree.numel() // 25
+    for one in (ours, theirs):  # a size that is drawn and not used may differ; `fresh` has the others
+        one["decisions"][:, [DECISION.size, DECISION.log_prob, DECISION.modes]] = 0
     for name, tolerance in tolerances.items():
         assert_near(ours[name].movedim(-1, 1)[agree], theirs[name].movedim(-1, 1)[agree], **tolerance)
 
@@ -133,7 +136,7 @@ def test_the_rollout_s_tallies_match_its_twin_s_when_no_choice_is_close(kernels,
                 member,
                 [{0: 0.5, 0.8: 0.5} if one == direction else -0.4 * (1 + one) for one in range(4)],
             )
-        backend.module("rollout").rollout(state)
+        run(backend, "rollout", state)
         tallies.append(state.tallies.sum(1))
     assert_near(*tallies, atol=1e-3, rtol=1e-4)  # float32 sums of 335 terms
 

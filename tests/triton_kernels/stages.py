@@ -50,6 +50,11 @@ KINK = 3e-3
 
 
 def run(backend, stage, state):
+    if stage == "rollout":  # with the two stages that record the rest of its steps
+        backend.module("replay").renew(state)
+        backend.module("rollout").rollout(state)
+        backend.module("write_up").write_up(state)
+        return state
     module, function, *arguments = STAGES[stage]
     getattr(backend.module(module), function)(state, *arguments)
     return state

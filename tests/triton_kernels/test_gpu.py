@@ -30,7 +30,9 @@ def test_the_loop_makes_no_host_sync():
     run = trainer(choose("cuda"), CROWD[:3], 64, Shape())
     torch.cuda.set_sync_debug_mode("error")
     try:
-        run.run(64)  # the first tick as it is, then its graph, with controllers, validation and diagnostics
+        run.run(32)
+        run.capture()
+        run.run(32)  # as it is, then as graphs, with controllers, validation and diagnostics
         with pytest.raises(RuntimeError, match="synchroniz"):
             run.state.tick[0].item()  # the watch works
     finally:

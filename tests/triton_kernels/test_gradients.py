@@ -19,10 +19,12 @@ def slots(state, member):
     return {name: state.isv[member, slot.index].item() for name, slot in SLOTS.items()}
 
 
-def assert_gradient(backend, partial_sums, weights, layers):
+def assert_gradient(backend, partial_sums, weights, layers, terms=None):
+    """terms: each row's share of the gradient. It is they that are rounded, however far their sum cancels."""
     actual = plain.cpu64(partial_sums).sum(0)
-    for ours, expected in zip(unpack(actual, layers), unpack(weights.grad, layers), strict=True):
-        assert (ours - expected).norm() <= TOLERANCE[backend.name] * expected.norm()
+    sizes = weights.grad if terms is None else terms.norm(dim=0)
+    for ours, expected, size in zip(*(unpack(x, layers) for x in (actual, weights.grad, sizes)), strict=True):
+        assert (ours - expected).norm() <= TOLERANCE[backend.name] * max(expected.norm(), size.norm())
     assert weights.grad.any() and not actual[(weights == 0) & (weights.grad == 0)].any()  # padding stays 0
 
 
@@ -69,8 +71,10 @@ def test_the_actor_s_gradient_matches_autograd(backend, shape, half):
         ).sum(1)
         losses = drew * (isv["size_prior_weight"] * to_prior - surrogate)
         losses = losses + isv["value_loss_weight"] * (value - advantage - fresh[FRESH.value]) ** 2 / 2
-        (losses[rows].sum() / state.half_batch).backward()
-        assert_gradient(backend, state.actor.gradient[member], weights, state.layout.actor)
+        shares = losses[rows] / state.half_batch
+        terms = torch.stack([torch.autograd.grad(one, weights, retain_graph=True)[0] for one in shares])
+        shares.sum().backward()
+        assert_gradient(backend, state.actor.gradient[member], weights, state.layout.actor, terms)
         assert_near(state.ratios[member, rows], (raw * drew).detach()[rows], rtol=2e-3)
 
 

@@ -10,6 +10,7 @@ from agent import constants as c
 from agent.core.records import COMPONENTS, LANE
 from agent.isv import slots as s
 from tests.controllers.rows import rows, same_bits
+from tests.triton_kernels.stages import run
 from tests.triton_kernels.states import (
     FEW,
     alike,
@@ -70,7 +71,7 @@ def rolled(backend, market, *cases, prepare=lambda state: None):
         fix_policy(state, member, favouring(direction))
         state.lanes[member, LANE.exposure], state.lanes[member, LANE.stop] = exposure, stop
     prepare(state)
-    backend.module("rollout").rollout(state)
+    run(backend, "rollout", state)
     rewards = state.rewards.cpu()
     assert (rewards == rewards[..., :1]).all()
     return rewards[..., 0].mT

@@ -11,6 +11,7 @@ from agent.core.records import FRESH, LANE
 from agent.data.steps import STEP
 from agent.reference.seed_account import SeedAccount
 from tests.controllers.rows import read
+from tests.triton_kernels.stages import run
 from tests.triton_kernels.states import (
     FEW,
     RAGGED,
@@ -33,7 +34,7 @@ UNLIKELY = 1e-4  # the p-value that fails a frequency test; the draws are seeded
 
 def tick(backend, state):
     """A tick without the learners. Returns the first lane's directions."""
-    backend.module("rollout").rollout(state)
+    run(backend, "rollout", state)
     backend.module("finish").finish_tick(state)
     return state.fresh[:, FRESH.direction, :, 0].tolist()
 
