@@ -9,6 +9,7 @@ import subprocess
 import sys
 import sysconfig
 import warnings
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -32,11 +33,11 @@ class Backend:
         """This backend's file of that name. A kernel and its twin have the same file name and signature."""
         return importlib.import_module(f"{PACKAGES[self.name]}.{name}")
 
-    def wake(self) -> None:
-        """Do the slow parts of a GPU's first use. They free the GIL, so another thread can do them early."""
+    def wake(self, pool: Executor) -> None:
+        """Begin the slow parts of a GPU's first use. They free the GIL, so other threads can do them."""
         if self.device.type == "cuda":
-            torch.zeros(1, device=self.device)
-            self.module("launch").identify_compiler()
+            pool.submit(torch.zeros, 1, device=self.device)
+            pool.submit(self.module("launch").identify_compiler)
 
 
 def choose(device: str = "auto") -> Backend:

@@ -50,6 +50,7 @@ def process_manners() -> Iterator[None]:
     # torch loads.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     gc.set_threshold(100_000)  # the default's passes take a fifth of the time that torch takes to load
+    sys.setswitchinterval(2e-4)  # or a thread waits 5 ms after each numpy call while another imports
     atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
     handlers = dict.fromkeys(STOP_SIGNALS, _terminate) | {signal.SIGINT: signal.default_int_handler}
     previous = {number: signal.signal(number, handler) for number, handler in handlers.items()}

@@ -1,6 +1,7 @@
 """The one copy, on the device, of the bars that a group of members reads."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -19,6 +20,7 @@ from agent.data.steps import STEP, coarsen, coarsen_into
 Floats32 = NDArray[np.float32]
 _BLOCK = 2**20  # rows that are converted at a time, so that no second full copy is ever made
 _CARD_BLOCK = 2**18  # rows that are coarsened at a time on a GPU, which takes about 100 MB
+_THREADS = 4  # that fit the scalers while the tables are made
 
 
 def _needed(
@@ -56,16 +58,13 @@ class DeviceMarket:
 
         self.features = torch.zeros(feature_rows, inputs, device=device)
         self.steps = torch.zeros(step_rows, c.STEP_COLUMNS, device=device)
-        for array, start in zip(arrays.values(), feature_starts, strict=True):
-            _upload(array, self.features[start:])
-        for ((_, interval), market), start in zip(tables.items(), step_starts, strict=True):
-            if interval > 1 and device.type == "cuda":  # the host would take longer than the training
-                load = partial(torch.tensor, device=device)
-                coarsen_into(
-                    self.steps[start:], market.steps, interval, market.starts, torch, load, _CARD_BLOCK
-                )
-            else:
-                _upload(coarsen(market.steps, interval, market.starts), self.steps[start:])
+        with ThreadPoolExecutor(_THREADS) as pool:
+            scalers = pool.map(self.scaler, {self._scaler_key(one): one for one in members}.values())
+            for array, start in zip(arrays.values(), feature_starts, strict=True):
+                _upload(array, self.features[start:])
+            for ((_, interval), market), start in zip(tables.items(), step_starts, strict=True):
+                _upload_steps(market, interval, self.steps[start:])
+            list(scalers)
 
     def holds(self, members: Sequence[Member]) -> bool:
         return all((member.market, member.interval) in self._step_starts for member in members)
@@ -76,13 +75,16 @@ class DeviceMarket:
 
     def scaler(self, member: Member) -> tuple[Floats32, Floats32]:
         """The features' mean and inverse deviation over all of its training windows; 0 for a masked one."""
-        features, windows = self.sources[member.market].features, tuple(x.train for x in member.windows)
-        if (key := (id(features), windows)) not in self._scalers:
-            self._scalers[key] = fit_scaler(*(features[rows.start : rows.stop] for rows in windows if rows))
+        features, key = self.sources[member.market].features, self._scaler_key(member)
+        if key not in self._scalers:
+            self._scalers[key] = fit_scaler(*(features[rows.start : rows.stop] for rows in key[1] if rows))
         mean, scale = self._scalers[key]
         scale = scale.copy()
         scale[list(member.masked)] = 0
         return mean, scale
+
+    def _scaler_key(self, member: Member) -> tuple[int, tuple[range, ...]]:
+        return id(self.sources[member.market].features), tuple(x.train for x in member.windows)
 
     def volatilities(self, member: Member) -> NDArray[np.float64]:
         """Each instrument's mean volatility over its validation window; 1 if that is empty."""
@@ -93,6 +95,14 @@ class DeviceMarket:
         if (key := (member.market, windows)) not in self._volatilities:
             self._volatilities[key] = np.array([vol[x.start : x.stop].mean() if x else 1.0 for x in windows])
         return self._volatilities[key]
+
+
+def _upload_steps(market: Market, interval: int, table: Tensor) -> None:
+    if interval > 1 and table.is_cuda:  # the host would take longer than the training
+        load = partial(torch.tensor, device=table.device)
+        coarsen_into(table, market.steps, interval, market.starts, torch, load, _CARD_BLOCK)
+    else:
+        _upload(coarsen(market.steps, interval, market.starts), table)
 
 
 def _upload(array: NDArray[Any], table: Tensor) -> None:

@@ -84,8 +84,11 @@ class Engine:
     def _train(self, crowd: Crowd, saved: Saved) -> tuple[Trained, Effort]:
         """Train the members that lead, then those that follow them."""
         done, seconds, steps, backend = saved.trained, 0.0, 0, self.backend.name
+        population: Population | None = None
         while members := crowd.after(done):
-            population = self._population(crowd, members, saved.take_population())
+            earlier, population = population, self._population(crowd, members, saved.take_population())
+            if earlier:
+                population.follow(earlier)
             self._grow(population, done, crowd.share(done, members), crowd.steps)
             done = Trained.joined([done, population.result()] if done else [population.result()])
             seconds, steps = seconds + population.train_seconds, steps + population.trained_steps

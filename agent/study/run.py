@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from agent.account.desk import open_desk
 from agent.config import Config, to_yaml
 from agent.data.doubts import condense
 from agent.errors import RunError, SettingsError
@@ -18,6 +19,7 @@ from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
 from agent.study.connection import check_address, joined
+from agent.study.plan import Plan
 from agent.study.record import Record
 from agent.study.seal import seal
 from agent.study.source import Data, Source, load_source
@@ -52,11 +54,15 @@ def run_study(
         return out
 
     venue, doubts = examine(source.universe, source.config, record.features, record.terms)
-    from agent.backend import choose  # torch takes seconds to load, so bad input is refused before it
-    from agent.study.publish import Study
+    with ThreadPoolExecutor(2) as pool:  # loading libraries takes seconds, so other work goes on meanwhile
+        plan = pool.submit(lambda: Plan(open_desk(source.universe, venue, source.config), source.config))
+        from agent.backend import choose  # only now, so that bad input is refused before torch loads
 
-    device = config.train.device
-    backend = choose(device if ray is None or device == "cpu" else "auto")  # the test runs on this machine
+        device = config.train.device
+        backend = choose(device if ray is None or device == "cpu" else "auto")  # the test runs here
+        backend.wake(pool)
+        from agent.study.publish import Study
+
     study = Study(out, source, record, venue, doubts, verdict_from)
     with joined(ray, device, observer, GO_ON) as cluster, folder.claim(out):
         if stored is None:
@@ -65,7 +71,7 @@ def run_study(
         write_text(out / folder.CONFIG, to_yaml(study.config.flat()))
         _announce(study, str(cluster or backend.device), observer)
         try:
-            _carry_out(study, backend, cluster, observer)
+            _carry_out(study, plan.result(), backend, cluster, observer)
         except SettingsError:  # these settings can never train, so leave the folder free for better ones
             if stored is None:
                 for name in (folder.CONFIG, folder.RECORD):
@@ -135,16 +141,13 @@ def _announce(study: "Study", where: str, observer: Observer) -> None:
     )
 
 
-def _carry_out(study: "Study", backend: "Backend", cluster: "Cluster | None", observer: Observer) -> None:
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(backend.wake)  # it takes a second or two, so the features are made meanwhile
-        from agent.account.desk import open_desk
-        from agent.study.fit import Engine
-        from agent.study.plan import Plan
-        from agent.study.publish import publish
-        from agent.study.remote import RemotePopulation
+def _carry_out(
+    study: "Study", plan: Plan, backend: "Backend", cluster: "Cluster | None", observer: Observer
+) -> None:
+    from agent.study.fit import Engine
+    from agent.study.publish import publish
+    from agent.study.remote import RemotePopulation
 
-        plan = Plan(open_desk(study.source.universe, study.venue, study.config), study.config)
     checkpoints = Checkpoints(study.out)
     with track(study.config, study.out, observer.note) as tracker:
         engine = Engine(backend, observer, checkpoints, GO_ON, diagnostics=True)

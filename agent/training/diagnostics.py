@@ -1,11 +1,13 @@
 """`diag.jsonl`, and the curves that the report and W&B draw from the same history."""
 
-from collections.abc import Iterable
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import entr
 
@@ -18,6 +20,13 @@ Curve = NDArray[np.float32]  # [points, members]
 _SHARES = (s.SHARE_SHORT, s.SHARE_HOLD, s.SHARE_LONG, s.SHARE_FLAT)
 _HEADLINES = (s.POSITION_CHANGES, s.CRITIC_LOSS)
 _DIGITS = 7  # about as many as a float32 holds
+_PLACE, _FIXED = "<value>", "<fixed settings>"
+_NOT_A_NUMBER = re.compile(r"(?<=[:,\[])nan")
+
+
+@dataclass(frozen=True)
+class _Field:
+    curve: Curve
 
 
 def curve(history: History, slot: s.Slot) -> Curve:
@@ -52,29 +61,34 @@ def signal_curves(history: History) -> dict[str, Curve]:
 
 def write_diagnostics(path: Path, history: History) -> None:
     """Write a line of strict JSON for each member at each point. A value that is not finite is null."""
-    moving = {x.name: curve(history, x) for x in s.SETTING_SLOTS.values() if x.writer != s.USER}
-    blocks = moving, controller_curves(history), headline_curves(history), signal_curves(history)
-    tables = [np.stack(list(block.values()), -1) for block in blocks]
-    fixed, outputs = _fixed_settings(history), _outputs()
+    settings = {x.name: curve(history, x) for x in s.SETTING_SLOTS.values() if x.writer != s.USER}
+    blocks = settings, controller_curves(history), headline_curves(history), signal_curves(history)
+    moving, controlled, headlines, signals = ({name: _Field(x) for name, x in one.items()} for one in blocks)
+    controllers = {
+        name: controlled[slots[0].name] if len(slots) == 1 else [controlled[x.name] for x in slots]
+        for name, slots in _outputs().items()
+    }
+    # A line's fields are laid out once, and each line only fills them in: many times quicker than encoding.
+    curves: list[Curve] = []
+
+    def place(field: _Field) -> str:
+        curves.append(field.curve)
+        return _PLACE
+
+    line = {"isv_config": {_FIXED: 0} | moving, "controllers": controllers, **headlines, "signals": signals}
+    form = '{"step":%d,"member":%d,' + _encode(line, place)[1:] + "\n"
+    form = form.replace(f'"{_PLACE}"', f"%.{_DIGITS}g").replace(f'"{_FIXED}":0', "%s")
+    fixed = [_encode(settings)[1:-1] for settings in _fixed_settings(history)]
+    table = np.stack(curves, -1)
+    table[~np.isfinite(table)] = np.nan
     with open(path, "w", encoding="ascii", newline="\n") as file:
-        for point, step in enumerate(history.steps.tolist()):
-            rows = (_records(block, table[point]) for block, table in zip(blocks, tables, strict=True))
-            lines = [
-                {
-                    "step": step,
-                    "member": member,
-                    "isv_config": fixed[member] | settings,
-                    "controllers": {
-                        name: values[slots[0].name] if len(slots) == 1 else [values[x.name] for x in slots]
-                        for name, slots in outputs.items()
-                    },
-                    **headlines,
-                    "signals": signals,
-                }
-                for member, (settings, values, headlines, signals) in enumerate(zip(*rows, strict=True))
-            ]
-            # Twice as quick as the standard library's encoder.
-            file.write(pd.DataFrame(lines).to_json(orient="records", lines=True, double_precision=15))
+        for step, rows in zip(history.steps.tolist(), table, strict=True):
+            text = "".join(form % (step, k, fixed[k], *row) for k, row in enumerate(rows.tolist()))
+            file.write(_NOT_A_NUMBER.sub("null", text) if np.isnan(rows).any() else text)
+
+
+def _encode(content: dict[str, Any], default: Callable[[_Field], str] | None = None) -> str:
+    return json.dumps(content, default=default, separators=(",", ":"), allow_nan=False)
 
 
 def _outputs() -> dict[str, tuple[s.Slot, ...]]:
@@ -86,14 +100,6 @@ def _in_force(slot: s.Slot, values: Curve) -> Curve:
         return values
     valid = (values >= np.float32(slot.low)) & (values <= np.float32(slot.high))
     return np.where(valid, values, np.float32(DEFAULT_POS_CAP if slot.low > 0 else DEFAULT_NEG_CAP))
-
-
-def _records(names: Iterable[str], values: NDArray[np.float32]) -> list[dict[str, float]]:
-    """A dict for each row, in short decimals."""
-    exact = np.where(np.isfinite(values), values, np.nan).astype(np.float64)
-    magnitude = np.floor(np.log10(np.abs(exact) + (exact == 0)))
-    scale = 10 ** np.maximum(_DIGITS - 1 - magnitude, 0)
-    return [dict(zip(names, row, strict=True)) for row in (np.round(exact * scale) / scale).tolist()]
 
 
 def _fixed_settings(history: History) -> list[dict[str, Any]]:

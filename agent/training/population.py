@@ -81,6 +81,10 @@ class Population:
         )
         return (self._trained + under_way) / len(self._members)
 
+    def follow(self, earlier: "Population") -> None:
+        """Take over the tables that a population on the same markets has put on the device."""
+        self._market, earlier._market = self._market or earlier._market, None
+
     def advance(self) -> None:
         """Do one slice of the work: about a second's at most."""
         if self.done:
