@@ -13,6 +13,7 @@ from torch.profiler import ProfilerActivity, profile
 from agent import constants as c
 from agent.backend import Backend
 from agent.core.state import State
+from agent.data.steps import STEP
 from agent.training.graphs import in_turn
 from agent.training.tick import build_tick
 
@@ -36,16 +37,20 @@ def card_limits(device: torch.device) -> tuple[float, float]:
 
 
 def work(state: State) -> dict[str, tuple[float, float]]:
-    """Each kernel's multiply-adds and bytes in a tick, for one member. Every input is read once."""
+    """Each kernel's multiply-adds and bytes in a tick, for one member.
+
+    Only what must move is counted: each input once, a step's 13 columns, and one whole gradient.
+    """
     layout, steps, batch = state.layout, state.shape.steps_per_tick, state.shape.batch
-    critic, actor, bar = layout.critic_size, layout.actor_size, 4 * (layout.inputs + c.STEP_COLUMNS)
+    critic, actor, bar = layout.critic_size, layout.actor_size, 4 * (layout.inputs + len(STEP))
     size = {name: tensor[0].nbytes for name, tensor in state.tensors().items()}
     running_sums, replay_row = c.HEADS * c.PADDED_ATOMS, 21
     return {
         "_rollout": (
             steps * (critic + actor + running_sums),
-            2 * (critic + actor) + steps * (bar + replay_row) + size["fresh"] + size["rewards"],
+            2 * (critic + actor) + steps * (bar + replay_row) + size["decisions"],
         ),
+        "_renew": (0, 4 * steps),
         "_sample": (0, size["leaves"] + batch * 4 * c.REPLAY_LEAF),
         "_look_ahead": (4 * batch * critic, 2 * critic + batch * (bar + replay_row) + size["outcomes"]),
         "_next_distributions": (
@@ -55,12 +60,13 @@ def work(state: State) -> dict[str, tuple[float, float]]:
         "_project": (0, 2 * size["targets"]),
         "_critic_gradient": (
             3 * batch * critic,
-            2 * critic + batch * bar + size["targets"] + size["critic.gradient"],
+            2 * critic + batch * bar + size["targets"] + 4 * critic,
         ),
+        "_write_up": (0, size["decisions"] + 4 * len(STEP) * steps + size["fresh"] + size["rewards"]),
         "_estimate_advantages": (0, size["rewards"] + 3 * size["advantages"]),
-        "_actor_gradient": (3 * steps * actor, steps * bar + size["fresh"] + 2 * size["actor.gradient"]),
-        # Four float32 tensors are read and written, and two float16 ones written.
-        "_adam": (0, 36 * (critic + 2 * actor) + size["critic.gradient"] + 2 * size["actor.gradient"]),
+        "_actor_gradient": (3 * steps * actor, steps * 4 * layout.inputs + size["fresh"] + 2 * 4 * actor),
+        # A gradient is read, four float32 tensors are read and written, and two float16 ones written.
+        "_adam": (0, 40 * (critic + 2 * actor)),
         "_finish_tick": (0, size["readings"] + size["advantages"] + size["ratios"]),
     }
 

@@ -1,8 +1,12 @@
-"""The whole command, from start to results: a study on a file, then ten times the members and the bars.
+"""The whole command, from start to results: its time and memory on a file, and as the work grows.
 
     python benchmarks/study.py btcusdt_5m.csv.gz
+    python benchmarks/study.py btcusdt_5m.csv.gz --parts study --baseline ../isv-agent-0.1.0
+    python benchmarks/study.py futures_1d.csv.gz --parts default --market.terms=futures_terms.csv
 
-Each run is a process of its own. The first has an empty Triton cache.
+study: 72 members, with Triton's cache empty and then full, and without the ladder.
+default: the default study. bars: a million bars, traded often. universes: 50 and 500 instruments.
+Each run is a process of its own. `--section.key=value` flags reach the runs on the file.
 """
 
 import argparse
@@ -12,59 +16,104 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import pandas as pd
 from arena import print_table
 
-from agent.data.synthetic import null_market
+from agent.config.sources import split_flags
+from agent.data.bars import Bars
+from agent.data.reader.long_table import as_frame
+from agent.data.synthetic import null_universe, planted
 
-# The command line, and then the most GPU memory that it held.
+ROOT = Path(__file__).parents[1]
+PARTS = ("study", "default", "bars", "universes")
+STUDY = ("--train.folds=8", "--train.seeds=8")
+# The command line, and then the most GPU memory that it held and the seconds that its accounts took.
 COMMAND = """
-import atexit, sys
-atexit.register(lambda: print(sys.modules["torch"].cuda.max_memory_reserved()))
+import atexit, sys, time
 from agent.cli import main
+spent = []
+atexit.register(lambda: print(sys.modules["torch"].cuda.max_memory_reserved(), sum(spent)))
+if sys.argv.pop(1) == "accounts":
+    from agent.account import portfolio
+    def timed(*arguments, run=portfolio.run_accounts):
+        began = time.perf_counter()
+        results = run(*arguments)
+        spent.append(time.perf_counter() - began)
+        return results
+    portfolio.run_accounts = timed
 main()
 """
 
 
-def timed(name: str, data: Path, flags: list[str], scratch: Path) -> list[object]:
-    out, began = Path(tempfile.mkdtemp(dir=scratch)), time.perf_counter()
-    command = [sys.executable, "-c", COMMAND, "train", str(data), "--out", str(out), *flags]
-    environment = os.environ | {"TRITON_CACHE_DIR": str(scratch / "triton")}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
-        printed = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - began
-    if status:
-        raise SystemExit(f"Failed: {name}")
-    speed = json.loads((out / "summary.json").read_text())["steps_per_s"]
-    memory = int(printed.splitlines()[-1]) / 1e9, usage.ru_maxrss * 1024 / 1e9
-    return [name, f"{seconds:.1f}", f"{speed / 1e6:.3g}M", *(f"{gigabytes:.2f}" for gigabytes in memory)]
+def timed(name: str, data: Path, flags: Sequence[str], cache: Path | None, root: Path = ROOT) -> list[object]:
+    """One run of the package in `root`. cache: Triton's, or None for the usual one."""
+    environment = os.environ | {"PYTHONPATH": str(root)} | ({"TRITON_CACHE_DIR": str(cache)} if cache else {})
+    watched = "accounts" if root == ROOT else "nothing"
+    with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile("w+") as messages:
+        command = [sys.executable, "-P", "-c", COMMAND, watched, "train", str(data), "--out", out, *flags]
+        began = time.perf_counter()
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=messages, text=True, env=environment
+        ) as run:
+            printed = run.stdout.read()
+            _, status, usage = os.wait4(run.pid, 0)
+        seconds = time.perf_counter() - began
+        if status:
+            messages.seek(0)
+            sys.exit(f"{name} failed:\n{messages.read()}")
+        summary = json.loads(Path(out, "summary.json").read_text())
+    held, accounts = map(float, printed.splitlines()[-1].split())
+    return [
+        name,
+        f"{summary['data']['bars']:,}",
+        f"{seconds:.1f}",
+        f"{accounts / seconds:.0%}" if accounts else "",
+        f"{held / 1e9:.2f}",
+        f"{usage.ru_maxrss * 1024 / 1e9:.2f}",
+    ]
 
 
-def random_walk(length: int, scratch: Path) -> Path:
-    bars, path = null_market("random_walk", length, 0), scratch / f"{length}.parquet"
-    columns = {name: getattr(bars, name) for name in ("open", "high", "low", "close", "volume")}
-    pd.DataFrame({"timestamp": pd.to_datetime(bars.time, utc=True), **columns}).to_parquet(path)
+def saved(instruments: Sequence[Bars], scratch: Path) -> Path:
+    path = scratch / f"{len(instruments)}.parquet"
+    as_frame(list(instruments)).to_parquet(path)
     return path
 
 
+def runs(args: argparse.Namespace, flags: list[str], scratch: Path) -> Iterator[list[object]]:
+    cache = None  # the parts after `study` go on with its cache
+    if "study" in args.parts:
+        for root in [args.baseline] * bool(args.baseline) + [ROOT]:
+            cache, whose = Path(tempfile.mkdtemp(dir=scratch)), "" if root == ROOT else f", {root.name}"
+            for state in ("cold", "warm"):
+                yield timed(f"72 members, {state}{whose}", args.data, [*STUDY, *flags], cache, root)
+        yield timed("72 members, warm, no ladder", args.data, [*STUDY, *flags, "--isv.interval=1"], cache)
+    if "default" in args.parts:
+        yield timed(args.data.name, args.data, flags, cache)
+    if "bars" in args.parts:
+        market = planted("trend", round(1e6 * args.scale), 0)
+        costs = [f"--market.{name}={cost}" for name, cost in market.settings.items()]
+        yield timed("one instrument", saved([market.bars], scratch), [*costs, *args.extra], cache)
+    if "universes" in args.parts:
+        for count in (round(50 * args.scale), round(500 * args.scale)):
+            data = saved(null_universe("together", count, 5000, 0), scratch)
+            yield timed(f"{count} instruments", data, args.extra, cache)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--no-scaling", action="store_true", help="stop after the study")
-    args = parser.parse_args()
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--baseline", type=Path, help="another version's checkout, for the study")
+    parser.add_argument("--scale", type=float, default=1.0, help="shrinks the generated markets")
+    rest, settings = split_flags(sys.argv[1:])
+    args, flags = parser.parse_args(rest), [f"--{key}={value}" for key, value in settings.items()]
+    args.extra = [flag for flag in flags if flag.startswith(("--train.steps", "--train.device"))]
+    print_table(("run", "bars", "seconds", "in accounts", "GPU memory, GB", "host memory, GB"), [])
     with tempfile.TemporaryDirectory() as folder:
-        scratch, study = Path(folder), ["--train.folds=8", "--train.seeds=8"]
-        runs = {"72 members, cold": (args.data, study), "72 members, warm": (args.data, study)}
-        if not args.no_scaling:
-            runs |= {
-                f"{8 * n} members": (args.data, ["--train.folds=7", f"--train.seeds={n}"]) for n in (8, 80)
-            }
-            runs |= {f"defaults, {n}M bars": (random_walk(n * 10**6, scratch), []) for n in (1, 10)}
-        rows = [timed(name, data, flags, scratch) for name, (data, flags) in runs.items()]
-    print_table(("run", "seconds", "steps a second", "GPU memory, GB", "host memory, GB"), rows)
+        for row in runs(args, flags, Path(folder)):
+            print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
 if __name__ == "__main__":
