@@ -45,7 +45,9 @@ class Network:
         self.online16, self.lagged16 = (
             torch.empty(members, size, dtype=torch.float16, device=device) for _ in range(2)
         )
-        self.gradient = torch.empty(members, tiles(rows, c.ROW_TILE), size, device=device)
+        # On a GPU the partial sums are most of a tick's traffic. Their rounding is far below a batch's noise.
+        partial = torch.float32 if device.type == "cpu" else torch.bfloat16
+        self.gradient = torch.empty(members, tiles(rows, c.ROW_TILE), size, dtype=partial, device=device)
 
 
 class State:

@@ -1,18 +1,24 @@
 """One tick for all members, and one update of the controllers. Neither syncs or changes a shape."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from agent import controllers
 from agent.backend import Backend
 from agent.controllers import schedules
 from agent.core.state import State
-from agent.training.graphs import Work, side_by_side
+from agent.training.graphs import Work, in_turn, side_by_side
 
 CONTROL_EVERY = 8  # ticks
+# Controllers whose outputs neither the rollout nor the replay's draw reads.
+FOR_THE_LEARNERS = (
+    *("ppo_clip", "ppo_ratio_clamp", "rollout_steps", "target_tau", "per_alpha"),
+    *("reward_scale", "shaping_scale", "reward_caps", "hold_reward_caps"),
+)
 
 
-def build_tick(state: State, backend: Backend) -> Work:
-    """The rollout beside the replay's draw, then both learners side by side, then the signals."""
+def build_tick(state: State, backend: Backend, meanwhile: Sequence[Work] = ()) -> Work:
+    """The rollout beside the replay's draw and any work `meanwhile`; both learners; then the signals."""
     rollout, write_up, replay, targets, critic, actor, optimizer, finish = map(
         backend.module, ("rollout", "write_up", "replay", "targets", "critic", "actor", "optimizer", "finish")
     )
@@ -34,7 +40,7 @@ def build_tick(state: State, backend: Backend) -> Work:
             actor.actor_gradient(state, half)
             optimizer.update_actor(state, half)
 
-    act = side_by_side((partial(rollout.rollout, state), draw), backend.device)
+    act = side_by_side((partial(rollout.rollout, state), draw, *meanwhile), backend.device)
     learn = side_by_side((learn_directions, learn_sizes), backend.device)
 
     def tick() -> None:
@@ -49,7 +55,18 @@ def follow_schedules(state: State, ticks: int) -> None:
     schedules.update(state.isv, state.tick / ticks)
 
 
+def _control(state: State, ticks: int) -> dict[str, Work]:
+    updates = {name: partial(update, state.isv) for name, update in controllers.updates().items()}
+    return {"schedules": partial(follow_schedules, state, ticks), **updates}
+
+
 def build_control(state: State, backend: Backend, ticks: int) -> Work:
     """Every controller and schedule, for a run of `ticks` ticks."""
-    updates = [partial(update, state.isv) for update in controllers.updates().values()]
-    return side_by_side([partial(follow_schedules, state, ticks), *updates], backend.device)
+    return side_by_side(list(_control(state, ticks).values()), backend.device)
+
+
+def build_controlled_tick(state: State, backend: Backend, ticks: int) -> Work:
+    """The same and then a tick, with equal results. Most controllers run during its rollout."""
+    control = _control(state, ticks)
+    tick = build_tick(state, backend, [control.pop(name) for name in FOR_THE_LEARNERS])
+    return in_turn((side_by_side(list(control.values()), backend.device), tick))

@@ -17,7 +17,13 @@ from agent.isv.slots import SLOTS
 from agent.training import snapshots
 from agent.training.graphs import Replayed
 from agent.training.resets import fold_reset, saved_tensors
-from agent.training.tick import CONTROL_EVERY, build_control, build_tick, follow_schedules
+from agent.training.tick import (
+    CONTROL_EVERY,
+    build_control,
+    build_controlled_tick,
+    build_tick,
+    follow_schedules,
+)
 
 CHECKS, TICKS_A_CHECK = 16, 32  # at most, and at least
 DIAGNOSTIC_POINTS = 102
@@ -72,13 +78,14 @@ class Trainer:
         self.tick = 0 if saved is None else int(saved["tick"][0])
         self._tick = Replayed(build_tick(state, backend), backend.device)
         self._control = Replayed(build_control(state, backend, ticks), backend.device)
+        self._controlled_tick = Replayed(build_controlled_tick(state, backend, ticks), backend.device)
         self._score = state.isv.new_empty(len(members))
         self._check = Replayed(partial(_check, state, backend, ticks, self._score), backend.device)
 
     @torch.inference_mode()
     def capture(self) -> None:
         """From now on, replay CUDA graphs."""
-        for work in (self._tick, self._control, self._check):
+        for work in (self._tick, self._control, self._controlled_tick, self._check):
             work.capture()
 
     @property
@@ -88,8 +95,9 @@ class Trainer:
     @torch.inference_mode()
     def run(self, ticks: int) -> None:
         """Up to `ticks` more ticks, with the controllers, checks and diagnostics that fall among them."""
+        control_due = False
         for _ in range(min(ticks, self.ticks - self.tick)):
-            self._tick()
+            (self._controlled_tick if control_due else self._tick)()
             self.tick += 1
             if self.tick in self._points:
                 row = self.state.isv.index_select(1, self._slots)
@@ -97,8 +105,9 @@ class Trainer:
             if self.tick in self._checks:
                 self._check()
                 self._validation[self._checks[self.tick]].copy_(self._score, non_blocking=True)
-            if self.tick % CONTROL_EVERY == 0:
-                self._control()
+            control_due = self.tick % CONTROL_EVERY == 0
+        if control_due:
+            self._control()
 
     def state_dict(self) -> dict[str, Tensor]:
         """A copy, on the CPU, of all that is needed to go on. It waits for the device."""

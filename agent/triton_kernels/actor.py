@@ -5,6 +5,7 @@ import triton.language as tl
 
 from agent.core.state import State
 from agent.triton_kernels import forward as net
+from agent.triton_kernels import quick
 from agent.triton_kernels.critic import store_layer, through_relu
 from agent.triton_kernels.launch import (
     Pointer,
@@ -59,11 +60,11 @@ def _size_gradient(log_probs: Values, size: Value, ratio: Value, advantage: Valu
     scaled, clamp = clip(scaled, -c.MAX_ADVANTAGE, c.MAX_ADVANTAGE), read(isv, s.PPO_RATIO_CLAMP)
     moving = (sign(scaled) * (ratio - 1) <= read(isv, s.PPO_CLIP)) & (ratio <= clamp) & (ratio * clamp >= 1)
     push = tl.where(moving, scaled * ratio, 0.0)
-    probs = (tl.exp(log_probs[0]), tl.exp(log_probs[1]), tl.exp(log_probs[2]))
+    probs = (quick.exp(log_probs[0]), quick.exp(log_probs[1]), quick.exp(log_probs[2]))
     excess = (
-        log_probs[0] - tl.log(read(isv, s.SIZE_PRIOR_QUARTER)),
-        log_probs[1] - tl.log(read(isv, s.SIZE_PRIOR_HALF)),
-        log_probs[2] - tl.log(read(isv, s.SIZE_PRIOR_FULL)),
+        log_probs[0] - quick.log(read(isv, s.SIZE_PRIOR_QUARTER)),
+        log_probs[1] - quick.log(read(isv, s.SIZE_PRIOR_HALF)),
+        log_probs[2] - quick.log(read(isv, s.SIZE_PRIOR_FULL)),
     )
     divergence, d_logits = probs[0] * excess[0] + probs[1] * excess[1] + probs[2] * excess[2], ()
     for k in tl.static_range(3):
@@ -117,7 +118,7 @@ def _actor_gradient(
 
     direction, size = tl.load(fresh + FRESH.direction * count), tl.load(fresh + FRESH.size * count)
     log_probs = net.size_log_probs(net.size_logits(short, long, direction))
-    ratio = tl.exp(net.of_size(log_probs, size) - tl.load(fresh + FRESH.log_prob * count))
+    ratio = quick.exp(net.of_size(log_probs, size) - tl.load(fresh + FRESH.log_prob * count))
     tl.store(ratios + member * count + row, tl.where(size >= 0, ratio, 0.0), mask=real)
     d_logits = _size_gradient(log_probs, size, ratio, advantage, isv)
     d_value = read(isv, s.VALUE_LOSS_WEIGHT) * (value - advantage - tl.load(fresh + FRESH.value * count))

@@ -33,6 +33,25 @@ def _joined(parts: Values) -> Values:
 
 
 @triton.jit
+def unstack(tile: Value, COLUMNS: tl.constexpr) -> Values:
+    """The first COLUMNS of a tile's sixteen columns."""
+    parts = _halved(_halved(_halved(tl.split(tile.reshape(tile.shape[0], 2, 2, 2, 2)))))
+    columns = ()
+    for k in tl.static_range(COLUMNS):
+        columns = columns + (parts[k],)
+    return columns
+
+
+@triton.jit
+def _halved(parts: Values) -> Values:
+    evens, odds = (), ()
+    for k in tl.static_range(len(parts)):
+        even, odd = tl.split(parts[k])
+        evens, odds = evens + (even,), odds + (odd,)
+    return evens + odds
+
+
+@triton.jit
 def load_planes(first: Pointer, stride: Value, PLANES: tl.constexpr) -> Values:
     """A tuple of planes that lie `stride` apart."""
     planes = ()

@@ -5,6 +5,7 @@ import triton.language as tl
 
 from agent.core.state import State
 from agent.triton_kernels import forward as net
+from agent.triton_kernels import quick
 from agent.triton_kernels.direction import atoms, expected_value, masses
 from agent.triton_kernels.launch import Pointer, Value, launch, network_sizes, read, this_member, this_tile
 from agent.triton_kernels.orders import lane_terms, own_steps, vol_at
@@ -79,15 +80,19 @@ def _critic_gradient(
         logits = net.head_logits(second, head, critic, direction)
         mass, total = masses(logits)
         value = expected_value(mass, total)
-        error = expected_value(target, 1.0) - value
-        loss = tl.sum(target * ((tl.max(logits, 1) + tl.log(total))[:, None] - logits), 1)
-        reading = readings + member * READING.PLANES * plane + direction * batch + row
-        tl.store(reading + READING.loss * plane, loss, mask=real)
-        tl.store(reading + READING.td_error * plane, error, mask=real)
+        error = tl.sum(target * atoms(tl.float32), 1) - value
+        loss = tl.sum(target * ((tl.max(logits, 1) + quick.log(total))[:, None] - logits), 1)
+        reading = readings + member * READING.PLANES * plane + direction * batch + row[:, None]
+        planes = (READING.loss + tl.arange(0, 2)[None, :]) * plane  # the TD error's comes next
+        tl.store(reading + planes, tl.join(loss, error), mask=real[:, None])
         errors += tl.abs(error)
 
         pull = read(isv, s.MEAN_LOSS_WEIGHT) * error
-        tilted = mass * (1 / total)[:, None] * (1 + pull[:, None] * (value[:, None] - atoms(tl.float32)))
+        tilted = (
+            mass
+            * quick.over(1.0, total)[:, None]
+            * (1 + pull[:, None] * (value[:, None] - atoms(tl.float32)))
+        )
         columns = direction * c.PADDED_ATOMS
         d_head = out.w3 + columns + net.grid(WIDTH, c.PADDED_ATOMS, c.HEADS)
         d_logits = store_layer(d_head, out.b3 + columns, second, (tilted - target) * weight[:, None], share)

@@ -9,6 +9,7 @@ import triton.language as tl
 from torch import Tensor
 
 from agent.core.records import CriticRow, Selection
+from agent.triton_kernels import quick
 from agent.triton_kernels.forward import head_logits
 from agent.triton_kernels.launch import (
     Pointer,
@@ -24,7 +25,8 @@ from agent.triton_kernels.tables import c, s
 
 LOG2_E = tl.constexpr(1.4426950408889634)
 ROUNDED_DOWN = tl.constexpr(1 - 2**-11)  # float16 masses sum to at least this share of the total
-LN_4 = tl.constexpr(1.3862943611198906)
+TOGETHER = tl.constexpr(1)
+PER_LN_4 = tl.constexpr(1 / 1.3862943611198906)
 
 
 @triton.jit
@@ -42,16 +44,30 @@ def masses(logits: Value) -> Values:
 @triton.jit
 def expected_value(mass: Value, total: Value) -> Value:
     """Pass 1."""
-    return tl.sum(mass * atoms(mass.dtype), 1) / total
+    return quick.over(tl.sum(mass * atoms(mass.dtype), 1), total)
+
+
+@triton.jit
+def distributions(
+    hidden: Value, heads: Values, master: CriticRow, FIRST: tl.constexpr, COUNT: tl.constexpr
+) -> Values:
+    """The `masses` of some directions. Their products come first, so that their softmaxes can interleave."""
+    logits, found = (), ()
+    for direction in tl.static_range(FIRST, FIRST + COUNT):
+        logits = logits + (head_logits(hidden, heads[direction], master, direction),)
+    for k in tl.static_range(COUNT):
+        found = found + (masses(logits[k]),)
+    return found
 
 
 @triton.jit
 def expected_values(hidden: Value, heads: Values, master: CriticRow) -> Values:
     """e_dir, from the critic's last hidden layer."""
     e_dir = ()
-    for direction in tl.static_range(4):
-        mass, total = masses(head_logits(hidden, heads[direction], master, direction))
-        e_dir = e_dir + (expected_value(mass, total),)
+    for first in tl.static_range(0, 4, TOGETHER):
+        some = distributions(hidden, heads, master, first, TOGETHER)
+        for k in tl.static_range(TOGETHER):
+            e_dir = e_dir + (expected_value(*some[k]),)
     return e_dir
 
 
@@ -65,9 +81,9 @@ def triangle() -> Value:
 @triton.jit
 def draw(mass: Value, total: Value, uniform: Value, running_sum: Value) -> Value:
     """One return from each row's distribution, by its inverse CDF."""
-    short = (uniform * total * ROUNDED_DOWN)[:, None] - tl.dot(mass.to(tl.float16), running_sum)
-    above = tl.sum(short.to(tl.uint32, bitcast=True) >> 31, 1)  # sign bits: half the work of comparing
-    return c.V_MIN + c.ATOM_STEP * tl.minimum(-above.to(tl.float32) + c.PADDED_ATOMS, c.ATOMS - 1.0)
+    beyond = tl.dot(mass.to(tl.float16), running_sum) - (uniform * total * ROUNDED_DOWN + c.TINY)[:, None]
+    below = tl.sum(beyond.to(tl.uint32, bitcast=True) >> 31, 1)  # sign bits: half the work of comparing
+    return c.V_MIN + c.ATOM_STEP * tl.minimum(below.to(tl.float32), c.ATOMS - 1.0)
 
 
 @triton.jit
@@ -94,12 +110,12 @@ def choose(e_dir: Values, samples: Values, temperature: Value, cooling: Value, i
     best, q_scale = tl.maximum(side, rest), read(isv, s.Q_SCALE)
     second = tl.maximum(tl.minimum(side, rest), tl.maximum(lower_side, lower_rest))
 
-    per_scale, total, moment = 1 / q_scale, tl.zeros_like(best), tl.zeros_like(best)
+    per_scale, total, moment = quick.over(1.0, q_scale), tl.zeros_like(best), tl.zeros_like(best)
     for k in tl.static_range(4):
         logit = (e_dir[k] - best) * per_scale
-        total, moment = total + tl.exp(logit), moment + tl.exp(logit) * logit
-    unsure = (tl.log(total) - moment / total) / LN_4 - read(isv, s.HOLD_FLOOR_THRESHOLD)
-    lift = 1 / (1 + tl.exp(-read(isv, s.HOLD_FLOOR_STEEPNESS) * unsure))
+        total, moment = total + quick.exp(logit), moment + quick.exp(logit) * logit
+    unsure = (quick.log(total) - quick.over(moment, total)) * PER_LN_4 - read(isv, s.HOLD_FLOOR_THRESHOLD)
+    lift = quick.over(1.0, 1 + quick.exp(-read(isv, s.HOLD_FLOOR_STEEPNESS) * unsure))
     floor = read(isv, s.HOLD_FLOOR_GAIN) * q_scale * lift
 
     q_eff = (

@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 
 from agent.core.records import ActorRow, CriticRow, LedgerTerms, Matrices
+from agent.triton_kernels import quick
 from agent.triton_kernels.launch import Pointer, Value, Values, clip, sign
 from agent.triton_kernels.tables import ORIGIN, c
 
@@ -47,7 +48,9 @@ def account_inputs(exposure: Value, stop: Value, vol: Value, terms: LedgerTerms)
     """The position in caps, and the way to the stop in stop distances, both in quarters."""
     side, stop_vols = sign(exposure), terms.stop_vols
     position = side * tl.maximum(tl.floor(tl.abs(exposure) * 4 + 0.5), 1.0) * 0.25
-    distance = clip(-side * stop / tl.where(stop_vols > 0, stop_vols * vol, 1.0), 0.0, c.MAX_STOP_INPUT)
+    distance = clip(
+        quick.over(-side * stop, tl.where(stop_vols > 0, stop_vols * vol, 1.0)), 0.0, c.MAX_STOP_INPUT
+    )
     return position, tl.where(stop_vols > 0, tl.floor(distance * 4 + 0.5) * 0.25, 0.0)
 
 
@@ -187,7 +190,9 @@ def size_logits(short: Values, long: Values, direction: Value) -> Values:
 @triton.jit
 def size_log_probs(logits: Values) -> Values:
     top = tl.maximum(tl.maximum(logits[0], logits[1]), logits[2])
-    total = top + tl.log(tl.exp(logits[0] - top) + tl.exp(logits[1] - top) + tl.exp(logits[2] - top))
+    total = top + quick.log(
+        quick.exp(logits[0] - top) + quick.exp(logits[1] - top) + quick.exp(logits[2] - top)
+    )
     return logits[0] - total, logits[1] - total, logits[2] - total
 
 

@@ -5,6 +5,7 @@ import triton.language as tl
 
 from agent.core.records import Lane, LedgerTerms
 from agent.data.steps import Step
+from agent.triton_kernels import quick
 from agent.triton_kernels.cooldown import cool, count_down, count_trade
 from agent.triton_kernels.launch import Pointer, Value, Values
 from agent.triton_kernels.ledger import settle
@@ -32,7 +33,7 @@ def advance(
     cooldown = tl.where(blocked, count_down(lane.cooldown), cooldown)
     fill = settle(lane.exposure, target, lane.stop, step, terms)
     growth = tl.where(fill.ruined, 1.0, 1 + fill.net)
-    pnl = (tl.where(fill.ended, 0.0, lane.pnl) + fill.net - fill.closing) / growth
+    pnl = quick.over(tl.where(fill.ended, 0.0, lane.pnl) + fill.net - fill.closing, growth)
     streak, cooldown, _ = count_trade(streak, cooldown, fill.stopped, pnl, isv)
     still_open = fill.exposure != 0
     held = tl.where(still_open, tl.where(fill.ended, 0.0, lane.held) + 1, 0.0)

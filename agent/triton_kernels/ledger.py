@@ -5,6 +5,7 @@ import triton.language as tl
 
 from agent.core.records import Fill, Flows, LedgerTerms
 from agent.data.steps import Step
+from agent.triton_kernels import quick
 from agent.triton_kernels.launch import Value, Values, sign
 
 
@@ -34,7 +35,7 @@ def flows(exposure: Value, target: Value, stop: Value, step: Step, terms: Ledger
         closing=tl.where(ended, inherited - rate * tl.abs(exposure) * opening, 0.0),
         turnover=turnover,
         value=tl.where(stopped, 0.0, target * closes),
-        stop=(stop - move) / closes,
+        stop=quick.over(stop - move, closes),
         target=target,
         ended=ended,
         stopped=stopped,
@@ -45,7 +46,7 @@ def flows(exposure: Value, target: Value, stop: Value, step: Step, terms: Ledger
 def compound(value: Value, stop: Value, net: Value) -> Values:
     """The exposure and the stop at the next close, and whether the account is ruined."""
     ruined = net <= -1
-    exposure = tl.where(ruined, 0.0, value / tl.where(ruined, 1.0, 1 + net))
+    exposure = tl.where(ruined, 0.0, quick.over(value, tl.where(ruined, 1.0, 1 + net)))
     return exposure, tl.where(exposure != 0, stop, 0.0), ruined
 
 

@@ -66,7 +66,8 @@ def _adam(
     mean, square = tl.load(first + own, mask=real, other=0.0), tl.load(second + own, mask=real, other=0.0)
     gradient = tl.zeros((ROWS, WIDTH), tl.float32)
     for part in range(PARTS):
-        gradient += tl.load(gradients + (member * PARTS + part) * size + place, mask=real, other=0.0)
+        partial = tl.load(gradients + (member * PARTS + part) * size + place, mask=real, other=0.0)
+        gradient += partial.to(tl.float32)
     beta1, beta2 = read(isv, s.ADAM_BETA1), read(isv, s.ADAM_BETA2)
     mean += (1 - beta1) * (gradient - mean)
     square += (1 - beta2) * (gradient * gradient - square)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from agent.core.records import Fill, LedgerTerms
 from agent.data.steps import Step
-from agent.triton_kernels.columns import load_planes, store_planes
+from agent.triton_kernels.columns import store_planes, unstack
 from agent.triton_kernels.launch import Pointer, Value, lane_tiles, launch, read, sign, this_member, this_tile
 from agent.triton_kernels.ledger import settle
 from agent.triton_kernels.tables import ORIGIN, STEP, c, s
@@ -31,8 +31,19 @@ def vol_at(steps: Pointer, bar: Value) -> Value:
 
 
 @triton.jit
+def step_rows(steps: Pointer, bar: Value) -> Value:
+    """[bars, columns], in one load: a load for each column is slower to run, and far slower to compile."""
+    return tl.load(steps + bar.to(tl.int64)[:, None] * c.STEP_COLUMNS + tl.arange(0, c.STEP_COLUMNS)[None, :])
+
+
+@triton.jit
+def as_step(rows: Value) -> Step:
+    return Step(*unstack(rows, STEP.PLANES))
+
+
+@triton.jit
 def step_at(steps: Pointer, bar: Value) -> Step:
-    return Step(*load_planes(steps + bar.to(tl.int64) * c.STEP_COLUMNS, 1, STEP.PLANES))
+    return as_step(step_rows(steps, bar))
 
 
 @triton.jit

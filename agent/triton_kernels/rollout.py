@@ -9,14 +9,15 @@ import triton.language as tl
 from agent.core.records import Decision, Lane, Position
 from agent.core.state import State
 from agent.triton_kernels import forward as net
+from agent.triton_kernels import quick
 from agent.triton_kernels.columns import load_planes, stack, store_planes
 from agent.triton_kernels.direction import (
     choose,
+    distributions,
     draw,
     expected_value,
     first_best,
     is_cooling,
-    masses,
     triangle,
 )
 from agent.triton_kernels.lane import advance
@@ -31,7 +32,7 @@ from agent.triton_kernels.launch import (
     this_member,
     this_tile,
 )
-from agent.triton_kernels.orders import interval_of, lane_terms, own_steps, step_at, vol_at
+from agent.triton_kernels.orders import as_step, interval_of, lane_terms, own_steps, step_rows, vol_at
 from agent.triton_kernels.places import place_lanes
 from agent.triton_kernels.random import uniform
 from agent.triton_kernels.tables import (
@@ -44,6 +45,7 @@ from agent.triton_kernels.tables import (
 )
 
 PADDED = tl.constexpr(16)  # planes of a `Decision`
+TOGETHER = tl.constexpr(1)
 CHUNK = tl.constexpr(512)  # steps that go into the ring at once
 
 
@@ -51,8 +53,8 @@ CHUNK = tl.constexpr(512)  # steps that go into the ring at once
 def _draw_size(logits: Values, uniform: Value) -> Values:
     """A size from 0 to 2, and its log-probability."""
     log_probs = net.size_log_probs(logits)
-    quarter = tl.exp(log_probs[0])
-    size = (quarter <= uniform).to(tl.int32) + (quarter + tl.exp(log_probs[1]) <= uniform).to(tl.int32)
+    quarter = quick.exp(log_probs[0])
+    size = (quarter <= uniform).to(tl.int32) + (quarter + quick.exp(log_probs[1]) <= uniform).to(tl.int32)
     return size, net.of_size(log_probs, size)
 
 
@@ -149,12 +151,14 @@ def _rollout(
         x = net.observe(seen, position, stop, INPUTS)
 
         hidden, e_dir, samples = net.critic_hidden(x, trunk, critic), (), ()
-        for k in tl.static_range(4):
-            mass, total = masses(net.head_logits(hidden, heads[k], critic, k))
-            e_dir = e_dir + (expected_value(mass, total),)
-            samples = samples + (draw(mass, total, uniform(seed, tick, k, row), running_sum),)
+        for head in tl.static_range(0, 4, TOGETHER):
+            some = distributions(hidden, heads, critic, head, TOGETHER)
+            for k in tl.static_range(TOGETHER):
+                e_dir = e_dir + (expected_value(*some[k]),)
+            for k in tl.static_range(TOGETHER):
+                samples = samples + (draw(*some[k], uniform(seed, tick, head + k, row), running_sum),)
         # Fetched now, when the registers are free, and long before they are needed.
-        step, vol = step_at(steps, bar), vol_at(steps, bar + interval)
+        fetched, vol = step_rows(steps, bar), vol_at(steps, bar + interval)
         upcoming = net.raw_features(features, bar + interval, INPUTS)
         picked = choose(e_dir, samples, read(isv, s.TEMPERATURE), is_cooling(account.cooldown, h, isv), isv)
 
@@ -162,7 +166,9 @@ def _rollout(
         size, log_prob = _draw_size(
             net.size_logits(short, long, picked.direction), uniform(seed, tick, c.SIZE_STREAM, row)
         )
-        following, target, fill, _pnl = advance(account, picked.direction, size, 1.0, step, terms, isv)
+        following, target, fill, _pnl = advance(
+            account, picked.direction, size, 1.0, as_step(fetched), terms, isv
+        )
 
         decision = Decision(
             direction=picked.direction,

@@ -9,6 +9,7 @@ import triton.language as tl
 
 from agent.core.state import State
 from agent.triton_kernels import forward as net
+from agent.triton_kernels import quick
 from agent.triton_kernels.direction import expected_value, expected_values, first_best, masses
 from agent.triton_kernels.launch import (
     Pointer,
@@ -157,7 +158,7 @@ def _next_distributions(
             logits = tl.where(best == k, net.head_logits(hidden, heads[k], critic, k), logits)
         mass, total = masses(logits)
         place = ((member * 4 + direction) * batch + row[:, None]) * c.PADDED_ATOMS + atom
-        tl.store(targets + place, (mass * (1 / total)[:, None]).to(tl.float16))
+        tl.store(targets + place, (mass * quick.over(1.0, total)[:, None]).to(tl.float16))
         reading = readings + member * READING.PLANES * plane + direction * batch + row
         gap = expected_value(mass, total) - tl.load(outcome + OUTCOME.next_value * plane)
         tl.store(reading + READING.target_gap * plane, tl.abs(gap))

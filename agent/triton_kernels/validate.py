@@ -18,7 +18,7 @@ from agent.triton_kernels.launch import (
     this_member,
     this_tile,
 )
-from agent.triton_kernels.orders import interval_of, lane_terms, own_steps, step_at, vol_at
+from agent.triton_kernels.orders import as_step, interval_of, lane_terms, own_steps, step_rows, vol_at
 from agent.triton_kernels.tables import STRETCH, VALIDATION_SUMS, c, s
 
 
@@ -67,12 +67,12 @@ def _validate(
         x = net.observe(seen, position, stop, INPUTS)
         e_dir = expected_values(net.critic_hidden(x, trunk, critic), heads, critic)
         following = stretch.first + tl.minimum(last, offset + 1) * interval
-        step, vol = step_at(steps, bar), vol_at(steps, following)
+        fetched, vol = step_rows(steps, bar), vol_at(steps, following)
         upcoming = net.raw_features(features, following, INPUTS)
         direction = choose(e_dir, e_dir, 0.0, account.cooldown > 0, isv).direction
         short, long, _value = net.actor_outputs(net.layer(x, sizer.w1, actor.b1), sizer, actor)
         size = first_best(net.size_logits(short, long, direction))[0]
-        account, _target, fill, _pnl = advance(account, direction, size, 1.0, step, terms, isv)
+        account, _target, fill, _pnl = advance(account, direction, size, 1.0, as_step(fetched), terms, isv)
         earned = tl.where(inside, fill.net, 0.0)
         bars, total, squares = bars + inside.to(tl.float32), total + earned, squares + earned * earned
         seen = net.as_seen(upcoming, mean, scale, member).to(tl.float16)

@@ -6,7 +6,7 @@ import triton.language as tl
 from agent.core.records import Components, Decision, Fill, Fresh, Reward, Selection, Tallies
 from agent.core.state import State
 from agent.data.steps import Step
-from agent.triton_kernels.columns import load_planes, store_planes
+from agent.triton_kernels.columns import load_planes, stack, store_planes
 from agent.triton_kernels.direction import choose
 from agent.triton_kernels.launch import Pointer, Value, launch, this_member, this_tile
 from agent.triton_kernels.ledger import settle
@@ -68,14 +68,9 @@ def _write_up(
     store_planes(rewards + member * COMPONENTS.PLANES * count + row, count, components, real)
 
     e_dir, slot = (made.e_short, made.e_hold, made.e_long, made.e_flat), tl.arange(0, 32)
-    values, sums = (
-        _tallies(made, choose(e_dir, e_dir, 0.0, real, isv), fill, reward, step),
-        tl.zeros((32,), tl.float32),
-    )
-    for k in tl.static_range(TALLIES.PLANES):
-        sums += tl.where(slot == k, tl.sum(tl.where(real, values[k].to(tl.float32), 0.0)), 0.0)
-    tile = member * tl.num_programs(0) + tl.program_id(0)
-    tl.store(tallies + tile * TALLIES.PLANES + slot, sums, mask=slot < TALLIES.PLANES)
+    values = stack(_tallies(made, choose(e_dir, e_dir, 0.0, real, isv), fill, reward, step), 32)
+    tallies += (member * tl.num_programs(0) + tl.program_id(0)) * TALLIES.PLANES
+    tl.store(tallies + slot, tl.sum(tl.where(real[:, None], values, 0.0), 0), mask=slot < TALLIES.PLANES)
 
 
 def write_up(state: State) -> None:

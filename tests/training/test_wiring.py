@@ -13,7 +13,7 @@ from agent.core.state import Network
 from agent.isv.slots import ISV_SIZE, SETTING_SLOTS, SLOTS, USER
 from agent.training import trainer as trainer_module
 from agent.training.resets import REGISTRY, fold_reset, soft_reset
-from agent.training.tick import follow_schedules
+from agent.training.tick import FOR_THE_LEARNERS, follow_schedules
 from tests.triton_kernels.runs import EVERYTHING_ON, devices, member_tracks, trainer
 from tests.triton_kernels.stages import STAGES, before, run
 from tests.triton_kernels.states import (
@@ -131,6 +131,18 @@ def test_each_slot_is_written_by_its_one_writer(twin):
         for index in (state.isv != old)[0].nonzero().flatten().tolist():
             writers[index].add(name)
     assert writers == {slot.index: {slot.writer} for slot in SLOTS.values() if slot.writer != USER}
+
+
+def test_the_rollout_and_the_draw_read_nothing_that_is_controlled_beside_them(twin):
+    outputs = [slot.index for slot in SLOTS.values() if slot.writer in FOR_THE_LEARNERS]
+    results = []
+    for spoiled in (False, True):
+        state = before(twin, "rollout")
+        state.isv[:, outputs] *= torch.nan if spoiled else 1
+        twin.module("rollout").rollout(state)
+        twin.module("replay").renew(state)
+        results.append(snapshot(run(twin, "sample", state)))
+    assert [name for name, tensor in results[0].items() if not tensor.equal(results[1][name])] == ["isv"]
 
 
 def perturbed(base, name):

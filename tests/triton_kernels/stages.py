@@ -105,6 +105,7 @@ def _recorded(shape):
         for network in (state.critic, state.actor):
             network.online.copy_(network.online16)
             network.lagged.copy_(network.lagged16)
+            network.gradient.copy_(network.gradient.bfloat16())  # as a GPU holds it
         refresh_copies(state)
         for member in range(len(VARIED)):
             _keep_clear_of_edges(state, member, stage)

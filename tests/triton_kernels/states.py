@@ -149,7 +149,8 @@ def new_state(backend, members, shape=RAGGED, market=None):
 
 
 def snapshot(state):
-    return {name: tensor.to("cpu", copy=True) for name, tensor in state.tensors().items()}
+    copies = {name: tensor.to("cpu", copy=True) for name, tensor in state.tensors().items()}
+    return {name: one.float() if one.dtype == torch.bfloat16 else one for name, one in copies.items()}
 
 
 def policies_of(state):
