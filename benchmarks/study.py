@@ -1,11 +1,11 @@
 """The whole command, from start to results: its time and memory on a file, and as the work grows.
 
     python benchmarks/study.py btcusdt_5m.csv.gz
-    python benchmarks/study.py btcusdt_5m.csv.gz --parts study --baseline ../isv-agent-0.1.0
+    python benchmarks/study.py btcusdt_5m.csv.gz --parts cold warm --package ../isv-agent-0.1.0
     python benchmarks/study.py futures_1d.csv.gz --parts default --market.terms=futures_terms.csv
 
-study: 72 members, with Triton's cache empty and then full, and without the ladder.
-default: the default study. bars: a million bars, traded often. universes: 50 and 500 instruments.
+cold, warm: a study of 72 members, with Triton's cache empty and then full. plain: that without the ladder.
+default: the default study. bars: a million bars with a trend to trade. universes: 50 and 500 instruments.
 Each run is a process of its own. `--section.key=value` flags reach the runs on the file.
 """
 
@@ -27,7 +27,7 @@ from agent.data.reader.long_table import as_frame
 from agent.data.synthetic import null_universe, planted
 
 ROOT = Path(__file__).parents[1]
-PARTS = ("study", "default", "bars", "universes")
+PARTS = ("cold", "warm", "plain", "default", "bars", "universes")
 STUDY = ("--train.folds=8", "--train.seeds=8")
 # The command line, and then the most GPU memory that it held and the seconds that its accounts took.
 COMMAND = """
@@ -47,10 +47,9 @@ main()
 """
 
 
-def timed(name: str, data: Path, flags: Sequence[str], cache: Path | None, root: Path = ROOT) -> list[object]:
-    """One run of the package in `root`. cache: Triton's, or None for the usual one."""
-    environment = os.environ | {"PYTHONPATH": str(root)} | ({"TRITON_CACHE_DIR": str(cache)} if cache else {})
-    watched = "accounts" if root == ROOT else "nothing"
+def timed(name: str, data: Path, flags: Sequence[str], args: argparse.Namespace) -> list[object]:
+    environment = os.environ | {"PYTHONPATH": str(args.package), "TRITON_CACHE_DIR": str(args.cache)}
+    watched = "accounts" if args.package == ROOT else "nothing"
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile("w+") as messages:
         command = [sys.executable, "-P", "-c", COMMAND, watched, "train", str(data), "--out", out, *flags]
         began = time.perf_counter()
@@ -82,36 +81,34 @@ def saved(instruments: Sequence[Bars], scratch: Path) -> Path:
 
 
 def runs(args: argparse.Namespace, flags: list[str], scratch: Path) -> Iterator[list[object]]:
-    cache = None  # the parts after `study` go on with its cache
-    if "study" in args.parts:
-        for root in [args.baseline] * bool(args.baseline) + [ROOT]:
-            cache, whose = Path(tempfile.mkdtemp(dir=scratch)), "" if root == ROOT else f", {root.name}"
-            for state in ("cold", "warm"):
-                yield timed(f"72 members, {state}{whose}", args.data, [*STUDY, *flags], cache, root)
-        yield timed("72 members, warm, no ladder", args.data, [*STUDY, *flags, "--isv.interval=1"], cache)
+    for part, more in {"cold": [], "warm": [], "plain": ["--isv.interval=1"]}.items():
+        if part in args.parts:
+            yield timed(f"72 members, {part}", args.data, [*STUDY, *flags, *more], args)
     if "default" in args.parts:
-        yield timed(args.data.name, args.data, flags, cache)
+        yield timed(args.data.name, args.data, flags, args)
     if "bars" in args.parts:
         market = planted("trend", round(1e6 * args.scale), 0)
         costs = [f"--market.{name}={cost}" for name, cost in market.settings.items()]
-        yield timed("one instrument", saved([market.bars], scratch), [*costs, *args.extra], cache)
+        yield timed("one instrument", saved([market.bars], scratch), [*costs, *args.extra], args)
     if "universes" in args.parts:
         for count in (round(50 * args.scale), round(500 * args.scale)):
             data = saved(null_universe("together", count, 5000, 0), scratch)
-            yield timed(f"{count} instruments", data, args.extra, cache)
+            yield timed(f"{count} instruments", data, args.extra, args)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--baseline", type=Path, help="another version's checkout, for the study")
+    parser.add_argument("--package", type=Path, default=ROOT, help="another version's checkout")
+    parser.add_argument("--cache", type=Path, help="Triton's; by default a new, empty one")
     parser.add_argument("--scale", type=float, default=1.0, help="shrinks the generated markets")
     rest, settings = split_flags(sys.argv[1:])
     args, flags = parser.parse_args(rest), [f"--{key}={value}" for key, value in settings.items()]
     args.extra = [flag for flag in flags if flag.startswith(("--train.steps", "--train.device"))]
     print_table(("run", "bars", "seconds", "in accounts", "GPU memory, GB", "host memory, GB"), [])
     with tempfile.TemporaryDirectory() as folder:
+        args.cache = args.cache or Path(folder, "triton")
         for row in runs(args, flags, Path(folder)):
             print(f"| {' | '.join(map(str, row))} |", flush=True)
 

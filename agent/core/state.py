@@ -35,7 +35,7 @@ class Network:
     """A network and its optimiser, in flat rows.
 
     `lagged` is the critic's target network, or the actor's frozen copy. `gradient` holds one partial sum
-    for each tile of rows. The kernels' matrix products read the float16 copies.
+    for each tile of rows, in multiples of `unit`. The kernels' matrix products read the float16 copies.
     """
 
     def __init__(self, members: int, size: int, rows: int, device: torch.device) -> None:
@@ -45,9 +45,11 @@ class Network:
         self.online16, self.lagged16 = (
             torch.empty(members, size, dtype=torch.float16, device=device) for _ in range(2)
         )
-        # On a GPU the partial sums are most of a tick's traffic. Their rounding is far below a batch's noise.
-        partial = torch.float32 if device.type == "cpu" else torch.bfloat16
-        self.gradient = torch.empty(members, tiles(rows, c.ROW_TILE), size, dtype=partial, device=device)
+        # On a GPU the partial sums are much of a tick's traffic. The unit keeps them in float16's range.
+        kind, self.unit = (
+            (torch.float16, 4 / padded(rows, 1)) if device.type != "cpu" else (torch.float32, 1.0)
+        )
+        self.gradient = torch.empty(members, tiles(rows, c.ROW_TILE), size, dtype=kind, device=device)
 
 
 class State:
@@ -116,7 +118,7 @@ class State:
 
     def tensors(self) -> dict[str, Tensor]:
         """Every tensor by name, such as `bar` or `critic.online`."""
-        found = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        found = dict(vars(self))
         for role in ("critic", "actor"):
             found |= {f"{role}.{name}": value for name, value in vars(getattr(self, role)).items()}
-        return found
+        return {name: value for name, value in found.items() if isinstance(value, Tensor)}

@@ -25,7 +25,7 @@ from agent.triton_kernels.tables import COMPONENTS, FRESH, c, s
 OUTPUTS = tl.constexpr(16)  # the narrowest product that tensor cores take
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["lanes", "horizon"])
 def _estimate_advantages(
     isv: Pointer,
     fresh: Pointer,
@@ -75,7 +75,7 @@ def _size_gradient(log_probs: Values, size: Value, ratio: Value, advantage: Valu
     return d_logits
 
 
-@triton.jit(do_not_specialize=["start"])
+@triton.jit(do_not_specialize=["lanes", "count", "start", "half_batch"])
 def _actor_gradient(
     isv: Pointer,
     origins: Pointer,
@@ -93,12 +93,13 @@ def _actor_gradient(
     count: Value,
     start: Value,
     half_batch: Value,
+    share: Value,
     INPUTS: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
     features = net.own_features(features, origins, member, INPUTS)
     real = (this_tile(c.ROW_TILE) < half_batch) & (start + this_tile(c.ROW_TILE) < count)
-    row, share = tl.minimum(start + this_tile(c.ROW_TILE), count - 1), 1.0 / half_batch
+    row = tl.minimum(start + this_tile(c.ROW_TILE), count - 1)
     sizer, actor = (
         net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS, False, OUTPUTS),
         net.actor_row(actor, member, INPUTS),
@@ -177,5 +178,6 @@ def actor_gradient(state: State, half: int) -> None:
         state.shape.steps_per_tick,
         half * state.half_batch,
         state.half_batch,
+        1 / state.half_batch / network.unit,
         INPUTS=state.layout.inputs,
     )

@@ -30,7 +30,7 @@ def store_layer(weights: Pointer, bias: Pointer, x: Value, d_out: Value, share: 
     return d_out16
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["replay", "batch"])
 def _critic_gradient(
     isv: Pointer,
     origins: Pointer,
@@ -51,6 +51,7 @@ def _critic_gradient(
     leaves: Pointer,
     replay: Value,
     batch: Value,
+    share: Value,
     INPUTS: tl.constexpr,
     WIDTH: tl.constexpr,
     STREAM: tl.constexpr,
@@ -58,7 +59,7 @@ def _critic_gradient(
     member, isv = this_member(isv)
     features, steps = net.own_features(features, origins, member, INPUTS), own_steps(steps, origins, member)
     real = this_tile(c.ROW_TILE) < batch
-    row, plane, share = tl.minimum(this_tile(c.ROW_TILE), batch - 1), 4 * batch, 0.25 / batch
+    row, plane = tl.minimum(this_tile(c.ROW_TILE), batch - 1), 4 * batch
     weights, critic = (
         net.critic_row(critic16, member, INPUTS, WIDTH),
         net.critic_row(critic, member, INPUTS, WIDTH),
@@ -133,5 +134,6 @@ def critic_gradient(state: State) -> None:
         state.leaves,
         state.shape.replay,
         state.shape.batch,
+        0.25 / state.shape.batch / network.unit,
         **network_sizes(state),
     )

@@ -25,7 +25,6 @@ from agent.triton_kernels.tables import c, s
 
 LOG2_E = tl.constexpr(1.4426950408889634)
 ROUNDED_DOWN = tl.constexpr(1 - 2**-11)  # float16 masses sum to at least this share of the total
-TOGETHER = tl.constexpr(1)
 PER_LN_4 = tl.constexpr(1 / 1.3862943611198906)
 
 
@@ -48,26 +47,12 @@ def expected_value(mass: Value, total: Value) -> Value:
 
 
 @triton.jit
-def distributions(
-    hidden: Value, heads: Values, master: CriticRow, FIRST: tl.constexpr, COUNT: tl.constexpr
-) -> Values:
-    """The `masses` of some directions. Their products come first, so that their softmaxes can interleave."""
-    logits, found = (), ()
-    for direction in tl.static_range(FIRST, FIRST + COUNT):
-        logits = logits + (head_logits(hidden, heads[direction], master, direction),)
-    for k in tl.static_range(COUNT):
-        found = found + (masses(logits[k]),)
-    return found
-
-
-@triton.jit
 def expected_values(hidden: Value, heads: Values, master: CriticRow) -> Values:
     """e_dir, from the critic's last hidden layer."""
     e_dir = ()
-    for first in tl.static_range(0, 4, TOGETHER):
-        some = distributions(hidden, heads, master, first, TOGETHER)
-        for k in tl.static_range(TOGETHER):
-            e_dir = e_dir + (expected_value(*some[k]),)
+    for direction in tl.static_range(4):
+        mass, total = masses(head_logits(hidden, heads[direction], master, direction))
+        e_dir = e_dir + (expected_value(mass, total),)
     return e_dir
 
 

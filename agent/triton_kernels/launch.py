@@ -66,8 +66,8 @@ def identify_compiler() -> None:
 
 
 def shared_memory(device: torch.device) -> int:
-    """The bytes that one program may have. The interpreter is taken for the smallest card."""
-    if device.type != "cuda":
+    """The bytes that one program may have. What only stands in for a card is taken for the smallest."""
+    if device.type != "cuda" or triton.knobs.runtime.override_arch:
         return LEAST_SHARED
     return torch.cuda.get_device_properties(device).shared_memory_per_block_optin
 

@@ -27,7 +27,7 @@ def _unbiased(moment: Value, beta: Value, count: Value) -> Value:
     return moment / (1 - tl.exp(count.to(tl.float32) * tl.log(beta)))
 
 
-@triton.jit(do_not_specialize=["rows", "matrix_rows", "feature_rows", "half"])
+@triton.jit(do_not_specialize=["rows", "matrix_rows", "feature_rows", "steps_a_tick", "half"])
 def _adam(
     isv: Pointer,
     ticks: Pointer,
@@ -41,6 +41,7 @@ def _adam(
     online16: Pointer,
     lagged16: Pointer,
     gradients: Pointer,
+    unit: Value,
     rows: Value,
     matrix_rows: Value,
     feature_rows: Value,
@@ -67,7 +68,7 @@ def _adam(
     gradient = tl.zeros((ROWS, WIDTH), tl.float32)
     for part in range(PARTS):
         partial = tl.load(gradients + (member * PARTS + part) * size + place, mask=real, other=0.0)
-        gradient += partial.to(tl.float32)
+        gradient += partial.to(tl.float32) * unit
     beta1, beta2 = read(isv, s.ADAM_BETA1), read(isv, s.ADAM_BETA2)
     mean += (1 - beta1) * (gradient - mean)
     square += (1 - beta2) * (gradient * gradient - square)
@@ -118,6 +119,7 @@ def _step(state: State, network: Network, shapes: Shapes, half: int) -> None:
         network.online16,
         network.lagged16,
         network.gradient,
+        network.unit,
         size // width,
         matrices // width,
         state.layout.features,

@@ -60,7 +60,7 @@ def drawn_row(
     )
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["replay", "count"])
 def _renew(ticks: Pointer, priorities: Pointer, leaves: Pointer, replay: Value, count: Value) -> None:
     member, leaf_count = tl.program_id(1).to(tl.int64), tl.cdiv(replay, c.REPLAY_LEAF)
     cursor, real = (tl.load(ticks + member) * count % replay).to(tl.int32), this_tile(RENEWED) < leaf_count

@@ -13,11 +13,11 @@ from agent.triton_kernels import quick
 from agent.triton_kernels.columns import load_planes, stack, store_planes
 from agent.triton_kernels.direction import (
     choose,
-    distributions,
     draw,
     expected_value,
     first_best,
     is_cooling,
+    masses,
     triangle,
 )
 from agent.triton_kernels.lane import advance
@@ -45,7 +45,6 @@ from agent.triton_kernels.tables import (
 )
 
 PADDED = tl.constexpr(16)  # planes of a `Decision`
-TOGETHER = tl.constexpr(1)
 CHUNK = tl.constexpr(512)  # steps that go into the ring at once
 
 
@@ -83,7 +82,7 @@ def _remember(
         store_planes(replay_lane + place, replay, Position(made.exposure, made.stop, made.held), real)
 
 
-@triton.jit(do_not_specialize=["span_width"])
+@triton.jit(do_not_specialize=["lanes", "horizon", "replay", "span_width"])
 def _rollout(
     isv: Pointer,
     seeds: Pointer,
@@ -151,12 +150,10 @@ def _rollout(
         x = net.observe(seen, position, stop, INPUTS)
 
         hidden, e_dir, samples = net.critic_hidden(x, trunk, critic), (), ()
-        for head in tl.static_range(0, 4, TOGETHER):
-            some = distributions(hidden, heads, critic, head, TOGETHER)
-            for k in tl.static_range(TOGETHER):
-                e_dir = e_dir + (expected_value(*some[k]),)
-            for k in tl.static_range(TOGETHER):
-                samples = samples + (draw(*some[k], uniform(seed, tick, head + k, row), running_sum),)
+        for k in tl.static_range(4):
+            mass, total = masses(net.head_logits(hidden, heads[k], critic, k))
+            e_dir = e_dir + (expected_value(mass, total),)
+            samples = samples + (draw(mass, total, uniform(seed, tick, k, row), running_sum),)
         # Fetched now, when the registers are free, and long before they are needed.
         fetched, vol = step_rows(steps, bar), vol_at(steps, bar + interval)
         upcoming = net.raw_features(features, bar + interval, INPUTS)

@@ -70,7 +70,7 @@ def _next_inputs(seen: Value, outcome: Pointer, plane: Value, INPUTS: tl.constex
     return net.observe(seen, position, tl.load(outcome + OUTCOME.next_stop * plane), INPUTS)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["replay", "batch"])
 def _look_ahead(
     isv: Pointer,
     origins: Pointer,
@@ -115,7 +115,7 @@ def _look_ahead(
         tl.store(outcome + OUTCOME.next_value * plane, value)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["replay", "batch"])
 def _next_distributions(
     isv: Pointer,
     origins: Pointer,
@@ -189,6 +189,8 @@ def look_ahead(state: State) -> None:
         state.outcomes,
         state.shape.replay,
         state.shape.batch,
+        # Four programs then share a multiprocessor, which takes a tenth off. Wider networks would spill.
+        maxnreg=128 if state.layout.width == 64 and state.layout.inputs <= 64 else None,
         **network_sizes(state),
     )
 

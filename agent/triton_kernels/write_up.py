@@ -38,7 +38,7 @@ def _tallies(made: Decision, picked: Selection, fill: Fill, reward: Reward, step
     )
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["lanes", "count"])
 def _write_up(
     isv: Pointer,
     origins: Pointer,

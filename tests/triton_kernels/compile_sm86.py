@@ -25,6 +25,7 @@ from agent.data.features import prepare
 from agent.data.steps import STEP
 from tests.triton_kernels.stages import STAGES, run
 from tests.triton_kernels.states import gapped_bars, members_of, new_state, policies_of
+from tests.triton_kernels.test_portfolio import mandates_of
 
 BACKEND = Backend("triton", torch.device("cpu"))
 
@@ -81,10 +82,14 @@ def main(user_columns="0", *fields):
     triton.runtime.driver.set_active(Ampere())
     triton.JITFunction.run = compile_only
     state = new_state(BACKEND, members_of({}), shape, market)
+    for network in (state.critic, state.actor):
+        network.gradient = network.gradient.half()  # as on a card
     for stage in STAGES:
         run(BACKEND, stage, state)
     job = Job(0, range(40, 50), np.ones(10, np.int8))
     BACKEND.module("trade").trade(market, policies_of(state), [job], BACKEND.device)
+    for instruments in (1, 2000):
+        BACKEND.module("portfolio").run(mandates_of(9, instruments), BACKEND.device)
     launch_thin_kernels(state.isv)
     print(json.dumps({"declared": declared_kernels(), "compiled": compiled}))
 

@@ -19,6 +19,7 @@ from tests.triton_kernels.states import (
     POOLED,
     RAGGED,
     VARIED,
+    gradient_units,
     market_for,
     members_of,
     new_state,
@@ -63,8 +64,10 @@ def run(backend, stage, state):
 def before(backend, stage, shape=RAGGED):
     """A state on this backend, just as that stage found it."""
     state = _new_state(backend, shape)
+    recorded = _recorded(shape)[stage]
+    recorded = recorded | {name: recorded[name] / unit for name, unit in gradient_units(state).items()}
     for name, tensor in state.tensors().items():
-        tensor.copy_(_recorded(shape)[stage][name])
+        tensor.copy_(recorded[name])
     return state
 
 
@@ -105,7 +108,9 @@ def _recorded(shape):
         for network in (state.critic, state.actor):
             network.online.copy_(network.online16)
             network.lagged.copy_(network.lagged16)
-            network.gradient.copy_(network.gradient.bfloat16())  # as a GPU holds it
+            network.gradient.copy_(
+                (network.gradient.bfloat16() * 2**20).round() / 2**20
+            )  # exact on a GPU too
         refresh_copies(state)
         for member in range(len(VARIED)):
             _keep_clear_of_edges(state, member, stage)

@@ -1,8 +1,4 @@
-"""Small markets, members and states.
-
-A GPU compiles a kernel again for each width, and for each size that is 1 or a multiple of 16. So the tests
-share a few shapes, and `FEW` reuses the kernels of `RAGGED`.
-"""
+"""Small markets, members and states."""
 
 from dataclasses import replace
 from functools import cache
@@ -29,9 +25,7 @@ from agent.training.tick import follow_schedules
 # Lanes, rows and the actor's halves spill a little past a tile. The ring wraps in mid-tick and mid-leaf.
 RAGGED = Shape(lanes=67, horizon=5, hidden=24, batch=131, replay=900)
 FEW = replace(RAGGED, lanes=3)  # one tile, which halves the interpreter's work
-# One lane, and the wider networks where they fit: a consumer card has too little shared memory for them.
-SMALL_CARD = torch.cuda.is_available() and torch.cuda.get_device_capability() not in ((9, 0), (10, 0))
-SINGLE = Shape(lanes=1, horizon=5, hidden=40 if SMALL_CARD else 100, batch=3, replay=64)
+SINGLE = Shape(lanes=1, horizon=5, hidden=100, batch=3, replay=64)  # one lane, and the wider networks
 TINY = Shape(lanes=1, horizon=1, hidden=8, batch=1, replay=64)  # the actor's second half is empty
 POOLED = replace(RAGGED, lanes=35, batch=19, replay=500)  # the tests give this one a `universe`
 FOLDS = (
@@ -148,9 +142,13 @@ def new_state(backend, members, shape=RAGGED, market=None):
     return state
 
 
+def gradient_units(state):
+    return {f"{role}.gradient": getattr(state, role).unit for role in ("critic", "actor")}
+
+
 def snapshot(state):
     copies = {name: tensor.to("cpu", copy=True) for name, tensor in state.tensors().items()}
-    return {name: one.float() if one.dtype == torch.bfloat16 else one for name, one in copies.items()}
+    return copies | {name: copies[name].float() * unit for name, unit in gradient_units(state).items()}
 
 
 def policies_of(state):

@@ -50,6 +50,16 @@ def test_a_member_is_the_same_alone_and_among_63_others(crowd, member):
     assert_same_members(crowd, alone, first=[member])
 
 
+def test_graphs_give_what_the_plain_loop_gives_a_tick_at_a_time(kernels):
+    plain, replayed = (trainer(kernels, CROWD[:3], 70, Shape()) for _ in range(2))
+    while not plain.done:
+        plain.run(1)  # so no controller runs beside a rollout
+    replayed.capture()
+    replayed.run(70)
+    ours, theirs = replayed.state_dict(), plain.state_dict()
+    assert [name for name in ours if not ours[name].equal(theirs[name])] == []
+
+
 def test_another_seed_gives_another_member(crowd):
     other = finish(population(choose("cuda"), [replace(CROWD[0], seed=-1)], 100, Shape()))
     assert (other.policies.critic[0] != crowd.policies.critic[0]).any()

@@ -19,9 +19,9 @@ def slots(state, member):
     return {name: state.isv[member, slot.index].item() for name, slot in SLOTS.items()}
 
 
-def assert_gradient(backend, partial_sums, weights, layers, terms=None):
+def assert_gradient(backend, network, member, weights, layers, terms=None):
     """terms: each row's share of the gradient. It is they that are rounded, however far their sum cancels."""
-    actual = plain.cpu64(partial_sums).sum(0)
+    actual = plain.cpu64(network.gradient[member]).sum(0) * network.unit
     sizes = weights.grad if terms is None else terms.norm(dim=0)
     for ours, expected, size in zip(*(unpack(x, layers) for x in (actual, weights.grad, sizes)), strict=True):
         assert (ours - expected).norm() <= TOLERANCE[backend.name] * max(expected.norm(), size.norm())
@@ -41,7 +41,7 @@ def test_the_critic_s_gradient_matches_autograd(backend, shape):
         entropy, error = -(stored * log_probs).sum(2), (stored - log_probs.exp()) @ plain.ATOMS
         losses = entropy + excess + slots(state, member)["mean_loss_weight"] * error**2 / 2
         (plain.cpu64(state.importance[member, :, None]) * losses).mean().backward()
-        assert_gradient(backend, state.critic.gradient[member], weights, state.layout.critic)
+        assert_gradient(backend, state.critic, member, weights, state.layout.critic)
         assert_near(state.readings[member, READING.loss], entropy.detach().T, atol=5e-3)
         assert_near(state.readings[member, READING.td_error], error.detach().T, atol=5e-3)
 
@@ -74,7 +74,7 @@ def test_the_actor_s_gradient_matches_autograd(backend, shape, half):
         shares = losses[rows] / state.half_batch
         terms = torch.stack([torch.autograd.grad(one, weights, retain_graph=True)[0] for one in shares])
         shares.sum().backward()
-        assert_gradient(backend, state.actor.gradient[member], weights, state.layout.actor, terms)
+        assert_gradient(backend, state.actor, member, weights, state.layout.actor, terms)
         assert_near(state.ratios[member, rows], (raw * drew).detach()[rows], rtol=2e-3)
 
 

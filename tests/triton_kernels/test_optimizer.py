@@ -41,10 +41,10 @@ def test_adam_matches_torch_optim(backend, role):
     for step in range(3):
         # Whole multiples of a power of two, so that the partial sums add up exactly.
         network.gradient.copy_(
-            torch.randint(-99, 100, network.gradient.shape, generator=generator) * 2.0**-12
+            torch.randint(-99, 100, network.gradient.shape, generator=generator) * 2.0**-12 / network.unit
         )
         for tensors, row, optimizer in zip(weights, plain.cpu64(network.gradient), optimizers, strict=True):
-            for weight, gradient in zip(tensors, unpack(row.sum(0), layers), strict=True):
+            for weight, gradient in zip(tensors, unpack(row.sum(0) * network.unit, layers), strict=True):
                 weight.grad = gradient
             optimizer.step()
         state.tick.fill_(step if role == "critic" else step // 2)

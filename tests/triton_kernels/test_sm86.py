@@ -16,6 +16,7 @@ CASES = {
     "default": pytest.param(["0"]),
     "sizes of 1": pytest.param(["0", "lanes=1", "horizon=1", "batch=1", "replay=64"], marks=pytest.mark.slow),
     "32 user columns": pytest.param(["32"], marks=pytest.mark.slow),
+    "the widest": pytest.param(["96", "hidden=128"], marks=pytest.mark.slow),
 }
 
 
