@@ -9,6 +9,7 @@ from agent import constants as c
 from agent.backend import choose
 from agent.core.records import FRESH, LANE, OUTCOME
 from agent.data.steps import STEP
+from agent.isv.slots import SNAPSHOT_MARGIN
 from agent.training import population as population_module
 from agent.training import snapshots
 from agent.training import trainer as trainer_module
@@ -100,6 +101,7 @@ def test_weights_that_are_not_finite_never_become_an_index_out_of_range(backend)
 @devices
 def test_the_snapshot_is_the_latest_that_validated_near_the_best(device):
     backend, state = choose(device), trainer(choose(device), MEMBERS, 1).state
+    state.isv[:, SNAPSHOT_MARGIN.index] = 1
     score = snapshots.check(roughen(state), backend)
     error = 1 / torch.tensor([len(member.windows[0].validation) - 1 for member in MEMBERS]).sqrt()
     state.best_score.copy_(score.cpu() + torch.tensor([-1, 0.9, 1.1]) * error - torch.tensor([0.1, 0, 0]))
