@@ -69,13 +69,20 @@ def _gaps_taken_back(sample: Sample, minute: Ints) -> tuple[Mask, float, bool]:
     by_hour = by_minute.reshape(4, 24, 60).sum(2)
     spread = np.sqrt(by_hour[2] * by_hour[3])
     usual = min(float(np.median(by_hour[0, spread > 0] / spread[spread > 0])), 0.0) if spread.any() else 0.0
-    t = np.minimum(_reversal(by_hour, usual), _reversal(by_minute, usual).reshape(24, 60).min(1))
-    sure = t < -SURE
-    hours = sure | ((np.roll(sure, 1) | np.roll(sure, -1)) & (t < -LIKELY))
+    hourly, minutely = _reversal(by_hour, usual), _reversal(by_minute, usual).reshape(24, 60)
+    hours, lowest = _marked(hourly[:, None]) | _marked(minutely), min(hourly.min(), minutely.min())
     rest = float(_reversal(by_hour[:, ~hours].sum(1), 0.0))
     one_sided = abs(sample.gap.mean()) > ONE_SIDED * sample.gap.std()
     everywhere = rest < -SURE and (usual < -ALL_DAY or (usual < -TAKEN_BACK and one_sided))
-    return hours, rest if everywhere else float(t.min()), bool(everywhere)
+    return hours, rest if everywhere else float(lowest), bool(everywhere)
+
+
+def _marked(t: Floats) -> Mask:
+    """The hours of a [24, times] t that have a time which is sure, or likely and an hour from a sure one."""
+    sure = t < -SURE
+    beside = np.roll(sure, 1, 0) | np.roll(sure, -1, 0)
+    likely = np.sqrt(LIKELY**2 + 2 * np.log(beside.sum(1, keepdims=True).clip(1)))  # more tries, more luck
+    return np.asarray((sure | (beside & (t < -likely))).any(1))
 
 
 def _reversal(sums: Floats, usual: float) -> Floats:

@@ -114,6 +114,21 @@ def test_a_wide_spread_bars_its_hour_in_summer_and_in_winter():
     assert set(np.flatnonzero(rule.no_open(bars)) % 24) == {23, 0}
 
 
+def test_on_minute_bars_chance_adds_no_hour_beside_the_wide_one():
+    rng, count = np.random.default_rng(0), 300 * 1440
+    close = 100 * np.exp(np.cumsum(rng.normal(0, 1e-4, count)))
+    minute = np.arange(count)
+    gap = rng.normal(0, 1e-5, count)
+    opening = np.append(100, close[:-1]) * (1 + gap * np.where(minute // 60 % 24 == 21, 5, 1))
+    # Only at 21:00 is a gap taken back. In the other hours it stays in the price.
+    kept = np.cumprod(1 + gap * (minute // 60 % 24 != 21))
+    opening, close = opening * np.append(1, kept[:-1]), close * kept
+    high, low = np.maximum(opening, close) * 1.0001, np.minimum(opening, close) / 1.0001
+    bars = replace(null_market("random_walk", count, 0), time=minute * 60 * 10**9)
+    bars = replace(bars, open=opening, high=high, low=low, close=close)
+    assert set(minute[resolve_fill(bars, find_doubts(bars)).no_open(bars)] // 60 % 24) == {21}
+
+
 def test_a_dip_that_copied_opens_hide_is_barred_too():
     bars = flawed("dip_with_copied_opens", 12_000, 0, bar_size="1h")
     rule = resolve_fill(bars, find_doubts(bars))
