@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SITE := 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
-.PHONY: demo test test-slow lint install install-dev
+.PHONY: demo test test-slow test-nautilus lint install install-dev
 
 # Each demo writes a folder of its own, because a run is never overwritten.
 demo: install
@@ -11,7 +12,15 @@ test: .venv/.installed-test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m "not slow" -n auto --maxprocesses 4 --dist loadfile
 
 test-slow: install-dev
-	$(BIN)/python -m pytest -m "slow and not gpu"
+	$(BIN)/python -m pytest -m "slow and not gpu and not nautilus"
+
+# NautilusTrader needs an older pandas. It gets an environment of its own, which sees the rest of .venv.
+test-nautilus: install-dev
+	$(BIN)/python -m venv .venv/nautilus
+	$(BIN)/python -c $(SITE) > "$$(.venv/nautilus/bin/python -c $(SITE))/outer.pth"
+	.venv/nautilus/bin/pip install nautilus_trader==1.221.0
+	.venv/nautilus/bin/python -c 'import examples.nautilus_strategy'
+	.venv/nautilus/bin/python -m pytest -m nautilus tests/examples
 
 lint: install-dev
 	$(BIN)/ruff check .

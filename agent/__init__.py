@@ -10,7 +10,19 @@ from agent.errors import DataError, IsvAgentError, RunError, SettingsError
 from agent.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from agent.api import backtest, compare, explain, export, load, open_run, predict, sweep, train
+    from agent.api import (
+        backtest,
+        compare,
+        explain,
+        export,
+        load,
+        open_run,
+        orders,
+        predict,
+        retrain,
+        sweep,
+        train,
+    )
     from agent.explanation.comparison import Comparison
     from agent.explanation.explained import Explanation
     from agent.live.predictor import Decision, Predictor
@@ -34,7 +46,9 @@ __all__ = [
     "export",
     "load",
     "open_run",
+    "orders",
     "predict",
+    "retrain",
     "sweep",
     "train",
 ]

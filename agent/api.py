@@ -1,7 +1,7 @@
 """The public functions. Each imports what it needs when it is called, so that only training loads torch."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from agent.explanation.comparison import Comparison
     from agent.explanation.explained import Explanation
     from agent.live.new_bars import NewBars
+    from agent.live.positions import Positions
     from agent.tuning.result import SweepResult
 
 AnyPath: TypeAlias = str | os.PathLike[str]
@@ -96,17 +97,60 @@ def open_run(run: AnyPath) -> Result:
 
 
 @memory_explained()
-def predict(run: AnyPath, data: Data, *, settings: Settings = None) -> pd.DataFrame:
+def predict(
+    run: AnyPath, data: Data, *, settings: Settings = None, strict: bool = False, accept: Collection[str] = ()
+) -> pd.DataFrame:
     """The model's decision at each bar's close: timestamp, direction, target_exposure, conviction, in_sample.
 
     A universe's model adds `symbol`. `settings` may hold `train.device` and the sections `data`, `market`
-    and `account`.
+    and `account`. The guards on the feed warn, or with `strict` refuse, but for those named in `accept`.
     """
     observer = Observer()
     new = _new_bars(run, data, settings, observer)
+    from agent.live.guards import accepted
     from agent.live.predict import predict as decide
 
-    return decide(new, _backend(new), observer)
+    return decide(new, _backend(new), observer, strict, accepted(accept))
+
+
+@memory_explained()
+def orders(
+    run: AnyPath,
+    data: Data,
+    equity: float,
+    positions: "Positions" = None,
+    *,
+    settings: Settings = None,
+    accept: Collection[str] = (),
+) -> pd.DataFrame:
+    """The orders that take a real account to `predict`'s last targets, in units: a row for each instrument.
+
+    positions: a CSV or a DataFrame of `symbol` and `units`, a dict, or one instrument's units; None is flat.
+    A wild or unfinished last bar is refused, unless `accept` names that guard. `settings`: as for `predict`.
+    """
+    from agent.live.guards import accepted
+    from agent.live.positions import checked_equity, held_units
+
+    observer, given = Observer(), (checked_equity(equity), held_units(positions), accepted(accept))
+    new = _new_bars(run, data, settings, observer)
+    from agent.live.orders import orders_after
+
+    return orders_after(new, *given, observer.warn)
+
+
+@memory_explained()
+def retrain(
+    run: AnyPath, data: Data, out: AnyPath, *, settings: Settings = None, quiet: bool = False
+) -> Result:
+    """Judge a run's model on the bars that came since, then train a new one with its settings, in `out`.
+
+    The judgement is the result's `summary["previous"]`. The same call goes on with one that was stopped.
+    """
+    old, place = open_run(run), _path(out)
+    from agent.live.retrain import retrain as train_again
+
+    with Observer(quiet) as observer:
+        return open_run(train_again(old, data, place, settings, observer))
 
 
 @memory_explained()

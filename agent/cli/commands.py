@@ -26,6 +26,9 @@ OptionalData = Annotated[
 Out = Annotated[str, typer.Option(metavar="DIR", help="The folder to write to.")]
 ConfigFile = Annotated[str | None, typer.Option(metavar="FILE", help="Settings in YAML. Flags override it.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster to train on, or local.")]
+Accept = Annotated[
+    list[str] | None, typer.Option(metavar="GUARD", help="Let the bars pass this guard, such as wild_price.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _EVERYTHING = ("train.", "market.", "account.", "data.", "model.", "wandb.", "isv.")
@@ -33,6 +36,8 @@ SETTINGS_IN_HELP = {
     "train": _EVERYTHING,
     "sweep": _EVERYTHING,
     "predict": ("train.device", "market.", "account.", "data."),
+    "orders": ("market.", "account.", "data."),
+    "retrain": _EVERYTHING,
     "backtest": ("train.device", "market.", "account.", "data."),
     "inspect": ("data.",),
     "explain": ("train.steps", "train.seeds", "train.folds", "train.device"),
@@ -117,12 +122,50 @@ def explain(
 
 @app.command(cls=CommandWithSettings)
 @reported()
-def predict(context: typer.Context, run: Run, data: Data) -> None:
+def predict(
+    context: typer.Context,
+    run: Run,
+    data: Data,
+    strict: Annotated[bool, typer.Option("--strict", help="Refuse bars that a guard warns of.")] = False,
+    accept: Accept = None,
+) -> None:
     """Print the model's decision at each bar's close, as CSV."""
-    predictions = agent.predict(run, data, settings=context.obj)
-    from agent.live.predict import write_predictions
+    predictions = agent.predict(run, data, settings=context.obj, strict=strict, accept=accept or ())
+    from agent.live.predict import write_csv
 
-    write_predictions(predictions, sys.stdout)
+    write_csv(predictions, sys.stdout)
+
+
+@app.command(cls=CommandWithSettings)
+@reported()
+def orders(
+    context: typer.Context,
+    run: Run,
+    data: Data,
+    equity: Annotated[float, typer.Option(metavar="X", help="The account's value, in the prices' currency.")],
+    positions: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A CSV of symbol and units. Without it, none are held.")
+    ] = None,
+    accept: Accept = None,
+) -> None:
+    """Print the orders, in units, that take a real account to the model's targets, as CSV."""
+    table = agent.orders(run, data, equity, positions, settings=context.obj, accept=accept or ())
+    from agent.live.predict import write_csv
+
+    write_csv(table, sys.stdout)
+
+
+@app.command(cls=CommandWithSettings)
+@reported("The same command goes on from the last checkpoint.")
+def retrain(
+    context: typer.Context,
+    run: Run,
+    data: Data,
+    out: Annotated[str, typer.Option(metavar="NEW", help="The new run's folder.")],
+    help_all: HelpAll = False,
+) -> None:
+    """Judge a run's model on the bars that came since, and train its successor on them all."""
+    print(agent.retrain(run, data, out, settings=context.obj))
 
 
 @app.command(cls=CommandWithSettings)

@@ -79,12 +79,12 @@ def advance(roster: Roster, before: State, moment: Moment, late: Ints) -> State:
     wish = Wish(wanted, full, bands(news, rules), Row(*kept[-1]).close * roster.lots, ordering)
     held, stop, equity, target = _trade(roster, before, _step(roster, before, live, steps), time, wish)
 
-    totals = (held[0], target[0]) if rules.netting else (together(held, equity), together(target, equity))
+    exposure, ordered = (one[0] if rules.netting else together(one, equity) for one in (held, target))
     return State(
         *(time, bars.utc, seeds.growth, equity, stamps, kept, age, late, memory, own, crossed),
         *(seeds.accounts, seeds.deciding, seeds.views[0], now.weight, now.flat, full, news & ~ordering),
         *(held, stop, target),
-        direction=directions(*totals, team.holding & equity.any(), rules.netting),
+        direction=directions(exposure, ordered, team.holding & equity.any(), rules.netting),
         conviction=team.conviction,
     )
 
@@ -95,13 +95,15 @@ def _steps(roster: Roster, moment: Moment, times: Ints, rows: Floats, vol: Float
     for rule, follows in roster.by_rule.items():
         if not len(some := np.flatnonzero(follows[moment.numbers])):
             continue
-        *prices, spread = rows[..., some].transpose(1, 2, 0).reshape(len(Row._fields), -1)
+        opens, highs, lows, closes, volume, spread = (
+            rows[..., some].transpose(1, 2, 0).reshape(len(Row._fields), -1)
+        )
         events: dict[str, Any] = {"spread": spread if spread.any() else None}
         for name, nothing in (("dividend", 0.0), ("split", 1.0), ("funding", 0.0)):
             if (values := getattr(bars, name)) is not None:
                 events[name] = np.full(len(spread), nothing)
                 events[name][KEPT::_SPAN] = values[some]
-        series = Bars(times[:, some].T.ravel(), *prices, **events)
+        series = Bars(times[:, some].T.ravel(), opens, highs, lows, closes, volume, **events)
         found = ledger_steps(series, vol[some].repeat(_SPAN), rule)
         if (costs := roster.own_costs[:, moment.numbers[some]]).any():
             OwnCosts(*costs.repeat(_SPAN, 1)).add_to(found, series, rule.fill)

@@ -59,11 +59,12 @@ class Feed:
             for (name, (nothing, _, _)), column in zip(_EVENTS.items(), table[given:own], strict=True)
             if name not in self._ignored and set(column.tolist()) != {nothing}
         }
-        *prices, spread = table[:given]
+        opens, highs, lows, closes, volume, spread = table[:given]
         events |= {"spread": spread, "extra": dict(zip(model.user_features, table[own:], strict=True))}
         if offset := moment.utcoffset():
             events["offset"] = np.full(len(rows), round(offset.total_seconds()) * NS_PER_SECOND)
-        return Bars(np.array([moment.value] * len(rows)), *prices, utc=moment.tz is not None, **events)
+        time, utc = np.array([moment.value] * len(rows)), moment.tz is not None
+        return Bars(time, opens, highs, lows, closes, volume, utc, **events)
 
     def _bar(self, row: Mapping[str, Any], last: Row | None, counts_trades: bool) -> list[float]:
         """The fields of `Row`, then the events. What is missing is what the reader would put there."""

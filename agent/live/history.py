@@ -31,13 +31,8 @@ from agent.reference.trade import follow
 from agent.reference.trader import Trader
 
 _RICHEST = 690.0  # the logarithm of the most equity that a `Book` holds
-_EVENTS = {
-    "dividend": 0.0,
-    "split": 1.0,
-    "spread": 0.0,
-    "funding": 0.0,
-    "offset": 0,
-}  # and what stands for none
+# What stands for none in each optional column.
+_EVENTS = {"dividend": 0.0, "split": 1.0, "spread": 0.0, "funding": 0.0, "offset": 0}
 
 
 def state_after(roster: Roster, universe: Universe) -> tuple[State, Desk]:

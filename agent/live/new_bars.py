@@ -25,11 +25,15 @@ _TRAINED_FOR = ("account.neutral",)
 
 @dataclass(frozen=True, eq=False)
 class NewBars:
-    """model: with the settings that were given now, and the venue of these bars."""
+    """model: with the settings that were given now, and the venue of these bars.
+
+    trained_as: the name that a model's one instrument had in training; none for a universe.
+    """
 
     model: Model
     source: Source
     doubts: list[Doubt]
+    trained_as: tuple[str, ...]
 
     def desk(self) -> Desk:
         return open_desk(self.source.universe, self.model.venue, self.model.config, self.model.bar_seconds)
@@ -75,7 +79,12 @@ def read_new_bars(
         require_one_currency([venue.terms[symbol] for symbol in universe.symbols if symbol in venue.terms])
     for bars in universe.instruments if "account.flat_at" in given else ():
         check_flat_at(bars, venue.fills[bars.symbol].fill, config)
-    return NewBars(replace(model, config=config, venue=venue), replace(source, universe=universe), doubts)
+    return NewBars(
+        replace(model, config=config, venue=venue),
+        replace(source, universe=universe),
+        doubts,
+        () if venue.several else tuple(model.venue.fills),
+    )
 
 
 def with_settings(model: Model, settings: Mapping[str, Any] | None, allowed: tuple[str, ...]) -> Model:

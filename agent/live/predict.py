@@ -1,5 +1,6 @@
 """A model's decisions over a file, from flat at its first bar."""
 
+from collections.abc import Callable, Collection
 from itertools import chain
 from typing import TextIO
 
@@ -14,8 +15,10 @@ from agent.account.stretch import Stretch
 from agent.account.team import seed_jobs, trading_policies
 from agent.backend import Backend
 from agent.data.bars import Floats, Ints, Mask
+from agent.data.universe import Universe
 from agent.io.outputs import csv_bytes, moments
 from agent.io.progress import Observer
+from agent.live.guards import check_file, heed
 from agent.live.new_bars import NewBars
 from agent.live.suitability import in_sample
 from agent.study.model import Model
@@ -24,15 +27,14 @@ DIRECTION_NAMES = ("short", "hold", "long", "flat")  # by the values in `constan
 SETTLING_BARS = 1000  # about twice the slowest trend's span
 
 
-def predict(new: NewBars, backend: Backend, observer: Observer) -> pd.DataFrame:
+def predict(
+    new: NewBars, backend: Backend, observer: Observer, strict: bool, accept: Collection[str]
+) -> pd.DataFrame:
     """A row for each bar of each instrument: the decision at its close. No row depends on a later bar."""
-    model, universe = new.model, new.source.universe
-    if (longest := max(map(len, universe.instruments))) < SETTLING_BARS:
-        observer.warn(
-            f"The features start from nothing and settle over about {SETTLING_BARS:,} bars, "
-            f"and there are only {longest:,}. Give more history before the bars that matter."
-        )
-    period = trade_all(model, new.desk(), backend)
+    model, universe, desk = new.model, new.source.universe, new.desk()
+    heed(check_file(model, desk, accept, fresh=strict), lambda _: strict, observer.warn)
+    warn_if_short(universe, observer.warn)
+    period = trade_all(model, desk, backend)
     portfolio = run_accounts({"own": [period.brief()]}, backend)["own"]
     (holdings,), view, live = portfolio.holdings, period.view, period.stretch.live
     if portfolio.curve.ruined.any():
@@ -59,6 +61,14 @@ def directions(exposure: Floats, target: Floats, holding: Mask, netting: bool) -
     return np.where(holding, c.HOLD, np.where(target > 0, c.LONG, np.where(target < 0, c.SHORT, c.FLAT)))
 
 
+def warn_if_short(universe: Universe, warn: Callable[[str], None]) -> None:
+    if (longest := max(map(len, universe.instruments))) < SETTLING_BARS:
+        warn(
+            f"The features start from nothing and settle over about {SETTLING_BARS:,} bars, "
+            f"and there are only {longest:,}. Give more history before the bars that matter."
+        )
+
+
 def ruin_warning(stamp: str) -> str:
     return (
         f"The account is ruined: it had lost everything by {stamp}, so every later target is 0, and says "
@@ -77,5 +87,5 @@ def trade_all(model: Model, desk: Desk, backend: Backend) -> Period:
     return Period(stretch, rules, tracks, shares, model.risk, model.seen_until)
 
 
-def write_predictions(predictions: pd.DataFrame, stream: TextIO) -> None:
-    stream.write(csv_bytes(predictions).decode())
+def write_csv(table: pd.DataFrame, stream: TextIO) -> None:
+    stream.write(csv_bytes(table).decode())

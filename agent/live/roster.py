@@ -16,6 +16,7 @@ from agent.data.bars import NS_PER_SECOND, Floats, Ints, Mask
 from agent.data.cross import CrossColumns
 from agent.data.fills import FillRule
 from agent.data.terms import Terms
+from agent.live.guards import Ranges, Watch
 from agent.reference.seed_account import SeedAccount
 from agent.reference.trader import Chooser
 from agent.study.model import Model
@@ -73,6 +74,14 @@ class Roster:
     @cached_property
     def cross(self) -> CrossColumns:
         return CrossColumns(self.model.built_in_features, self.rules.neutral)
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self.model)
+
+    @cached_property
+    def watches(self) -> list[Watch]:
+        return [Watch(self.model, symbol) for symbol in self.fills]
 
     @cached_property
     def symbols(self) -> list[str]:

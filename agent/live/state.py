@@ -131,14 +131,11 @@ class State:
         count = len(roster.fills)
         blank = cls.blank(roster, stored["time"], stored["utc"], np.zeros(count, int), np.ones(count))
         memory = dict(zip(MEMORY, blank.memory, strict=True)) | stored["memory"]
-        stored = stored | {
-            "growth": [-np.inf if value is None else value for value in stored["growth"]],
-            "memory": [memory[key] for key in MEMORY],
-            "accounts": [
-                [SeedAccount(row, one) for one in own]
-                for row, own in zip(roster.isv, stored["accounts"], strict=True)
-            ],
-        }
+        stored = stored | {"memory": [memory[key] for key in MEMORY]}
+        if "accounts" in stored:
+            seeds = zip(roster.isv, stored["accounts"], strict=True)
+            stored["accounts"] = [[SeedAccount(row, one) for one in own] for row, own in seeds]
+            stored["growth"] = [-np.inf if value is None else value for value in stored["growth"]]
         arrays: dict[str, Any] = {
             name: np.array(stored[name], like.dtype).reshape(like.shape)
             for name, like in vars(blank).items()

@@ -1,12 +1,14 @@
 """A predictor's state as a file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from agent.data.fills import FillRule
 from agent.errors import RunError
 from agent.io.storage import DamagedFileError, read_json, write_json
+from agent.live.guards import Alarm
+from agent.live.handover import taken_over
 from agent.live.new_bars import LIVE_SETTINGS, with_settings
 from agent.live.roster import Roster
 from agent.live.state import State
@@ -17,28 +19,45 @@ FORMAT = 2
 KIND = "isv-agent predictor"
 
 
-def save(path: Path, roster: Roster, settings: Mapping[str, Any], state: State | None) -> None:
-    """`settings` differ from the run's. An earlier state at `path` is replaced; any other file is not."""
+class Kept(NamedTuple):
+    """All that a predictor keeps. settings: those that differ from the run's. alarms: of the latest bars."""
+
+    roster: Roster
+    settings: Mapping[str, Any]
+    state: State | None = None
+    alarms: Sequence[Alarm] = ()
+
+
+def save(path: Path, kept: Kept) -> None:
+    """An earlier state at `path` is replaced; any other file is not."""
+    roster, settings, state, alarms = kept
     if path.is_file() and path.stat().st_size and not _is_state(path):
         raise RunError(f"{path} is not a predictor's state, and would be overwritten. Give another path.")
     header = {"kind": KIND, "format": FORMAT, "model": roster.model.fingerprint, "settings": dict(settings)}
     fills = {symbol: rule.to_json() for symbol, rule in roster.fills.items()}
-    write_json(path, header | {"fills": fills, "state": state and state.to_json()})
+    write_json(
+        path,
+        header
+        | {"shares": roster.shares, "fills": fills, "alarms": alarms, "state": state and state.to_json()},
+    )
 
 
-def load(path: Path, model: Model) -> tuple[Roster, dict[str, Any], State | None]:
-    """The arguments of `save`."""
+def load(path: Path, model: Model) -> Kept:
+    """What was saved with this model, or with the one that it was retrained from."""
     stored = read_json(path, FORMAT)
     if stored.get("kind") != KIND:
         raise RunError(f"{path} is not a predictor's state. Give the file that Predictor.save wrote.")
     if not upgrade.intact_predictor(stored):
         raise DamagedFileError(f"{path} is damaged: its checksum does not match.")
-    if stored.get("model") != model.fingerprint:
+    if (saver := stored.get("model")) not in (model.fingerprint, model.succeeds):
         raise RunError(f"{path} was saved with another model. Start a new Predictor and warm it up.")
     stored = upgrade.predictor_state(stored, len(model.features))
     roster = Roster.of(with_settings(model, stored["settings"], LIVE_SETTINGS))
     roster = roster.joined_by({symbol: FillRule.from_json(rule) for symbol, rule in stored["fills"].items()})
-    return roster, stored["settings"], stored["state"] and State.from_json(roster, stored["state"])
+    if (state := stored["state"]) is not None:
+        own = saver == model.fingerprint
+        state = State.from_json(roster, state) if own else taken_over(roster, state, stored["shares"])
+    return Kept(roster, stored["settings"], state, list(map(Alarm._make, stored["alarms"])))
 
 
 def _is_state(path: Path) -> bool:

@@ -51,7 +51,7 @@ def place(book: Book, wish: Wish, limits: Limits, ops: Any = One) -> Any:
     wanted = ops.sign(wanted) * ops.minimum(abs(wanted), most) * (book.equity > 0)
     band = where(book.ordered != held, ops.minimum(band, limits.min_order), band)
     unit = lot / where(book.equity > 0, book.equity, 1.0)
-    whole = _in_lots(wanted, unit, most, held, ops) if ops.any(lot > 0) else wanted
+    whole = in_lots(wanted, unit, most, held, ops) if ops.any(lot > 0) else wanted
     due = astray | (abs(whole - held) >= band * full) | ((whole == 0) & (band < math.inf))
     target = where(live, where(due, whole, held), book.ordered)
 
@@ -60,11 +60,11 @@ def place(book: Book, wish: Wish, limits: Limits, ops: Any = One) -> Any:
         room = ops.maximum(limits.max_leverage - ops.total(where(live, 0.0, abs(target))), 0.0)
         asked = where(live, where(due, wanted, held), 0.0)
         shrunk = asked * ops.minimum(room / ops.maximum(ops.total(abs(asked)), ROUNDING), 1.0)
-        target = where(excessive & (live > 0), _in_lots(shrunk, unit, abs(shrunk), held, ops), target)
+        target = where(excessive & (live > 0), in_lots(shrunk, unit, abs(shrunk), held, ops), target)
     return target
 
 
-def _in_lots(wanted: Any, unit: Any, most: Any, held: Any, ops: Any) -> Any:
+def in_lots(wanted: Any, unit: Any, most: Any, held: Any, ops: Any) -> Any:
     """The nearest whole number of lots that is no more than `most`. A `unit` of 0 leaves it as it is."""
     one = ops.where(unit > 0, unit, 1.0)
     lots = ops.minimum(ops.floor(abs(wanted) / one + 0.5), ops.floor(most / one + ROUNDING))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent.account.desk import Venue, built_in_features
@@ -16,6 +16,7 @@ from agent.errors import RunError
 from agent.io.folder import RECORD, SUMMARY, occupants
 from agent.io.storage import read_arrays, write_arrays
 from agent.study import upgrade
+from agent.study.habits import Habits
 from agent.study.venue import venue_from_json, venue_to_json
 
 FILE = "model.safetensors"
@@ -29,6 +30,7 @@ class Model:
     features: every input column, the built-in ones first. config: the run's settings.
     first_time, last_time: the first and last bar that training or validation saw, in nanoseconds.
     seats: each member's place in the account. risk: the scale of its volatility target, if it has one.
+    habits: what its bars were like. succeeds: the fingerprint of the model that it was retrained from.
     stored_as: the fingerprint of the file that it came from, which a later release's slots do not change.
     """
 
@@ -42,6 +44,8 @@ class Model:
     venue: Venue
     seats: tuple[Seat, ...]
     risk: Risk = Risk()  # noqa: RUF009 (it is immutable)
+    habits: Habits = field(default_factory=Habits)
+    succeeds: str = ""
     stored_as: str = ""
 
     @property
@@ -72,6 +76,7 @@ class Model:
             "config": self.config.flat(),
             "slots": upgrade.slot_table(),
             "venue": venue_to_json(self.venue),
+            "habits": vars(self.habits),
         }
         write_arrays(run / FILE, FORMAT, self.policies.arrays(), facts)
 
@@ -88,6 +93,7 @@ class Model:
         seats = tuple(Seat(share, Clock(*clock), Kelly(*kelly)) for share, clock, kelly in facts["seats"])
         facts.update(venue=venue_from_json(facts["venue"]), seats=seats, risk=Risk(*facts["risk"]))
         facts.update(features=features, config=config, stored_as=_fingerprint(features, Policies(**arrays)))
+        facts.update(habits=Habits.from_json(facts["habits"]))
         model = cls(policies, **facts)
         if unknown := [name for name in model.built_in_features if name not in built_in_features(True)]:
             raise RunError(f"{path} uses the feature {unknown[0]}, which this isv-agent lacks. Upgrade it.")

@@ -22,6 +22,7 @@ from agent.io.outputs import csv_bytes, plain
 from agent.io.progress import Observer
 from agent.io.storage import atomic, json_files, write_files, write_text
 from agent.report.results import report_html
+from agent.study.habits import Habits
 from agent.study.model import Model
 from agent.study.outcome import Outcome
 from agent.study.record import Record
@@ -113,6 +114,8 @@ def _save_model(study: Study, outcome: Outcome, observer: Observer) -> None:
         venue=study.venue,
         seats=tuple(team.seats),
         risk=team.risk,
+        habits=Habits.of(outcome.plan.desk),
+        succeeds=study.record.previous.get("model", ""),
     )
     model.save(study.out)
 
@@ -129,6 +132,8 @@ def _summary(study: Study, assessment: Assessment, outcome: Outcome, warnings: l
         "data": data,
         "version": __version__,
     }
+    if previous := study.record.previous:
+        summary |= {"previous": previous, "notes": [previous["sentence"], *summary["notes"]]}
     if best := _best_possible(study, assessment):
         summary["best_possible"] = best
     if study.config.train.trial:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -46,12 +46,16 @@ class DataRecord:
 
 @dataclass(frozen=True)
 class Record:
-    """features: the built-in ones, which a later release may add to. terms: the rows of `market.terms`."""
+    """features: the built-in ones, which a later release may add to. terms: the rows of `market.terms`.
+
+    previous: for a run that `retrain` began, the model before it and how that one had fared.
+    """
 
     config: Config
     data: DataRecord
     features: tuple[str, ...]
     terms: Mapping[str, Terms]
+    previous: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, source: Source, stored: "Record | None") -> "Record":
@@ -64,7 +68,7 @@ class Record:
                 if universe.several
                 else dict(zip(universe.symbols, stored.terms.values(), strict=False))
             )
-            return cls(source.config, data, stored.features, terms)
+            return cls(source.config, data, stored.features, terms, stored.previous)
         terms = terms_for(universe, source.config, source.warnings.append)
         if not universe.several:
             terms = {symbol: terms[symbol] for symbol in universe.symbols if terms}
@@ -77,6 +81,7 @@ class Record:
 
     def content(self) -> dict[str, Any]:
         listed = {"built_in_features": self.features, "terms": terms_to_json(self.terms)}
+        listed |= {"previous": self.previous} if self.previous else {}
         return {"data": asdict(self.data), "settings": self.config.flat(), **listed}
 
     def save(self, run: Path) -> None:
@@ -91,7 +96,13 @@ class Record:
         try:
             config = upgrade.stored_config(content["settings"])
             terms = terms_from_json(content.get("terms", {}))
-            return cls(config, DataRecord(**content["data"]), upgrade.stored_features(content), terms)
+            return cls(
+                config,
+                DataRecord(**content["data"]),
+                upgrade.stored_features(content),
+                terms,
+                content.get("previous", {}),
+            )
         except (KeyError, TypeError, AttributeError):
             raise DamagedFileError(f"{path} is damaged: part of it is missing.") from None
 

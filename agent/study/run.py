@@ -1,11 +1,12 @@
 """A study from settings to a finished folder. Bad input is refused before anything is written."""
 
 import os
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -36,7 +37,13 @@ GO_ON = "Go on with --resume."
 
 
 def run_study(
-    data: "Data | None", out: Path, config: Config, resume: bool, observer: Observer, ray: str | None = None
+    data: "Data | None",
+    out: Path,
+    config: Config,
+    resume: bool,
+    observer: Observer,
+    ray: str | None = None,
+    previous: Mapping[str, Any] | None = None,
 ) -> Path:
     """Train, test and write the results. Returns the run's folder, which for a trial lies under `out`."""
     check_address(ray)
@@ -48,6 +55,7 @@ def run_study(
     else:
         _refuse_occupied(out)
     source, record = _read(data, config, stored, observer)
+    record = replace(record, previous=previous or record.previous)
     verdict_from = _first_untuned(source, observer)
     if stored is not None and os.path.isfile(out / folder.SUMMARY):
         observer.note(f"{out} is already finished.")

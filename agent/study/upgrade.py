@@ -109,7 +109,7 @@ def model_facts(facts: Mapping[str, Any], seeds: int, config: Config) -> dict[st
     """A model's facts. Format 1's seeds decide on every bar, with equal shares, and fill at the next open."""
     built_in = facts["features"][: len(facts["features"]) - len(config.data.features)]
     venue = {"features": built_in, "fills": {"": {}}, "terms": {}, "lagged": False}
-    return {"venue": venue, "seats": [(1 / seeds, (), ())] * seeds, "risk": (), **facts}
+    return {"venue": venue, "seats": [(1 / seeds, (), ())] * seeds, "risk": (), "habits": {}, **facts}
 
 
 def intact_predictor(stored: Mapping[str, Any]) -> bool:
@@ -125,7 +125,7 @@ def predictor_state(stored: Mapping[str, Any], features: int) -> dict[str, Any]:
     if stored["format"] > 1:
         return dict(stored)
     if (old := stored["state"]) is None:
-        return {"settings": {}, "fills": {}, "state": None}
+        return {"settings": {}, "fills": {}, "alarms": [], "state": None}
     seeds = old["accounts"]
     state = {
         **{name: old[name] for name in ("time", "utc", "direction", "conviction")},
@@ -143,7 +143,7 @@ def predictor_state(stored: Mapping[str, Any], features: int) -> dict[str, Any]:
         "held": [seed["exposure"] for seed in seeds],
         **{name: [seed[name] for seed in seeds] for name in ("stop", "target")},
     }
-    return {"settings": {}, "fills": {"": {}}, "state": state}
+    return {"settings": {}, "shares": [1] * len(seeds), "fills": {"": {}}, "alarms": [], "state": state}
 
 
 def checkpoint_parts(arrays: Arrays, facts: Mapping[str, Any]) -> dict[str, Arrays]:

@@ -15,6 +15,7 @@ from agent.data.features import fit_scaler
 from agent.data.reader.long_table import as_frame
 from agent.data.synthetic import column_market
 from agent.data.universe import Universe
+from agent.study.habits import Habits
 from agent.study.model import Model
 from agent.study.venue import examine
 
@@ -57,7 +58,7 @@ def random_model(bars, settings=SETTINGS, seeds=2, first_seed=0, terms=None, lad
         rows.append((critic, actor, config.isv_row(), *fit_scaler(features[SEEN.start : SEEN.stop])))
     policies = Policies(*map(np.array, zip(*rows, strict=True)))
     first, last = int(time[SEEN[0]]), int(time[min(SEEN[-1], len(time) * 3 // 5)])
-    seats = [Seat(1 / seeds)] * seeds
+    seats, seen = [Seat(1 / seeds)] * seeds, universe.head(int(np.searchsorted(time, last)) + 1)
     if ladder:
         clocks = [Clock(3 * k * desk.bar_ns, k * desk.bar_ns) for k in range(seeds)]
         shares = np.arange(1, seeds + 1) / sum(range(seeds + 1))
@@ -67,7 +68,7 @@ def random_model(bars, settings=SETTINGS, seeds=2, first_seed=0, terms=None, lad
         ]
     names = (*venue.features, *universe.instruments[0].extra)
     facts = names, universe.bar_seconds, first, last, universe.utc, config, venue, tuple(seats)
-    return Model(policies, *facts, Risk(0.05, 2.0))
+    return Model(policies, *facts, Risk(0.05, 2.0), Habits.of(open_desk(seen, venue, config)))
 
 
 def stored(folder, bars, *arguments, **options):

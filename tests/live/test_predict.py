@@ -14,7 +14,7 @@ from agent.core.track import COOLING, KELLY_BOUND, STOPPED, WARMING_UP
 from agent.data.phrases import duration
 from agent.data.universe import Universe
 from agent.errors import DataError
-from agent.live.predict import trade_all, write_predictions
+from agent.live.predict import trade_all, write_csv
 from agent.live.suitability import suited
 from agent.study.model import Model
 from tests.data.synthetic.frames import frame_of
@@ -67,7 +67,7 @@ def test_later_bars_change_no_earlier_row(run, bars, predictions):
 
 def test_the_csv(predictions):
     text = io.StringIO()
-    write_predictions(predictions, text)
+    write_csv(predictions, text)
     lines = text.getvalue().splitlines()
     assert lines[0] == "timestamp,direction,target_exposure,conviction,in_sample"
     assert lines[1].startswith("2020-01-01T00:00:00Z,") and len(lines) == BARS + 1

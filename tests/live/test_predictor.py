@@ -10,7 +10,8 @@ import pytest
 
 import agent
 from agent.errors import DataError, RunError, SettingsError
-from agent.live.predictor import MAX_GAPS, Predictor
+from agent.live.checks import MAX_GAPS
+from agent.live.predictor import Predictor
 from tests.live.models import SEEN, SETTINGS, random_model
 
 # The networks multiply one row live and many at once over a file, which moves the last bits of a float64.

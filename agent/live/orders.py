@@ -1,0 +1,123 @@
+"""From the model's targets, and a real account's equity and positions, to orders in units."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+
+import numpy as np
+import pandas as pd
+
+from agent.core.records import LedgerTerms
+from agent.data.bars import Floats, Mask
+from agent.data.cross import gone_after
+from agent.data.reader.table import listed
+from agent.data.steps import Step
+from agent.live.guards import UNSAFE, check_file, heed
+from agent.live.history import state_after
+from agent.live.new_bars import NewBars
+from agent.live.positions import units_by_symbol
+from agent.live.predict import ruin_warning, warn_if_short
+from agent.live.roster import Roster
+from agent.live.state import State
+from agent.reference.ledger import flows
+from agent.reference.portfolio import ROUNDING, Many, in_lots
+from agent.study.venue import require_one_currency
+
+Warn = Callable[[str], None]
+CENTS = 1e-6  # of equity: how far one that was rounded may be out
+STICKY = 0.6  # lots: a position that the model only holds is left alone so near, or it would flip at a half
+
+
+def orders_after(
+    new: NewBars, equity: float, positions: Mapping[str, float], accept: Collection[str], warn: Warn
+) -> pd.DataFrame:
+    """The orders at the end of a file."""
+    universe, roster = new.source.universe, Roster.of(new.model).joined_by(new.model.venue.fills)
+    require_one_currency(roster.terms)
+    units = units_by_symbol(positions, roster.symbols, new.trained_as)
+    state, desk = state_after(roster, universe)
+    heed(check_file(new.model, desk, accept, fresh=True), lambda one: one.latest and one.kind in UNSAFE, warn)
+    warn_if_short(universe, warn)
+    if state.ruined:
+        warn(ruin_warning(universe.stamp(-1)))
+    return orders_at(roster, state, equity, units, warn)
+
+
+def orders_at(roster: Roster, state: State, equity: float, units: Floats, warn: Warn) -> pd.DataFrame:
+    """A row for each instrument. The sums are in exposures, as the account's own are."""
+    rules, target, full = roster.rules, state.overall(state.target), state.full
+    worth = state.close * [terms.multiplier or 1.0 for terms in roster.terms] / equity  # of one unit
+    lots = np.array([terms.lot or float(bool(rules.capital)) for terms in roster.terms])
+    held, lot, moving = units * worth, lots * worth, np.abs(target - state.overall(state.held))
+    whole = _in_whole_lots(roster, target, lot, full)
+
+    # The model's own order may be under the minimum, to restore a limit. Half of it tells that it is unsent.
+    least = np.minimum(rules.min_order * full, np.where(moving > 0, moving / 2, np.inf))
+    due = np.abs(whole - held) >= np.maximum(least, ROUNDING * np.abs(whole))
+    due &= (moving > 0) | (held == 0) | (np.abs(held - target) > STICKY * lot)
+    past_limit = np.abs(held) > np.maximum(rules.drift_limit * full, np.abs(whole)) * (1 + CENTS)
+    due |= (whole == 0) | (whole * held < 0) | past_limit
+    if np.abs(np.where(due, whole, held)).sum() > rules.max_leverage * (1 + CENTS):
+        due |= np.abs(whole) < np.abs(held)
+
+    wanted = np.where(lots > 0, _multiples(whole / worth, lots), whole / worth)
+    order = np.where(due, [float(f"{size:.15g}") for size in _difference(wanted, units, lots)], 0.0)
+    _remark(roster, state, equity, (target != 0) & (whole == 0), order != 0, warn)
+    columns = {"order": order + 0.0, "units": units, "target_units": wanted + 0.0, "price": state.close}
+    stop = np.where(whole != 0, _stop_prices(roster, state, target), np.nan)
+    table = pd.DataFrame({"symbol": roster.symbols, **columns, "stop_price": stop})
+    return table.sort_values("symbol", ignore_index=True)
+
+
+def _in_whole_lots(roster: Roster, target: Floats, lot: Floats, full: Floats) -> Floats:
+    """The nearest lots within the limits. Only a position that has drifted there is more than a full one."""
+    size, rules, flat = np.abs(target), roster.rules, np.zeros(len(target))
+    most = np.where(size > full * (1 + ROUNDING), np.maximum(rules.drift_limit * full, size), full)
+    whole = in_lots(target, lot, most * (1 + CENTS), flat, Many)
+    if np.abs(whole).sum() > rules.max_leverage * (1 + CENTS):
+        return in_lots(target, lot, size * (1 + CENTS), flat, Many)
+    return whole
+
+
+def _multiples(units: Floats, lots: Floats) -> Floats:
+    """The nearest, without the stray last digits of 3 x 0.1."""
+    exact = np.round(units / np.where(lots > 0, lots, 1.0)) * lots
+    return np.array([float(f"{size:.15g}") for size in exact])
+
+
+def _difference(wanted: Floats, units: Floats, lots: Floats) -> Floats:
+    """In whole lots, even from a position that is not; but all of one that is to be closed."""
+    return np.where((lots > 0) & (wanted != 0), _multiples(wanted - units, lots), wanted - units)
+
+
+def _stop_prices(roster: Roster, state: State, target: Floats) -> Floats:
+    """As though the orders filled at the close. Of several stakes' stops, the last to be reached."""
+    if not roster.rules.stop_loss_vols:
+        return np.full(len(target), math.nan)
+    still, side = Step._make([0.0] * len(Step._fields))._replace(vol=state.vol), np.sign(target)
+    stops = flows(
+        state.held, state.target, state.stop, still, LedgerTerms._make(roster.rules.limits[:4]), np
+    ).stop
+    farthest = np.where(state.target * side > 0, -side * stops, -1.0).max(0)
+    prices = state.close * (1 - side * farthest)
+    return np.where(prices > 0, prices, math.nan)
+
+
+def _remark(roster: Roster, state: State, equity: float, unaffordable: Mask, due: Mask, warn: Warn) -> None:
+    def named(which: Mask) -> str:
+        return listed([symbol for symbol, chosen in zip(roster.symbols, which, strict=True) if chosen])
+
+    silence = state.time - state.stamps[-1]
+    gone = silence > gone_after(roster.bar_ns)
+    if (due & gone).any():
+        warn(
+            f"The bars of {named(due & gone)} ended long ago, so the order is to close, and the price is old."
+        )
+    if (stale := due & ~gone & (silence >= roster.bar_ns)).any():
+        warn(f"There is no fresh bar of {named(stale)}, so the order rests on an earlier decision and price.")
+    if unaffordable.any():
+        warn(f"An equity of {equity:,.10g} is too small for a lot of {named(unaffordable)}: the target is 0.")
+    if 0 < 2 * (paper := roster.rules.capital * state.equity.sum()) < equity:
+        warn(
+            f"The targets were rounded to the lots of an account of {paper:,.0f}, which is coarser than an "
+            f"equity of {equity:,.10g} needs. Raise --account.capital."
+        )

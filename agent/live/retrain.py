@@ -1,0 +1,119 @@
+"""A run's settings on bars that have grown: the old model is judged on the new ones, then replaced."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agent.account.portfolio import run_accounts
+from agent.backend import choose
+from agent.config import Config, resolve
+from agent.data.bars import Floats, iso_stamps
+from agent.data.phrases import plural
+from agent.errors import DataError, RunError
+from agent.io import folder
+from agent.io.progress import Observer
+from agent.io.storage import read_json
+from agent.live.guards import check_file, heed
+from agent.live.new_bars import CHANGEABLE, NewBars, read_new_bars
+from agent.live.predict import trade_all
+from agent.study.model import Model
+from agent.study.record import FORMAT, Record
+from agent.study.result import Result
+from agent.study.run import run_study
+from agent.study.source import Data
+
+COVERED = 0.9  # of outcomes, by the expected range
+BLOCKS = 20  # the fewest that the test is cut into
+# A new run has new bars to the end, is no sweep's trial, and may be on another machine.
+_AFRESH = {"data.end": None, "train.trial": False, "train.device": "auto"}
+
+
+def retrain(
+    old: Result, data: Data, out: Path, settings: Mapping[str, Any] | None, observer: Observer
+) -> Path:
+    """Nothing is written but in `out`, where the same call goes on if it was stopped."""
+    run, given = Path(old), resolve(None, settings).given
+    model, begun = Model.load(run), Record.read(out / folder.RECORD)
+    if Path(os.path.realpath(run)) in (place := Path(os.path.realpath(out)), *place.parents):
+        raise RunError(f"{out} lies in the old run, which is left untouched. Give another --out.")
+    if begun is not None and begun.previous.get("model") == model.fingerprint:
+        return run_study(data, out, resolve(None, settings), True, observer)
+    if begun is not None:
+        raise RunError(f"{out} already holds another run. Give another --out.")
+
+    reading = {key: value for key, value in given.items() if key.startswith(("data.", "train.device"))}
+    reading.pop("data.features", None)
+    previous = _judge(old, read_new_bars(model, data, reading, CHANGEABLE, observer.warn), observer)
+    observer.note(previous["sentence"])
+    return run_study(data, out, _carried_over(run, model, given), False, observer, previous=previous)
+
+
+def _carried_over(run: Path, model: Model, given: Mapping[str, Any]) -> Config:
+    """What an earlier release had no setting for takes today's default, as it would from a config file."""
+    settings = read_json(run / folder.RECORD, FORMAT)["settings"] | _AFRESH
+    if "train.test_share" in given:
+        settings["train.test_start"] = None
+    if model.config.train.trial:  # it was picked from a sweep for how it did on its bars
+        settings |= {"tuned.fingerprint": None, "tuned.last_bar": _stamp(model, model.last_time)}
+    return Config.of(settings).updated(given)
+
+
+def _stamp(model: Model, time: int) -> str:
+    return str(iso_stamps(np.array([time]), model.utc)[0])
+
+
+def expected_range(test: Floats, bars: int) -> tuple[float, float]:
+    """Where the return over so many bars should lie, from the test's log returns.
+
+    It is the spread of the test's own stretches of that length. A longer one is scaled up from shorter
+    ones, and the range is widened for the error in the test's mean.
+    """
+    length = max(min(bars, len(test) // BLOCKS), 1)
+    sums = np.cumsum(np.append(0.0, test - test.mean()))
+    ends = np.quantile(sums[length:] - sums[:-length], [(1 - COVERED) / 2, (1 + COVERED) / 2])
+    low, high = np.expm1(
+        (bars * test.mean() + ends * np.sqrt(bars / length * (1 + bars / len(test)))).clip(max=700)
+    )
+    return float(low), float(high)
+
+
+def _judge(old: Result, new: NewBars, observer: Observer) -> dict[str, Any]:
+    model, desk = new.model, new.desk()
+    first = int(np.searchsorted(desk.time, model.last_time, "right"))
+    if first == len(desk.time):
+        raise DataError(
+            f"There is no bar after {_stamp(model, model.last_time)}, the last that the model saw. "
+            "Give bars that have grown, or use `train` for other settings."
+        )
+    if desk.time[0] > model.first_time:
+        observer.warn(
+            f"These bars start at {desk.universe.stamp(0)}, and the old run's at "
+            f"{_stamp(model, model.first_time)}. The new model learns from these alone."
+        )
+    heed(check_file(model, desk, (), fresh=False), lambda _: False, observer.warn)
+    backend = choose(model.config.train.device)
+    curve = run_accounts({"old": [trade_all(model, desk, backend).brief()]}, backend)["old"].curve
+    since = curve.net[max(first - 1, 0) : -1]
+    earned = -1.0 if curve.ruined.any() else float(np.prod(1 + since) - 1)
+    facts = {"model": model.fingerprint, "bars": len(since), "total_return": earned}
+    facts |= {"expected_low": None, "expected_high": None}
+    said = f"On the {plural(len(since), 'bar')} that came since, the old model returned {earned:+.2%}"
+    test = old.returns.to_numpy()
+    if len(test) < BLOCKS or test.min() <= -1:
+        why = "ended in ruin" if len(test) >= BLOCKS else "judged too few bars"
+        return facts | {"outcome": None, "sentence": f"{said}. Its test {why}, so it set no range to expect."}
+    low, high = expected_range(np.log1p(test), len(since))
+    outcome = "below" if earned < low else "above" if earned > high else "within"
+    meaning = {
+        "below": " Whatever its test found may have faded.",
+        "above": " That may be luck.",
+        "within": "",
+    }
+    sentence = (
+        f"{said}, {outcome} the range of {low:+.2%} to {high:+.2%} that its test led one to expect "
+        f"9 times in 10.{meaning[outcome]}"
+    )
+    return facts | {"expected_low": low, "expected_high": high, "outcome": outcome, "sentence": sentence}

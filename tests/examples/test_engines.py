@@ -1,0 +1,122 @@
+"""Each example, in its engine's own backtest, holds `predict`'s positions and has `backtest`'s equity."""
+
+from dataclasses import replace
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+import agent
+from tests.evaluation.scripted import HOUR, gapped_bars
+from tests.live.models import CPU, stored
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
+CAPITAL, FEE = 1_000_000, 2e-4
+
+
+@pytest.fixture(params=["gaps", "stops"])
+def case(request, tmp_path):
+    """A new trade's stop is placed before its fill is known, so stops are tried where there are no gaps."""
+    bars, settings = gapped_bars(600, 3), {"market.fee_bps": 1e4 * FEE, "market.slippage_bps": 0}
+    if request.param == "stops":
+        opens = np.append(bars.open[0], bars.close[:-1])
+        bars = replace(bars, open=opens, high=np.maximum(bars.high, opens), low=np.minimum(bars.low, opens))
+        settings |= {"isv.stop_loss_vols": 1.5}
+    ticks = {name: getattr(bars, name).round(4) for name in ("open", "high", "low", "close")}
+    bars = replace(bars, **ticks, volume=(1e5 * bars.volume).round())
+    return tmp_path, stored(tmp_path, bars, settings, 3, ladder=True)
+
+
+def check(run, frame, marks, tolerance):
+    """marks: equity and units at each close. Returns nothing, and prints the differences for the docs."""
+    (equity, units), result = np.transpose(marks), agent.backtest(run, frame, settings=CPU)
+    stopped = result.trades.exit_time[result.trades.ended_by == "stop"]
+    kept = ~frame.timestamp[1:].isin(stopped).to_numpy()
+    ordered = units[1:] * frame.close[:-1] / equity[:-1]
+    targets = agent.predict(run, frame, settings=CPU).target_exposure[:-1]
+    np.testing.assert_allclose(ordered, targets * kept, atol=tolerance)
+    np.testing.assert_allclose(equity, CAPITAL * result.equity.equity, rtol=tolerance)
+    assert len(result.trades) > 20
+    print(
+        abs(ordered - targets * kept).max(),
+        abs(equity / CAPITAL / result.equity.equity - 1).max(),
+        len(stopped),
+    )
+
+
+def test_backtrader(case):
+    bt = pytest.importorskip("backtrader", reason="needs the dev extra")
+    from examples.backtrader_strategy import IsvAgentStrategy
+
+    (run, frame), marks, cerebro = case, [], bt.Cerebro(stdstats=False)
+
+    class Marked(IsvAgentStrategy):
+        def next(self):
+            marks.append((self.broker.getvalue(), self.position.size))
+            super().next()
+
+    cerebro.adddata(
+        bt.feeds.PandasData(dataname=frame.set_index("timestamp"), timeframe=bt.TimeFrame.Minutes)
+    )
+    cerebro.addstrategy(Marked, predictor=agent.Predictor(run))
+    cerebro.broker.setcash(CAPITAL)
+    cerebro.broker.setcommission(FEE)
+    cerebro.run()
+    check(run, frame, marks, 1e-9)
+
+
+@pytest.mark.nautilus
+def test_nautilus(case):
+    pytest.importorskip("nautilus_trader", reason="run by `make test-nautilus`")
+    from nautilus_trader import model as m
+    from nautilus_trader.backtest.engine import BacktestEngine, BacktestEngineConfig
+    from nautilus_trader.backtest.models import LatencyModel
+    from nautilus_trader.config import LoggingConfig, RiskEngineConfig
+    from nautilus_trader.model.currencies import BTC, USD
+    from nautilus_trader.model.enums import AccountType, AggressorSide, OmsType
+    from nautilus_trader.model.instruments import CurrencyPair
+
+    from examples.nautilus_strategy import IsvAgentStrategy
+
+    (run, frame), marks, name, fee = case, [], m.InstrumentId.from_str("X.SIM"), Decimal(str(FEE))
+    bar_type, steps = (
+        m.BarType.from_str("X.SIM-1-HOUR-LAST-EXTERNAL"),
+        (m.Price(1e-4, 4), m.Quantity(1e-3, 3)),
+    )
+    config = BacktestEngineConfig(logging=LoggingConfig(bypass_logging=True), risk_engine=RiskEngineConfig())
+    engine, funds = BacktestEngine(config), [m.Money(CAPITAL, USD)]
+    # Left alone, it fills at the deciding close. A delay, and a trade at each open, make that the next open.
+    engine.add_venue(
+        name.venue, OmsType.NETTING, AccountType.MARGIN, funds, USD, latency_model=LatencyModel(1)
+    )
+    engine.add_instrument(
+        CurrencyPair(name, name.symbol, BTC, USD, 4, 3, *steps, 0, 0, maker_fee=fee, taker_fee=fee)
+    )
+    opens, bars = [], []
+    for row in frame.itertuples():
+        start, volume = row.timestamp.value, m.Quantity(row.volume, 3)
+        prices = [m.Price(price, 4) for price in (row.open, row.high, row.low, row.close)]
+        opens.append(
+            m.TradeTick(
+                name,
+                prices[0],
+                volume,
+                AggressorSide.NO_AGGRESSOR,
+                m.TradeId(str(start)),
+                start + 9,
+                start + 9,
+            )
+        )
+        bars.append(m.Bar(bar_type, *prices, volume, start + HOUR, start + HOUR))
+    engine.add_data(opens)
+    engine.add_data(bars)
+
+    class Marking(agent.Predictor):
+        def orders(self, equity, positions):
+            marks.append((equity, positions))
+            return super().orders(equity, positions)
+
+    engine.add_strategy(IsvAgentStrategy(Marking(run), bar_type))
+    engine.run()
+    engine.dispose()
+    check(run, frame, marks, 1e-4)

@@ -1,0 +1,238 @@
+"""`orders`: an account that follows them is the backtest's, and one that strays is brought back."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import agent
+from agent.cli import main
+from agent.data.terms import Terms
+from agent.errors import DataError, SettingsError
+from tests.account.units import TERMS, ragged_universe
+from tests.evaluation.scripted import gapped_bars
+from tests.live.kinds import LOTS, kind, moments, take
+from tests.live.models import CPU, stored
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+CAPITAL, RATE = 250_000.0, 3e-4
+COSTS = {"market.fee_bps": 2, "market.slippage_bps": 1}
+ONE = replace(gapped_bars(240, 1), symbol="X")
+SEVERAL = [bars for bars in ragged_universe(240) if bars.symbol != "D"]
+ACCOUNTS = {
+    "fractions": (ONE, {}, {}),
+    "stops": (ONE, {"isv.stop_loss_vols": 1.5}, {}),
+    "lots": (ONE, {"account.capital": CAPITAL}, {"X": Terms(lot=5, multiplier=20)}),
+    "leverage": (ONE, {"account.target_volatility": 0.9, "account.max_leverage": 1.2}, {}),
+    "universe": (SEVERAL, {"account.max_leverage": 0.3}, {}),
+}
+
+
+class Paper:
+    """A broker in units and cash. Each day's orders replace any that have not filled."""
+
+    def __init__(self, terms, filled=lambda: 1.0):
+        self.cash, self.units, self.prices, self.orders = CAPITAL, {}, {}, {}
+        self._terms, self._filled = terms, filled
+
+    def worth(self, symbol):
+        return self._terms.get(symbol, Terms()).multiplier or 1.0
+
+    @property
+    def equity(self):
+        return self.cash + sum(n * self.prices[name] * self.worth(name) for name, n in self.units.items())
+
+    def trade(self, symbol, units, price):
+        self.cash -= (units + RATE * abs(units)) * price * self.worth(symbol)
+        self.units[symbol] = self.units.get(symbol, 0.0) + units
+
+    def meet(self, bar):
+        symbol = bar["symbol"]
+        if order := self.orders.pop(symbol, None):
+            self.trade(symbol, order["order"] * self._filled(), bar["open"])
+            held, stop = self.units[symbol], order["stop_price"]
+            if order["units"] * held <= 0:  # a new trade's stop lies as far from its fill
+                stop *= bar["open"] / order["price"]
+            if held > 0 and bar["low"] <= stop:
+                self.trade(symbol, -held, min(stop, bar["open"]))
+            elif held < 0 and bar["high"] >= stop:
+                self.trade(symbol, -held, max(stop, bar["open"]))
+        self.prices[symbol] = bar["close"]
+
+
+def follow(run, frame, paper):
+    """Yields the orders at each stamp."""
+    predictor = agent.Predictor(run)
+    for bars in moments(frame):
+        for bar in bars:
+            paper.meet(bar)
+        take(predictor, bars, frame.symbol.nunique() > 1)
+        orders = predictor.orders(paper.equity, paper.units)
+        paper.orders = {row["symbol"]: row for row in orders.to_dict("records")}
+        yield orders
+
+
+def prepared(name, run):
+    bars, settings, terms = ACCOUNTS[name]
+    frame = stored(run, bars, COSTS | settings, 3, terms=terms, ladder=True)
+    return frame if "symbol" in frame else frame.assign(symbol="X"), terms
+
+
+@pytest.mark.parametrize("name", ACCOUNTS)
+def test_an_account_that_follows_them_has_the_backtests_equity(name, tmp_path):
+    frame, terms = prepared(name, tmp_path)
+    paper, expected = Paper(terms), agent.backtest(tmp_path, frame, settings=CPU)
+    equity = [paper.equity for _ in follow(tmp_path, frame, paper)]
+    np.testing.assert_allclose(equity, CAPITAL * expected.equity.equity, rtol=1e-9)
+    assert len(expected.trades) > 10
+
+
+@pytest.mark.parametrize("name", ["fractions", "universe"])
+def test_after_a_missed_or_halved_fill_the_next_is_on_target(name, tmp_path):
+    frame, terms = prepared(name, tmp_path)
+    random, targets = np.random.default_rng(0), agent.predict(tmp_path, frame, settings=CPU)
+    paper, mended = Paper(terms, lambda: random.choice([0.0, 0.5, 1.0], p=[0.1, 0.1, 0.8])), 0
+    for orders, (_, rows) in zip(follow(tmp_path, frame, paper), targets.groupby("timestamp"), strict=True):
+        orders = orders.set_index("symbol").loc[rows.get("symbol", ["X"])]
+        worth, left = orders.price / paper.equity, orders.target_units - orders.units - orders.order
+        np.testing.assert_allclose(orders.target_units * worth, rows.target_exposure, atol=1e-10)
+        assert (abs(left * worth) < np.where(orders.order, 1e-12, 0.01)).all()  # the minimum order
+        mended += ((orders.order != 0).to_numpy() & (rows.direction == "hold")).sum()
+    assert mended > 3
+
+
+@pytest.mark.parametrize("name", ["waits", "apart", "lots", "universe", "neutral"])
+def test_a_file_and_a_predictor_give_the_same_and_twice(name, tmp_path):
+    frame, predictor = kind(name, tmp_path), agent.Predictor(tmp_path)
+    for bars in moments(frame):
+        take(predictor, bars, frame.symbol.nunique() > 1)
+    orders = agent.orders(tmp_path, frame, 1e6, {frame.symbol[0]: 7})
+    pd.testing.assert_frame_equal(predictor.orders(1e6, {frame.symbol[0]: 7}), orders, rtol=1e-9)
+    assert orders.order.any() and (orders.stop_price.isna() == (orders.target_units == 0)).all()
+    filled = orders.assign(units=orders.units + orders.order)[["symbol", "units"]]
+    equity = 1e6 if name == "apart" else 0.9999e6  # after the fills' costs, where there is a minimum order
+    assert not agent.orders(tmp_path, frame, equity, filled).order.any()
+
+
+@pytest.fixture(scope="module")
+def holding(tmp_path_factory):
+    """A run, and bars at whose end it only holds a position."""
+    run = tmp_path_factory.mktemp("holding")
+    frame, _ = prepared("stops", run)
+    rows = agent.predict(run, frame, settings=CPU)
+    end = rows[(rows.direction == "hold") & (rows.target_exposure.abs() > 0.1)].index[-1]
+    frame[: end + 1].drop(columns="symbol").to_csv(run / "ACME.csv", index=False)
+    return run, frame[: end + 1], rows.target_exposure[end]
+
+
+def test_real_positions_change_only_the_order(holding):
+    run, frame, target = holding
+    price = frame.close.iloc[-1]
+    wanted = target * 1e4 / price
+    for off, sent in ((0.009, False), (-0.009, False), (0.011, True), (-3, True)):
+        (row,) = agent.orders(run, frame, 1e4, wanted + off * 1e4 / price).itertuples()
+        assert (row.target_units, row.price) == pytest.approx((wanted, price))
+        assert row.order == pytest.approx(-off * 1e4 / price * sent)
+        assert (row.stop_price - price) * target < 0
+
+
+def test_lots_and_multipliers(holding, tmp_path):
+    run, frame, target = holding
+    (tmp_path / "terms.csv").write_text("symbol,lot,multiplier\nX,0.1,50\n")
+    settings, unit = {"market.terms": str(tmp_path / "terms.csv")}, 50 * frame.close.iloc[-1] / abs(target)
+
+    def order(lots_wanted, held):
+        equity, side = unit * lots_wanted / 10, np.sign(target)
+        (row,) = agent.orders(run, frame, equity, side * held, settings=settings).itertuples()
+        return side * row.target_units, side * row.order
+
+    assert order(3.3, 0) == (0.3, 0.3)
+    assert order(2.7, 0.1) == (0.3, 0.2)
+    assert order(2.55, 0.2) == (0.3, 0)  # or it would trade each time that the price crossed the half
+    with pytest.warns(UserWarning, match="too small for a lot of X"):
+        assert order(0.4, 0.25) == (0, -0.25)
+
+
+def test_a_small_capital_is_told_of(tmp_path):
+    with pytest.warns(UserWarning, match="Raise --account.capital"):
+        (row,) = agent.orders(tmp_path, kind("lots", tmp_path), 5e6).itertuples()
+    assert row.target_units % LOTS["X"].lot == 0
+
+
+def test_a_held_symbol_without_a_fresh_bar(tmp_path):
+    frame = kind("universe", tmp_path)
+    frame = frame[(frame.symbol != "E") | (frame.timestamp < frame.timestamp.max() - pd.Timedelta(days=2))]
+    with pytest.warns(UserWarning) as said:
+        orders = agent.orders(tmp_path, frame, 1e5, {"D": 3, "E": 1e4}).set_index("symbol")
+    assert {"bars of D ended long ago", "no fresh bar of E"} <= {
+        words
+        for words in ("bars of D ended long ago", "no fresh bar of E")
+        for one in said
+        if words in str(one.message)
+    }
+    assert list(orders.index) == list("ABCDE") and orders.order["D"] == -3
+    assert orders.price["E"] == frame[frame.symbol == "E"].close.iloc[-1]
+
+
+def test_mixed_currencies_are_refused(tmp_path):
+    terms = {
+        symbol: replace(own, currency="EUR" if symbol == "A" else "USD") for symbol, own in TERMS.items()
+    }
+    frame, predictor = stored(tmp_path, SEVERAL, terms=terms, settings={}), agent.Predictor(tmp_path)
+    predictor.warm_up(frame)
+    for ask in (lambda: agent.orders(tmp_path, frame, 1e5), lambda: predictor.orders(1e5)):
+        with pytest.raises(DataError, match="several currencies"):
+            ask()
+
+
+def command(capsys, run, *options):
+    with pytest.raises(SystemExit) as ended:
+        main(["orders", str(run), str(run / "ACME.csv"), *map(str, options)])
+    return ended.value.code, *capsys.readouterr()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"symbol,units\nACME,-1200.5\n",
+        "\ufeffSymbol;Units\r\nACME;-1.200,5\r\n;\r\n".encode(),
+        'symbol\tunits\r\nACME\t"-1,200.50"\r\n'.encode("utf-16"),
+        b"symbol,units\nX,-1200.5\n",  # the name that it had in training
+    ],
+)
+def test_the_command_reads_positions_as_a_spreadsheet_saves_them(holding, tmp_path, capsys, content):
+    run, frame, target = holding
+    (tmp_path / "held.csv").write_bytes(content)
+    code, out, _ = command(capsys, run, "--equity", "1e5", "--positions", tmp_path / "held.csv")
+    assert code == 0 and out.splitlines()[0] == "symbol,order,units,target_units,price,stop_price"
+    (row,) = pd.read_csv(io.StringIO(out)).itertuples()
+    assert (row.symbol, row.units) == ("ACME", -1200.5)
+    assert row.order == pytest.approx(target * 1e5 / frame.close.iloc[-1] + 1200.5)
+
+
+@pytest.mark.parametrize(
+    ("equity", "rows", "message"),
+    [
+        (1e5, "ACMEE,1", "name ACMEE"),
+        (1e5, "ACME,1\nACME,2", "repeated"),
+        *((equity, "ACME,1", "above 0") for equity in (0, -5, "nan", "inf")),
+    ],
+)
+def test_bad_input_exits_2_and_prints_nothing(holding, tmp_path, capsys, equity, rows, message):
+    (tmp_path / "held.csv").write_text(f"symbol,units\n{rows}\n")
+    code, out, error = command(capsys, holding[0], f"--equity={equity}", "--positions", tmp_path / "held.csv")
+    assert (code, out) == (2, "") and message in error
+
+
+def test_a_predictor_refuses_what_it_cannot_use(holding):
+    run, frame, _ = holding
+    predictor = agent.Predictor(run)
+    with pytest.raises(DataError, match="before the first bar"):
+        predictor.orders(1e4)
+    predictor.warm_up(frame)
+    with pytest.raises(DataError, match="finite number"):
+        predictor.orders(1e4, float("nan"))
+    with pytest.raises(SettingsError, match="above 0"):
+        predictor.orders("1e4")

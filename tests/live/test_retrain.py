@@ -1,0 +1,144 @@
+"""`retrain`: the old model is judged and left alone, and the new one takes over."""
+
+import os
+import shutil
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import pytest
+
+import agent
+from agent.errors import DataError, RunError
+from agent.live.retrain import expected_range
+from agent.study.model import Model
+from tests.helpers import bars_frame
+from tests.live.kinds import kind, moments, take
+from tests.live.models import CPU
+from tests.study.store_run import STORED
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+TINY = CPU | {"train.steps": 2048, "train.folds": 1, "train.seeds": 1, "model.hidden": 8}
+SEEN, GROWN = 1500, 1800
+
+
+@pytest.fixture(scope="module")
+def grown():
+    return bars_frame(GROWN)
+
+
+@pytest.fixture(scope="module")
+def old(grown, tmp_path_factory):
+    stamps = agent.load(grown).timestamp.dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+    limits = {"data.end": stamps[SEEN - 1], "train.test_start": stamps[1000], "tuned.last_bar": stamps[1100]}
+    return agent.train(grown, tmp_path_factory.mktemp("old"), settings=TINY | limits, quiet=True)
+
+
+def contents(folder):
+    return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
+
+
+@pytest.fixture(scope="module")
+def new(old, grown, tmp_path_factory):
+    before = contents(old.folder)
+    result = agent.retrain(old, grown, tmp_path_factory.mktemp("new"), settings=CPU, quiet=True)
+    assert contents(old.folder) == before
+    return result
+
+
+def test_the_old_model_is_judged_on_the_bars_that_came_since(old, new, grown):
+    previous, equity = new.summary["previous"], agent.backtest(old, grown, settings=CPU).equity.equity
+    assert previous["bars"] == GROWN - SEEN
+    assert previous["total_return"] == pytest.approx(equity.iloc[-1] / equity[SEEN - 1] - 1)
+    within = previous["expected_low"] <= previous["total_return"] <= previous["expected_high"]
+    assert (previous["outcome"] == "within") == within
+    assert previous["sentence"] in repr(new)
+
+
+def test_the_test_starts_where_it_did_and_still_leaves_out_tuned_bars(old, new):
+    assert new.summary["data"]["bars"] == GROWN
+    assert new.equity.timestamp[0] == old.equity.timestamp[0]
+    assert new.summary["test"]["first_timestamp"] == old.summary["test"]["first_timestamp"]
+    assert Model.load(new).config.model.hidden == 8
+
+
+@pytest.mark.parametrize("bars", [5, 100, 3000])
+def test_the_range_holds_nine_outcomes_in_ten(bars):
+    random, held = np.random.default_rng(bars), []
+    for _ in range(400):
+        returns = 2e-4 + 0.005 * random.standard_t(4, 2000 + bars)
+        low, high = expected_range(returns[:2000], bars)
+        held.append(low <= np.expm1(returns[2000:].sum()) <= high)
+    assert 0.84 < np.mean(held) < 0.95  # the standard error is 0.015
+
+
+def test_refusals(old, new, grown, tmp_path):
+    with pytest.raises(DataError, match="no bar after"):
+        agent.retrain(old, grown[:SEEN], tmp_path / "next")
+    for out in (old.folder, old.folder / "inside"):
+        with pytest.raises(RunError, match="left untouched"):
+            agent.retrain(old, grown, out)
+    with pytest.raises(RunError, match="another run"):
+        agent.retrain(new, grown, old.folder)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_kill_at_any_write_leaves_a_model_and_a_state_that_work(old, new, grown, tmp_path, monkeypatch):
+    """A file takes its name in one step, so copies made just before those are what a kill could leave."""
+    live, numbers, rename, predictor = tmp_path / "live", count(), os.replace, agent.Predictor(old)
+    live.mkdir()
+    decision = predictor.warm_up(grown)
+    predictor.save(live / "state.json")
+
+    def copy_first(*paths):
+        shutil.copytree(live, tmp_path / f"killed-{next(numbers)}")
+        rename(*paths)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", copy_first)
+        agent.retrain(old, grown, live / "new", settings=CPU, quiet=True)
+        agent.Predictor.restore(live / "new", live / "state.json").save(live / "state.json")
+    killed = sorted(tmp_path.glob("killed-*"))
+    assert len(killed) > 8
+    for left in killed:
+        assert agent.Predictor.restore(old, left / "state.json").decision == decision
+        again = agent.retrain(old, grown, left / "new", settings=CPU, quiet=True)
+        assert again.summary["previous"] == new.summary["previous"]
+        assert Model.load(again).fingerprint == Model.load(new).fingerprint
+        agent.Predictor.restore(again, left / "state.json").save(left / "state.json")
+
+
+@pytest.mark.parametrize("name", ["ladder", "apart", "target", "neutral"])
+def test_a_saved_predictors_position_is_taken_over(name, tmp_path):
+    """The new seeds are not due to decide, so there is no reason to trade."""
+    old, new = tmp_path / "old", tmp_path / "new"
+    old.mkdir(), new.mkdir()
+    frame, _ = kind(name, old), kind(name, new, first_seed=7)
+    model, several = Model.load(new), frame.symbol.nunique() > 1
+    seats = tuple(seat._replace(clock=seat.clock._replace(span=2**62, offset=0)) for seat in model.seats)
+    replace(model, seats=seats, succeeds=Model.load(old).fingerprint).save(new)
+    cut, predictor = frame.timestamp.unique()[-12], agent.Predictor(old)
+    predictor.warm_up(frame[frame.timestamp <= cut])
+    predictor.save(tmp_path / "state.json")
+    before = predictor.orders(1e6)
+
+    successor = agent.Predictor.restore(new, tmp_path / "state.json")
+    np.testing.assert_allclose(successor.orders(1e6).target_units, before.target_units)
+    still = [
+        bar | dict.fromkeys(("open", "close"), before.set_index("symbol").price[bar["symbol"]])
+        for bar in moments(frame[frame.timestamp > cut])[0]
+    ]
+    take(successor, [bar | {"high": bar["close"] * 1.00001, "low": bar["close"]} for bar in still], several)
+    held = before.assign(units=before.target_units)[["symbol", "units"]]
+    traded = successor.orders(1e6, held).order
+    assert before.target_units.any() and (traded.abs() <= 1e-3 * held.units.abs()).all()  # drift by costs
+
+
+def test_a_run_of_the_first_release_is_retrained_and_hands_over_its_state(tmp_path):
+    shutil.unpack_archive(STORED / "0.1.0.zip", tmp_path)
+    old, bars = tmp_path / "finished", agent.load(tmp_path / "bars.csv")
+    new = agent.retrain(old, bars, tmp_path / "new", settings=TINY, quiet=True)
+    assert new.summary["trusted"] == [] and Model.load(new).config.account.netting
+    before, after = (agent.Predictor.restore(run, tmp_path / "predictor.json") for run in (old, new))
+    assert after.decision.target_exposure == pytest.approx(before.decision.target_exposure)
+    assert after.update(**bars.iloc[-1]).timestamp == bars.timestamp.iloc[-1]
