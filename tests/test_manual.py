@@ -1,8 +1,8 @@
 """The README and the docs: their links lead somewhere, and their examples run.
 
 A page's `python` blocks, and the `isv-agent` lines of its `sh` blocks, run in order in one folder. It holds
-bars.csv, new_bars.csv (those that follow), a run in runs/first, and sweeps/. A `yaml` block whose first
-line is `# NAME.yaml` is saved there under that name.
+bars.csv, new_bars.csv (those that follow), all_bars.csv (both), a run in runs/first, and sweeps/. A `yaml`
+or `csv` block whose first line is `# NAME` is saved there under that name.
 """
 
 import os
@@ -19,7 +19,7 @@ from tests.helpers import ROOT, bars_frame
 from tests.shortened import shorten
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-_BLOCK = re.compile(r"^```(python|sh|bash|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+_BLOCK = re.compile(r"^```(python|sh|bash|yaml|csv)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 _OUR_COMMAND = re.compile(r"(\.venv/bin/)?isv-agent ")
 _NEEDS_A_SERVICE = re.compile(r"--ray|--wandb\.mode")
 
@@ -27,7 +27,7 @@ _NEEDS_A_SERVICE = re.compile(r"--ray|--wandb\.mode")
 def examples(page):
     """(language, code) for each thing to run."""
     for language, code in _BLOCK.findall(page.read_text(encoding="utf-8")):
-        if language in ("python", "yaml"):
+        if language in ("python", "yaml", "csv"):
             yield language, code
             continue
         for line in code.replace("\\\n", " ").splitlines():
@@ -52,6 +52,7 @@ def workplace(tmp_path_factory):
     bars["signal"] = bars.volume.rolling(5, min_periods=1).mean()
     bars[:2500].to_csv(folder / "bars.csv", index=False)
     bars[2500:].to_csv(folder / "new_bars.csv", index=False)
+    bars.to_csv(folder / "all_bars.csv", index=False)
     shutil.copytree(ROOT / "sweeps", folder / "sweeps")
     settings = {"train": {"steps": 4096, "folds": 1, "seeds": 2}}
     agent.train(folder / "bars.csv", folder / "runs" / "first", settings=settings, quiet=True)
@@ -60,7 +61,7 @@ def workplace(tmp_path_factory):
 
 def run_in_shell(line):
     ours = f'isv-agent() {{ {shlex.quote(sys.executable)} -m tests.shortened "$@"; }}'
-    script = ["bash", "-o", "pipefail", "-c", f"{ours}\n{line}"]
+    script = ["bash", "-o", "pipefail", "-c", f"{ours}\nequity=50000\n{line}"]
     ended = subprocess.run(script, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
     assert ended.returncode == 0, f"{line}\n{ended.stderr}"
 
@@ -76,5 +77,5 @@ def test_examples_run(page, workplace, tmp_path, monkeypatch):
             exec(compile(code, page.name, "exec"), names)
         elif language == "sh":
             run_in_shell(code)
-        elif named := re.match(r"# (\S+\.yaml)\n", code):
+        elif named := re.match(r"# (\S+\.(?:yaml|csv))\n", code):
             (folder / named[1]).write_text(code)

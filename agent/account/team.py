@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import and_, or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -161,10 +163,10 @@ def team_view(views: Sequence[View], shares: Sequence[float], growth: Floats | N
     parts = capital_shares(shares, np.zeros((len(shares), 1)) if growth is None else growth)[..., None]
     return View(
         np.asarray(sum(part * view.position for part, view in zip(parts, views, strict=True))),
-        np.logical_or.reduce([view.changed for view in views]),
+        reduce(or_, [view.changed for view in views]),
         sum(share * view.conviction for share, view in zip(shares, views, strict=True)) / sum(shares),
-        np.logical_and.reduce([view.holding for view in views]),
-        np.bitwise_and.reduce([view.flags for view in views]),
+        reduce(and_, [view.holding for view in views]),
+        reduce(and_, [view.flags for view in views]),
     )
 
 

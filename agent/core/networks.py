@@ -8,6 +8,7 @@ to what tensor cores want. Padding is 0 and gets no gradient, so it stays 0.
 from dataclasses import dataclass
 from itertools import accumulate
 from math import prod
+from typing import Any
 
 import numpy as np
 import torch
@@ -112,40 +113,43 @@ def initial_weights(
 
 
 class Networks:
-    """Trained networks, in the dtype of their arguments: a row of `Policies`, or several on a first axis."""
+    """Trained networks, in the dtype of their arguments: a row of `Policies`, or several on a first axis.
 
-    def __init__(self, critic: Tensor, actor: Tensor, mean: Tensor, scale: Tensor) -> None:
-        layout = Layout.of(mean.shape[-1], critic.shape[-1])
+    ops: `torch`, or something with the same functions for the arrays that its `asarray` makes.
+    """
 
-        def first_layer(weights: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            return (
-                weights[..., : layout.features, :],
-                weights[..., -c.ACCOUNT_INPUTS :, :],
-                bias[..., None, :],
-            )
+    def __init__(self, critic: Tensor, actor: Tensor, mean: Tensor, scale: Tensor, ops: Any = torch) -> None:
+        layout, self._ops = Layout.of(mean.shape[-1], critic.shape[-1]), ops
 
-        self._scaler, self._atoms = (mean[..., None, :], scale[..., None, :]), atoms(critic)
+        def kept(*tensors: Tensor) -> tuple[Any, ...]:
+            return tensors if ops is torch else tuple(map(ops.asarray, tensors))
+
+        def first_layer(weights: Tensor, bias: Tensor) -> tuple[Any, ...]:
+            own = weights[..., : layout.features, :], weights[..., -c.ACCOUNT_INPUTS :, :]
+            return kept(*own, bias[..., None, :])
+
+        self._constants = kept(mean[..., None, :], scale[..., None, :], atoms(critic))
         w1, w2, w3, b1, b2, b3 = unpack(critic, layout.critic)
-        self._critic = first_layer(w1, b1), w2, b2[..., None, :], w3, b3[..., None, :]
+        self._critic = first_layer(w1, b1), *kept(w2, b2[..., None, :], w3, b3[..., None, :])
         w1, w2, b1, b2 = unpack(actor, layout.actor)
-        self._actor = first_layer(w1, b1), w2[..., : c.ACTOR_VALUE], b2[..., None, : c.ACTOR_VALUE]
+        self._actor = first_layer(w1, b1), *kept(w2[..., : c.ACTOR_VALUE], b2[..., None, : c.ACTOR_VALUE])
 
-    def __call__(self, features: Tensor, account: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, features: Any, account: Any) -> tuple[Any, Any]:
         """features: [rows, features], raw. account: [..., rows, 3], as `SeedAccount.inputs` gives them.
 
         Returns each direction's expected value [..., rows, 4] and size logits [..., rows, Short or Long, 3].
         """
-        mean, scale = self._scaler
-        seen = ((features - mean) * scale).clamp(-c.FEATURE_CLIP, c.FEATURE_CLIP)
+        (mean, scale, returns), ops, rows = self._constants, self._ops, account.shape[:-1]
+        seen = ((features - mean) * scale).clip(-c.FEATURE_CLIP, c.FEATURE_CLIP)
 
-        def hidden(of_features: Tensor, of_account: Tensor, bias: Tensor) -> Tensor:
-            return (seen @ of_features + account @ of_account + bias).relu()
+        def hidden(of_features: Any, of_account: Any, bias: Any) -> Any:
+            return ops.relu(seen @ of_features + account @ of_account + bias)
 
         first, w2, b2, w3, b3 = self._critic
-        logits = (hidden(*first) @ w2 + b2).relu() @ w3 + b3
-        e_dir = logits.unflatten(-1, (4, c.PADDED_ATOMS))[..., : c.ATOMS].softmax(-1) @ self._atoms
+        logits = ops.relu(hidden(*first) @ w2 + b2) @ w3 + b3
+        e_dir = ops.softmax(logits.reshape(*rows, 4, c.PADDED_ATOMS)[..., : c.ATOMS], -1) @ returns
         first, w2, b2 = self._actor
-        return e_dir, (hidden(*first) @ w2 + b2).unflatten(-1, (2, len(c.SIZES)))
+        return e_dir, (hidden(*first) @ w2 + b2).reshape(*rows, 2, len(c.SIZES))
 
 
 def policy(

@@ -81,9 +81,7 @@ class FeatureStream:
         high, low = extremes(bars)
         usual = self._mean("volume", volume, np.ones(len(bars)), VOLUME_SPAN)
         angle = (bars.time % _DAY) * (2 * np.pi / _DAY)
-        columns = {
-            name: self._average(name, z, span) * span**0.5 for name, span in zip(_TRENDS, SPANS, strict=True)
-        }
+        columns = dict(zip(_TRENDS, self._trends(z), strict=True))
         columns |= {
             "vol_proxy": vol,
             "vol_ratio": np.log(vol / np.maximum(np.sqrt(slow), MIN_VOL)),
@@ -131,6 +129,9 @@ class FeatureStream:
         self.state[key] = float(out[-1])
         return out
 
+    def _trends(self, z: Floats) -> Any:
+        return [self._average(name, z, span) * span**0.5 for name, span in zip(_TRENDS, SPANS, strict=True)]
+
     def _mean(self, key: str, values: Floats, weights: Floats, span: float) -> Floats:
         """An exponential average that is unbiased from its first value."""
         return _ratio(self._average(key, values, span), self._average(f"{key}_weight", weights, span))
@@ -141,6 +142,15 @@ class FeatureBank(FeatureStream):
 
     `state` has every key of `MEMORY`, with an array over those instruments.
     """
+
+    _ALPHAS = np.array([[2 / (span + 1)] for span in SPANS])
+    _ROOTS = np.array([[span**0.5] for span in SPANS])
+
+    def _trends(self, z: Floats) -> Any:
+        """All spans at once."""
+        out = (1 - self._ALPHAS) * np.array([self.state[name] for name in _TRENDS]) + self._ALPHAS * z
+        self.state.update(zip(_TRENDS, out, strict=True))
+        return out * self._ROOTS
 
     def _product(self, key: str, values: Floats) -> Floats:
         out = self.state[key] = self.state[key] * values

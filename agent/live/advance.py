@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from agent import constants as c
@@ -140,7 +139,7 @@ def _seeds(
     last, rows, vols, flats = before.stamps[-1, live], steps.tolist(), vol.tolist(), flat.tolist()
     # A decision whose order could not fill is taken again, until one can.
     deciding = before.deciding[:, live] & (steps[:, STEP.blocked] > 0)
-    deciding |= [seat.clock.strikes(time, last) for seat in model.seats]
+    deciding |= np.array([seat.clock.strikes(time, last) for seat in model.seats])
     learns = (last > model.seen_until).tolist()
     cues = [cue(False, False, one, rules) for one in learns]
 
@@ -177,11 +176,10 @@ def _seeds(
     return seeds
 
 
-@torch.inference_mode()
 def _choices(roster: Roster, accounts: Sequence[Sequence[Any]], seen: Any, vols: list[float]) -> list[Any]:
     """Direction, size and conviction, for each seed and each instrument."""
     inputs = [[account.inputs(vol) for account, vol in zip(own, vols, strict=True)] for own in accounts]
-    picked = roster.chooser(torch.from_numpy(seen.astype(np.float64)), torch.from_numpy(np.array(inputs)))[2:]
+    picked = roster.chooser(seen, np.array(inputs))[2:]
     return [list(zip(*own, strict=True)) for own in zip(*(column.tolist() for column in picked), strict=True)]
 
 

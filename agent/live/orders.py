@@ -8,7 +8,8 @@ import pandas as pd
 
 from agent.core.records import LedgerTerms
 from agent.data.bars import Floats, Mask
-from agent.data.cross import gone_after
+from agent.data.cross import SETTLING, gone_after
+from agent.data.folds import WARM_UP
 from agent.data.reader.table import listed
 from agent.data.steps import Step
 from agent.live.guards import UNSAFE, check_file, heed
@@ -114,6 +115,12 @@ def _remark(roster: Roster, state: State, equity: float, unaffordable: Mask, due
         )
     if (stale := due & ~gone & (silence >= roster.bar_ns)).any():
         warn(f"There is no fresh bar of {named(stale)}, so the order rests on an earlier decision and price.")
+    needed = SETTLING if roster.rules.several else WARM_UP * bool(roster.rules.target_volatility)
+    if (young := due & (state.age < needed)).any():
+        warn(
+            f"The order is to close {named(young)} only for want of history: the model holds nothing until "
+            f"it has had more than {needed} bars. Give earlier bars."
+        )
     if unaffordable.any():
         warn(f"An equity of {equity:,.10g} is too small for a lot of {named(unaffordable)}: the target is 0.")
     if 0 < 2 * (paper := roster.rules.capital * state.equity.sum()) < equity:

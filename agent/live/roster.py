@@ -18,7 +18,7 @@ from agent.data.fills import FillRule
 from agent.data.terms import Terms
 from agent.live.guards import Ranges, Watch
 from agent.reference.seed_account import SeedAccount
-from agent.reference.trader import Chooser
+from agent.reference.trader import Arrays, Chooser
 from agent.study.model import Model
 
 
@@ -32,7 +32,7 @@ class Roster:
 
     @classmethod
     def of(cls, model: Model) -> "Roster":
-        return cls(model, Chooser.of(model.policies), {})
+        return cls(model, Chooser.of(model.policies, Arrays), {})
 
     def joined_by(self, fills: Mapping[str, FillRule]) -> "Roster":
         return replace(self, fills={**self.fills, **fills})

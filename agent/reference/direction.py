@@ -4,6 +4,7 @@ Directions lie on axis 1 and lanes on the last axis, so that every step is vecto
 """
 
 from math import log
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,23 +36,32 @@ def first_best(values: Tensor) -> Tensor:
     return index
 
 
+def hold_floor(e_dir: Any, isv: Any, ops: Any = torch) -> Any:
+    """What an unsure policy adds to Hold. e_dir: [members, 4, lanes]. Reads 426 to 429."""
+    q_scale = read(isv, s.Q_SCALE)
+    log_soft = ops.log_softmax(e_dir / q_scale[:, None], 1)
+    unsure = -(ops.exp(log_soft) * log_soft).sum(1) / log(4) - read(isv, s.HOLD_FLOOR_THRESHOLD)
+    return read(isv, s.HOLD_FLOOR_GAIN) * q_scale * ops.sigmoid(read(isv, s.HOLD_FLOOR_STEEPNESS) * unsure)
+
+
+def conviction(e_dir: Any, isv: Any, ops: Any = torch) -> Any:
+    """How far the best direction leads, from 0 to 1."""
+    soft = ops.softmax(e_dir / read(isv, s.Q_SCALE)[:, None], 1)
+    return ops.relu((4 * ops.amax(soft, 1) - 1) / 3)
+
+
 def direction_of(
     e_dir: Tensor, samples: Tensor, temperature: Tensor | float, cooling: Tensor, isv: Tensor
 ) -> Tensor:
     """Pass 2. e_dir, samples: [members, 4, lanes]. cooling: bool [members, lanes]. Reads 426 to 429."""
-    q_scale = read(isv, s.Q_SCALE)
-    log_soft = (e_dir / q_scale[:, None]).log_softmax(1)
-    unsure = -(log_soft.exp() * log_soft).sum(1) / log(4) - read(isv, s.HOLD_FLOOR_THRESHOLD)
-    floor = read(isv, s.HOLD_FLOOR_GAIN) * q_scale * (read(isv, s.HOLD_FLOOR_STEEPNESS) * unsure).sigmoid()
     q_eff = e_dir + temperature * (samples - e_dir)
-    q_eff[:, c.HOLD] += floor
+    q_eff[:, c.HOLD] += hold_floor(e_dir, isv)
     return torch.where(cooling, c.HOLD, first_best(q_eff))
 
 
 def describe(direction: Tensor, e_dir: Tensor, isv: Tensor) -> Selection:
     """That direction, with the convictions and gaps of e_dir."""
     q_scale = read(isv, s.Q_SCALE)
-    soft = (e_dir / q_scale[:, None]).softmax(1)
     short, hold, long, flat = e_dir.unbind(1)
     side, rest = torch.maximum(short, long), torch.maximum(hold, flat)
     best = torch.maximum(side, rest)
@@ -60,7 +70,7 @@ def describe(direction: Tensor, e_dir: Tensor, isv: Tensor) -> Selection:
     lead = (side - flat).clamp_min(0) / q_scale
     return Selection(
         direction=direction,
-        conviction=((4 * soft.amax(1) - 1) / 3).clamp_min(0),
+        conviction=conviction(e_dir, isv),
         q_gap=best - second,
         magnitude_conviction=lead / (1 + lead),
         q_spread=best - torch.minimum(lower_side, lower_rest),

@@ -7,4 +7,4 @@ from agent.isv.slots import Slot
 
 def read(isv: Tensor, slot: Slot) -> Tensor:
     """A [members, 1] view of one slot, which broadcasts over lanes or rows."""
-    return isv.narrow(1, slot.index, 1)
+    return isv[:, slot.index : slot.index + 1]

@@ -10,33 +10,61 @@ from torch import Tensor
 from agent import constants as c
 from agent.core.members import Policies
 from agent.core.networks import Networks
-from agent.reference.direction import choose
+from agent.reference.direction import conviction, hold_floor
 from agent.reference.seed_account import SeedAccount
 
 Choice = tuple[int, int, float]  # direction, size, conviction
 
 
+class Arrays:
+    """torch's functions for numpy's arrays, on which a single bar takes a third of the time."""
+
+    asarray, exp, where, amax = np.ascontiguousarray, np.exp, np.where, np.maximum.reduce
+
+    @staticmethod
+    def relu(x: Any) -> Any:
+        return np.maximum(x, 0.0)
+
+    @staticmethod
+    def sigmoid(x: Any) -> Any:
+        return np.exp(-np.logaddexp(0.0, -x))
+
+    @staticmethod
+    def log_softmax(x: Any, axis: int) -> Any:
+        return x - np.logaddexp.reduce(x, axis, keepdims=True)
+
+    @staticmethod
+    def softmax(x: Any, axis: int) -> Any:
+        weights = np.exp(x - np.maximum.reduce(x, axis, keepdims=True))
+        return weights / np.add.reduce(weights, axis, keepdims=True)
+
+
 class Chooser:
     """Several members' networks and selection, with no exploration. It takes the arrays of `Policies`."""
 
-    def __init__(self, critic: Tensor, actor: Tensor, isv: Tensor, mean: Tensor, scale: Tensor) -> None:
-        self._networks, self._isv = Networks(critic, actor, mean, scale), isv
-        self._never = torch.zeros(1, 1, dtype=torch.bool)
+    def __init__(
+        self, critic: Tensor, actor: Tensor, isv: Tensor, mean: Tensor, scale: Tensor, ops: Any = torch
+    ) -> None:
+        self._networks, self._ops = Networks(critic, actor, mean, scale, ops), ops
+        own = isv, isv.new_tensor([direction == c.HOLD for direction in range(4)])
+        self._isv, self._hold = own if ops is torch else map(ops.asarray, own)
 
     @classmethod
-    def of(cls, policies: Policies) -> "Chooser":
-        return cls(**{name: torch.tensor(a, dtype=torch.float64) for name, a in policies.arrays().items()})
+    def of(cls, policies: Policies, ops: Any = torch) -> "Chooser":
+        arrays = policies.arrays().items()
+        return cls(**{name: torch.tensor(a, dtype=torch.float64) for name, a in arrays}, ops=ops)
 
-    def __call__(self, features: Tensor, account: Tensor) -> tuple[Tensor, ...]:
+    def __call__(self, features: Any, account: Any) -> tuple[Any, ...]:
         """features: [rows, features]. account: [members, rows, 3].
 
         Returns the two outputs of `Networks`, and then direction, size and conviction, [members, rows].
         """
         values, sizes = self._networks(features, account)
-        e_dir = values.transpose(1, 2)
-        picked = choose(e_dir, e_dir, 0.0, self._never, self._isv)
-        side = torch.where((picked.direction == c.SHORT)[..., None], *sizes.unbind(2))
-        return values, sizes, picked.direction, side.argmax(-1), picked.conviction
+        e_dir = values.swapaxes(1, 2)
+        floor = hold_floor(e_dir, self._isv, self._ops)
+        direction, best = (values + floor[..., None] * self._hold).argmax(-1), sizes.argmax(-1)
+        size = self._ops.where(direction == c.SHORT, best[..., 0], best[..., 1])
+        return values, sizes, direction, size, conviction(e_dir, self._isv, self._ops)
 
 
 class Trader:

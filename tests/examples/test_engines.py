@@ -28,7 +28,7 @@ def case(request, tmp_path):
 
 
 def check(run, frame, marks, tolerance):
-    """marks: equity and units at each close. Returns nothing, and prints the differences for the docs."""
+    """marks: equity and units at each close."""
     (equity, units), result = np.transpose(marks), agent.backtest(run, frame, settings=CPU)
     stopped = result.trades.exit_time[result.trades.ended_by == "stop"]
     kept = ~frame.timestamp[1:].isin(stopped).to_numpy()
@@ -37,11 +37,6 @@ def check(run, frame, marks, tolerance):
     np.testing.assert_allclose(ordered, targets * kept, atol=tolerance)
     np.testing.assert_allclose(equity, CAPITAL * result.equity.equity, rtol=tolerance)
     assert len(result.trades) > 20
-    print(
-        abs(ordered - targets * kept).max(),
-        abs(equity / CAPITAL / result.equity.equity - 1).max(),
-        len(stopped),
-    )
 
 
 def test_backtrader(case):
@@ -62,7 +57,7 @@ def test_backtrader(case):
     cerebro.broker.setcash(CAPITAL)
     cerebro.broker.setcommission(FEE)
     cerebro.run()
-    check(run, frame, marks, 1e-9)
+    check(run, frame, marks, 1e-12)
 
 
 @pytest.mark.nautilus
@@ -71,7 +66,7 @@ def test_nautilus(case):
     from nautilus_trader import model as m
     from nautilus_trader.backtest.engine import BacktestEngine, BacktestEngineConfig
     from nautilus_trader.backtest.models import LatencyModel
-    from nautilus_trader.config import LoggingConfig, RiskEngineConfig
+    from nautilus_trader.config import LoggingConfig
     from nautilus_trader.model.currencies import BTC, USD
     from nautilus_trader.model.enums import AccountType, AggressorSide, OmsType
     from nautilus_trader.model.instruments import CurrencyPair
@@ -83,7 +78,7 @@ def test_nautilus(case):
         m.BarType.from_str("X.SIM-1-HOUR-LAST-EXTERNAL"),
         (m.Price(1e-4, 4), m.Quantity(1e-3, 3)),
     )
-    config = BacktestEngineConfig(logging=LoggingConfig(bypass_logging=True), risk_engine=RiskEngineConfig())
+    config = BacktestEngineConfig(logging=LoggingConfig(bypass_logging=True))
     engine, funds = BacktestEngine(config), [m.Money(CAPITAL, USD)]
     # Left alone, it fills at the deciding close. A delay, and a trade at each open, make that the next open.
     engine.add_venue(
@@ -119,4 +114,4 @@ def test_nautilus(case):
     engine.add_strategy(IsvAgentStrategy(Marking(run), bar_type))
     engine.run()
     engine.dispose()
-    check(run, frame, marks, 1e-4)
+    check(run, frame, marks, 1e-5)  # it rounds units, prices and money

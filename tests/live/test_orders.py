@@ -176,6 +176,13 @@ def test_a_held_symbol_without_a_fresh_bar(tmp_path):
     assert orders.price["E"] == frame[frame.symbol == "E"].close.iloc[-1]
 
 
+def test_a_held_symbol_with_too_little_history_is_named(tmp_path):
+    frame = kind("universe", tmp_path)
+    frame = frame.drop(frame[frame.symbol == "E"].index[:-20])
+    with pytest.warns(UserWarning, match="close E only for want of history"):
+        agent.orders(tmp_path, frame, 1e5, {"E": 10})
+
+
 def test_mixed_currencies_are_refused(tmp_path):
     terms = {
         symbol: replace(own, currency="EUR" if symbol == "A" else "USD") for symbol, own in TERMS.items()
