@@ -114,7 +114,7 @@ class FeatureStream:
         return before, volume / units
 
     def _product(self, key: str, values: Floats) -> Floats:
-        out = np.cumprod(np.append(self.state.get(key, 1.0), values))[1:]
+        out = np.cumprod(np.append(self.state.get(key, 1.0), values), dtype=np.float64)[1:]
         self.state[key] = float(out[-1])
         return out
 

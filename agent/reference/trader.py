@@ -46,8 +46,8 @@ class Chooser:
         self, critic: Tensor, actor: Tensor, isv: Tensor, mean: Tensor, scale: Tensor, ops: Any = torch
     ) -> None:
         self._networks, self._ops = Networks(critic, actor, mean, scale, ops), ops
-        own = isv, isv.new_tensor([direction == c.HOLD for direction in range(4)])
-        self._isv, self._hold = own if ops is torch else map(ops.asarray, own)
+        own: tuple[Any, Any] = isv, isv.new_tensor([direction == c.HOLD for direction in range(4)])
+        self._isv, self._hold = (one if ops is torch else ops.asarray(one) for one in own)
 
     @classmethod
     def of(cls, policies: Policies, ops: Any = torch) -> "Chooser":
