@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent import constants as c
+from agent.account.stretch import Stretch
 from agent.config import resolve
+from agent.core.track import WAITED
 from agent.data.doubts import condense
 from agent.data.features import fit_scaler
 from agent.data.steps import STEP
@@ -40,7 +42,8 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
 
     data, settings: as for `train`; with no data, the built-in market.
     part: a `train` episode starts at a random bar and lasts `isv.lane_bars` steps. A `validation` or
-    `test` episode is the whole window, from flat, and its last step closes the position.
+    `test` episode is the whole window, from flat, and its last fill closes the position.
+    An order that cannot fill waits, until it can or another replaces it.
 
     The observation is the features, standardised on the fold's training window, then the account's
     three inputs. The reward is the net return in volatilities; `info` has the ledger's own figures.
@@ -82,7 +85,8 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
         self._steps = market.steps[rows].copy()
         self._isv = source.config.isv_row()
         self._training = part == "train"
-        self._account = SeedAccount(self._isv)
+        self._flat = Stretch.of(desk, window, close=not self._training).flat[:, 0]
+        self._account, self._waiting = SeedAccount(self._isv), HOLD
         self._bar = self._end = 0
 
         self.action_space = gymnasium.spaces.Discrete(1 + len(TARGETS))
@@ -94,6 +98,7 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
         self._account, self._bar, self._end = SeedAccount(self._isv), 0, len(self._steps) - 1
+        self._waiting = HOLD
         if self._training:
             length = min(int(self._isv[LANE_BARS.index]), self._end)
             self._bar = int(self.np_random.integers(self._end - length + 1))
@@ -106,12 +111,14 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
         if not self.action_space.contains(action):
             raise gymnasium.error.InvalidAction(f"An action is an integer from 0 to 7, not {action!r}.")
         step = self._steps[self._bar].tolist()
+        chosen = FLAT if self._flat[self._bar] else int(action) or self._waiting
         self._bar += 1
-        last = self._bar == self._end
-        target = self._order(FLAT if last and not self._training else int(action), step[STEP.vol])
+        last, target = self._bar == self._end, self._order(chosen, step[STEP.vol])
         outcome, equity = self._account.settle(step), self._account.equity
+        self._waiting = chosen if outcome.flags & WAITED else HOLD
         reward = min(max(outcome.net / step[STEP.vol], -REWARD_CLIP), REWARD_CLIP)
         info = {"target_exposure": target, "net": outcome.net, "turnover": outcome.turnover, "equity": equity}
+        info["waited"] = bool(outcome.flags & WAITED)
         return self._observation(), reward, equity == 0, last and equity > 0, info
 
     def render(self) -> Any:

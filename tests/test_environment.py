@@ -18,6 +18,7 @@ from gymnasium.utils.env_checker import check_env  # noqa: E402
 from agent.environment import TradingEnv  # noqa: E402
 
 SETTINGS = {"train.folds": 2, "market.fee_bps": 2, "market.slippage_bps": 1, "data.features": ["signal"]}
+SETTINGS["data.trust"] = "leak"  # the planted column is stronger than any real one
 HOLD, FLAT, LONG, SHORT = 0, 1, 4, 7
 
 
@@ -65,6 +66,43 @@ def test_a_test_episode_is_a_cash_account_over_the_folds_window(frame, bars):
             units += bought
         assert info["equity"] == pytest.approx(cash + units * bars.close[t + 1], rel=1e-12)
     assert units == 0
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("fill", ["next_open", "next_close", "close"])
+def test_orders_fill_by_the_rule_and_wait_for_a_trade(frame, bars, fill):
+    idle, frame = [722, 723, 958, 959], frame.copy()  # the window is from 720 to 959
+    frame.loc[idle, "volume"] = 0
+    _, infos = play(
+        TradingEnv(frame, SETTINGS | {"market.fill": fill}, part="test"), [HOLD, HOLD, LONG] + [HOLD] * 300
+    )
+    decided = 724 if fill == "close" else 723
+    assert [720 + k for k, info in enumerate(infos) if info["waited"]] == list(range(722, decided))
+    price = {"next_open": bars.open[724], "next_close": bars.close[724], "close": bars.close[724]}[fill]
+    gain = (bars.close[730] - price - 3e-4 * price) / bars.close[decided]
+    assert infos[730 - 721]["equity"] == pytest.approx(1 + gain, rel=1e-12)
+    traded = [720 + k for k, info in enumerate(infos) if info["turnover"]]
+    assert traded == [decided, 957 if fill == "close" else 956]  # the last chance to close
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_dividends_funding_and_the_spread_are_paid(frame, bars):
+    flows = frame.assign(
+        dividend=0.5 * (frame.index == 725), funding_share=1e-3 * (frame.index == 726), spread_share=4e-4
+    )
+    plain, paid = (
+        play(TradingEnv(data, SETTINGS | {"data.adjusted": "none"}, part="test"), [LONG] * 8)[1]
+        for data in (frame, flows)
+    )
+    extra = np.array([one["net"] - other["net"] for one, other in zip(paid, plain, strict=True)])
+    expected = [-2e-4, 0, 0, 0, 0.5 / bars.close[724], -1e-3, 0, 0]
+    np.testing.assert_allclose(extra, expected, atol=1e-5)  # each bar's small rebalancing pays the spread too
+
+
+def test_it_is_flat_from_flat_at(frame, bars):
+    _, infos = play(TradingEnv(frame, SETTINGS | {"account.flat_at": "21:00"}, part="test"), [LONG] * 200)
+    late = frame.timestamp[720:920].dt.hour >= 21
+    assert late.any() and [info["target_exposure"] == 0 for info in infos] == late.tolist()
 
 
 def test_the_reward_is_the_net_return_in_volatilities(frame):

@@ -12,7 +12,7 @@ from tests.evaluation.scripted import filled_in, gapped_bars
 from tests.live.kinds import KINDS, PLAIN, kind, moments, take
 from tests.live.models import CPU, stored
 
-pytestmark = pytest.mark.filterwarnings("ignore:The features start")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ROUNDING = 1e-10  # a quiet stretch of a file is compounded at once, and a feed a bar at a time
 
 

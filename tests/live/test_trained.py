@@ -1,5 +1,6 @@
 """Through the public functions: a signal that only a user's column holds is learned, and then used."""
 
+import numpy as np
 import pytest
 
 import agent
@@ -44,6 +45,15 @@ def test_its_profit_on_bars_that_it_saw_is_no_evidence(frame, trained):
         summary = agent.backtest(trained, frame[1000:3000]).summary
     assert summary["all_bars"]["sharpe_per_bar"] > 0.1
     assert (summary["verdict"], summary["test"]["sharpe"]) == ("no_edge", None)
+
+
+def test_size_and_side_do_not_depend_on_the_length_of_the_history(frame, trained):
+    long, short = (
+        agent.predict(trained, frame[start:]).target_exposure[TRAINED_ON - BARS :].to_numpy()
+        for start in (0, TRAINED_ON - 1500)
+    )
+    assert abs(short).mean() == pytest.approx(abs(long).mean(), rel=0.1) and abs(long).mean() > 0.1
+    assert (np.sign(short) == np.sign(long)).mean() >= 0.95
 
 
 def test_the_column_is_required_again(frame, trained):
