@@ -125,7 +125,7 @@ def _conclusion(summary: Mapping[str, Any], doubt: str | None) -> tuple[str, str
     planted = f"a planted yearly Sharpe ratio of {MODEST:g} was found in {sum(modest)} of {len(modest)} tries"
     span = (
         f"{judged['years']:.1f} years"
-        if judged["years"] >= 1
+        if judged["years"] >= 0.25
         else duration(judged["years"] * _SECONDS_A_YEAR)
     )
     if cause == "doubtful_data":
