@@ -10,13 +10,14 @@ from agent.explanation.subject import Subject
 
 # Steps of all members together, which two cores take about two minutes and one minute for.
 CPU_STEPS, CPU_MORE_STEPS = 24_000_000, 6_000_000
+CPU_TRADED_BARS = 6_000_000  # of all seeds together, which take about two minutes
 ENOUGH_STEPS, FEWEST_STEPS = 300_000, 100_000  # below the first, fewer folds lose less than fewer steps
 MORE, LEAST_MORE = 4, 1.5  # times the run's steps: what is tried, and the least that is worth trying
 AMPLE_TICKS = {True: 1500, False: 500}  # "more steps" are never fewer, on a GPU or not
 GPU_MEMBERS, CPU_MEMBERS = 256, 16  # in a batch
 BATCH_BYTES = 2**31  # of its desks. On a GPU, the next batch's are made meanwhile
 _BAR, _CELL = 400, 250  # bytes that a desk takes for a bar, and for an instrument at a moment
-_STEPS_A_SECOND, _BARS_A_SECOND = {True: 300e6, False: 170e3}, {True: 500e3, False: 150e3}  # on a GPU or not
+_STEPS_A_SECOND, _BARS_A_SECOND = {True: 300e6, False: 170e3}, {True: 500e3, False: 80e3}  # on a GPU or not
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Budget:
         if not on_gpu:
             each = CPU_STEPS // studies
             if "train.seeds" not in given:
-                seeds = _within(each // (steps * folds), 1, seeds)
+                traded = studies * int(subject.judged_rows.sum())
+                seeds = _within(min(each // (steps * folds), CPU_TRADED_BARS // traded), 1, seeds)
             if "train.folds" not in given:
                 folds = _within(each // (min(steps, ENOUGH_STEPS) * seeds), 1, folds)
             if "train.steps" not in given:

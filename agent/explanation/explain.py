@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,26 +46,29 @@ def explain(
         raise RunError(f"{Path(run)} has no {folder.RECORD}. Give the folder that `train` wrote.")
     device = Config.of(given).train.device if "train.device" in given else "auto"
     effort = {key: value for key, value in given.items() if key in EFFORT}
-    subject = _subject(run, record, _bars(record, data), effort)
+    bars = _bars(record, data)
+    with ThreadPoolExecutor(2) as pool:  # loading libraries takes seconds, so other work goes on meanwhile
+        opening = pool.submit(_subject, run, record, bars, effort)
+        from agent.backend import choose  # only now, so that bad input is refused before torch loads
 
-    # torch takes seconds to load, so bad input is refused before it.
-    from agent.backend import choose
-    from agent.explanation.batches import GO_ON, Runner, batches_of
-    from agent.explanation.budget import Budget, desk_bytes
-    from agent.explanation.findings import Findings
-    from agent.explanation.habits import habits
-    from agent.explanation.journal import Journal, identity
-    from agent.explanation.pictures import report_html
-    from agent.explanation.variants import variants_of
-    from agent.explanation.words import effort_in_words, summarise
+        backend = choose(device if ray is None else "cpu")
+        backend.wake(pool)
+        from agent.explanation.batches import GO_ON, Runner, batches_of
+        from agent.explanation.budget import Budget, desk_bytes
+        from agent.explanation.findings import Findings
+        from agent.explanation.habits import habits
+        from agent.explanation.journal import Journal, identity
+        from agent.explanation.pictures import report_html
+        from agent.explanation.variants import variants_of
+        from agent.explanation.words import effort_in_words, summarise
 
+    subject = opening.result()
     of = identity(record.content(), effort)
     if Journal.read(out, of) and os.path.isfile(out / folder.SUMMARY):
         observer.note(f"{out} is already finished.")
         return Explanation(out, read_json(out / folder.SUMMARY, folder.SUMMARY_FORMAT, beside=True))
     variants, policy = variants_of(subject, run.verdict == "edge"), habits(subject, run)
     with joined(ray, device, observer, GO_ON) as cluster, folder.claim(out):
-        backend = choose(device if cluster is None else "cpu")
         on_gpu = cluster.on_gpu if cluster else backend.device.type == "cuda"
         journal = Journal.read(out, of) or Journal(out, of, Budget.of(subject, len(variants), on_gpu, effort))
         require_memory(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,28 @@ class Findings:
         missed = not self.shows_edge(PLANTED, MODEST)
         holds = (doubtful, has_edge, self.shows_edge(COSTS, 0), self.shows_edge(STEPS), missed, True)
         return CAUSES[holds.index(True)]
+
+    def ladder(self, own_bps: float) -> list[tuple[float, Score]]:
+        """Each cost of an order, the run's own among them, from the cheapest."""
+        levels = [(variant.value, score) for variant, score in self.of(COSTS)]
+        return sorted([*levels, (own_bps, self.real)], key=lambda level: level[0])
+
+    def dearest(self, own_bps: float) -> float | None:
+        """The highest cost with an edge. Most levels up to it must show one, or it is taken for luck."""
+        costs, edges = zip(*((bps, score.edge) for bps, score in self.ladder(own_bps)), strict=True)
+        steady = [bps for k, bps in enumerate(costs) if edges[k] and 2 * sum(edges[: k + 1]) > k + 1]
+        return max(steady, default=None)
+
+    @property
+    def strengths(self) -> list[float]:
+        """The Sharpe ratios that were planted, from the weakest."""
+        return sorted({variant.value for variant, _ in self.of(PLANTED)})
+
+    @property
+    def weakest(self) -> float | None:
+        """The weakest that was found. Below one that was missed, that takes the many tries of `MODEST`."""
+        found = takewhile(lambda sharpe: self.shows_edge(PLANTED, sharpe), reversed(self.strengths))
+        return min([*found, *[MODEST] * self.shows_edge(PLANTED, MODEST)], default=None)
 
     @property
     def p_value(self) -> float:

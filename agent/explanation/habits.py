@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 
 from agent import constants as c
 from agent.core.networks import policy
@@ -78,7 +79,7 @@ def _positions(subject: Subject, run: Result) -> Floats:
     return exposure[subject.judged_rows]
 
 
-def _response(feature: Floats, position: Floats) -> dict[str, list[float]]:
+def _response(feature: NDArray[np.float32], position: Floats) -> dict[str, list[float]]:
     """The mean position and its quartiles, in bins that hold about as many bars each."""
     edges = np.unique(np.quantile(feature, np.arange(1, BINS) / BINS))
     bins = np.searchsorted(edges, feature, "left") + np.searchsorted(edges, feature, "right")  # ties apart

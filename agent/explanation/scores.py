@@ -79,11 +79,12 @@ def _score(subject: Subject, variant: Variant, outcome: Outcome, account: Portfo
     own_bars = variant.kind not in (SHUFFLED, PLANTED)
     doubted = own_bars and obstacles.blocking_doubt(account, first, subject.doubts) is not None
     edge = evidence.verdict == "edge" and not doubted and not obstacles.loss(account, first, significant=True)
-    figures = plain(
-        [sharpe(curve, subject.desk.time[first:]), edge, doubted, evidence.t_net, evidence.t_timing]
-    )
     return Score(
-        *figures,
+        sharpe=plain(sharpe(curve, subject.desk.time[first:])),
+        edge=edge,
+        doubted=doubted,
+        t_net=plain(evidence.t_net),
+        t_timing=plain(evidence.t_timing),
         intervals=sorted({member.role.interval for member in outcome.plan.members}),
         blocks=_blocks(curve.bar_excess) if variant.kind in (REAL, COLUMN, FAMILY) else [],
     )

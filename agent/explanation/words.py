@@ -1,7 +1,6 @@
 """An explanation's summary: its figures, its sentence, and what to try next."""
 
 from collections.abc import Mapping
-from itertools import takewhile
 from typing import Any
 
 from agent.data.doubts import BLOCKS, condense
@@ -11,7 +10,7 @@ from agent.explanation.findings import Findings
 from agent.explanation.planting import memory_of
 from agent.explanation.scores import Score
 from agent.explanation.subject import Subject
-from agent.explanation.variants import COLUMN, COSTS, FAMILY, MODEST, PLANTED, SHUFFLED, STEPS
+from agent.explanation.variants import COLUMN, FAMILY, MODEST, PLANTED, SHUFFLED, STEPS
 from agent.io import formats
 from agent.io.folder import SUMMARY_FORMAT
 from agent.io.outputs import plain
@@ -30,12 +29,6 @@ def summarise(
 ) -> dict[str, Any]:
     """run: the summary of the run that is explained. given: the effort that the user asked for."""
     doubt = _doubt(subject, run, findings.real)
-    ladder = [(variant.value, score) for variant, score in findings.of(COSTS)]
-    ladder = sorted([*ladder, (subject.cost_bps, findings.real)], key=lambda level: level[0])
-    strengths = sorted({variant.value for variant, _ in findings.of(PLANTED)}, reverse=True)
-    # One that is found below one that is missed was luck, unless it had the many tries of the modest one.
-    found = list(takewhile(lambda sharpe: findings.shows_edge(PLANTED, sharpe), strengths))
-    found += [MODEST] * findings.shows_edge(PLANTED, MODEST)
     lengths = [
         (budget.steps, findings.real),
         *((variant.value, score) for variant, score in findings.of(STEPS)),
@@ -48,8 +41,8 @@ def summarise(
         "p_value": findings.p_value,
         "features": findings.gains(COLUMN),
         "families": findings.gains(FAMILY),
-        "tradable_up_to_bps": max((bps for bps, score in ladder if score.edge), default=None),
-        "weakest_found": min(found, default=None),
+        "tradable_up_to_bps": findings.dearest(subject.cost_bps),
+        "weakest_found": findings.weakest,
         "run": {
             "verdict": run["verdict"],
             "sharpe": run["test"]["sharpe"],
@@ -68,12 +61,12 @@ def summarise(
             "first_timestamp": subject.desk.universe.stamp(subject.judged.start),
             "last_timestamp": subject.desk.universe.stamp(-1),
         },
-        "costs": [{"cost_bps": bps, **_row(score)} for bps, score in ladder],
+        "costs": [{"cost_bps": bps, **_row(score)} for bps, score in findings.ladder(subject.cost_bps)],
         "steps": [{"steps": steps, **_row(score)} for steps, score in lengths],
         "shuffles": [_row(score) for _, score in findings.of(SHUFFLED)],
         "planted": [
             {"planted_sharpe": sharpe, **_row(score)}
-            for sharpe in reversed(strengths)
+            for sharpe in findings.strengths
             for _, score in findings.of(PLANTED, sharpe)
         ],
         "planted_memory_bars": memory_of(subject),

@@ -1,5 +1,7 @@
 """Which studies are run, at what effort, and what their scores are taken to show."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +12,7 @@ from agent.data.steps import STEP
 from agent.data.synthetic import column_market, null_market
 from agent.explanation.budget import Budget
 from agent.explanation.findings import Findings
-from agent.explanation.scores import Score
+from agent.explanation.scores import Score, planned, score
 from agent.explanation.variants import (
     COLUMN,
     COSTS,
@@ -24,8 +26,10 @@ from agent.explanation.variants import (
     plan_of,
     variants_of,
 )
+from agent.study.fit import Engine
 from tests.account.units import TERMS, ragged_universe
 from tests.explanation.subjects import subject_of
+from tests.helpers import TINY
 
 FREE = {"market.fee_bps": 0, "market.slippage_bps": 0}
 
@@ -99,6 +103,25 @@ def test_a_gpu_keeps_the_runs_effort_and_a_cpu_gives_up_seeds_then_folds_then_st
     assert effort({}, given={"train.steps": 3_000_000, "train.seeds": 2}) == (2, 1, 3_000_000, 12_000_000)
 
 
+def test_a_cpu_gives_up_seeds_on_a_long_file_however_short_the_training():
+    subject = subject_of([null_market("random_walk", 100_000, 0)], {"train.steps": 1000})
+    assert Budget.of(subject, 60, False, {}).seeds == 2  # 60 studies of 40,000 tested bars, in 6M
+
+
+def test_a_copys_bars_are_freed_with_its_batch(walk, twin):
+    subject = subject_of([walk[:700]], TINY | {"train.steps": 1})
+    cases = [(subject, Variant(SHUFFLED, None, copy), subject.config) for copy in (1, 2)]
+    batches = planned([cases, cases], ahead=True)
+    plans = next(batches)
+    features = weakref.ref(plans[0].desk.market.features)
+    gc.disable()  # the command line all but does
+    try:
+        assert len(score(cases, plans, Engine(twin))) == 2
+        assert features() is None
+    finally:
+        gc.enable()
+
+
 def findings(free=False, longer=False, found=5):
     planted = {Variant(PLANTED, 1.0, k): Score(1.0, k < found) for k in range(5)}
     others = {
@@ -118,6 +141,25 @@ def test_the_cause_is_the_first_that_holds():
     assert findings(longer=True, found=0).cause(False, False) == "undertrained"
     assert findings(found=2).cause(False, False) == "too_few_bars"
     assert findings(found=3).cause(False, False) == "nothing"
+
+
+@pytest.mark.parametrize(
+    ("edges", "dearest", "weakest"),
+    [
+        ("----", None, None),
+        ("+---", 0, 1),
+        ("-+--", None, None),
+        ("++-+", 6, 1),
+        ("-+++", 6, 2),
+        ("-+-+", None, 8),
+    ],
+)
+def test_a_lone_edge_on_a_ladder_is_taken_for_luck(edges, dearest, weakest):
+    scores = [Score(1.0, mark == "+") for mark in edges]
+    costs = [*(Variant(COSTS, bps) for bps in (0, 1, 3)), Variant(REAL)]
+    assert Findings(dict(zip(costs, scores, strict=True))).dearest(own_bps=6) == dearest
+    planted = [Variant(PLANTED, sharpe) for sharpe in (1, 2, 4, 8)]
+    assert Findings(dict(zip(planted, scores, strict=True))).weakest == weakest
 
 
 @pytest.mark.parametrize(("real", "expected"), [(9.0, 0.05), (2.0, 0.15), (0.0, 0.95), (None, 1.0)])
