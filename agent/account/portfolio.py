@@ -98,7 +98,8 @@ def seeds_alone(periods: Sequence[Period], backend: "Backend") -> dict[int, Port
     """An account for each seed that traded. One that sizes its own positions has been an account already."""
     seeds = sorted({seed for period in periods for seed in period.tracks})
     briefs = {seed: [period.alone(seed) for period in periods] for seed in seeds}
-    if periods[0].rules.by_risk or periods[0].rules.cash_rate:
+    rules = periods[0].rules
+    if rules.by_risk or rules.cash_rate or np.isfinite(rules.max_leverage):
         return run_accounts(briefs, backend)
     return {seed: Portfolio(briefs[seed], [_own(period, seed) for period in periods]) for seed in seeds}
 

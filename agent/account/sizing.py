@@ -11,6 +11,7 @@ from agent.account.stretch import Stretch
 from agent.account.team import Risk, View
 from agent.core.holdings import Wish
 from agent.data.bars import Floats, Ints, Mask
+from agent.data.cross import gone_after
 from agent.data.features import RETURN_CLIP
 from agent.data.terms import Terms
 
@@ -101,7 +102,8 @@ def fit_risk(stretch: Stretch, view: View, rules: Rules) -> Risk:
     """
     groups, step = stretch.desk.groups, stretch.steps
     weight = weights(stretch.counted, groups)
-    used = np.flatnonzero(weight[:-1].any(1))
+    # A hole in the calendar has time but no bars, and would pass for calm.
+    used = np.flatnonzero(weight[:-1].any(1) & (np.diff(stretch.time) <= gone_after(stretch.desk.bar_ns)))
     if not len(used):
         return Risk()
     weight, bars = weight[used], stretch.ends_in[used]

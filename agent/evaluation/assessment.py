@@ -68,7 +68,9 @@ class Assessment:
         """The moments behind the verdict. There may be none."""
         span = self.portfolio.span
         later = range(max(span.start, self.verdict_from), span.stop)
-        return later if len(later) >= min(MIN_JUDGED, len(span)) > 1 else range(span.stop, span.stop)
+        numbers = self.desk.bar_numbers
+        bars, every = (numbers[part[-1]] - numbers[part[0]] + 1 if part else 0 for part in (later, span))
+        return later if bars >= min(MIN_JUDGED, every) > 1 else range(span.stop, span.stop)
 
     @property
     def judged_time(self) -> Ints:

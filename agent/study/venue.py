@@ -11,6 +11,7 @@ from agent.account.desk import Venue
 from agent.account.overnight import check_flat_at
 from agent.config import Config
 from agent.data.bars import Bars
+from agent.data.cross import SETTLING
 from agent.data.doubts import Doubt, find_doubts, under_fill
 from agent.data.doubts.doubt import DAILY_SECONDS
 from agent.data.fills import FillRule, resolve_fill
@@ -104,7 +105,7 @@ def _judged(bars: Bars, config: Config, rule: FillRule | None, named: bool) -> t
 
 def _must_lag(universe: Universe, fills: Mapping[str, FillRule], symbols: Collection[str]) -> bool:
     """Whether an order in one of `symbols` could fill before another instrument's bar of that date closes."""
-    chosen = (bars for bars in universe.instruments if bars.symbol in symbols)
+    chosen = (bars for bars in universe.instruments if bars.symbol in symbols and len(bars) > SETTLING)
     return (
         universe.several
         and universe.bar_seconds > DAILY_SECONDS
@@ -120,7 +121,7 @@ def _fills_at_the_close(bars: Bars, rule: FillRule) -> bool:
     if rule.fill != "next_open":
         return rule.fill == "close"
     gaps, moves = (np.abs(np.log(price[1:] / bars.close[:-1])) for price in (bars.open, bars.close))
-    return len(bars) > 1 and bool(np.median(gaps) <= NO_GAP * np.median(moves))
+    return bool(np.median(gaps) <= NO_GAP * np.median(moves))
 
 
 def _check_hedges(universe: Universe, config: Config, terms: Mapping[str, Terms]) -> None:

@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from agent.config import Config
-from agent.data.folds import WARM_UP, Fold, plan_folds
+from agent.data.bars import NS_PER_SECOND
+from agent.data.cross import SETTLING
+from agent.data.folds import MIN_TEST, WARM_UP, Fold, plan_folds
 from agent.data.reader.span import moment_of
-from agent.data.universe import Universe
+from agent.data.universe import Universe, bar_numbers
+from agent.errors import DataError
 from agent.io.memory import require_memory
 
 # Bytes: of a bar's steps and their copies; of an instrument at a tested moment, in one account and in one
@@ -23,7 +26,22 @@ def calendar_folds(universe: Universe, config: Config) -> list[Fold]:
         start = moment_of("train.test_start", train.test_start, universe.utc, config.data.timezone)
         first = int(np.searchsorted(universe.time, start))
     *tested, last = plan_folds(len(universe), train.folds, train.test_share, first)
+    if universe.several:
+        _require_whole_bars(universe, tested[0].test.start, train.folds)
     return [*tested, replace(last, train=range(WARM_UP, len(universe))) if train.learn_to_end else last]
+
+
+def _require_whole_bars(universe: Universe, first: int, folds: int) -> None:
+    """Instruments that close hours apart give the calendar many moments for each bar."""
+    stamps, bar_ns = (bars.time for bars in universe.instruments), round(universe.bar_seconds * NS_PER_SECOND)
+    numbers = bar_numbers(universe.time, stamps, bar_ns)
+    before, tested = int(numbers[first]), int(numbers[-1] - numbers[first]) + 1
+    if before < 2 * SETTLING or tested < MIN_TEST * folds:
+        raise DataError(
+            f"Too few bars: counting closes that are hours apart as one, there are {before:,} bars before "
+            f"the test and {tested:,} in it, where {folds} fold(s) need at least {2 * SETTLING} and "
+            f"{MIN_TEST * folds:,}. Give more bars, or change --train.test_share or --train.test_start."
+        )
 
 
 def require_room(universe: Universe, config: Config, built_in: int) -> None:

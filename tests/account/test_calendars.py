@@ -14,9 +14,10 @@ from agent.account.team import View
 from agent.data.reader.long_table import as_frame
 from agent.data.steps import STEP
 from agent.data.universe import Universe, bar_numbers
-from agent.errors import SettingsError
+from agent.errors import DataError, SettingsError
 from agent.study.source import load_source
 from agent.study.venue import revisit, terms_for
+from agent.study.windows import calendar_folds
 from tests.account.units import DAY
 from tests.evaluation.scripted import (
     HOUR,
@@ -152,3 +153,25 @@ def test_a_position_written_off_in_a_halt_is_named_with_what_it_escaped():
     ]
     (note,) = [text for text in notes if "traded again" in text]
     assert note.startswith("A ") and float(note.split("%")[0].split()[-1]) == pytest.approx(-25, abs=2)
+
+
+def test_a_hole_in_the_bars_before_the_test_does_not_raise_its_size():
+    bars = gapped_bars(3000, 0)
+    bars.time[1700:] += 200 * DAY  # validation is bars 1,523 to 1,791
+    summary = study(bars, costing(0, {"account.target_volatility": 0.1}), 1, 1).summary
+    assert 0.07 < summary["test"]["annual_volatility"] < 0.13
+
+
+@pytest.mark.parametrize(
+    ("days", "start", "message"), [(90, None, "54 bars before"), (400, "2022-02-05", "and 3 in")]
+)
+def test_many_stamps_a_bar_do_not_make_up_for_too_few_bars(days, start, message):
+    universe = Universe(tuple(daily(gapped_bars(days, k), f"S{k}", k * HOUR) for k in range(8)))
+    with pytest.raises(DataError, match=message):
+        calendar_folds(universe, costing(1, {"train.test_start": start, "train.folds": 1}))
+
+
+def test_a_few_untuned_bars_are_not_judged_however_many_their_stamps():
+    instruments = [daily(gapped_bars(300, k), f"S{k}", k * HOUR) for k in range(8)]
+    result = study(instruments, costing(1), 1, 1, verdict_from=8 * 296)
+    assert result.summary["test"]["bars"] == 0 and result.sentence.startswith("No edge can be claimed")

@@ -146,6 +146,12 @@ def test_no_order_passes_a_limit(seed, several, leverage, capital, min_order):
         np.testing.assert_allclose(lots[wish.live], lots[wish.live].round(), atol=1e-6)
 
 
+def test_a_seed_alone_keeps_to_the_accounts_limit_on_leverage():
+    config = costing(0, {"account.max_leverage": 0.1})
+    summary = study(gapped_bars(700, 0), config, 1, 1, script=lambda rows, _: [c.LONG] * len(rows)).summary
+    assert 0.09 < summary["seeds"][0]["mean_exposure"] <= 0.1  # it may drift down by the minimum order
+
+
 def test_a_small_order_is_sent_only_to_close():
     held = account(
         bars_of([100] * 7, [100] * 7),
