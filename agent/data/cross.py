@@ -130,7 +130,8 @@ def residual_steps(steps: Floats, listings: Sequence[Listing], calendar: Ints, b
             decayed_sum(np.minimum(np.abs(move[listing.rows] / vol), RETURN_CLIP) ** 2, keep)
             for move in (Step(*steps.T).move, step.move)
         )
-        vol[1:] *= np.sqrt((after + 1) / (before + 1))[:-1].clip(VOL_FLOOR_SHARE**2, 1)
+        # The step that has just ended is set against closes of its bar that may be still to come.
+        vol[2:] *= np.sqrt((after + 1) / (before + 1))[:-2].clip(VOL_FLOOR_SHARE**2, 1)
     return residual
 
 

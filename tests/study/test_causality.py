@@ -48,7 +48,7 @@ def path(request):
 def original(path):
     result = run(trending(0), path)
     assert all(fold["trades"] > 20 for fold in result.summary["folds"])
-    assert [row["interval"] for row in result.summary["intervals"]] == [1, 4, 1, 4]
+    assert [row["interval"] for row in result.summary["intervals"]] == [1, 2, 1, 2]
     return result
 
 
