@@ -9,7 +9,7 @@ from agent.account.desk import RISK_DAYS
 from agent.account.team import ALWAYS
 from agent.data.bars import NS_PER_SECOND, iso_stamps
 from agent.data.cross import SETTLING, gone_after
-from agent.data.features import MIN_VOL
+from agent.data.features import MIN_VOL, TRADED
 from agent.data.fills import LIMIT_TOLERANCE, MINUTES, FillRule
 from agent.data.folds import WARM_UP
 from agent.data.terms import terms_to_json
@@ -26,10 +26,16 @@ SIZING_TERMS = {
     "breadth": "1 over the sum of the squared weights",
     "bars": "how many bars the instrument had before this one",
 }
+# Over an instrument's whole columns, in the features' notation: the share of bars that had a trade.
+SIZING_COLUMNS = {
+    name: f"ratio(ema(one * ((high > low) | (close != lag(close, 0))), {span}), ema(one, {span}))"
+    for name, span in TRADED.items()
+}
 SIZING = {
     "slowness": f"clip(log({RISK_DAYS} * 86400 / (64 * bar_seconds)) / log(16), 0, 1)",
-    "volatility": "vol_proxy * exp(-slowness * vol_ratio)",
-    "measured": f"(bars >= {WARM_UP}) & (volatility > {2 * MIN_VOL})",
+    "traded_share": "maximum(fast_traded, 1e-300)**(1 - slowness) * maximum(slow_traded, 1e-300)**slowness",
+    "volatility": "vol_proxy * exp(-slowness * vol_ratio) / sqrt(traded_share)",
+    "measured": f"(bars >= {WARM_UP}) & (minimum(vol_proxy, volatility) > {2 * MIN_VOL})",
     "full": "measured * target_volatility * risk_level * sqrt(minimum(breadth / risk_breadth, 1)) * weight "
     "/ volatility if target_volatility else max_exposure * weight",
 }
@@ -81,7 +87,12 @@ def account_specification(model: Model) -> dict[str, Any]:
         "instruments": {
             symbol: _fill(rule) | {"terms": terms.get(symbol, {})} for symbol, rule in venue.fills.items()
         },
-        "portfolio": {"settings": settings, "notation": SIZING_TERMS, "sizing": SIZING},
+        "portfolio": {
+            "settings": settings,
+            "notation": SIZING_TERMS,
+            "columns": SIZING_COLUMNS,
+            "sizing": SIZING,
+        },
     }
 
 

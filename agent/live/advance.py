@@ -30,10 +30,20 @@ _SPAN = KEPT + 1
 
 
 class Moment(NamedTuple):
-    """The bars of one stamp: a row of `bars` for each of the instruments that `numbers` gives."""
+    """The bars of one stamp: a row of `bars` for each of the instruments that `numbers` gives.
 
-    numbers: Ints
+    live: the same numbers as an index, which is quicker where it can be a slice.
+    """
+
+    numbers: list[int]
+    live: Any
     bars: Bars
+
+    @classmethod
+    def of(cls, numbers: list[int], bars: Bars) -> "Moment":
+        return cls(
+            numbers, slice(len(numbers)) if numbers == [*range(len(numbers))] else np.array(numbers), bars
+        )
 
 
 class Seeds(NamedTuple):
@@ -47,7 +57,7 @@ class Seeds(NamedTuple):
 
 def advance(roster: Roster, before: State, moment: Moment, late: Ints) -> State:
     """The state after a moment's bars, with this as its `late`. It leaves `before` as it is."""
-    model, rules, (live, bars) = roster.model, roster.rules, moment
+    model, rules, (_, live, bars) = roster.model, roster.rules, moment
     time, stamps, kept, age = int(bars.time[0]), before.stamps.copy(), before.bars.copy(), before.age.copy()
     spread = kept[-1, -1, live] if bars.spread is None else bars.spread
     rows = np.concatenate(
@@ -92,7 +102,8 @@ def _steps(roster: Roster, moment: Moment, times: Ints, rows: Floats, vol: Float
     """The ledger's row that ends at each of these bars. Instruments with one rule are laid end to end."""
     steps, bars = np.empty((len(vol), len(STEP))), moment.bars
     for rule, follows in roster.by_rule.items():
-        if not len(some := np.flatnonzero(follows[moment.numbers])):
+        some = slice(None) if len(roster.by_rule) == 1 else follows[moment.live]
+        if not len(vol[some]):
             continue
         opens, highs, lows, closes, volume, spread = (
             rows[..., some].transpose(1, 2, 0).reshape(len(Row._fields), -1)
@@ -104,18 +115,21 @@ def _steps(roster: Roster, moment: Moment, times: Ints, rows: Floats, vol: Float
                 events[name][KEPT::_SPAN] = values[some]
         series = Bars(times[:, some].T.ravel(), opens, highs, lows, closes, volume, **events)
         found = ledger_steps(series, vol[some].repeat(_SPAN), rule)
-        if (costs := roster.own_costs[:, moment.numbers[some]]).any():
-            OwnCosts(*costs.repeat(_SPAN, 1)).add_to(found, series, rule.fill)
+        if roster.model.venue.terms:
+            OwnCosts(*roster.own_costs[:, moment.live][:, some].repeat(_SPAN, 1)).add_to(
+                found, series, rule.fill
+            )
         steps[some] = found[KEPT - 1 :: _SPAN]
     return steps
 
 
 def _features(roster: Roster, before: State, moment: Moment, counted: Mask) -> tuple[Any, ...]:
     """`memory`, `own` and `crossed` as `State` has them, and the rows that the networks see."""
-    live, memory, own = moment.numbers, before.memory.copy(), before.own.copy()
+    live, memory, own = moment.live, before.memory.copy(), before.own.copy()
     bank = FeatureBank(dict(zip(MEMORY, memory[:, live], strict=True)), roster.model.built_in_features)
     seen = bank.push(moment.bars)
-    bank.traded_shares(moment.bars)
+    if roster.rules.by_risk:
+        bank.traded_shares(moment.bars)
     memory[:, live], own[:, live] = list(bank.state.values()), seen.T
     if not roster.rules.several:
         return memory, own, before.crossed, seen
@@ -135,11 +149,12 @@ def _seeds(
     roster: Roster, before: State, moment: Moment, steps: Floats, seen: Any, vol: Any, flat: Mask
 ) -> Seeds:
     """Each seed fills its last order in each of these instruments, and places the next."""
-    model, rules, live, time = roster.model, roster.rules, moment.numbers, moment.bars.time
+    model, rules, live, time = roster.model, roster.rules, moment.live, moment.bars.time
     last, rows, vols, flats = before.stamps[-1, live], steps.tolist(), vol.tolist(), flat.tolist()
     # A decision whose order could not fill is taken again, until one can.
     deciding = before.deciding[:, live] & (steps[:, STEP.blocked] > 0)
-    deciding |= np.array([seat.clock.strikes(time, last) for seat in model.seats])
+    for own_deciding, seat in zip(deciding, model.seats, strict=True):
+        own_deciding |= seat.clock.strikes(time, last)
     learns = (last > model.seen_until).tolist()
     cues = [cue(False, False, one, rules) for one in learns]
 
@@ -183,7 +198,7 @@ def _choices(roster: Roster, accounts: Sequence[Sequence[Any]], seen: Any, vols:
     return [list(zip(*own, strict=True)) for own in zip(*(column.tolist() for column in picked), strict=True)]
 
 
-def _step(roster: Roster, before: State, live: Ints, steps: Floats) -> Floats:
+def _step(roster: Roster, before: State, live: Any, steps: Floats) -> Floats:
     """[columns of `Step`, instruments]: what each did since the last moment, with a bar now or without."""
     if len(before.age) == 1:
         return steps.T

@@ -33,7 +33,7 @@ def arrivals(state: State, moment: Moment) -> list[Arrival]:
         prices *= split + paid / bars.close
     kept = state.stamps[-1], state.close, state.own[c.VOL_PROXY_COLUMN], state.age
     stamps, closes, vols, ages = (column.tolist() for column in kept)
-    for k, own in zip(moment.numbers.tolist(), prices.T.tolist(), strict=True):
+    for k, own in zip(moment.numbers, prices.T.tolist(), strict=True):
         before = math.log(closes[k]) if ages[k] >= 0 else math.log(own[0])
         reach = max(math.log(max(own)) - before, before - math.log(min(own)))
         if reach > MAX_LOG_MOVE:
@@ -44,7 +44,7 @@ def arrivals(state: State, moment: Moment) -> list[Arrival]:
 
 def lateness(roster: Roster, state: State, moment: Moment, new: list[Arrival], irregular: bool) -> Ints:
     """Each instrument's late bars in a row, these included. Refuses bars that look to be of another size."""
-    model, late, live = roster.model, state.late.tolist(), moment.numbers.tolist()
+    model, late, live = roster.model, state.late.tolist(), moment.numbers
     seconds = [bar.pause / NS_PER_SECOND for bar in new]
     for k, pause in zip(live, seconds, strict=True):
         late[k] = late[k] + 1 if too_late(model, pause) and not irregular else 0
@@ -64,7 +64,7 @@ def alarms(roster: Roster, after: State, moment: Moment, new: list[Arrival]) -> 
     features = (after.crossed if roster.rules.several else after.own).T
     strange, volumes = roster.ranges.outside(features).any(1).tolist(), moment.bars.volume.tolist()
     surprises = after.own[roster.model.features.index("volume_surprise")].tolist()
-    for k, bar, volume in zip(moment.numbers.tolist(), new, volumes, strict=True):
+    for k, bar, volume in zip(moment.numbers, new, volumes, strict=True):
         watch = roster.watches[k]
         for kind, found in watch.faults(bar).items() if bar.age else ():
             if found:

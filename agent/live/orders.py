@@ -61,7 +61,7 @@ def orders_at(roster: Roster, state: State, equity: float, units: Floats, warn: 
         due |= np.abs(whole) < np.abs(held)
 
     wanted = np.where(lots > 0, _multiples(whole / worth, lots), whole / worth)
-    order = np.where(due, [float(f"{size:.15g}") for size in _difference(wanted, units, lots)], 0.0)
+    order = np.where(due, _difference(wanted, units, lots), 0.0)
     _remark(roster, state, equity, (target != 0) & (whole == 0), order != 0, warn)
     columns = {"order": order + 0.0, "units": units, "target_units": wanted + 0.0, "price": state.close}
     stop = np.where(whole != 0, _stop_prices(roster, state, target), np.nan)

@@ -259,7 +259,7 @@ def _after(
         roster = roster.joined_by(
             {symbol: fills.get(symbol) or roster.usual_fill(symbol) for symbol in unmet}
         )
-    moment = Moment(np.array([roster.numbers[symbol] for symbol in symbols]), bars)
+    moment = Moment.of([roster.numbers[symbol] for symbol in symbols], bars)
     arrivals = checks.arrivals(state, moment)
     state = advance(roster, state, moment, checks.lateness(roster, state, moment, arrivals, irregular))
     alarms = [alarm for alarm in checks.alarms(roster, state, moment, arrivals) if alarm.kind not in accept]

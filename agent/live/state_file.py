@@ -53,9 +53,17 @@ def load(path: Path, model: Model) -> Kept:
         raise RunError(f"{path} was saved with another model. Start a new Predictor and warm it up.")
     stored = upgrade.predictor_state(stored, len(model.features))
     roster = Roster.of(with_settings(model, stored["settings"], LIVE_SETTINGS))
-    roster = roster.joined_by({symbol: FillRule.from_json(rule) for symbol, rule in stored["fills"].items()})
+    fills, own = (
+        {name: FillRule.from_json(rule) for name, rule in stored["fills"].items()},
+        saver == model.fingerprint,
+    )
+    if not own:  # the new model's bars were judged anew
+        known = (
+            model.venue.fills if model.venue.several else dict.fromkeys(fills, *model.venue.fills.values())
+        )
+        fills = {symbol: known.get(symbol, rule) for symbol, rule in fills.items()}
+    roster = roster.joined_by(fills)
     if (state := stored["state"]) is not None:
-        own = saver == model.fingerprint
         state = State.from_json(roster, state) if own else taken_over(roster, state, stored["shares"])
     return Kept(roster, stored["settings"], state, list(map(Alarm._make, stored["alarms"])))
 

@@ -163,6 +163,9 @@ def test_the_specification_gives_a_full_position(name):
     names |= {one["name"]: features[..., k] for k, one in enumerate(spec["features"])}
     names |= {"weight": weight, "breadth": 1 / np.maximum((weight**2).sum(1, keepdims=True), 1e-9)}
     names["bars"] = stretch.rows - desk.market.starts[:-1]
+    for term, formula in spec["portfolio"]["columns"].items():
+        columns = [eval(formula, notation(spec, bars)) for bars in desk.universe.instruments]
+        names[term] = np.concatenate(columns)[stretch.rows]
     for term, formula in spec["portfolio"]["sizing"].items():
         names[term] = eval(formula, names)
     expected = size(stretch, View.of(weight), model.rules, model.risk).full

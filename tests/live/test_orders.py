@@ -138,6 +138,11 @@ def test_real_positions_change_only_the_order(holding):
         assert (row.stop_price - price) * target < 0
 
 
+def test_a_position_is_closed_to_the_last_digit(holding):
+    run, frame, _ = holding
+    assert agent.orders(run, frame[:1], 1e4, 1 / 3, settings={"account.capital": 1}).order[0] == -1 / 3
+
+
 def test_lots_and_multipliers(holding, tmp_path):
     run, frame, target = holding
     (tmp_path / "terms.csv").write_text("symbol,lot,multiplier\nX,0.1,50\n")

@@ -1,5 +1,6 @@
 """`retrain`: the old model is judged and left alone, and the new one takes over."""
 
+import json
 import os
 import shutil
 from dataclasses import replace
@@ -141,4 +142,7 @@ def test_a_run_of_the_first_release_is_retrained_and_hands_over_its_state(tmp_pa
     assert new.summary["trusted"] == [] and Model.load(new).config.account.netting
     before, after = (agent.Predictor.restore(run, tmp_path / "predictor.json") for run in (old, new))
     assert after.decision.target_exposure == pytest.approx(before.decision.target_exposure)
+    after.save(tmp_path / "predictor.json")
+    (rule,) = json.loads((tmp_path / "predictor.json").read_text())["fills"].values()
+    assert rule["one_price"]  # it no longer fills on a bar without a trade
     assert after.update(**bars.iloc[-1]).timestamp == bars.timestamp.iloc[-1]
