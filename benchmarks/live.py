@@ -24,8 +24,8 @@ TIMED, SHORT_HISTORY = 200, 100  # stamps
 BRIEFLY = {"train.steps": 20_000, "train.folds": 1, "isv.interval": 1, "train.device": "cpu"}
 
 
-def follow(run: str, bars: pd.DataFrame, history: int) -> tuple[pd.DataFrame, float]:
-    """The decisions at the stamps after `history`, and the median CPU seconds that each stamp took."""
+def follow(run: str, bars: pd.DataFrame, history: int) -> tuple[pd.DataFrame, list[float]]:
+    """The decisions at the stamps after `history`, and the CPU seconds that each stamp took."""
     predictor, decisions, seconds, stamps = agent.Predictor(run), [], [], bars.timestamp.unique()
     predictor.warm_up(bars[bars.timestamp < stamps[history]])
     timed = bars[bars.timestamp.isin(stamps[history : history + TIMED])]
@@ -34,7 +34,7 @@ def follow(run: str, bars: pd.DataFrame, history: int) -> tuple[pd.DataFrame, fl
         taken = predictor.update_many(rows).values() if "symbol" in bars else [predictor.update(**rows[0])]
         seconds.append(time.process_time() - started)
         decisions += map(asdict, taken)
-    return pd.DataFrame(decisions, timed.index), float(np.median(seconds))
+    return pd.DataFrame(decisions, timed.index), seconds
 
 
 def measure(run: str, bars: pd.DataFrame) -> None:
@@ -43,9 +43,10 @@ def measure(run: str, bars: pd.DataFrame) -> None:
     for history in (SHORT_HISTORY, bars.timestamp.nunique() - TIMED):
         live, seconds = follow(run, bars, history)
         rows = expected.loc[live.index]
-        costs.append(seconds)
+        costs.append(np.median(seconds))
         print(
-            f"  after {history:>9,} bars: {1000 * seconds:.2f} ms a bar, "
+            f"  after {history:>9,} bars: {1000 * costs[-1]:.2f} ms a bar "
+            f"({1000 * np.quantile(seconds, 0.1):.2f} for the quickest tenth), "
             f"{(live['direction'] != rows['direction']).sum()} directions differ from predict's, "
             f"and targets by at most {(live['target_exposure'] - rows['target_exposure']).abs().max():.1e}"
         )

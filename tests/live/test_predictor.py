@@ -181,6 +181,17 @@ def test_plain_stamps_take_the_zone_that_training_gave_them(bars, tmp_path):
         predictor.update("2024-11-03 01:30", 1, 1, 1, 1, 1)
 
 
+@pytest.mark.parametrize(("zone", "utc"), [("+0530", "04:00"), ("GMT+2", "07:30")])
+def test_an_offset_is_read_as_the_reader_reads_it(bars, frame, tmp_path, zone, utc):
+    random_model(replace(bars, extra={}), {"data.timezone": zone}, seeds=1).save(tmp_path)
+    read = agent.load(
+        frame[:3].assign(timestamp=pd.date_range("2024-07-01 09:30", periods=3)),
+        settings={"data.timezone": zone},
+    )
+    live = Predictor(tmp_path).update("2024-07-01 09:30", 1, 1, 1, 1, 1)
+    assert live.timestamp == read.timestamp[0] == pd.Timestamp(f"2024-07-01T{utc}Z")
+
+
 def test_a_first_stamp_on_another_clock_draws_a_warning(run):
     with pytest.warns(UserWarning, match="time zone"):
         Predictor(run).update(np.datetime64("2024-01-01"), 1, 1, 1, 1, 1, features={"signal": 0})
