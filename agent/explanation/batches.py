@@ -28,9 +28,11 @@ Batch = list[Variant]
 
 
 def batches_of(variants: Sequence[Variant], budget: Budget) -> list[Batch]:
-    """The study with more steps trains alone, and last."""
-    alike = [list(variants[first : first + budget.batch]) for first in range(0, len(variants), budget.batch)]
-    return alike + ([[Variant(STEPS, budget.more_steps)]] if budget.more_steps else [])
+    """Studies train together only if they have the same steps. The one with more is added last."""
+    alike: dict[int, Batch] = {}
+    for variant in [*variants, *[Variant(STEPS, budget.more_steps)] * bool(budget.more_steps)]:
+        alike.setdefault(budget.steps_of(variant), []).append(variant)
+    return [same[k : k + budget.batch] for same in alike.values() for k in range(0, len(same), budget.batch)]
 
 
 class Runner:
@@ -40,7 +42,7 @@ class Runner:
         self, subject: Subject, batches: Sequence[Batch], journal: Journal, on_gpu: bool, observer: Observer
     ) -> None:
         self._subject, self._journal, self._observer, self._on_gpu = subject, journal, observer, on_gpu
-        self._config, self._studies = journal.budget.applied(subject.config), sum(map(len, batches))
+        self._studies = sum(map(len, batches))
         self._pending = [batch for batch in batches if not all(one in journal.scores for one in batch)]
         self._total, self._done, self._began = sum(map(self._guess, self._pending)), 0.0, time.monotonic()
 
@@ -58,7 +60,9 @@ class Runner:
         self._observer.progress("Explaining", 1)
 
     def _here(self, backend: Backend) -> Iterator[tuple[Batch, list[Score]]]:
-        cases = [[(self._subject, variant, self._config) for variant in batch] for batch in self._pending]
+        cases = [
+            [(self._subject, variant, self._config(batch)) for variant in batch] for batch in self._pending
+        ]
         for batch, own, plans in zip(self._pending, cases, planned(cases, self._on_gpu), strict=True):
 
             def show(stage: str, share: float, seconds: float = self._guess(batch)) -> None:
@@ -70,12 +74,17 @@ class Runner:
 
     def _on_ray(self, cluster: "Cluster") -> Iterator[tuple[Batch, list[Score]]]:
         desk, doubts = self._subject.desk, self._subject.doubts
-        given = cluster.share(desk.universe), desk.venue, doubts, self._subject.config, self._config
-        tasks = {cluster.start(_score_there, *given, batch): batch for batch in self._pending}
+        given = cluster.share(desk.universe), desk.venue, doubts, self._subject.config
+        tasks = {
+            cluster.start(_score_there, *given, self._config(batch), batch): batch for batch in self._pending
+        }
         while tasks:
             self._show(0)
             if (task := cluster.poll(list(tasks))) is not None:
                 yield tasks.pop(task), cluster.result(task)
+
+    def _config(self, batch: Batch) -> Config:
+        return self._journal.budget.applied(self._subject.config, batch[0])
 
     def _show(self, in_hand: float) -> None:
         self._observer.progress("Explaining", min((self._done + in_hand) / self._total, 0.99))
@@ -83,8 +92,7 @@ class Runner:
     def _guess(self, batch: Batch) -> float:
         """In seconds."""
         budget = self._journal.budget
-        steps = batch[0].value if batch[0].kind == STEPS else budget.steps
-        return len(batch) * budget.seconds(self._subject, steps, self._on_gpu)
+        return len(batch) * budget.seconds(self._subject, budget.steps_of(batch[0]), self._on_gpu)
 
 
 def _score_there(

@@ -7,6 +7,7 @@ from typing import Any
 from agent.config import Config
 from agent.config.sections import MAX_STEPS
 from agent.explanation.subject import Subject
+from agent.explanation.variants import PLANTED, STEPS, Variant
 
 # Steps of all members together, which two cores take about two minutes and one minute for.
 CPU_STEPS, CPU_MORE_STEPS = 24_000_000, 6_000_000
@@ -14,6 +15,7 @@ CPU_TRADED_BARS = 6_000_000  # of all seeds together, which take about two minut
 ENOUGH_STEPS, FEWEST_STEPS = 300_000, 100_000  # below the first, fewer folds lose less than fewer steps
 MORE, LEAST_MORE = 4, 1.5  # times the run's steps: what is tried, and the least that is worth trying
 AMPLE_TICKS = {True: 1500, False: 500}  # "more steps" are never fewer, on a GPU or not
+PLANTED_TICKS, HOPELESS_YEARS = 150, 3  # in fewer years, no training finds a Sharpe ratio of 1
 GPU_MEMBERS, CPU_MEMBERS = 256, 16  # in a batch
 BATCH_BYTES = 2**31  # of its desks. On a GPU, the next batch's are made meanwhile
 _BAR, _CELL = 400, 250  # bytes that a desk takes for a bar, and for an instrument at a moment
@@ -24,6 +26,7 @@ _STEPS_A_SECOND, _BARS_A_SECOND = {True: 300e6, False: 170e3}, {True: 500e3, Fal
 class Budget:
     """Every study has these steps, seeds and folds, but for the one with `more_steps`, if there is one.
 
+    planted_steps: more than `steps` where a signal would be missed for want of training, and not of bars.
     batch: how many studies train together.
     """
 
@@ -31,6 +34,7 @@ class Budget:
     seeds: int
     folds: int
     more_steps: int | None
+    planted_steps: int
     batch: int
 
     @classmethod
@@ -41,6 +45,9 @@ class Budget:
         longest = max(steps, subject.config.train.steps)
         ample = _round(AMPLE_TICKS[on_gpu] * subject.config.model.steps_per_tick)
         more = min(max(MORE * longest, ample), MAX_STEPS)
+        planted = _round(PLANTED_TICKS * subject.config.model.steps_per_tick) * (
+            subject.years > HOPELESS_YEARS
+        )
         if not on_gpu:
             each = CPU_STEPS // studies
             if "train.seeds" not in given:
@@ -51,14 +58,22 @@ class Budget:
             if "train.steps" not in given:
                 steps = _within(_round(each // (seeds * folds)), FEWEST_STEPS, steps)
                 more = min(more, _round(CPU_MORE_STEPS // (seeds * folds)))
+            planted = min(planted, _round(2 * each // (seeds * folds)))
         room = min(
             (GPU_MEMBERS if on_gpu else CPU_MEMBERS) // (seeds * folds), BATCH_BYTES // desk_bytes(subject)
         )
         batch = -(-studies // -(-studies // max(room, 1)))  # nearly equal batches
-        return cls(steps, seeds, folds, more if more >= LEAST_MORE * longest else None, batch)
+        return cls(
+            steps, seeds, folds, more if more >= LEAST_MORE * longest else None, max(steps, planted), batch
+        )
 
-    def applied(self, config: Config) -> Config:
-        return config.updated({f"train.{name}": getattr(self, name) for name in ("steps", "seeds", "folds")})
+    def steps_of(self, variant: Variant) -> int:
+        return {STEPS: variant.value, PLANTED: self.planted_steps}.get(variant.kind, self.steps)
+
+    def applied(self, config: Config, variant: Variant) -> Config:
+        return config.updated(
+            {"train.steps": self.steps_of(variant), "train.seeds": self.seeds, "train.folds": self.folds}
+        )
 
     def seconds(self, subject: Subject, steps: int, on_gpu: bool) -> float:
         """A guess at what one study of so many steps takes."""

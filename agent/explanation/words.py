@@ -69,6 +69,7 @@ def summarise(
             for sharpe in findings.strengths
             for _, score in findings.of(PLANTED, sharpe)
         ],
+        "planted_steps": budget.planted_steps,
         "planted_memory_bars": memory_of(subject),
         "version": __version__,
     }
@@ -185,6 +186,9 @@ def _cautions(subject: Subject, summary: Mapping[str, Any], findings: Findings) 
         notes.append(
             f"With --train.steps={summary['steps'][-1]['steps']} there is an edge at the run's costs too."
         )
+    if summary["planted_steps"] > summary["retrained"]["steps"]:
+        steps = summary["planted_steps"]
+        notes.append(f"The planted signals had {steps:,} steps, so that short training would not hide them.")
     if not findings.of(STEPS):
         notes.append("More steps than the run's were not tried, since a CPU would take too long for them.")
     if subject.judged != subject.tested:

@@ -10,6 +10,8 @@ from pytest import approx
 
 from agent.data.steps import STEP
 from agent.data.synthetic import column_market, null_market
+from agent.data.synthetic.paths import weekdays
+from agent.explanation.batches import batches_of
 from agent.explanation.budget import Budget
 from agent.explanation.findings import Findings
 from agent.explanation.scores import Score, planned, score
@@ -101,6 +103,21 @@ def test_a_gpu_keeps_the_runs_effort_and_a_cpu_gives_up_seeds_then_folds_then_st
     assert effort({"train.steps": 100_000}) == (1, 4, 100_000, 1_000_000)
     assert effort({}) == (1, 2, 300_000, None)
     assert effort({}, given={"train.steps": 3_000_000, "train.seeds": 2}) == (2, 1, 3_000_000, 12_000_000)
+
+
+def test_planted_signals_train_for_longer_than_a_short_run_if_the_years_could_show_them(walk):
+    def steps(bars):
+        subject = subject_of([bars], {"train.steps": 4096, "train.seeds": 1, "train.folds": 2})
+        budget = Budget.of(subject, 40, False, {})
+        batches = batches_of(variants_of(subject, False), budget)
+        assert all(len({budget.steps_of(variant) for variant in batch}) == 1 for batch in batches)
+        return {
+            one.kind: budget.applied(subject.config, one).train.steps for batch in batches for one in batch
+        }
+
+    daily = steps(replace(walk[:3000], time=weekdays(3000)))
+    assert (daily[REAL], daily[SHUFFLED], daily[PLANTED], daily[STEPS]) == (4096, 4096, 300_000, 1_000_000)
+    assert steps(walk[:3000])[PLANTED] == 4096
 
 
 def test_a_cpu_gives_up_seeds_on_a_long_file_however_short_the_training():
