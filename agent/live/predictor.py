@@ -13,6 +13,7 @@ import pandas as pd
 from agent.data.bars import Bars
 from agent.data.cross import gone_after
 from agent.data.fills import FillRule
+from agent.data.reader.table import listed
 from agent.data.universe import Universe
 from agent.errors import DataError
 from agent.live import checks, state_file, suitability
@@ -149,6 +150,7 @@ class Predictor:
         (roster, _, state, _), accept = self._kept, self._accepting(accept)
         new = read_new_bars(roster.model, data, settings, ("data.",), _warn)
         universe, fills = new.source.universe, new.model.venue.fills
+        roster = roster.lagging(new.model.venue.lagged)
         if state is None:
             roster = roster.joined_by(fills)
             state, desk = state_after(roster, universe)
@@ -160,7 +162,7 @@ class Predictor:
         if not roster.rules.several:  # its one instrument may go by another name in another file
             universe = Universe((replace(universe.instruments[0], symbol=roster.symbols[0]),))
         checks.require_same_history(roster, state, universe)
-        kept, raised = self._kept, dict[tuple[str, str], Alarm]()
+        kept, raised = self._kept._replace(roster=roster), dict[tuple[str, str], Alarm]()
         for symbols, bars in moments_after(universe, state.time):
             kept, alarms = _after(kept, symbols, bars, fills, True, accept)
             raised |= {(alarm.kind, alarm.symbol): alarm for alarm in alarms}
@@ -230,6 +232,11 @@ class Predictor:
             _warn(suitability.zone_warning(roster.model))
         accept = accept | {"off_grid", "long_gap"} if irregular else accept
         kept, alarms = _after(self._kept, list(rows), bars, {}, irregular, accept)
+        if unjudged := kept.roster is not roster and rows.keys() - {*roster.fills, *roster.model.venue.fills}:
+            _warn(
+                f"The model never saw {listed(sorted(unjudged))}, whose orders are taken to fill as most of "
+                "its instruments' do. To have that judged from the bars, warm up a new Predictor on them."
+            )
         if alarms:  # a fault that lasts is told of once
             lasting = set() if self._strict else {one[:2] for one in before if one.kind != "wild_price"}
             heed((one for one in alarms if one[:2] not in lasting), lambda _: self._strict, _warn)

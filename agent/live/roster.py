@@ -37,6 +37,11 @@ class Roster:
     def joined_by(self, fills: Mapping[str, FillRule]) -> "Roster":
         return replace(self, fills={**self.fills, **fills})
 
+    def lagging(self, lagged: bool) -> "Roster":
+        """A new symbol's fill rule may make the cross features wait, where in training they did not."""
+        venue = replace(self.model.venue, lagged=self.model.venue.lagged or lagged)
+        return replace(self, model=replace(self.model, venue=venue))
+
     def usual_fill(self, symbol: str) -> FillRule:
         """The model's rule for a symbol. One that it never saw takes the commonest, less its price limits."""
         known = self.model.venue.fills

@@ -35,11 +35,8 @@ def save(path: Path, kept: Kept) -> None:
         raise RunError(f"{path} is not a predictor's state, and would be overwritten. Give another path.")
     header = {"kind": KIND, "format": FORMAT, "model": roster.model.fingerprint, "settings": dict(settings)}
     fills = {symbol: rule.to_json() for symbol, rule in roster.fills.items()}
-    write_json(
-        path,
-        header
-        | {"shares": roster.shares, "fills": fills, "alarms": alarms, "state": state and state.to_json()},
-    )
+    venue = {"shares": roster.shares, "fills": fills, "lagged": roster.model.venue.lagged}
+    write_json(path, header | venue | {"alarms": alarms, "state": state and state.to_json()})
 
 
 def load(path: Path, model: Model) -> Kept:
@@ -53,16 +50,14 @@ def load(path: Path, model: Model) -> Kept:
         raise RunError(f"{path} was saved with another model. Start a new Predictor and warm it up.")
     stored = upgrade.predictor_state(stored, len(model.features))
     roster = Roster.of(with_settings(model, stored["settings"], LIVE_SETTINGS))
-    fills, own = (
-        {name: FillRule.from_json(rule) for name, rule in stored["fills"].items()},
-        saver == model.fingerprint,
-    )
+    fills = {symbol: FillRule.from_json(rule) for symbol, rule in stored["fills"].items()}
+    own = saver == model.fingerprint
     if not own:  # the new model's bars were judged anew
         known = (
             model.venue.fills if model.venue.several else dict.fromkeys(fills, *model.venue.fills.values())
         )
         fills = {symbol: known.get(symbol, rule) for symbol, rule in fills.items()}
-    roster = roster.joined_by(fills)
+    roster = roster.joined_by(fills).lagging(own and stored.get("lagged", False))
     if (state := stored["state"]) is not None:
         state = State.from_json(roster, state) if own else taken_over(roster, state, stored["shares"])
     return Kept(roster, stored["settings"], state, list(map(Alarm._make, stored["alarms"])))

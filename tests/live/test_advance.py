@@ -8,6 +8,7 @@ import pytest
 
 import agent
 from agent.errors import DataError
+from agent.study.model import Model
 from tests.evaluation.scripted import filled_in, gapped_bars
 from tests.live.kinds import KINDS, PLAIN, kind, moments, take
 from tests.live.models import CPU, stored
@@ -60,7 +61,25 @@ def test_symbols_that_the_model_never_saw_in_any_order(tmp_path):
     with pytest.warns(UserWarning, match="terms lack"):
         expected = agent.predict(tmp_path, frame, settings=CPU)
     shuffled = frame.sample(frac=1, random_state=0).sort_values("timestamp", kind="stable")
-    assert_follows(agent.Predictor(tmp_path), shuffled, expected)
+    with pytest.warns(UserWarning, match="never saw newer"):
+        assert_follows(agent.Predictor(tmp_path), shuffled, expected)
+
+
+def test_a_new_symbol_that_fills_at_its_close_makes_the_cross_features_wait(tmp_path):
+    frame = kind("universe", tmp_path).replace({"symbol": {"E": "new"}})
+    own, cut = frame[frame.symbol == "new"], frame.timestamp.unique()[-40]
+    opens = own.close.shift().fillna(own.open)
+    frame.loc[own.index, ["open", "high", "low"]] = np.transpose(
+        [opens, np.maximum(own.high, opens), np.minimum(own.low, opens)]
+    )
+    predictor = agent.Predictor(tmp_path)
+    predictor.warm_up(frame[frame.timestamp <= cut])
+    predictor.save(tmp_path / "state.json")
+    assert '"lagged": true' in (tmp_path / "state.json").read_text() and not Model.load(tmp_path).venue.lagged
+    expected = agent.predict(tmp_path, frame, settings=CPU)
+    assert_follows(
+        agent.Predictor.restore(tmp_path, tmp_path / "state.json"), frame[frame.timestamp > cut], expected
+    )
 
 
 def test_settings_change_the_account_and_are_saved(tmp_path):
