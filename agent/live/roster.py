@@ -17,8 +17,9 @@ from agent.data.cross import CrossColumns
 from agent.data.fills import FillRule
 from agent.data.terms import Terms
 from agent.live.guards import Ranges, Watch
+from agent.reference.arrays import Arrays
 from agent.reference.seed_account import SeedAccount
-from agent.reference.trader import Arrays, Chooser
+from agent.reference.trader import Chooser
 from agent.study.model import Model
 
 

@@ -1,5 +1,7 @@
 """The critic's gradient."""
 
+from math import log
+
 import torch
 
 from agent import constants as c
@@ -7,7 +9,7 @@ from agent.core.networks import atoms, unpack
 from agent.core.records import READING
 from agent.core.state import State
 from agent.isv import slots as s
-from agent.reference.direction import expected_values
+from agent.reference.arrays import silent
 from agent.reference.forward import Critic, account_inputs, features_at, observe, real_atoms
 from agent.reference.isv import read
 from agent.reference.orders import lane_terms, vol_at
@@ -15,6 +17,7 @@ from agent.reference.replay import priority_of, set_priorities
 from agent.reference.targets import drawn_rows
 
 
+@silent
 def critic_gradient(state: State) -> None:
     """Write `critic.gradient`, the loss and TD error in `readings`, and the drawn rows' priorities.
 
@@ -23,15 +26,15 @@ def critic_gradient(state: State) -> None:
     trades, and cross-entropy alone spends most of the network on the distributions' shape.
     """
     isv, critic = state.isv, Critic.of(state.critic.online, state.layout)
-    bars, lanes = drawn_rows(state, 1)
-    seen = account_inputs(lanes.exposure, lanes.stop, vol_at(state, bars), lane_terms(isv))
+    bars, lanes = drawn_rows(state)
+    seen = account_inputs(lanes.exposure, lanes.stop, vol_at(state, bars), lane_terms(isv.numpy()))
     x = observe(features_at(state, bars), *seen)
     first, second = critic.hidden(x)
     log_probs = critic.head(second).log_softmax(2)
-    probs = log_probs.exp()
+    probs = (log_probs / log(2)).exp2_()  # quicker than `exp`
     targets = state.targets[..., : c.ATOMS].mT.to(torch.float32, memory_format=torch.contiguous_format)
-    mean = expected_values(probs)
-    error = expected_values(targets) - mean
+    mean = atoms(x) @ probs
+    error = atoms(x) @ targets - mean
     state.readings[:, READING.loss] = -log_probs.mul_(targets).sum(2)
     state.readings[:, READING.td_error] = error
     set_priorities(state, state.drawn.long(), priority_of(error.abs().mean(1), isv))

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,28 +10,30 @@ from agent import constants as c
 from agent.core.networks import Layout, unpack
 from agent.core.records import ORIGIN, LedgerTerms
 from agent.core.state import State
+from agent.reference.arrays import Array
 
 
-def features_at(state: State, bars: Tensor) -> Tensor:
+def features_at(state: State, bars: Array) -> Tensor:
     """Standardised, clipped features of `bars` [members, rows], as [members, inputs, rows]."""
-    bars = bars + state.origins[:, ORIGIN.features, None]
-    rows = state.market.features.index_select(0, bars.flatten()).view(*bars.shape, -1)
+    places = torch.from_numpy(bars + state.origins.numpy()[:, ORIGIN.features, None])
+    rows = state.market.features.index_select(0, places.flatten()).view(*bars.shape, -1)
     return (
         rows.sub_(state.mean[:, None]).mul_(state.scale[:, None]).clamp_(-c.FEATURE_CLIP, c.FEATURE_CLIP).mT
     )
 
 
-def account_inputs(exposure: Tensor, stop: Tensor, vol: Tensor, terms: LedgerTerms) -> tuple[Tensor, Tensor]:
+def account_inputs(exposure: Array, stop: Array, vol: Array, terms: LedgerTerms) -> tuple[Array, Array]:
     """The position in caps, and the way to the stop in stop distances, both in quarters."""
-    side, stop_vols = exposure.sign(), terms.stop_vols
-    position = side * (exposure.abs() * 4 + 0.5).floor_().clamp_min_(1) / 4
-    distance = (-side * stop / (stop_vols * vol)).clamp_(0, c.MAX_STOP_INPUT)
-    return position, torch.where(stop_vols > 0, (distance * 4 + 0.5).floor_() / 4, 0)
+    side, stop_vols = np.sign(exposure), terms.stop_vols
+    position = side * np.maximum(np.floor(abs(exposure) * 4 + 0.5), 1) / 4
+    distance = np.minimum(np.maximum(-side * stop / (stop_vols * vol), 0), c.MAX_STOP_INPUT)
+    return position, np.where(stop_vols > 0, np.floor(distance * 4 + 0.5) / 4, 0)
 
 
-def observe(features: Tensor, position: Tensor, stop: Tensor) -> Tensor:
+def observe(features: Tensor, position: Array, stop: Array) -> Tensor:
     """Write the account's inputs into the last rows of `features`."""
-    features[:, -c.ACCOUNT_INPUTS :] = torch.stack((position, position.abs(), stop), 1)
+    own = features.numpy()[:, -c.ACCOUNT_INPUTS :]
+    own[:, 0], own[:, 1], own[:, 2] = position, abs(position), stop
     return features
 
 
@@ -64,6 +67,19 @@ class Critic(NamedTuple):
     def logits(self, x: Tensor) -> Tensor:
         return self.head(self.hidden(x)[1])
 
+    def chosen_logits(self, x: Tensor, direction: Tensor) -> Tensor:
+        """One direction's for each row, [members, rows, atoms]. Sorted rows need only their own heads."""
+        first = torch.baddbmm(self.b1[:, None], x.mT, self.w1).relu_()
+        hidden = torch.baddbmm(self.b2[:, None], first, self.w2).relu_().flatten(0, 1)
+        heads = (direction + 4 * torch.arange(len(x))[:, None]).flatten()
+        order, counts = heads.argsort(stable=True), heads.bincount(minlength=4 * len(x)).tolist()
+        weights = [head for own in self.w3 for head in own.split(c.ATOMS, 1)]
+        groups = zip(
+            self.b3.reshape(-1, c.ATOMS), hidden.index_select(0, order).split(counts), weights, strict=True
+        )
+        logits = torch.cat([torch.addmm(*group) for group in groups])
+        return torch.empty_like(logits).index_copy_(0, order, logits).view(*direction.shape, c.ATOMS)
+
 
 class Actor(NamedTuple):
     w1: Tensor
@@ -92,6 +108,6 @@ def real_atoms(heads: Tensor) -> Tensor:
     return heads.unflatten(-1, (4, c.PADDED_ATOMS))[..., : c.ATOMS]
 
 
-def size_logits(outputs: Tensor, direction: Tensor) -> Tensor:
+def size_logits(outputs: Array, direction: Array) -> Array:
     """The chosen side's logits, [members, 3, rows]."""
-    return torch.where((direction == c.SHORT)[:, None], outputs[:, :3], outputs[:, 3:6])
+    return np.where((direction == c.SHORT)[:, None], outputs[:, :3], outputs[:, 3:6])

@@ -1,5 +1,6 @@
 """Prioritised replay (Schaul et al., 2016) over integer priorities, whose sums are exact in any order."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,19 +37,18 @@ def priority_of(error: Tensor, isv: Tensor) -> Tensor:
 
 def sample(state: State) -> None:
     """Draw one row from each equal share of the total priority. Writes `drawn` and `importance`."""
-    shape, ends = state.shape, state.leaves.cumsum(1)
-    total = ends[:, -1:]
-    offsets = random.bits(state.seed, state.tick, range(c.REPLAY_STREAM, c.REPLAY_STREAM + 1), shape.batch)[
-        :, 0
-    ]
-    shares = torch.arange(shape.batch, device=total.device) * total
-    marks = (shares + ((offsets >> 8) * total >> 24)) // shape.batch
-    leaf = torch.searchsorted(ends, marks, right=True)
-    marks = marks - (ends - state.leaves).gather(1, leaf)
-    rows = state.priorities.unflatten(1, (-1, c.REPLAY_LEAF)).gather(
-        1, leaf[..., None].expand(-1, -1, c.REPLAY_LEAF)
-    )
-    drawn = leaf * c.REPLAY_LEAF + torch.searchsorted(rows.cumsum(2), marks[..., None], right=True)[..., 0]
+    shape, leaves = state.shape, state.leaves.numpy()
+    ends = leaves.cumsum(1, np.int64)
+    total, member = ends[:, -1:], np.arange(len(ends))[:, None]
+    offsets = random.bits(state, range(c.REPLAY_STREAM, c.REPLAY_STREAM + 1), shape.batch)[:, 0]
+    marks = (np.arange(shape.batch) * total + ((offsets >> 8) * total >> 24)) // shape.batch
+    leaf = np.array([own.searchsorted(sought, "right") for own, sought in zip(ends, marks, strict=True)])
+    within = torch.from_numpy(marks - (ends - leaves)[member, leaf])
+    rows = torch.from_numpy(state.priorities.numpy().reshape(len(ends), -1, c.REPLAY_LEAF)[member, leaf])
+    drawn = torch.searchsorted(rows.cumsum(2), within[..., None], right=True)[..., 0]
+    drawn += torch.from_numpy(leaf * c.REPLAY_LEAF)
     filled = ((state.tick[:, None] + 1) * shape.steps_per_tick).clamp_max(shape.replay)
     state.drawn.copy_(drawn)
-    state.importance.copy_(total.float() / filled.float() / state.priorities.gather(1, drawn))
+    state.importance.copy_(
+        torch.from_numpy(total).float() / filled.float() / state.priorities.gather(1, drawn)
+    )

@@ -1,24 +1,28 @@
 """`horizon` steps for every lane: networks, direction, size and ledger."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from agent import constants as c
-from agent.core.records import (
-    Decision,
-    Lane,
-    LedgerTerms,
-    Position,
-)
+from agent.core.records import Decision, Lane, LedgerTerms, Position
 from agent.core.state import State
 from agent.data.steps import Step
 from agent.isv import slots as s
 from agent.reference import random
-from agent.reference.direction import direction_of, draw, expected_values, first_best, is_cooling
+from agent.reference.arrays import Array, Arrays, silent
+from agent.reference.direction import (
+    direction_of,
+    draw,
+    expected_values,
+    first_best,
+    is_cooling,
+    masses,
+)
 from agent.reference.forward import Actor, Critic, account_inputs, features_at, observe, size_logits
 from agent.reference.isv import read
 from agent.reference.lane import advance
-from agent.reference.orders import interval_of, lane_terms, steps_at
+from agent.reference.orders import fresh_bars, interval_of, lane_terms, steps_at, vol_at
 from agent.reference.places import place_lanes
 from agent.reference.replay import fresh_rows
 
@@ -29,30 +33,31 @@ def one_bar(
     lane: Lane,
     features: Tensor,
     step: Step,
-    uniforms: Tensor,
-    cooling: Tensor,
+    uniforms: Array,
+    cooling: Array,
     terms: LedgerTerms,
-    isv: Tensor,
-) -> tuple[Lane, Decision, Tensor]:
+    isv: Array,
+) -> tuple[Lane, Decision, Array]:
     """The next state, the decision, and where it brought ruin."""
     seen = account_inputs(lane.exposure, lane.stop, step.vol, terms)
     x = observe(features, *seen)
-    probs, temperature = critic.logits(x).softmax(2), read(isv, s.TEMPERATURE)[:, None]
-    e_dir = expected_values(probs)
-    direction = direction_of(e_dir, draw(probs, uniforms[:, :4]), temperature, cooling, isv)
-    outputs = actor.outputs(x)
-    log_probs = size_logits(outputs, direction).log_softmax(1)
-    size = (log_probs[:, :2].exp().cumsum(1) <= uniforms[:, c.SIZE_STREAM, None]).sum(1)
+    mass, temperature = masses(critic.logits(x)), read(isv, s.TEMPERATURE)[:, None]
+    e_dir = expected_values(mass)
+    direction = direction_of(e_dir, draw(mass, uniforms[:, :4]), temperature, cooling, isv)
+    outputs = actor.outputs(x).numpy()
+    quarter, half, full = Arrays.log_softmax(size_logits(outputs, direction), 1).swapaxes(0, 1)
+    mark = uniforms[:, c.SIZE_STREAM]
+    size = np.add(np.exp(quarter) <= mark, np.exp(quarter) + np.exp(half) <= mark, dtype=np.int8)
     following, target, fill = advance(lane, direction, size, step, terms, isv)
     decision = Decision(
         direction,
-        *e_dir.unbind(1),
+        *e_dir.swapaxes(0, 1),
         exposure=lane.exposure,
         stop=lane.stop,
         held=lane.held,
         target=target,
         size=size,
-        log_prob=log_probs.gather(1, size[:, None])[:, 0],
+        log_prob=np.where(size == 0, quarter, np.where(size == 1, half, full)),
         value=outputs[:, c.ACTOR_VALUE],
         modes=3 * first_best(outputs[:, :3]) + first_best(outputs[:, 3:6]),
         seen_position=seen[0],
@@ -61,37 +66,38 @@ def one_bar(
     return following, decision, fill.ruined
 
 
+@silent
 def rollout(state: State) -> None:
     """Move the lanes on, and write `fresh_bar`, `decisions`, `last_value` and the replay ring."""
-    isv, lanes, horizon = state.isv, state.shape.lanes, state.shape.horizon
+    isv, lanes, horizon = state.isv.numpy(), state.shape.lanes, state.shape.horizon
     critic, actor = Critic.of(state.critic.online, state.layout), Actor.of(state.actor.lagged, state.layout)
     (first, lane), terms = place_lanes(state), lane_terms(isv)
-    ahead = interval_of(isv) * torch.arange(horizon + 1, device=isv.device)
-    bars = (first[:, None] + ahead[..., None]).flatten(1)
-    features, steps = features_at(state, bars).split(lanes, 2), steps_at(state, bars)
-    per_bar = [Step(*step) for step in zip(*(column.split(lanes, 1) for column in steps), strict=True)]
-    bits = random.bits(state.seed, state.tick, range(c.SIZE_STREAM + 1), horizon * lanes)
-    uniforms = random.uniform(bits).split(lanes, 2)
+    bars = first[:, None] + (interval_of(isv) * np.arange(horizon + 1))[..., None]  # [members, bars, lanes]
+    uniforms = random.uniform(random.bits(state, range(c.SIZE_STREAM + 1), horizon * lanes))
+    uniforms, decisions = uniforms.reshape(len(isv), -1, horizon, lanes), state.decisions.numpy()
 
-    ruined = torch.zeros_like(first, dtype=torch.bool)
-    for bar, step in enumerate(per_bar[:-1]):
+    ruined = np.zeros(first.shape, bool)
+    for bar in range(horizon):
+        features, step = features_at(state, bars[:, bar]), steps_at(state, bars[:, bar])
         cooling = is_cooling(lane.cooldown, bar, isv)
         lane, decision, ruin = one_bar(
-            critic, actor, lane, features[bar], step, uniforms[bar], cooling, terms, isv
+            critic, actor, lane, features, step, uniforms[:, :, bar], cooling, terms, isv
         )
-        state.decisions[:, :, bar] = torch.stack(decision, 1)
+        for plane, values in enumerate(decision):
+            decisions[:, plane, bar] = values
         ruined |= ruin
-    seen = account_inputs(lane.exposure, lane.stop, per_bar[-1].vol, terms)
-    state.last_value.copy_(actor.outputs(observe(features[-1], *seen))[:, c.ACTOR_VALUE])
-    state.fresh_bar.copy_(first)
-    end = bars[:, -lanes:]
-    state.bar.copy_(torch.where(ruined, -1 - end, end))
-    _remember(state, bars[:, :-lanes], Decision(*state.decisions.flatten(2).unbind(1)))
-    state.lanes.copy_(torch.stack(lane, 1))
+
+    end = bars[:, -1]
+    x = observe(features_at(state, end), *account_inputs(lane.exposure, lane.stop, vol_at(state, end), terms))
+    state.last_value.copy_(actor.outputs(x)[:, c.ACTOR_VALUE])
+    state.fresh_bar.numpy()[:], state.bar.numpy()[:] = first, np.where(ruined, -1 - end, end)
+    state.lanes.numpy()[:] = np.stack(lane, 1)
+    _remember(state)
 
 
-def _remember(state: State, bars: Tensor, made: Decision) -> None:
-    rows, positions = fresh_rows(state), torch.stack(Position(made.exposure, made.stop, made.held), 1)
-    state.replay_bar.scatter_(1, rows, bars.int())
+def _remember(state: State) -> None:
+    rows, made = fresh_rows(state), Decision(*state.decisions.flatten(2).unbind(1))
+    positions = torch.stack(Position(made.exposure, made.stop, made.held), 1)
+    state.replay_bar.scatter_(1, rows, torch.from_numpy(fresh_bars(state)).int())
     state.replay_lane.scatter_(2, rows[:, None].expand_as(positions), positions)
     state.replay_sizes.scatter_(1, rows, made.modes.to(torch.int8))

@@ -4,14 +4,15 @@ An order does not move the market, so what each of the four directions would hav
 bar is known. Every drawn row therefore gives four targets, which share one draw of the market's noise.
 """
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from agent import constants as c
 from agent.core.networks import atoms
-from agent.core.records import OUTCOME, POSITION, READING, Outcome, Position
+from agent.core.records import POSITION, READING, Outcome, Position
 from agent.core.state import State
-from agent.reference.direction import expected_values, first_best
+from agent.reference.arrays import Array, silent
+from agent.reference.direction import expected_values, first_best, masses
 from agent.reference.forward import Critic, account_inputs, features_at, observe
 from agent.reference.ledger import settle
 from agent.reference.orders import interval_of, lane_terms, steps_at, vol_at, wanted_exposure
@@ -19,53 +20,48 @@ from agent.reference.projection import project
 from agent.reference.reward import shape_reward
 
 
-def drawn_rows(state: State, copies: int) -> tuple[Tensor, Position]:
-    """The drawn rows' bars and positions, each [members, rows], the whole batch `copies` times."""
-    rows = state.drawn.long().repeat(1, copies)
+def drawn_rows(state: State) -> tuple[Array, Position]:
+    """The drawn rows' bars and positions, each [members, rows]."""
+    rows = state.drawn.long()
     lanes = state.replay_lane.gather(2, rows[:, None].expand(-1, len(POSITION), -1))
-    return state.replay_bar.gather(1, rows), Position(*lanes.unbind(1))
+    return state.replay_bar.gather(1, rows).numpy(), Position(*lanes.numpy().swapaxes(0, 1))
 
 
 def _next_features(state: State) -> Tensor:
-    return features_at(state, state.replay_bar.gather(1, state.drawn.long()) + interval_of(state.isv))
+    bars = state.replay_bar.gather(1, state.drawn.long()).numpy()
+    return features_at(state, bars + interval_of(state.isv.numpy()))
 
 
+@silent
 def look_ahead(state: State) -> None:
     """Take each direction from each drawn row, and ask the online critic what is best next."""
-    isv, batch, terms = state.isv, state.shape.batch, lane_terms(state.isv)
-    bars, lanes = drawn_rows(state, 4)
-    exposure, stop, held = lanes
-    direction = torch.arange(4 * batch, device=isv.device)[None] // batch
-    sizes = state.replay_sizes.gather(1, state.drawn.long()).repeat(1, 4)
-    target = wanted_exposure(
-        direction, torch.where(direction == c.SHORT, sizes // 3, sizes % 3), exposure, isv
-    )
+    isv, (bars, (exposure, stop, held)) = state.isv.numpy(), drawn_rows(state)
+    terms, sizes = lane_terms(isv), state.replay_sizes.gather(1, state.drawn.long()).numpy()
+    direction = np.arange(4)[:, None, None]  # a leading axis
+    target = wanted_exposure(direction, np.where(direction == c.SHORT, sizes // 3, sizes % 3), exposure, isv)
     step = steps_at(state, bars)
-    fill = settle(exposure, target, stop, step, terms, torch)
+    fill = settle(exposure, target, stop, step, terms, np)
     parts = shape_reward(direction, exposure, held, fill, step, isv)
     reward = parts.base + parts.cost + parts.carry + parts.micro + parts.opp_cost
     seen = account_inputs(fill.exposure, fill.stop, vol_at(state, bars + interval_of(isv)), terms)
     critic, features = Critic.of(state.critic.online, state.layout), _next_features(state)
     # A direction at a time, so that the logits stay in the CPU's cache.
-    inputs = zip(*(column.split(batch, 1) for column in seen), strict=True)
-    e_dir = torch.cat(
-        [expected_values(critic.logits(observe(features, *own)).softmax(2)) for own in inputs], 2
-    )
-    outcome = Outcome(seen[0], seen[1], reward, next_best=first_best(e_dir), next_value=e_dir.amax(1))
-    state.outcomes.flatten(2).copy_(torch.stack(outcome, 1))
+    for k, (position, distance) in enumerate(zip(*seen, strict=True)):
+        e_dir = expected_values(masses(critic.logits(observe(features, position, distance))))
+        outcome = Outcome(position, distance, reward[k], next_best=first_best(e_dir), next_value=e_dir.max(1))
+        state.outcomes.numpy()[:, :, k] = np.stack(outcome, 1)
 
 
+@silent
 def make_targets(state: State) -> None:
     """Project the target network's distribution of each best next direction. Writes `targets`, `readings`."""
     critic, features = Critic.of(state.critic.lagged, state.layout), _next_features(state)
     for direction in range(4):
-        outcomes, readings = state.outcomes[:, :, direction], state.readings[:, :, direction]
-        x = observe(features, outcomes[:, OUTCOME.next_position], outcomes[:, OUTCOME.next_stop])
-        best = outcomes[:, OUTCOME.next_best, None, None].long().expand(-1, 1, c.ATOMS, -1)
-        probs = critic.logits(x).gather(1, best)[:, 0].softmax(1).mT.contiguous()
-        projected = project(probs, outcomes[:, OUTCOME.reward], state.isv)
+        outcome = Outcome(*state.outcomes[:, :, direction].unbind(1))
+        x = observe(features, outcome.next_position.numpy(), outcome.next_stop.numpy())
+        probs = critic.chosen_logits(x, outcome.next_best.long())
+        probs /= masses(probs.mT).sum(1)[..., None]
+        projected = project(probs, outcome.reward, state.isv)
         state.targets[:, direction, :, : c.ATOMS] = projected
-        readings[:, READING.target_gap] = (
-            (probs * atoms(probs)).sum(2) - outcomes[:, OUTCOME.next_value]
-        ).abs()
-        readings[:, READING.edge_mass] = projected[..., 0] + projected[..., -1]
+        state.readings[:, READING.target_gap, direction] = (probs @ atoms(probs) - outcome.next_value).abs()
+        state.readings[:, READING.edge_mass, direction] = projected[..., 0] + projected[..., -1]

@@ -16,29 +16,6 @@ from agent.reference.seed_account import SeedAccount
 Choice = tuple[int, int, float]  # direction, size, conviction
 
 
-class Arrays:
-    """torch's functions for numpy's arrays, on which a single bar takes a third of the time."""
-
-    asarray, exp, where, amax = np.ascontiguousarray, np.exp, np.where, np.maximum.reduce
-
-    @staticmethod
-    def relu(x: Any) -> Any:
-        return np.maximum(x, 0.0)
-
-    @staticmethod
-    def sigmoid(x: Any) -> Any:
-        return np.exp(-np.logaddexp(0.0, -x))
-
-    @staticmethod
-    def log_softmax(x: Any, axis: int) -> Any:
-        return x - np.logaddexp.reduce(x, axis, keepdims=True)
-
-    @staticmethod
-    def softmax(x: Any, axis: int) -> Any:
-        weights = np.exp(x - np.maximum.reduce(x, axis, keepdims=True))
-        return weights / np.add.reduce(weights, axis, keepdims=True)
-
-
 class Chooser:
     """Several members' networks and selection, with no exploration. It takes the arrays of `Policies`."""
 
