@@ -63,5 +63,6 @@ def make_targets(state: State) -> None:
         probs /= masses(probs.mT).sum(1)[..., None]
         projected = project(probs, outcome.reward, state.isv)
         state.targets[:, direction, :, : c.ATOMS] = projected
-        state.readings[:, READING.target_gap, direction] = (probs @ atoms(probs) - outcome.next_value).abs()
+        mean = (probs * atoms(probs)).sum(2)  # a product's last bit would depend on the number of members
+        state.readings[:, READING.target_gap, direction] = (mean - outcome.next_value).abs()
         state.readings[:, READING.edge_mass, direction] = projected[..., 0] + projected[..., -1]
