@@ -36,7 +36,7 @@ class Backend:
     def wake(self, pool: Executor) -> None:
         """Begin the slow parts of a GPU's first use. They free the GIL, so other threads can do them."""
         if self.device.type == "cuda":
-            pool.submit(torch.zeros, 1, device=self.device)
+            pool.submit(lambda: torch.zeros(1, device=self.device))
             pool.submit(self.module("launch").identify_compiler)
 
 

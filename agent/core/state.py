@@ -47,7 +47,7 @@ class Network:
         )
         # On a GPU the partial sums are much of a tick's traffic. The unit keeps them in float16's range.
         kind, self.unit = (
-            (torch.float16, 4 / padded(rows, 1)) if device.type != "cpu" else (torch.float32, 1.0)
+            (torch.float16, 4 / padded(rows, 1)) if device.type == "cuda" else (torch.float32, 1.0)
         )
         self.gradient = torch.empty(members, tiles(rows, c.ROW_TILE), size, dtype=kind, device=device)
 

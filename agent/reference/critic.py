@@ -1,7 +1,6 @@
 """The critic's gradient."""
 
-from math import log
-
+import numpy as np
 import torch
 
 from agent import constants as c
@@ -31,7 +30,7 @@ def critic_gradient(state: State) -> None:
     x = observe(features_at(state, bars), *seen)
     first, second = critic.hidden(x)
     log_probs = critic.head(second).log_softmax(2)
-    probs = (log_probs / log(2)).exp2_()  # quicker than `exp`
+    probs = torch.from_numpy(np.exp(log_probs.numpy()))
     targets = state.targets[..., : c.ATOMS].mT.to(torch.float32, memory_format=torch.contiguous_format)
     mean = atoms(x) @ probs
     error = atoms(x) @ targets - mean

@@ -22,8 +22,10 @@ _MOMENTS = torch.stack((torch.ones(c.ATOMS), atoms(torch.ones(()))))
 
 
 def masses(logits: Tensor) -> Tensor:
-    """In place: each atom's mass, not yet normalised. [..., atoms, lanes]. Thrice as quick as `softmax`."""
-    return logits.sub_(logits.amax(-2, keepdim=True)).mul_(1 / log(2)).exp2_()
+    """In place: each atom's mass, not yet normalised. [..., atoms, lanes]. Quicker than `softmax`."""
+    shifted = logits.sub_(logits.amax(-2, keepdim=True)).numpy()
+    np.exp(shifted, out=shifted)
+    return logits
 
 
 def expected_values(mass: Tensor) -> Array:

@@ -50,8 +50,11 @@ def one_bar(
     size = np.add(np.exp(quarter) <= mark, np.exp(quarter) + np.exp(half) <= mark, dtype=np.int8)
     following, target, fill = advance(lane, direction, size, step, terms, isv)
     decision = Decision(
-        direction,
-        *e_dir.swapaxes(0, 1),
+        direction=direction,
+        e_short=e_dir[:, c.SHORT],
+        e_hold=e_dir[:, c.HOLD],
+        e_long=e_dir[:, c.LONG],
+        e_flat=e_dir[:, c.FLAT],
         exposure=lane.exposure,
         stop=lane.stop,
         held=lane.held,

@@ -65,6 +65,6 @@ def _tests(spare: Trainer, instruments: int, backend: Backend) -> Iterator[Work]
     yield partial(backend.module("trade").trade, market, policies, [job], backend.device)
 
     nothing = np.zeros((1, instruments))
-    steps, wish = (kind(*[nothing] * len(kind._fields)) for kind in (Step, Wish))
+    steps, wish = Step(*[nothing] * len(Step._fields)), Wish(*[nothing] * len(Wish._fields))
     mandate = Mandate(steps, np.zeros(1), nothing[0] > 0, wish, Limits(*[0.0] * len(Limits._fields)))
     yield partial(backend.module("portfolio").run, [mandate], backend.device)

@@ -69,7 +69,8 @@ def shared_memory(device: torch.device) -> int:
     """The bytes that one program may have. What only stands in for a card is taken for the smallest."""
     if device.type != "cuda" or triton.knobs.runtime.override_arch:
         return LEAST_SHARED
-    return torch.cuda.get_device_properties(device).shared_memory_per_block_optin
+    card: Any = torch.cuda.get_device_properties(device)
+    return card.shared_memory_per_block_optin
 
 
 def network_sizes(state: State) -> dict[str, Any]:

@@ -167,12 +167,13 @@ def _rollout(
             account, picked.direction, size, 1.0, as_step(fetched), terms, isv
         )
 
+        e_short, e_hold, e_long, e_flat = e_dir  # type: ignore[misc]
         decision = Decision(
             direction=picked.direction,
-            e_short=e_dir[0],
-            e_hold=e_dir[1],
-            e_long=e_dir[2],
-            e_flat=e_dir[3],
+            e_short=e_short,
+            e_hold=e_hold,
+            e_long=e_long,
+            e_flat=e_flat,
             exposure=account.exposure,
             stop=account.stop,
             held=account.held,
