@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,7 @@ from agent.training.graphs import Work
 from agent.training.tick import CONTROL_EVERY
 from agent.training.trainer import Trainer
 
+HEAD_START = 1.5  # seconds: a compile begins in Python, where the slowest should not queue for the GIL
 _TICK = {  # the slowest to compile come first
     "rollout": ("rollout",),
     "validate": ("validate",),
@@ -33,7 +34,7 @@ _rehearsed: set[object] = set()
 
 
 def rehearse(state: State, backend: Backend) -> None:
-    """Once in a process for each shape. Triton's compiler frees the GIL, so threads will do."""
+    """Once in a process for each shape. Most of a compile frees the GIL, so threads will do."""
     instruments = len(state.members[0].windows)
     if (key := (backend, state.shape, state.layout, instruments)) in _rehearsed:
         return
@@ -44,8 +45,12 @@ def rehearse(state: State, backend: Backend) -> None:
             work()
 
     # The stages share one stream, and any order of them stays within the tables.
+    slowest, *others = *_stages(spare.state, backend), *_tests(spare, instruments, backend)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(run, [*_stages(spare.state, backend), *_tests(spare, instruments, backend)]))
+        first = pool.submit(run, slowest)
+        wait([first], HEAD_START)
+        list(pool.map(run, others))
+        first.result()
     spare.run(CONTROL_EVERY)  # PyTorch loads the controllers' kernels, and the check's, on first use
     _rehearsed.add(key)
 
