@@ -116,7 +116,7 @@ MAX_EXPOSURE = _setting(11, "max_exposure", 1, 0.01, 20, "the evaluated account'
 DRIFT_LIMIT = _setting(12, "drift_limit", 1.5, 1, 3, "a position past this many caps is cut back to the cap")
 STOP_LOSS_VOLS = _setting(13, "stop_loss_vols", 0, 0, 1000, "stop distance, in entry volatilities; 0 is no stop")
 KELLY_FRACTION = _setting(14, "kelly_fraction", 0.5, 0, 1, "the share of the Kelly exposure to use")
-KELLY_ALPHA = _setting(15, "kelly_alpha", 0.003, 1e-4, 1, "the newest trade's weight in the Kelly estimate")
+KELLY_ALPHA = _setting(15, "kelly_alpha", 0.001, 1e-4, 1, "the newest trade's weight in the Kelly estimate")
 KELLY_MIN_TRADES = _setting(16, "kelly_min_trades", 50, 1, 1e6, "closed trades that end the Kelly warm-up", True)
 KELLY_WARMUP_FLOOR = _setting(17, "kelly_warmup_floor", 0.5, 0.25, 1, "the warm-up cap at no conviction, over max_exposure")
 
