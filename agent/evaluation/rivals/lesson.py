@@ -108,8 +108,8 @@ class Lesson:
 
     @property
     def pulls(self) -> Floats:
-        """For each column of the design, a factor on the regulariser."""
-        return np.array([*(self.sparsity or np.ones(len(self.mean))), max(self.sparsity, default=1.0)])
+        """For each feature, a factor on the regulariser."""
+        return np.array(self.sparsity or (1.0,) * len(self.mean))
 
     def design(self, rows: Ints) -> Matrix:
         """The features of these rows as the networks see them, and a column of ones."""

@@ -78,7 +78,7 @@ def fit(lesson: Lesson) -> Network:
     validation = _steps(lesson, lesson.validation, lesson.validation.ahead(interval), checked)
     earned, pull = (
         lesson.training.ahead(interval),
-        SPARSITY * (BATCH * interval / rows) ** 0.5 * lesson.pulls[:-1, None],
+        SPARSITY * (BATCH * interval / rows) ** 0.5 * lesson.pulls[:, None],
     )
     moments = [[np.zeros_like(weights) for _ in BETAS] for weights in network[:2]]
     kept, best = network, -np.inf

@@ -95,9 +95,9 @@ def fit(lesson: Lesson, intervals: list[int]) -> Matrix:
         design = lesson.design(part.rows[block])
         gram += design.T @ design
         cross += design.T @ targets[block]
-    penalties = [
-        PENALTY * len(lesson.windows) * interval * np.diag(lesson.pulls**2) for interval in intervals
-    ]
+    # Pooling does not shrink the intercept further: a rise that all instruments share is worth holding.
+    pulls = np.append(len(lesson.windows) * lesson.pulls**2, 1)
+    penalties = [PENALTY * interval * np.diag(pulls) for interval in intervals]
     return np.linalg.solve(gram + penalties, cross.T[..., None])[..., 0].T.astype(np.float32)
 
 
