@@ -81,10 +81,12 @@ def test_the_best_policy_on_noise_stays_flat():
 
 def test_best_sharpe_is_the_ledger_on_those_very_bars():
     one, window = market("reversion"), range(1000, 1400)
-    bars, cost = one.bars, float(np.float32(one.settings["fee_bps"])) * 1e-4
+    bars, cost = one.bars, one.settings["fee_bps"] * 1e-4
     held, nets = 0.0, []
     for t in window[:-1]:
         wanted = 0.0 if t == window[-2] else one.best_targets[t]
+        if wanted * held > 0 and abs(held) <= 1.05:  # on the same side, it is left to drift
+            wanted = held
         gap, move = bars.open[t + 1] / bars.close[t] - 1, bars.close[t + 1] / bars.close[t] - 1
         nets.append(held * gap + wanted * (move - gap) - cost * abs(wanted - held) * (1 + gap))
         held = wanted * (1 + move) / (1 + nets[-1])
