@@ -37,7 +37,8 @@ def assert_sound(trained):
 
 @devices
 def test_a_run_with_everything_on(device, tmp_path):
-    backend, members = choose(device), members_of(EVERYTHING_ON, EVERYTHING_ON | BAD_START)
+    near = EVERYTHING_ON | {"gamma": 0.7}  # the first distributions are then too wide, so the loss must fall
+    backend, members = choose(device), members_of(near, near | BAD_START)
     trained = finish(population(backend, members, ticks=160))
     assert_sound(trained)
     for name, outputs in s.controller_outputs().items():
