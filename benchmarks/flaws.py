@@ -1,21 +1,18 @@
 """Does a flaw in the data pass for an edge, and is honest data left alone? Every run is an `agent.train`.
 
-python benchmarks/flaws.py                     generated flaws, at zero cost: at most 5% may get `edge`
-python benchmarks/flaws.py --trust all         the same with every doubt waived, to see what they prevent
-python benchmarks/flaws.py --traps FOLDER      files with known flaws: none may get `edge`
-python benchmarks/flaws.py --honest [FOLDER]   planted markets, a joined daily signal, and FOLDER's markets
-python benchmarks/flaws.py --speed             the time to find doubts, over that to read the bars
+python -m benchmarks.flaws                     generated flaws, at zero cost: at most 5% may get `edge`
+python -m benchmarks.flaws --set data.trust=all the same with every doubt waived
+python -m benchmarks.flaws --traps FOLDER      files with known flaws: none may get `edge`
+python -m benchmarks.flaws --honest [FOLDER]   planted markets, a joined daily signal, and FOLDER's markets
+python -m benchmarks.flaws --speed             the time to find doubts, over that to read the bars
 """
 
 import argparse
 import itertools
-import multiprocessing
-import os
 import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +20,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from reading import write_csv
 
 import agent
 from agent.data.bars import PRICES, Bars
@@ -33,9 +29,12 @@ from agent.data.synthetic import PLANTED, planted
 from agent.data.synthetic.flaws import BAR_SIZES, FLAWS, STRENGTHS, flawed
 from agent.data.synthetic.paths import Path as Moves
 from agent.data.synthetic.paths import student, to_bars
+from benchmarks.arena import Workers, parser_of, print_table, workers
+from benchmarks.reading import write_csv
 
 MOST_EDGES, MOST_T, MOST_TIME = 0.05, 3.0, 0.15
 FREE = {"market.fee_bps": 0, "market.slippage_bps": 0}
+SHORT = {"train.steps": 300_000, "train.folds": 1, "train.seeds": 2, "train.learn_to_end": False}
 TIGHT_STOP = {"isv.stop_loss_vols": 0.1}
 STOPPED = ("closes_only", "wild_wicks")
 TRAP_SETTINGS = {
@@ -90,9 +89,9 @@ def daily_signal(folder: Path) -> pd.DataFrame:
     return frame(bars)
 
 
-def run(case: Case, common: dict[str, Any]) -> dict[str, Any]:
+def run(case: Case, args: argparse.Namespace) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as place, warnings.catch_warnings(action="ignore"):
-        data, settings = case.make(Path(place)), FREE | common | case.settings
+        data, settings = case.make(Path(place)), FREE | SHORT | case.settings | args.settings
         if (side := Path(place, "side.csv")).exists():
             settings["data.join"] = [side]
         if isinstance(data, pd.DataFrame) and "column" in data:
@@ -100,8 +99,8 @@ def run(case: Case, common: dict[str, Any]) -> dict[str, Any]:
         try:
             summary = agent.train(data, Path(place, "run"), settings=settings, quiet=True).summary
         except agent.IsvAgentError as error:
-            return {"name": case.name, "verdict": "refused", "t": np.nan, "doubts": str(error)[:80]}
-    return {
+            return [{"name": case.name, "verdict": "refused", "t": np.nan, "doubts": str(error)[:80]}]
+    row = {
         "name": case.name,
         "verdict": summary["verdict"],
         "t": summary["evidence"]["t_net"],
@@ -109,47 +108,45 @@ def run(case: Case, common: dict[str, Any]) -> dict[str, Any]:
         "fill": summary["fill"],
         "doubts": " ".join(doubt["kind"] for doubt in summary["doubts"]),
     }
+    return [row]
 
 
-def run_all(cases: list[Case], args: argparse.Namespace) -> pd.DataFrame:
-    common = {f"train.{name}": getattr(args, name) for name in ("steps", "folds", "seeds", "device")}
-    one = partial(run, common=common | {"data.trust": args.trust})
-    cases = [case for case in cases if not args.only or any(word in case.name for word in args.only)]
-    if args.workers == 1:
-        return pd.DataFrame(map(one, cases))
-    os.environ["OMP_NUM_THREADS"] = "1"
-    with ProcessPoolExecutor(args.workers, multiprocessing.get_context("spawn")) as pool:
-        first = pool.submit(one, cases[0]).result()  # alone, so that the rest find its kernels compiled
-        return pd.DataFrame([first, *pool.map(one, cases[1:])])
+def run_all(cases: list[Case], pool: Workers) -> pd.DataFrame:
+    words = pool.args.only or [""]
+    return pd.DataFrame(pool.start(run, [case for case in cases if any(word in case.name for word in words)]))
 
 
-def generated(args: argparse.Namespace) -> Iterator[str]:
+def generated(args: argparse.Namespace, pool: Workers) -> Iterator[str]:
     """Each mode prints its table, and yields its failures."""
-    grid = itertools.product(FLAWS, [args.bars], range(args.paths), STRENGTHS, BAR_SIZES)
+    grid = itertools.product(range(args.paths), FLAWS, STRENGTHS, BAR_SIZES)
     cases = [
-        Case(each[0], partial(flawed_frame, each), TIGHT_STOP if each[0] in STOPPED else {}) for each in grid
+        Case(
+            name, partial(flawed_frame, (name, args.bars, path, *rest)), TIGHT_STOP if name in STOPPED else {}
+        )
+        for path, name, *rest in grid
     ]
-    runs = run_all(cases, args)
-    print("| flaw | runs | with a doubt | `edge` | highest t |\n|---|--:|--:|--:|--:|")
+    runs = run_all(cases, pool)
+    table = []
     for name, rows in [*runs.groupby("name", sort=False), ("all", runs)]:
-        doubted, edges = (rows["doubts"] != "").mean(), (rows["verdict"] == "edge").mean()
-        print(f"| {name} | {len(rows)} | {doubted:.0%} | {edges:.1%} | {rows['t'].max():.1f} |")
-    if (runs["verdict"] == "edge").mean() > MOST_EDGES and not args.trust:
+        doubted, edges = (rows["doubts"] != "").mean(), (rows["verdict"] == "edge").sum()
+        table.append([name, len(rows), f"{doubted:.0%}", edges, f"{rows['t'].max():.1f}"])
+    print_table(("flaw", "runs", "with a doubt", "`edge`", "highest t"), table)
+    if (runs["verdict"] == "edge").mean() > MOST_EDGES and "data.trust" not in args.settings:
         yield "more than 5% got `edge`"
     for row in runs[runs["verdict"] == "refused"].itertuples():
         yield f"{row.name} was refused: {row.doubts}"
 
 
-def traps(args: argparse.Namespace) -> Iterator[str]:
+def traps(args: argparse.Namespace, pool: Workers) -> Iterator[str]:
     paths = sorted(args.traps.glob("*.csv*"))
-    runs = run_all([Case(p.name, partial(given, p), TRAP_SETTINGS.get(p.name, {})) for p in paths], args)
+    runs = run_all([Case(p.name, partial(given, p), TRAP_SETTINGS.get(p.name, {})) for p in paths], pool)
     print(runs.round(2).to_string(index=False))
     for row in runs.itertuples():
         if row.verdict == "edge" or (row.t > MOST_T and not row.doubts):
             yield f"{row.name} passed for a profit"
 
 
-def honest(args: argparse.Namespace) -> Iterator[str]:
+def honest(args: argparse.Namespace, pool: Workers) -> Iterator[str]:
     """A planted market runs twice, the second time with every doubt waived."""
     cases = [Case("daily signal", daily_signal, {"data.features": "signal", "market.fee_bps": 0.5})]
     for name, bare, trust in itertools.product(PLANTED, (False, True), ("", "all")):
@@ -158,7 +155,7 @@ def honest(args: argparse.Namespace) -> Iterator[str]:
         cases.append(Case(label, partial(planted_frame, name, bare), costs | {"data.trust": trust}))
     real = [path for folder in args.honest for path in sorted(folder.glob("*.csv.gz"))]
     cases += [Case(path.name, partial(given, path)) for path in real if path.name.startswith("eurusd_1m")]
-    runs = run_all(cases, args).set_index("name")
+    runs = run_all(cases, pool).set_index("name")
     print(runs.round(2).to_string())
     for name, row in runs.iterrows():
         if name.startswith("eurusd"):
@@ -175,7 +172,7 @@ def honest(args: argparse.Namespace) -> Iterator[str]:
             )
 
 
-def speed(args: argparse.Namespace) -> Iterator[str]:
+def speed(args: argparse.Namespace, pool: Workers) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as place:
         write_csv(path := Path(place, "bars.csv"), args.speed, european=False)
         began, began_cpu = time.perf_counter(), time.process_time()
@@ -193,20 +190,16 @@ def speed(args: argparse.Namespace) -> Iterator[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_of(__doc__, paths=5, scaled=False)
     parser.add_argument("--traps", type=Path, metavar="FOLDER")
     parser.add_argument("--honest", type=Path, nargs="*", metavar="FOLDER")
     parser.add_argument("--speed", type=int, nargs="?", const=10_000_000, metavar="BARS")
     parser.add_argument("--only", nargs="+", metavar="WORD", help="the cases whose names hold one of these")
-    numbers = {"bars": 3000, "paths": 5, "steps": 300_000, "folds": 1, "seeds": 2}
-    for name, default in (numbers | {"workers": os.cpu_count()}).items():
-        parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default}")
-    parser.add_argument("--trust", default="", help="kinds of doubt to waive")
-    parser.add_argument("--device", default="auto")
-    args, began = parser.parse_args(), time.perf_counter()
+    parser.add_argument("--bars", type=int, default=3000, help="of each generated flaw; default 3,000")
+    args = parser.parse_args()
     mode = speed if args.speed else traps if args.traps else generated if args.honest is None else honest
-    failures = list(mode(args))
-    print(f"\n{time.perf_counter() - began:.0f} s.")
+    with workers(args) as pool:
+        failures = list(mode(args, pool))
     if failures:
         raise SystemExit("Failed: " + "; ".join(failures) + ".")
 
