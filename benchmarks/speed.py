@@ -30,6 +30,7 @@ def measure(entries: list[Entry], length: int, device: str) -> dict[Entry, dict[
     product = [HERE / "contestant.py", "--device", device]
     programs = {PRODUCT: product, YARDSTICK: [HERE / "yardstick.py"], POOLED: [*product, "--universe", "50"]}
     environment = os.environ | {"JAX_PLATFORMS": device, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    environment.setdefault("GOMP_SPINCOUNT", "3000")  # as the command line sets it
     with ExitStack() as stack:
         running = {}
         for name, members in entries:

@@ -55,6 +55,8 @@ def store_sweep(folder, bars, scratch):
     (folder / "sweep.yaml").write_text("method: grid\nparameters:\n  isv.gamma: {values: [0.5, 0.7]}\n")
     sweep = partial(agent.sweep, folder / "sweep.yaml", bars, trials=3, group=1)
     settings, save = SMALL | LIVELY | {"train.seeds": 1, "train.steps": 3072}, Checkpoints.save
+    # At a temperature of 1, directions that draw the same atom tie, and the processor's last bit chooses.
+    settings["isv.temperature_start"] = 0.9
     shutil.copy(sweep(out=scratch / "whole", settings=settings).folder / "trials.csv", folder)
 
     def save_and_stop(checkpoints, *content):
