@@ -1,5 +1,6 @@
 """What every kernel needs: its member, a slot's value, and a launch that fails in plain words."""
 
+import threading
 from typing import Any, TypeAlias
 
 import torch
@@ -14,6 +15,9 @@ from agent.triton_kernels.tables import DIGEST, c
 
 LEAST_SHARED = 99 * 1024  # bytes, as on a GeForce card
 SHARED_BESIDE_WEIGHTS = 36 * 1024
+# Triton 3.6 loads each kernel's launcher as a C module, all under one name. Two threads that do so at once
+# can be handed each other's.
+_ONE_AT_A_TIME = threading.Lock()
 
 # For annotations. A `Value` is a scalar or a tile, and `Values` a tuple of values or pointers.
 Pointer: TypeAlias = tl.tensor
@@ -90,8 +94,11 @@ def lane_tiles(lanes: int) -> int:
 
 def launch(kernel: Any, grid: tuple[int, ...], *args: Any, num_warps: int = 4, **constants: Any) -> None:
     """Axis 0 of `grid` is the tile and axis 1 the member. No loop is pipelined."""
+    options = {"num_warps": num_warps, "num_stages": 1, **constants}
     try:
-        kernel[grid](*args, num_warps=num_warps, num_stages=1, **constants)
+        kernel.run(*args, grid=grid, warmup=True, **options)  # compiles, and loads nothing
+        with _ONE_AT_A_TIME:
+            kernel[grid](*args, **options)
     except OutOfResources as error:
         raise SettingsError(
             f"The networks do not fit this card's {error.name}. Use a smaller --model.hidden or fewer "

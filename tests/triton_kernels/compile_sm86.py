@@ -68,6 +68,8 @@ def main(user_columns="0", *fields):
 
     def compile_only(kernel, *args, warmup, **kwargs):
         binary = launch(kernel, *args, warmup=True, **kwargs)
+        if warmup:
+            return
         ptx = binary.asm["ptx"]
         compiled.append(
             {
