@@ -32,6 +32,7 @@ THIN = math.log(0.1 + 0.5)  # `volume_surprise` at half the usual volume
 STRANGE_VOL = 3  # times the highest of training
 UNKNOWN_RANGE = 8  # deviations from the mean, for a model that does not list its features' extremes
 _HOUR = DAY // 24
+SESSION = 8 * _HOUR  # of trading: a night or a weekend moves prices no more than this, or than one bar
 
 
 class Alarm(NamedTuple):
@@ -77,7 +78,8 @@ def heed(alarms: Iterable[Alarm], refuses: Callable[[Alarm], bool], warn: Callab
         more = f" So it is with {plural(len(others), 'other instrument')}." if others else ""
         if refused:
             raise DataError(
-                f"{kind}: {first.text}{more} Mend the bars; or, if they are right, go on with "
+                f"{kind}: {first.text}{more} Mend the bars, or end them earlier with --data.end (a Predictor "
+                "that has taken them must be warmed up anew); or, if they are right, go on with "
                 f"--accept {','.join(by_kind)} (in Python, accept={list(by_kind)})."
             )
         warn(f"{kind}: {first.text}{more}")
@@ -108,7 +110,10 @@ class Watch:
 
     def faults(self, bar: Arrival) -> dict[str, Any]:
         """Which bars fail each guard that judges a bar by the one before."""
-        usual = WILD_VOLS * bar.vol * (bar.pause / self.bar_ns) ** 0.5
+        # Splits come overnight, and would hide there if a shut market were allowed to move like an open one.
+        shut = bar.pause - max(self.bar_ns, SESSION)
+        span = bar.pause - shut * ((shut > 0) & (bar.pause <= self.longest))
+        usual = WILD_VOLS * bar.vol * (span / self.bar_ns) ** 0.5
         size, grid, phases = abs(bar.move), min(self.bar_ns, DAY), self.rhythm.phases
         wild = ((size > usual) & (size > LEAST_WILD)) | (
             (bar.reach > 3 * usual) & (bar.reach > 3 * LEAST_WILD)
@@ -152,6 +157,7 @@ class Watch:
         whole_span = size < DAY or 0 < self.rhythm.longest < 1.5 * DAY
         if -size < since < size and (whole_span or volume_surprise < THIN):
             text = "may be unfinished: its time is not over yet, unless bars are stamped at their end."
+            text += " Stamps without a zone are taken as UTC: set data.timezone if they are not." * (not utc)
             yield Alarm("unfinished_bar", self.symbol, f"{self.name(time, utc)} {text}")
         elif since < -size - (0 if utc else DAY):
             text = "lies in the future. Check data.timezone, and this machine's clock."

@@ -27,6 +27,9 @@ def taken_over(roster: Roster, stored: Mapping[str, Any], shares: list[float]) -
         side = np.sign(together(held, equity))
         stop = -side * np.where(held * side > 0, -side * stop, 0.0).max(0)
         held, target = together(held, equity), together(target, equity)
+    # A model without a stop keeps its entry price there, which a losing position has already passed.
+    fresh = -np.sign(held) * state.accounts[0, 0].terms.stop_vols * state.vol
+    stop = np.where((held * stop >= 0) & (fresh != 0), fresh, stop)
     state.held[:], state.stop[:], state.target[:] = held, stop, target
 
     position = state.target[0]

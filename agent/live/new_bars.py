@@ -9,10 +9,9 @@ from agent.account.overnight import check_flat_at
 from agent.config import Config, resolve
 from agent.data.doubts import Doubt
 from agent.data.reader.table import listed
-from agent.data.universe import Universe
 from agent.errors import DataError, SettingsError
 from agent.isv.slots import COST_SLOTS
-from agent.live.suitability import suited
+from agent.live.suitability import all_suited
 from agent.study.model import Model
 from agent.study.source import Data, Source, read_source
 from agent.study.venue import require_one_currency, revisit, terms_for, warn_of_unhedged
@@ -62,7 +61,7 @@ def read_new_bars(
             f"The data holds {len(source.universe.instruments):,} symbols, and this model trades one. "
             f"Choose it with --data.symbol: {listed(source.universe.symbols, 200)}."
         )
-    universe = Universe(tuple(suited(model, bars, warn) for bars in source.universe.instruments))
+    universe = all_suited(model, source.universe, warn)
     venue = model.venue
     if "market.terms" in given:
         venue = replace(venue, terms=terms_for(universe, config, warn))

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from agent.core.records import LedgerTerms
-from agent.data.bars import Floats, Mask
+from agent.data.bars import NS_PER_SECOND, Floats, Mask
 from agent.data.cross import SETTLING, gone_after
 from agent.data.folds import WARM_UP
 from agent.data.reader.table import listed
 from agent.data.steps import Step
-from agent.live.guards import UNSAFE, check_file, heed
+from agent.errors import DataError
+from agent.live.guards import UNSAFE, Watch, check_file, heed
 from agent.live.history import state_after
 from agent.live.new_bars import NewBars
 from agent.live.positions import units_by_symbol
@@ -34,13 +36,42 @@ def orders_after(
     """The orders at the end of a file."""
     universe, roster = new.source.universe, Roster.of(new.model).joined_by(new.model.venue.fills)
     require_one_currency(roster.terms)
-    units = units_by_symbol(positions, roster.symbols, new.trained_as)
+    units = units_by_symbol(positions, roster.symbols, _aliases(new))
     state, desk = state_after(roster, universe)
     heed(check_file(new.model, desk, accept, fresh=True), lambda one: one.latest and one.kind in UNSAFE, warn)
     warn_if_short(universe, warn)
+    _warn_of_absent(new, warn)
     if state.ruined:
         warn(ruin_warning(universe.stamp(-1)))
     return orders_at(roster, state, equity, units, warn)
+
+
+def _aliases(new: NewBars) -> tuple[str, ...]:
+    """A position under the name of training counts only if these bars go on from those of training.
+
+    Otherwise one instrument's units would be taken for another's.
+    """
+    model, bars = new.model, new.source.universe.instruments[0]
+    if not new.trained_as:
+        return ()
+    watch = Watch(model, bars.symbol)
+    compared = any(bars.time[0] <= one.first and one.last <= bars.time[-1] for one in watch.rhythm.stints)
+    return new.trained_as if compared and not any(watch.revisions(bars)) else (bars.symbol,)
+
+
+def _warn_of_absent(new: NewBars, warn: Warn) -> None:
+    """Of those that still traded when training ended, unless the user has picked the symbols."""
+    model, options = new.model, new.model.config.data
+    ended = model.last_time - gone_after(round(model.bar_seconds * NS_PER_SECOND))
+    expected = {
+        symbol for symbol, own in model.habits.rhythms.items() if own.stints and own.stints[-1].last >= ended
+    }
+    picked = options.symbols or ([options.symbol] if options.symbol else expected)
+    if model.venue.several and (absent := sorted(expected.intersection(picked) - {*model.venue.fills})):
+        warn(
+            f"There are no bars of {listed(absent)}, which the model traded, so the others' targets are "
+            "sized without them. If that is meant, name the others in --data.symbols."
+        )
 
 
 def orders_at(roster: Roster, state: State, equity: float, units: Floats, warn: Warn) -> pd.DataFrame:
@@ -62,11 +93,25 @@ def orders_at(roster: Roster, state: State, equity: float, units: Floats, warn: 
 
     wanted = np.where(lots > 0, _multiples(whole / worth, lots), whole / worth)
     order = np.where(due, _difference(wanted, units, lots), 0.0)
+    _require_multipliers(roster, target != 0)
     _remark(roster, state, equity, (target != 0) & (whole == 0), order != 0, warn)
     columns = {"order": order + 0.0, "units": units, "target_units": wanted + 0.0, "price": state.close}
     stop = np.where(whole != 0, _stop_prices(roster, state, target), np.nan)
     table = pd.DataFrame({"symbol": roster.symbols, **columns, "stop_price": stop})
     return table.sort_values("symbol", ignore_index=True)
+
+
+def _require_multipliers(roster: Roster, wanted: Mask) -> None:
+    """Among contracts, to take a newcomer's multiplier for 1 could order many times too much."""
+    known = roster.model.venue.terms
+    if not roster.rules.several or all((terms.multiplier or 1) == 1 for terms in known.values()):
+        return
+    if unknown := [symbol for symbol in compress(roster.symbols, wanted) if symbol not in known]:
+        raise DataError(
+            f"The model's terms have multipliers, but no row for {listed(unknown)}, so the units cannot be "
+            "counted. Give --market.terms with a row for each symbol, or choose the others with "
+            "--data.symbols. Warm up a new Predictor on the others, or retrain its model with those terms."
+        )
 
 
 def _in_whole_lots(roster: Roster, target: Floats, lot: Floats, full: Floats) -> Floats:

@@ -12,6 +12,7 @@ from agent.backend import choose
 from agent.config import Config, resolve
 from agent.data.bars import Floats, iso_stamps
 from agent.data.phrases import plural
+from agent.data.reader.table import listed
 from agent.errors import DataError, RunError
 from agent.io import folder
 from agent.io.progress import Observer
@@ -46,7 +47,13 @@ def retrain(
 
     reading = {key: value for key, value in given.items() if key.startswith(("data.", "train.device"))}
     reading.pop("data.features", None)
-    previous = _judge(old, read_new_bars(model, data, reading, CHANGEABLE, observer.warn), observer)
+    new = read_new_bars(model, data, reading, CHANGEABLE, observer.warn)
+    previous, tested, now = _judge(old, new, observer), model.venue.fills.keys(), new.model.venue.fills.keys()
+    if model.venue.several and now != tested and previous["outcome"]:
+        previous["sentence"] += (
+            f" That range may not fit, since the instruments differ by {listed(sorted(now ^ tested))}."
+        )
+    del new  # training reads the bars again
     observer.note(previous["sentence"])
     return run_study(data, out, _carried_over(run, model, given), False, observer, previous=previous)
 
@@ -56,6 +63,8 @@ def _carried_over(run: Path, model: Model, given: Mapping[str, Any]) -> Config:
     settings = read_json(run / folder.RECORD, FORMAT)["settings"] | _AFRESH
     if "train.test_share" in given:
         settings["train.test_start"] = None
+    if {"data.symbol", "data.symbols"} & given.keys():
+        settings |= {"data.symbol": None, "data.symbols": ()}
     if model.config.train.trial:  # it was picked from a sweep for how it did on its bars
         settings |= {"tuned.fingerprint": None, "tuned.last_bar": _stamp(model, model.last_time)}
     return Config.of(settings).updated(given)

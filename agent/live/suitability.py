@@ -8,17 +8,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.data.bars import NS_PER_SECOND, Bars
+from agent.data.cross import SETTLING
 from agent.data.phrases import duration
+from agent.data.reader.table import listed
+from agent.data.universe import Universe
 from agent.errors import DataError
 from agent.study.model import Model
 
 SIZE_TOLERANCE = 1.12  # months run from 28 to 31 days; the nearest bar sizes in use, 5 and 6, are 1.2 apart
 
 
-def suited(model: Model, bars: Bars, warn: Callable[[str], None]) -> Bars:
+def all_suited(model: Model, universe: Universe, warn: Callable[[str], None]) -> Universe:
+    """As in training, a stranger whose bars are of another size is left out.
+
+    A new listing's few bars may span a weekend, so its size is not judged until it could be traded.
+    """
+    enough = min(max(map(len, universe.instruments)), SETTLING + 1)
+    judged = {bars.symbol: _other_size(model, bars) for bars in universe.instruments if len(bars) >= enough}
+    odd = {symbol: fault for symbol, fault in judged.items() if fault}
+    for symbol, fault in odd.items():
+        if symbol in model.venue.fills or len(odd) == len(judged):
+            raise DataError(f"{symbol}: " * universe.several + fault)
+    if odd:
+        warn(f"Left out {listed(odd)}, whose bars are not of the model's size.")
+    kept = (bars for bars in universe.instruments if bars.symbol not in odd)
+    return Universe(tuple(_with_columns(model, bars, warn) for bars in kept))
+
+
+def _with_columns(model: Model, bars: Bars, warn: Callable[[str], None]) -> Bars:
     """The bars with the model's own columns in its order, or an error that says why they will not do."""
     require_features(model, bars.extra)
-    _require_size(model, np.diff(bars.time) / NS_PER_SECOND)
     if bars.utc != model.utc:
         warn(zone_warning(model))
     if uses_volume(model) and not bars.volume.any():
@@ -60,13 +79,15 @@ def too_late(model: Model, seconds: Any) -> Any:
     return seconds > model.bar_seconds * SIZE_TOLERANCE
 
 
-def _require_size(model: Model, spacing: NDArray[np.float64]) -> None:
-    if not len(spacing):
-        return
+def _other_size(model: Model, bars: Bars) -> str:
+    """What is wrong with the bars' size, if anything."""
+    if not len(spacing := np.diff(bars.time) / NS_PER_SECOND):
+        return ""
     # Gaps only ever lengthen the spacing, and can be half of a short or sparse file: hence the quartile.
     median, quartile = float(np.median(spacing)), float(np.quantile(spacing, 0.25, method="lower"))
     if too_soon(model, median) or too_late(model, quartile):
-        raise DataError(
+        return (
             f"These bars are {duration(median)} apart, but the model's bar size is "
             f"{duration(model.bar_seconds)}. Give bars of that size, or train a model on these."
         )
+    return ""

@@ -153,6 +153,15 @@ def test_weekends_holidays_clock_changes_and_a_real_jump_raise_nothing(tmp_path,
     assert named(lambda: agent.predict(tmp_path, frame, settings=CPU)) == []
 
 
+def test_a_split_over_a_weekend_is_wild(tmp_path):
+    """Halving is 35 volatilities of 2%, but only 20 if the weekend counted as three days."""
+    stamps = pd.bdate_range("2021-01-04", periods=201, tz="UTC")
+    bars = ending(stored(tmp_path, daily(stamps, 0.02), {}), **dict.fromkeys(PRICES, lambda price: price / 2))
+    assert stamps[-1].day_name() == "Monday"
+    with pytest.raises(DataError, match=r"^wild_price"):
+        agent.orders(tmp_path, bars, 1e4)
+
+
 def test_a_days_bar_is_unfinished_by_the_clock_only_where_that_can_tell(tmp_path, now):
     for frequency, volume, refused in (("D", 1e6, True), ("B", 1e6, False), ("B", 2e5, True)):
         stamps = pd.date_range("2021-01-04", periods=140, freq=frequency, tz="UTC")

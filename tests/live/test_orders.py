@@ -9,6 +9,7 @@ import pytest
 
 import agent
 from agent.cli import main
+from agent.data.reader.long_table import as_frame
 from agent.data.terms import Terms
 from agent.errors import DataError, SettingsError
 from tests.account.units import TERMS, ragged_universe
@@ -186,6 +187,53 @@ def test_a_held_symbol_with_too_little_history_is_named(tmp_path):
     frame = frame.drop(frame[frame.symbol == "E"].index[:-20])
     with pytest.warns(UserWarning, match="close E only for want of history"):
         agent.orders(tmp_path, frame, 1e5, {"E": 10})
+
+
+def test_another_instruments_position_is_not_taken_for_this_ones(holding):
+    run, frame, _ = holding
+    assert agent.orders(run, frame.assign(symbol="Y"), 1e4, {"X": 5}).units[0] == 5  # renamed
+    other = as_frame([gapped_bars(240, 2)]).assign(symbol="Y")
+    for bars in (other, other[-20:]):
+        with pytest.raises(DataError, match="positions name X"):
+            agent.orders(run, bars, 1e4, {"X": 5})
+    assert agent.orders(run, other, 1e4, 5).units[0] == 5
+
+
+@pytest.fixture(scope="module")
+def universe(tmp_path_factory):
+    run = tmp_path_factory.mktemp("universe")
+    return run, stored(run, SEVERAL, {}, terms=TERMS)
+
+
+def test_a_symbol_that_the_feed_lost_is_named(universe, recwarn):
+    run, frame = universe
+    agent.orders(run, frame, 1e5, settings={"data.symbols": "A,B,C"})
+    assert not [one for one in recwarn if "no bars of" in str(one.message)]
+    with pytest.warns(UserWarning, match="no bars of E, which"):
+        agent.orders(run, frame[frame.symbol != "E"], 1e5)
+
+
+def test_a_new_contracts_multiplier_is_not_guessed(universe, tmp_path):
+    run, frame = universe
+    frame = frame.assign(symbol=frame.symbol.replace("A", "NEW"))
+    with pytest.raises(DataError, match="no row for NEW"):
+        agent.orders(run, frame, 1e5)
+    (tmp_path / "terms.csv").write_text("symbol,multiplier\nB,1\nC,5\nE,1\nNEW,50\n")
+    settings = CPU | {"market.terms": str(tmp_path / "terms.csv")}
+    row = agent.orders(run, frame, 1e5, settings=settings).iloc[-1]
+    target = agent.predict(run, frame, settings=settings).query("symbol == 'NEW'").target_exposure.iloc[-1]
+    assert target and row.order == pytest.approx(target * 1e5 / (50 * row.price), rel=0.02)  # B closes later
+
+
+def test_a_new_listing_or_a_stranger_of_another_size_stops_no_order(universe):
+    run, frame = universe
+    own, expected = frame[frame.symbol == "A"], agent.orders(run, frame, 1e5).order.tolist()
+    listing, sparse = own.iloc[[-4, -1]].assign(symbol="NEW"), own[::2].assign(symbol="SLOW")
+    with pytest.warns(UserWarning, match="Left out SLOW"):
+        orders = agent.orders(run, pd.concat([frame, listing, sparse]), 1e5)
+    assert orders.order.tolist() == pytest.approx([*expected, 0])
+    with pytest.raises(DataError, match=r"^A: These bars are 2 days apart"):
+        agent.orders(run, frame.drop(own.index[::2]), 1e5)
 
 
 def test_mixed_currencies_are_refused(tmp_path):

@@ -15,12 +15,16 @@ from agent.data.phrases import duration
 from agent.data.universe import Universe
 from agent.errors import DataError
 from agent.live.predict import trade_all, write_csv
-from agent.live.suitability import suited
+from agent.live.suitability import all_suited
 from agent.study.model import Model
 from tests.data.synthetic.frames import frame_of
 from tests.live.models import APART, BARS, CPU, SEEN, SETTINGS, stored
 
 MINUTE, DAY = 60, 86_400
+
+
+def suited(model, bars, warn):
+    return all_suited(model, Universe((bars,)), warn).instruments[0]
 
 
 def predicted(run, bars):

@@ -13,9 +13,10 @@ import agent
 from agent.errors import DataError, RunError
 from agent.live.retrain import expected_range
 from agent.study.model import Model
+from tests.evaluation.scripted import gapped_bars
 from tests.helpers import bars_frame
 from tests.live.kinds import kind, moments, take
-from tests.live.models import CPU
+from tests.live.models import CPU, random_model, stored
 from tests.study.store_run import STORED
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -133,6 +134,30 @@ def test_a_saved_predictors_position_is_taken_over(name, tmp_path):
     held = before.assign(units=before.target_units)[["symbol", "units"]]
     traded = successor.orders(1e6, held).order
     assert before.target_units.any() and (traded.abs() <= 1e-3 * held.units.abs()).all()  # drift by costs
+
+
+def test_a_stop_that_only_the_new_model_has_lies_on_the_losing_side(tmp_path):
+    old, new, bars = tmp_path / "old", tmp_path / "new", gapped_bars(120, 1)
+    old.mkdir(), new.mkdir()
+    frame, predictor, sides = stored(old, bars, {}, ladder=True), agent.Predictor(old), []
+    model = random_model(bars, {"isv.stop_loss_vols": 2}, first_seed=7, ladder=True)
+    replace(model, succeeds=Model.load(old).fingerprint).save(new)
+    for k, bar in enumerate(frame.to_dict("records")):
+        predictor.update(**bar)
+        if k % 5 == 4:
+            predictor.save(tmp_path / "state.json")
+            (row,) = agent.Predictor.restore(new, tmp_path / "state.json").orders(1e6).itertuples()
+            sides += [np.sign((row.price - row.stop_price) * row.target_units)] * bool(row.target_units)
+    assert len(sides) > 10 and set(sides) == {1}
+
+
+def test_other_instruments_replace_the_chosen_ones_and_are_owned_up_to(tmp_path):
+    frames = {symbol: bars_frame(700, seed) for seed, symbol in enumerate("AB")}
+    seen = {symbol: frame[:650] for symbol, frame in frames.items()}
+    old = agent.train(seen, tmp_path / "old", settings=TINY | {"data.symbols": "A,B"}, quiet=True)
+    new = agent.retrain(old, frames, tmp_path / "new", settings=CPU | {"data.symbol": "A"}, quiet=True)
+    assert list(Model.load(new).venue.fills) == ["A"]
+    assert new.summary["previous"]["sentence"].endswith("the instruments differ by B.")
 
 
 def test_a_run_of_the_first_release_is_retrained_and_hands_over_its_state(tmp_path):
