@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import agent
-from tests.helpers import MARKETS, ROOT, TINY, flags
+from tests.helpers import DATA, ROOT, TINY, flags
 
 pytestmark = pytest.mark.slow
 
@@ -90,7 +90,7 @@ def test_it_installs_and_trains_outside_the_checkout(source, request, bars_file,
     # It borrows this environment's dependencies, since torch alone is gigabytes.
     Path(places["purelib"], "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
-    data = MARKETS / "spy_1d.csv.gz" if MARKETS.is_dir() else bars_file
+    data = DATA / "markets" / "spy_1d.csv.gz" if DATA.is_dir() else bars_file
     assert call(command, "--version", cwd=tmp_path) == f"isv-agent {agent.__version__}\n"
     for line, file in _COMMANDS:
         printed = call(command, *(data if word == "DATA" else word for word in line), cwd=tmp_path)

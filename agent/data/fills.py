@@ -72,6 +72,10 @@ class FillRule:
             return np.zeros(len(bars), bool)
         return _stamped_at(bars, self.wide_opens) | self._at_limit(bars, "open")
 
+    def widened(self, bars: Bars) -> Mask:
+        """The bars that open or close on one side of a wide spread."""
+        return _stamped_at(bars, (*self.wide_opens, *self.wide_closes))
+
     def no_range(self, bars: Bars) -> Mask:
         """The bars whose range is unknown, so that a crossed stop fills at their close."""
         if not self.wickless:

@@ -29,7 +29,8 @@ def blocking_doubt(portfolio: Portfolio, first: int, doubts: Sequence[Doubt]) ->
         else [one for one in blocks if one.kind in _SPREADING]
     ):
         return condense(outright)[0]
-    partial = [doubt for doubt in doubts if doubt.effect in (BLOCKS, ROWS)]
+    # Nothing fills at a wide spread's prices, but they are still seen, and its edges are not sharp.
+    partial = [doubt for doubt in doubts if doubt.effect in (BLOCKS, ROWS) or doubt.kind == "wide_spread"]
     if not partial:
         return None
     curve, parts = portfolio.curve[first - portfolio.span.start :], by_instrument(portfolio, first)
@@ -59,13 +60,12 @@ def _doubted(portfolio: Portfolio, doubts: Sequence[Doubt]) -> Mask:
     desk = portfolio.desk
     marked = np.zeros(len(desk.market.time), bool)
     for doubt in doubts:
-        own = marked[desk.listings[desk.universe.symbols.index(doubt.symbol) if doubt.symbol else 0].rows]
+        k = desk.universe.symbols.index(doubt.symbol) if doubt.symbol else 0
+        own = marked[desk.listings[k].rows]
         if doubt.effect == BLOCKS:
             own[:] = True
         else:
-            own[
-                np.add.outer(doubt.rows, np.arange(-NEIGHBOURS - 1, NEIGHBOURS))
-                .clip(0, len(own) - 1)
-                .astype(int)
-            ] = True
+            rows = np.append(doubt.rows, np.flatnonzero(doubt.rule.widened(desk.universe.instruments[k])))
+            near = np.add.outer(rows.astype(int), np.arange(-NEIGHBOURS - 1, NEIGHBOURS))
+            own[near.clip(0, len(own) - 1)] = True
     return marked[np.concatenate([brief.stretch.rows for brief in portfolio.briefs])]

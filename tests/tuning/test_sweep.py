@@ -9,7 +9,7 @@ import agent
 from agent.cli import main
 from agent.config import Config
 from agent.isv.slots import GAMMA
-from agent.study import fit
+from agent.study import exam
 from agent.training.population import Population
 from agent.tuning.selection import deflated_sharpe
 from tests.tuning import tiny
@@ -72,7 +72,7 @@ def test_an_objective_is_the_same_alone_and_in_a_group(
     settings, random_file, bars_file, tmp_path, monkeypatch
 ):
     alone = tiny.sweep(random_file, bars_file, tmp_path / "alone", 3, settings, group=1).trials["objective"]
-    monkeypatch.setattr(fit, "ROWS_AT_ONCE", 6000)  # so that the group is also traded in several parts
+    monkeypatch.setattr(exam, "BYTES_AT_ONCE", 6000)  # so that the group is also traded in several parts
     on_gpu = settings.get("train.device") == "cuda"
     together = tiny.sweep(random_file, bars_file, tmp_path / "all", 40 if on_gpu else 6, settings)
     assert alone.nunique() > 1
