@@ -17,7 +17,7 @@ from agent.study.record import Record
 from agent.study.remote import RemotePopulation
 from agent.study.source import Source
 from tests.clusters import losing_a_node, needs_ray
-from tests.helpers import TINY, command, flags
+from tests.helpers import TINY, flags, start
 
 # A batch this large makes groups of two members, so the six that lead need three tasks.
 GROUPED = TINY | {"model.batch": 2048, "train.seeds": 3, "train.steps": 512}
@@ -88,7 +88,10 @@ def test_plans_on_several_desks_trade_together_as_they_would_alone(twin):
 @needs_ray
 def test_a_study_that_loses_a_node_ends_with_the_local_results(bars_file, tmp_path, loopback):
     line = ["train", bars_file, *flags(GROUPED | {"model.batch": 1024, "train.steps": 4096}), "--out"]
-    assert command(*line, tmp_path / "local").code == 0
+    with start(
+        *line, tmp_path / "local", env=loopback | {"OMP_NUM_THREADS": "1"}
+    ) as local:  # as a worker has
+        assert local.communicate() and local.returncode == 0
     assert "on 2 CPUs of a Ray cluster" in losing_a_node("Training ", *line, tmp_path / "ray", env=loopback)
     for name in ("equity.csv", "trades.csv", "model.safetensors", "diag.jsonl"):
         assert (tmp_path / "ray" / name).read_bytes() == (tmp_path / "local" / name).read_bytes(), name
