@@ -18,11 +18,12 @@ from agent.training.population import GPU_GROUP, Population
 if TYPE_CHECKING:
     from agent.study.cluster import Cluster, Task
 
+CPU_TASK = 8  # members: a checkpoint holds only the tasks that have ended
 _FINISHED = "finished."
 
 
 class RemotePopulation(Population):
-    """On CPUs its groups are those of a local run, since a member's last bits there depend on its group."""
+    """Every worker gets a group, if there are members enough."""
 
     def __init__(
         self,
@@ -34,7 +35,7 @@ class RemotePopulation(Population):
         backend: Backend,
         diagnostics: bool,
     ) -> None:
-        group = min(tiles(len(members), cluster.workers), GPU_GROUP) if cluster.on_gpu else None
+        group = min(tiles(len(members), cluster.workers), GPU_GROUP if cluster.on_gpu else CPU_TASK)
         super().__init__(markets, members, shape, steps, choose("cpu"), diagnostics, group)
         self.backend_name = backend.name
         self._cluster, self._terms = cluster, (shape, steps, diagnostics)
@@ -55,8 +56,7 @@ class RemotePopulation(Population):
     def load_state_dict(self, saved: dict[str, Tensor]) -> None:
         """A group that was under way on this machine starts again."""
         kept = {name: tensor for name, tensor in saved.items() if name.startswith(_FINISHED)}
-        group = torch.tensor(self.group) if self._cluster.on_gpu else saved["group"]
-        super().load_state_dict(kept | {"group": group})
+        super().load_state_dict(kept | {"group": torch.tensor(self.group)})
 
     def _start(self) -> None:
         markets = self._cluster.share(self._markets)
@@ -73,8 +73,7 @@ def _train(
     steps: int,
     diagnostics: bool,
 ) -> tuple[str, int, Arrays]:
-    group = len(members) if backend.device.type == "cpu" else None
-    population = Population(markets, members, shape, steps, backend, diagnostics, group)
+    population = Population(markets, members, shape, steps, backend, diagnostics)
     while not population.done:
         population.advance()
     state = population.state_dict().items()

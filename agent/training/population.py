@@ -20,16 +20,17 @@ from agent.core.state import State, tiles
 from agent.core.windows import training_places, validation_t
 from agent.data.features import Market
 from agent.errors import RunError, SettingsError
+from agent.training.child import BEGIN, Child
+from agent.training.processes import SharedTrainer, processes_for, shares
 from agent.training.rehearsal import rehearse
 from agent.training.trainer import Trainer, check_ticks, diagnostic_ticks
 
 GPU_GROUP = 256  # members: this many fill a card, and more would only make checkpoints larger
-CPU_GROUP_ROWS = 16_384  # rows through the critic at once: more fall out of the CPU's cache
-THREADED_ROWS = 8192  # with fewer, a second thread gains nothing, and loses much if its core is busy
+CPU_GROUP_ROWS = 16_384  # through a process's critic at once: more fall out of the CPU's cache
 GROUP_BYTES = 2**31
 FREE_SHARE = 0.6  # of a card's free memory
 CPU_FREE_BYTES = 2**33  # what the host is taken to have free
-SLICE_STEPS = {"cuda": 2**24, "cpu": 2**17}  # of all members together
+SLICE_STEPS = {"cuda": 2**24, "cpu": 2**17}  # of all of a process's members together
 SLICE_TICKS = 256
 SLICES_AHEAD = 2  # queued on a GPU: it never idles, and a stop never waits long
 
@@ -53,10 +54,13 @@ class Population:
         self.backend_name = backend.name
         self._markets, self._inputs = markets, Layout(markets[0].features.shape[1], shape.hidden).inputs
         self._market: DeviceMarket | None = None
+        on_cpu = backend.device.type == "cpu"
+        self._processes = processes_for(markets, members, self._inputs, steps) if on_cpu else 1
+        self._children: list[Child] = []
         with self._on_device():
             self.group = group or self._group_that_fits()
         self._finished: list[dict[str, Tensor]] = []
-        self._trainer: Trainer | None = None
+        self._trainer: Trainer | SharedTrainer | None = None
         self._queued: deque[torch.cuda.Event] = deque()
         self.train_seconds, self.trained_steps = 0.0, 0  # in this process, without setting up and compiling
 
@@ -76,9 +80,7 @@ class Population:
 
     @property
     def progress(self) -> float:
-        under_way = (
-            len(self._trainer.state.members) * self._trainer.tick / self._ticks if self._trainer else 0
-        )
+        under_way = self._trainer.size * self._trainer.tick / self._ticks if self._trainer else 0
         return (self._trained + under_way) / len(self._members)
 
     def follow(self, earlier: "Population") -> None:
@@ -91,10 +93,10 @@ class Population:
             return
         with self._on_device():
             trainer = self._trainer = self._trainer or self._next_trainer()
-            steps_a_tick = len(trainer.state.members) * self._shape.steps_per_tick
+            steps_a_tick = trainer.size * self._shape.steps_per_tick
             began, first = time.perf_counter(), trainer.tick
-            with self._threads(trainer):
-                trainer.run(min(tiles(SLICE_STEPS[self._backend.device.type], steps_a_tick), SLICE_TICKS))
+            steps = SLICE_STEPS[self._backend.device.type] * min(self._processes, trainer.size)
+            trainer.run(min(tiles(steps, steps_a_tick), SLICE_TICKS))
             if trainer.done:
                 self._finished.append(trainer.results())
                 self._trainer = None
@@ -102,6 +104,8 @@ class Population:
                 self._keep_pace()
             self.train_seconds += time.perf_counter() - began
             self.trained_steps += (trainer.tick - first) * steps_a_tick
+        if self.done:
+            self._children = []
 
     def result(self) -> Trained:
         arrays = {name: tensor.numpy() for name, tensor in self._joined().items()}
@@ -143,18 +147,33 @@ class Population:
         names = self._finished[0] if self._finished else ()
         return {name: torch.cat([results[name] for results in self._finished]).contiguous() for name in names}
 
-    def _next_trainer(self, saved: dict[str, Tensor] | None = None) -> Trainer:
+    def _next_trainer(self, saved: dict[str, Tensor] | None = None) -> Trainer | SharedTrainer:
         members = self._members[self._trained : self._trained + self.group]
+        if self._backend.device.type == "cpu":
+            return self._shared_trainer(members, saved)
+        trainer = self._own_trainer(members, saved)
+        rehearse(trainer.state, self._backend)
+        trainer.capture()
+        return trainer
+
+    def _shared_trainer(self, members: Sequence[Member], saved: dict[str, Tensor] | None) -> SharedTrainer:
+        first, *others = shares(members, saved, self._processes)
+        children = self._children[: len(others)]
+        children = self._children = children + [Child() for _ in others[len(children) :]]
+        own = self._own_trainer(*first)
+        for child, share in zip(children, others, strict=True):
+            child.ask(BEGIN, self._markets, self._shape, self._ticks, self._diagnostics, *share)
+        for child in children:
+            child.answer()
+        return SharedTrainer(own, children, len(members))
+
+    def _own_trainer(self, members: Sequence[Member], saved: dict[str, Tensor] | None) -> Trainer:
         if not (self._market and self._market.holds(members)):
             self._market = None  # so that the old tables and the new are never held together
             self._market = DeviceMarket(self._markets, members, self._inputs, self._backend.device)
-        trainer = Trainer(
+        return Trainer(
             self._market, members, self._shape, self._ticks, self._backend, self._diagnostics, saved
         )
-        if self._backend.device.type == "cuda":
-            rehearse(trainer.state, self._backend)
-            trainer.capture()
-        return trainer
 
     def _group_that_fits(self) -> int:
         """The largest size of nearly equal groups at which each fits beside its markets' tables."""
@@ -170,7 +189,10 @@ class Population:
                 torch.cuda.mem_get_info(device)[0] + spare,
             )
         else:
-            most, free = min(CPU_GROUP_ROWS // shape.rows, GROUP_BYTES // 2 // member_bytes), CPU_FREE_BYTES
+            most = min(
+                self._processes * max(CPU_GROUP_ROWS // shape.rows, 1), GROUP_BYTES // 2 // member_bytes
+            )
+            free = CPU_FREE_BYTES
 
         def fits(size: int) -> bool:
             groups = (members[first : first + size] for first in range(0, len(members), size))
@@ -187,21 +209,6 @@ class Population:
                 self._queued.popleft()
             else:
                 time.sleep(0.001)
-
-    @contextmanager
-    def _threads(self, trainer: Trainer) -> Iterator[None]:
-        if (
-            self._backend.device.type != "cpu"
-            or len(trainer.state.members) * self._shape.rows >= THREADED_ROWS
-        ):
-            yield
-            return
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
 
     @contextmanager
     def _on_device(self) -> Iterator[None]:

@@ -40,6 +40,11 @@ def diagnostic_ticks(ticks: int) -> list[int]:
     return np.unique(np.linspace(1, ticks, DIAGNOSTIC_POINTS).round().astype(int)).tolist()
 
 
+def member_axis(name: str) -> int:
+    """Of a tensor in `Trainer.state_dict`."""
+    return int(name in ("validation", "history"))
+
+
 def _check(state: State, backend: Backend, ticks: int, score: Tensor) -> None:
     score.copy_(snapshots.check(state, backend))
     follow_schedules(state, ticks)  # a member that was brought back has an old ISV
@@ -59,7 +64,7 @@ class Trainer:
         saved: dict[str, Tensor] | None = None,
     ) -> None:
         self.state = state = State(market, members, shape)
-        self.ticks, self._backend = ticks, backend
+        self.size, self.ticks, self._backend = len(members), ticks, backend
         self._checks = {tick: k for k, tick in enumerate(check_ticks(ticks))}
         self._points = {tick: k for k, tick in enumerate(diagnostic_ticks(ticks))} if diagnostics else {}
         pinned = backend.device.type == "cuda"

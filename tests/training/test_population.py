@@ -19,17 +19,8 @@ from tests.triton_kernels.states import SINGLE, VARIED, members_of, refresh_copi
 MEMBERS = members_of(*VARIED)
 
 
-@pytest.fixture
-def one_thread():
-    """Several CPU threads split a sum by the group's size, which shows in the last bit."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
 @devices
-def test_groups_give_identical_results(device, one_thread):
+def test_groups_give_identical_results(device):
     together, *apart = (finish(population(choose(device), MEMBERS, 20, group=size)) for size in (3, 2, 1))
     for trained in apart:
         assert_same_members(together, trained)
