@@ -99,7 +99,7 @@ def main() -> None:
     steps = len(members) * args.ticks * SHAPE.steps_per_tick
     result: dict[str, Any] = {
         "steps_per_s": steps / statistics.median(seconds for seconds, _ in runs),
-        "device": torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads",
+        "device": torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} cores",
     }
     if on_gpu and not args.universe:
         result["unseen_sharpe"] = unseen_sharpe(market, runs[-1][1], backend)

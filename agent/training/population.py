@@ -189,10 +189,8 @@ class Population:
                 torch.cuda.mem_get_info(device)[0] + spare,
             )
         else:
-            most = min(
-                self._processes * max(CPU_GROUP_ROWS // shape.rows, 1), GROUP_BYTES // 2 // member_bytes
-            )
-            free = CPU_FREE_BYTES
+            each = max(CPU_GROUP_ROWS // shape.rows, 1)
+            most, free = min(self._processes * each, GROUP_BYTES // 2 // member_bytes), CPU_FREE_BYTES
 
         def fits(size: int) -> bool:
             groups = (members[first : first + size] for first in range(0, len(members), size))
