@@ -11,6 +11,7 @@ from agent.account.desk import Venue
 from agent.account.overnight import check_flat_at
 from agent.config import Config
 from agent.data.bars import Bars
+from agent.data.clocks import clock_doubts
 from agent.data.cross import SETTLING
 from agent.data.doubts import Doubt, find_doubts, under_fill
 from agent.data.doubts.doubt import DAILY_SECONDS
@@ -32,7 +33,8 @@ def examine(
         fills[bars.symbol], found = _judged(bars, config, None, universe.several)
         doubts += found
         check_flat_at(bars, fills[bars.symbol].fill, config)
-    return Venue(features, fills, terms, _must_lag(universe, fills, fills)), doubts
+    venue = Venue(features, fills, terms, _must_lag(universe, fills, fills))
+    return venue, doubts + _between_instruments(universe, venue, config)
 
 
 def revisit(
@@ -52,9 +54,8 @@ def revisit(
         own = [terms[symbol] for symbol in (*universe.symbols, *venue.fills) if symbol in terms]
         terms = dict(zip(universe.symbols, own, strict=False))
     new = fills.keys() if new_fill else fills.keys() - venue.fills.keys()
-    return replace(
-        venue, fills=fills, terms=terms, lagged=venue.lagged or _must_lag(universe, fills, new)
-    ), doubts
+    venue = replace(venue, fills=fills, terms=terms, lagged=venue.lagged or _must_lag(universe, fills, new))
+    return venue, doubts + _between_instruments(universe, venue, config)
 
 
 def terms_for(universe: Universe, config: Config, warn: Callable[[str], None]) -> dict[str, Terms]:
@@ -101,6 +102,10 @@ def _judged(bars: Bars, config: Config, rule: FillRule | None, named: bool) -> t
     doubts = find_doubts(shown, trust)
     rule = rule or resolve_fill(shown, doubts, config.market.fill, trust)
     return rule, under_fill(shown, doubts, rule, trust, config.isv["stop_loss_vols"])
+
+
+def _between_instruments(universe: Universe, venue: Venue, config: Config) -> list[Doubt]:
+    return [] if {"all", "leak"} & {*config.data.trust} else clock_doubts(universe, venue.fills, venue.lagged)
 
 
 def _must_lag(universe: Universe, fills: Mapping[str, FillRule], symbols: Collection[str]) -> bool:
