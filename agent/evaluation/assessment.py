@@ -94,6 +94,10 @@ class Assessment:
             obstacles.blocking_doubt(self.portfolio, self.judged.start, self.doubts) if self.judged else None
         )
 
+    @property
+    def _shown_doubts(self) -> Sequence[Doubt]:
+        return obstacles.outweighed(self.doubts) if self.judged and not self.blocking else self.doubts
+
     @cached_property
     def equity(self) -> pd.DataFrame:
         """What `equity.csv` holds: a row for each moment of the span."""
@@ -134,7 +138,7 @@ class Assessment:
             "verdict": outcome,
             "sentence": sentence,
             "notes": [],
-            "doubts": [doubt.public() for doubt in condense(self.doubts)],
+            "doubts": [doubt.public() for doubt in condense(self._shown_doubts)],
             "fill": fills.most_common(1)[0][0],
             "evidence": asdict(evidence),
             "costs": asdict(self.rules.costs),
@@ -184,9 +188,9 @@ class Assessment:
                 return "no_edge", f"{lost} (on {bars}, after {costs}). {doubted}"
             return "no_edge", f"{doubted} Taken at face value, {verdict.result(sharpe, bars, costs)}."
         if lost:
-            return "no_edge", f"{lost} (on {bars}, after {costs}).{notes.doubts_in_brief(self.doubts)}"
+            return "no_edge", f"{lost} (on {bars}, after {costs}).{notes.doubts_in_brief(self._shown_doubts)}"
         sentence = verdict.sentence(evidence, sharpe, bars, costs, break_even)
-        return evidence.verdict, sentence + notes.doubts_in_brief(self.doubts)
+        return evidence.verdict, sentence + notes.doubts_in_brief(self._shown_doubts)
 
     def _headline(self) -> dict[str, Any]:
         return {

@@ -1,6 +1,7 @@
 """What rules out an edge, whatever the statistics say: a flaw in the data, or an account that lost."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,16 +10,23 @@ from agent.account.statement import by_instrument
 from agent.data.bars import Mask
 from agent.data.doubts import BLOCKS, ROWS, Doubt, condense
 from agent.evaluation.cautions import NEIGHBOURS, survives
+from agent.evaluation.statistics import newey_west_t
+from agent.evaluation.verdict import T_NEEDED, portfolio_timing
 from agent.io import formats
 
 # These tell of later bars through a column or a cross feature, so they reach the other instruments too.
 _SPREADING = ("leak", "backfilled", "interpolated")
+_OUTWEIGHED = (
+    "The verdict rests on the other instruments, but the figures include what was earned on such bars. Mend "
+    "them, or choose the others with --data.symbols."
+)
 
 
 def blocking_doubt(portfolio: Portfolio, first: int, doubts: Sequence[Doubt]) -> Doubt | None:
     """The gravest doubt that leaves no verdict on the bars from the calendar's moment `first`.
 
-    A doubt about some bars, or about some instruments of a universe, does so if the profit rests on them.
+    A doubt about some bars, or about some instruments of a universe, does so if the profit or the timing
+    rests on them.
     """
     symbols = portfolio.desk.universe.symbols
     blocks = [doubt for doubt in doubts if doubt.effect == BLOCKS]
@@ -34,8 +42,17 @@ def blocking_doubt(portfolio: Portfolio, first: int, doubts: Sequence[Doubt]) ->
     if not partial:
         return None
     curve, parts = portfolio.curve[first - portfolio.span.start :], by_instrument(portfolio, first)
-    doubted = (parts * _doubted(portfolio, partial)[first - portfolio.span.start :]).sum(1)[:-1]
-    return None if survives(curve.bar_excess, curve.by_bar(curve.excess - doubted)) else condense(partial)[0]
+    doubted = _doubted(portfolio, partial)[first - portfolio.span.start :]
+    sound = survives(curve.bar_excess, curve.by_bar(curve.excess - (parts * doubted).sum(1)[:-1]))
+    if sound and newey_west_t(curve.bar_excess) >= T_NEEDED:  # a rising market may be all that is left
+        timing, left = (newey_west_t(portfolio_timing(portfolio, first, one)) for one in (None, doubted))
+        sound = not left < T_NEEDED <= timing
+    return None if sound else condense(partial)[0]
+
+
+def outweighed(doubts: Sequence[Doubt]) -> list[Doubt]:
+    """The doubts where none blocks the verdict. One that would have, in an instrument alone, says why not."""
+    return [replace(doubt, remedy=_OUTWEIGHED) if doubt.effect == BLOCKS else doubt for doubt in doubts]
 
 
 def loss(portfolio: Portfolio, first: int, significant: bool) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from agent.account.portfolio import Portfolio
-from agent.data.bars import Floats
+from agent.data.bars import Floats, Mask
 from agent.data.steps import Step
 from agent.evaluation.statistics import newey_west_t
 from agent.io import formats
@@ -29,10 +29,11 @@ def timing(exposure: Floats, market: Floats) -> Floats:
     return (exposure[1:-1] - earlier) * (market[1:-1] - later)
 
 
-def portfolio_timing(portfolio: Portfolio, first: int) -> Floats:
+def portfolio_timing(portfolio: Portfolio, first: int, without: Mask | None = None) -> Floats:
     """Each instrument's `timing` on its own bars from the calendar's moment `first`, summed bar by bar.
 
     m is the total return that a position earns: from its order's fill to the next order's, with payouts.
+    without: [moments from `first`, instruments], the terms to leave out.
     """
     desk, window = portfolio.desk, range(first, portfolio.span.stop)
     skipped = slice(first - portfolio.span.start, None)
@@ -46,7 +47,8 @@ def portfolio_timing(portfolio: Portfolio, first: int) -> Floats:
         earned = (1 + step.move[:-1]) * (1 + onward) / (1 + step.gap[:-1]) - 1
         earned += (step.short_charge - step.long_charge)[:-1] / 2
         before_next_bar = np.searchsorted(time, desk.market.time[rows.start + 1 : rows.stop]) - 1
-        total[before_next_bar[1:-1]] += timing(filled[before_next_bar, k], earned)
+        inner, terms = before_next_bar[1:-1], timing(filled[before_next_bar, k], earned)
+        total[inner] += terms if without is None else terms * ~without[inner, k]
     return portfolio.curve[skipped].by_bar(total)[1:-1]
 
 
