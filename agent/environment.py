@@ -69,9 +69,9 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
         train = source.config.train
         if fold not in range(train.folds):
             raise SettingsError(f"fold must be from 0 to {train.folds - 1}, not {fold!r}.")
+        record = Record.of(source, None)
         for text in source.warnings:
             warnings.warn(text, stacklevel=2)
-        record = Record.of(source, None)
         if source.universe.several:
             raise SettingsError("The environment trades one instrument. Choose it with data.symbol.")
         desk, doubts = record.open_desk(source.universe)

@@ -85,6 +85,11 @@ class Desk:
         return group_numbers([self.terms(k) for k in range(len(self.universe.instruments))])
 
     @cached_property
+    def funded(self) -> Mask:
+        """Whether each instrument's value ties up cash."""
+        return np.array([self.terms(k).funded is not False for k in range(len(self.universe.instruments))])
+
+    @cached_property
     def listings(self) -> list[Listing]:
         starts, time = self.market.starts, self.market.time
         rows = map(slice, starts, starts[1:])

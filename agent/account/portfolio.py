@@ -117,9 +117,10 @@ def _own(period: Period, seed: int) -> list[Holdings]:
 
 def _mandate(brief: Brief, stake: Stake, equity: float) -> Mandate:
     stretch, rules = brief.stretch, brief.rules
-    funded = np.array([stretch.desk.terms(k).funded is not False for k in range(len(stretch.own))])
     wish = size(stretch, stake.view, rules, brief.risk)
-    return Mandate(stretch.steps, stretch.years, funded, wish, rules.limits, equity * stake.share)
+    return Mandate(
+        stretch.steps, stretch.years, stretch.desk.funded, wish, rules.limits, equity * stake.share
+    )
 
 
 def _flagged(holdings: Holdings, stake: Stake) -> Holdings:

@@ -65,7 +65,7 @@ def aims(
     if rules.neutral:
         changed = _group_sums(changed, groups) > 0
     if not rules.target_volatility:  # nothing else would rebalance as instruments come and go
-        changed = changed | (now.weight != before.weight)
+        changed = changed | (now.weight != before.weight).any(-1, keepdims=True)
     return within_leverage(position * full, rules), full, changed | now.flat | before.flat
 
 

@@ -7,7 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from agent.data.bars import Bars, Ints, iso_stamps
+from agent.data.bars import NS_PER_SECOND, Bars, Ints, iso_stamps
+
+
+def finest(bars: Bars) -> float:
+    """Its bar size in seconds. Nights and missing bars only lengthen the spacing: hence the quartile."""
+    return float(np.quantile(np.diff(bars.time), 0.25, method="lower")) / NS_PER_SECOND
 
 
 def bar_numbers(calendar: Ints, stamps: Iterable[Ints], bar_ns: int) -> Ints:
@@ -58,8 +63,9 @@ class Universe:
 
     @cached_property
     def bar_seconds(self) -> float:
-        """That of the median instrument."""
-        sizes = sorted(bars.bar_seconds for bars in self.instruments if len(bars) > 1)
+        """That of the median instrument. Thin ones do not make the bars of a liquid one seem too short."""
+        spaced = (bars for bars in self.instruments if len(bars) > 1)
+        sizes = sorted(finest(bars) if self.several else bars.bar_seconds for bars in spaced)
         return sizes[len(sizes) // 2] if sizes else 0.0
 
     def stamp(self, moment: int) -> str:

@@ -22,6 +22,7 @@ _NAMED_AT_MOST = 6
 COARSE_LOTS = 4  # a full position of fewer lots cannot hold the quarter sizes
 FEW_SHARE = 0.1  # of the instruments
 OFF_TARGET = 1.5
+BORROWING = 1.25  # times the equity
 DOUBT_FOLLOWS = " A doubt about the data: "
 
 
@@ -40,7 +41,8 @@ def all_notes(
                 late.curve[rows].bar_excess,
                 portfolio.desk.universe.utc,
             )
-        notes += volatility_note(summary) + universe_notes(summary, portfolio) + halt_note(portfolio, judged)
+        notes += volatility_note(summary) + loan_note(summary["account"], portfolio, rows)
+        notes += universe_notes(summary, portfolio) + halt_note(portfolio, judged)
     notes += better_baselines(summary) if summary["verdict"] == "edge" else []
     return notes + (training_notes(summary["members"]) if "members" in summary else [])
 
@@ -101,6 +103,21 @@ def volatility_note(summary: dict[str, Any]) -> list[str]:
     return [
         f"The volatility was {formats.percent(found)} a year against a target of {formats.percent(target)}: "
         f"the agent {why}."
+    ]
+
+
+def loan_note(account: Mapping[str, Any], portfolio: Portfolio, rows: slice) -> list[str]:
+    """A calm instrument that only earns interest, as a fund of bills does, is a fortune on a free loan."""
+    if account["cash_rate"] or account["carry"] or account["funding"] or account["net"] <= 0:
+        return []
+    invested = np.concatenate([holdings.filled for holdings in portfolio.holdings]) @ portfolio.desk.funded
+    mean = np.average(invested[rows][:-1], weights=np.diff(portfolio.time[rows]))
+    if mean < BORROWING:
+        return []
+    return [
+        f"The account was long {mean:.1f} times its equity on average, and borrowed for nothing. Each 1% of "
+        f"interest would take {formats.percent(mean / 100)} a year from its return over cash. Set "
+        "--account.cash_rate, or for futures set `funded` to false in market.terms."
     ]
 
 

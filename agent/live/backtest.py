@@ -30,7 +30,7 @@ def backtest(
         refuse_overwrite(out, RUN_FILES)
     model, time = new.model, new.source.universe.time
     assessment, seen = assess_model(new, backend), in_sample(model, time)
-    for text in (*_left_out(model, assessment), *cost_warnings(new.source)):
+    for text in (*_left_out(model, assessment), *cost_warnings(new.source, model.venue.terms)):
         observer.warn(text)
     summary = {
         **summary_of(assessment, new.source, observer.warnings),

@@ -15,7 +15,7 @@ from agent.errors import DataError, SettingsError
 from agent.io.folder import RECORD
 from agent.io.storage import DamagedFileError, read_json, write_json
 from agent.study import upgrade
-from agent.study.source import Source
+from agent.study.source import Source, cost_warnings
 from agent.study.venue import examine, terms_for
 
 FORMAT = 2
@@ -68,11 +68,14 @@ class Record:
                 if universe.several
                 else dict(zip(universe.symbols, stored.terms.values(), strict=False))
             )
-            return cls(source.config, data, stored.features, terms, stored.previous)
-        terms = terms_for(universe, source.config, source.warnings.append)
-        if not universe.several:
-            terms = {symbol: terms[symbol] for symbol in universe.symbols if terms}
-        return cls(source.config, data, built_in_features(universe.several), terms)
+            record = cls(source.config, data, stored.features, terms, stored.previous)
+        else:
+            terms = terms_for(universe, source.config, source.warnings.append)
+            if not universe.several:
+                terms = {symbol: terms[symbol] for symbol in universe.symbols if terms}
+            record = cls(source.config, data, built_in_features(universe.several), terms)
+        source.warnings.extend(cost_warnings(source, terms))
+        return record
 
     def open_desk(self, universe: Universe) -> tuple[Desk, list[Doubt]]:
         """These bars, or the first of them, made ready to trade; and the doubts about them."""

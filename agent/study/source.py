@@ -7,17 +7,18 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
-
+from agent.account.costs import Costs
 from agent.config import Config
-from agent.data.bars import NS_PER_SECOND, Bars
 from agent.data.cross import SETTLING
 from agent.data.phrases import duration
 from agent.data.reader import ReadOptions, read_universe
-from agent.data.universe import Universe
+from agent.data.reader.table import listed
+from agent.data.terms import Terms
+from agent.data.universe import Universe, finest
 from agent.errors import DataError, SettingsError
 from agent.io.formats import plural
 from agent.io.progress import printable
+from agent.isv.slots import SLOTS
 from agent.study.upgrade import BEFORE_IT_EXISTED
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ BUILT_IN = "Built-in synthetic market"
 OTHER_SIZE = 1.5  # a week's bar, stamped at its start, would tell the daily ones of their future
 _NAMED = 20
 ZERO_COST = (
-    "Trading costs are zero, which no venue offers: an edge found this way may not be tradable. "
+    "Trading costs are zero{}, which no venue offers: an edge found this way may not be tradable. "
     "Set --market.fee_bps and --market.slippage_bps."
 )
 
@@ -74,9 +75,8 @@ def read_source(data: "Data | None", config: Config) -> Source:
 
 
 def load_source(data: "Data | None", config: Config) -> Source:
-    """`read_source` for bars that will be trained on: less those that cannot be, with costs checked."""
+    """`read_source` for bars that will be trained on: less those that cannot be."""
     source = read_source(data, config)
-    source.warnings.extend(cost_warnings(source))
     if config.account.flat_at and any(bars.offset is not None for bars in source.universe.instruments):
         source.warnings.append(
             f"account.flat_at={config.account.flat_at} is read on the stamps' own clock, which is not UTC. "
@@ -85,25 +85,34 @@ def load_source(data: "Data | None", config: Config) -> Source:
     return _usable(source) if source.universe.several else source
 
 
-def cost_warnings(source: Source) -> list[str]:
-    market, spreads = (
-        source.config.market,
-        any(bars.spread is not None for bars in source.universe.instruments),
-    )
-    return [] if market.fee_bps or market.slippage_bps or market.terms or spreads else [ZERO_COST]
+def cost_warnings(source: Source, terms: Mapping[str, Terms]) -> list[str]:
+    """Of instruments that trade for nothing, and of a cost that was given and that no instrument pays."""
+    config, instruments = source.config, source.universe.instruments
+    costs, own = Costs.of(config), [terms.get(bars.symbol, Terms()) for bars in instruments]
+    free = [
+        bars.symbol
+        for bars, one in zip(instruments, own, strict=True)
+        if not (costs.on(one).rate or one.fee_per_unit or bars.spread is not None)
+    ]
+    where = f" in {listed(free)}" if len(free) < len(instruments) else ""
+    return [ZERO_COST.format(where)] * bool(free) + [
+        f"market.{name}={value:g} has no effect, since market.terms gives every instrument its own."
+        for name, value in vars(costs).items()
+        if value not in (0, SLOTS[name].default) and all(getattr(one, name) is not None for one in own)
+    ]
 
 
 def _usable(source: Source) -> Source:
     """Without the instruments that are too short, or whose bars are of another size than the rest."""
     instruments, kept, left_out = source.universe.instruments, [], dict[str, str]()
-    sizes = sorted(_finest(bars) for bars in instruments if len(bars) > SETTLING)
+    sizes = sorted(finest(bars) for bars in instruments if len(bars) > SETTLING)
     size = sizes[len(sizes) // 2] if sizes else 0.0
     for bars in instruments:
         if len(bars) <= SETTLING:
             left_out[bars.symbol] = f"it has {plural(len(bars), 'bar')}, and needs more than {SETTLING}"
-        elif not 1 / OTHER_SIZE < _finest(bars) / size < OTHER_SIZE:
+        elif not 1 / OTHER_SIZE < finest(bars) / size < OTHER_SIZE:
             left_out[bars.symbol] = (
-                f"its bars are {duration(_finest(bars))} apart, and most are {duration(size)}"
+                f"its bars are {duration(finest(bars))} apart, and most are {duration(size)}"
             )
         else:
             kept.append(bars)
@@ -115,11 +124,6 @@ def _usable(source: Source) -> Source:
         raise DataError(f"No instrument can be trained on. Left out {text}")
     source.warnings.append(f"Left out {text}")
     return replace(source, universe=Universe(tuple(kept)), left_out={**source.left_out, **left_out})
-
-
-def _finest(bars: Bars) -> float:
-    """Its bar size in seconds. Nights and other gaps only lengthen the spacing: hence the quartile."""
-    return float(np.quantile(np.diff(bars.time), 0.25, method="lower")) / NS_PER_SECOND
 
 
 def _built_in(config: Config) -> Source:

@@ -13,9 +13,10 @@ from agent.account.stretch import Stretch
 from agent.account.team import View
 from agent.data.reader.long_table import as_frame
 from agent.data.steps import STEP
+from agent.data.terms import Terms
 from agent.data.universe import Universe, bar_numbers
 from agent.errors import DataError, SettingsError
-from agent.study.source import load_source
+from agent.study.source import Source, cost_warnings, load_source
 from agent.study.venue import revisit, terms_for
 from agent.study.windows import calendar_folds
 from tests.account.units import DAY
@@ -175,3 +176,49 @@ def test_a_few_untuned_bars_are_not_judged_however_many_their_stamps():
     instruments = [daily(gapped_bars(300, k), f"S{k}", k * HOUR) for k in range(8)]
     result = study(instruments, costing(1), 1, 1, verdict_from=8 * 296)
     assert result.summary["test"]["bars"] == 0 and result.sentence.startswith("No edge can be claimed")
+
+
+def test_buy_and_hold_borrows_nothing_when_an_instrument_lists():
+    risen = rescaled(daily(gapped_bars(600, 0, vol=1e-4), "A"), np.where(np.arange(600) < 400, 1, 3))
+    others = [daily(gapped_bars(600, 1, vol=1e-4), "B"), daily(gapped_bars(600, 2, vol=1e-4), "C")[400:]]
+    terms = {"A": Terms(group="x"), "B": Terms(group="y"), "C": Terms(group="y")}
+    (held,) = study([risen, *others], costing(0), 1, 1, terms=terms).rivals["buy_and_hold"].holdings
+    assert held.target[[60, 110]] == pytest.approx(np.array([[0.75, 0.25, 0], [0.5, 0.25, 0.25]]), abs=0.01)
+
+
+def test_thin_instruments_have_the_bar_size_of_a_liquid_one():
+    traded = np.arange(300) % 5 % 2 == 0  # a third of the pauses are of one bar, and the rest of two
+    thin = [replace(gapped_bars(300, k), symbol=symbol)[traded] for k, symbol in enumerate("AB")]
+    assert Universe((*thin, replace(gapped_bars(300, 2), symbol="C"))).bar_seconds == 3600
+
+
+@pytest.mark.parametrize(
+    ("fee", "own", "expected"),
+    [
+        (0, (None, None), "costs are zero, which"),
+        (0, (None, 2), "costs are zero in A, which"),
+        (9, (0, 2), "costs are zero in A, which"),
+        (9, (1, 2), "market.fee_bps=9 has no effect"),
+        (9, (None, 2), ""),
+        (0, (1, 2), ""),
+    ],
+)
+def test_terms_hide_neither_a_cost_of_zero_nor_a_cost_that_they_override(fee, own, expected):
+    universe = Universe(tuple(daily(gapped_bars(9, 0), symbol) for symbol in "AB"))
+    terms = {symbol: Terms(group="x", fee_bps=bps) for symbol, bps in zip("AB", own, strict=True)}
+    said = " ".join(cost_warnings(Source(universe, costing(fee), [], "bars"), terms))
+    assert expected in said if expected else not said
+
+
+@pytest.mark.parametrize(
+    ("more", "terms", "noted"),
+    [({}, Terms(), True), ({"account.cash_rate": 0.001}, Terms(), False), ({}, Terms(funded=False), False)],
+)
+def test_a_profit_on_a_free_loan_is_noted(more, terms, noted):
+    bills = daily(gapped_bars(500, 0, vol=1e-5, drift=1e-4), "BILLS")
+    config = costing(0, {"account.target_volatility": 0.1, "account.max_leverage": 4, **more})
+    result = study(
+        bills, config, 1, 1, script=lambda rows, _: [1.0] * len(rows), run=ordered, terms={"BILLS": terms}
+    )
+    # Over 200 days the price gains 2% and equity 8%, so the exposure drifts from 4 to 3.78.
+    assert any("long 3.9 times its equity" in text for text in result.summary["notes"]) == noted
