@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtr
+from scipy.special import stdtr, stdtrit
 
 from agent.data.bars import Floats
 from agent.evaluation.statistics import CONFIDENCE, newey_west_t, sharpe_per_bar
@@ -26,12 +26,14 @@ def sharpe_difference(returns: Floats, others: Floats) -> Difference:
     """The first's Sharpe ratio less the second's.
 
     The delta method of Ledoit and Wolf (2008), with Newey and West's weights: what the two share cancels,
-    and fat tails and clustered volatility are allowed for.
+    and fat tails and clustered volatility are allowed for. Where a few bars hold all of an account's returns,
+    that method takes the deviation's error to cancel the mean's. So the error is never less than the mean's.
     """
     value = sharpe_per_bar(returns) - sharpe_per_bar(others)
-    t = newey_west_t(value + _influence(returns) - _influence(others)) if abs(value) > _ROUNDING else 0.0
-    reach = float(ndtri((1 + CONFIDENCE) / 2)) * value / t if t else 0.0
-    return Difference(value, value - reach, value + reach, t, float(2 * stdtr(len(returns) - 1, -abs(t))))
+    moves, freedom = _influence(returns) - _influence(others), len(returns) - 1
+    t = min((newey_west_t(value + move) for move in moves), key=abs) if abs(value) > _ROUNDING else 0.0
+    reach = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * value / t if t else 0.0
+    return Difference(value, value - reach, value + reach, t, float(2 * stdtr(freedom, -abs(t))))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -42,9 +44,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def _influence(returns: Floats) -> Floats:
-    """How each bar moves the Sharpe ratio, through the mean and through the deviation. Its mean is 0."""
+    """How each bar moves the Sharpe ratio: through the mean, and through the deviation too. [2, bars]"""
     deviation = returns.std()
     if not deviation > 0:
-        return np.zeros(len(returns))
+        return np.zeros((2, len(returns)))
     scores = (returns - returns.mean()) / deviation
-    return scores - returns.mean() / deviation * (scores**2 - 1) / 2
+    return np.array([scores, scores - returns.mean() / deviation * (scores**2 - 1) / 2])

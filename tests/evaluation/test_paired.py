@@ -41,6 +41,15 @@ def test_a_copy_at_another_size_does_not_differ():
     assert sharpe_difference(np.zeros(50), np.zeros(50)) == (0, 0, 0, 0, 1)
 
 
+@pytest.mark.parametrize("bars", [1, 2, 3])
+def test_a_few_lucky_bars_do_not_differ_from_staying_out(bars):
+    lucky = np.zeros(2000)
+    lucky[100 : 100 * bars + 1 : 100] = 0.01
+    test = sharpe_difference(lucky, np.zeros(2000))
+    assert test.t == pytest.approx(bars**0.5, rel=0.01)  # their sum over the root of their squares
+    assert test.p_value > 0.05 and test.low < 0
+
+
 def test_holm_by_hand():
     assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
     assert holm([0.7, 0.6]) == [1, 1] and holm([]) == []
