@@ -40,7 +40,7 @@ SETTINGS_IN_HELP = {
     "retrain": _EVERYTHING,
     "backtest": ("train.device", "market.", "account.", "data."),
     "inspect": ("data.",),
-    "explain": ("train.steps", "train.seeds", "train.folds", "train.device"),
+    "explain": ("train.steps", "train.seeds", "train.folds", "train.device", "data.join"),
 }
 
 

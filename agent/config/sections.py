@@ -1,6 +1,7 @@
 """The settings' sections, and the one table of keys that flags, files, help and docs derive from."""
 
 import difflib
+import os
 import re
 import reprlib
 from collections.abc import Mapping
@@ -83,6 +84,8 @@ class MarketSettings:
     def __post_init__(self) -> None:
         if self.fill not in ("auto", *FILLS):
             raise SettingsError(f"market.fill must be auto, {', '.join(FILLS)}; not {self.fill!r}.")
+        if self.terms is not None:  # in full, so that a run's settings name the same file from any folder
+            object.__setattr__(self, "terms", os.path.abspath(os.path.expanduser(self.terms)))
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def advise(summary: Summary, blocking: Doubt | None, training: Training | None, 
             "Then run it again",
             again,
         )
-    if summary["account"]["ruined"] or _too_large(summary):
+    if too_large(summary):
         return _ending(
             [_size(summary)], "Hold smaller ones", f"{again} {_smaller(summary, training is not None)}"
         )
@@ -66,6 +66,18 @@ def advise(summary: Summary, blocking: Doubt | None, training: Training | None, 
     if data == "built_in":
         return _ending(said, "This market's signal was planted, so try your own bars", "train DATA --out NEW")
     return _ending(said, "Confirm it on later bars before you trade", "backtest RUN LATER_DATA --out NEW")
+
+
+def too_large(summary: Summary) -> bool:
+    """Whether it was ruined, or both t values pass and yet swings ate what the average bar gained.
+
+    That is, unless a doubt left no verdict. Format 1 called such an account an edge.
+    """
+    passes = min(summary["evidence"]["t_net"], summary["evidence"]["t_timing"]) >= T_NEEDED
+    if "account" in summary:
+        return summary["account"]["ruined"] or (passes and summary["verdict"] != "edge")
+    gain = summary["test"]["total_return"]
+    return gain is not None and gain <= (0 if passes else -1)
 
 
 def smallest_sharpe(test: Summary) -> float:
@@ -112,12 +124,6 @@ def with_paths(command: str, paths: Mapping[str, str]) -> str:
 
 def _ending(sentences: list[str], why: str, command: str) -> str:
     return " ".join([*sentences, f"{why}: {_COMMAND}{command}`"])
-
-
-def _too_large(summary: Summary) -> bool:
-    """Both t values pass, and yet it is no edge: swings ate what the average bar gained."""
-    evidence = summary["evidence"]
-    return summary["verdict"] != "edge" and min(evidence["t_net"], evidence["t_timing"]) >= T_NEEDED
 
 
 def _size(summary: Summary) -> str:

@@ -7,9 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from agent.account.desk import Desk
 from agent.config import Config
 from agent.config.sections import checked
 from agent.config.sources import flatten
+from agent.data.doubts import MENDED, ROWS, Doubt
+from agent.data.fills import resolve_fill
 from agent.data.universe import Universe
 from agent.errors import DataError, RunError, SettingsError
 from agent.evaluation.assessment import MIN_JUDGED
@@ -23,11 +28,12 @@ from agent.io.storage import json_files, read_json, write_files
 from agent.study.connection import check_address, joined
 from agent.study.record import DataRecord, Record
 from agent.study.result import Result
-from agent.study.seal import seal
 from agent.study.source import Data, load_source
 from agent.study.venue import revisit
 
 EFFORT = ("train.steps", "train.seeds", "train.folds")
+_OTHER_SETTINGS = ("train.device", "data.join")
+_NOT_MENDED = "isv-agent 0.1.0 filled orders there all the same. Train again: this version does not."
 
 
 def explain(
@@ -46,7 +52,7 @@ def explain(
         raise RunError(f"{Path(run)} has no {folder.RECORD}. Give the folder that `train` wrote.")
     device = Config.of(given).train.device if "train.device" in given else "auto"
     effort = {key: value for key, value in given.items() if key in EFFORT}
-    bars = _bars(record, data)
+    bars = _bars(record, data, given)
     with ThreadPoolExecutor(2) as pool:  # loading libraries takes seconds, so other work goes on meanwhile
         opening = pool.submit(_subject, run, record, bars, effort)
         from agent.backend import choose  # only now, so that bad input is refused before torch loads
@@ -94,15 +100,15 @@ def explain(
 
 def _given(settings: Mapping[str, object]) -> dict[str, Any]:
     given = checked(flatten(settings))
-    if others := [key for key in given if key not in (*EFFORT, "train.device")]:
+    if others := [key for key in given if key not in (*EFFORT, *_OTHER_SETTINGS)]:
         raise SettingsError(
-            f"explain takes the run's own {others[0]}. It takes only train.device, {', '.join(EFFORT)}."
+            f"explain takes the run's own {others[0]}. It takes only {', '.join(EFFORT + _OTHER_SETTINGS)}."
         )
     return given
 
 
-def _bars(record: Record, data: "Data | None") -> Universe:
-    """The very bars that the run was trained and tested on."""
+def _bars(record: Record, data: "Data | None", given: Mapping[str, Any]) -> Universe:
+    """The very bars that the run was trained and tested on, without any that were sealed or came since."""
     then = record.data
     if data is None and not then.built_in:
         if then.path is None:
@@ -112,9 +118,10 @@ def _bars(record: Record, data: "Data | None") -> Universe:
                 f"This run was trained on {then.path}, which has gone. Give its new path as DATA."
             )
         data = then.path
-    source = load_source(data, record.config)
-    if record.config.train.trial:
-        source = replace(source, universe=seal(source.universe, source.config))
+    source = load_source(data, record.config.updated({k: v for k, v in given.items() if k == "data.join"}))
+    last = np.datetime64(then.last_timestamp.removesuffix("Z"), "ns").astype(np.int64)
+    if seen := int(np.searchsorted(source.universe.time, last, side="right")):
+        source = replace(source, universe=source.universe.head(seen))
     if (now := DataRecord.of(source)).fingerprint != then.fingerprint:
         raise DataError(
             f"These are not the bars that the run was trained on ({then}; these are {now}, or some values "
@@ -128,7 +135,7 @@ def _subject(run: Result, record: Record, bars: Universe, effort: Mapping[str, A
         record = replace(record, terms=dict(zip(bars.symbols, record.terms.values(), strict=False)))
     desk, doubts = record.open_desk(bars)
     if "doubts" not in run.summary:  # the release that made this run did not look for any
-        doubts = revisit(desk.venue, bars, record.config.updated({"data.trust": ()}))[1]
+        doubts = _unheeded_doubts(desk, record.config)
     subject = Subject(desk, record.config, doubts)
     if len(subject.judged) < MIN_JUDGED:
         raise DataError(
@@ -137,3 +144,15 @@ def _subject(run: Result, record: Record, bars: Universe, effort: Mapping[str, A
         )
     _ = Subject(desk, record.config.updated(effort)).tested  # it refuses more folds than the bars allow
     return subject
+
+
+def _unheeded_doubts(desk: Desk, config: Config) -> list[Doubt]:
+    """No remedy was in force, so the bars on which it would have stopped a fill stay in doubt."""
+    doubts = revisit(desk.venue, desk.universe, config.updated({"data.trust": ()}))[1]
+    (bars,) = desk.universe.instruments
+    rule = resolve_fill(bars, doubts)
+    rows = tuple(np.flatnonzero(rule.no_trade(bars) | rule.no_open(bars) | (not bars.has_open)).tolist())
+    return [
+        replace(doubt, effect=ROWS, rows=rows, remedy=_NOT_MENDED) if doubt.effect == MENDED else doubt
+        for doubt in doubts
+    ]

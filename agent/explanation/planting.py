@@ -34,32 +34,34 @@ def trend(subject: Subject, signs: Floats, sharpe: float) -> Floats:
     desk, keep = subject.desk, 1 - 1 / memory_of(subject)
     step = Step(*(desk.training_market if desk.neutral else desk.market).steps.T)  # hedged, if it must be
     # Row t of these leads to the next bar, and an instrument's last row leads nowhere.
-    shock, forecast, movable = np.zeros((3, len(signs)))
+    move, forecast, movable = np.zeros((3, len(signs)))
     for bars, listing in zip(desk.universe.instruments, desk.listings, strict=True):
         rows, later = (
             slice(listing.rows.start, listing.rows.stop - 1),
             slice(listing.rows.start + 1, listing.rows.stop),
         )
         movable[rows] = np.any(moves(bars, desk.venue.fills[bars.symbol]), 0)[1:]
-        own = np.clip(step.log_return[rows] / step.vol[rows], -RETURN_CLIP, RETURN_CLIP)
-        shock[rows] = (own - own.mean()) * signs[later] * movable[rows]
-        forecast[later] = decayed_sum(shock[rows], keep)
+        own = step.log_return[rows] / step.vol[rows]
+        # The features see a jump only up to their clip, but the account feels all of it.
+        seen, kept = own.clip(-RETURN_CLIP, RETURN_CLIP), signs[later] * movable[rows]
+        move[rows] = (own - seen.mean()) * kept
+        forecast[later] = decayed_sum((seen - seen.mean()) * kept, keep)
     forecast /= forecast.std() or 1.0
     strength = min(
-        STRONGEST, *(_strength(subject, step, shock, forecast, movable, one, sharpe) for one in BANDS)
+        STRONGEST, *(_strength(subject, step, move, forecast, movable, one, sharpe) for one in BANDS)
     )
     return np.roll(strength * forecast * step.vol * movable, 1)
 
 
 def _strength(
-    subject: Subject, step: Step, shock: Floats, forecast: Floats, movable: Floats, band: float, sharpe: float
+    subject: Subject, step: Step, move: Floats, forecast: Floats, movable: Floats, band: float, sharpe: float
 ) -> float:
     """The drift, in volatilities, at which the rule with this band can expect `sharpe`."""
     desk, rows = subject.desk, subject.judged_rows
     position = banded(forecast, band).clip(-subject.config.isv["allow_short"]) * ~desk.flat
     earned = float((position * forecast * movable)[rows].sum())
     paid = (np.abs(np.diff(position, prepend=0)) * (desk.costs.rate + step.cost) / step.vol)[rows].sum()
-    noise = np.bincount(ticks_of(desk)[rows], (position * shock)[rows])
+    noise = np.bincount(ticks_of(desk)[rows], (position * move)[rows])
     return (
         float(sharpe * math.sqrt(subject.years * (noise @ noise)) + paid) / earned if earned > 0 else math.inf
     )

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agent.data.doubts import BLOCKS, condense
+from agent.data.doubts import BLOCKS, Doubt, condense
+from agent.data.doubts.doubt import NO_VERDICT
 from agent.data.phrases import duration
+from agent.evaluation.advice import too_large
 from agent.explanation.budget import Budget
 from agent.explanation.findings import Findings
 from agent.explanation.planting import memory_of
@@ -21,6 +23,10 @@ REUSED = (
     "These studies have reused the run's test bars. Settings or columns that you choose from them need later "
     "bars before their result can be believed."
 )
+_OVERSIZED = (
+    " But the run lost by holding positions that were too large. These studies hold them too, so that may be "
+    "all that they show."
+)
 _SECONDS_A_YEAR = 365.25 * 86_400
 
 
@@ -28,14 +34,14 @@ def summarise(
     subject: Subject, run: Mapping[str, Any], findings: Findings, budget: Budget, given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """run: the summary of the run that is explained. given: the effort that the user asked for."""
-    doubt = _doubt(subject, run, findings.real)
+    doubt, oversized = _doubt(subject, run, findings.real), too_large(run)
     lengths = [
         (budget.steps, findings.real),
         *((variant.value, score) for variant, score in findings.of(STEPS)),
     ]
     summary = {
         "format": SUMMARY_FORMAT,
-        "cause": findings.cause(bool(doubt), run["verdict"] == "edge"),
+        "cause": findings.cause(bool(doubt), run["verdict"] == "edge" and not oversized),
         "sentence": "",
         "advice": "",
         "p_value": findings.p_value,
@@ -74,6 +80,11 @@ def summarise(
         "version": __version__,
     }
     summary["sentence"], summary["advice"] = _conclusion(summary, doubt)
+    if oversized and not doubt:
+        summary["sentence"] += _OVERSIZED
+        summary["advice"] = (
+            "Train again with smaller ones (--account.target_volatility), and explain that run."
+        )
     effort = effort_in_words(subject, budget, len(findings.scores), given)
     summary["notes"] = [*_cautions(subject, summary, findings), effort, REUSED]
     return plain(summary)
@@ -101,17 +112,23 @@ def _row(score: Score) -> dict[str, Any]:
     return {name: value for name, value in vars(score).items() if name not in ("blocks", "doubted")}
 
 
-def _doubt(subject: Subject, run: Mapping[str, Any], real: Score) -> str | None:
-    """What leaves the run without a verdict, if anything does. An old run never looked for it."""
+def _doubt(subject: Subject, run: Mapping[str, Any], real: Score) -> Doubt | None:
+    """What leaves the run without a verdict, if anything does.
+
+    An old run never looked for it. Its edge stands beside a doubt only if the retrained study clears it.
+    """
     blocking = [doubt for doubt in subject.doubts if doubt.effect == BLOCKS]
-    doubtful = run["sentence"].startswith("Doubtful data") if "doubts" in run else real.doubted
+    if "doubts" in run:
+        doubtful = "Doubtful data: " in run["sentence"]  # ruin is said before it
+    else:
+        doubtful = real.doubted or (run["verdict"] == "edge" and not real.edge)
     if not (doubtful and subject.doubts):
         return None
     doubts = condense(blocking or subject.doubts)
-    return next((one for one in doubts if one.sentence in run["sentence"]), doubts[0]).sentence
+    return next((one for one in doubts if one.sentence in run["sentence"]), doubts[0])
 
 
-def _conclusion(summary: Mapping[str, Any], doubt: str | None) -> tuple[str, str]:
+def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, str]:
     """The cause in a sentence, and the next step."""
     cause, run, judged = summary["cause"], summary["run"], summary["judged"]
     paid, dearest = formats.basis_points(run["cost_bps"]), summary["tradable_up_to_bps"]
@@ -122,10 +139,10 @@ def _conclusion(summary: Mapping[str, Any], doubt: str | None) -> tuple[str, str
         if judged["years"] >= 0.25
         else duration(judged["years"] * _SECONDS_A_YEAR)
     )
-    if cause == "doubtful_data":
+    if doubt:
         return (
-            f"Doubtful data: {doubt} No figure from these bars shows an edge that could be traded.",
-            "Mend the file, or take the bars from another source, and train again.",
+            f"Doubtful data: {doubt.sentence} No figure from this run shows an edge that could be traded.",
+            doubt.remedy.replace(NO_VERDICT, "").strip(),
         )
     if cause == "edge":
         reach = f"; retrained, it shows at costs of up to {formats.basis_points(dearest)}" if dearest else ""
@@ -137,14 +154,16 @@ def _conclusion(summary: Mapping[str, Any], doubt: str | None) -> tuple[str, str
     if cause == "costs":
         free = formats.number(summary["costs"][0]["sharpe"])
         reach = (
-            f"still at {formats.basis_points(dearest)} an order"
+            f"and still at {formats.basis_points(dearest)} an order"
             if dearest
-            else "at no higher cost that was tried"
+            else "but it does not hold up at the higher costs that were tried"
         )
         return (
             f"Costs: there is an edge at zero cost (a Sharpe ratio of {free}), "
-            f"and {reach}. The run paid {paid}, and found none.",
-            "Trade where it is cheaper, or look for a slower signal in longer bars or other columns.",
+            f"{reach}. The run paid {paid}, and found none.",
+            "At the run's own costs it is a close call. Train with more seeds, and judge on later bars."
+            if dearest and dearest >= run["cost_bps"]
+            else "Trade where it is cheaper, or look for a slower signal in longer bars or other columns.",
         )
     if cause == "undertrained":
         more = summary["steps"][-1]
@@ -154,20 +173,23 @@ def _conclusion(summary: Mapping[str, Any], doubt: str | None) -> tuple[str, str
             f"Train again with --train.steps={more['steps']}.",
         )
     if cause == "too_few_bars":
-        weakest = summary["weakest_found"]
-        least = (
-            f"The weakest that was found had a ratio of {weakest:g}"
-            if weakest
-            else "Stronger ones were missed too"
-        )
+        missed = f"Too few bars: in these {span} of tests, {planted}, so a real one could well be missed."
+        if weakest := summary["weakest_found"]:
+            return (
+                f"{missed} The weakest that was found had a ratio of {weakest:g}.",
+                "Give a longer history, or many instruments at once. Years count, and finer bars add little.",
+            )
+        strongest = summary["planted"][-1]["planted_sharpe"]
         return (
-            f"Too few bars: in these {span} of tests, {planted}, so a real one could well be missed. "
-            f"{least}.",
-            "Give a longer history, or many instruments at once. Years count, and finer bars add little.",
+            f"{missed} Even one of {strongest:g} was not found every time, though the test is long enough "
+            "to show that.",
+            "Give a longer history. But short training, or the run's costs and limits, may be hiding an edge "
+            "too, so try more steps as well.",
         )
     tried = "even at zero cost or with more steps" if len(summary["steps"]) > 1 else "even at zero cost"
     return (
-        f"Nothing to find: there is no edge, {tried}, although in these {span} of tests {planted}.",
+        f"Nothing found: no edge shows, {tried}, although in these {span} of tests {planted}. "
+        "A fainter edge, or one of another shape, could still be missed.",
         "Try other information (--data.features, --data.join) or another market. Tuning would only fit the "
         "noise.",
     )
@@ -177,6 +199,11 @@ def _cautions(subject: Subject, summary: Mapping[str, Any], findings: Findings) 
     cause, notes = summary["cause"], []
     if cause == "edge" and summary["p_value"] > SIGNIFICANT:
         notes.append("Some shuffled copies, which hold nothing to find, did as well. The edge may be luck.")
+    if cause not in ("doubtful_data", "edge") and summary["p_value"] <= SIGNIFICANT:
+        notes.append(
+            "No shuffled copy did as well as the real bars. Luck does that one time in 20, and it does not "
+            "mean that the account made money."
+        )
     if cause != "doubtful_data" and findings.real.edge != (cause == "edge"):
         notes.append(
             f"Retrained here, the run's own study shows {'an' if findings.real.edge else 'no'} edge, unlike "

@@ -20,6 +20,7 @@ from agent.study.venue import examine, terms_for
 
 FORMAT = 2
 MAY_CHANGE = ("train.device", "wandb.")
+SIDE_FILES = "data.join"  # they may move, since the fingerprint holds their values
 
 
 @dataclass(frozen=True)
@@ -110,12 +111,12 @@ class Record:
             raise DamagedFileError(f"{path} is damaged: part of it is missing.") from None
 
     def continued_with(self, asked: Config) -> Config:
-        """The stored settings. Of those given now, only the device and W&B's may differ from them."""
-        stored = self.config.flat()
+        """The stored settings. Of those given now, only the device, W&B's and the side files may differ."""
+        stored, now = self.config.flat(), asked.flat()  # with its paths made absolute, as the stored ones are
         changes = [
-            f"{key} was {stored[key]} and is now {value}"
-            for key, value in asked.given.items()
-            if value != stored[key] and not key.startswith(MAY_CHANGE)
+            f"{key} was {stored[key]} and is now {now[key]}"
+            for key in asked.given
+            if now[key] != stored[key] and not key.startswith(MAY_CHANGE) and key != SIDE_FILES
         ]
         if changes:
             raise SettingsError(

@@ -143,6 +143,22 @@ def test_a_rule_that_knows_the_planted_trend_earns_its_sharpe_ratio(sharpe, fee_
     assert 32 <= memory_of(subject) <= 250
 
 
+def test_jumps_count_in_full_against_a_planted_trend():
+    days = 20_000
+    bars = replace(null_market("random_walk", days, 0), time=weekdays(days) - 50 * 365 * 86_400 * 10**9)
+    jumps = np.exp(
+        np.cumsum(0.04 * (np.arange(days) % 400 == 7))
+    )  # 40 deviations: four fifths of the variance
+    bars = replace(bars, **{name: getattr(bars, name) * jumps for name in PRICES})
+    subject = subject_of([bars], {"market.fee_bps": 0, "market.slippage_bps": 0, "train.test_share": 0.9})
+    signs = random_signs(subject.desk, (1,))
+    push = trend(subject, signs, 1)
+    (copy,) = copy_of(subject.desk, signs, push).instruments
+    vol = subject.desk.market.steps[2000:-1, STEP.vol]
+    expected, risk = np.mean(np.abs(push[2001:]) / vol), np.std(returns(copy)[2000:] / vol)
+    assert expected / risk * 261**0.5 == approx(1, abs=0.1)
+
+
 def test_the_planted_drift_owes_nothing_to_the_bar_that_it_moves():
     subject = subject_of([null_market("random_walk", 20_000, 0)])
     push, move = trend(subject, np.ones(20_000), 1), returns(subject.desk.universe.instruments[0])

@@ -8,15 +8,18 @@ import pandas as pd
 import pytest
 
 import agent
+from agent.config import resolve
 from agent.data.reader.long_table import as_frame
 from agent.data.synthetic import planted
 from agent.data.synthetic.flaws import flawed
 from agent.explanation import budget, variants
+from agent.explanation.explain import _bars, _given
 from agent.study import fit
+from agent.study.record import Record
 from agent.training.population import Population
 from tests.account.units import ragged_universe
 from tests.clusters import losing_a_node, needs_ray
-from tests.helpers import TINY, bars_frame, command, contents, refusal
+from tests.helpers import TINY, bars_frame, command, contents, flags, refusal
 from tests.study.store_run import STORED
 
 SMALL = TINY | {"train.steps": 256, "train.folds": 1, "train.seeds": 1}
@@ -126,6 +129,26 @@ def test_bad_input_is_refused_before_anything_is_written(own_run, bars_file, tmp
     pd.read_csv(own_run.folder.with_name("bars.csv"))[:-1].to_csv(tmp_path / "other.csv", index=False)
     assert "not the bars that the run" in refusal("explain", own_run.folder, tmp_path / "other.csv", *out)
     assert not (tmp_path / "why").exists()
+
+
+def test_a_run_is_found_again_from_another_folder_with_bars_that_grew_and_a_side_file_that_moved(
+    tmp_path, monkeypatch
+):
+    frame = bars_frame(720)
+    frame[:700].to_csv(tmp_path / "bars.csv", index=False)
+    frame[["timestamp"]].assign(rate=np.sin(np.arange(720))).to_csv(tmp_path / "side.csv", index=False)
+    (tmp_path / "terms.csv").write_text("symbol,fee_bps\nbars,1\n")
+    files = {"data.join": "side.csv", "data.features": "rate", "market.terms": "terms.csv"}
+    monkeypatch.chdir(tmp_path)
+    line = ["train", "bars.csv", "--out", tmp_path / "run", *flags(SMALL | files)]
+    assert command(*line).code == command(*line, "--resume").code == 0
+    monkeypatch.chdir(tmp_path / "run")
+    assert resolve("config.yaml").market.terms == str(tmp_path / "terms.csv")
+    moved = (tmp_path / "side.csv").rename(tmp_path / "moved.csv")
+    assert command("train", "--out", ".", "--resume", f"--data.join={moved}").code == 0
+    frame.to_csv(tmp_path / "bars.csv", index=False)
+    record = Record.read(tmp_path / "run" / "run.json")
+    assert len(_bars(record, None, _given({"data.join": moved}))) == 699  # no row is known at the first bar
 
 
 def test_a_universe_that_was_given_in_memory(tmp_path, quick):
