@@ -1,6 +1,7 @@
 """`compare`: how several runs or backtests differ in their settings, and whether their results do."""
 
 import math
+import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,18 +13,20 @@ from markupsafe import Markup
 
 from agent.account.curve import MOST_GROWTH
 from agent.data.bars import iso_stamps
+from agent.data.reader.table import listed
 from agent.errors import RunError
 from agent.evaluation.paired import holm, sharpe_difference
 from agent.evaluation.statistics import CONFIDENCE, bars_per_year, drawdown, sharpe_per_bar
 from agent.explanation import comparison_report as report
 from agent.explanation.shared_bars import SharedBars, shared_bars
 from agent.io import formats
-from agent.io.folder import RUN_FILES, SUMMARY, SUMMARY_FORMAT, claim, refuse_overwrite
+from agent.io.folder import RECORD, RUN_FILES, SUMMARY, SUMMARY_FORMAT, claim, refuse_overwrite
 from agent.io.outputs import csv_bytes, moments, plain
 from agent.io.progress import printable
 from agent.io.storage import json_files, write_files
 from agent.report.charts import STYLES, Picture
 from agent.report.tables import plain_text
+from agent.study.record import Record
 from agent.study.result import Result, origin_of
 from agent.version import __version__
 
@@ -162,6 +165,8 @@ def _notes(results: Mapping[str, Result], runs: Sequence[Mapping[str, Any]], bar
             )
         if kinds := [doubt["kind"] for doubt in result.summary.get("doubts", ())]:
             notes.append(f"The bars of {name} are in doubt ({', '.join(kinds)}): read its own report first.")
+        if "doubts" not in result.summary:
+            notes.append(f"{name} was made by isv-agent 0.1.0, which looked for no flaws in its bars.")
         if (own := result.summary["test"]["bars"]) > bars:
             notes.append(f"{name} was judged on {own:,} bars, so its own report has other figures.")
         if origin_of(result).config is None:
@@ -176,8 +181,13 @@ def _notes(results: Mapping[str, Result], runs: Sequence[Mapping[str, Any]], bar
 def _settings(result: Result) -> dict[str, Any]:
     summary, config = result.summary, origin_of(result).config
     settings = config.flat() if config else {f"market.{key}": cost for key, cost in summary["costs"].items()}
-    data = summary.get("data")
-    return ({"data": f"{data['name']} ({data['fingerprint'][:8]})"} if data else {}) | plain(settings)
+    if settings.get("market.terms") and result.folder and (record := Record.read(result.folder / RECORD)):
+        # The same file may have been edited between the runs.
+        settings["market.terms"] += f" ({zlib.crc32(repr(sorted(record.terms.items())).encode()):08x})"
+    if data := summary.get("data"):
+        return {"data": f"{data['name']} ({data['fingerprint'][:8]})"} | plain(settings)
+    symbols = summary.get("instruments")  # all that a backtest keeps of its data
+    return ({"symbols": listed(symbols)} if symbols else {}) | plain(settings)
 
 
 def _differing(settings: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:

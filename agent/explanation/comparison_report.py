@@ -69,11 +69,11 @@ def _results(summary: Summary) -> list[Table]:
             formats.number(row["sharpe"]),
             tables.interval(row),
             formats.number(row["t"]),
-            p_text(row["p_value"]),
+            p_text(row["p_value"]).removeprefix("p ").removeprefix("= "),
         ]
         for row in summary["differences"]
     ]
-    headers = [f"Against {runs[0][0]}", "Difference", f"{CONFIDENCE:.0%} interval", "t", "Chance"]
+    headers = [f"Against {runs[0][0]}", "Difference", f"{CONFIDENCE:.0%} interval", "t", "p-value"]
     figures = Table(["", "Verdict", "Sharpe", "Return", "Drawdown"], runs, labels=2)
     return [figures, Table(headers, tests)] if tests else [figures]
 

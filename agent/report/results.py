@@ -1,5 +1,6 @@
 """The report of an assessment: the verdict first, then the evidence for it."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +21,7 @@ from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symb
 from agent.report.training import training_sections
 
 _FILLS = {"next_open": "the next open", "next_close": "the next close", "close": "the deciding close"}
+_FILES = ("data.join", "market.terms")
 _NO_TEST = (
     "The model that predict uses has no test of its own: these results come from the earlier folds' "
     "models, which were trained in the same way on fewer bars."
@@ -159,10 +161,15 @@ def _consistency(summary: dict[str, Any]) -> list[Section]:
 
 def _run_section(facts: Mapping[str, object], settings: Mapping[str, object]) -> list[Section]:
     pieces = [
-        Table(
-            (), [[name, formats.setting(value)] for name, value in values.items()], labels=2, folded=caption
-        )
+        Table((), [[name, _shown(name, value)] for name, value in values.items()], labels=2, folded=caption)
         for values, caption in ((facts, ""), (settings, "Settings"))
         if values
     ]
     return [Section("The run", "", pieces)] if pieces else []
+
+
+def _shown(name: str, value: Any) -> str:
+    """A report gets shared and a path is private, so a file goes by its name."""
+    if name in _FILES and value:
+        value = [os.path.basename(path) for path in ([value] if isinstance(value, str) else value)]
+    return formats.setting(value)

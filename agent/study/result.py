@@ -1,6 +1,7 @@
 """What `train`, `backtest` and `open_run` return."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import chain, count
@@ -23,9 +24,10 @@ from agent.report import curves, tables
 from agent.report.axes import bar_axis
 from agent.report.charts import Picture
 from agent.report.page import with_code
-from agent.study.record import Record
+from agent.study.record import MAY_CHANGE, Record
 
 _STAMP_COLUMNS = ("timestamp", "entry_time", "exit_time")
+_NOT_PASSED_ON = ("data.start", "data.end", *MAY_CHANGE)
 
 
 class Origin(NamedTuple):
@@ -113,17 +115,19 @@ class Result:
         return str(page.format(*parts, tables.headline(self.summary), remarks))
 
     def _advice(self) -> str:
-        """With the paths that are known in its command. Format 1 has none."""
+        """With the paths and the flags that are known in its command. Format 1 has none."""
         words, command = split_command(self.summary.get("advice", ""))
         if not command:
             return words
-        run, data, _ = origin_of(self)
+        run, data, config = origin_of(self)
         paths = {
             "RUN": run,
             "DATA": data,
             "NEW": self.folder and _unused_beside(self.folder, command.split()[1]),
         }
-        return f"{words}`{with_paths(command, {name: str(path) for name, path in paths.items() if path})}`"
+        flags = _changed_flags(run, config, command) if run and config and run != self.folder else []
+        command = with_paths(command, {name: str(path) for name, path in paths.items() if path})
+        return f"{words}`{' '.join([command, *flags])}`"
 
     def _remarks(self) -> list[str]:
         summary = self.summary
@@ -190,6 +194,16 @@ def simple_returns(equity: np.ndarray) -> np.ndarray:
     """From each value to the next. Nothing is earned on nothing."""
     before, after = equity[:-1], equity[1:]
     return np.divide(after, before, out=np.ones(len(after)), where=before > 0) - 1
+
+
+def _changed_flags(run: Path, config: Config, command: str) -> list[str]:
+    """What a backtest changed of its run's settings. Without them, the next command would trade otherwise."""
+    trained = origin_of(Result({}, run)).config or config
+    return [
+        shlex.quote(f"--{key}={formats.setting(value)}")
+        for (key, value), was in zip(config.flat().items(), trained.flat().values(), strict=True)
+        if value != was and not key.startswith(_NOT_PASSED_ON) and f"--{key}=" not in command
+    ]
 
 
 def _unused_beside(folder: Path, suffix: str) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import agent
+from agent.data.terms import Terms
 from agent.study.source import read_source
 from tests.account.units import DAY
 from tests.evaluation.scripted import HOUR, START, costing
@@ -107,6 +108,19 @@ def test_a_run_of_format_1(tmp_path):
     summary = agent.compare(old, new).summary
     assert summary["runs"][0]["sharpe"] == pytest.approx(old.summary["test"]["sharpe"])
     assert summary["settings"]["account.netting"] == {"finished": False, "new": True}
+    assert [note.split()[0] for note in summary["notes"] if "no flaws" in note] == ["finished"]
+
+
+def test_terms_that_were_edited_between_two_runs_differ_and_a_report_gives_only_their_name(tmp_path):
+    (tmp_path / "terms.csv").write_text("symbol,fee_bps\nXYZ,1\n")
+    config = costing(1, {"market.terms": tmp_path / "terms.csv"})
+    cheap, dear = (
+        published(tmp_path / str(fee), BARS, config, terms={"XYZ": Terms(fee_bps=fee)}, folds=1, seeds=1)
+        for fee in (1, 9)
+    )
+    assert list(agent.compare(cheap, dear).summary["settings"]) == ["market.terms"]
+    page = (cheap.folder / "report.html").read_text()
+    assert "terms.csv" in page and str(tmp_path) not in page
 
 
 @pytest.mark.filterwarnings("ignore:The model trained")

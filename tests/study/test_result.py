@@ -40,6 +40,14 @@ def test_a_backtests_returns_leave_out_the_bars_that_the_model_saw(run):
     assert f" {shlex.quote(str(run))} DATA" in repr(tested) and "not judged" in tested.plot().svg
 
 
+@pytest.mark.filterwarnings("ignore:The model trained")
+def test_the_command_after_a_backtest_keeps_the_settings_that_it_changed(run):
+    changed = {"data.close_column": "last price", "account.max_leverage": 0.5, "data.start": "2000-01-01"}
+    tested = agent.backtest(run, bars_frame(1800).rename(columns={"close": "last price"}), settings=changed)
+    (line,) = [line for line in repr(tested).splitlines() if line.startswith("  isv-agent")]
+    assert shlex.split(line)[-2:] == ["--account.max_leverage=0.5", "--data.close_column=last price"]
+
+
 def test_after_ruin_the_returns_are_zero(tmp_path):
     returns = studies.ruined(tmp_path / "run").returns
     assert returns.min() == -1 and (returns.iloc[returns.argmin() + 1 :] == 0).all()
