@@ -178,7 +178,7 @@ class Assessment:
             )
         bars = f"{formats.count(len(self.judged))} unseen bars"
         if self.desk.universe.several:
-            bars += f" of {len(self.desk.listings):,} instruments"
+            bars += f" of {formats.plural(sum(map(bool, self.desk.rows(self.judged))), 'instrument')}"
         if self.judged != self.portfolio.span:
             bars += f" (only those after {self.ends(range(first))[1]}, the last bar {self.seen})"
         lost = obstacles.loss(self.portfolio, first, evidence.verdict == "edge")

@@ -123,7 +123,8 @@ def loan_note(account: Mapping[str, Any], portfolio: Portfolio, rows: slice) -> 
 
 def universe_notes(summary: dict[str, Any], portfolio: Portfolio) -> list[str]:
     desk, notes = portfolio.desk, []
-    gains = sorted(((one["gain"], symbol) for symbol, one in summary["instruments"].items()), reverse=True)
+    tested = {symbol: one for symbol, one in summary["instruments"].items() if one["tested_bars"]}
+    gains = sorted(((one["gain"], symbol) for symbol, one in tested.items()), reverse=True)
     total, few = sum(gain for gain, _ in gains), gains[: max(round(FEW_SHARE * len(gains)), 1)]
     if (
         len(gains) > 2

@@ -11,7 +11,7 @@ from agent.data.doubts import Doubt
 from agent.data.reader.table import listed
 from agent.errors import DataError, SettingsError
 from agent.isv.slots import COST_SLOTS
-from agent.live.suitability import all_suited
+from agent.live.suitability import all_suited, warn_of_missing_terms
 from agent.study.model import Model
 from agent.study.source import Data, Source, read_source
 from agent.study.venue import require_one_currency, revisit, terms_for, warn_of_unhedged
@@ -70,10 +70,7 @@ def read_new_bars(
     venue, doubts = revisit(
         venue, universe, config, new_fill=bool({"market.fill", "data.trust"} & given.keys())
     )
-    if venue.terms and (missing := [symbol for symbol in universe.symbols if symbol not in venue.terms]):
-        warn(
-            f"The model's terms lack {listed(missing)}, so they take the `market` costs. Give --market.terms."
-        )
+    warn_of_missing_terms(venue.terms, universe.symbols, warn)
     if config.account.capital:
         require_one_currency([venue.terms[symbol] for symbol in universe.symbols if symbol in venue.terms])
     for bars in universe.instruments if "account.flat_at" in given else ():

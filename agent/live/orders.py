@@ -11,6 +11,7 @@ from agent.core.records import LedgerTerms
 from agent.data.bars import NS_PER_SECOND, Floats, Mask
 from agent.data.cross import SETTLING, gone_after
 from agent.data.folds import WARM_UP
+from agent.data.phrases import plural
 from agent.data.reader.table import listed
 from agent.data.steps import Step
 from agent.errors import DataError
@@ -162,6 +163,12 @@ def _remark(roster: Roster, state: State, equity: float, unaffordable: Mask, due
         warn(f"There is no fresh bar of {named(stale)}, so the order rests on an earlier decision and price.")
     needed = SETTLING if roster.rules.several else WARM_UP * bool(roster.rules.target_volatility)
     if (young := due & (state.age < needed)).any():
+        if state.age.max() < needed:  # a fetch that was cut short would sell the whole account
+            raise DataError(
+                f"With only {plural(int(state.age.max()) + 1, 'bar')}, the orders would close "
+                f"{named(young)}: the model holds nothing until it has had more than {needed}. "
+                "Give earlier bars."
+            )
         warn(
             f"The order is to close {named(young)} only for want of history: the model holds nothing until "
             f"it has had more than {needed} bars. Give earlier bars."

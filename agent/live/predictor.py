@@ -237,6 +237,7 @@ class Predictor:
                 f"The model never saw {listed(sorted(unjudged))}, whose orders are taken to fill as most of "
                 "its instruments' do. To have that judged from the bars, warm up a new Predictor on them."
             )
+            suitability.warn_of_missing_terms(roster.model.venue.terms, sorted(unjudged), _warn)
         if alarms:  # a fault that lasts is told of once
             lasting = set() if self._strict else {one[:2] for one in before if one.kind != "wild_price"}
             heed((one for one in alarms if one[:2] not in lasting), lambda _: self._strict, _warn)

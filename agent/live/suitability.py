@@ -1,6 +1,6 @@
 """Whether bars suit a model, and which of them it has already seen."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from agent.data.bars import NS_PER_SECOND, Bars
 from agent.data.cross import SETTLING
 from agent.data.phrases import duration
 from agent.data.reader.table import listed
+from agent.data.terms import Terms
 from agent.data.universe import Universe
 from agent.errors import DataError
 from agent.study.model import Model
@@ -50,6 +51,18 @@ def require_features(model: Model, given: Collection[str]) -> None:
         names = ", ".join(map(repr, missing))
         raise DataError(
             f"The model was trained with your own column(s) {names}, and needs them on every bar."
+        )
+
+
+def warn_of_missing_terms(
+    terms: Mapping[str, Terms], symbols: Iterable[str], warn: Callable[[str], None]
+) -> None:
+    if terms and (missing := [symbol for symbol in symbols if symbol not in terms]):
+        grouped = all(one.group for one in terms.values())
+        risk = ", and as a group of their own take as much risk as any whole group" * grouped
+        warn(
+            f"The model's terms lack {listed(missing) or 'these bars'}, so they take the `market` "
+            f"costs{risk}. Give --market.terms; for a Predictor, retrain with them."
         )
 
 

@@ -222,3 +222,8 @@ def test_a_profit_on_a_free_loan_is_noted(more, terms, noted):
     )
     # Over 200 days the price gains 2% and equity 8%, so the exposure drifts from 4 to 3.78.
     assert any("long 3.9 times its equity" in text for text in result.summary["notes"]) == noted
+
+
+def test_instruments_that_ended_before_the_test_are_not_counted_as_tested():
+    instruments = [daily(gapped_bars(500 if k < 2 else 100, k), f"S{k}") for k in range(3)]
+    assert "200 unseen bars of 2 instruments" in study(instruments, costing(0), 1, 1).sentence

@@ -61,7 +61,10 @@ def test_symbols_that_the_model_never_saw_in_any_order(tmp_path):
     with pytest.warns(UserWarning, match="terms lack"):
         expected = agent.predict(tmp_path, frame, settings=CPU)
     shuffled = frame.sample(frac=1, random_state=0).sort_values("timestamp", kind="stable")
-    with pytest.warns(UserWarning, match="never saw newer"):
+    with (
+        pytest.warns(UserWarning, match="terms lack newer"),
+        pytest.warns(UserWarning, match="never saw newer"),
+    ):
         assert_follows(agent.Predictor(tmp_path), shuffled, expected)
 
 

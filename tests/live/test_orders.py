@@ -189,6 +189,13 @@ def test_a_held_symbol_with_too_little_history_is_named(tmp_path):
         agent.orders(tmp_path, frame, 1e5, {"E": 10})
 
 
+def test_a_history_that_was_cut_short_does_not_sell_the_account(tmp_path):
+    frame = kind("universe", tmp_path).groupby("symbol").tail(20)
+    with pytest.raises(agent.DataError, match=r"only 20 bars.* would close A, E"):
+        agent.orders(tmp_path, frame, 1e5, {"A": 3, "E": 10})
+    assert not agent.orders(tmp_path, frame, 1e5).order.any()
+
+
 def test_another_instruments_position_is_not_taken_for_this_ones(holding):
     run, frame, _ = holding
     assert agent.orders(run, frame.assign(symbol="Y"), 1e4, {"X": 5}).units[0] == 5  # renamed

@@ -81,7 +81,7 @@ def test_predict_and_backtest_agree(folder):
 
 def test_a_symbol_that_the_model_never_saw_is_traded_at_no_more_risk_than_it_would_have_alone(folder):
     bars = replace(ragged_universe(500, seed=5)[0], symbol="NEW")
-    with pytest.warns(UserWarning, match="terms lack NEW"):
+    with pytest.warns(UserWarning, match="terms lack NEW.* as much risk as any whole group"):
         rows = agent.predict(folder / "run", as_frame([bars]).assign(symbol="NEW"))
     at_target = 0.1 / (np.diff(np.log(bars.close)).std() * 365.25**0.5)
     assert set(rows["symbol"]) == {"NEW"} and 0 < rows["target_exposure"].abs().max() < 4 * at_target
