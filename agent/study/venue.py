@@ -11,7 +11,7 @@ from agent.account.desk import Venue
 from agent.account.overnight import check_flat_at
 from agent.config import Config
 from agent.data.bars import Bars
-from agent.data.clocks import clock_doubts
+from agent.data.clocks import clock_doubts, opens_are_behind
 from agent.data.cross import SETTLING
 from agent.data.doubts import Doubt, find_doubts, under_fill
 from agent.data.doubts.doubt import DAILY_SECONDS
@@ -110,11 +110,13 @@ def _between_instruments(universe: Universe, venue: Venue, config: Config) -> li
 
 def _must_lag(universe: Universe, fills: Mapping[str, FillRule], symbols: Collection[str]) -> bool:
     """Whether an order in one of `symbols` could fill before another instrument's bar of that date closes."""
-    chosen = (bars for bars in universe.instruments if bars.symbol in symbols and len(bars) > SETTLING)
-    return (
-        universe.several
-        and universe.bar_seconds > DAILY_SECONDS
-        and any(_fills_at_the_close(bars, fills[bars.symbol]) for bars in chosen)
+    if not universe.several or universe.bar_seconds <= DAILY_SECONDS:
+        return False
+    chosen = [bars for bars in universe.instruments if bars.symbol in symbols and len(bars) > SETTLING]
+    if any(_fills_at_the_close(bars, fills[bars.symbol]) for bars in chosen):
+        return True
+    return any(fills[bars.symbol].fill == "next_open" for bars in chosen) and opens_are_behind(
+        universe, fills
     )
 
 

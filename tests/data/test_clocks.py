@@ -9,7 +9,7 @@ from agent.data.synthetic import null_universe
 from agent.data.synthetic.universes import NULL_UNIVERSES
 from agent.data.universe import Universe
 from agent.study.venue import revisit
-from tests.evaluation.scripted import costing, desk_of, gapped_bars, study
+from tests.evaluation.scripted import HOUR, START, costing, desk_of, gapped_bars, study
 
 WARY = {"data.trust": ()}
 
@@ -60,3 +60,19 @@ def test_it_leaves_no_verdict_unless_it_is_trusted():
     assert result.sentence.startswith("Doubtful data") and "different clocks" in result.sentence
     assert revisit(result.desk.venue, Universe(tuple(instruments)), config)[1] == result.doubts
     assert not leaks(instruments, **{"data.trust": "leak"})
+
+
+def daily(instruments):
+    return [replace(bars, time=START + 24 * HOUR * np.arange(len(bars))) for bars in instruments]
+
+
+def test_daily_opens_that_lack_the_others_news_make_the_cross_features_wait():
+    desk, doubts = desk_of(daily(sharing_news([1, 1, 0, 0], 0.5)), costing(1, WARY))
+    assert desk.venue.lagged and not doubts
+    assert not desk_of(daily(sharing_news([0, 0, 0, 0], 0.5)), costing(1, WARY))[0].venue.lagged
+
+
+def test_a_pair_that_follows_each_other_is_left_its_cross_features():
+    moves = [np.append([0, 0], np.diff(np.log(gapped_bars(2000, k).close))[:-1]) for k in (0, 1)]
+    pair = [replace(gapped_bars(2000, k, drift=0.25 * moves[1 - k]), symbol="AB"[k]) for k in (0, 1)]
+    assert not desk_of(daily(pair), costing(1))[0].venue.lagged
