@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -16,6 +16,9 @@ from agent.config.sources import split_flags
 from agent.data.reader import read_universe
 from agent.errors import SettingsError
 from agent.io.progress import printable, say
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _DATA_HELP = "Price bars: a file, or a folder of files."
 Run = Annotated[str, typer.Argument(metavar="RUN", help="The folder that train wrote.")]
@@ -52,6 +55,8 @@ class CommandWithSettings(TyperCommand):
             listings.print_first_settings(_EVERYTHING)
         else:
             listings.print_settings(prefixes)
+        if any(parameter.name == "run" for parameter in self.params):
+            print("\nHere the run's own settings stand in for these defaults.")
 
 
 def _print_all_settings(asked: bool) -> None:
@@ -130,10 +135,7 @@ def predict(
     accept: Accept = None,
 ) -> None:
     """Print the model's decision at each bar's close, as CSV."""
-    predictions = agent.predict(run, data, settings=context.obj, strict=strict, accept=accept or ())
-    from agent.live.predict import write_csv
-
-    write_csv(predictions, sys.stdout)
+    _print_csv(agent.predict(run, data, settings=context.obj, strict=strict, accept=accept or ()))
 
 
 @app.command(cls=CommandWithSettings)
@@ -149,10 +151,7 @@ def orders(
     accept: Accept = None,
 ) -> None:
     """Print the orders, in units, that take a real account to the model's targets, as CSV."""
-    table = agent.orders(run, data, equity, positions, settings=context.obj, accept=accept or ())
-    from agent.live.predict import write_csv
-
-    write_csv(table, sys.stdout)
+    _print_csv(agent.orders(run, data, equity, positions, settings=context.obj, accept=accept or ()))
 
 
 @app.command(cls=CommandWithSettings)
@@ -242,6 +241,15 @@ def isv(context: typer.Context, as_json: Json = False) -> None:
         print(json.dumps(listings.slot_records(), indent=2))
     else:
         listings.print_slots()
+
+
+def _print_csv(table: "pd.DataFrame") -> None:
+    """A program gets each symbol as it is. A terminal would obey the control characters in one."""
+    from agent.live.predict import write_csv
+
+    if sys.stdout.isatty() and "symbol" in table:
+        table = table.assign(symbol=table["symbol"].map(printable))
+    write_csv(table, sys.stdout)
 
 
 def _take_no_settings(context: typer.Context) -> None:

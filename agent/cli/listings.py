@@ -42,8 +42,8 @@ def _bounds(slot: Slot) -> str:
 
 
 def print_settings(prefixes: tuple[str, ...]) -> None:
-    """Section by section, in the order of `prefixes`."""
-    _print_settings([key for prefix in prefixes for key in SETTINGS if key.startswith(prefix)])
+    """In the order of `prefixes`, each of which is a key, or a section with its dot."""
+    _print_settings([key for one in prefixes for key in SETTINGS if one in (key, key[: key.index(".") + 1])])
 
 
 def print_first_settings(prefixes: tuple[str, ...]) -> None:

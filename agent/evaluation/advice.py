@@ -24,6 +24,7 @@ LONGER = 3  # times the steps
 SAFE_VOLATILITY = 0.1
 RISE, RISING_SHARE, RISING_T = 0.25, 0.75, 1.0  # of the last score; of the members; the last score's t
 _COMMAND = "`isv-agent "
+_FLAW = "The result may come of a flaw in the data"
 
 
 def advise(summary: Summary, blocking: Doubt | None, training: Training | None, data: str, steps: int) -> str:
@@ -38,12 +39,7 @@ def advise(summary: Summary, blocking: Doubt | None, training: Training | None, 
             ["No bar was left to judge on."], "Give later ones", "backtest RUN LATER_DATA --out NEW"
         )
     if blocking:
-        remedy = blocking.remedy.replace(NO_VERDICT, "").strip()
-        return _ending(
-            [f"The result may come of a flaw in the data ({blocking.kind}).", remedy],
-            "Then run it again",
-            again,
-        )
+        return _ending([f"{_FLAW} ({blocking.kind}).", remedy(blocking)], "Then run it again", again)
     if too_large(summary):
         return _ending(
             [_size(summary)], "Hold smaller ones", f"{again} {_smaller(summary, training is not None)}"
@@ -66,6 +62,16 @@ def advise(summary: Summary, blocking: Doubt | None, training: Training | None, 
     if data == "built_in":
         return _ending(said, "This market's signal was planted, so try your own bars", "train DATA --out NEW")
     return _ending(said, "Confirm it on later bars before you trade", "backtest RUN LATER_DATA --out NEW")
+
+
+def remedy(doubt: Doubt) -> str:
+    """What the user can do about it."""
+    return doubt.remedy.replace(NO_VERDICT, "").strip()
+
+
+def doubtful(summary: Summary) -> bool:
+    """Whether a doubt left no verdict. The sentence may start with ruin, but the advice starts with that."""
+    return summary["advice"].startswith(_FLAW)
 
 
 def too_large(summary: Summary) -> bool:
@@ -160,11 +166,13 @@ def _costs(summary: Summary) -> str:
         return f"It never held a position: it found nothing that it expected to repay the costs{or_lots}"
     if evidence["median_seed_trades"] < TRADES_NEEDED:
         return f"{before}, but it hardly traded, as happens when no signal repays the costs"
-    if evidence["t_net"] >= T_NEEDED:
+    if evidence["t_net"] < T_NEEDED and (free or 0) < smallest_sharpe(test):
+        return f"{before}, so these trades would show no edge even if they were free"
+    if evidence["t_timing"] < T_NEEDED:
         return f"{before}, but what it lacks is timing, not lower costs"
-    if evidence["t_timing"] >= T_NEEDED and (free or 0) >= smallest_sharpe(test):
+    if test["sharpe"] < smallest_sharpe(test):
         return f"{before}, so costs ate a signal"
-    return f"{before}, so these trades would show no edge even if they were free"
+    return f"{before}, but its gains come in runs, which makes them weaker evidence"
 
 
 def _power(test: Summary) -> str:

@@ -22,8 +22,9 @@ def report_html(summary: Summary, curves: pd.DataFrame) -> str:
     results, *tests = _results(summary)
     text = (
         f"Each one's Sharpe ratio less that of {names[0]}. The bars are paired, so what both gained or lost "
-        f"from the market cancels.{' The p-values allow for there being several tests.' * (len(names) > 2)}"
+        "from the market cancels."
     )
+    text += " The p-values allow for there being several tests; the intervals do not." * (len(names) > 2)
     settings = _settings(summary)
     sections = [
         Section("On the shared bars", "Each verdict is from the run's own report.", [chart(curves), results]),

@@ -69,7 +69,8 @@ def _costs(summary: Summary) -> Section:
     return Section(
         "At what cost would it be tradable?",
         "The study, retrained at each cost of an order. Fees, slippage, spreads and carry shrink or grow "
-        "together, and each level chooses how many bars lie between its decisions. The run's own is in bold.",
+        "together, and each level chooses how many bars lie between its decisions. Where costs vary, a level "
+        "goes by their mean. The run's own is in bold.",
         [
             Grid(
                 [
@@ -154,8 +155,8 @@ def _left_out(summary: Summary) -> Section:
     return Section(
         "Which inputs help?",
         "The study, retrained without each of your columns (data.features) and each family of built-in "
-        f"features. The t is of the difference on the same bars, and under {T_NEEDED:g} it may be luck. "
-        "Inputs that say the same cover for each other.",
+        f"features. The t is of the difference on the same bars. Under {T_NEEDED:g} it may well be luck, and "
+        "among many inputs one may pass that by luck too. Inputs that say the same cover for each other.",
         [Ranking(rows, "The Sharpe ratio that each adds")],
     )
 

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from agent.data.doubts import BLOCKS, Doubt, condense
-from agent.data.doubts.doubt import NO_VERDICT
 from agent.data.phrases import duration
-from agent.evaluation.advice import too_large
+from agent.evaluation.advice import doubtful, remedy, too_large
 from agent.explanation.budget import Budget
 from agent.explanation.findings import Findings
 from agent.explanation.planting import memory_of
@@ -118,11 +117,10 @@ def _doubt(subject: Subject, run: Mapping[str, Any], real: Score) -> Doubt | Non
     An old run never looked for it. Its edge stands beside a doubt only if the retrained study clears it.
     """
     blocking = [doubt for doubt in subject.doubts if doubt.effect == BLOCKS]
-    if "doubts" in run:
-        doubtful = "Doubtful data: " in run["sentence"]  # ruin is said before it
-    else:
-        doubtful = real.doubted or (run["verdict"] == "edge" and not real.edge)
-    if not (doubtful and subject.doubts):
+    blocked = (
+        doubtful(run) if "doubts" in run else real.doubted or (run["verdict"] == "edge" and not real.edge)
+    )
+    if not (blocked and subject.doubts):
         return None
     doubts = condense(blocking or subject.doubts)
     return next((one for one in doubts if one.sentence in run["sentence"]), doubts[0])
@@ -142,7 +140,7 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
     if doubt:
         return (
             f"Doubtful data: {doubt.sentence} No figure from this run shows an edge that could be traded.",
-            doubt.remedy.replace(NO_VERDICT, "").strip(),
+            remedy(doubt),
         )
     if cause == "edge":
         reach = f"; retrained, it shows at costs of up to {formats.basis_points(dearest)}" if dearest else ""

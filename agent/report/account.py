@@ -21,7 +21,7 @@ def account_section(summary: Mapping[str, Any], curve: Curve, x: Axis, regions: 
     account = summary["account"]
     text = "Each line is a share of equity in a year, not compounded, so that they add up to the net return."
     if account["ruined"]:
-        text += " Here they do not: the account was ruined, and could not pay all that it owed."
+        text += " The account was ruined, so it has no gross or net return: the average bar would hide that."
     y = Axis("all positions' sizes over equity", low=0)
     leverage = Chart([Band(curve.leverage)], "Leverage", x, y, regions, height=130)
     pieces: list[Piece] = [Grid([_flows(account), _dealing(summary)]), leverage, _months(account["months"])]
@@ -33,7 +33,7 @@ def _flows(account: Mapping[str, Any]) -> Ranking:
         "Gross, from prices": account["gross"],
         **{label: -(account[key] or 0.0) for key, label in _COSTS.items()},
         **{label: account[key] for key, label in _GAINS.items()},
-        "Net": account["net"],
+        "Net": None if account["ruined"] else account["net"],
     }
     rows = [(label, flow or 0.0, formats.gain(flow)) for label, flow in flows.items()]
     return Ranking(rows, "From gross to net")

@@ -190,7 +190,8 @@ class Ranking:
 
 def growth_axis(values: Floats) -> Axis:
     """For prices or equity: logarithmic once a linear scale would flatten the start."""
-    return Axis("log scale", log=True) if values.max() > _LOG_SCALE_FROM * values[0] else Axis()
+    title = "log scale" if values.all() else "log scale, with 0 at its foot"
+    return Axis(title, log=True) if values.max() > _LOG_SCALE_FROM * values[0] else Axis()
 
 
 def _x_ticks(across: Scale, width: int) -> list[tuple[float, str, bool]]:

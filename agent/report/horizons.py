@@ -41,7 +41,7 @@ def horizon_section(summary: Summary, bar_seconds: float) -> Section:
         "Netting, sizing and limits make the account's own return differ from the sum."
     )
     rankings = Grid([Ranking(earned, "Earned in a year"), Ranking(shares, "Mean share of the capital")])
-    return Section("Horizons", text, [rankings, table])
+    return Section("Horizons", text + tables.ruin_caution(summary), [rankings, table])
 
 
 def by_horizon(summary: Summary) -> dict[int, tuple[float, float]]:

@@ -34,11 +34,13 @@ def instrument_section(summary: Mapping[str, Any]) -> Section:
         Grid([_concentration(list(gains.values())), *by_group], 1),
     ]
     text = (
-        "An instrument's gain is its part of the account's net return in a year, so the gains add up. "
+        "An instrument's gain is its part of the account's net return in a year, interest aside. "
         f"{sum(gain > 0 for gain in gains.values()):,} of the {len(gains):,} gained. A sum that leaps "
         "with the first few and then stays level is a result that those few carry."
     )
-    return Section("The instruments", text, [Grid(charts), _table(instruments)])
+    return Section(
+        "The instruments", text + tables.ruin_caution(summary), [Grid(charts), _table(instruments)]
+    )
 
 
 def left_out_section(left_out: Mapping[str, str]) -> Section:

@@ -26,6 +26,9 @@ def _templates() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=lambda value: (
+            printable(value) if type(value) is str else value
+        ),  # not what is markup already
     )
 
 

@@ -1,6 +1,6 @@
 """A summary's figures as tables of text, for the report, the terminal and notebooks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rich.cells import cell_len
@@ -21,6 +21,11 @@ ABOUT = {
 }
 _OPEN_ROWS = 16  # a longer table starts closed
 _MOST_ROWS = 1000
+
+
+def ruin_caution(summary: Mapping[str, Any]) -> str:
+    """For the end of a paragraph on mean returns."""
+    return " The account was ruined, which these averages hide." * summary["account"]["ruined"]
 
 
 def rival_name(key: str) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import agent
+from agent.cli.commands import _print_csv
 from agent.io.outputs import csv_bytes
 from agent.io.progress import printable
 from tests.helpers import TINY, bars_frame, command, flags, refusal, start
@@ -85,6 +86,18 @@ def test_a_refusal_quotes_a_name_harmlessly(line):
     said = refusal(*line).encode()
     assert b"\x1b" not in said and b"forged" in said
     assert not any(b"forged" in row and b"caf" not in row for row in said.splitlines())
+
+
+@pytest.mark.parametrize(("terminal", "symbol"), [(True, r"A\x1b[2J"), (False, "A\x1b[2J")])
+def test_a_symbol_in_a_csv_is_spelt_out_only_for_a_terminal(terminal, symbol, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: terminal)
+    _print_csv(pd.DataFrame({"symbol": ["A\x1b[2J"]}))
+    assert capsys.readouterr().out == f"symbol\n{symbol}\n"
+
+
+def test_the_help_of_explain_lists_only_what_it_takes_and_whose_defaults_apply():
+    shown = command("explain", "--help").out
+    assert "--data.join " in shown and "join_delay" not in shown and "the run's own settings" in shown
 
 
 def test_ordinary_text_is_left_alone():

@@ -55,6 +55,25 @@ def test_it_says_when_costs_ate_a_signal():
     assert dear.summary["verdict"] == "no_edge" and "so costs ate a signal" in advice_of(dear)[0]
 
 
+@pytest.mark.parametrize(
+    ("net", "free", "t_timing", "said"),
+    [
+        (5, 7, 3, "even if they were free"),
+        (5, 9, 3, "costs ate"),
+        (5, 9, 1, "lacks is timing"),
+        (9, 9, 3, "weaker evidence"),
+    ],
+)
+def test_costs_are_blamed_only_if_they_made_the_difference(nothing, net, free, t_timing, said):
+    """These 600 hourly bars can show a Sharpe ratio of 7.65."""
+    summary = nothing.summary | {
+        "test": nothing.summary["test"] | {"sharpe": net},
+        "stress": {"before_costs": {"sharpe": free}},
+        "evidence": {"t_net": 1.9, "t_timing": t_timing, "median_seed_trades": 50},
+    }
+    assert said in advise(summary, None, None, "file", 1000)
+
+
 def test_an_edge_is_to_be_confirmed_and_then_followed():
     found = with_curve(study(BARS, costing(1), script=seeing(BARS)), [0.2] * 10)
     assert advice_of(found)[1] == "backtest RUN LATER_DATA --out NEW"

@@ -26,6 +26,7 @@ NO_EDGE = OLD_EDGE | {
     "verdict": "no_edge",
     "evidence": {"t_net": 0, "t_timing": 0},
     "doubts": [],
+    "advice": "",
     "account": {"ruined": False},
 }
 

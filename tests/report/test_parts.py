@@ -174,7 +174,7 @@ def test_symbols_and_groups_stay_text(made):
         for symbol, one in made("universe").summary["instruments"].items()
     }
     pieces = [
-        *instrument_section({"instruments": instruments}).pieces,
+        *instrument_section({"instruments": instruments, "account": {"ruined": False}}).pieces,
         exposure_map(instruments, np.ones((5, 9)), Axis()),
     ]
     for piece in pieces:

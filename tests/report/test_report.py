@@ -11,7 +11,7 @@ from agent.core.track import Track
 from agent.io import formats
 from agent.isv.slots import controller_outputs
 from agent.report.axes import Axis, Scale, bar_axis
-from agent.report.charts import Band, Chart, Dots, Line, Ranking, Region
+from agent.report.charts import Band, Chart, Dots, Line, Ranking, Region, growth_axis
 from agent.report.results import report_html
 from tests.evaluation.scripted import HOUR, START, costing, foresight, gapped_bars, study
 
@@ -73,6 +73,16 @@ def test_the_users_text_stays_text(result):
     page = Parsed(page_of(result, MARKUP, [MARKUP], {MARKUP: MARKUP}, {MARKUP: MARKUP}))
     assert not {"script", "b"} & {tag for tag, _ in page.tags}
     assert page.text.count(MARKUP) == 7
+
+
+def test_control_characters_are_spelt_out():
+    assert r"a\x1b\u202e" in Ranking([("a\x1b\u202e", 1, "")]).__html__()
+
+
+def test_a_ruined_account_shows_no_net_return_and_a_log_scale_owns_up_to_its_zero():
+    text = Parsed(page_of(study(BARS, costing(1, max_exposure=20, fee_bps=1000)), "bars.csv")).text
+    assert f"Net{formats.MISSING}" in text
+    assert "0 at its foot" in growth_axis(np.array([1.0, 20, 0])).title
 
 
 def test_a_charts_text_stays_text():
