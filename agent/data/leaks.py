@@ -2,20 +2,22 @@
 
 In real markets no honest feature has a rank correlation much above 0.15 with a return that is still to come,
 once the returns already seen are allowed for. This finds a column that is shifted the wrong way, a label, a
-centred average, and a slower timeframe merged at its start. It cannot find a faint leak, such as a figure
-that was revised later.
+centred average, a turning point marked on its own bar, and a slower timeframe merged at its start. It cannot
+find a faint leak, such as a figure that was revised later.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from agent.data.bars import Bars, Floats, Ints, iso_stamps
+from agent.data.delays import DAY
+from agent.data.phrases import plural
 
 MIN_BARS = 30
-MAX_BARS = 20_000  # the latest ones: a leak this strong needs no more
-MAX_LEAD = 256
+WINDOW, WINDOWS = 20_000, 4  # bars, spread over a longer file: a leak this strong needs no more
 # Past returns are allowed for: a price that bounces between bid and ask foretells its own next move, and
 # half of a centred average is the past. These many count singly, and then their sums over each horizon.
 PAST_RETURNS = 3
@@ -26,10 +28,15 @@ CERTAIN = 0.5  # from here on, a leak draws a warning even where the user trusts
 UNTIL_CHANGE, HONEST_UNTIL_CHANGE = 0.62, 0.45
 SLOW = 0.55  # of the bars, on which it changes at most
 MIN_CHANGES, MAX_CHANGES = 12, 5000
+MIN_PERIOD = 12  # bars. A shorter timeframe that is merged early shows in the next bar's return
+# A column that marks a few bars has little correlation over all of them, and gives itself away by never
+# being wrong. A mark that is followed by a whole deviation is right about 92% of what moves.
+RARE, MIN_MARKS, NEVER_WRONG = 0.4, 40, 0.975
+NEAR_TURN = 0.75  # mean moves, from a bar's close to its high or low
 # A lasting honest signal correlates more with the sum of many returns than with one, so this bar is higher.
 MANY_RETURNS = 0.8
-HORIZONS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 24, 30, 48, 60, 100)
-STANDARD_ERRORS = 5.0
+HORIZONS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 24, 30, 48, 60, 100, 160, 250, 400)
+STANDARD_ERRORS = 6.0  # a universe has thousands of columns to try
 
 
 @dataclass(frozen=True)
@@ -49,17 +56,19 @@ def find_leaks(bars: Bars) -> list[Leak]:
     """One for each of `bars.extra` that looks as though it leaks."""
     if not bars.extra or len(bars) < MIN_BARS:
         return []
-    recent = bars[-MAX_BARS:]
-    future = _Future(np.log(recent.close))
+    starts = np.linspace(max(len(bars) - WINDOW, 0), 0, min(-(-len(bars) // WINDOW), WINDOWS)).astype(int)
+    windows = [bars[start : start + WINDOW] for start in starts]
+    futures, periods = [_Future(np.log(window.close)) for window in windows], list(_periods(bars.time))
     leaks = []
-    for name, values in recent.extra.items():
-        # An honest signal for the next k bars gives each of them its share.
-        changing = np.mean(values[1:] != values[:-1])
-        honest = max(HONEST, HONEST_UNTIL_CHANGE * 1.2 * changing**0.5 if changing < SLOW else 0.0)
-        findings = [found for view in _views(values, recent.close) for found in future.known_to(view, honest)]
-        findings += _merged_early(bars, bars.extra[name])
+    for name, values in bars.extra.items():
+        findings, seen = list(_merged_early(bars, values, _changes(values))), _coming_price(bars, values)
+        for window, future in zip(windows, futures, strict=True):
+            findings += future.known_to(window.extra[name], window.close)
+            for marks in _marks(window.extra[name]):
+                seen = seen or _turning_points(window, marks) or future.never_wrong(marks)
+        for period, changes in periods:
+            findings += _merged_early(bars, values, changes, period)
         correlation, what = max(findings, key=lambda finding: round(abs(finding[0]), 2), default=(0.0, ""))
-        seen = _coming_price(bars, bars.extra[name])
         if seen or findings:
             sentence = (
                 f"The feature {name!r} looks as though it leaks the future: "
@@ -74,6 +83,21 @@ def _changes(values: Floats) -> Ints:
     """The latest rows at which a slow column changes; none if it is not slow."""
     changes = np.flatnonzero(values[1:] != values[:-1]) + 1
     return changes[-MAX_CHANGES:] if MIN_CHANGES < len(changes) < SLOW * len(values) else changes[:0]
+
+
+def _periods(time: Ints) -> Iterator[tuple[str, Ints]]:
+    """The latest rows that begin each slower timeframe. Set against the price, its column changes on all."""
+    time = time[(skipped := max(len(time) - 50 * WINDOW, 0)) :]
+    for name, number in (
+        ("hour", time // (DAY // 24)),
+        ("4 hours", time // (DAY // 6)),
+        ("day", time // DAY),
+        ("week", (time // DAY + 3) // 7),
+        ("month", time.view("datetime64[ns]").astype("datetime64[M]")),
+    ):
+        starts = np.flatnonzero(number[1:] != number[:-1]) + 1
+        if MIN_CHANGES < len(starts) <= len(time) / MIN_PERIOD:
+            yield name, skipped + starts[-MAX_CHANGES:]
 
 
 def _coming_price(bars: Bars, values: Floats) -> str:
@@ -96,25 +120,58 @@ def _coming_price(bars: Bars, values: Floats) -> str:
     return ""
 
 
-def _merged_early(bars: Bars, values: Floats) -> Iterator[tuple[float, str]]:
-    """The suspect correlations of a slow column, where it changes, with what follows.
+def _marks(values: Floats) -> Iterator[Floats]:
+    """The bars on which a column is above (1) or below (-1) its usual value, or on which it changes."""
+    for marks in (np.sign(values - np.median(values)), np.abs(np.sign(np.diff(values, prepend=values[0])))):
+        if MIN_MARKS <= np.count_nonzero(marks) < RARE * len(values):
+            yield marks
+
+
+def _turning_points(bars: Bars, marks: Floats) -> str:
+    """What shows that the marked bars are peaks or troughs, which only the bars after them can tell.
+
+    Only those count that close near the turn. From there, an honest price goes beyond it half the time.
+    """
+    reach = NEAR_TURN * np.abs(np.diff(bars.close)).mean()
+    for name, side, price in (("high", 1, bars.high), ("low", -1, bars.low)):
+        for mark in (1, -1):
+            rows = np.flatnonzero(((marks == mark) & (side * (price - bars.close) < reach))[:-2])
+            turned = side * (price[rows] - np.array([price[rows + 1], price[rows + 2]]))
+            if len(rows) >= MIN_MARKS and (turned >= 0).all() and (turned > 0).all(0).mean() > 0.8:
+                first = iso_stamps(bars.time[rows[:1]], bars.utc)[0]
+                return (
+                    f"no {name} that it marks, as at {first}, is passed in the next two bars, so these are "
+                    "turning points, which are known only later"
+                )
+    return ""
+
+
+def _merged_early(bars: Bars, values: Floats, changes: Ints, period: str = "") -> Iterator[tuple[float, str]]:
+    """The suspect correlations of a column with what follows, where it changes or a `period` begins.
 
     A return runs through the bar of the next change, and is not ranked. Otherwise an honest column that
     changes when the price turns, such as the side of an average, would seem to know that it had not yet.
+    Past returns are allowed for, or a price that bounces would make any oscillator look early.
     """
-    if not len(changes := _changes(values)):
+    if not len(changes):
         return
     start, close = changes[:-1], bars.close
-    bound = min(_bound_for_sums(len(start)), 0.85)
+    by_chance = np.tanh((STANDARD_ERRORS - 0.5) / (len(start) - 3) ** 0.5)
+    bound = max(min(_bound_for_sums(len(start)), 0.85), by_chance)
     first = iso_stamps(bars.time[start[:1]], bars.utc)[0]
     cause = f"as a slower timeframe has when it is merged at its start (it changes at {first}, and so on)"
+    past = np.log(close[start, None] / close[np.array([start - 1, np.append(0, start[:-1])]).T])
     for end, what in (
-        (changes[1:], "the return until its next change"),
+        (
+            changes[1:],
+            f"the return of the {period} that begins" if period else "the return until its next change",
+        ),
         (start + 1, "the next bar's return"),
     ):
         later = np.log(close[end] / close[start])
         reach = 6 * np.abs(later).mean()
         later = _unit(np.clip(later, -reach, reach))
+        later = _unit(later - past @ np.linalg.lstsq(past, later, rcond=None)[0])
         for view in (values[start], values[start] - values[start - 1], values[start] / close[start]):
             if abs(correlation := float(_ranks(view) @ later)) > bound:
                 yield correlation, f"{what}, {cause}"
@@ -123,13 +180,6 @@ def _merged_early(bars: Bars, values: Floats) -> Iterator[tuple[float, str]]:
 def _bound_for_sums(count: float) -> float:
     """The least correlation that is suspect, over `count` separate sums of returns."""
     return max(UNTIL_CHANGE, HONEST_UNTIL_CHANGE + 3.5 * (1 - HONEST_UNTIL_CHANGE**2) / count**0.5)
-
-
-def _views(values: Floats, close: Floats) -> Iterator[Floats]:
-    """The column, its changes, and its ratio to the close: a future price shows only in the last two."""
-    yield values
-    yield np.diff(values, prepend=values[0])
-    yield values / close
 
 
 class _Future:
@@ -146,13 +196,42 @@ class _Future:
         self._fit = np.linalg.pinv(self._past)
         self._sums = {h: _ranks(log_close[h:] - log_close[:-h]) for h in horizons}
 
-    def known_to(self, values: Floats, honest: float) -> Iterator[tuple[float, str]]:
-        """The suspect correlations of `values`, and what each is with."""
+    def known_to(self, values: Floats, close: Floats) -> Iterator[tuple[float, str]]:
+        """The suspect correlations of a column, and what each is with.
+
+        A future price shows only in the column's changes, or in its ratio to the close.
+        """
+        # An honest signal for the next k bars gives each of them its share.
+        changing = np.mean(values[1:] != values[:-1])
+        honest = max(HONEST, HONEST_UNTIL_CHANGE * 1.2 * changing**0.5 if changing < SLOW else 0.0)
+        for view in (values, np.diff(values, prepend=values[0]), values / close):
+            yield from self._correlations(view, honest)
+
+    def never_wrong(self, marks: Floats) -> str:
+        """What shows that the marked bars were picked in hindsight, as a rare label's are."""
+        for horizon, later in self._surprises.items():
+            rows = np.flatnonzero(marks[: len(later)])
+            gains = marks[rows] * later[rows]
+            right = 0.5 + 0.5 * abs(gains.sum()) / max(np.abs(gains).sum(), 1e-12)
+            if right > NEVER_WRONG and len(np.unique(rows // horizon)) >= MIN_MARKS:
+                return (
+                    f"the {len(rows):,} bars that it marks foretell {right:.0%} of what the price does over "
+                    f"the next {plural(horizon, 'bar')}"
+                )
+        return ""
+
+    @cached_property
+    def _surprises(self) -> dict[int, Floats]:
+        """By horizon: the sums, less what past returns foretell of them."""
+        sums = {1: self._returns[1:], **self._sums}
+        return {h: x - self._past[:-h] @ (self._fit[:, :-h] @ x) for h, x in sums.items()}
+
+    def _correlations(self, values: Floats, honest: float) -> Iterator[tuple[float, str]]:
         ranks = _ranks(values)
         news = ranks - self._past @ (self._fit @ ranks)
         if news @ news < 0.01:  # constant, or nothing but past returns
             return
-        leads = min(MAX_LEAD, self._bars // 4)
+        leads = self._bars // 4
         ahead = np.fft.irfft(np.fft.rfft(_unit(news), 2 * self._bars).conj() * self._spectrum)[1 : leads + 1]
         lead = int(np.abs(ahead).argmax())
         error = self._bars**-0.5
