@@ -6,6 +6,7 @@ and reversion differ from both: they are faint beside the noise, so they fade sl
 
 import numpy as np
 
+from agent.data.bars import Floats
 from agent.data.doubts.doubt import BLOCKS, MENDED, NEXT_CLOSE, NO_VERDICT, Doubt
 from agent.data.doubts.sample import Sample
 from agent.data.fills import FillRule
@@ -18,7 +19,11 @@ PART_MARGIN = 0.1  # more, in the shortest spans: quiet months of real five-minu
 LASTING, LASTING_OWN, LASTING_ALONE = 0.05, 0.15, 0.3  # at lag 2: after a step, with true opens, with no step
 DEEP = 0.14  # at lag 1: more than any honest market has
 EVERY_PRICE, DELAYED = 0.12, 0.15
-GAP_AND_BODY, RANGE_AND_NEXT = 0.3, 0.2
+GAP_AND_BODY = 0.3
+# The side of a bar's longer wick, with a later move. Real markets are within 0.04. Rounded to coarse ticks,
+# they reach 0.45 with the next bar, and next to nothing with the one after.
+WICK_AND_LATER, WICK_AND_NEXT, FEW_TICKS = 0.08, 0.3, 3
+MIDPOINTS = "Bars of the midpoint between bid and ask have no bounce."
 RAW_PRICES = "Export the prices as they traded, with no average or indicator applied."
 
 
@@ -31,10 +36,9 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
     copies = sample.sums(gaps < 0.002) / sample.sizes
     copied = at_close | (copies > COPIED_SHARE)
     near = (copies > NEAR_SHARE) | (sample.sums(gaps) < NEAR_GAP * sample.sizes)
-    shortness = (1 - sample.sizes / len(sample)) ** 3
     lasting = np.sign(first) * second
     step = np.abs(first) - np.maximum(lasting, 0)
-    needed = np.select([copied, near], [STEP_COPIED, STEP_NEAR], STEP_OWN) + PART_MARGIN * shortness
+    needed = np.select([copied, near], [STEP_COPIED, STEP_NEAR], STEP_OWN) + PART_MARGIN * sample.shortness
     sure = step > np.select([part, np.abs(first) > DEEP], [4.0, 2.0], 2.5) * np.hypot(error, second_error)
     echoes = sure & (step > needed)
     # A side of the spread that holds for some bars: a smaller step, but more reversal than any market's.
@@ -58,7 +62,7 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
         )
         if first[span] < 0:
             kind, sentence = "bounce", f"The closes seem to bounce between bid and ask: {seen}"
-            advice = "Bars of the midpoint between bid and ask have no bounce."
+            advice = MIDPOINTS
         else:
             kind, sentence = "averaged", f"The closes look like averages, or stale prices: {seen}"
             advice = "Use each period's last traded price if you can get it."
@@ -103,18 +107,30 @@ def drawn_opens(sample: Sample) -> list[Doubt]:
 
 
 def early_ranges(sample: Sample, next_close: bool) -> list[Doubt]:
-    """Highs and lows that belong to a later bar. In an honest market, wicks foretell next to nothing."""
+    """Highs and lows that tell of a later bar. In an honest market, wicks foretell next to nothing."""
     bars, rows = sample.bars, sample.rows
     above = np.maximum(bars.high[rows] - np.maximum(sample.open, sample.close), 0)
     below = np.maximum(np.minimum(sample.open, sample.close) - bars.low[rows], 0)
-    lag, earned = (2, sample.move) if next_close else (1, sample.body)
-    together, error = sample.correlation(np.sign(above - below), earned, lag)
-    found = np.abs(together) > np.maximum(RANGE_AND_NEXT, 5 * error)
-    if (span := sample.clearest(found, np.abs(together) / error)) is None:
+
+    def seen(earned: Floats, lag: int, least: float | Floats) -> str:
+        together, error = sample.correlation(np.sign(above - below), earned, lag)
+        found = np.abs(together) > np.maximum(least, 5 * error)
+        if (span := sample.clearest(found, np.abs(together) / error)) is None:
+            return ""
+        return (
+            f"{sample.where(span)}, the side of the longer wick has a correlation of {together[span]:+.2f} "
+            f"with the {'next bar' if lag == 1 else 'bar after the next'}."
+        )
+
+    least = WICK_AND_LATER + PART_MARGIN * sample.shortness
+    sign = seen(sample.move, 2, least)
+    if not (sign or next_close or sample.is_coarse(FEW_TICKS)):
+        sign = seen(sample.body, 1, WICK_AND_NEXT)
+    if sign:
+        remedy = f"{NO_VERDICT} Check that no column is shifted against the others."
+        return [Doubt("backfilled", f"The highs and lows give away a later bar: {sign}", remedy, BLOCKS)]
+    if next_close or not (sign := seen(sample.body, 1, least)):
         return []
-    sentence = (
-        f"The highs and lows give away a later bar: {sample.where(span)}, the side of the longer wick has a "
-        f"correlation of {together[span]:+.2f} with what an order placed then would earn."
-    )
-    remedy = f"{NO_VERDICT} Check that no column is shifted against the others."
-    return [Doubt("backfilled", sentence, remedy, BLOCKS)]
+    sentence = f"The opens seem to lie off the market, as on coarse ticks or one side of a spread: {sign}"
+    rule = FillRule("next_close")
+    return [Doubt("bounce", sentence, f"{NEXT_CLOSE} {MIDPOINTS}", MENDED, rule=rule, fills=(rule.fill,))]

@@ -21,10 +21,11 @@ from agent.data.fills import LIMIT_TOLERANCE, FillRule, minute_of_day, same_but_
 REMOVE = "Remove the rows that were filled in: gaps do no harm."
 STILL_SHARE = 0.002  # fewer bars of one price are not worth a word, though no order fills on them
 LINE_TOLERANCES = (1e-4, 0.003, 0.03, 0.15)  # of a step: the coarser, the more rounding it allows for
+MUCH_LATER = 23  # moves
 FEW_LINES = 0.01  # of the bars
 FORETOLD = 0.5  # how much more often than not a move's side is repeated, or reversed
 TOWARD = 0.3  # the same, where a row without a trade moves the price
-MIN_LOCKS = 8
+MIN_LOCKS, MIN_WEEKENDS = 8, 8
 
 
 def repeats_rows(bars: Bars) -> bool:
@@ -74,8 +75,13 @@ def backfilled(bars: Bars, idle: Mask) -> list[Doubt]:
     edges = np.flatnonzero(idle[1:] != idle[:-1])[int(idle[0]) :]
     before, last = edges[:-1:2], edges[1::2]  # each idle run's last bar, and the traded bar before the run
     copies = bars.close[last] == bars.close[before]
-    early = before[copies & (_weekday(bars.time[last]) == 0)]
-    if len(early) >= 4 and 2 * len(early) > copies.sum() and bars[:100].bar_seconds > DAILY_SECONDS:
+    from_sunday = (_weekday(bars.time[last - 1]) == 6) & (_weekday(bars.time[last]) == 0)
+    early = before[copies & from_sunday]
+    if (
+        len(early) >= MIN_WEEKENDS
+        and 2 * len(early) > copies.sum()
+        and bars[:100].bar_seconds > DAILY_SECONDS
+    ):
         sentence = (
             f"Weekends are filled with the bar that follows them, {len(early):,} times: "
             f"{bar_names(bars, early)}. Monday's prices stand on an earlier row."
@@ -86,6 +92,9 @@ def backfilled(bars: Bars, idle: Mask) -> list[Doubt]:
     same = np.where(shown * (bars.close[last + 1] - bars.close[last]) == 0, np.abs(shown), same)
     count = np.count_nonzero(same)
     if not count or same.sum() < max(TOWARD * count, 4 * count**0.5):
+        return []
+    ties = (bars.close[1:] == bars.close[:-1])[~idle[1:] & ~idle[:-1]]  # as coarse ticks make them anywhere
+    if same.sum() < min(TOWARD + 2 * ties.sum() / max(len(ties), 1), 0.9) * count:
         return []
     sentence = (
         f"Rows without a trade move the price toward the next traded bar, {int((same > 0).sum()):,} times in "
@@ -98,10 +107,15 @@ def interpolated(sample: Sample) -> list[Doubt]:
     """Closes on the line between their neighbours.
 
     Coarse ticks repeat a step too, but undo one as often. Smoothing misses the line as often as it hits it.
+    A price that accrues interest repeats a step, but as often much later.
     """
     close, middle = sample.bars.close, sample.rows[sample.rows > 1] - 1  # which may itself show no trade
     middle = middle[close[middle] != close[middle - 1]]
-    ratio = (close[middle + 1] - close[middle]) / (close[middle] - close[middle - 1])
+    step = close[middle] - close[middle - 1]
+    ratio, later = (
+        (close[middle + 1] - close[middle]) / step,
+        np.abs(step[MUCH_LATER:] / step[:-MUCH_LATER] - 1),
+    )
     near = np.abs(np.abs(ratio) - 1) < 3 * LINE_TOLERANCES[-1]
     middle, ratio = middle[near], ratio[near]
     growth = close[middle - 1] / close[middle]  # the line may be drawn through the logarithms
@@ -111,6 +125,7 @@ def interpolated(sample: Sample) -> list[Doubt]:
         on_line = (off < tolerance) & (ratio > 0)
         repeated, undone = int(on_line.sum()), int(((off < tolerance) & (ratio < 0)).sum())
         by_chance = max(undone, (int(((off < 3 * tolerance) & (ratio > 0)).sum()) - repeated) / 2)
+        by_chance = max(by_chance, int((later < tolerance).sum()))
         evidence = (repeated - by_chance) / max(repeated + by_chance, 1) ** 0.5
         if repeated > 2.5 * by_chance and evidence > best:
             best, rows = evidence, middle[on_line]

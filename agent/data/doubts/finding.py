@@ -3,14 +3,12 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-import numpy as np
-
 from agent.data.bars import Bars, Mask
 from agent.data.doubts import charts, echoes, fillers
 from agent.data.doubts.doubt import BLOCKS, EFFECTS, MENDED, NEXT_CLOSE, Doubt, check_trust
 from agent.data.doubts.hours import wide_spread
 from agent.data.doubts.sample import MIN_BARS, Sample
-from agent.data.doubts.wild import wild_prices
+from agent.data.doubts.wild import swapped_dates, wild_prices
 from agent.data.fills import FillRule, closes_only, idle_rule
 from agent.data.leaks import find_leaks
 
@@ -41,6 +39,7 @@ def find_doubts(bars: Bars, trust: Collection[str] = ()) -> list[Doubt]:
     sample = Sample(bars, ~idle)
     if len(sample) >= MIN_BARS:
         causes = charts.heikin_ashi(sample) or charts.renko(sample, rule.same_close) or causes
+        causes = causes or swapped_dates(sample)
         causes = causes or fillers.limit_locks(written) or _interpolated(sample, rule.same_close)
         if not _block(causes):
             causes += _symptoms(sample, rule.same_close, doubts + causes)
@@ -90,10 +89,7 @@ def _idle(bars: Bars) -> tuple[FillRule, Mask]:
 def _interpolated(sample: Sample, alone: bool) -> list[Doubt]:
     """On coarse ticks, smoothed prices often repeat a step too."""
     found = fillers.interpolated(sample)
-    if (
-        found
-        and np.median(sizes := np.abs(sample.close - sample.last_close)) < COARSE * sizes[sizes > 0].min()
-    ):
+    if found and sample.is_coarse(COARSE):
         return [] if _block(echoes.echo_doubts(sample, at_close=alone)) else found
     return found
 

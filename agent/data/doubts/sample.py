@@ -47,9 +47,15 @@ class Sample:
         self._first, self._last = _spans(len(self._chunks) - 1)
         self.sizes = self._chunks[self._last] - self._chunks[self._first]
         self.is_part = np.arange(len(self.sizes)) > 0
+        self.shortness = (1 - self.sizes / len(self)) ** 3  # near 1 only for the shortest spans
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def is_coarse(self, ticks: float) -> bool:
+        """Whether the usual move is under so many of the smallest."""
+        sizes = np.abs(self.close - self.last_close)
+        return bool(np.median(sizes) < ticks * sizes.min(where=sizes > 0, initial=np.inf))
 
     def sums(self, values: Floats | Mask) -> Floats:
         """[spans]. `values` may be a few short at the end."""

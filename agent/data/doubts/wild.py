@@ -8,7 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from agent.data.bars import Bars, Floats, Ints, Mask
+from agent.data.delays import DAY
 from agent.data.doubts.doubt import BLOCKS, NO_VERDICT, ROWS, Doubt, bar_name, bar_names
+from agent.data.doubts.sample import MIN_BARS, Sample
 
 # In usual moves, which are medians: about 0.6 of a deviation.
 JUMP, UNDONE_AT_ONCE, UNDONE_LATER, WICK = 6.0, 16.0, 40.0, 25.0
@@ -16,6 +18,7 @@ LATER = 60  # bars
 MISMATCH = 0.3  # of a jump, left over after the jump back
 UNITS = np.log(8)  # real coins have risen to 5.5 times their price in a day
 MIN_WICK = 0.02
+SCATTERED = 0.45  # of a month's first days, that move further than nine in ten of its last
 NEIGHBOURS = np.arange(-20, 21)
 MAX_SUSPECTS, TOO_MANY = 20_000, 2000
 BLOCK = 32_768  # bars at a time, which keeps the temporaries in cache
@@ -53,6 +56,24 @@ def wild_prices(bars: Bars) -> list[Doubt]:
     doubted = np.unique(np.concatenate((away, back, units, highs, lows)))
     remedy = f"The run finds no edge if its profit rests on those bars. {ADVICE}"
     return [Doubt("wild_price", " ".join(seen), remedy, ROWS, rows=tuple(doubted.tolist()))]
+
+
+def swapped_dates(sample: Sample) -> list[Doubt]:
+    """A program that takes 02/03 for 2 March, and 02/13 for 13 February, scatters each month's first days."""
+    date, before = (sample.bars.time[rows] // DAY for rows in (sample.rows, sample.before))
+    turns = np.flatnonzero(date != before)
+    date = date[turns].astype("datetime64[D]")
+    day = (date - date.astype("datetime64[M]")).astype(np.int64) + 1
+    size = np.abs(np.log(sample.close[turns] / sample.last_close[turns]))
+    early, late = size[(day > 1) & (day <= 12)], size[day > 13]
+    if min(len(early), len(late)) < MIN_BARS or (early > np.quantile(late, 0.9)).mean() < SCATTERED:
+        return []
+    sentence = (
+        f"Day and month seem to have changed places where both are 12 or less: the price moves "
+        f"{early.mean() / max(late.mean(), 1e-12):,.0f} times as far into those days as into the others."
+    )
+    remedy = f"{NO_VERDICT} Export the dates again as YYYY-MM-DD, or read the vendor's own file."
+    return [Doubt("wild_price", sentence, remedy, BLOCKS)]
 
 
 def _outliers(

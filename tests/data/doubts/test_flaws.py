@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from agent.data.doubts import BLOCKS, KINDS, MENDED, ROWS, Doubt, condense, find_doubts, under_fill
@@ -170,6 +171,24 @@ def test_rows_filled_in_with_some_noise_are_found_by_their_weekday():
     bars.close[saturdays] = bars.close[saturdays + 2] * (1 + 0.003 * rng.standard_normal(len(saturdays)))
     bars.close[saturdays + 1] *= 1 + 0.001 * rng.standard_normal(len(saturdays))
     assert BLOCKS in effects(find_doubts(bars)).values()
+
+
+def test_ranges_that_take_in_the_next_bars_first_trades_move_the_fill():
+    path = 100 * np.exp(np.random.default_rng(0).normal(0, 3e-4, (8000, 16)).cumsum().reshape(8000, 16))
+    seen = np.hstack((path, np.roll(path, -1, 0)[:, :5]))
+    bars = null_market("random_walk", 8000, 0)
+    bars = replace(bars, open=path[:, 0], high=seen.max(1), low=seen.min(1), close=path[:, -1])[:-1]
+    assert effects(doubts := find_doubts(bars)) == {"bounce": MENDED}
+    assert resolve_fill(bars, doubts).fill == "next_close"
+
+
+def test_dates_whose_day_and_month_changed_places_leave_no_verdict():
+    days = pd.date_range("2020-01-01", "2023-12-31")
+    bars = replace(null_market("clustered", len(days), 0), time=days.as_unit("ns").asi8)
+    misread = pd.DatetimeIndex([d.replace(month=d.day, day=d.month) if d.day <= 12 else d for d in days])
+    assert find_doubts(bars) == []
+    doubt = find_doubts(replace(bars[misread.argsort()], time=bars.time))[0]
+    assert doubt.effect == BLOCKS and doubt.sentence.startswith("Day and month")
 
 
 def test_closes_adjusted_apart_from_their_opens_are_no_bricks():

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import zscore
 
 from agent.data.bars import PRICES
 from agent.data.doubts import BLOCKS, find_doubts
@@ -86,6 +87,74 @@ def test_slow_columns_made_from_the_past_are_no_leak():
     assert find_leaks(replace(bars, extra=extra)) == []
 
 
+def turning_points(bars, reach):
+    high, low = (pd.Series(price) for price in (bars.high, bars.low))
+    window = {"window": 2 * reach + 1, "center": True}
+    return 1.0 * (high == high.rolling(**window).max()) - (low == low.rolling(**window).min())
+
+
+def leaking(bars, columns):
+    extra = {name: np.nan_to_num(np.asarray(column, float)) for name, column in columns.items()}
+    return [leak.sentence.split("'")[1] for leak in find_leaks(replace(bars, extra=extra))]
+
+
+def test_rare_marks_leak_only_if_they_are_set_in_hindsight():
+    bars = null_market("clustered", 12_000, 0)
+    close = pd.Series(np.log(bars.close))
+    coming = close.shift(-20) - close
+    early = {f"turn {reach}": turning_points(bars, reach) for reach in (2, 30)}
+    early["rally"] = coming > coming.quantile(0.98)
+    known = {f"{name}, late": column.shift(30 if "30" in name else 20) for name, column in early.items()}
+    known["fractal, once confirmed"] = early["turn 2"].shift(2)
+    known["crash"] = close.diff() < close.diff().quantile(0.005)
+    assert leaking(bars, early | known) == list(early)
+
+
+def test_a_mark_that_is_followed_by_a_whole_deviation_is_no_leak():
+    rng = np.random.default_rng(0)
+    mark = rng.choice((-1.0, 0.0, 1.0), 20_000, p=(0.005, 0.99, 0.005))
+    drift = np.append(0.0, mark[:-1])
+    assert leaking(to_bars(Path(drift + rng.standard_normal(len(drift)), drift), rng), {"mark": mark}) == []
+
+
+def test_a_long_file_is_searched_beyond_its_last_bars_and_over_whole_days():
+    bars = null_market("random_walk", 60_000, 0)
+    close, day = pd.Series(bars.close), bars.time // (86_400 * 10**9)
+    moves = close.pct_change()
+    early = {
+        "against the mean of today": close / close.groupby(day).transform("mean"),
+        "a day ahead": close.shift(-288) / close,
+        "until it went live": moves.shift(-1).where(close.index < 38_000, moves),
+    }
+    known = {"against the mean of yesterday": close / close.groupby(day).transform("mean").shift(288).bfill()}
+    assert leaking(bars, early | known) == list(early)
+
+
+def test_no_quarterly_figure_of_a_short_history_leaks_by_chance():
+    bars, rng = null_market("random_walk", 280, 0), np.random.default_rng(0)
+    coming = np.diff(np.log(bars.close[::20]), append=0.0)[:-1]
+    figures = rng.standard_normal((200_000, 12)).argsort(1)
+    luck = zscore(figures, axis=1) @ zscore(coming[1:]) / 12
+    assert luck.max() > 0.9
+    assert leaking(bars, {"luckiest": np.repeat([-1, *figures[luck.argmax()], -1], 20)}) == []
+
+
+def test_a_fund_that_accrues_interest_is_not_interpolated():
+    bars, rng = null_market("random_walk", 2000, 0), np.random.default_rng(0)
+    close = (90 * np.cumprod(1.00015 + rng.normal(0, 1e-4, 2000))).round(2)
+    assert BLOCKS not in [
+        d.effect for d in find_doubts(replace(bare(replace(bars, close=close)), has_open=False))
+    ]
+
+
+def test_a_friday_close_that_monday_repeats_is_no_filled_weekend():
+    bars = null_market("random_walk", 500, 0)
+    bars.close[5::50] = bars.close[4::50]
+    time = pd.bdate_range("2024-01-01", periods=500).as_unit("ns").asi8
+    doubts = find_doubts(replace(bare(bars), time=time, has_open=False))
+    assert BLOCKS not in [doubt.effect for doubt in doubts]
+
+
 def test_a_column_beyond_any_real_signal_is_doubted_and_a_sure_leak_is_warned_of_too():
     strong, sure = column_market(5000, 0, strength=0.3).bars, flawed("slower_return", 3000, 0, bar_size="1h")
     assert [doubt.kind for doubt in find_doubts(strong)] == ["leak"]
@@ -111,3 +180,7 @@ def test_real_markets_keep_their_verdict_and_their_fill(name):
     doubts = find_doubts(bars)
     assert [doubt for doubt in doubts if doubt.effect == BLOCKS] == []
     assert resolve_fill(bars, doubts).fill == "next_open"
+    for part in (bars[start : start + 1500] for start in range(0, 4500, 1500)):
+        for tick in np.median(np.abs(np.diff(part.close))) * np.array([1, 3]):
+            coarse = replace(part, **{key: (getattr(part, key) / tick).round() * tick for key in PRICES})
+            assert BLOCKS not in [doubt.effect for doubt in find_doubts(coarse)]
