@@ -19,6 +19,7 @@ from agent.errors import DataError, SettingsError
 
 Warn = Callable[[str], None]
 HOUR = 3600 * NS_PER_SECOND
+SLOWER, SLOW_RUN = 3, 6  # times the file's spacing, for so many steps in a row
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +85,12 @@ class _Side:
     def spacing(self) -> Delay | None:
         steps = np.concatenate([np.diff(self.file.time[rows]) for rows in self.rows_by_symbol.values()])
         return spacing(steps[steps > 0]) if steps.any() else None
+
+    def is_slower(self, name: str, usual: int) -> bool:
+        """Whether a column keeps a pace of its own, as a monthly figure does in a table of daily ones."""
+        filled = ~np.isnan(self.file.columns[name])
+        steps = (np.diff(self.file.time[rows[filled[rows]]]) for rows in self.rows_by_symbol.values())
+        return any(b"\1" * SLOW_RUN in (each > SLOWER * usual).tobytes() for each in steps)
 
     def rows_of(self, symbol: str, pooled: bool, warn: Warn) -> Ints:
         groups, name = self.rows_by_symbol, self.file.name
@@ -190,9 +197,11 @@ class Sides:
                         f"The side file {file.name} ends early: its last value of {name!r} was known at "
                         f"{last}, and is overdue in the last {plural(stale, 'bar')}, where it still stands."
                     )
-            if file.known_at and file.known_at.dated and len(time) > 1 and np.diff(time).min() < DAY / 2:
+            at_midnight = file.known_at.dated if file.known_at else file.dated and side.given == Delay()
+            if at_midnight and len(time) > 1 and np.diff(time).min() < DAY / 2:
+                what = "known_at has" if file.known_at else "the delay is 0 and the stamps have"
                 warn(
-                    f"In {file.name}, known_at has no time of day, so each row counts from the first bar of "
+                    f"In {file.name}, {what} no time of day, so each row counts from the first bar of "
                     "that date. If it came out later in the day, add the time."
                 )
         return joined
@@ -250,8 +259,16 @@ def _cautions(side: _Side, delay: str) -> list[str]:
         return [
             f"In {file.name}, known_at is empty in {plural(empty, 'row')}, where the delay holds instead."
         ]
-    if file.known_at or side.given is not None or usual <= DAY:
+    if file.known_at or side.given is not None:
         return []
+    if usual <= DAY:
+        return [
+            f"In {file.name}, {name!r} is far slower than the rows, at least for a stretch. Yet each "
+            f"value is taken as known {duration(usual / NS_PER_SECOND)} after its stamp. If it describes a "
+            "longer period, it is seen early: set --data.join_delay, or add a known_at column."
+            for name in file.columns
+            if side.is_slower(name, usual)
+        ]
     return [
         f"The rows of {file.name} are about {duration(usual / NS_PER_SECOND)} apart, and each is taken as "
         "known that long after its stamp. Such figures come out late: set --data.join_delay, such as 45d, or "

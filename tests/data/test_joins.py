@@ -96,6 +96,39 @@ def test_a_value_is_seen_from_its_time_on(
     assert (found < expected).sum() <= (2 if side_form == "local" and hours > 1 else 0)
 
 
+@pytest.mark.parametrize(
+    ("header", "form"),
+    [
+        ("date", "%Y%m%d %H:%M:%S US/Eastern"),
+        ("date", "%Y-%m-%dT%H:%M:%S-05:00[America/New_York]"),
+        ("date", "%a %b %d %Y %H:%M:%S GMT-0500 (Eastern Standard Time)"),
+        ("date", "%Y%m%dT%H%M%S-0500"),
+        ("date,time", "%Y-%m-%d,%H:%M EST"),
+        ("Time (UTC-5)", "%Y-%m-%d %H:%M"),
+    ],
+)
+def test_stamps_without_a_zone_take_the_bars_however_that_is_written(save, header, form):
+    stamps = pd.date_range("2024-01-15 09:00", periods=48, freq="h").strftime(form)
+    bars = save([f"{header},close", *(f"{stamp},{100 + k % 7}" for k, stamp in enumerate(stamps))])
+    side = save(["date,x", "2024-01-15 16:00,1", "2024-01-16 16:00,2"], "side.csv")
+    reading = read_bars(bars, ReadOptions(features=("x",), join=(str(side),), join_delay=("0",)))
+    assert min(seen(reading)) == "2024-01-15T21:00"
+
+
+def test_what_may_be_seen_early_is_warned_of(save):
+    hours = pd.date_range("2024-01-01", periods=96, freq="h", tz="UTC")
+    for header, zone in (("date", " ET"), ("Time (ET)", "")):
+        side = save([f"{header},x", f"2024-01-01 16:00{zone},1", f"2024-01-02 16:00{zone},2"])
+        assert warned(read(hours, side), "name the zone ET")
+    side = save(["date,x", "2024-01-01,1", "2024-01-02,2"])
+    assert warned(read(hours, side, "0"), "no time of day") and not warned(
+        read(hours, side), "no time of day"
+    )
+    days = pd.date_range("2023-01-01", "2023-12-31")
+    side = save(["date,y,x", *(f"{day:%Y-%m-%d},1,{day.month if day.day == 1 else ''}" for day in days)])
+    assert warned(read(days, side), "far slower") and not warned(read(days, side, "45d"), "far slower")
+
+
 def test_months_are_the_calendars(save):
     days = pd.date_range("2023-01-01", "2023-12-31")
     firsts = seen(

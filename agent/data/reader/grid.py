@@ -21,7 +21,9 @@ _DIGITS = r"(?:\d{1,3}(?:\s\d{3})+|[.,]?\d)(?:\d|[.,'\u2019]\d)*\.?(?:[eE][-+]?\
 _CURRENCY, _UNIT = r"[A-Z]{0,3}[^\w\s.,;:|#]|[A-Z]{3}", r"[^\W\d]{1,3}|[^\w\s.,;:|]"
 _NUMBER = re.compile(rf"[-+(\u2212]?(?:{_CURRENCY})? ?-?{_DIGITS}\s?(?:{_UNIT})?\)?")
 _ZONE = re.compile(r"\b(?:UTC|GMT)\b(?: ?[-+]\d\d?(?::?\d\d)?)?(?![/-]?\w)")
-_CLOCK = re.compile(r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp]\.?[Mm]\.?)?")
+_CLOCK = re.compile(
+    r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp]\.?[Mm]\.?)?(?: ?[A-Z]{1,4}| ?[-+]\d\d:?\d\d)?"
+)
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ from agent.data.reader.families import Roles
 from agent.data.reader.numbers import decimal_mark, evident_mark, garbled, to_floats
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.span import in_span
+from agent.data.reader.stamps import written_offsets
 from agent.data.reader.symbols import choose, symbol_column, symbols_in
 from agent.data.reader.table import Column, Log, Table
 from agent.data.reader.timeline import Timeline, find_timeline
 from agent.data.reader.words import plain_name
-from agent.data.reader.zones import written_offsets
 from agent.errors import DataError
 
 UTC_OFFSET = "utc_offset"  # of each stamp as it was written, which side files without a zone take
@@ -166,7 +166,7 @@ class _Reader:
         for column in (column for column in table.columns if column.name == HAS_OPEN):
             values[HAS_OPEN] = feature_values(column, to_floats(column, mark))[0]
         if (options.join or self.costs.offsets) and not options.timezone and timeline.stamps.utc:
-            values[UTC_OFFSET] = written_offsets(timeline.columns[-1])
+            values[UTC_OFFSET] = written_offsets(timeline.columns, timeline.stamps).astype(np.float64)
         extra, lacking = {}, {}
         for name in options.features:
             try:

@@ -93,12 +93,18 @@ def _read(source: Any, names: Sequence[str], options: ReadOptions) -> SideFile:
     table.refuse(filled & ~stamps.valid, dates, "is not a stamp like the others.", log)
     order = np.flatnonzero(stamps.valid)
     order = order[np.argsort(stamps.time[order], kind="stable")]
+    told = _stamps(known, table, options, log) if known else None
+    if zone := (told or stamps).unread_zone:
+        log.warn(
+            f"The stamps of {table.name} name the zone {zone}, which is not read, so they take the "
+            "bars' zone. If that is another, rows may be seen early. Give each its offset, such as -05:00."
+        )
     symbol = named_symbol_column(rest)
     texts, index = symbols_in(symbol) if symbol else ([], order)
     return SideFile(
         table.name,
         *_stamped(stamps, order),
-        known_at=_stamped(_stamps(known, table, options, log), order) if known else None,
+        known_at=_stamped(told, order) if told else None,
         symbols=np.array(texts)[index[order]] if symbol else None,
         columns={name: values[order] for name, values in columns.items()},
         offered=[c.label for c in table.columns if c.number not in taken and c not in (known, symbol)],

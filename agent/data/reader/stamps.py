@@ -1,8 +1,9 @@
 """Columns as stamps: typed, ISO text, other text, epochs, spreadsheet serials, or a date beside a time."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from agent.data.reader.day_order import NO_DAY, UnclearDates, read_days
 from agent.data.reader.numbers import evident_mark, to_floats
 from agent.data.reader.options import ReadOptions
 from agent.data.reader.table import Column, distinct, matches
-from agent.data.reader.zones import NO_TIME, find_zone, to_utc, zone_setting
+from agent.data.reader.zones import NO_TIME, find_zone, to_local, to_utc, zone_setting
 from agent.errors import DataError, SettingsError
 
 Where = Callable[[int], str]
@@ -29,6 +30,7 @@ _SERIAL_DAYS, _SERIAL_1970 = (7_000, 80_000), 25_569  # a spreadsheet's days: 19
 _DIGITS = (
     r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))([01]\d|2[0-3])([0-5]\d)?([0-5]\d)?(\d{3})?$"
 )
+_ZONE_IN_HEADER = r"[(\[]([A-Z]{1,3}T|MSK|[A-Za-z]+/[A-Z][a-z]\w+)[)\]]"
 _NUMBER = r"^-?(?:\d+|\d{1,3}(?:[,.'\pZ]\d{3})+)(?:[.,]\d+)?(?:[eE]\+?\d+)?$"
 _REORDERED = (
     (_DIGITS, r"\1 \2:\3:\4.\5"),
@@ -43,11 +45,16 @@ _REORDERED = (
 
 @dataclass(frozen=True, eq=False)
 class Stamps:
-    """time: nanoseconds, or `NO_TIME`. zoned: the rows that are in UTC. warning: how a doubt was settled."""
+    """time: nanoseconds, or `NO_TIME`. zoned: the rows that are in UTC. warning: how a doubt was settled.
+
+    offset: the one that a header or a title gave. unread_zone: a name, such as ET, that gave none.
+    """
 
     time: Ints
     zoned: Mask
     warning: str | None = None
+    offset: int = 0
+    unread_zone: str = ""
 
     @property
     def valid(self) -> Mask:
@@ -81,6 +88,22 @@ def read_stamps(columns: list[Column], options: ReadOptions, where: Where) -> St
             doubt = f"The stamps were read as {zone} all year, as the title says; --data.timezone decides."
             names, stamps = zone, replace(stamps, warning=" ".join(filter(None, (stamps.warning, doubt))))
     return _localise(stamps, names, options, where)
+
+
+def written_offsets(columns: list[Column], stamps: Stamps) -> Ints:
+    """How far ahead of UTC each of the `stamps` was written, in nanoseconds."""
+    last = columns[-1]
+    if pa.types.is_timestamp(last.values.type) and last.values.type.tz:
+        zoned = pd.DatetimeIndex(last.values.to_pandas()).as_unit("ns")
+        return zoned.tz_localize(None).asi8 - zoned.asi8
+    if not last.is_text:
+        return np.full(len(stamps.time), stamps.offset)
+    texts, index = distinct(_clock_text(last) if len(columns) > 1 else _split(last.text())[1])
+    clocks = [clock or Clock(0) for clock in _clocks(texts)]
+    offsets = np.array([stamps.offset if clock.offset is None else clock.offset for clock in clocks])[index]
+    for zone, rows in _named_zones(clocks, index, stamps.valid):
+        offsets[rows] = to_local(stamps.time[rows], zone) - stamps.time[rows]
+    return offsets
 
 
 def _from_column(column: Column, options: ReadOptions, where: Where, intraday: bool = False) -> Stamps:
@@ -217,19 +240,27 @@ def _split_chunk(text: pa.Array) -> tuple[pa.Array, pa.Array]:
 def _add_clocks(dates: Stamps, clocks: pa.ChunkedArray, where: Where) -> Stamps:
     """The dates at these times of day."""
     texts, index = distinct(clocks)
-    parsed = [parse_clock(text) for text in texts]
-    if any(text.endswith("CDT") for text in texts):  # then CST is Chicago's, not China's
-        parsed = [parse_clock(text.replace("CST", "-06:00")) for text in texts]
+    parsed = _clocks(texts)
     known = [clock or Clock(0) for clock in parsed]
     valid = dates.valid & np.array([clock is not None for clock in parsed], bool)[index]
     shifts = np.array([clock.since_midnight - (clock.offset or 0) for clock in known], np.int64)
     time = np.where(valid, dates.time + shifts[index], NO_TIME)
     zoned = dates.zoned | np.array([clock.offset is not None for clock in known], bool)[index]
-    for name in sorted({clock.zone for clock in known if "/" in clock.zone})[:64]:
+    for zone, rows in _named_zones(known, index, valid):
+        time[rows], zoned[rows] = to_utc(time[rows], zone, _among(rows, where)), True
+    return Stamps(time, zoned, dates.warning, unread_zone=max((clock.zone for clock in known), default=""))
+
+
+def _clocks(texts: list[str]) -> list[Clock | None]:
+    chicago = any(text.endswith("CDT") for text in texts)  # then CST is not China's
+    return [parse_clock(text.replace("CST", "-06:00") if chicago else text) for text in texts]
+
+
+def _named_zones(clocks: list[Clock], index: Ints, valid: Mask) -> Iterator[tuple[ZoneInfo | int, Ints]]:
+    """Each zone such as US/Eastern, and the rows that name it."""
+    for name in sorted({clock.zone for clock in clocks if "/" in clock.zone})[:64]:
         if (zone := find_zone(name)) is not None:
-            rows = np.flatnonzero(valid & np.array([clock.zone == name for clock in known])[index])
-            time[rows], zoned[rows] = to_utc(time[rows], zone, _among(rows, where)), True
-    return Stamps(time, zoned, dates.warning)
+            yield zone, np.flatnonzero(valid & np.array([clock.zone == name for clock in clocks])[index])
 
 
 def _among(rows: Ints, where: Where) -> Where:
@@ -280,9 +311,11 @@ def _localise(stamps: Stamps, header: str, options: ReadOptions, where: Where) -
     if len(rows) and zone is not None:
         stamps.time[rows] = to_utc(stamps.time[rows], zone, _among(rows, where))
         stamps.zoned[rows] = True
-    elif 0 < len(rows) < stamps.valid.sum():
+        return replace(stamps, offset=zone if isinstance(zone, int) else 0, unread_zone="")
+    if 0 < len(rows) < stamps.valid.sum():
         raise DataError(
             f"{where(int(rows[0]))}: this stamp has no zone, while others have one. "
             "Set --data.timezone to the zone of those without."
         )
-    return stamps
+    label = re.search(_ZONE_IN_HEADER, header)
+    return replace(stamps, unread_zone=(stamps.unread_zone or (label[1] if label else "")) * bool(len(rows)))

@@ -5,12 +5,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from agent.data.bars import Floats, Ints
+from agent.data.bars import Ints
 from agent.data.reader.dates import parse_offset
-from agent.data.reader.table import Column, distinct
 from agent.errors import DataError, SettingsError
 
 NO_TIME = np.iinfo(np.int64).min  # what NumPy and pandas store for NaT
@@ -39,17 +36,6 @@ def moment_in_utc(local: int, zone: str, label: str) -> int:
     if first != again:
         raise DataError(f"{label}: the clocks change in {zone} then. Give this stamp its UTC offset.")
     return int(first)
-
-
-def written_offsets(column: Column) -> Floats:
-    """How far ahead of UTC each stamp says that it is, in nanoseconds; 0 where it does not say."""
-    values = column.values
-    if pa.types.is_timestamp(values.type):
-        zoned = pd.DatetimeIndex(values.to_pandas()).as_unit("ns")
-        return (zoned.tz_localize(None).asi8 - zoned.asi8).astype(np.float64)
-    pattern = r"^.*\d:\d\d[\d:.]* ?(?:[AP]M ?)?((?:[A-Z]{3} ?)?[-+]\d\d?:?\d*|[A-Z]{3,4})$|^.*$"
-    texts, index = distinct(pc.replace_substring_regex(column.text(), pattern, r"\1"))
-    return np.array([parse_offset(text) or 0 for text in texts], np.float64)[index]
 
 
 def to_local(time: Ints, zone: ZoneInfo | int) -> Ints:
