@@ -41,7 +41,7 @@ class Returns(NamedTuple):
         fills = np.log(prices.open if rule.fill == "next_open" else prices.close)
         earned = np.append(np.diff(fills), 0.0) * ~(rule.no_trade(bars) | rule.no_open(bars))
         shown = np.diff(np.log(prices.close), prepend=np.log(prices.close[0]))
-        return cls(bars.time, _bounded(shown), _bounded(np.append(earned, np.zeros(wait))[wait:]))
+        return cls(bars.time, bounded(shown), bounded(np.append(earned, np.zeros(wait))[wait:]))
 
 
 class Echo(NamedTuple):
@@ -58,7 +58,7 @@ class Echo(NamedTuple):
 
     @classmethod
     def of(cls, early: Floats, late: Floats, leads: int) -> "Echo":
-        error = max(min(map(np.count_nonzero, (early, late))), 1) ** -0.5
+        error = max(min(int(np.count_nonzero(values)) for values in (early, late)), 1) ** -0.5
         early, late, size = early - early.mean(), late - late.mean(), 1 << (len(early) + leads).bit_length()
         products = np.fft.irfft(np.fft.rfft(early, size).conj() * np.fft.rfft(late, size))
         before, after = (max(float(np.linalg.norm(values)), 1e-12) for values in (early, late))
@@ -132,6 +132,6 @@ def _mean(running: Floats, count: Floats, edges: Ints, own: Floats) -> Floats:
     return (np.diff(running[edges]) - own) * (others > 0) / np.maximum(others, 1)
 
 
-def _bounded(values: Floats) -> Floats:
+def bounded(values: Floats) -> Floats:
     """In their usual sizes, so that neither one instrument nor one crash decides a correlation."""
     return np.clip(values * np.count_nonzero(values) / max(np.abs(values).sum(), 1e-12), -CLIP, CLIP)

@@ -30,6 +30,7 @@ Data: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Mapping[str, pd.DataF
 
 BUILT_IN = "Built-in synthetic market"
 OTHER_SIZE = 1.5  # a week's bar, stamped at its start, would tell the daily ones of their future
+LEAST_BPS, MOST_CARRY = 0.005, 1.0  # beyond these, a cost is more likely to be in other units
 _NAMED = 20
 ZERO_COST = (
     "Trading costs are zero{}, which no venue offers: an edge found this way may not be tradable. "
@@ -86,7 +87,7 @@ def load_source(data: "Data | None", config: Config) -> Source:
 
 
 def cost_warnings(source: Source, terms: Mapping[str, Terms]) -> list[str]:
-    """Of instruments that trade for nothing, and of a cost that was given and that no instrument pays."""
+    """Of instruments that trade for nothing, a cost that none of them pays, and one in the wrong units."""
     config, instruments = source.config, source.universe.instruments
     costs, own = Costs.of(config), [terms.get(bars.symbol, Terms()) for bars in instruments]
     free = [
@@ -95,11 +96,18 @@ def cost_warnings(source: Source, terms: Mapping[str, Terms]) -> list[str]:
         if not (costs.on(one).rate or one.fee_per_unit or bars.spread is not None)
     ]
     where = f" in {listed(free)}" if len(free) < len(instruments) else ""
-    return [ZERO_COST.format(where)] * bool(free) + [
-        f"market.{name}={value:g} has no effect, since market.terms gives every instrument its own."
-        for name, value in vars(costs).items()
-        if value not in (0, SLOTS[name].default) and all(getattr(one, name) is not None for one in own)
-    ]
+    warnings = [ZERO_COST.format(where)] * bool(free)
+    for name, value in vars(costs).items():
+        if value not in (0, SLOTS[name].default) and all(getattr(one, name) is not None for one in own):
+            warnings.append(
+                f"market.{name}={value:g} has no effect, since market.terms gives every instrument its own."
+            )
+        values = (getattr(costs.on(one), name) for one in own)
+        if name.endswith("_bps") and (tiny := [bps for bps in values if 0 < bps < LEAST_BPS]):
+            warnings.append(f"{name} is as low as {min(tiny):g}. It is in basis points: 0.1% is 10.")
+        elif name.startswith("carry") and abs(most := max(values, key=abs)) > MOST_CARRY:
+            warnings.append(f"{name} reaches {most:g}, which is {most:.0%} a year. For 2%, give 0.02.")
+    return warnings
 
 
 def _usable(source: Source) -> Source:

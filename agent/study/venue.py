@@ -15,7 +15,8 @@ from agent.data.clocks import clock_doubts, opens_are_behind
 from agent.data.cross import SETTLING
 from agent.data.doubts import Doubt, find_doubts, under_fill
 from agent.data.doubts.doubt import DAILY_SECONDS
-from agent.data.fills import FillRule, resolve_fill
+from agent.data.fills import FillRule, closes_only, resolve_fill
+from agent.data.pooled import pooled_echoes
 from agent.data.reader.table import listed
 from agent.data.terms import Terms, read_terms, terms_from_json, terms_to_json
 from agent.data.universe import Universe
@@ -28,10 +29,8 @@ def examine(
     universe: Universe, config: Config, features: tuple[str, ...], terms: Mapping[str, Terms]
 ) -> tuple[Venue, list[Doubt]]:
     """The venue of a new study, and the doubts about its bars."""
-    fills, doubts = {}, list[Doubt]()
+    fills, doubts = _judged(universe, config, {}, universe.several)
     for bars in universe.instruments:
-        fills[bars.symbol], found = _judged(bars, config, None, universe.several)
-        doubts += found
         check_flat_at(bars, fills[bars.symbol].fill, config)
     venue = Venue(features, fills, terms, _must_lag(universe, fills, fills))
     return venue, doubts + _between_instruments(universe, venue, config)
@@ -44,15 +43,12 @@ def revisit(
 
     A rule that is settled only now may make the cross features wait, as it would have in training.
     """
-    fills, doubts = {}, list[Doubt]()
-    for bars in universe.instruments:
-        known = venue.fills.get(bars.symbol) if venue.several else next(iter(venue.fills.values()))
-        fills[bars.symbol], found = _judged(bars, config, None if new_fill else known, venue.several)
-        doubts += found
-    terms = venue.terms
+    known, terms = venue.fills, venue.terms
     if not venue.several:  # its one instrument may go by another name in another file
+        known = dict.fromkeys(universe.symbols, next(iter(known.values())))
         own = [terms[symbol] for symbol in (*universe.symbols, *venue.fills) if symbol in terms]
         terms = dict(zip(universe.symbols, own, strict=False))
+    fills, doubts = _judged(universe, config, {} if new_fill else known, venue.several)
     new = fills.keys() if new_fill else fills.keys() - venue.fills.keys()
     venue = replace(venue, fills=fills, terms=terms, lagged=venue.lagged or _must_lag(universe, fills, new))
     return venue, doubts + _between_instruments(universe, venue, config)
@@ -97,11 +93,29 @@ def venue_from_json(stored: Mapping[str, Any]) -> Venue:
     return Venue(tuple(stored["features"]), fills, terms_from_json(stored["terms"]), stored["lagged"])
 
 
-def _judged(bars: Bars, config: Config, rule: FillRule | None, named: bool) -> tuple[FillRule, list[Doubt]]:
-    trust, shown = config.data.trust, bars if named else replace(bars, symbol="")
-    doubts = find_doubts(shown, trust)
-    rule = rule or resolve_fill(shown, doubts, config.market.fill, trust)
-    return rule, under_fill(shown, doubts, rule, trust, config.isv["stop_loss_vols"])
+def _judged(
+    universe: Universe, config: Config, known: Mapping[str, FillRule], named: bool
+) -> tuple[dict[str, FillRule], list[Doubt]]:
+    """Each instrument's rule, unless it is `known`, and the doubts as they stand under those."""
+    trust, asked = config.data.trust, config.market.fill
+    shown = {bars.symbol: bars if named else replace(bars, symbol="") for bars in universe.instruments}
+    found = {symbol: find_doubts(bars, trust) for symbol, bars in shown.items()}
+    if universe.several and "all" not in trust:
+        exposed = [bars for bars in universe.instruments if _would_earn_an_echo(bars, asked)]
+        for symbol, doubt in pooled_echoes(exposed, universe.time, found).items():
+            found[symbol] += [doubt] * (doubt.kind not in trust)
+    fills, doubts = {}, list[Doubt]()
+    for symbol, bars in shown.items():
+        fills[symbol] = known.get(symbol) or resolve_fill(bars, found[symbol], asked, trust)
+        doubts += under_fill(bars, found[symbol], fills[symbol], trust, config.isv["stop_loss_vols"])
+    return fills, doubts
+
+
+def _would_earn_an_echo(bars: Bars, asked: str) -> bool:
+    """Whether, with no doubt about them, its orders would fill at the deciding close."""
+    if asked == "auto":
+        asked = "next_close" if closes_only(bars) else "next_open"
+    return len(bars) > SETTLING and _fills_at_the_close(bars, FillRule(asked))
 
 
 def _between_instruments(universe: Universe, venue: Venue, config: Config) -> list[Doubt]:

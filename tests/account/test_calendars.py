@@ -199,6 +199,7 @@ def test_thin_instruments_have_the_bar_size_of_a_liquid_one():
         (0, (None, 2), "costs are zero in A, which"),
         (9, (0, 2), "costs are zero in A, which"),
         (9, (1, 2), "market.fee_bps=9 has no effect"),
+        (0, (0.001, 2), "fee_bps is as low as 0.001"),
         (9, (None, 2), ""),
         (0, (1, 2), ""),
     ],
@@ -208,6 +209,12 @@ def test_terms_hide_neither_a_cost_of_zero_nor_a_cost_that_they_override(fee, ow
     terms = {symbol: Terms(group="x", fee_bps=bps) for symbol, bps in zip("AB", own, strict=True)}
     said = " ".join(cost_warnings(Source(universe, costing(fee), [], "bars"), terms))
     assert expected in said if expected else not said
+
+
+def test_a_carry_in_percent_draws_a_warning():
+    source = Source(Universe((daily(gapped_bars(9, 0), "A"),)), costing(1), [], "bars")
+    assert "-200% a year" in cost_warnings(source, {"A": Terms(carry_short=-2)})[0]
+    assert not cost_warnings(source, {"A": Terms(carry_short=0.4)})
 
 
 @pytest.mark.parametrize(
