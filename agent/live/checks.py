@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from agent import constants as c
+from agent.account.team import ALWAYS
 from agent.data.bars import NS_PER_SECOND, Bars, Ints, iso_stamps
 from agent.data.cross import SETTLING
 from agent.data.phrases import duration
@@ -95,6 +96,16 @@ def require_same_history(roster: Roster, state: State, universe: Universe) -> No
                     f"{bars.close[row]:.10g}, where the predictor saw {state.close[k]:.10g}. "
                     "If prices were revised since, warm up a new Predictor."
                 )
+
+
+def passed_over(roster: Roster, state: State, universe: Universe) -> list[str]:
+    """The symbols with bars that the state has not had, and whose moments it has gone past."""
+    had = dict(zip(roster.symbols, state.stamps[-1].tolist(), strict=True))
+    return [
+        bars.symbol
+        for bars in universe.instruments
+        if ((bars.time > had.get(bars.symbol, ALWAYS)) & (bars.time <= state.time)).any()
+    ]
 
 
 def _require_same_clock(state: State, bars: Bars) -> None:

@@ -162,6 +162,11 @@ class Predictor:
         if not roster.rules.several:  # its one instrument may go by another name in another file
             universe = Universe((replace(universe.instruments[0], symbol=roster.symbols[0]),))
         checks.require_same_history(roster, state, universe)
+        if missed := checks.passed_over(roster, state, universe):
+            _warn(
+                f"Some bars of {listed(missed)} are new, but no later than the last stamp taken, and are "
+                "skipped. Targets will differ from those of `predict`, unless you warm up a new Predictor."
+            )
         kept, raised = self._kept._replace(roster=roster), dict[tuple[str, str], Alarm]()
         for symbols, bars in moments_after(universe, state.time):
             kept, alarms = _after(kept, symbols, bars, fills, True, accept)

@@ -68,6 +68,15 @@ def test_symbols_that_the_model_never_saw_in_any_order(tmp_path):
         assert_follows(agent.Predictor(tmp_path), shuffled, expected)
 
 
+def test_bars_that_come_after_their_moment_has_passed_are_not_skipped_in_silence(tmp_path):
+    frame = kind("universe", tmp_path)
+    stamps = frame[frame.symbol == "A"].timestamp
+    early, predictor = frame[frame.timestamp <= stamps.iloc[100]], agent.Predictor(tmp_path)
+    predictor.warm_up(early.drop(stamps.index[100]).query("symbol != 'B'"))
+    with pytest.warns(UserWarning, match="bars of A, B are new"):
+        predictor.warm_up(frame[frame.timestamp <= stamps.iloc[102]])
+
+
 def test_a_new_symbol_that_fills_at_its_close_makes_the_cross_features_wait(tmp_path):
     frame = kind("universe", tmp_path).replace({"symbol": {"E": "new"}})
     own, cut = frame[frame.symbol == "new"], frame.timestamp.unique()[-40]
