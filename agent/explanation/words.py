@@ -78,12 +78,11 @@ def summarise(
         "planted_memory_bars": memory_of(subject),
         "version": __version__,
     }
-    summary["sentence"], summary["advice"] = _conclusion(summary, doubt)
+    sentence, advice = _conclusion(summary, doubt)
     if oversized and not doubt:
-        summary["sentence"] += _OVERSIZED
-        summary["advice"] = (
-            "Train again with smaller ones (--account.target_volatility), and explain that run."
-        )
+        sentence += _OVERSIZED
+        advice = "Train again with smaller ones (--account.target_volatility), and explain that run."
+    summary["sentence"], summary["advice"] = sentence, advice
     effort = effort_in_words(subject, budget, len(findings.scores), given)
     summary["notes"] = [*_cautions(subject, summary, findings), effort, REUSED]
     return plain(summary)

@@ -9,6 +9,7 @@ import numpy as np
 
 from agent.constants import BASIS_POINT
 from agent.evaluation.assessment import Assessment
+from agent.evaluation.statistics import whole_bars_per_year
 from agent.evaluation.verdict import T_NEEDED, t_text
 from agent.io import formats
 from agent.report import curves, tables
@@ -100,7 +101,8 @@ def _result_sections(assessment: Assessment, summary: dict[str, Any]) -> list[Se
     equity = [curves.equity_chart(curve.equity, rivals, x, regions), curves.fall(curve.equity, x, unlabelled)]
     sections = [Section("Against the baselines", "", equity), _positions(assessment, summary, x, unlabelled)]
     if assessment.judged:
-        sections += [*_statistics(summary), account_section(summary, curve, x, unlabelled)]
+        yearly = whole_bars_per_year(assessment.judged_part(assessment.portfolio), assessment.judged_time)
+        sections += [*_statistics(summary, yearly), account_section(summary, curve, x, unlabelled)]
         sections += [instrument_section(summary)] if universe.several else []
         sections += [horizon_section(summary, universe.bar_seconds)] if summary.get("intervals") else []
     sections += [left_out_section(summary["left_out"])] if summary.get("left_out") else []
@@ -130,11 +132,12 @@ def _regions(assessment: Assessment) -> list[Region]:
     return regions + curves.unjudged(assessment.judged.start - first, f"{assessment.seen}: not judged")
 
 
-def _statistics(summary: dict[str, Any]) -> list[Section]:
-    test, left_out = summary["test"], summary["test"]["bars_left_out"]
+def _statistics(summary: dict[str, Any], bars_a_year: float) -> list[Section]:
+    """Closes that are hours apart count as one bar here, as they do in the ratios."""
+    left_out = summary["test"]["bars_left_out"]
     text = [
         "All on the same bars, net of the same costs, and annualised by "
-        f"{formats.count(test['bars_per_year'])} bars a year.",
+        f"{formats.count(bars_a_year)} bars a year.",
         *(tables.ABOUT[name] for name in summary["baselines"] if name in tables.ABOUT),
         *([f"The first {formats.plural(left_out, 'bar')} of the charts are left out."] if left_out else []),
     ]

@@ -36,6 +36,10 @@ def test_every_kind_of_result_reads_cleanly(made, kind):
     assert "<script" not in page(result) and len(page(result)) < 300_000
 
 
+def test_closes_that_are_hours_apart_are_one_bar_of_the_year(made):
+    assert re.search(r"annualised by 36\d bars a year", page(made("universe")))  # it has 700 stamps a year
+
+
 def test_a_blocking_doubt_opens_the_page_with_its_remedy(made):
     (doubt,), text = made("doubted").summary["doubts"], opening(made("doubted"))
     assert text.count(doubt["sentence"]) == 1 and doubt["remedy"] in text
