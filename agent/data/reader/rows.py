@@ -17,9 +17,9 @@ from agent.data.reader.options import ReadOptions
 from agent.data.reader.span import in_span
 from agent.data.reader.stamps import written_offsets
 from agent.data.reader.symbols import choose, symbol_column, symbols_in
-from agent.data.reader.table import Column, Log, Table
+from agent.data.reader.table import Column, Log, Table, listed
 from agent.data.reader.timeline import Timeline, find_timeline
-from agent.data.reader.words import plain_name
+from agent.data.reader.words import header_score, plain_name
 from agent.errors import DataError
 
 UTC_OFFSET = "utc_offset"  # of each stamp as it was written, which side files without a zone take
@@ -69,6 +69,7 @@ class Rows:
 
 def read_rows(table: Table, options: ReadOptions, costs: CostColumns, log: Log) -> list[Rows]:
     """The rows within the chosen dates: all together, or of each instrument that has its own columns."""
+    _check_names(table, log)
     timeline = find_timeline(table, options, log)
     symbol = symbol_column(table, timeline.taken, timeline.stamps.time)
     reader = _Reader(timeline, in_span(timeline.stamps, options, log), options, costs, log)
@@ -94,6 +95,17 @@ def read_rows(table: Table, options: ReadOptions, costs: CostColumns, log: Log) 
         if len(own) < 2:
             raise
     return reader.each(table, own, shared)
+
+
+def _check_names(table: Table, log: Log) -> None:
+    """A wrong guess at the encoding would hide a volume or an adjusted close."""
+    names = [column.name for column in table.columns if not column.name.isascii()]
+    legacy = log.guessed_encoding and not log.guessed_encoding.startswith("utf")
+    if legacy and names and not header_score(names):
+        log.warn(
+            f"The text was read as {log.guessed_encoding}, and these names were not understood: "
+            f"{listed(names, 4)}. If they look garbled, set --data.encoding."
+        )
 
 
 @dataclass(frozen=True, eq=False)

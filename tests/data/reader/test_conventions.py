@@ -71,6 +71,12 @@ def test_a_zone_in_the_title(save, title, stamp):
     assert read(path, timezone="+01:00").bars.stamps()[0] == "2024-01-15T08:30:00Z"
 
 
+def test_a_volume_that_a_wrong_guess_hides_is_not_lost_silently(save):
+    path = save("date,open,high,low,close,Ογκος\n2024-01-02,2,3,1,2,500\n".encode("cp1253"))
+    assert any("--data.encoding" in text for text in read(path).warnings)
+    assert not read(path, encoding="cp1253").warnings
+
+
 def test_the_encoding_can_be_set(save):
     path = save("\n".join(["Ημερομηνία,Κλείσιμο,Σήμα", "2024-01-15,10.5,1"]).encode("cp1253"))
     with pytest.raises(DataError, match=r"--data\.encoding"):
