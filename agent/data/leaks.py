@@ -188,12 +188,14 @@ class _Future:
     def __init__(self, log_close: Floats) -> None:
         self._bars = len(log_close)
         self._returns = _ranks(np.diff(log_close, prepend=log_close[0]))
-        self._spectrum = np.fft.rfft(self._returns, 2 * self._bars)
+        self._leads = self._bars // 4
+        self._size = 1 << (self._bars + self._leads).bit_length()
+        self._spectrum = np.fft.rfft(self._returns, self._size)
         horizons = [h for h in HORIZONS if self._bars >= MIN_BARS * h]
         past = [np.pad(self._returns, (lag, 0))[: self._bars] for lag in range(PAST_RETURNS)]
         past += [_ranks(log_close - np.pad(log_close[:-h], (h, 0), "edge")) for h in horizons]
         self._past = np.array(past).T
-        self._fit = np.linalg.pinv(self._past)
+        self._fit = np.linalg.pinv(self._past.T @ self._past, 1e-10, hermitian=True) @ self._past.T
         self._sums = {h: _ranks(log_close[h:] - log_close[:-h]) for h in horizons}
 
     def known_to(self, values: Floats, close: Floats) -> Iterator[tuple[float, str]]:
@@ -231,8 +233,9 @@ class _Future:
         news = ranks - self._past @ (self._fit @ ranks)
         if news @ news < 0.01:  # constant, or nothing but past returns
             return
-        leads = self._bars // 4
-        ahead = np.fft.irfft(np.fft.rfft(_unit(news), 2 * self._bars).conj() * self._spectrum)[1 : leads + 1]
+        ahead = np.fft.irfft(np.fft.rfft(_unit(news), self._size).conj() * self._spectrum)[
+            1 : self._leads + 1
+        ]
         lead = int(np.abs(ahead).argmax())
         error = self._bars**-0.5
         if abs(ahead[lead]) > min(max(honest + max(MARGIN, 2.5 * error), STANDARD_ERRORS * error), 0.85):
