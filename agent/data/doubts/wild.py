@@ -1,4 +1,4 @@
-"""Prices that belong to no market: rows of another listing, a change of units, a wild high or low.
+"""Prices that belong to no market: rows of another listing, a split or new units, a wild high or low.
 
 A real crash can look the same, so these block the verdict only if the profit rests on them.
 """
@@ -17,6 +17,8 @@ JUMP, UNDONE_AT_ONCE, UNDONE_LATER, WICK = 6.0, 16.0, 40.0, 25.0
 LATER = 60  # bars
 MISMATCH = 0.3  # of a jump, left over after the jump back
 UNITS = np.log(8)  # real coins have risen to 5.5 times their price in a day
+SPLITS = ((3, 2), (5, 2), *((new, 1) for new in (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50)))
+SPLIT_TOLERANCE = 0.06  # the market moves on the day of a split too
 MIN_WICK = 0.02
 SCATTERED = 0.45  # of a month's first days, that move further than nine in ten of its last
 NEIGHBOURS = np.arange(-20, 21)
@@ -34,7 +36,11 @@ def wild_prices(bars: Bars) -> list[Doubt]:
     away, back = _undone(rows, jump, size)
     if not len(away) and bars.has_open:
         away, back = _undone_gaps(bars)
-    units = rows[(np.abs(jump) > UNITS) & ~np.isin(rows, (away, back))]
+    # A split comes overnight. Closes alone cannot show that, and real prices do double in a day.
+    overnight = np.abs(np.log(bars.open[rows] / close[rows])) < MISMATCH * np.abs(jump)
+    splits = (size > UNDONE_AT_ONCE) & (overnight if bars.has_open else jump < 0)
+    splits[splits] = [split_like(step) is not None for step in jump[splits]]
+    units = rows[((np.abs(jump) > UNITS) | splits) & ~np.isin(rows, (away, back))]
     highs, lows = _wicks(bars)
     seen = []
     if len(away):
@@ -43,8 +49,9 @@ def wild_prices(bars: Bars) -> list[Doubt]:
         )
     for row in units[:3].tolist():
         factor = close[row] / close[row - 1]
+        cause = "a split that the prices do not allow for" if split_like(np.log(factor)) else "new units"
         seen.append(
-            f"The price becomes {factor:,.3g} times the last at {bar_name(bars, row)}, as in new units."
+            f"The price becomes {factor:,.3g} times the last at {bar_name(bars, row)}, as in {cause}."
         )
     for name, found in (("high", highs), ("low", lows)):
         if len(found):
@@ -56,6 +63,14 @@ def wild_prices(bars: Bars) -> list[Doubt]:
     doubted = np.unique(np.concatenate((away, back, units, highs, lows)))
     remedy = f"The run finds no edge if its profit rests on those bars. {ADVICE}"
     return [Doubt("wild_price", " ".join(seen), remedy, ROWS, rows=tuple(doubted.tolist()))]
+
+
+def split_like(log_step: float) -> str | None:
+    """The split that would make this step, as `3-for-2`."""
+    for new, old in SPLITS:
+        if abs(abs(log_step) - np.log(new / old)) < SPLIT_TOLERANCE:
+            return f"{new}-for-{old}" if log_step < 0 else f"{old}-for-{new}"
+    return None
 
 
 def swapped_dates(sample: Sample) -> list[Doubt]:

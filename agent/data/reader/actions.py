@@ -22,7 +22,7 @@ _ROLES = {name: role for role, names in _NAMES.items() for name in names.split()
 _RATIO = r"^(\d+(?:\.\d+)?) ?(?:[:/]|-?for-?) ?(\d+(?:\.\d+)?)$"
 _CLEAR = np.log(50)  # the odds that settle whether prices fall
 _TAILS = 4  # of Student's t, so that one day's news cannot settle it
-_LARGEST_SPLIT = 1e4
+_LARGE_SPLIT, _LARGEST_SPLIT = np.log(1.4), 1e4
 
 
 class Evidence(NamedTuple):
@@ -80,7 +80,16 @@ def with_actions(bars: Bars, values: dict[str, Floats], labels: dict[str, str], 
         elif events.any():
             found[role] = column
     split = found.pop("split", None)
+    if split is not None and _is_upside_down(bars, split):
+        log.warn(f"{labels['split']} was read as old units for each new one, since the price moves that way.")
+        split = 1 / split
     return replace(bars, dividend=np.sum(list(found.values()), axis=0) if found else None, split=split)
+
+
+def _is_upside_down(bars: Bars, split: Floats) -> bool:
+    """Some vendors write 0.5 or 1:2 for a split of two for one. Only the large ones can show it."""
+    large = np.abs(np.log(split)) > _LARGE_SPLIT
+    return bool(_odds(replace(bars, split=1 / split))[1][large].sum() > _CLEAR)
 
 
 def _odds(bars: Bars) -> tuple[Floats, Floats]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from agent.data.bars import NS_PER_SECOND, Bars, Ints, iso_stamps
+from agent.data.doubts.wild import split_like
 from agent.data.phrases import duration, plural
 from agent.data.reader.dates import DAY
 from agent.data.reader.inference import opening_evidence
@@ -13,8 +14,6 @@ from agent.data.reader.table import Log
 from agent.errors import DataError
 
 _ROUNDING = 1e-6  # a price this little outside its bar is counted, but draws no warning
-_SPLITS = ((3, 2), (5, 2), *((new, 1) for new in (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50)))
-_SPLIT_TOLERANCE = 0.06  # the market moves on the day of a split too
 _JUMP, _UNUSUAL = np.log(1.4), 8  # a jump is this large, and this many times the median move
 _MOST_JUMPS = 3  # that are named
 
@@ -83,7 +82,7 @@ def check_jumps(bars: Bars, log: Log) -> None:
     if len(rows) and len(moves) > 10:
         rows = rows[np.abs(steps[rows]) > _UNUSUAL * np.median(np.abs(moves))]
     for row in rows[:_MOST_JUMPS]:
-        split = _split_like(steps[row])
+        split = split_like(steps[row])
         cause = f"an unadjusted {split} split" if split else "a bad tick, a split or a change of units"
         log.warn(
             f"The price jumps by {np.expm1(steps[row]):+,.0%} at {_stamp(bars, row + 1)}, which looks like "
@@ -91,14 +90,6 @@ def check_jumps(bars: Bars, log: Log) -> None:
         )
     if len(rows) > _MOST_JUMPS:
         log.warn(f"The price makes {plural(len(rows) - _MOST_JUMPS, 'more jump')} of that kind.")
-
-
-def _split_like(log_step: float) -> str | None:
-    """The split that would make this step, as `3-for-2`."""
-    for new, old in _SPLITS:
-        if abs(abs(log_step) - np.log(new / old)) < _SPLIT_TOLERANCE:
-            return f"{new}-for-{old}" if log_step < 0 else f"{old}-for-{new}"
-    return None
 
 
 def check_spacing(bars: Bars, log: Log) -> Gaps:

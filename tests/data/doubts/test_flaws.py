@@ -207,6 +207,16 @@ def test_a_split_in_its_column_is_no_change_of_units():
     assert find_doubts(replace(cheaper, split=split)) == []
 
 
+@pytest.mark.parametrize("factor", [1 / 2, 2 / 3, 5])
+def test_a_split_that_nothing_states_is_in_doubt_and_a_crash_within_a_bar_is_not(factor):
+    bars, rows = null_market("random_walk", 1000, 0), np.arange(1000)
+    scale = np.where(rows < 500, 1, factor)
+    split = replace(bars, **{name: getattr(bars, name) * scale for name in ("open", "high", "low", "close")})
+    (doubt,) = find_doubts(split)
+    assert (doubt.effect, doubt.rows) == (ROWS, (500,)) and "a split" in doubt.sentence
+    assert find_doubts(replace(split, open=np.where(rows == 500, bars.open, split.open))) == []
+
+
 def test_trust_waives_a_kind_and_its_remedy():
     bars = flawed("close_four_times", 3000, 0)
     assert set(effects(find_doubts(bars, ["bounce"]))) == {"closes_only"}

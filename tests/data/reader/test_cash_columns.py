@@ -39,6 +39,13 @@ def test_the_prices_show_what_they_allow_for(columns, dividends, splits, taken):
     np.testing.assert_allclose(reading.bars.adjusted().close, FAIR.close, rtol=1e-12)
 
 
+@pytest.mark.parametrize(("cell", "other"), [(0.25, 1.0), ("1:4", "")])
+def test_a_split_written_the_other_way_up_does_not_double_the_jump(cell, other):
+    reading = read(parted(FAIR, cell=cell, other=other))
+    assert warned(reading, "old units for each new one")
+    np.testing.assert_allclose(reading.bars.adjusted().close, FAIR.close, rtol=1e-12)
+
+
 def test_the_setting_decides():
     frame = parted(paying())
     assert warned(everything := read(frame, adjusted="all"), "4-for-1 split")
