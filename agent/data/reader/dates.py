@@ -66,6 +66,8 @@ def date_readings(text: str) -> dict[str, int]:
     """Days since 1970 under each order that fits `text`: ymd, dmy or mdy, or `any` if there is no doubt."""
     if len(text) > 48 or re.search(r"[^\w\s./,'()\-]|\d,\d|^-", text):
         return {}
+    if period := re.fullmatch(r"(\d{4})[- ]?(?:Q([1-4])|M(\d\d?))", text):
+        return _valid({"any": (period[1], period[3] or str(3 * int(period[2]) - 2), "1")})
     numbers = re.findall(r"\d+", text)
     words = re.findall(r"[^\W\d]+", fold(text))
     if len(numbers) == 1 and re.search(r"'\d\d$", text):

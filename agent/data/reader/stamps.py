@@ -119,6 +119,8 @@ def _from_column(column: Column, options: ReadOptions, where: Where, intraday: b
         return _from_text(column.text(), options, where, intraday)
     calendar = matches(sample, rf"{_DIGITS}|^\d{{8}}$|^\d{{6}}$").sum() >= 0.9 * filled
     if calendar and matches(sample, r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])$").sum() >= filled:
+        if matches(sample, r"^\d\d(?:00|1[3-9]|[2-9]\d)").any():  # as a day, it would have no such month
+            return _by_format(_digits(column), "%Y%m")
         raise UnclearDates(f"{where(0)}: {column.cell(0)} could be a month or a day. Set --data.time_format.")
     if matches(sample, r"^\d\.\d{5}E\+\d\d$").sum() > 0.5 * filled:
         raise UnclearDates(
