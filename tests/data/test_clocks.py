@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from agent.data.reader import read_universe
 from agent.data.synthetic import null_universe
 from agent.data.synthetic.universes import NULL_UNIVERSES
 from agent.data.universe import Universe
 from agent.study.venue import revisit
+from tests.data.synthetic.frames import frame_of
 from tests.evaluation.scripted import HOUR, START, costing, desk_of, gapped_bars, study
 
 WARY = {"data.trust": ()}
@@ -76,3 +78,11 @@ def test_a_pair_that_follows_each_other_is_left_its_cross_features():
     moves = [np.append([0, 0], np.diff(np.log(gapped_bars(2000, k).close))[:-1]) for k in (0, 1)]
     pair = [replace(gapped_bars(2000, k, drift=0.25 * moves[1 - k]), symbol="AB"[k]) for k in (0, 1)]
     assert not desk_of(daily(pair), costing(1))[0].venue.lagged
+
+
+def test_inspect_shows_it_without_training():
+    facts = read_universe(
+        {bars.symbol: frame_of(bars) for bars in sharing_news([1, 0, 0, 0], 2.0)}
+    ).describe()
+    assert [doubt["kind"] for doubt in facts["doubts"]] == ["leak"]
+    assert "different clocks" in facts["instruments"]["S00"]["doubts"][0]["sentence"]

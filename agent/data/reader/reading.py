@@ -47,8 +47,8 @@ class Reading:
     def doubts(self) -> list[Doubt]:
         return find_doubts(self.bars, self.trust)
 
-    def describe(self) -> dict[str, Any]:
-        """What `inspect --json` prints."""
+    def describe(self, doubts: list[Doubt] | None = None) -> dict[str, Any]:
+        """What `inspect --json` prints. doubts: in place of its own, those that it has among others."""
         first, last = iso_stamps(self.bars.time[[0, -1]], self.bars.utc).tolist()
         return {
             "bars": len(self.bars),
@@ -69,7 +69,7 @@ class Reading:
             "features": list(self.bars.extra),
             "symbols": self.symbols,
             "warnings": self.warnings,
-            "doubts": [doubt.public() for doubt in self.doubts],
+            "doubts": [doubt.public() for doubt in (self.doubts if doubts is None else doubts)],
         }
 
     def summary(self) -> list[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from agent.data.reader.rows import Rows, read_rows
 from agent.data.reader.sources import Loader
 from agent.data.reader.symbols import choose, select_symbol
 from agent.data.reader.table import Log, Table, by_layout, listed
+from agent.data.universe import Universe
 from agent.errors import DataError
 
 _SHOWN = 40  # symbols that `inspect` lists
@@ -54,13 +56,24 @@ class UniverseReading:
     @property
     def doubts(self) -> list[Doubt]:
         """One of each kind."""
-        return condense(doubt for reading in self.readings for doubt in reading.doubts)
+        return condense(self._doubts)
+
+    @cached_property
+    def _doubts(self) -> list[Doubt]:
+        from agent.data.judging import judge  # here, so that reading alone does not load SciPy
+
+        return judge(Universe(tuple(self.bars)), trust=self.readings[0].trust).doubts
 
     def describe(self) -> dict[str, Any]:
         """What `inspect --json` prints."""
         if not self.several:
             return self.readings[0].describe() | {"warnings": self.warnings}
-        each = {reading.bars.symbol: reading.describe() for reading in self.readings}
+        each = {
+            one.bars.symbol: one.describe(
+                [doubt for doubt in self._doubts if doubt.symbol == one.bars.symbol]
+            )
+            for one in self.readings
+        }
         ends = np.sort([time for bars in self.bars for time in bars.time[[0, -1]]])
         first, last = iso_stamps(ends[[0, -1]], self.bars[0].utc).tolist()
         totals = ("bars", "rows_dropped", "duplicates_dropped", "inconsistent_ohlc_bars")
