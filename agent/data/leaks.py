@@ -33,6 +33,7 @@ MIN_PERIOD = 12  # bars. A shorter timeframe that is merged early shows in the n
 # being wrong. A mark that is followed by a whole deviation is right about 92% of what moves.
 RARE, MIN_MARKS, NEVER_WRONG = 0.4, 40, 0.975
 NEAR_TURN = 0.75  # mean moves, from a bar's close to its high or low
+OFTEN_PASSED = 0.35  # of all highs, by the next two bars: about 0.6 in a fair game
 # A lasting honest signal correlates more with the sum of many returns than with one, so this bar is higher.
 MANY_RETURNS = 0.8
 HORIZONS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 24, 30, 48, 60, 100, 160, 250, 400)
@@ -133,11 +134,17 @@ def _turning_points(bars: Bars, marks: Floats) -> str:
     Only those count that close near the turn. From there, an honest price goes beyond it half the time.
     """
     reach = NEAR_TURN * np.abs(np.diff(bars.close)).mean()
-    for name, side, price in (("high", 1, bars.high), ("low", -1, bars.low)):
+    for name, side in (("high", 1), ("low", -1)):
+        price = side * (getattr(bars, name) if bars.has_open else bars.close)
+        near, beyond = (
+            (price - side * bars.close < reach)[:-2],
+            np.maximum(price[1:-1], price[2:]) - price[:-2],
+        )
+        if (beyond > 0).mean() < OFTEN_PASSED:  # the price only ever goes one way, as a fund of bills does
+            continue
         for mark in (1, -1):
-            rows = np.flatnonzero(((marks == mark) & (side * (price - bars.close) < reach))[:-2])
-            turned = side * (price[rows] - np.array([price[rows + 1], price[rows + 2]]))
-            if len(rows) >= MIN_MARKS and (turned >= 0).all() and (turned > 0).all(0).mean() > 0.8:
+            rows = np.flatnonzero((marks[:-2] == mark) & near)
+            if len(rows) >= MIN_MARKS and (beyond[rows] <= 0).all() and (beyond[rows] < 0).mean() > 0.8:
                 first = iso_stamps(bars.time[rows[:1]], bars.utc)[0]
                 return (
                     f"no {name} that it marks, as at {first}, is passed in the next two bars, so these are "

@@ -110,6 +110,14 @@ def test_rare_marks_leak_only_if_they_are_set_in_hindsight():
     assert leaking(bars, early | known) == list(early)
 
 
+def test_turning_points_show_in_closes_alone_and_not_in_a_price_that_only_rises():
+    bars = replace(bare(null_market("random_walk", 3000, 0)), has_open=False)
+    close = pd.Series(bars.close)
+    assert leaking(bars, {"peak": close == close.rolling(21, center=True).max()}) == ["peak"]
+    rising = bare(replace(bars, close=100 + np.random.default_rng(0).uniform(0.01, 0.02, 3000).cumsum()))
+    assert leaking(rising, {"month's end": np.arange(3000) % 21 == 0}) == []
+
+
 def test_a_mark_that_is_followed_by_a_whole_deviation_is_no_leak():
     rng = np.random.default_rng(0)
     mark = rng.choice((-1.0, 0.0, 1.0), 20_000, p=(0.005, 0.99, 0.005))
