@@ -28,6 +28,7 @@ CERTAIN = 0.5  # from here on, a leak draws a warning even where the user trusts
 UNTIL_CHANGE, HONEST_UNTIL_CHANGE = 0.62, 0.45
 SLOW = 0.55  # of the bars, on which it changes at most
 MIN_CHANGES, MAX_CHANGES = 12, 5000
+FEW_CHANGES = 40  # among fewer, ranks and a fit to the past would blur even a plain copy of the return
 MIN_PERIOD = 12  # bars. A shorter timeframe that is merged early shows in the next bar's return
 # A column that marks a few bars has little correlation over all of them, and gives itself away by never
 # being wrong. A mark that is followed by a whole deviation is right about 92% of what moves.
@@ -73,7 +74,7 @@ def find_leaks(bars: Bars) -> list[Leak]:
         if seen or findings:
             sentence = (
                 f"The feature {name!r} looks as though it leaks the future: "
-                f"{seen or f'it has a rank correlation of {correlation:+.2f} with {what}'}. A feature may "
+                f"{seen or f'it has a correlation of {correlation:+.2f} with {what}'}. A feature may "
                 "use only what is known at its bar's close; if this one uses more, every result is false."
             )
             leaks.append(Leak(sentence, bool(seen) or abs(correlation) > CERTAIN))
@@ -162,7 +163,7 @@ def _merged_early(bars: Bars, values: Floats, changes: Ints, period: str = "") -
     """
     if not len(changes):
         return
-    start, close = changes[:-1], bars.close
+    start, close, few = changes[:-1], bars.close, len(changes) < FEW_CHANGES
     by_chance = np.tanh((STANDARD_ERRORS - 0.5) / (len(start) - 3) ** 0.5)
     bound = max(min(_bound_for_sums(len(start)), 0.85), by_chance)
     first = iso_stamps(bars.time[start[:1]], bars.utc)[0]
@@ -178,9 +179,10 @@ def _merged_early(bars: Bars, values: Floats, changes: Ints, period: str = "") -
         later = np.log(close[end] / close[start])
         reach = 6 * np.abs(later).mean()
         later = _unit(np.clip(later, -reach, reach))
-        later = _unit(later - past @ np.linalg.lstsq(past, later, rcond=None)[0])
+        if not few:
+            later = _unit(later - past @ np.linalg.lstsq(past, later, rcond=None)[0])
         for view in (values[start], values[start] - values[start - 1], values[start] / close[start]):
-            if abs(correlation := float(_ranks(view) @ later)) > bound:
+            if abs(correlation := float((_unit if few else _ranks)(view) @ later)) > bound:
                 yield correlation, f"{what}, {cause}"
 
 

@@ -147,6 +147,13 @@ def test_no_quarterly_figure_of_a_short_history_leaks_by_chance():
     assert leaking(bars, {"luckiest": np.repeat([-1, *figures[luck.argmax()], -1], 20)}) == []
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_quarters_own_return_leaks_even_in_four_years(seed):
+    bars = null_market("random_walk", 16 * 63, seed)
+    returns = np.diff(np.log(bars.close[62::63]), prepend=np.log(bars.open[0]))
+    assert leaking(bars, {"quarter": np.repeat(returns, 63)}) == ["quarter"]
+
+
 def test_a_fund_that_accrues_interest_is_not_interpolated():
     bars, rng = null_market("random_walk", 2000, 0), np.random.default_rng(0)
     close = (90 * np.cumprod(1.00015 + rng.normal(0, 1e-4, 2000))).round(2)
