@@ -121,7 +121,7 @@ KELLY_MIN_TRADES = _setting(16, "kelly_min_trades", 50, 1, 1e6, "closed trades t
 KELLY_WARMUP_FLOOR = _setting(17, "kelly_warmup_floor", 0.5, 0.25, 1, "the warm-up cap at no conviction, over max_exposure")
 
 # The account, whose settings are in the `account` section.
-TARGET_VOLATILITY = _setting(20, "target_volatility", 0, 0, 10, "yearly volatility to size for; 0 is none. Unset: none for one instrument, 0.1 for several")
+TARGET_VOLATILITY = _setting(20, "target_volatility", 0, 0, 2, "yearly volatility to size for: 0.1 is 10%, and 0 is none. Unset: none for one instrument, 0.1 for several")
 MAX_LEVERAGE = _setting(21, "max_leverage", 0, 0, 1000, "the most gross exposure. Unset or 0: 10 under a volatility target, else no limit")
 MIN_ORDER = _setting(22, "min_order", 0.01, 0, 1, "a smaller order, in full positions, is not sent, unless it closes a position or restores a limit")
 CAPITAL = _setting(23, "capital", 0, 0, 1e15, "the starting equity. With it, positions are whole lots")
@@ -137,6 +137,9 @@ LADDER_RUNGS = _setting(42, "ladder_rungs", 4, 1, 16, "the most rungs that a fol
 LADDER_STEPS = _setting(43, "ladder_steps", 200, 16, 1e6, "a rung needs this many of its steps in the training window", True)
 LADDER_SOFTNESS = _setting(44, "ladder_softness", 8, 0.1, 1000, "a rung's weight is exp(t squared over this), with t from validation")
 CROWDING_POWER = _setting(45, "crowding_power", 1, 0, 4, "in a universe, the lasso's pull on a feature grows by this power of the luck that instruments share in it")
+LADDER_EVIDENCE = _setting(46, "ladder_evidence", 5, 0, 1e6, "the t, in training, from which a one-feature rule has a say in the rungs")
+LADDER_KEEP = _setting(47, "ladder_keep", 0.85, 0, 1, "a rung is dropped where that rule keeps less than this share of its best t")
+LADDER_TIE = _setting(48, "ladder_tie", 0.98, 0, 2, "the first seed takes the longest rung that keeps this share of the first rung's t")
 
 # Signals: written once a tick by the signals kernel, read by controllers and diagnostics.
 ADVANTAGE_WEIGHT = _signal(300, "advantage_weight", "0 until the first advantages arrive, then 1")

@@ -6,7 +6,7 @@ to repay its cost. So seeds decide at several intervals, and validation shows wh
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from agent.config import Config
 from agent.data.bars import Ints
 from agent.data.steps import Step
 from agent.isv.slots import INTERVAL
+from agent.study.probe import Probe
 
 # Rungs from the first, in the order taken: its neighbours, then one for a signal too faint for those to see.
 _NEAREST = (0, 1, -1, 3, 2)
@@ -51,10 +52,31 @@ def rungs(cost: float, bars: int, config: Config) -> list[int]:
     return [ladder[rung] for rung in order if 0 <= rung < len(ladder)][: int(isv["ladder_rungs"])]
 
 
-def seed_intervals(desk: Desk, training: Sequence[range], config: Config) -> list[int]:
+def suited(ladder: Sequence[int], t: Mapping[int, float], config: Config) -> list[int]:
+    """The rungs that suit the signal, if a plain rule finds one. t: that rule's, also on the rung below.
+
+    A quick signal is gone before a long step ends, and seeds that share a better rung average out their
+    errors. Two rungs always stay. Where a longer step loses nothing, it shows a faint signal more clearly.
+    """
+    isv = config.isv
+    if max(t.values()) < isv["ladder_evidence"]:
+        return list(ladder)
+    # Below the ladder the critic can hardly see its cost repaid, so that rung must be clearly better.
+    tried = list(t) if t[min(ladder)] < isv["ladder_keep"] * t[min(t)] else ladder
+    kept = [rung for rung in tried if t[rung] >= isv["ladder_keep"] * max(t[one] for one in tried)]
+    if len(kept) < 2:
+        return sorted(tried, key=lambda rung: -t[rung])[:2]
+    first = max([kept[0], *(rung for rung in kept if t[rung] >= isv["ladder_tie"] * t[kept[0]])])
+    return [first, *(rung for rung in kept if rung != first)]
+
+
+def seed_intervals(desk: Desk, training: Sequence[range], probe: Probe, config: Config) -> list[int]:
     """Each seed's interval. Seeds take the rungs in turn, so adding a seed changes no other's."""
     cost = cost_in_volatilities(desk, training, desk.costs.rate)
     ladder = rungs(cost, max(map(len, training)), config)
+    if len(ladder) > 1:
+        below = max(min(ladder) // int(config.isv["ladder_ratio"]), 1)
+        ladder = suited(ladder, probe.t(desk, tuple(dict.fromkeys([*ladder, below]))), config)
     return [ladder[seed % len(ladder)] for seed in range(config.train.seeds)]
 
 

@@ -25,6 +25,7 @@ from agent.data.folds import WARM_UP, Fold
 from agent.isv.slots import INTERVAL
 from agent.study import ladder
 from agent.study.crowding import crowding
+from agent.study.probe import Probe
 from agent.study.windows import calendar_folds
 
 CALIBRATION = 50_000  # the most moments, before a test, on which the scale of a volatility target is fitted
@@ -63,11 +64,13 @@ class Plan:
         desk, config, members = self.desk, self.config, list[Member]()
         # Raw volatility would name the instrument.
         masked = (*self.masked, *([desk.venue.features.index("vol_proxy")] if desk.venue.several else ()))
+        earliest = tuple(one.train for one in self._windows(self.folds[0]))  # it is before every test
+        probe = Probe(earliest, masked, bool(config.isv["allow_short"]))
         for index, fold in enumerate(self.folds):
             windows = self._windows(fold)
             training, sparsity = tuple(one.train for one in windows), tuple[float, ...]()
             if not self._follows(fold):  # the model's seeds take the rungs of the fold before
-                intervals = ladder.seed_intervals(desk, training, config)
+                intervals = ladder.seed_intervals(desk, training, probe, config)
             if desk.venue.several:
                 sparsity = tuple((crowding(desk, training) ** config.isv["crowding_power"]).tolist())
             for number, interval in enumerate(intervals):

@@ -43,6 +43,25 @@ def test_a_given_interval_is_the_only_rung():
     assert ladder.rungs(1.0, 200_000, Config.of({"isv.interval": 3})) == [3]
 
 
+@pytest.mark.parametrize(
+    ("t", "expected"),
+    [
+        ([4.9, 1, 0, -1, 0], [4, 8, 2, 32]),  # too little evidence
+        ([10, 9, 10, 8.6, 11], [4, 8, 2, 32]),
+        ([10, 8.4, 9, 3, 9], [4, 2]),
+        ([6, 4, 8, 0, 9], [2, 4]),  # only 2 keeps 0.85 of 8, and 4 is next
+        ([6, 4, 8, 0, 10], [1, 2]),  # 8 is under 0.85 of 10
+        ([9, 9, 9, 8, 9], [8, 4, 2, 32]),
+        ([9, 8, 9, 9, 9], [32, 4, 8, 2]),
+        ([1, 9, 0, 8, 0], [8, 32]),
+    ],
+)
+def test_the_rungs_follow_what_a_plain_rule_finds(t, expected):
+    assert (
+        ladder.suited([4, 8, 2, 32], dict(zip([4, 8, 2, 32, 1], t, strict=True)), Config.of({})) == expected
+    )
+
+
 def test_weights_follow_validation_and_seeds_share_a_rung():
     scores = rung_scores([1, 4, 16, 1], np.array([-3.0, 2.0, 4.0, 1.0]))
     weights, total = rung_weights(scores, 4), 1 + math.e + math.e**4
