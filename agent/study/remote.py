@@ -13,12 +13,11 @@ from agent.core.shape import Shape
 from agent.core.state import tiles
 from agent.data.features import Market
 from agent.io.storage import Arrays
-from agent.training.population import GPU_GROUP, Population
+from agent.training.population import GPU_GROUP, Population, cpu_group
 
 if TYPE_CHECKING:
     from agent.study.cluster import Cluster, Task
 
-CPU_TASK = 8  # members: a checkpoint holds only the tasks that have ended
 _FINISHED = "finished."
 
 
@@ -35,7 +34,7 @@ class RemotePopulation(Population):
         backend: Backend,
         diagnostics: bool,
     ) -> None:
-        group = min(tiles(len(members), cluster.workers), GPU_GROUP if cluster.on_gpu else CPU_TASK)
+        group = min(tiles(len(members), cluster.workers), GPU_GROUP if cluster.on_gpu else cpu_group(shape))
         super().__init__(markets, members, shape, steps, choose("cpu"), diagnostics, group)
         self.backend_name = backend.name
         self._cluster, self._terms = cluster, (shape, steps, diagnostics)

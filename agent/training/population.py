@@ -35,6 +35,11 @@ SLICE_TICKS = 256
 SLICES_AHEAD = 2  # queued on a GPU: it never idles, and a stop never waits long
 
 
+def cpu_group(shape: Shape) -> int:
+    """The most members that one process trains together."""
+    return max(CPU_GROUP_ROWS // shape.rows, 1)
+
+
 class Population:
     """Call `advance` until `done`. A group's size is chosen to fit the device unless `group` gives it."""
 
@@ -189,8 +194,8 @@ class Population:
                 torch.cuda.mem_get_info(device)[0] + spare,
             )
         else:
-            each = max(CPU_GROUP_ROWS // shape.rows, 1)
-            most, free = min(self._processes * each, GROUP_BYTES // 2 // member_bytes), CPU_FREE_BYTES
+            most = min(self._processes * cpu_group(shape), GROUP_BYTES // 2 // member_bytes)
+            free = CPU_FREE_BYTES
 
         def fits(size: int) -> bool:
             groups = (members[first : first + size] for first in range(0, len(members), size))

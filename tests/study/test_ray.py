@@ -75,8 +75,7 @@ def test_groups_that_end_in_any_order_give_the_local_bits_and_resume_here(twin, 
 
 
 def test_plans_on_several_desks_trade_together_as_they_would_alone(twin):
-    # One member a group, so that training gives the same bits in any company.
-    settings = TINY | {"model.batch": 4096, "train.seeds": 1, "train.steps": 256, "isv.hold_floor_gain": 0}
+    settings = TINY | {"train.seeds": 1, "train.steps": 256, "isv.hold_floor_gain": 0}
     plans = [plan_of(0, settings), plan_of(1, settings | {"train.test_share": 0.2})]
     (together,) = Engine(twin).fit_batches(plans)
     for outcome, plan in zip(together, plans, strict=True):

@@ -64,7 +64,7 @@ def test_bars_are_well_formed(name):
     assert stats.kurtosis(moves(bars)) > 2
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", WITH_SIGNAL)
 def test_planted_markets_are_hard(name, seed):
     one = market(name) if seed == 0 else planted(name, len(market(name).bars), seed)
@@ -146,12 +146,14 @@ def test_the_best_band_for_a_forecast_without_memory_is_the_cost():
     assert best_band(forecast, 0.05) == pytest.approx(0.05, abs=0.0051)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NONLINEAR)
 def test_a_linear_model_gets_little_of_a_nonlinear_signal(name):
     assert linear_score(name) < 0.3
 
 
 @pytest.mark.parametrize("name", ["trend", "reversion", "clustered", "regimes"])
+@pytest.mark.slow
 def test_a_linear_model_nears_the_best_policy_but_does_not_beat_it(name):
     assert 0.8 < linear_score(name) < 1.04  # two such policies differ by about 0.02 of luck
 
