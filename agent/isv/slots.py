@@ -138,8 +138,8 @@ LADDER_STEPS = _setting(43, "ladder_steps", 200, 16, 1e6, "a rung needs this man
 LADDER_SOFTNESS = _setting(44, "ladder_softness", 8, 0.1, 1000, "a rung's weight is exp(t squared over this), with t from validation")
 CROWDING_POWER = _setting(45, "crowding_power", 1, 0, 4, "in a universe, the lasso's pull on a feature grows by this power of the luck that instruments share in it")
 LADDER_EVIDENCE = _setting(46, "ladder_evidence", 5, 0, 1e6, "the t, in training, from which a one-feature rule has a say in the rungs")
-LADDER_KEEP = _setting(47, "ladder_keep", 0.85, 0, 1, "a rung is dropped where that rule keeps less than this share of its best t")
-LADDER_TIE = _setting(48, "ladder_tie", 0.98, 0, 2, "the first seed takes the longest rung that keeps this share of the first rung's t")
+LADDER_KEEP = _setting(47, "ladder_keep", 0.85, 0, 1, "a longer rung is dropped where that rule keeps less than this share of its best t")
+LADDER_TIE = _setting(48, "ladder_tie", 0.98, 0, 2, "above rung 1, the first seed goes one rung up if the rule keeps this share of its t there")
 
 # Signals: written once a tick by the signals kernel, read by controllers and diagnostics.
 ADVANTAGE_WEIGHT = _signal(300, "advantage_weight", "0 until the first advantages arrive, then 1")

@@ -56,18 +56,20 @@ def suited(ladder: Sequence[int], t: Mapping[int, float], config: Config) -> lis
     """The rungs that suit the signal, if a plain rule finds one. t: that rule's, also on the rung below.
 
     A quick signal is gone before a long step ends, and seeds that share a better rung average out their
-    errors. Two rungs always stay. Where a longer step loses nothing, it shows a faint signal more clearly.
+    errors. No rung is dropped for being short: the rule may only be blind to what is there.
     """
-    isv = config.isv
-    if max(t.values()) < isv["ladder_evidence"]:
-        return list(ladder)
+    isv, (first, second, *_) = config.isv, ladder
     # Below the ladder the critic can hardly see its cost repaid, so that rung must be clearly better.
     tried = list(t) if t[min(ladder)] < isv["ladder_keep"] * t[min(t)] else ladder
-    kept = [rung for rung in tried if t[rung] >= isv["ladder_keep"] * max(t[one] for one in tried)]
+    best = max((rung for rung in tried if rung <= first), key=t.__getitem__)
+    if t[best] < isv["ladder_evidence"]:
+        return list(ladder)
+    kept = [rung for rung in tried if rung < best or t[rung] >= isv["ladder_keep"] * t[best]][: len(ladder)]
     if len(kept) < 2:
-        return sorted(tried, key=lambda rung: -t[rung])[:2]
-    first = max([kept[0], *(rung for rung in kept if t[rung] >= isv["ladder_tie"] * t[kept[0]])])
-    return [first, *(rung for rung in kept if rung != first)]
+        return [best, min(rung for rung in tried if rung > best)]
+    if first > 1 and kept[:2] == [first, second] and t[second] >= isv["ladder_tie"] * t[first]:
+        return [max(first, second), min(first, second), *kept[2:]]  # a longer step repays its cost sooner
+    return kept
 
 
 def seed_intervals(desk: Desk, training: Sequence[range], probe: Probe, config: Config) -> list[int]:

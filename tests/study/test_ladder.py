@@ -52,14 +52,18 @@ def test_a_given_interval_is_the_only_rung():
         ([6, 4, 8, 0, 9], [2, 4]),  # only 2 keeps 0.85 of 8, and 4 is next
         ([6, 4, 8, 0, 10], [1, 2]),  # 8 is under 0.85 of 10
         ([9, 9, 9, 8, 9], [8, 4, 2, 32]),
-        ([9, 8, 9, 9, 9], [32, 4, 8, 2]),
-        ([1, 9, 0, 8, 0], [8, 32]),
+        ([9, 8, 1, 9, 1], [4, 8, 2, 32]),
+        ([1, 9, 0, 8, 0], [4, 8, 2, 32]),  # the rule may be blind to a quick signal
     ],
 )
 def test_the_rungs_follow_what_a_plain_rule_finds(t, expected):
     assert (
         ladder.suited([4, 8, 2, 32], dict(zip([4, 8, 2, 32, 1], t, strict=True)), Config.of({})) == expected
     )
+
+
+def test_where_every_bar_is_affordable_the_first_seed_stays_there():
+    assert ladder.suited([1, 2, 8, 4], {1: 9, 2: 9, 8: 9, 4: 9}, Config.of({})) == [1, 2, 8, 4]
 
 
 def test_weights_follow_validation_and_seeds_share_a_rung():
