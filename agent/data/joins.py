@@ -86,6 +86,14 @@ class _Side:
         steps = np.concatenate([np.diff(self.file.time[rows]) for rows in self.rows_by_symbol.values()])
         return spacing(steps[steps > 0]) if steps.any() else None
 
+    @cached_property
+    def counts_from_midnight(self) -> bool:
+        """Whether a plain date may be taken for a time. A column of times stores one as its midnight."""
+        if not (told := self.file.known_at):
+            return self.file.dated and self.given == Delay()
+        slow = self.spacing is None or self.spacing.rough_ns >= DAY
+        return told.dated or (slow and bool((told.time % DAY == 0).any()))
+
     def is_slower(self, name: str, usual: int) -> bool:
         """Whether a column keeps a pace of its own, as a monthly figure does in a table of daily ones."""
         filled = ~np.isnan(self.file.columns[name])
@@ -197,11 +205,10 @@ class Sides:
                         f"The side file {file.name} ends early: its last value of {name!r} was known at "
                         f"{last}, and is overdue in the last {plural(stale, 'bar')}, where it still stands."
                     )
-            at_midnight = file.known_at.dated if file.known_at else file.dated and side.given == Delay()
-            if at_midnight and len(time) > 1 and np.diff(time).min() < DAY / 2:
-                what = "known_at has" if file.known_at else "the delay is 0 and the stamps have"
+            if side.counts_from_midnight and len(time) > 1 and np.diff(time).min() < DAY / 2:
+                what = "known_at has rows with" if file.known_at else "the delay is 0 and the stamps have"
                 warn(
-                    f"In {file.name}, {what} no time of day, so each row counts from the first bar of "
+                    f"In {file.name}, {what} no time of day, so each counts from the first bar of "
                     "that date. If it came out later in the day, add the time."
                 )
         return joined
@@ -259,8 +266,16 @@ def _cautions(side: _Side, delay: str) -> list[str]:
         return [
             f"In {file.name}, known_at is empty in {plural(empty, 'row')}, where the delay holds instead."
         ]
-    if file.known_at or side.given is not None:
+    if file.known_at:
         return []
+    if side.given is not None:
+        stamps = file.time.view("datetime64[ns]")
+        firsts = (stamps.astype("datetime64[M]") == stamps).all()
+        return [
+            f"The rows of {file.name} are stamped on the first day of periods of about "
+            f"{duration(usual / NS_PER_SECOND)}, and data.join_delay={delay} counts from that day. If a row "
+            "describes its period, it is seen before the period has ended: give a longer delay."
+        ] * bool(firsts and side.given.rough_ns < usual)
     if usual <= DAY:
         return [
             f"In {file.name}, {name!r} is far slower than the rows, at least for a stretch. Yet each "
@@ -271,6 +286,6 @@ def _cautions(side: _Side, delay: str) -> list[str]:
         ]
     return [
         f"The rows of {file.name} are about {duration(usual / NS_PER_SECOND)} apart, and each is taken as "
-        "known that long after its stamp. Such figures come out late: set --data.join_delay, such as 45d, or "
-        "add a known_at column."
+        "known that long after its stamp. Such figures come out late: set --data.join_delay to the time from "
+        "stamp to release, such as 45d for a month stamped on its first day, or add a known_at column."
     ]

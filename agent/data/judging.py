@@ -39,7 +39,8 @@ def judge(
     """asked: `market.fill`. known, lagged: what a model has settled. named: doubts have symbols."""
     known = known or {}
     shown = {bars.symbol: bars if named else replace(bars, symbol="") for bars in universe.instruments}
-    found = {symbol: find_doubts(bars, trust) for symbol, bars in shown.items()}
+    leaks = {bars.symbol: universe.leaks.get(bars) for bars in universe.instruments}
+    found = {symbol: find_doubts(bars, trust, leaks[symbol]) for symbol, bars in shown.items()}
     if universe.several and "all" not in trust:
         exposed = [bars for bars in universe.instruments if _would_earn_an_echo(bars, asked)]
         for symbol, doubt in pooled_echoes(exposed, universe.time, found).items():

@@ -49,15 +49,11 @@ class Leak:
     certain: bool
 
 
-def leak_warnings(bars: Bars) -> list[str]:
-    """One warning for each of `bars.extra` that is all but sure to leak."""
-    return [leak.sentence for leak in find_leaks(bars) if leak.certain]
-
-
 def find_leaks(bars: Bars) -> list[Leak]:
     """One for each of `bars.extra` that looks as though it leaks."""
     if not bars.extra or len(bars) < MIN_BARS:
         return []
+    bars = bars.adjusted()
     starts = np.linspace(max(len(bars) - WINDOW, 0), 0, min(-(-len(bars) // WINDOW), WINDOWS)).astype(int)
     windows = [bars[start : start + WINDOW] for start in starts]
     futures, periods = [_Future(np.log(window.close)) for window in windows], list(_periods(bars.time))

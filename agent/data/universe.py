@@ -1,13 +1,14 @@
 """The instruments of a study on one calendar. One instrument is a universe of one."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from agent.data.bars import NS_PER_SECOND, Bars, Ints, iso_stamps
+from agent.data.leaks import Leak
 
 
 def finest(bars: Bars) -> float:
@@ -30,9 +31,13 @@ def bar_numbers(calendar: Ints, stamps: Iterable[Ints], bar_ns: int) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Universe:
-    """instruments: in the order of their symbols. Its length is that of the calendar."""
+    """instruments: in the order of their symbols. Its length is that of the calendar.
+
+    leaks: those of any bars that have been searched already, which is slow.
+    """
 
     instruments: tuple[Bars, ...]
+    leaks: Mapping[Bars, list[Leak]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time)

@@ -71,7 +71,8 @@ def read_source(data: "Data | None", config: Config) -> Source:
         for bars, reading in zip(instruments, read.readings, strict=True)
         if reading.adjusted_for
     }
-    universe = Universe(tuple(instruments))
+    leaks = {bars: reading.leaks for bars, reading in zip(instruments, read.readings, strict=True)}
+    universe = Universe(tuple(instruments), leaks)
     return Source(universe, config, list(read.warnings), name, path, None, read.left_out, adjusted_for)
 
 
@@ -131,7 +132,8 @@ def _usable(source: Source) -> Source:
     if not kept:
         raise DataError(f"No instrument can be trained on. Left out {text}")
     source.warnings.append(f"Left out {text}")
-    return replace(source, universe=Universe(tuple(kept)), left_out={**source.left_out, **left_out})
+    universe = replace(source.universe, instruments=tuple(kept))
+    return replace(source, universe=universe, left_out={**source.left_out, **left_out})
 
 
 def _built_in(config: Config) -> Source:

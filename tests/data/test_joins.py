@@ -129,6 +129,40 @@ def test_what_may_be_seen_early_is_warned_of(save):
     assert warned(read(days, side), "far slower") and not warned(read(days, side, "45d"), "far slower")
 
 
+def test_a_plain_date_among_times_is_known_at_its_end(save):
+    hours = pd.date_range("2024-01-01", periods=96, freq="h")
+    rows = ["date,known_at,x", "2023-11-01,2024-01-01 16:00,1", "2023-12-01,2024-01-02,2"]
+    reading = read(hours, save(rows))
+    assert (seen(reading)["2024-01-02T23:00"], seen(reading)["2024-01-03"]) == (1, 2)
+    assert warned(reading, "no time of day in 1 row")
+    rows[2] = "2023-12-01,2024-01-02 00:00:00,2"
+    assert warned(read(hours, save(rows)), "no time of day")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ("year", "2022", "2023"),
+        ("year,month", "2023,1", "2023,2"),
+        ("date", "Jan-23", "Feb-23"),
+        ("date", "2023-W01", "2023-W02"),
+    ],
+)
+def test_a_period_that_is_not_read_is_refused_with_the_form_to_use(save, rows):
+    side = save([f"{row},{value}" for row, value in zip(rows, "x12", strict=True)])
+    with pytest.raises(DataError, match="YYYY-MM-DD, with the last day"):
+        read(pd.date_range("2023-01-01", "2023-12-31"), side)
+
+
+def test_a_delay_that_ends_inside_its_period_is_warned_of(save):
+    days, side = (
+        pd.date_range("2023-01-01", "2023-12-31"),
+        save(["date,x", "2023Q1,1", "2023Q2,2", "2023Q3,3"]),
+    )
+    assert warned(read(days, side, "45d"), "before the period has ended")
+    assert not warned(read(days, side, "1q45d"), "before the period has ended")
+
+
 def test_months_are_the_calendars(save):
     days = pd.date_range("2023-01-01", "2023-12-31")
     firsts = seen(

@@ -10,7 +10,7 @@ from agent.data.doubts.hours import wide_spread
 from agent.data.doubts.sample import MIN_BARS, Sample
 from agent.data.doubts.wild import swapped_dates, wild_prices
 from agent.data.fills import FillRule, closes_only, idle_rule
-from agent.data.leaks import find_leaks
+from agent.data.leaks import Leak, find_leaks
 
 COARSE = 30  # ticks in a usual move
 TIGHT_STOP = 2.0  # volatilities. A wider stop is too seldom crossed to earn much from a stale price
@@ -24,8 +24,8 @@ _LEAK_REMEDY = (
 )
 
 
-def find_doubts(bars: Bars, trust: Collection[str] = ()) -> list[Doubt]:
-    """One instrument's doubts, gravest first, less the kinds in `trust`."""
+def find_doubts(bars: Bars, trust: Collection[str] = (), leaks: list[Leak] | None = None) -> list[Doubt]:
+    """One instrument's doubts, gravest first, less the kinds in `trust`. leaks: its own, if known already."""
     check_trust(trust)
     if "all" in trust or len(bars) < 2:
         return []
@@ -34,7 +34,8 @@ def find_doubts(bars: Bars, trust: Collection[str] = ()) -> list[Doubt]:
     doubts = [_closes_only(bars)] if rule.same_close else []
     doubts += fillers.no_trade(written, rule, idle) + wild_prices(bars)
     if "leak" not in trust:
-        doubts += [Doubt("leak", leak.sentence, _LEAK_REMEDY, BLOCKS) for leak in find_leaks(bars)]
+        leaks = find_leaks(written) if leaks is None else leaks
+        doubts += [Doubt("leak", leak.sentence, _LEAK_REMEDY, BLOCKS) for leak in leaks]
     causes = fillers.backfilled(written, idle)
     sample = Sample(bars, ~idle)
     if len(sample) >= MIN_BARS:

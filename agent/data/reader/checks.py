@@ -92,8 +92,8 @@ def check_jumps(bars: Bars, log: Log) -> None:
         log.warn(f"The price makes {plural(len(rows) - _MOST_JUMPS, 'more jump')} of that kind.")
 
 
-def check_spacing(bars: Bars, log: Log) -> Gaps:
-    """Counts the gaps, and warns of long ones and of a bar size that changes."""
+def check_spacing(bars: Bars, pooled: bool, log: Log) -> Gaps:
+    """Counts the gaps, and warns of long ones and of a bar size that changes. pooled: among others."""
     steps = np.diff(bars.time)
     usual = bars.bar_seconds * NS_PER_SECOND
     gaps = int((steps > 1.5 * usual).sum())
@@ -103,9 +103,10 @@ def check_spacing(bars: Bars, log: Log) -> Gaps:
     long = int((steps > _long_gap(bars.time, steps, usual)).sum())
     found = Gaps(gaps, long, float(steps[row]) / NS_PER_SECOND, _stamp(bars, row))
     if long:
+        unless = ", but closed at its last price if the instrument is silent for weeks" * pooled
         log.warn(
             f"Found {plural(long, 'long gap')}; the longest is {duration(found.longest_seconds)}, after "
-            f"{found.longest_after}. A position is held across a gap as across one bar."
+            f"{found.longest_after}. A position is held across a gap as across one bar{unless}."
         )
     if len(steps) >= 200:
         sizes = [np.quantile(part, 0.1, method="lower") / NS_PER_SECOND for part in np.array_split(steps, 10)]

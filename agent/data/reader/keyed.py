@@ -24,7 +24,6 @@ from agent.errors import DataError
 
 _SYMBOL_NAMES = ("symbol", "ticker", "instrument")
 _NO_ROW = re.compile(r"|```|# .*|(?:Grand )?Totals?:?")  # how rows begin that are no symbol's
-_AS_TEXT = re.compile(r'^="?(.*)')  # how exports keep a spreadsheet from making 700 of 0700
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +86,7 @@ def read_keyed(source: Any, what: str) -> Keyed:
     key = next((key for key in _SYMBOL_NAMES if key in columns), None)
     if key is None:
         raise DataError(f"{table.name} has no column `symbol` ({what}). Its columns are {table.listing()}.")
-    symbols = [_AS_TEXT.sub(r"\1", cell) for cell in _cells(columns.pop(key))]
+    symbols = _cells(columns.pop(key))
     seen: dict[str, int] = {}
     for symbol, origin in zip(symbols, table.origins.tolist(), strict=True):
         if not symbol:

@@ -7,7 +7,7 @@ from typing import Any
 from agent.data.bars import Bars, iso_stamps
 from agent.data.doubts import Doubt, find_doubts
 from agent.data.joins import Clock, Sides
-from agent.data.leaks import leak_warnings
+from agent.data.leaks import Leak, find_leaks
 from agent.data.phrases import duration, plural
 from agent.data.reader import actions, checks, series
 from agent.data.reader.costs import check_funding
@@ -41,11 +41,12 @@ class Reading:
     rows_dropped: int
     duplicates_dropped: int
     inconsistent_bars: int
+    leaks: list[Leak]
     trust: tuple[str, ...] = ()
 
     @cached_property
     def doubts(self) -> list[Doubt]:
-        return find_doubts(self.bars, self.trust)
+        return find_doubts(self.bars, self.trust, self.leaks)
 
     def describe(self, doubts: list[Doubt] | None = None) -> dict[str, Any]:
         """What `inspect --json` prints. doubts: in place of its own, those that it has among others."""
@@ -105,6 +106,7 @@ class Draft:
     bars: Bars
     rows: Rows
     symbols: list[str]
+    pooled: bool
     scaled: bool
     inconsistent: int
     log: Log
@@ -132,7 +134,7 @@ def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) ->
     if not scaled:  # an adjusted close has them all in it
         bars = actions.with_actions(bars, rows.values, rows.labels, log)
     return Draft(
-        replace(bars, symbol=symbols[-1] if symbols else ""), rows, symbols, scaled, inconsistent, log
+        replace(bars, symbol=symbols[-1] if symbols else ""), rows, symbols, pooled, scaled, inconsistent, log
     )
 
 
@@ -146,10 +148,11 @@ def finish(draft: Draft, options: ReadOptions, peers: actions.Evidence) -> Readi
     checks.check_direction(earned, log)
     checks.check_jumps(earned, log)
     check_funding(bars, log)
-    gaps = checks.check_spacing(bars, log)
+    gaps = checks.check_spacing(bars, draft.pooled, log)
+    leaks = find_leaks(bars)
     return Reading(
         bars=bars,
-        warnings=log.warnings + leak_warnings(bars),
+        warnings=log.warnings + [leak.sentence for leak in leaks if leak.certain],
         columns=rows.labels,
         symbols=draft.symbols or list(filter(None, [bars.symbol])),
         written_closes=(float(rows.values["close"][0]), float(rows.values["close"][-1])),
@@ -159,5 +162,6 @@ def finish(draft: Draft, options: ReadOptions, peers: actions.Evidence) -> Readi
         rows_dropped=log.rows_dropped,
         duplicates_dropped=log.duplicates_dropped,
         inconsistent_bars=draft.inconsistent,
+        leaks=leaks,
         trust=options.trust,
     )

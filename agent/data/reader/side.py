@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.data.bars import Floats, Ints
+from agent.data.phrases import plural
 from agent.data.reader.columns import named_column
 from agent.data.reader.dates import DAY
 from agent.data.reader.extras import NOT_A_FEATURE, feature_values, is_missing
@@ -17,9 +18,14 @@ from agent.data.reader.sources import Loader
 from agent.data.reader.stamps import Stamps, read_stamps
 from agent.data.reader.symbols import named_symbol_column, symbols_in
 from agent.data.reader.table import Column, Log, Table, by_layout, matches
-from agent.data.reader.timeline import find_timeline
+from agent.data.reader.timeline import ADVICE, find_timeline
 from agent.data.reader.words import fold, words_of
 from agent.errors import DataError
+
+_ADVICE = (
+    "Give it a column of dates as YYYY-MM-DD, with the last day of each year, month or week: 2023-01-31 for "
+    "January 2023. --data.time_format helps only if the bars are written the same way."
+)
 
 
 class Stamped(NamedTuple):
@@ -84,16 +90,16 @@ def _read(source: Any, names: Sequence[str], options: ReadOptions) -> SideFile:
     try:
         timeline = find_timeline(rest, options, log)
         stamps, dates, taken = timeline.stamps, timeline.columns[0], timeline.taken
-    except DataError:
+    except DataError as error:
         if known is None or any(matches(c.text(), r"\d[-/.]\d+[-/.]\d").any() for c in rest.columns):
-            raise
+            raise DataError(str(error).replace(ADVICE, _ADVICE)) from None
         stamps, dates, taken = _stamps(known, table, options, log), known, frozenset()
     columns = {name: _numbers(column, table, options, log) for name, column in wanted.items()}
     filled = np.any([~np.isnan(values) for values in columns.values()], axis=0)
     table.refuse(filled & ~stamps.valid, dates, "is not a stamp like the others.", log)
     order = np.flatnonzero(stamps.valid)
     order = order[np.argsort(stamps.time[order], kind="stable")]
-    told = _stamps(known, table, options, log) if known else None
+    told = _known_at(known, table, options, log) if known else None
     if zone := (told or stamps).unread_zone:
         log.warn(
             f"The stamps of {table.name} name the zone {zone}, which is not read, so they take the "
@@ -121,6 +127,19 @@ def _stamps(column: Column, table: Table, options: ReadOptions, log: Log) -> Sta
     table.refuse(~stamps.valid & ~is_missing(column), column, "is not a date or a time.", log)
     if stamps.warning:
         log.warn(stamps.warning)
+    return stamps
+
+
+def _known_at(column: Column, table: Table, options: ReadOptions, log: Log) -> Stamps:
+    """Beside times, a plain date is a time that nobody knew, so it stands for the end of its day."""
+    stamps = _stamps(column, table, options, log)
+    timed = matches(column.text(), r"\d:\d\d|(?i:\d ?[ap]m)")
+    if timed.any() and (plain := stamps.valid & ~timed).any():
+        log.warn(
+            f"In {table.name}, known_at has no time of day in {plural(int(plain.sum()), 'row')}, first at "
+            f"{log.where(table.origins[plain.argmax()])}. Each counts from the end of its date."
+        )
+        return replace(stamps, time=stamps.time + DAY * plain)
     return stamps
 
 

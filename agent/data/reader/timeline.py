@@ -15,7 +15,7 @@ from agent.data.reader.words import meaning
 from agent.errors import DataError
 
 _MAX_CANDIDATES = 12
-_ADVICE = "Set --data.time_column to name the column, or --data.time_format to say how it is written."
+ADVICE = "Set --data.time_column to name the column, or --data.time_format to say how it is written."
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +128,7 @@ def _no_stamps(table: Table, tried: list[list[Column]], log: Log) -> str:
     if not tried:
         named = f"Its columns are {table.listing()}. " if any(column.name for column in table.columns) else ""
         first = ", ".join(column.cell(0) for column in table.columns[:8])
-        return f"{table.name} has no column of dates or times. {named}Its first row is {first}. {_ADVICE}"
+        return f"{table.name} has no column of dates or times. {named}Its first row is {first}. {ADVICE}"
     column = tried[0][0]
     row = int(np.argmax(np.asarray(column.values.is_valid())))
-    return f"{log.where(table.origins[row])}: {column.cell(row)} in {column.label} is not a date. {_ADVICE}"
+    return f"{log.where(table.origins[row])}: {column.cell(row)} in {column.label} is not a date. {ADVICE}"

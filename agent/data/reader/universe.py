@@ -62,7 +62,8 @@ class UniverseReading:
     def _doubts(self) -> list[Doubt]:
         from agent.data.judging import judge  # here, so that reading alone does not load SciPy
 
-        return judge(Universe(tuple(self.bars)), trust=self.readings[0].trust).doubts
+        leaks = {reading.bars: reading.leaks for reading in self.readings}
+        return judge(Universe(tuple(self.bars), leaks), trust=self.readings[0].trust).doubts
 
     def describe(self) -> dict[str, Any]:
         """What `inspect --json` prints."""

@@ -64,8 +64,11 @@ class Meaning(NamedTuple):
 
 
 def plain_name(text: str) -> str:
-    """One spelling for a symbol or a group, however its accents are stored and its letters are set."""
-    return unicodedata.normalize("NFKC", text).strip()
+    """One spelling for a symbol or a group, however its accents are stored and its letters are set.
+
+    Exports write `="0700"` to keep a spreadsheet from making 700 of it.
+    """
+    return re.sub(r'^=(?:"(.*?)"?|(\d+))$', r"\1\2", unicodedata.normalize("NFKC", text).strip())
 
 
 def fold(text: str) -> str:

@@ -10,7 +10,7 @@ from scipy.stats import zscore
 from agent.data.bars import PRICES
 from agent.data.doubts import BLOCKS, find_doubts
 from agent.data.fills import resolve_fill
-from agent.data.leaks import find_leaks, leak_warnings
+from agent.data.leaks import find_leaks
 from agent.data.reader import read_bars, read_universe
 from agent.data.synthetic import NULL_KINDS, PLANTED, column_market, null_market, planted
 from agent.data.synthetic.flaws import flawed
@@ -173,8 +173,9 @@ def test_a_friday_close_that_monday_repeats_is_no_filled_weekend():
 def test_a_column_beyond_any_real_signal_is_doubted_and_a_sure_leak_is_warned_of_too():
     strong, sure = column_market(5000, 0, strength=0.3).bars, flawed("slower_return", 3000, 0, bar_size="1h")
     assert [doubt.kind for doubt in find_doubts(strong)] == ["leak"]
-    assert find_doubts(strong, ["leak"]) == [] == leak_warnings(strong)
-    assert "until its next change" in leak_warnings(sure)[0]
+    assert find_doubts(strong, ["leak"]) == [] and not find_leaks(strong)[0].certain
+    (leak,) = find_leaks(sure)
+    assert leak.certain and "until its next change" in leak.sentence
 
 
 @needs_data

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from agent.data.reader import read_universe
 from agent.errors import DataError
 from tests.data.reader.samples import CLOSES, COLUMNS, HEADER, ROWS, assert_same, random_bars, read, warned
 
@@ -76,7 +77,9 @@ def test_weekends_and_nights_are_gaps_but_not_long_ones():
     reading = read(frame)
     assert (reading.gaps.count, reading.gaps.long, reading.warnings) == (49, 0, [])
     reading = read(frame.drop(frame["2023-03-20":"2023-03-24"].index))
-    assert warned(reading, "1 long gap", "9.8 days, after 2023-03-17T06:00:00")
+    assert warned(reading, "1 long gap", "9.8 days, after 2023-03-17T06:00:00", "as across one bar.")
+    paused = frame.drop(frame["2023-03-20":"2023-03-24"].index)
+    assert warned(read_universe({"A": paused, "B": frame}), "1 long gap", "but closed at its last price")
 
 
 def test_a_day_is_a_long_gap_where_the_market_never_closes():

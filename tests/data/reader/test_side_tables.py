@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from agent.data.reader import ReadOptions
+from agent.data.reader import ReadOptions, read_bars
 from agent.data.reader.keyed import read_positions
 from agent.data.reader.side import read_side_file
 from agent.data.reader.zones import NO_TIME, moment_in_utc
@@ -68,6 +68,13 @@ TERMS = {
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_terms_as_spreadsheets_save_them(save, content, encoding):
     assert read_terms(save(content.encode(encoding))) == TERMS
+
+
+@pytest.mark.parametrize(("written", "symbol"), [("=cmd|A1", "=cmd|A1"), ('="0700"', "0700"), ("=07", "07")])
+def test_bars_and_terms_spell_a_symbol_alike(save, written, symbol):
+    bars = save(["date,symbol,close", *(f"2024-01-{day},{written},{day}" for day in range(10, 20))])
+    assert read_bars(bars).bars.symbol == symbol
+    assert list(read_terms(save(["symbol,lot", f"{written},1"]))) == [symbol]
 
 
 def test_a_group_has_one_spelling(save):
