@@ -2,8 +2,8 @@
 
 In real markets no honest feature has a rank correlation much above 0.15 with a return that is still to come,
 once the returns already seen are allowed for. This finds a column that is shifted the wrong way, a label, a
-centred average, a turning point marked on its own bar, and a slower timeframe merged at its start. It cannot
-find a faint leak, such as a figure that was revised later.
+centred average, a turning point marked on its own bar, a zigzag, and a slower timeframe merged at its start.
+It cannot find a faint leak, such as a figure that was revised later.
 """
 
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ import numpy as np
 
 from agent.data.bars import Bars, Floats, Ints, iso_stamps
 from agent.data.delays import DAY
+from agent.data.levels import Line, line_behind
 from agent.data.phrases import plural
 
 MIN_BARS = 30
@@ -29,6 +30,8 @@ UNTIL_CHANGE, HONEST_UNTIL_CHANGE = 0.62, 0.45
 SLOW = 0.55  # of the bars, on which it changes at most
 MIN_CHANGES, MAX_CHANGES = 12, 5000
 FEW_CHANGES = 40  # among fewer, ranks and a fit to the past would blur even a plain copy of the return
+EARLY_AVERAGE = 0.95  # an average that is merged early has 1
+MIN_PIECE = 3  # bars, for a line to count as straight
 MIN_PERIOD = 12  # bars. A shorter timeframe that is merged early shows in the next bar's return
 # A column that marks a few bars has little correlation over all of them, and gives itself away by never
 # being wrong. A mark that is followed by a whole deviation is right about 92% of what moves.
@@ -53,17 +56,26 @@ def find_leaks(bars: Bars) -> list[Leak]:
     """One for each of `bars.extra` that looks as though it leaks."""
     if not bars.extra or len(bars) < MIN_BARS:
         return []
-    bars = bars.adjusted()
+    written, bars = bars, bars.adjusted()
     starts = np.linspace(max(len(bars) - WINDOW, 0), 0, min(-(-len(bars) // WINDOW), WINDOWS)).astype(int)
-    windows = [bars[start : start + WINDOW] for start in starts]
-    futures, periods = [_Future(np.log(window.close)) for window in windows], list(_periods(bars.time))
+    windows = [slice(start, start + WINDOW) for start in starts]
+    futures, periods = [_Future(np.log(bars.close[rows])) for rows in windows], list(_periods(bars.time))
     leaks = []
     for name, values in bars.extra.items():
-        findings, seen = list(_merged_early(bars, values, _changes(values))), _coming_price(bars, values)
-        for window, future in zip(windows, futures, strict=True):
-            findings += future.known_to(window.extra[name], window.close)
-            for marks in _marks(window.extra[name]):
-                seen = seen or _turning_points(window, marks) or future.never_wrong(marks)
+        line = Line() if len(_changes(values)) else line_behind(values, written.close)
+        columns = [column for column in (values, line.level, line.slope) if column is not None]
+        findings, seen = list[tuple[float, str]](), _drawn_ahead(written, line)
+        for column in columns:
+            changes = _changes(column)
+            if column is not line.level:  # the nearest round price looks early while two take turns
+                findings += _merged_early(bars, column, changes)
+            findings += _early_average(written, column, changes)
+            seen = seen or _coming_price(written, column, changes)
+        for rows, future in zip(windows, futures, strict=True):
+            findings += future.known_to(values[rows], bars.close[rows])
+            findings += () if line.bends is None else future.correlations(line.bends[rows], CERTAIN)
+            for marks in (marks for column in columns for marks in _marks(column[rows])):
+                seen = seen or _turning_points(bars[rows], marks) or future.never_wrong(marks)
         for period, changes in periods:
             findings += _merged_early(bars, values, changes, period)
         correlation, what = max(findings, key=lambda finding: round(abs(finding[0]), 2), default=(0.0, ""))
@@ -98,9 +110,9 @@ def _periods(time: Ints) -> Iterator[tuple[str, Ints]]:
             yield name, skipped + starts[-MAX_CHANGES:]
 
 
-def _coming_price(bars: Bars, values: Floats) -> str:
+def _coming_price(bars: Bars, values: Floats, changes: Ints) -> str:
     """What shows that a slow column is the high, low or close of bars still to come, if anything does."""
-    if not len(changes := _changes(values)):
+    if not len(changes):
         return ""
     start, span = changes[:-1], slice(changes[0], changes[-1])
     coming = {
@@ -141,6 +153,7 @@ def _turning_points(bars: Bars, marks: Floats) -> str:
             continue
         for mark in (1, -1):
             rows = np.flatnonzero((marks[:-2] == mark) & near)
+            rows = rows[-max(MIN_MARKS, len(rows) // 2) :]  # the first may be only how it was started
             if len(rows) >= MIN_MARKS and (beyond[rows] <= 0).all() and (beyond[rows] < 0).mean() > 0.8:
                 first = iso_stamps(bars.time[rows[:1]], bars.utc)[0]
                 return (
@@ -182,6 +195,51 @@ def _merged_early(bars: Bars, values: Floats, changes: Ints, period: str = "") -
                 yield correlation, f"{what}, {cause}"
 
 
+def _early_average(bars: Bars, values: Floats, changes: Ints) -> Iterator[tuple[float, str]]:
+    """The suspect correlation of a slow column's steps with the move until its next, if it is an average.
+
+    Most of such a step is old: the move from the close that drops out, or from an exponential average itself.
+    """
+    if len(changes) < FEW_CHANGES or np.median(np.diff(changes[len(changes) // 2 :])) < 2:
+        return
+    start, ends = changes[:-1], bars.close[changes - 1]
+    close, steps = bars.close[start], values[start] - values[start - 1]
+    rises = np.mean(ends[1:] > close)
+    if np.median(np.abs(values[start] / close - 1)) > 0.5 or not 0.15 < rises < 0.85:
+        return  # it is no price; or the price only goes one way, which the calendar foretells
+    echo = np.correlate(np.diff(steps, prepend=steps[0]) / close, np.diff(ends) / close, "full")[len(start) :]
+    span = int(np.abs(echo[: len(echo) // 2]).argmax())
+    late = slice(len(start) // 2, None)  # an average is another thing while it warms up
+    for base in (np.roll(ends[:-1], span), values[start - 1]):
+        old, step, move = (_unit((x / close)[late]) for x in (close - base, steps, ends[1:] - close))
+        step, move = step - (step @ old) * old, move - (move @ old) * old
+        correlation = float(_unit(step) @ _unit(move))
+        if min(abs(correlation), abs(float(_ranks(step) @ _ranks(move)))) > EARLY_AVERAGE:
+            first = iso_stamps(bars.time[changes[:1]], bars.utc)[0]
+            what = (
+                "the move until its next change, once past moves are allowed for, as a slower timeframe's "
+                f"average has when it is merged at its start (it changes at {first}, and so on)"
+            )
+            yield correlation, what
+
+
+def _drawn_ahead(bars: Bars, line: Line) -> str:
+    """What shows that a line of straight pieces was drawn toward the prices at their ends."""
+    if line.slope is None or (values := line.values) is None:
+        return ""
+    ends = _changes(line.slope) - 1
+    ends = ends[1:][np.diff(ends) >= MIN_PIECE]
+    miss = np.min([np.abs(values[ends] - price[ends]) for price in (bars.high, bars.low, bars.close)], axis=0)
+    near = miss < 0.03 * np.abs(bars.close[ends] - bars.close[ends - 1])
+    hits = ends[near & (values[ends] != values[ends - 1])]
+    if len(hits) <= max(MIN_CHANGES, 0.7 * len(ends)):
+        return ""
+    return (
+        f"it follows a line that runs straight to a later bar's price, as to that of "
+        f"{iso_stamps(bars.time[hits[:1]], bars.utc)[0]}, which is how a zigzag or an interpolation is drawn"
+    )
+
+
 def _bound_for_sums(count: float) -> float:
     """The least correlation that is suspect, over `count` separate sums of returns."""
     return max(UNTIL_CHANGE, HONEST_UNTIL_CHANGE + 3.5 * (1 - HONEST_UNTIL_CHANGE**2) / count**0.5)
@@ -212,7 +270,7 @@ class _Future:
         changing = np.mean(values[1:] != values[:-1])
         honest = max(HONEST, HONEST_UNTIL_CHANGE * 1.2 * changing**0.5 if changing < SLOW else 0.0)
         for view in (values, np.diff(values, prepend=values[0]), values / close):
-            yield from self._correlations(view, honest)
+            yield from self.correlations(view, honest)
 
     def never_wrong(self, marks: Floats) -> str:
         """What shows that the marked bars were picked in hindsight, as a rare label's are."""
@@ -233,7 +291,7 @@ class _Future:
         sums = {1: self._returns[1:], **self._sums}
         return {h: x - self._past[:-h] @ (self._fit[:, :-h] @ x) for h, x in sums.items()}
 
-    def _correlations(self, values: Floats, honest: float) -> Iterator[tuple[float, str]]:
+    def correlations(self, values: Floats, honest: float) -> Iterator[tuple[float, str]]:
         ranks = _ranks(values)
         news = ranks - self._past @ (self._fit @ ranks)
         if news @ news < 0.01:  # constant, or nothing but past returns

@@ -1,4 +1,4 @@
-"""Bars that a charting program drew, found by the identities that define them."""
+"""Bars that a charting program drew, or that stand in reverse, found by the identities that define them."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from agent.data.doubts.sample import Sample
 REMEDY = f"{NO_VERDICT} Set the chart to ordinary candles, and export it again."
 MIDDLE_TOLERANCE, MIDDLE_SHARE = 0.15, 0.6  # of the body before, which allows for rounding; of the bars
 BRICK_TOLERANCE, BRICK_SHARE = 0.12, 0.9
+REVERSED_GAP, REVERSED_SHARE = 0.5, 0.65  # of the gap; of the bars. Prices that are pure noise reach 0.3
 
 
 def heikin_ashi(sample: Sample) -> list[Doubt]:
@@ -40,6 +41,21 @@ def renko(sample: Sample, closes_only: bool) -> list[Doubt]:
         "as far as the bar before. A brick is drawn only once the price has passed it."
     )
     return [Doubt("renko", sentence, REMEDY, BLOCKS)]
+
+
+def reversed_rows(sample: Sample) -> list[Doubt]:
+    """Bars that close where the one before opened, when they should open where it closed."""
+    joins = np.abs(sample.close - sample.bars.open[sample.before])
+    count = sample.sums(joins < REVERSED_GAP * np.abs(sample.open - sample.last_close))
+    share = count / sample.sizes
+    if (span := sample.clearest(share > REVERSED_SHARE, count * share)) is None:
+        return []
+    sentence = (
+        f"The rows seem to run backward in time: {sample.where(span)}, {share[span]:.0%} of bars close near "
+        "the open of the bar before, and open far from its close."
+    )
+    remedy = f"{NO_VERDICT} Check the order of the rows, and that open and close are not swapped."
+    return [Doubt("backfilled", sentence, remedy, BLOCKS)]
 
 
 def _alike(size: Floats, turns_double: bool) -> Mask:

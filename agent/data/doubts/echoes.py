@@ -17,9 +17,12 @@ STEP_COPIED, STEP_NEAR, STEP_OWN = 0.08, 0.15, 0.25
 COPIED_SHARE, NEAR_SHARE, NEAR_GAP = 0.7, 0.4, 0.05
 PART_MARGIN = 0.1  # more, in the shortest spans: quiet months of real five-minute bars reach 0.11
 LASTING, LASTING_OWN, LASTING_ALONE = 0.05, 0.15, 0.3  # at lag 2: after a step, with true opens, with no step
+LASTING_LIGHT = 0.02
 DEEP = 0.14  # at lag 1: more than any honest market has
 EVERY_PRICE, DELAYED = 0.12, 0.15
 GAP_AND_BODY = 0.3
+EVERY_PRICE_LIGHT = 0.07
+STALE_SHARE, STALE_TELLS = 0.01, 0.25  # of the bars; a stale price has a correlation of about 0.6
 # The side of a bar's longer wick, with a later move. Real markets are within 0.04. Rounded to coarse ticks,
 # they reach 0.45 with the next bar, and next to nothing with the one after.
 WICK_AND_LATER, WICK_AND_NEXT, FEW_TICKS = 0.08, 0.3, 3
@@ -47,6 +50,8 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
     lasts = echoes & (lasting > np.where(part, LASTING_OWN, LASTING))
     lasts |= (sure & (step > STEP_COPIED) & (lasting > LASTING_OWN)) | (np.abs(second) > LASTING_ALONE)
     lasts &= np.abs(second) > np.where(part | ~echoes, 5.0, 2.5) * second_error
+    # A light smoothing leaves the square of its first echo, which a long file is enough to trade on.
+    lasts |= echoes & ~part & (first > 0) & (second > np.maximum(LASTING_LIGHT, 4 * second_error))
     doubts = []
     if (span := sample.clearest(lasts, np.abs(second) / second_error)) is not None:
         sentence = (
@@ -79,10 +84,7 @@ def fainter_smoothing(sample: Sample) -> list[Doubt]:
     lags = np.array([move[:-lag] @ move[lag:] for lag in range(2, 6)]) / (move @ move + 1e-12)
     peaks = lags[1:-1] - np.maximum(np.maximum(lags[:-2], lags[2:]), 0)
     if (span := sample.clearest(found, first / error)) is not None:
-        seen = (
-            f"{sample.where(span)}, a move has a correlation of {first[span]:+.2f} with the next, and even a "
-            f"gap to the open has {gaps[span]:+.2f} with the next gap"
-        )
+        seen = _every_price(sample, span, first, gaps)
     elif peaks.max() > max(DELAYED, 7 / len(move) ** 0.5):
         seen = (
             f"a part of each move comes {3 + peaks.argmax()} bars late (a correlation of {peaks.max():+.2f})"
@@ -90,6 +92,40 @@ def fainter_smoothing(sample: Sample) -> list[Doubt]:
     else:
         return []
     return [Doubt("smoothed", f"The prices look smoothed: {seen}.", f"{NO_VERDICT} {RAW_PRICES}", BLOCKS)]
+
+
+def stale_prices(sample: Sample) -> list[Doubt]:
+    """Opens that lag the market: a few that repeat an old price, or all of them by a light smoothing."""
+    bars, rows, move = sample.bars, sample.rows, sample.move
+    wicks = np.sign(bars.high[rows] + bars.low[rows] - 2 * sample.close)
+    stale_open = (sample.open == bars.open[sample.before]) & (sample.gap != 0)
+    stale_close = (move == 0) & (wicks != 0)
+    seen = ""
+    for name, stale, lag in (
+        ("open", stale_open[1:], -sample.gap[1:]),
+        ("close", stale_close[:-1], wicks[:-1]),
+    ):
+        lag, earned = lag[stale], sample.body[1:][stale]
+        together = lag @ earned / (np.linalg.norm(lag) * np.linalg.norm(earned) + 1e-12)
+        if stale.mean() > STALE_SHARE and together > max(STALE_TELLS, 5 / len(lag) ** 0.5):
+            seen = (
+                f"{len(lag):,} {name}s repeat the {name} before, and the price then returns to where it had "
+                f"been trading (a correlation of {together:+.2f})"
+            )
+    (first, error), (gaps, gaps_error) = (sample.correlation(x, x, 1) for x in (move, sample.gap))
+    if min(first[0], gaps[0]) > max(EVERY_PRICE_LIGHT, 5 * error[0], 5 * gaps_error[0]):
+        seen = _every_price(sample, 0, first, gaps)
+    if not seen or sample.is_coarse(FEW_TICKS):  # there, a price repeats by bouncing
+        return []
+    sentence, rule = f"Some prices look stale: {seen}.", FillRule("next_close")
+    return [Doubt("averaged", sentence, f"{NEXT_CLOSE} {RAW_PRICES}", MENDED, rule=rule, fills=(rule.fill,))]
+
+
+def _every_price(sample: Sample, span: int, first: Floats, gaps: Floats) -> str:
+    return (
+        f"{sample.where(span)}, a move has a correlation of {first[span]:+.2f} with the next, and even a "
+        f"gap to the open has {gaps[span]:+.2f} with the next gap"
+    )
 
 
 def drawn_opens(sample: Sample) -> list[Doubt]:

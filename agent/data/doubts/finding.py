@@ -40,7 +40,7 @@ def find_doubts(bars: Bars, trust: Collection[str] = (), leaks: list[Leak] | Non
     sample = Sample(bars, ~idle)
     if len(sample) >= MIN_BARS:
         causes = charts.heikin_ashi(sample) or charts.renko(sample, rule.same_close) or causes
-        causes = causes or swapped_dates(sample)
+        causes = causes or charts.reversed_rows(sample) or swapped_dates(sample)
         causes = causes or fillers.limit_locks(written) or _interpolated(sample, rule.same_close)
         if not _block(causes):
             causes += _symptoms(sample, rule.same_close, doubts + causes)
@@ -105,7 +105,8 @@ def _symptoms(sample: Sample, alone: bool, known: list[Doubt]) -> list[Doubt]:
         return doubts
     doubts += wide_spread(sample, alone)
     next_close = any(doubt.rule.fill == "next_close" for doubt in known + doubts)
-    return doubts + (fillers.foretold(sample, next_close) or echoes.early_ranges(sample, next_close))
+    found = fillers.foretold(sample, next_close) or echoes.early_ranges(sample, next_close)
+    return doubts + (found or ([] if next_close or locks else echoes.stale_prices(sample)))
 
 
 def _block(doubts: list[Doubt]) -> bool:

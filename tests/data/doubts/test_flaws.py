@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from agent.data.bars import PRICES
 from agent.data.doubts import BLOCKS, KINDS, MENDED, ROWS, Doubt, condense, find_doubts, under_fill
 from agent.data.fills import FillRule, resolve_fill
 from agent.data.reader import ReadOptions, read_bars, read_universe
@@ -294,3 +295,41 @@ def test_inspect_names_each_trap(name, kind):
     features = ("day_return",) if kind == "leak" else ()
     reading = read_bars(DATA / "traps" / name, ReadOptions(features=features))
     assert kind in [doubt["kind"] for doubt in reading.describe()["doubts"]]
+
+
+def with_prices(bars, **prices):
+    bars = replace(bars, **prices)
+    ends = bars.open, bars.close
+    return replace(bars, high=np.max([bars.high, *ends], 0), low=np.min([bars.low, *ends], 0))
+
+
+def lightly_smoothed(price, weight):
+    return pd.Series(price).ewm(alpha=weight).mean().to_numpy()
+
+
+def test_a_few_stale_prices_or_a_light_smoothing_move_the_fill():
+    bars = null_market("random_walk", 20_000, 0)
+    stale = np.arange(len(bars)) % 20 == 10
+    opening, close = (np.where(stale, np.roll(price, 1), price) for price in (bars.open, bars.close))
+    for flawed_bars in (
+        with_prices(bars, open=opening),
+        with_prices(bars, close=close, open=np.append(close[0], close[:-1])),
+        replace(bars, **{name: lightly_smoothed(getattr(bars, name), 0.9) for name in PRICES}),
+    ):
+        doubts = find_doubts(flawed_bars)
+        assert effects(doubts) == {"averaged": MENDED}
+        assert resolve_fill(flawed_bars, doubts).fill == "next_close"
+
+
+def test_a_light_smoothing_that_outlasts_the_next_close_blocks():
+    bars = null_market("random_walk", 40_000, 0)
+    close = lightly_smoothed(bars.close, 0.8)  # 0.2 at lag 1, and 0.04 at lag 2
+    bars = with_prices(bars, close=close, open=np.append(close[0], close[:-1]))
+    assert effects(find_doubts(bars)) == {"smoothed": BLOCKS}
+
+
+def test_days_whose_rows_run_backward_block():
+    bars = null_market("random_walk", 2400, 0)
+    rows = np.arange(2400).reshape(100, 24)[:, ::-1].ravel()
+    doubts = find_doubts(replace(bars, **{name: getattr(bars, name)[rows] for name in PRICES}))
+    assert effects(doubts) == {"backfilled": BLOCKS} and "backward" in doubts[0].sentence

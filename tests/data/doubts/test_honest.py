@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.stats import zscore
 
+from agent.config import Config
 from agent.data.bars import PRICES
 from agent.data.doubts import BLOCKS, find_doubts
 from agent.data.fills import resolve_fill
@@ -15,6 +16,8 @@ from agent.data.reader import read_bars, read_universe
 from agent.data.synthetic import NULL_KINDS, PLANTED, column_market, null_market, planted
 from agent.data.synthetic.flaws import flawed
 from agent.data.synthetic.paths import Path, echo, to_bars
+from agent.study.source import load_source
+from agent.study.venue import examine
 from tests.data.reader.samples import DATA, needs_data, random_bars
 
 
@@ -136,6 +139,36 @@ def test_a_long_file_is_searched_beyond_its_last_bars_and_over_whole_days():
     }
     known = {"against the mean of yesterday": close / close.groupby(day).transform("mean").shift(288).bfill()}
     assert leaking(bars, early | known) == list(early)
+
+
+def test_a_line_that_knows_the_future_shows_through_its_ratio_to_the_price():
+    bars = null_market("random_walk", 3000, 0)
+    close, rows = pd.Series(bars.close), np.arange(3000)
+    last = close[9::10].reset_index(drop=True)
+    turns = np.flatnonzero(close == close.rolling(41, center=True).max())
+    lines = {  # and the bars after which each is known
+        "average": (last.rolling(20, min_periods=1).mean()[rows // 10], 10),
+        "exponential": (last.ewm(span=20).mean()[rows // 10], 10),
+        "interpolated": (np.interp(rows, rows[9::10], last), 10),
+        "zigzag": (np.interp(rows, turns, close[turns]), np.diff(turns).max() + 20),
+        "pivot": (pd.Series(bars.high).where(turning_points(bars, 3) > 0).ffill().bfill(), 3),
+        "centred": (close.rolling(601, center=True, min_periods=1).mean(), 300),
+    }
+    early, known = {}, {"round": close / close.round(0)}
+    for name, (line, wait) in lines.items():
+        line = pd.Series(np.asarray(line))
+        early[name], known[f"{name}, late"] = (
+            (100 * (close / x - 1)).round(6) for x in (line, line.shift(wait).fillna(close))
+        )
+    assert leaking(bars, early | known) == list(early)
+
+
+def test_a_study_keeps_the_leaks_that_reading_found(monkeypatch):
+    frame = random_bars(300)
+    frame["coming"] = frame["close"].pct_change().shift(-1).fillna(0)
+    source = load_source(frame, config := Config.of({"data.features": "coming"}))
+    monkeypatch.delattr("agent.data.doubts.finding.find_leaks")
+    assert "leak" in [doubt.kind for doubt in examine(source.universe, config, (), {})[1]]
 
 
 def test_no_quarterly_figure_of_a_short_history_leaks_by_chance():
