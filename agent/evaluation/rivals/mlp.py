@@ -76,10 +76,8 @@ def fit(lesson: Lesson) -> Network:
     count = max(min(EPOCHS * rows // batch, MOST_STEPS) // CHECKS, 1) * CHECKS
     checked = np.arange(0, len(lesson.validation.rows), len(lesson.validation.rows) // CHECKED_ROWS + 1)
     validation = _steps(lesson, lesson.validation, lesson.validation.ahead(interval), checked)
-    earned, pull = (
-        lesson.training.ahead(interval),
-        SPARSITY * (BATCH * interval / rows) ** 0.5 * lesson.pulls[:, None],
-    )
+    # The pull does not grow with the interval, as the agent's does: on planted universes that left nothing.
+    earned, pull = lesson.training.ahead(interval), SPARSITY * (BATCH / rows) ** 0.5 * lesson.pulls[:, None]
     moments = [[np.zeros_like(weights) for _ in BETAS] for weights in network[:2]]
     kept, best = network, -np.inf
     for step in range(1, count + 1):
