@@ -95,7 +95,7 @@ def main() -> None:
         train(market, members, CHUNK, backend)
 
     wait_for_turn(args)
-    runs = [train(market, members, args.ticks, backend) for _ in range(3 if on_gpu else 1)]
+    runs = [train(market, members, args.ticks, backend) for _ in range(3)]
     steps = len(members) * args.ticks * SHAPE.steps_per_tick
     result: dict[str, Any] = {
         "steps_per_s": steps / statistics.median(seconds for seconds, _ in runs),

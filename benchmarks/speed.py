@@ -1,7 +1,7 @@
 """Steps a second, and the time to a given unseen Sharpe ratio: the product beside the same loop in JAX.
 
     python benchmarks/speed.py
-    python benchmarks/speed.py --device cpu --members 8 1 --ticks 200
+    python benchmarks/speed.py --device cpu --members 8 1 --ticks 150
 
 The yardstick needs the `bench` extra, and on a GPU also JAX's CUDA plugin.
 """
