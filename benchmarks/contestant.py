@@ -11,7 +11,7 @@ import torch
 from arena import Ground, end_to_end, sharpe
 from roofline import profile_kernels
 from scipy.signal import lfilter
-from turns import BUDGETS, CHUNK, TARGET_SHARPE, hand_in, parser_of, wait_for_turn
+from turns import BUDGETS, CHUNK, TARGET_SHARPE, hand_in, in_turns, parser_of
 
 from agent.backend import Backend, choose
 from agent.core.device_market import DeviceMarket
@@ -94,8 +94,7 @@ def main() -> None:
     if on_gpu:
         train(market, members, CHUNK, backend)
 
-    wait_for_turn(args)
-    runs = [train(market, members, args.ticks, backend) for _ in range(3)]
+    runs = in_turns(args, lambda: train(market, members, args.ticks, backend))
     steps = len(members) * args.ticks * SHAPE.steps_per_tick
     result: dict[str, Any] = {
         "steps_per_s": steps / statistics.median(seconds for seconds, _ in runs),

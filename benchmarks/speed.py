@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from arena import print_table
-from turns import READY, TARGET_SHARPE, ticks
+from turns import READY, ROUNDS, TARGET_SHARPE, ticks
 
 from agent.backend import choose
 from agent.core.shape import Shape
@@ -40,9 +40,12 @@ def measure(entries: list[Entry], length: int, device: str) -> dict[Entry, dict[
                     command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
                 )
             )
-        for (name, _), process in running.items():
-            if process.stdout.readline().strip() != READY:
-                sys.exit(f"{name} failed.")
+        for turn in range(ROUNDS + 1):
+            for (name, _), process in running.items():
+                if turn:
+                    print(file=process.stdin, flush=True)
+                if process.stdout.readline().strip() != READY:
+                    sys.exit(f"{name} failed.")
         return {entry: json.loads(process.communicate("\n")[0]) for entry, process in running.items()}
 
 
