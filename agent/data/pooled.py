@@ -9,9 +9,8 @@ import numpy as np
 
 from agent.data.bars import Bars, Ints
 from agent.data.clocks import MAX_BARS, MIN_BARS, bounded
-from agent.data.doubts.doubt import MENDED, NEXT_CLOSE, Doubt
+from agent.data.doubts.doubt import Doubt, filled_late
 from agent.data.doubts.echoes import STEP_COPIED
-from agent.data.fills import FillRule
 
 STANDARD_ERRORS = 4.0
 KNOWN_SHARE, KNOWN_ERRORS = 0.1, 2.0  # where so many instruments have the flaw, a sign in the rest is enough
@@ -51,8 +50,4 @@ def pooled_echoes(
         f"Taken together, {len(rest):,} instruments have closes that seem to {_SEEN[kind]}: a move has a "
         f"correlation of {first:+.2f} with the next, and {second:+.2f} with the one after."
     )
-    rule = FillRule("next_close")
-    return {
-        bars.symbol: Doubt(kind, sentence, NEXT_CLOSE, MENDED, bars.symbol, rule=rule, fills=(rule.fill,))
-        for bars in rest
-    }
+    return {bars.symbol: filled_late(kind, sentence, symbol=bars.symbol) for bars in rest}

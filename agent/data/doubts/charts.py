@@ -16,12 +16,10 @@ def heikin_ashi(sample: Sample) -> list[Doubt]:
     last_open = sample.bars.open[sample.before]
     body = np.abs(sample.last_close - last_open)
     in_middle = np.abs(sample.open - (last_open + sample.last_close) / 2) < MIDDLE_TOLERANCE * body
-    count = sample.sums(in_middle)
-    share = count / sample.sizes
-    if (span := sample.clearest(share > MIDDLE_SHARE, count * share)) is None:
+    if not (most := _most(sample, in_middle, MIDDLE_SHARE)):
         return []
     sentence = (
-        f"These are Heikin-Ashi candles, whose prices never traded: {sample.where(span)}, {share[span]:.0%} "
+        f"These are Heikin-Ashi candles, whose prices never traded: {most} "
         "open halfway between the open and the close of the bar before."
     )
     return [Doubt("heikin_ashi", sentence, REMEDY, BLOCKS)]
@@ -32,12 +30,11 @@ def renko(sample: Sample, closes_only: bool) -> list[Doubt]:
     size = sample.close - (sample.last_close if closes_only else sample.open)
     alike = _alike(size, closes_only) | _alike(size / sample.close, closes_only)
     # Bodies are alike, too, where only the close is adjusted. But then the closes move by far less.
-    count = sample.sums(alike & (np.abs(sample.close - sample.last_close) > 0.7 * np.abs(size))[1:])
-    share = count / sample.sizes
-    if (span := sample.clearest(share > BRICK_SHARE, count * share)) is None:
+    moved = np.abs(sample.close - sample.last_close) > 0.7 * np.abs(size)
+    if not (most := _most(sample, alike & moved[1:], BRICK_SHARE)):
         return []
     sentence = (
-        f"These are Renko bricks, or other steps of one size: {sample.where(span)}, {share[span]:.0%} move "
+        f"These are Renko bricks, or other steps of one size: {most} move "
         "as far as the bar before. A brick is drawn only once the price has passed it."
     )
     return [Doubt("renko", sentence, REMEDY, BLOCKS)]
@@ -46,16 +43,23 @@ def renko(sample: Sample, closes_only: bool) -> list[Doubt]:
 def reversed_rows(sample: Sample) -> list[Doubt]:
     """Bars that close where the one before opened, when they should open where it closed."""
     joins = np.abs(sample.close - sample.bars.open[sample.before])
-    count = sample.sums(joins < REVERSED_GAP * np.abs(sample.open - sample.last_close))
-    share = count / sample.sizes
-    if (span := sample.clearest(share > REVERSED_SHARE, count * share)) is None:
+    backward = joins < REVERSED_GAP * np.abs(sample.open - sample.last_close)
+    if not (most := _most(sample, backward, REVERSED_SHARE)):
         return []
     sentence = (
-        f"The rows seem to run backward in time: {sample.where(span)}, {share[span]:.0%} of bars close near "
+        f"The rows seem to run backward in time: {most} of bars close near "
         "the open of the bar before, and open far from its close."
     )
     remedy = f"{NO_VERDICT} Check the order of the rows, and that open and close are not swapped."
     return [Doubt("backfilled", sentence, remedy, BLOCKS)]
+
+
+def _most(sample: Sample, marked: Mask, least: float) -> str:
+    """The clearest span in which over `least` of the bars are marked, with that share; or nothing."""
+    count = sample.sums(marked)
+    share = count / sample.sizes
+    span = sample.clearest(share > least, count * share)
+    return "" if span is None else f"{sample.where(span)}, {share[span]:.0%}"
 
 
 def _alike(size: Floats, turns_double: bool) -> Mask:

@@ -51,6 +51,12 @@ class Doubt:
         return replace(doubt, rows=tuple(doubt.rows), rule=rule, fills=tuple(doubt.fills))
 
 
+def filled_late(kind: str, sentence: str, advice: str = "", symbol: str = "") -> Doubt:
+    """A doubt that is mended by filling at the next close, and by no other fill."""
+    remedy, rule = f"{NEXT_CLOSE} {advice}".strip(), FillRule("next_close")
+    return Doubt(kind, sentence, remedy, MENDED, symbol, rule=rule, fills=(rule.fill,))
+
+
 def check_trust(trust: Collection[str]) -> None:
     for kind in trust:
         if kind not in (*KINDS, "all"):

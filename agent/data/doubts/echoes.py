@@ -7,9 +7,8 @@ and reversion differ from both: they are faint beside the noise, so they fade sl
 import numpy as np
 
 from agent.data.bars import Floats
-from agent.data.doubts.doubt import BLOCKS, MENDED, NEXT_CLOSE, NO_VERDICT, Doubt
+from agent.data.doubts.doubt import BLOCKS, NO_VERDICT, Doubt, filled_late
 from agent.data.doubts.sample import Sample
-from agent.data.fills import FillRule
 
 # How far the correlation at lag 1 must pass that at lag 2: where opens copy the close before, where they all
 # but do (coins, which reach 0.13 on daily bars), and where they are prices of their own.
@@ -71,8 +70,7 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
         else:
             kind, sentence = "averaged", f"The closes look like averages, or stale prices: {seen}"
             advice = "Use each period's last traded price if you can get it."
-        rule = FillRule("next_close")
-        doubts.append(Doubt(kind, sentence, f"{NEXT_CLOSE} {advice}", MENDED, rule=rule, fills=(rule.fill,)))
+        doubts.append(filled_late(kind, sentence, advice))
     return doubts
 
 
@@ -117,8 +115,7 @@ def stale_prices(sample: Sample) -> list[Doubt]:
         seen = _every_price(sample, 0, first, gaps)
     if not seen or sample.is_coarse(FEW_TICKS):  # there, a price repeats by bouncing
         return []
-    sentence, rule = f"Some prices look stale: {seen}.", FillRule("next_close")
-    return [Doubt("averaged", sentence, f"{NEXT_CLOSE} {RAW_PRICES}", MENDED, rule=rule, fills=(rule.fill,))]
+    return [filled_late("averaged", f"Some prices look stale: {seen}.", RAW_PRICES)]
 
 
 def _every_price(sample: Sample, span: int, first: Floats, gaps: Floats) -> str:
@@ -168,5 +165,4 @@ def early_ranges(sample: Sample, next_close: bool) -> list[Doubt]:
     if next_close or not (sign := seen(sample.body, 1, least)):
         return []
     sentence = f"The opens seem to lie off the market, as on coarse ticks or one side of a spread: {sign}"
-    rule = FillRule("next_close")
-    return [Doubt("bounce", sentence, f"{NEXT_CLOSE} {MIDPOINTS}", MENDED, rule=rule, fills=(rule.fill,))]
+    return [filled_late("bounce", sentence, MIDPOINTS)]

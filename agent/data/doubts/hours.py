@@ -3,7 +3,7 @@
 import numpy as np
 
 from agent.data.bars import Floats, Ints, Mask
-from agent.data.doubts.doubt import MENDED, NEXT_CLOSE, Doubt
+from agent.data.doubts.doubt import MENDED, Doubt, filled_late
 from agent.data.doubts.sample import Sample
 from agent.data.fills import MINUTES, FillRule, minute_of_day
 
@@ -30,8 +30,7 @@ def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
                 f"Bars take back their opening gap, at whatever time they open (t = {t:.1f} "
                 f"{sample.where(0)}). The opens look like one side of a wide spread."
             )
-            remedy, rule = f"{NEXT_CLOSE} {ADVICE}", FillRule("next_close")
-            return [Doubt("wide_spread", sentence, remedy, MENDED, rule=rule, fills=(rule.fill,))]
+            return [filled_late("wide_spread", sentence, ADVICE)]
         if hours.any():
             signs.append(
                 f"Bars stamped {_times(sample, opens, used)} take back their opening gap (t = {t:.1f})."
