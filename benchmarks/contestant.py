@@ -24,6 +24,7 @@ from agent.data.features import Market, prepare
 from agent.data.folds import fold_before
 from agent.data.synthetic import planted_universe
 from agent.isv.bootstrap import starting_row
+from agent.isv.slots import KELLY_MIN_TRADES, KELLY_WARMUP_FLOOR
 from agent.study.plan import Plan
 from agent.training.population import Population
 from agent.training.trainer import Trainer
@@ -75,9 +76,11 @@ def train(market: Market, members: list[Member], ticks: int, backend: Backend) -
 
 
 def unseen_sharpe(market: Market, policies: Policies, backend: Backend) -> float:
-    """The members' mean. The bars are traded in pieces, side by side."""
+    """The members' mean, at a cap of 1 like the yardstick's. The bars are traded in pieces, side by side."""
     pieces = [UNSEEN[first : first + PIECE] for first in range(0, len(UNSEEN), PIECE)]
     copies = policies.take([member for member in range(len(policies)) for _ in pieces])
+    for slot in (KELLY_MIN_TRADES, KELLY_WARMUP_FLOOR):
+        copies.isv[:, slot.index] = slot.high
     return statistics.mean(map(sharpe, member_tracks(market, copies, pieces * len(policies), backend)))
 
 
