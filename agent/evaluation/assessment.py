@@ -27,6 +27,7 @@ from agent.evaluation.statistics import bars_per_year, performance, performance_
 from agent.evaluation.verdict import Evidence
 from agent.io import formats
 from agent.io.outputs import moments, plain
+from agent.io.threads import in_threads
 
 if TYPE_CHECKING:
     from agent.backend import Backend
@@ -128,7 +129,7 @@ class Assessment:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The results in `summary.json`, in JSON's own types. An undefined figure is None."""
-        books = {seed: TradeBook(alone) for seed, alone in self.seeds.items()}
+        books = dict(zip(self.seeds, in_threads(TradeBook, self.seeds.values()), strict=True))
         seeds = [{"seed": seed, **self._figures(self.seeds[seed], book)} for seed, book in books.items()]
         evidence = Evidence.of(self.portfolio, self.judged.start, [seed["trades"] for seed in seeds])
         test, stresses = self._headline(), self._stress()

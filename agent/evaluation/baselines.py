@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from agent.data.bars import Floats
 from agent.data.steps import STEP, ledger_steps
 from agent.evaluation.rivals import mlp, momentum, ridge
 from agent.evaluation.rivals.lesson import Lesson
+from agent.io.threads import in_threads
 
 # A rival gives a position in caps for each of the market's rows. Only those of the fold's validation and
 # test windows are read, and none may depend on a later bar or on a return after the validation window.
@@ -38,7 +40,7 @@ def rivals_of(several: bool) -> dict[str, Rival]:
 def rival_briefs(lessons: Sequence[Lesson]) -> dict[str, list[Brief]]:
     """Each rival's brief in each fold."""
     rivals = rivals_of(lessons[0].rules.several)
-    return {name: [rival_brief(rival, lesson) for lesson in lessons] for name, rival in rivals.items()}
+    return {name: in_threads(partial(rival_brief, rival), lessons) for name, rival in rivals.items()}
 
 
 def rival_brief(rival: Rival, lesson: Lesson) -> Brief:

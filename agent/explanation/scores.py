@@ -1,9 +1,7 @@
 """Trains variants as the members of one population, and scores each one's account."""
 
-import os
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -18,12 +16,12 @@ from agent.evaluation.verdict import Evidence
 from agent.explanation.subject import Subject
 from agent.explanation.variants import COLUMN, FAMILY, PLANTED, REAL, SHUFFLED, Variant, plan_of
 from agent.io.outputs import plain
+from agent.io.threads import threads
 from agent.study.fit import Engine
 from agent.study.outcome import Outcome
 from agent.study.plan import Plan
 
 BLOCKS = 1024
-_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -49,15 +47,12 @@ Case = tuple[Subject, Variant, Config]  # the arguments of `plan_of`
 
 def planned(batches: Sequence[Sequence[Case]], ahead: bool) -> Iterator[list[Plan]]:
     """Each batch's plans. ahead: make the next batch's while this one trains, which suits a GPU."""
-    pool = ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1))
-    started = ([pool.submit(plan_of, *case) for case in batch] for batch in batches)
-    try:
+    with threads() as pool:
+        started = ([pool.submit(plan_of, *case) for case in batch] for batch in batches)
         waiting = deque(islice(started, int(ahead)))
         for _ in batches:
             waiting.extend(islice(started, 1))
             yield [future.result() for future in waiting.popleft()]
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def score(cases: Sequence[Case], plans: list[Plan], engine: Engine) -> list[Score]:

@@ -21,6 +21,7 @@ from agent.io.folder import CONFIG, SUMMARY, SUMMARY_FORMAT
 from agent.io.outputs import csv_bytes, plain
 from agent.io.progress import Observer
 from agent.io.storage import atomic, json_files, write_files, write_text
+from agent.io.threads import in_threads
 from agent.report.results import report_html
 from agent.study.habits import Habits
 from agent.study.model import Model
@@ -73,7 +74,8 @@ def write_results(
     config: Config | None = None,
 ) -> None:
     """The files that a run and a backtest share. A run has written its `config` already."""
-    files: dict[str, bytes | str] = {f"{name}.csv": csv_bytes(frame) for name, frame in tables.items()}
+    contents = zip(tables, in_threads(csv_bytes, tables.values()), strict=True)
+    files: dict[str, bytes | str] = {f"{name}.csv": content for name, content in contents}
     files |= {CONFIG: to_yaml(config.flat())} if config else {}
     write_files(out, {**files, "report.html": page, **json_files(SUMMARY, summary)})
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from agent.account.desk import open_desk
+from agent.account.desk import Venue, open_desk
 from agent.config import Config, to_yaml
 from agent.data.doubts import condense
 from agent.errors import RunError, SettingsError
@@ -63,7 +63,7 @@ def run_study(
 
     venue, doubts = examine(source.universe, source.config, record.features, record.terms)
     with ThreadPoolExecutor(2) as pool:  # loading libraries takes seconds, so other work goes on meanwhile
-        plan = pool.submit(lambda: Plan(open_desk(source.universe, venue, source.config), source.config))
+        plan = pool.submit(_planned, source, venue)
         from agent.backend import choose  # only now, so that bad input is refused before torch loads
 
         device = config.train.device
@@ -117,6 +117,12 @@ def _read(
     calendar_folds(source.universe, source.config)  # it refuses too few bars
     require_room(source.universe, source.config, len(record.features))
     return source, record
+
+
+def _planned(source: Source, venue: Venue) -> Plan:
+    plan = Plan(open_desk(source.universe, venue, source.config), source.config)
+    _ = plan.members  # finding their rungs takes a while
+    return plan
 
 
 def _first_untuned(source: Source, observer: Observer) -> int:
