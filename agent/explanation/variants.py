@@ -88,7 +88,7 @@ def plan_of(subject: Subject, variant: Variant, config: Config) -> Plan:
         signs = random_signs(desk, seed) if copy else np.ones(len(desk.market.time))
         push = trend(subject, signs, value) if kind == PLANTED else None
         desk = open_desk(copy_of(desk, signs, push), desk.venue, config)
-    return Plan(desk, config, with_model=False, masked=tuple(masked))
+    return Plan(desk, config, with_model=False, masked=tuple(masked)).worked_out()
 
 
 def _cost_levels(subject: Subject, has_edge: bool) -> list[float]:

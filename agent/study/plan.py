@@ -80,6 +80,11 @@ class Plan:
                 members.append(Member(windows, seed, row, role, masked=masked, sparsity=sparsity))
         return members
 
+    def worked_out(self) -> "Plan":
+        """Itself, with its `members` found. Choosing their rungs takes a while, so a thread may do this."""
+        _ = self.members
+        return self
+
     @property
     def leading(self) -> list[Member]:
         """The members that choose their own snapshots. They train first."""

@@ -120,9 +120,7 @@ def _read(
 
 
 def _planned(source: Source, venue: Venue) -> Plan:
-    plan = Plan(open_desk(source.universe, venue, source.config), source.config)
-    _ = plan.members  # finding their rungs takes a while
-    return plan
+    return Plan(open_desk(source.universe, venue, source.config), source.config).worked_out()
 
 
 def _first_untuned(source: Source, observer: Observer) -> int:
