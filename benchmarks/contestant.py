@@ -15,6 +15,7 @@ from turns import BUDGETS, CHUNK, TARGET_SHARPE, hand_in, in_turns, parser_of
 
 from agent.backend import Backend, choose
 from agent.core.device_market import DeviceMarket
+from agent.core.jobs import FLATTEN, ORDINARY, Job
 from agent.core.members import Member, Policies
 from agent.core.networks import Layout
 from agent.core.shape import Shape
@@ -28,7 +29,6 @@ from agent.isv.slots import KELLY_MIN_TRADES, KELLY_WARMUP_FLOOR
 from agent.study.plan import Plan
 from agent.training.population import Population
 from agent.training.trainer import Trainer
-from tests.triton_kernels.runs import member_tracks
 
 BARS, DEVIATION, COST = 200_000, 1e-3, 0.05
 UNSEEN = range(BARS + 600, 2 * BARS - 400)  # the bars that the yardstick scores
@@ -81,7 +81,13 @@ def unseen_sharpe(market: Market, policies: Policies, backend: Backend) -> float
     copies = policies.take([member for member in range(len(policies)) for _ in pieces])
     for slot in (KELLY_MIN_TRADES, KELLY_WARMUP_FLOOR):
         copies.isv[:, slot.index] = slot.high
-    return statistics.mean(map(sharpe, member_tracks(market, copies, pieces * len(policies), backend)))
+    jobs = [
+        Job(k, rows, np.full(len(rows), ORDINARY, np.int8)) for k, rows in enumerate(pieces * len(policies))
+    ]
+    for job in jobs:
+        job.cues[-2:] |= FLATTEN
+    traded = backend.module("trade").trade(market, copies, jobs, backend.device)
+    return statistics.mean(sharpe(one.track) for one in traded)
 
 
 def main() -> None:
