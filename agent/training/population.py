@@ -21,8 +21,7 @@ from agent.core.windows import training_places, validation_t
 from agent.data.features import Market
 from agent.errors import RunError, SettingsError
 from agent.training.child import BEGIN, Child
-from agent.training.parts import InParts, InStreams, shares, streams_for
-from agent.training.processes import InProcesses, processes_for
+from agent.training.processes import SharedTrainer, processes_for, shares
 from agent.training.rehearsal import rehearse
 from agent.training.trainer import Trainer, check_ticks, diagnostic_ticks
 
@@ -66,7 +65,7 @@ class Population:
         with self._on_device():
             self.group = group or self._group_that_fits()
         self._finished: list[dict[str, Tensor]] = []
-        self._trainer: InParts | None = None
+        self._trainer: Trainer | SharedTrainer | None = None
         self._queued: deque[torch.cuda.Event] = deque()
         self.train_seconds, self.trained_steps = 0.0, 0  # in this process, without setting up and compiling
 
@@ -153,41 +152,33 @@ class Population:
         names = self._finished[0] if self._finished else ()
         return {name: torch.cat([results[name] for results in self._finished]).contiguous() for name in names}
 
-    def _next_trainer(self, saved: dict[str, Tensor] | None = None) -> InParts:
+    def _next_trainer(self, saved: dict[str, Tensor] | None = None) -> Trainer | SharedTrainer:
         members = self._members[self._trained : self._trained + self.group]
-        return (self._in_processes if self._backend.device.type == "cpu" else self._in_streams)(
-            members, saved
-        )
+        if self._backend.device.type == "cpu":
+            return self._shared_trainer(members, saved)
+        trainer = self._own_trainer(members, saved)
+        rehearse(trainer.state, self._backend)
+        trainer.capture()
+        return trainer
 
-    def _in_streams(self, members: Sequence[Member], saved: dict[str, Tensor] | None) -> InStreams:
-        market = self._market_for(members)
-        parts = [self._own_trainer(market, *one) for one in shares(members, saved, streams_for(len(members)))]
-        rehearse(parts[0].state, self._backend)
-        for part in parts:
-            part.capture()
-        return InStreams(parts)
-
-    def _in_processes(self, members: Sequence[Member], saved: dict[str, Tensor] | None) -> InProcesses:
+    def _shared_trainer(self, members: Sequence[Member], saved: dict[str, Tensor] | None) -> SharedTrainer:
         first, *others = shares(members, saved, self._processes)
         children = self._children[: len(others)]
         children = self._children = children + [Child() for _ in others[len(children) :]]
-        own = self._own_trainer(self._market_for(first[0]), *first)
+        own = self._own_trainer(*first)
         for child, share in zip(children, others, strict=True):
             child.ask(BEGIN, self._markets, self._shape, self._ticks, self._diagnostics, *share)
         for child in children:
             child.answer()
-        return InProcesses(own, children, len(members))
+        return SharedTrainer(own, children, len(members))
 
-    def _market_for(self, members: Sequence[Member]) -> DeviceMarket:
+    def _own_trainer(self, members: Sequence[Member], saved: dict[str, Tensor] | None) -> Trainer:
         if not (self._market and self._market.holds(members)):
             self._market = None  # so that the old tables and the new are never held together
             self._market = DeviceMarket(self._markets, members, self._inputs, self._backend.device)
-        return self._market
-
-    def _own_trainer(
-        self, market: DeviceMarket, members: Sequence[Member], saved: dict[str, Tensor] | None
-    ) -> Trainer:
-        return Trainer(market, members, self._shape, self._ticks, self._backend, self._diagnostics, saved)
+        return Trainer(
+            self._market, members, self._shape, self._ticks, self._backend, self._diagnostics, saved
+        )
 
     def _group_that_fits(self) -> int:
         """The largest size of nearly equal groups at which each fits beside its markets' tables."""

@@ -6,17 +6,18 @@ cores and is several times slower than one thread on shared ones. Processes meet
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from agent.core.device_market import device_bytes
 from agent.core.members import Member
 from agent.data.features import Market
 from agent.io.memory import free_memory
 from agent.training.child import Child
-from agent.training.parts import InParts
-from agent.training.trainer import Trainer
+from agent.training.trainer import Trainer, member_axis
 
 MOST_PROCESSES = 16
 PROCESS_STEPS = 2**20  # a process repays its start with about this much work
@@ -32,6 +33,19 @@ def processes_for(markets: Sequence[Market], members: Sequence[Member], inputs: 
     return max(min(torch.get_num_threads(), MOST_PROCESSES, len(members), affordable), 1)
 
 
+def shares(
+    members: Sequence[Member], saved: dict[str, Tensor] | None, processes: int
+) -> Iterator[tuple[Sequence[Member], dict[str, Tensor] | None]]:
+    """Nearly equal runs of the members, each with its part of what a trainer saved."""
+    count = min(processes, len(members))
+    for first, stop in pairwise(len(members) * k // count for k in range(count + 1)):
+        own = {
+            name: whole.narrow(member_axis(name), first, stop - first).clone()
+            for name, whole in (saved or {}).items()
+        }
+        yield members[first:stop], own or None
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     threads = torch.get_num_threads()
@@ -42,18 +56,33 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-class InProcesses(InParts):
-    """The first members are `own`, and the rest are the children's, in order."""
+class SharedTrainer:
+    """A `Trainer` of `size` members. The first are `own`, and the rest are the children's, in order."""
 
     def __init__(self, own: Trainer, children: Sequence[Child], size: int) -> None:
-        super().__init__(own, size)
-        self._children = children
+        self._own, self._children, self.size = own, children, size
+
+    @property
+    def tick(self) -> int:
+        return self._own.tick
+
+    @property
+    def done(self) -> bool:
+        return self._own.done
 
     def run(self, ticks: int) -> None:
         with one_thread():
             self._everywhere("run", ticks)
 
+    def state_dict(self) -> dict[str, Tensor]:
+        parts = self._everywhere("state_dict")
+        return {name: torch.cat([part[name] for part in parts], member_axis(name)) for name in parts[0]}
+
+    def results(self) -> dict[str, Tensor]:
+        parts = self._everywhere("results")
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
     def _everywhere(self, method: str, *arguments: Any) -> list[Any]:
         for child in self._children:
             child.ask(method, *arguments)
-        return [getattr(self._first, method)(*arguments), *(child.answer() for child in self._children)]
+        return [getattr(self._own, method)(*arguments), *(child.answer() for child in self._children)]

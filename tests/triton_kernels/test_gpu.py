@@ -13,7 +13,6 @@ from agent.data.folds import plan_folds
 from agent.data.synthetic import demo_market
 from agent.isv.bootstrap import starting_row
 from agent.training import population as population_module
-from agent.training.parts import streams_for
 from tests.triton_kernels.runs import assert_same_members, finish, member_tracks, population, trainer
 from tests.triton_kernels.states import VARIED, members_of
 
@@ -90,8 +89,7 @@ def test_the_default_run_peaks_below_3_gb():
     assert torch.cuda.max_memory_reserved() < 2e9  # which leaves 1 GB for the CUDA context
 
 
-def test_a_group_in_several_streams_resumes_exactly(crowd, monkeypatch):
-    assert streams_for(len(CROWD)) > 1
+def test_a_large_group_resumes_exactly(crowd, monkeypatch):
     monkeypatch.setattr(population_module, "SLICE_TICKS", 40)
     begun, resumed = (population(choose("cuda"), CROWD, 100, Shape(), group=64) for _ in range(2))
     begun.advance()
