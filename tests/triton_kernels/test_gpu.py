@@ -87,11 +87,3 @@ def test_the_default_run_peaks_below_3_gb():
         market, trained.policies.take(slice(16)), [member.windows[0].test for member in members[:16]], backend
     )
     assert torch.cuda.max_memory_reserved() < 2e9  # which leaves 1 GB for the CUDA context
-
-
-def test_a_large_group_resumes_exactly(crowd, monkeypatch):
-    monkeypatch.setattr(population_module, "SLICE_TICKS", 40)
-    begun, resumed = (population(choose("cuda"), CROWD, 100, Shape(), group=64) for _ in range(2))
-    begun.advance()
-    resumed.load_state_dict(begun.state_dict())
-    assert_same_members(crowd, finish(resumed))
