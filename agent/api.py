@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pandas as pd
 
 from agent.config import resolve
-from agent.data.reader import read_universe
+from agent.dataset.reader import read_universe
 from agent.errors import RunError, SettingsError
 from agent.io import folder
 from agent.io.memory import memory_explained
@@ -38,7 +38,7 @@ def load(data: Data | None = None, *, settings: Settings = None) -> pd.DataFrame
     `data` is a file, a folder, a DataFrame or a dict of them by symbol; None gives the built-in market.
     Of `settings`, the `data` section applies, and the `market` settings that name columns.
     """
-    from agent.data.reader.long_table import as_frame
+    from agent.dataset.reader.long_table import as_frame
 
     config, observer = resolve(None, settings), Observer()
     if data is None:

@@ -11,9 +11,9 @@ from agent import constants as c
 from agent.account.stretch import Stretch
 from agent.config import resolve
 from agent.core.track import WAITED
-from agent.data.doubts import condense
-from agent.data.features import fit_scaler
-from agent.data.steps import STEP
+from agent.dataset.doubts import condense
+from agent.dataset.features import fit_scaler
+from agent.dataset.steps import STEP
 from agent.errors import SettingsError
 from agent.io.extras import install_command
 from agent.isv.slots import LANE_BARS

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import agent
-from agent.data.synthetic import PLANTED, planted
+from agent.dataset.synthetic import PLANTED, planted
 from benchmarks.arena import parser_of, print_table, workers
 from benchmarks.flaws import FREE, frame
 

@@ -20,11 +20,11 @@ from agent.account.portfolio import Portfolio, run_accounts
 from agent.backend import choose
 from agent.config import Config
 from agent.core.track import Track
-from agent.data.bars import Bars
-from agent.data.doubts import Doubt
-from agent.data.features import Market
-from agent.data.synthetic import GRID, Cell, Planted, PlantedUniverse, planted, slow_market
-from agent.data.universe import Universe
+from agent.dataset.bars import Bars
+from agent.dataset.doubts import Doubt
+from agent.dataset.features import Market
+from agent.dataset.synthetic import GRID, Cell, Planted, PlantedUniverse, planted, slow_market
+from agent.dataset.universe import Universe
 from agent.evaluation.best import best_sharpe
 from agent.evaluation.statistics import sharpe_per_bar
 from agent.study.fit import Engine

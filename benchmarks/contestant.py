@@ -20,10 +20,10 @@ from agent.core.members import Member, Policies
 from agent.core.networks import Layout
 from agent.core.shape import Shape
 from agent.core.state import State
-from agent.data.bars import NS_PER_SECOND, Bars
-from agent.data.features import Market, prepare
-from agent.data.folds import fold_before
-from agent.data.synthetic import planted_universe
+from agent.dataset.bars import NS_PER_SECOND, Bars
+from agent.dataset.features import Market, prepare
+from agent.dataset.folds import fold_before
+from agent.dataset.synthetic import planted_universe
 from agent.isv.bootstrap import starting_row
 from agent.isv.slots import KELLY_MIN_TRADES, KELLY_WARMUP_FLOOR
 from agent.study.plan import Plan

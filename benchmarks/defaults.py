@@ -11,7 +11,7 @@ from itertools import islice, product
 
 import numpy as np
 
-from agent.data.synthetic import Cell
+from agent.dataset.synthetic import Cell
 from agent.evaluation.best import best_sharpe
 from agent.study.seal import seen_count
 from benchmarks.arena import (

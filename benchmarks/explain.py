@@ -21,11 +21,11 @@ from itertools import groupby
 import numpy as np
 
 from agent.backend import choose
-from agent.data.bars import Bars
-from agent.data.synthetic import signals
-from agent.data.synthetic.flaws import flawed
-from agent.data.synthetic.markets import RISE
-from agent.data.synthetic.paths import Path, clustered_noise, to_bars
+from agent.dataset.bars import Bars
+from agent.dataset.synthetic import signals
+from agent.dataset.synthetic.flaws import flawed
+from agent.dataset.synthetic.markets import RISE
+from agent.dataset.synthetic.paths import Path, clustered_noise, to_bars
 from agent.explanation.budget import Budget
 from agent.explanation.findings import CAUSES, Findings
 from agent.explanation.scores import Score, planned, score

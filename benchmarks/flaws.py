@@ -22,13 +22,13 @@ import numpy as np
 import pandas as pd
 
 import agent
-from agent.data.bars import PRICES, Bars
-from agent.data.doubts import BLOCKS, find_doubts
-from agent.data.reader import read_bars, read_universe
-from agent.data.synthetic import PLANTED, planted
-from agent.data.synthetic.flaws import BAR_SIZES, FLAWS, STRENGTHS, flawed
-from agent.data.synthetic.paths import Path as Moves
-from agent.data.synthetic.paths import student, to_bars
+from agent.dataset.bars import PRICES, Bars
+from agent.dataset.doubts import BLOCKS, find_doubts
+from agent.dataset.reader import read_bars, read_universe
+from agent.dataset.synthetic import PLANTED, planted
+from agent.dataset.synthetic.flaws import BAR_SIZES, FLAWS, STRENGTHS, flawed
+from agent.dataset.synthetic.paths import Path as Moves
+from agent.dataset.synthetic.paths import student, to_bars
 from benchmarks.arena import Workers, parser_of, print_table, workers
 from benchmarks.reading import write_csv
 

@@ -10,7 +10,7 @@ import argparse
 
 import pandas as pd
 
-from agent.data.synthetic import GRID, PLANTED, Cell
+from agent.dataset.synthetic import GRID, PLANTED, Cell
 from benchmarks.arena import (
     Ground,
     best_on_the_test,

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 import agent
-from agent.data.reader.long_table import as_frame
-from agent.data.synthetic import planted_universe
+from agent.dataset.reader.long_table import as_frame
+from agent.dataset.synthetic import planted_universe
 from agent.study.model import Model
 
 TIMED, SHORT_HISTORY = 200, 100  # stamps

@@ -10,7 +10,7 @@ import argparse
 
 import pandas as pd
 
-from agent.data.synthetic import NULL_KINDS, NULL_UNIVERSES, null_market, null_universe, planted
+from agent.dataset.synthetic import NULL_KINDS, NULL_UNIVERSES, null_market, null_universe, planted
 from agent.evaluation.verdict import T_NEEDED, TRADES_NEEDED
 from benchmarks.arena import FREE, Ground, parser_of, pieces, print_table, study, workers
 

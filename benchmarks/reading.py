@@ -29,8 +29,8 @@ BLOCK = 250_000
 ROW = b"2024-01-31,1.5,1.5,1.5,1.5,1\n"
 LOAD = """
 import re, sys
-from agent.data.features import prepare
-from agent.data.reader import read_universe
+from agent.dataset.features import prepare
+from agent.dataset.reader import read_universe
 from agent.errors import DataError
 try:
     print(f"{sum(len(prepare(bars).features) for bars in read_universe(sys.argv[1]).bars):,} bars")

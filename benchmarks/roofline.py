@@ -13,7 +13,7 @@ from torch.profiler import ProfilerActivity, profile
 from agent import constants as c
 from agent.backend import Backend
 from agent.core.state import State
-from agent.data.steps import STEP
+from agent.dataset.steps import STEP
 from agent.training.graphs import in_turn
 from agent.training.tick import build_tick
 

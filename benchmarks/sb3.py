@@ -22,7 +22,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import agent
-from agent.data.synthetic import PLANTED, demo_market, planted
+from agent.dataset.synthetic import PLANTED, demo_market, planted
 from agent.environment import TradingEnv
 from agent.evaluation.best import best_sharpe
 from agent.evaluation.statistics import sharpe_per_bar

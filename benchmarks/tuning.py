@@ -14,8 +14,8 @@ import numpy as np
 
 from agent.backend import choose
 from agent.constants import REFERENCE_BARS
-from agent.data.bars import Floats
-from agent.data.synthetic import Cell
+from agent.dataset.bars import Floats
+from agent.dataset.synthetic import Cell
 from agent.isv import slots as s
 from agent.study.fit import Engine
 from agent.study.plan import Plan

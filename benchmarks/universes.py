@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from agent.data.synthetic import PLANTED_UNIVERSES, planted_universe
+from agent.dataset.synthetic import PLANTED_UNIVERSES, planted_universe
 from agent.evaluation.baselines import rival_brief
 from agent.evaluation.statistics import sharpe
 from benchmarks.arena import Ground, account_sharpes, accounts, parser_of, print_table, study, workers

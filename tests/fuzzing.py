@@ -18,15 +18,15 @@ import pandas as pd
 from agent.config import resolve, to_yaml
 from agent.config.sections import SETTINGS
 from agent.config.sources import split_flags
-from agent.data.features import prepare
-from agent.data.reader import ReadOptions, read_universe
-from agent.data.reader.keyed import read_positions
-from agent.data.reader.long_table import as_frame
-from agent.data.reader.side import read_side_file
-from agent.data.terms import read_terms, terms_from_json, terms_to_json
+from agent.dataset.features import prepare
+from agent.dataset.reader import ReadOptions, read_universe
+from agent.dataset.reader.keyed import read_positions
+from agent.dataset.reader.long_table import as_frame
+from agent.dataset.reader.side import read_side_file
+from agent.dataset.terms import read_terms, terms_from_json, terms_to_json
 from agent.errors import IsvAgentError
-from tests.data.reader.forms import Writer
-from tests.data.reader.samples import random_bars
+from tests.dataset.reader.forms import Writer
+from tests.dataset.reader.samples import random_bars
 
 _WORDS = r"""
 0 -1 1 2 13 0.5 1,5 1e308 1e-320 1e999 nan inf -inf null true false ~ 3M 0x10 1_0 ² ٣ ½ 9223372036854775808

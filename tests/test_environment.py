@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import pytest
 
-from agent.data.folds import plan_folds
+from agent.dataset.folds import plan_folds
 from agent.errors import SettingsError
-from tests.data.synthetic.frames import frame_of
+from tests.dataset.synthetic.frames import frame_of
 from tests.live.models import gapped_bars
 
 gymnasium = pytest.importorskip("gymnasium", reason="needs the gym extra")

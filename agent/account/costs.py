@@ -7,9 +7,9 @@ import numpy as np
 
 from agent.config import Config
 from agent.constants import BASIS_POINT
-from agent.data.bars import Bars, Floats
-from agent.data.steps import Step
-from agent.data.terms import Terms
+from agent.dataset.bars import Bars, Floats
+from agent.dataset.steps import Step
+from agent.dataset.terms import Terms
 from agent.isv.slots import COST_SLOTS
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from agent.core.holdings import Holdings
 from agent.core.track import RUINED
-from agent.data.bars import Floats, Ints, Mask
+from agent.dataset.bars import Floats, Ints, Mask
 
 MOST_GROWTH = 1e9  # no market could take such an account's orders, and float64 would not hold its equity
 

@@ -13,13 +13,13 @@ from agent import constants as c
 from agent.account.costs import Costs, OwnCosts
 from agent.account.overnight import flat_bars, without_nights
 from agent.config import Config
-from agent.data import features as built_in
-from agent.data.bars import NS_PER_SECOND, Bars, Floats, Ints, Mask
-from agent.data.cross import CROSS_NAMES, Listing, add_cross_features, residual_steps
-from agent.data.features import MIN_VOL, FeatureStream, Market, prepare
-from agent.data.fills import FillRule
-from agent.data.terms import Terms
-from agent.data.universe import Universe, bar_numbers
+from agent.dataset import features as built_in
+from agent.dataset.bars import NS_PER_SECOND, Bars, Floats, Ints, Mask
+from agent.dataset.cross import CROSS_NAMES, Listing, add_cross_features, residual_steps
+from agent.dataset.features import MIN_VOL, FeatureStream, Market, prepare
+from agent.dataset.fills import FillRule
+from agent.dataset.terms import Terms
+from agent.dataset.universe import Universe, bar_numbers
 
 RISK_DAYS = 35  # the memory of the volatility that sizes a position, as far as the features' averages allow
 

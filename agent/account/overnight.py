@@ -3,9 +3,9 @@
 import numpy as np
 
 from agent.config import Config
-from agent.data.bars import NS_PER_SECOND, Bars, Floats, Ints, Mask
-from agent.data.reader.zones import to_local, zone_setting
-from agent.data.steps import Step
+from agent.dataset.bars import NS_PER_SECOND, Bars, Floats, Ints, Mask
+from agent.dataset.reader.zones import to_local, zone_setting
+from agent.dataset.steps import Step
 from agent.errors import SettingsError
 
 SELDOM = 0.5  # of days

@@ -14,7 +14,7 @@ from agent.account.sizing import size
 from agent.account.team import capital_shares, log_growth
 from agent.core.holdings import Holdings, Mandate
 from agent.core.track import COOLING, KELLY_BOUND, RUINED, WARMING_UP
-from agent.data.bars import Ints
+from agent.dataset.bars import Ints
 
 if TYPE_CHECKING:
     from agent.backend import Backend

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agent.data.bars import Floats
+from agent.dataset.bars import Floats
 
 
 def rung_scores(intervals: Sequence[int], t: Floats) -> dict[int, float]:

@@ -10,10 +10,10 @@ from agent.account.rules import Rules
 from agent.account.stretch import Stretch
 from agent.account.team import Risk, View
 from agent.core.holdings import Wish
-from agent.data.bars import Floats, Ints, Mask
-from agent.data.cross import gone_after
-from agent.data.features import RETURN_CLIP
-from agent.data.terms import Terms
+from agent.dataset.bars import Floats, Ints, Mask
+from agent.dataset.cross import gone_after
+from agent.dataset.features import RETURN_CLIP
+from agent.dataset.terms import Terms
 
 
 def weights(counted: Mask, groups: Ints) -> Floats:

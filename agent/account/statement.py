@@ -9,7 +9,7 @@ import pandas as pd
 from agent.account.portfolio import Portfolio
 from agent.account.stretch import Stretch
 from agent.core.holdings import Holdings
-from agent.data.bars import NS_PER_YEAR, Floats, Ints
+from agent.dataset.bars import NS_PER_YEAR, Floats, Ints
 from agent.io.outputs import moments
 
 FLOWS = ("fees", "spread", "funding", "carry", "dividends", "interest")

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from agent.account.costs import OwnCosts
 from agent.account.desk import Desk
-from agent.data.bars import NS_PER_YEAR, Floats, Ints, Mask
-from agent.data.cross import gone_after, latest
-from agent.data.folds import WARM_UP
-from agent.data.steps import Step
+from agent.dataset.bars import NS_PER_YEAR, Floats, Ints, Mask
+from agent.dataset.cross import gone_after, latest
+from agent.dataset.folds import WARM_UP
+from agent.dataset.steps import Step
 
 _NEVER = np.iinfo(np.int64).max
 

@@ -16,8 +16,8 @@ from agent.core.jobs import DECIDES, FLATTEN, LEARNS, REVIVES, Job
 from agent.core.members import Policies
 from agent.core.records import Kelly
 from agent.core.track import RUINED, STOPPED, Track
-from agent.data.bars import Floats, Ints, Mask
-from agent.data.steps import STEP
+from agent.dataset.bars import Floats, Ints, Mask
+from agent.dataset.steps import STEP
 from agent.isv import slots as s
 
 ALWAYS = np.iinfo(np.int64).min

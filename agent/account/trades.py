@@ -12,7 +12,7 @@ from agent.account.portfolio import Portfolio
 from agent.account.stretch import Stretch
 from agent.core.holdings import Holdings
 from agent.core.track import KELLY_BOUND, RUINED, STOPPED, WARMING_UP
-from agent.data.bars import Floats, Ints, Mask
+from agent.dataset.bars import Floats, Ints, Mask
 from agent.io.outputs import moments
 
 Columns = dict[str, NDArray[Any]]

@@ -13,7 +13,7 @@ from agent.cli import listings
 from agent.cli.conduct import Commands, process_manners, reported
 from agent.config import resolve
 from agent.config.sources import split_flags
-from agent.data.reader import read_universe
+from agent.dataset.reader import read_universe
 from agent.errors import SettingsError
 from agent.io.progress import printable, say
 

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from agent.config.casting import TRUTH, cast
 from agent.core.members import MAX_MEMBERS
 from agent.core.shape import Shape
-from agent.data.fills import FILLS
-from agent.data.reader import ReadOptions
+from agent.dataset.fills import FILLS
+from agent.dataset.reader import ReadOptions
 from agent.errors import SettingsError
 from agent.isv import slots
 from agent.isv.bootstrap import check_setting, setting_slot, starting_row

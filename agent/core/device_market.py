@@ -14,8 +14,8 @@ from torch import Tensor
 from agent import constants as c
 from agent.core.members import Member
 from agent.core.records import Origin
-from agent.data.features import Market, fit_scaler
-from agent.data.steps import STEP, coarsen, coarsen_into
+from agent.dataset.features import Market, fit_scaler
+from agent.dataset.steps import STEP, coarsen, coarsen_into
 
 Floats32 = NDArray[np.float32]
 _BLOCK = 2**20  # rows that are converted at a time, so that no second full copy is ever made

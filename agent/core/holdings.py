@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.core.track import RUINED, STOPPED, WAITED
-from agent.data.bars import Floats, Mask
-from agent.data.steps import Step
+from agent.dataset.bars import Floats, Mask
+from agent.dataset.steps import Step
 
 ROUNDING = 1e-9  # of a lot or of a limit
 RICHEST = 1e300

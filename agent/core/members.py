@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.data.folds import Fold
+from agent.dataset.folds import Fold
 from agent.isv.slots import INTERVAL
 
 MAX_MEMBERS = 65_536

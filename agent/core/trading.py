@@ -13,7 +13,7 @@ from agent.core.jobs import Job, Traded
 from agent.core.members import Policies
 from agent.core.records import CODES, KELLY, NUMBERS, SEED, Kelly
 from agent.core.track import Track
-from agent.data.features import Market
+from agent.dataset.features import Market
 from agent.isv import slots as s
 
 SLICE_BARS = 8192  # of one job in one slice, at most: a long launch can trip a display's watchdog

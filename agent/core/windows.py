@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from agent import constants as c
 from agent.core.members import Member
 from agent.core.records import Span, Stretch
-from agent.data.folds import Fold
+from agent.dataset.folds import Fold
 
 Integers = NDArray[np.int64]
 _GOLDEN_SHARE = (5**0.5 - 1) / 2  # its multiples spread evenly over 0 to 1, however many are taken

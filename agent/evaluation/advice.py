@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from agent.data.doubts import Doubt
-from agent.data.doubts.doubt import NO_VERDICT
+from agent.dataset.doubts import Doubt
+from agent.dataset.doubts.doubt import NO_VERDICT
 from agent.evaluation.breakdown import Training
 from agent.evaluation.notes import better_baselines
 from agent.evaluation.verdict import T_NEEDED, TRADES_NEEDED

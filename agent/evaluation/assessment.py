@@ -18,8 +18,8 @@ from agent.account.portfolio import Portfolio, run_accounts, seeds_alone
 from agent.account.rules import Rules
 from agent.account.trades import TradeBook
 from agent.core.track import COOLING
-from agent.data.bars import Ints
-from agent.data.doubts import Doubt, condense
+from agent.dataset.bars import Ints
+from agent.dataset.doubts import Doubt, condense
 from agent.evaluation import breakdown, notes, obstacles, stress, verdict
 from agent.evaluation.baselines import buy_and_hold
 from agent.evaluation.breakdown import Training

@@ -12,8 +12,8 @@ from agent.account.rules import Rules
 from agent.account.sizing import fit_risk
 from agent.account.stretch import Stretch
 from agent.account.team import Risk, View
-from agent.data.bars import Floats
-from agent.data.steps import STEP, ledger_steps
+from agent.dataset.bars import Floats
+from agent.dataset.steps import STEP, ledger_steps
 from agent.evaluation.rivals import mlp, momentum, ridge
 from agent.evaluation.rivals.lesson import Lesson
 from agent.io.threads import in_threads

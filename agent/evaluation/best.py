@@ -12,12 +12,12 @@ from agent.account.stretch import Stretch
 from agent.account.team import Risk, View
 from agent.backend import choose
 from agent.config import Config
-from agent.data.fills import FillRule
-from agent.data.universe import Universe
+from agent.dataset.fills import FillRule
+from agent.dataset.universe import Universe
 from agent.evaluation.statistics import sharpe_per_bar
 
 if TYPE_CHECKING:
-    from agent.data.synthetic import Planted
+    from agent.dataset.synthetic import Planted
 
 HELD_WITHIN = 1.05  # a short drifts as the price moves, and is cut back to its size beyond this
 

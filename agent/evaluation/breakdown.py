@@ -11,8 +11,8 @@ from agent.account.portfolio import Portfolio
 from agent.account.statement import by_instrument
 from agent.account.trades import TradeBook
 from agent.core.members import Member, Trained
-from agent.data.doubts import Doubt
-from agent.data.folds import Fold
+from agent.dataset.doubts import Doubt
+from agent.dataset.folds import Fold
 from agent.evaluation.statistics import bars_per_year, sharpe_per_bar, whole_bars_per_year
 
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from agent.data.bars import Floats, Ints
-from agent.data.fills import minute_of_day
+from agent.dataset.bars import Floats, Ints
+from agent.dataset.fills import minute_of_day
 from agent.evaluation.statistics import newey_west_t, sharpe_per_bar
 from agent.evaluation.verdict import T_NEEDED
 from agent.io import formats

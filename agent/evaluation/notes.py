@@ -10,10 +10,10 @@ from agent.account.period import Period
 from agent.account.portfolio import Portfolio
 from agent.account.sizing import size
 from agent.core.track import RUINED
-from agent.data.cross import gone_after
-from agent.data.doubts import Doubt, condense
-from agent.data.reader.table import listed
-from agent.data.steps import STEP
+from agent.dataset.cross import gone_after
+from agent.dataset.doubts import Doubt, condense
+from agent.dataset.reader.table import listed
+from agent.dataset.steps import STEP
 from agent.evaluation.cautions import cautions
 from agent.evaluation.statistics import whole_bars_per_year
 from agent.io import formats

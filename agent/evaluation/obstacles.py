@@ -7,8 +7,8 @@ import numpy as np
 
 from agent.account.portfolio import Portfolio
 from agent.account.statement import by_instrument
-from agent.data.bars import Mask
-from agent.data.doubts import BLOCKS, ROWS, Doubt, condense
+from agent.dataset.bars import Mask
+from agent.dataset.doubts import BLOCKS, ROWS, Doubt, condense
 from agent.evaluation.cautions import NEIGHBOURS, survives
 from agent.evaluation.statistics import newey_west_t
 from agent.evaluation.verdict import T_NEEDED, portfolio_timing

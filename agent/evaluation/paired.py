@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from agent.data.bars import Floats
+from agent.dataset.bars import Floats
 from agent.evaluation.statistics import CONFIDENCE, newey_west_t, sharpe_per_bar
 
 _ROUNDING = 1e-10  # of a Sharpe ratio a bar

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.account.curve import Curve
-from agent.data.bars import NS_PER_YEAR, Floats, Ints
+from agent.dataset.bars import NS_PER_YEAR, Floats, Ints
 
 CONFIDENCE = 0.95
 RESAMPLES = 1000

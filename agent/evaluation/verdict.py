@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from agent.account.portfolio import Portfolio
-from agent.data.bars import Floats, Mask
-from agent.data.steps import Step
+from agent.dataset.bars import Floats, Mask
+from agent.dataset.steps import Step
 from agent.evaluation.statistics import newey_west_t
 from agent.io import formats
 

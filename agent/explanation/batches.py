@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from agent.account.desk import Venue, open_desk
 from agent.backend import Backend
 from agent.config import Config
-from agent.data.doubts import Doubt
-from agent.data.phrases import duration
-from agent.data.universe import Universe
+from agent.dataset.doubts import Doubt
+from agent.dataset.phrases import duration
+from agent.dataset.universe import Universe
 from agent.explanation.budget import Budget
 from agent.explanation.journal import Journal
 from agent.explanation.scores import Score, planned, score

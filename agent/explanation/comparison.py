@@ -12,8 +12,8 @@ import pandas as pd
 from markupsafe import Markup
 
 from agent.account.curve import MOST_GROWTH
-from agent.data.bars import iso_stamps
-from agent.data.reader.table import listed
+from agent.dataset.bars import iso_stamps
+from agent.dataset.reader.table import listed
 from agent.errors import RunError
 from agent.evaluation.paired import holm, sharpe_difference
 from agent.evaluation.statistics import CONFIDENCE, bars_per_year, drawdown, sharpe_per_bar

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from agent.account.desk import Desk
-from agent.data.bars import Bars, Floats, Ints, Mask
-from agent.data.fills import FillRule, same_but_for_close
-from agent.data.steps import extremes
-from agent.data.universe import Universe
+from agent.dataset.bars import Bars, Floats, Ints, Mask
+from agent.dataset.fills import FillRule, same_but_for_close
+from agent.dataset.steps import extremes
+from agent.dataset.universe import Universe
 
 
 def ticks_of(desk: Desk) -> Ints:

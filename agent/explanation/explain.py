@@ -13,9 +13,9 @@ from agent.account.desk import Desk
 from agent.config import Config
 from agent.config.sections import checked
 from agent.config.sources import flatten
-from agent.data.doubts import MENDED, ROWS, Doubt
-from agent.data.fills import resolve_fill
-from agent.data.universe import Universe
+from agent.dataset.doubts import MENDED, ROWS, Doubt
+from agent.dataset.fills import resolve_fill
+from agent.dataset.universe import Universe
 from agent.errors import DataError, RunError, SettingsError
 from agent.evaluation.assessment import MIN_JUDGED
 from agent.explanation.explained import Explanation

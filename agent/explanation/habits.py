@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from agent import constants as c
 from agent.core.networks import policy
-from agent.data.bars import Floats
+from agent.dataset.bars import Floats
 from agent.errors import RunError
 from agent.explanation.subject import Subject
 from agent.io.storage import reason

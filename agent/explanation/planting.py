@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from agent.constants import BASIS_POINT
-from agent.data.bars import Floats
-from agent.data.features import RETURN_CLIP
-from agent.data.filters import decayed_sum
-from agent.data.steps import Step
-from agent.data.synthetic.best import banded
+from agent.dataset.bars import Floats
+from agent.dataset.features import RETURN_CLIP
+from agent.dataset.filters import decayed_sum
+from agent.dataset.steps import Step
+from agent.dataset.synthetic.best import banded
 from agent.explanation.copies import moves, ticks_of
 from agent.explanation.subject import Subject
 

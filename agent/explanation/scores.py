@@ -9,7 +9,7 @@ import numpy as np
 
 from agent.account.portfolio import Portfolio, run_accounts
 from agent.config import Config
-from agent.data.bars import Floats
+from agent.dataset.bars import Floats
 from agent.evaluation import obstacles
 from agent.evaluation.statistics import sharpe
 from agent.evaluation.verdict import Evidence

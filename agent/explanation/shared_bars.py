@@ -6,9 +6,9 @@ from functools import reduce
 
 import numpy as np
 
-from agent.data.bars import NS_PER_SECOND, NS_PER_YEAR, Floats, Ints
-from agent.data.phrases import duration
-from agent.data.universe import bar_numbers
+from agent.dataset.bars import NS_PER_SECOND, NS_PER_YEAR, Floats, Ints
+from agent.dataset.phrases import duration
+from agent.dataset.universe import bar_numbers
 from agent.errors import RunError
 from agent.evaluation.assessment import MIN_JUDGED
 from agent.io.formats import plural

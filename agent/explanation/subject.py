@@ -9,9 +9,9 @@ import numpy as np
 from agent.account.desk import Desk
 from agent.config import Config
 from agent.constants import BASIS_POINT
-from agent.data.bars import NS_PER_YEAR, Mask
-from agent.data.doubts import Doubt
-from agent.data.steps import STEP
+from agent.dataset.bars import NS_PER_YEAR, Mask
+from agent.dataset.doubts import Doubt
+from agent.dataset.steps import STEP
 from agent.study.windows import calendar_folds
 
 

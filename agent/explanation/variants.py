@@ -9,8 +9,8 @@ import numpy as np
 from agent.account.desk import Desk, open_desk
 from agent.config import Config
 from agent.constants import BASIS_POINT
-from agent.data.cross import CROSS_NAMES
-from agent.data.universe import Universe
+from agent.dataset.cross import CROSS_NAMES
+from agent.dataset.universe import Universe
 from agent.explanation.copies import copy_of, random_signs
 from agent.explanation.planting import trend
 from agent.explanation.subject import Subject

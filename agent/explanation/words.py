@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agent.data.doubts import BLOCKS, Doubt, condense
-from agent.data.phrases import duration
+from agent.dataset.doubts import BLOCKS, Doubt, condense
+from agent.dataset.phrases import duration
 from agent.evaluation.advice import doubtful, remedy, too_large
 from agent.explanation.budget import Budget
 from agent.explanation.findings import Findings

@@ -2,7 +2,7 @@
 
 import math
 
-from agent.data.phrases import plural as plural
+from agent.dataset.phrases import plural as plural
 
 MISSING = "\N{EN DASH}"
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from agent.data.bars import iso_stamps
+from agent.dataset.bars import iso_stamps
 from agent.io.storage import encoded
 
 # A spreadsheet runs a cell that starts like this as a formula, unless the cell is a plain number.

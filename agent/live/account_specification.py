@@ -7,12 +7,12 @@ import numpy as np
 
 from agent.account.desk import RISK_DAYS
 from agent.account.team import ALWAYS
-from agent.data.bars import NS_PER_SECOND, iso_stamps
-from agent.data.cross import SETTLING, gone_after
-from agent.data.features import MIN_VOL, TRADED
-from agent.data.fills import LIMIT_TOLERANCE, MINUTES, FillRule
-from agent.data.folds import WARM_UP
-from agent.data.terms import terms_to_json
+from agent.dataset.bars import NS_PER_SECOND, iso_stamps
+from agent.dataset.cross import SETTLING, gone_after
+from agent.dataset.features import MIN_VOL, TRADED
+from agent.dataset.fills import LIMIT_TOLERANCE, MINUTES, FillRule
+from agent.dataset.folds import WARM_UP
+from agent.dataset.terms import terms_to_json
 from agent.study.model import Model
 
 # Over whole columns, in the features' notation, with a seat's own numbers.

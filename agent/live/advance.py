@@ -17,10 +17,10 @@ from agent.account.sizing import Standing, aims, bands, weights
 from agent.account.stretch import measured, standing_still
 from agent.account.team import View, cue, forced_out, restates, team_view
 from agent.core.holdings import Wish
-from agent.data.bars import NS_PER_YEAR, Bars, Floats, Ints, Mask
-from agent.data.cross import counts, gone_after
-from agent.data.features import MEMORY, TRADED, FeatureBank
-from agent.data.steps import STEP, Step, ledger_steps
+from agent.dataset.bars import NS_PER_YEAR, Bars, Floats, Ints, Mask
+from agent.dataset.cross import counts, gone_after
+from agent.dataset.features import MEMORY, TRADED, FeatureBank
+from agent.dataset.steps import STEP, Step, ledger_steps
 from agent.live.predict import directions
 from agent.live.roster import Roster
 from agent.live.state import KEPT, Row, State, together

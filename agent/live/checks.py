@@ -7,10 +7,10 @@ import numpy as np
 
 from agent import constants as c
 from agent.account.team import ALWAYS
-from agent.data.bars import NS_PER_SECOND, Bars, Ints, iso_stamps
-from agent.data.cross import SETTLING
-from agent.data.phrases import duration
-from agent.data.universe import Universe
+from agent.dataset.bars import NS_PER_SECOND, Bars, Ints, iso_stamps
+from agent.dataset.cross import SETTLING
+from agent.dataset.phrases import duration
+from agent.dataset.universe import Universe
 from agent.errors import DataError
 from agent.live.advance import Moment
 from agent.live.guards import Alarm, Arrival

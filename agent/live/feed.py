@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from agent.data.bars import NS_PER_SECOND, PRICES, Bars
-from agent.data.joins import Clock, Sides
-from agent.data.reader.costs import SHARES
-from agent.data.reader.rows import HAS_OPEN
-from agent.data.reader.zones import moment_in_utc
+from agent.dataset.bars import NS_PER_SECOND, PRICES, Bars
+from agent.dataset.joins import Clock, Sides
+from agent.dataset.reader.costs import SHARES
+from agent.dataset.reader.rows import HAS_OPEN
+from agent.dataset.reader.zones import moment_in_utc
 from agent.errors import DataError
 from agent.live.roster import Roster
 from agent.live.state import Row, State

@@ -11,11 +11,11 @@ import numpy as np
 
 from agent.account.desk import Desk
 from agent.constants import VOL_PROXY_COLUMN
-from agent.data.bars import NS_PER_SECOND, Bars, iso_stamps
-from agent.data.cross import SETTLING, gone_after
-from agent.data.folds import WARM_UP
-from agent.data.phrases import duration, plural
-from agent.data.steps import STEP
+from agent.dataset.bars import NS_PER_SECOND, Bars, iso_stamps
+from agent.dataset.cross import SETTLING, gone_after
+from agent.dataset.folds import WARM_UP
+from agent.dataset.phrases import duration, plural
+from agent.dataset.steps import STEP
 from agent.errors import DataError, SettingsError
 from agent.study.habits import DAY, Rhythm, Stint
 from agent.study.model import Model

@@ -19,10 +19,10 @@ from agent.core.jobs import DECIDES
 from agent.core.records import NUMBERS, LedgerTerms
 from agent.core.track import RUINED, Track
 from agent.core.trading import SLICE_BARS, Part
-from agent.data.bars import PRICES, Bars, Floats
-from agent.data.features import BLOCK, MEMORY, FeatureStream
-from agent.data.steps import Step
-from agent.data.universe import Universe
+from agent.dataset.bars import PRICES, Bars, Floats
+from agent.dataset.features import BLOCK, MEMORY, FeatureStream
+from agent.dataset.steps import Step
+from agent.dataset.universe import Universe
 from agent.live.predict import directions
 from agent.live.roster import Roster
 from agent.live.state import KEPT, State

@@ -7,8 +7,8 @@ from typing import Any
 from agent.account.desk import Desk, open_desk
 from agent.account.overnight import check_flat_at
 from agent.config import Config, resolve
-from agent.data.doubts import Doubt
-from agent.data.reader.table import listed
+from agent.dataset.doubts import Doubt
+from agent.dataset.reader.table import listed
 from agent.errors import DataError, SettingsError
 from agent.isv.slots import COST_SLOTS
 from agent.live.suitability import all_suited, warn_of_missing_terms

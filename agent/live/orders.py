@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from agent.core.records import LedgerTerms
-from agent.data.bars import NS_PER_SECOND, Floats, Mask
-from agent.data.cross import SETTLING, gone_after
-from agent.data.folds import WARM_UP
-from agent.data.phrases import plural
-from agent.data.reader.table import listed
-from agent.data.steps import Step
+from agent.dataset.bars import NS_PER_SECOND, Floats, Mask
+from agent.dataset.cross import SETTLING, gone_after
+from agent.dataset.folds import WARM_UP
+from agent.dataset.phrases import plural
+from agent.dataset.reader.table import listed
+from agent.dataset.steps import Step
 from agent.errors import DataError
 from agent.live.guards import UNSAFE, Watch, check_file, heed
 from agent.live.history import state_after

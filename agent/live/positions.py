@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from agent.data.bars import Floats
-from agent.data.reader.keyed import read_positions
-from agent.data.reader.table import listed
+from agent.dataset.bars import Floats
+from agent.dataset.reader.keyed import read_positions
+from agent.dataset.reader.table import listed
 from agent.errors import DataError, SettingsError
 
 Positions: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, float] | float | None

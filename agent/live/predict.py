@@ -14,8 +14,8 @@ from agent.account.portfolio import run_accounts
 from agent.account.stretch import Stretch
 from agent.account.team import seed_jobs, trading_policies
 from agent.backend import Backend
-from agent.data.bars import Floats, Ints, Mask
-from agent.data.universe import Universe
+from agent.dataset.bars import Floats, Ints, Mask
+from agent.dataset.universe import Universe
 from agent.io.outputs import csv_bytes, moments
 from agent.io.progress import Observer
 from agent.live.guards import check_file, heed

@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from agent.data.bars import Bars
-from agent.data.cross import gone_after
-from agent.data.fills import FillRule
-from agent.data.reader.table import listed
-from agent.data.universe import Universe
+from agent.dataset.bars import Bars
+from agent.dataset.cross import gone_after
+from agent.dataset.fills import FillRule
+from agent.dataset.reader.table import listed
+from agent.dataset.universe import Universe
 from agent.errors import DataError
 from agent.live import checks, state_file, suitability
 from agent.live.advance import Moment, advance, welcome

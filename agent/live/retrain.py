@@ -10,9 +10,9 @@ import numpy as np
 from agent.account.portfolio import run_accounts
 from agent.backend import choose
 from agent.config import Config, resolve
-from agent.data.bars import Floats, iso_stamps
-from agent.data.phrases import plural
-from agent.data.reader.table import listed
+from agent.dataset.bars import Floats, iso_stamps
+from agent.dataset.phrases import plural
+from agent.dataset.reader.table import listed
 from agent.errors import DataError, RunError
 from agent.io import folder
 from agent.io.progress import Observer

@@ -12,10 +12,10 @@ from agent.account.desk import group_numbers
 from agent.account.rules import Rules
 from agent.account.sizing import lot_units
 from agent.account.team import trading_policies
-from agent.data.bars import NS_PER_SECOND, Floats, Ints, Mask
-from agent.data.cross import CrossColumns
-from agent.data.fills import FillRule
-from agent.data.terms import Terms
+from agent.dataset.bars import NS_PER_SECOND, Floats, Ints, Mask
+from agent.dataset.cross import CrossColumns
+from agent.dataset.fills import FillRule
+from agent.dataset.terms import Terms
 from agent.live.guards import Ranges, Watch
 from agent.reference.arrays import Arrays
 from agent.reference.seed_account import SeedAccount

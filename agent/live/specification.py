@@ -6,9 +6,9 @@ import numpy as np
 
 from agent import constants as c
 from agent.account.team import trading_policies
-from agent.data import cross
-from agent.data import features as f
-from agent.data.bars import iso_stamps
+from agent.dataset import cross
+from agent.dataset import features as f
+from agent.dataset.bars import iso_stamps
 from agent.isv import slots as s
 from agent.live import account_specification as account
 from agent.live.predict import DIRECTION_NAMES

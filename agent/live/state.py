@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent import constants as c
-from agent.data.bars import Floats, Ints, Mask
-from agent.data.features import MEMORY, MIN_VOL
+from agent.dataset.bars import Floats, Ints, Mask
+from agent.dataset.features import MEMORY, MIN_VOL
 from agent.live.roster import Roster
 from agent.reference.seed_account import SeedAccount
 

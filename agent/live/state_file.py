@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent.data.fills import FillRule
+from agent.dataset.fills import FillRule
 from agent.errors import RunError
 from agent.io.storage import DamagedFileError, read_json, write_json
 from agent.live.guards import Alarm

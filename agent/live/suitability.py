@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.data.bars import NS_PER_SECOND, Bars
-from agent.data.cross import SETTLING
-from agent.data.phrases import duration
-from agent.data.reader.table import listed
-from agent.data.terms import Terms
-from agent.data.universe import Universe
+from agent.dataset.bars import NS_PER_SECOND, Bars
+from agent.dataset.cross import SETTLING
+from agent.dataset.phrases import duration
+from agent.dataset.reader.table import listed
+from agent.dataset.terms import Terms
+from agent.dataset.universe import Universe
 from agent.errors import DataError
 from agent.study.model import Model
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from agent.core.records import Fill, Lane, LedgerTerms
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.reference.arrays import Array
 from agent.reference.cooldown import cool, count_down, count_trade
 from agent.reference.ledger import settle

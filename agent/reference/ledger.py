@@ -6,7 +6,7 @@
 from typing import Any
 
 from agent.core.records import Fill, Flows, LedgerTerms
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 
 
 class Scalars:

@@ -7,7 +7,7 @@ from torch import Tensor
 from agent import constants as c
 from agent.core.records import ORIGIN, Fill, LedgerTerms
 from agent.core.state import State
-from agent.data.steps import STEP, Step
+from agent.dataset.steps import STEP, Step
 from agent.isv import slots as s
 from agent.reference.arrays import Array, silent
 from agent.reference.isv import read

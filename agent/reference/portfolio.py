@@ -12,7 +12,7 @@ import numpy as np
 
 from agent.core.holdings import RICHEST, ROUNDING, Book, Holdings, Limits, Mandate, Record, Wish, finished
 from agent.core.records import Flows, LedgerTerms
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.reference.ledger import Scalars, flows
 
 if TYPE_CHECKING:

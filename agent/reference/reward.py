@@ -6,7 +6,7 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.records import Fill, Reward
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.isv import slots as s
 from agent.reference.arrays import Array, silent
 from agent.reference.isv import read

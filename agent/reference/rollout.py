@@ -7,7 +7,7 @@ from torch import Tensor
 from agent import constants as c
 from agent.core.records import Decision, Lane, LedgerTerms, Position
 from agent.core.state import State
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.isv import slots as s
 from agent.reference import random
 from agent.reference.arrays import Array, Arrays, silent

@@ -12,7 +12,7 @@ from agent import constants as c
 from agent.core.jobs import DECIDES, FLATTEN, LEARNS, NO_TRADES, ORDINARY, REVIVES
 from agent.core.records import Kelly, LedgerTerms, Seed
 from agent.core.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WAITED, WARMING_UP
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.isv import slots as s
 from agent.reference.ledger import settle
 

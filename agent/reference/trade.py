@@ -11,8 +11,8 @@ from agent.core.jobs import DECIDES, Job, Traded
 from agent.core.members import Policies
 from agent.core.records import NUMBERS, Kelly, Seed
 from agent.core.trading import SLICE_BARS, Ledgers, Part, SlicedTrading
-from agent.data.features import Market
-from agent.data.steps import STEP
+from agent.dataset.features import Market
+from agent.dataset.steps import STEP
 from agent.reference.seed_account import NOTHING
 from agent.reference.trader import Choice, Trader
 

@@ -5,7 +5,7 @@ import numpy as np
 from agent import constants as c
 from agent.core.records import DECISION, Components, Decision, Fill, Fresh, Reward, Selection, Tallies
 from agent.core.state import State
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.reference.arrays import silent
 from agent.reference.direction import describe
 from agent.reference.ledger import settle

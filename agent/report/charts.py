@@ -14,7 +14,7 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike, NDArray
 
-from agent.data.bars import Floats
+from agent.dataset.bars import Floats
 from agent.io.storage import write_text
 from agent.report.axes import Axis, Scale
 from agent.report.page import render

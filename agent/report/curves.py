@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from agent.data.bars import Floats, Ints
+from agent.dataset.bars import Floats, Ints
 from agent.evaluation.statistics import drawdown
 from agent.report.axes import Axis
 from agent.report.charts import Band, Chart, Line, Region, growth_axis

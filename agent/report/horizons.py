@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agent.data.phrases import duration
+from agent.dataset.phrases import duration
 from agent.io import formats
 from agent.report import tables
 from agent.report.charts import Ranking

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from agent.data.bars import Floats
+from agent.dataset.bars import Floats
 from agent.io import formats
 from agent.io.progress import printable
 from agent.report import tables

@@ -10,9 +10,9 @@ import numpy as np
 
 from agent import constants as c
 from agent.account.desk import Desk
-from agent.data.bars import Floats
-from agent.data.features import RETURN_CLIP, fit_scaler
-from agent.data.steps import STEP
+from agent.dataset.bars import Floats
+from agent.dataset.features import RETURN_CLIP, fit_scaler
+from agent.dataset.steps import STEP
 
 MOMENTS = 2000  # of the clock: they measure each figure to about a tenth
 

@@ -11,7 +11,7 @@ from agent.backend import Backend
 from agent.core.jobs import Job
 from agent.core.members import Policies, Trained
 from agent.core.trading import SlicedTrading
-from agent.data.features import Market
+from agent.dataset.features import Market
 from agent.io.storage import Arrays
 from agent.study.crowd import spans
 from agent.study.outcome import Effort, Outcome

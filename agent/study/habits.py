@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agent.account.desk import Desk
-from agent.data.bars import NS_PER_SECOND, Bars
-from agent.data.cross import SETTLING
+from agent.dataset.bars import NS_PER_SECOND, Bars
+from agent.dataset.cross import SETTLING
 
 DAY = 86_400 * NS_PER_SECOND
 _MOST_PHASES = 12  # with more, the stamps keep to no grid

@@ -13,8 +13,8 @@ import numpy as np
 from agent.account.desk import Desk
 from agent.account.team import Clock
 from agent.config import Config
-from agent.data.bars import Ints
-from agent.data.steps import Step
+from agent.dataset.bars import Ints
+from agent.dataset.steps import Step
 from agent.isv.slots import INTERVAL
 from agent.study.probe import Probe
 

@@ -7,7 +7,7 @@ from agent.account.period import Period
 from agent.account.team import Team
 from agent.backend import Backend
 from agent.core.members import Trained
-from agent.data.doubts import Doubt
+from agent.dataset.doubts import Doubt
 from agent.evaluation.assessment import Assessment, assess
 from agent.evaluation.baselines import rival_briefs
 from agent.evaluation.breakdown import Training

@@ -20,8 +20,8 @@ from agent.config import Config
 from agent.core.jobs import Job, Traded
 from agent.core.members import Member, Role, Trained
 from agent.core.records import Kelly
-from agent.data.cross import SETTLING
-from agent.data.folds import WARM_UP, Fold
+from agent.dataset.cross import SETTLING
+from agent.dataset.folds import WARM_UP, Fold
 from agent.isv.slots import INTERVAL
 from agent.study import ladder
 from agent.study.crowding import crowding

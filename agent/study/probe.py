@@ -11,8 +11,8 @@ import numpy as np
 
 from agent import constants as c
 from agent.account.desk import Desk
-from agent.data.bars import Floats
-from agent.data.features import fit_scaler
+from agent.dataset.bars import Floats
+from agent.dataset.features import fit_scaler
 from agent.evaluation.rivals.lesson import Part
 from agent.evaluation.rivals.ridge import Sizer
 from agent.study.crowding import crowding

@@ -12,7 +12,7 @@ import pandas as pd
 from agent.account.desk import Venue
 from agent.backend import Backend
 from agent.config import Config, to_yaml
-from agent.data.doubts import Doubt
+from agent.dataset.doubts import Doubt
 from agent.evaluation.advice import advise
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.best import best_sharpe

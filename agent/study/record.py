@@ -8,9 +8,9 @@ from typing import Any
 
 from agent.account.desk import Desk, built_in_features, open_desk
 from agent.config import Config
-from agent.data.doubts import Doubt
-from agent.data.terms import Terms, terms_from_json, terms_to_json
-from agent.data.universe import Universe
+from agent.dataset.doubts import Doubt
+from agent.dataset.terms import Terms, terms_from_json, terms_to_json
+from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
 from agent.io.folder import RECORD
 from agent.io.storage import DamagedFileError, read_json, write_json

@@ -11,7 +11,7 @@ from agent.backend import Backend, choose
 from agent.core.members import Member
 from agent.core.shape import Shape
 from agent.core.state import tiles
-from agent.data.features import Market
+from agent.dataset.features import Market
 from agent.io.storage import Arrays
 from agent.training.population import GPU_GROUP, Population, cpu_group
 

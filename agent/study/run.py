@@ -12,7 +12,7 @@ import numpy as np
 
 from agent.account.desk import Venue, open_desk
 from agent.config import Config, to_yaml
-from agent.data.doubts import condense
+from agent.dataset.doubts import condense
 from agent.errors import RunError, SettingsError
 from agent.io import folder
 from agent.io.checkpoints import Checkpoints

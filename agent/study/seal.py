@@ -2,8 +2,8 @@
 
 from agent.account.portfolio import Portfolio
 from agent.config import Config, to_yaml
-from agent.data.folds import bars_needed
-from agent.data.universe import Universe
+from agent.dataset.folds import bars_needed
+from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
 from agent.evaluation.statistics import sharpe
 from agent.study.windows import calendar_folds

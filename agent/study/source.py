@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from agent.account.costs import Costs
 from agent.config import Config
-from agent.data.cross import SETTLING
-from agent.data.phrases import duration
-from agent.data.reader import ReadOptions, read_universe
-from agent.data.reader.table import listed
-from agent.data.terms import Terms
-from agent.data.universe import Universe, finest
+from agent.dataset.cross import SETTLING
+from agent.dataset.phrases import duration
+from agent.dataset.reader import ReadOptions, read_universe
+from agent.dataset.reader.table import listed
+from agent.dataset.terms import Terms
+from agent.dataset.universe import Universe, finest
 from agent.errors import DataError, SettingsError
 from agent.io.formats import plural
 from agent.io.progress import printable
@@ -24,7 +24,7 @@ from agent.study.upgrade import BEFORE_IT_EXISTED
 if TYPE_CHECKING:
     import pandas as pd
 
-    from agent.data.synthetic import Planted
+    from agent.dataset.synthetic import Planted
 
 Data: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Mapping[str, pd.DataFrame]"
 
@@ -137,7 +137,7 @@ def _usable(source: Source) -> Source:
 
 
 def _built_in(config: Config) -> Source:
-    from agent.data.synthetic import demo_market
+    from agent.dataset.synthetic import demo_market
 
     for name, default in vars(ReadOptions()).items():
         if getattr(config.data, name) not in (default, BEFORE_IT_EXISTED.get(f"data.{name}", default)):

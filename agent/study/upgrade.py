@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from agent.config import Config
 from agent.constants import VOL_PROXY_COLUMN
-from agent.data.cross import SETTLING
+from agent.dataset.cross import SETTLING
 from agent.errors import RunError
 from agent.io.storage import Arrays
 from agent.isv.slots import SLOTS

@@ -8,12 +8,12 @@ from typing import Any
 from agent.account.desk import Venue
 from agent.account.overnight import check_flat_at
 from agent.config import Config
-from agent.data.doubts import Doubt
-from agent.data.fills import FillRule
-from agent.data.judging import Judgement, judge
-from agent.data.reader.table import listed
-from agent.data.terms import Terms, read_terms, terms_from_json, terms_to_json
-from agent.data.universe import Universe
+from agent.dataset.doubts import Doubt
+from agent.dataset.fills import FillRule
+from agent.dataset.judging import Judgement, judge
+from agent.dataset.reader.table import listed
+from agent.dataset.terms import Terms, read_terms, terms_from_json, terms_to_json
+from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from agent.config import Config
-from agent.data.bars import NS_PER_SECOND
-from agent.data.cross import SETTLING
-from agent.data.folds import MIN_TEST, WARM_UP, Fold, plan_folds
-from agent.data.reader.span import moment_of
-from agent.data.universe import Universe, bar_numbers
+from agent.dataset.bars import NS_PER_SECOND
+from agent.dataset.cross import SETTLING
+from agent.dataset.folds import MIN_TEST, WARM_UP, Fold, plan_folds
+from agent.dataset.reader.span import moment_of
+from agent.dataset.universe import Universe, bar_numbers
 from agent.errors import DataError
 from agent.io.memory import require_memory
 

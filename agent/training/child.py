@@ -17,7 +17,7 @@ from agent.core.device_market import DeviceMarket
 from agent.core.members import Member
 from agent.core.networks import Layout
 from agent.core.shape import Shape
-from agent.data.features import Market
+from agent.dataset.features import Market
 from agent.errors import RunError
 from agent.io.interrupts import STOP_SIGNALS
 from agent.training.trainer import Trainer

@@ -18,7 +18,7 @@ from agent.core.networks import Layout
 from agent.core.shape import Shape
 from agent.core.state import State, tiles
 from agent.core.windows import training_places, validation_t
-from agent.data.features import Market
+from agent.dataset.features import Market
 from agent.errors import RunError, SettingsError
 from agent.training.child import BEGIN, Child
 from agent.training.processes import SharedTrainer, processes_for, shares

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from agent.core.device_market import device_bytes
 from agent.core.members import Member
-from agent.data.features import Market
+from agent.dataset.features import Market
 from agent.io.memory import free_memory
 from agent.training.child import Child
 from agent.training.trainer import Trainer, member_axis

@@ -13,7 +13,7 @@ from agent.core.holdings import Limits, Mandate, Wish
 from agent.core.jobs import ORDINARY, Job
 from agent.core.members import Policies
 from agent.core.state import State
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.training.graphs import Work
 from agent.training.tick import CONTROL_EVERY
 from agent.training.trainer import Trainer

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from agent.core.records import Lane, LedgerTerms
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.triton_kernels import quick
 from agent.triton_kernels.cooldown import cool, count_down, count_trade
 from agent.triton_kernels.launch import Pointer, Value, Values

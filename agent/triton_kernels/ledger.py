@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from agent.core.records import Fill, Flows, LedgerTerms
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.triton_kernels import quick
 from agent.triton_kernels.launch import Value, Values, sign
 

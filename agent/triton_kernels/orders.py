@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 from agent.core.records import Fill, LedgerTerms
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.triton_kernels.columns import store_planes, unstack
 from agent.triton_kernels.launch import Pointer, Value, lane_tiles, launch, read, sign, this_member, this_tile
 from agent.triton_kernels.ledger import settle

@@ -15,7 +15,7 @@ from agent.core import holdings as h
 from agent.core.holdings import Book, Holdings, Limits, Mandate, Record, Wish, finished
 from agent.core.records import LedgerTerms
 from agent.core.trading import SLICE_BARS
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.triton_kernels.columns import load_planes, store_planes
 from agent.triton_kernels.launch import Pointer, Value, Values, launch, sign
 from agent.triton_kernels.ledger import flows

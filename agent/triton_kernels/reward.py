@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 from agent.core.records import Fill, Reward
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.triton_kernels.launch import (
     Pointer,
     Value,

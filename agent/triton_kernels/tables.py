@@ -12,7 +12,7 @@ import triton.language as tl
 
 from agent import constants
 from agent.core import holdings, records
-from agent.data import steps
+from agent.dataset import steps
 from agent.isv import slots
 
 _CONSTANTS = {name: value for name, value in vars(constants).items() if name.isupper()} | {

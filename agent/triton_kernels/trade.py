@@ -32,8 +32,8 @@ from agent.core.records import (
     Seed,
 )
 from agent.core.trading import SLICE_BARS, Ledgers, Part, SlicedTrading
-from agent.data.features import Market
-from agent.data.steps import Step
+from agent.dataset.features import Market
+from agent.dataset.steps import Step
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.columns import load_planes, store_planes
 from agent.triton_kernels.direction import choose, expected_value, first_best, masses

@@ -5,7 +5,7 @@ import triton.language as tl
 
 from agent.core.records import Components, Decision, Fill, Fresh, Reward, Selection, Tallies
 from agent.core.state import State
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from agent.triton_kernels.columns import load_planes, stack, store_planes
 from agent.triton_kernels.direction import choose
 from agent.triton_kernels.launch import Pointer, Value, launch, this_member, this_tile

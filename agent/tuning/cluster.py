@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from agent.backend import Backend
-from agent.data.universe import Universe
+from agent.dataset.universe import Universe
 from agent.study.cluster import RETRIES, Cluster, Task, WorkerDiedError
 from agent.study.fit import Engine
 from agent.study.record import Record

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agent.config import Config
-from agent.data.universe import Universe
+from agent.dataset.universe import Universe
 from agent.tuning.journal import Journal
 from agent.tuning.search import Search
 from agent.tuning.trials import Group, Score, Trial

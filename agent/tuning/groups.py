@@ -9,9 +9,9 @@ import torch
 from agent.account.desk import Desk
 from agent.account.portfolio import Portfolio, run_accounts
 from agent.config import Config
-from agent.data.bars import Mask
-from agent.data.doubts import Doubt
-from agent.data.universe import Universe
+from agent.dataset.bars import Mask
+from agent.dataset.doubts import Doubt
+from agent.dataset.universe import Universe
 from agent.errors import IsvAgentError, RunError
 from agent.evaluation.statistics import performance
 from agent.io.memory import memory_explained

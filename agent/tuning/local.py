@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agent.backend import Backend
-from agent.data.universe import Universe
+from agent.dataset.universe import Universe
 from agent.io.checkpoints import Checkpoints
 from agent.io.progress import Observer
 from agent.study.fit import Engine

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, ndtr, ndtri
 
-from agent.data.bars import Floats
+from agent.dataset.bars import Floats
 
 MAX_BINS, TRIALS_A_BIN = 5, 3
 RESOLUTION = 1e-6  # a smaller sum of squared ranks is only rounding

@@ -11,7 +11,7 @@ from agent.config import Config, resolve
 from agent.config.casting import cast
 from agent.config.sections import checked
 from agent.config.sources import flatten
-from agent.data.universe import Universe
+from agent.dataset.universe import Universe
 from agent.errors import RunError, SettingsError
 from agent.io import formats
 from agent.io.folder import SUMMARY, claim

@@ -11,10 +11,10 @@ from agent.account.rules import Rules
 from agent.account.sizing import fit_risk
 from agent.account.stretch import Stretch
 from agent.account.team import View
-from agent.data.reader.long_table import as_frame
-from agent.data.steps import STEP
-from agent.data.terms import Terms
-from agent.data.universe import Universe, bar_numbers
+from agent.dataset.reader.long_table import as_frame
+from agent.dataset.steps import STEP
+from agent.dataset.terms import Terms
+from agent.dataset.universe import Universe, bar_numbers
 from agent.errors import DataError, SettingsError
 from agent.study.source import Source, cost_warnings, load_source
 from agent.study.venue import revisit, terms_for

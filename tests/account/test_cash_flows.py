@@ -7,8 +7,8 @@ import pytest
 
 from agent.account.statement import statement
 from agent.account.trades import TradeBook
-from agent.data.steps import Step
-from agent.data.terms import Terms
+from agent.dataset.steps import Step
+from agent.dataset.terms import Terms
 from agent.errors import SettingsError
 from agent.evaluation.obstacles import loss
 from tests.evaluation.scripted import HOUR, START, account, bars_of, costing, gapped_bars, study

@@ -6,8 +6,8 @@ import pytest
 from agent.account.trades import TradeBook
 from agent.core.jobs import ORDINARY
 from agent.core.track import STOPPED
-from agent.data.features import prepare
-from agent.data.steps import STEP
+from agent.dataset.features import prepare
+from agent.dataset.steps import STEP
 from tests.evaluation.scripted import (
     APART,
     account,

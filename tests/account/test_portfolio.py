@@ -13,7 +13,7 @@ from agent import constants as c
 from agent.account.curve import MOST_GROWTH, compounded
 from agent.account.sizing import size, weights
 from agent.account.trades import TradeBook
-from agent.data.terms import Terms
+from agent.dataset.terms import Terms
 from agent.reference import portfolio
 from tests.account.units import TERMS, equity_from_positions, ragged_universe
 from tests.evaluation.scripted import APART, account, bars_of, costing, foresight, gapped_bars, study

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agent.data.terms import Terms
+from agent.dataset.terms import Terms
 from tests.evaluation.scripted import HOUR, START, gapped_bars
 
 DAY = 24 * HOUR

@@ -6,7 +6,7 @@ from pytest import approx
 
 from agent.core.members import Member
 from agent.core.windows import training_places, validation_lanes, validation_t
-from agent.data.folds import Fold
+from agent.dataset.folds import Fold
 from agent.isv.bootstrap import starting_row
 
 

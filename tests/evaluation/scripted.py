@@ -17,10 +17,10 @@ from agent.config import Config
 from agent.core.jobs import FLATTEN, Traded
 from agent.core.members import History, Policies, Trained
 from agent.core.track import Track
-from agent.data.bars import NS_PER_SECOND, Bars
-from agent.data.features import fit_scaler
-from agent.data.steps import STEP
-from agent.data.universe import Universe
+from agent.dataset.bars import NS_PER_SECOND, Bars
+from agent.dataset.features import fit_scaler
+from agent.dataset.steps import STEP
+from agent.dataset.universe import Universe
 from agent.isv.slots import SLOTS
 from agent.reference.seed_account import SeedAccount
 from agent.study.outcome import Effort, Outcome

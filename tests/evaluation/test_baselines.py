@@ -9,9 +9,9 @@ import torch
 
 from agent.account.portfolio import run_accounts
 from agent.config import Config
-from agent.data.reader import read_bars
-from agent.data.steps import STEP
-from agent.data.synthetic import Cell, planted, planted_universe, slow_market
+from agent.dataset.reader import read_bars
+from agent.dataset.steps import STEP
+from agent.dataset.synthetic import Cell, planted, planted_universe, slow_market
 from agent.evaluation.baselines import rival_brief, rivals_of
 from agent.evaluation.best import best_sharpe
 from agent.evaluation.rivals import mlp, momentum, ridge

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from agent import constants as c
-from agent.data.doubts.doubt import BLOCKS, NO_VERDICT, Doubt
-from agent.data.synthetic.flaws import flawed
+from agent.dataset.doubts.doubt import BLOCKS, NO_VERDICT, Doubt
+from agent.dataset.synthetic.flaws import flawed
 from tests.evaluation.scripted import costing, foresight, gapped_bars, study
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from agent.config import Config
-from agent.data.universe import Universe
+from agent.dataset.universe import Universe
 from agent.explanation.subject import Subject
 from agent.study.record import Record
 from agent.study.source import Source

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import agent
-from agent.data.terms import Terms
+from agent.dataset.terms import Terms
 from agent.study.source import read_source
 from tests.account.units import DAY
 from tests.evaluation.scripted import HOUR, START, costing

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from agent.data.bars import PRICES
-from agent.data.steps import STEP
-from agent.data.synthetic import null_market, planted
-from agent.data.synthetic.flaws import flawed
-from agent.data.synthetic.paths import weekdays
+from agent.dataset.bars import PRICES
+from agent.dataset.steps import STEP
+from agent.dataset.synthetic import null_market, planted
+from agent.dataset.synthetic.flaws import flawed
+from agent.dataset.synthetic.paths import weekdays
 from agent.explanation.copies import copy_of, random_signs
 from agent.explanation.planting import memory_of, trend
 from agent.explanation.variants import SHUFFLED, Variant, plan_of

@@ -9,9 +9,9 @@ import pytest
 
 import agent
 from agent.config import resolve
-from agent.data.reader.long_table import as_frame
-from agent.data.synthetic import planted
-from agent.data.synthetic.flaws import flawed
+from agent.dataset.reader.long_table import as_frame
+from agent.dataset.synthetic import planted
+from agent.dataset.synthetic.flaws import flawed
 from agent.explanation import budget, variants
 from agent.explanation.explain import _bars, _given
 from agent.study import fit
@@ -186,7 +186,7 @@ def test_a_flaw_that_leaves_no_verdict_is_the_cause_and_a_cpu_says_what_it_gave_
 
 @pytest.mark.parametrize("trial", [False, True])
 def test_the_built_in_market_and_a_trial_that_never_saw_its_last_fifth(tmp_path, quick, monkeypatch, trial):
-    monkeypatch.setattr("agent.data.synthetic.demo_market", lambda: planted("trend", 700, 0))
+    monkeypatch.setattr("agent.dataset.synthetic.demo_market", lambda: planted("trend", 700, 0))
     run = agent.train(None, tmp_path / "run", settings=SMALL | {"train.trial": trial}, quiet=True)
     summary = agent.explain(run, out=tmp_path / "why", settings=CPU, quiet=True).summary
     assert summary["judged"]["bars"] == (224 if trial else 280)

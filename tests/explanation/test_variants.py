@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from agent.data.steps import STEP
-from agent.data.synthetic import column_market, null_market
-from agent.data.synthetic.paths import weekdays
+from agent.dataset.steps import STEP
+from agent.dataset.synthetic import column_market, null_market
+from agent.dataset.synthetic.paths import weekdays
 from agent.explanation.batches import batches_of
 from agent.explanation.budget import Budget
 from agent.explanation.findings import Findings

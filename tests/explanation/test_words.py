@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent.data.doubts import ROWS
-from agent.data.synthetic import null_market
-from agent.data.synthetic.flaws import flawed
+from agent.dataset.doubts import ROWS
+from agent.dataset.synthetic import null_market
+from agent.dataset.synthetic.flaws import flawed
 from agent.explanation.budget import Budget
 from agent.explanation.explain import _unheeded_doubts
 from agent.explanation.findings import Findings

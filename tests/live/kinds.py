@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agent.data.terms import Terms
+from agent.dataset.terms import Terms
 from tests.account.units import TERMS, ragged_universe
 from tests.evaluation.scripted import gapped_bars
 from tests.live.models import APART, stored

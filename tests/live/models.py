@@ -11,10 +11,10 @@ from agent.config import Config
 from agent.core.members import Policies
 from agent.core.networks import Layout, initial_weights
 from agent.core.records import Kelly
-from agent.data.features import fit_scaler
-from agent.data.reader.long_table import as_frame
-from agent.data.synthetic import column_market
-from agent.data.universe import Universe
+from agent.dataset.features import fit_scaler
+from agent.dataset.reader.long_table import as_frame
+from agent.dataset.synthetic import column_market
+from agent.dataset.universe import Universe
 from agent.study.habits import Habits
 from agent.study.model import Model
 from agent.study.venue import examine

@@ -19,9 +19,9 @@ from agent.account.stretch import Stretch
 from agent.account.team import View, seed_jobs
 from agent.core.jobs import DECIDES
 from agent.core.networks import policy
-from agent.data.features import prepare
-from agent.data.fills import FillRule
-from agent.data.universe import Universe
+from agent.dataset.features import prepare
+from agent.dataset.fills import FillRule
+from agent.dataset.universe import Universe
 from agent.errors import RunError
 from agent.live.export import export
 from agent.live.specification import specification

@@ -9,8 +9,8 @@ import pytest
 
 import agent
 from agent.cli import main
-from agent.data.reader.long_table import as_frame
-from agent.data.terms import Terms
+from agent.dataset.reader.long_table import as_frame
+from agent.dataset.terms import Terms
 from agent.errors import DataError, SettingsError
 from tests.account.units import TERMS, ragged_universe
 from tests.evaluation.scripted import gapped_bars

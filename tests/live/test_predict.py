@@ -11,13 +11,13 @@ import agent
 from agent.account.desk import open_desk
 from agent.backend import choose
 from agent.core.track import COOLING, KELLY_BOUND, STOPPED, WARMING_UP
-from agent.data.phrases import duration
-from agent.data.universe import Universe
+from agent.dataset.phrases import duration
+from agent.dataset.universe import Universe
 from agent.errors import DataError
 from agent.live.predict import trade_all, write_csv
 from agent.live.suitability import all_suited
 from agent.study.model import Model
-from tests.data.synthetic.frames import frame_of
+from tests.dataset.synthetic.frames import frame_of
 from tests.live.models import APART, BARS, CPU, SEEN, SETTINGS, stored
 
 MINUTE, DAY = 60, 86_400

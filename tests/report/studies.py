@@ -7,8 +7,8 @@ import numpy as np
 import agent
 from agent import constants as c
 from agent.config import Config
-from agent.data.terms import Terms
-from agent.data.universe import Universe
+from agent.dataset.terms import Terms
+from agent.dataset.universe import Universe
 from agent.io.progress import Observer
 from agent.study.plan import Plan
 from agent.study.publish import Study, publish

@@ -8,7 +8,7 @@ import pytest
 from scipy.signal import lfilter
 
 import agent
-from agent.data.reader.long_table import as_frame
+from agent.dataset.reader.long_table import as_frame
 from agent.study.fit import Engine
 from agent.study.plan import Plan
 from tests.account.units import ragged_universe

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from agent.config import Config
-from agent.data.synthetic import planted_universe
+from agent.dataset.synthetic import planted_universe
 from agent.study.plan import Plan
 from tests.evaluation.scripted import desk_of
 

@@ -38,7 +38,7 @@ def later(tmp_path_factory):
     shutil.copy(ROOT / "pyproject.toml", root)
     edit(root / "agent/isv/slots.py", "# fmt: on", f"{SLOTS}# fmt: on")
     (root / "agent/controllers/patience.py").write_text(CONTROLLER)
-    features = root / "agent/data/features.py"
+    features = root / "agent/dataset/features.py"
     edit(features, '"vol_ratio", "burst",', '"vol_ratio", "calm", "burst",')
     edit(features, "_AVERAGES = (*_TRENDS,", '_AVERAGES = ("calm", *_TRENDS,')
     edit(features, '"vol_proxy": vol,', '"vol_proxy": vol, "calm": self._average("calm", z * z, 20),')

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from agent.config import Config
-from agent.data.synthetic import planted
-from agent.data.universe import Universe
+from agent.dataset.synthetic import planted
+from agent.dataset.universe import Universe
 from agent.io.checkpoints import Checkpoints
 from agent.study import fit
 from agent.study.fit import Engine

@@ -8,7 +8,7 @@ import pytest
 
 import agent
 from agent.config import Config
-from agent.data.synthetic import planted
+from agent.dataset.synthetic import planted
 from agent.study.source import Source
 from agent.study.source_notes import notes_on
 from tests.evaluation.scripted import costing

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import agent
-from agent.data.reader.long_table import as_frame
+from agent.dataset.reader.long_table import as_frame
 from agent.study.model import Model
 from tests.account.units import DAY, ragged_universe
 from tests.evaluation.scripted import gapped_bars

@@ -12,8 +12,8 @@ from agent import constants as c
 from agent.backend import choose
 from agent.core.device_market import device_bytes
 from agent.core.records import COMPONENTS, FRESH, LANE, OUTCOME
-from agent.data.folds import Fold
-from agent.data.steps import STEP
+from agent.dataset.folds import Fold
+from agent.dataset.steps import STEP
 from agent.errors import SettingsError
 from agent.training import population as population_module
 from agent.training import snapshots

@@ -8,7 +8,7 @@ import torch
 from agent import constants as c
 from agent.backend import choose
 from agent.core.records import FRESH, LANE, OUTCOME
-from agent.data.steps import STEP
+from agent.dataset.steps import STEP
 from agent.isv.slots import SNAPSHOT_MARGIN
 from agent.training import population as population_module
 from agent.training import snapshots

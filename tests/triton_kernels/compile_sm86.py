@@ -21,8 +21,8 @@ from agent import triton_kernels
 from agent.backend import Backend
 from agent.core.jobs import Job
 from agent.core.shape import Shape
-from agent.data.features import prepare
-from agent.data.steps import STEP
+from agent.dataset.features import prepare
+from agent.dataset.steps import STEP
 from tests.triton_kernels.stages import STAGES, run
 from tests.triton_kernels.states import gapped_bars, members_of, new_state, policies_of
 from tests.triton_kernels.test_portfolio import mandates_of

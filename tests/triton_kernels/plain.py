@@ -5,7 +5,7 @@ import torch
 from agent import constants as c
 from agent.core.networks import unpack
 from agent.core.records import FRESH
-from agent.data.steps import STEP
+from agent.dataset.steps import STEP
 from agent.isv import slots as s
 from agent.reference.seed_account import SeedAccount
 

@@ -14,10 +14,10 @@ from agent.core.members import Member, Policies
 from agent.core.networks import Layout, unpack
 from agent.core.shape import Shape
 from agent.core.state import State
-from agent.data.bars import NS_PER_SECOND, Bars
-from agent.data.features import prepare
-from agent.data.folds import Fold
-from agent.data.steps import STEP, Step
+from agent.dataset.bars import NS_PER_SECOND, Bars
+from agent.dataset.features import prepare
+from agent.dataset.folds import Fold
+from agent.dataset.steps import STEP, Step
 from agent.isv.bootstrap import starting_row
 from agent.training.resets import fold_reset
 from agent.training.tick import follow_schedules

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from agent.core.records import LedgerTerms
-from agent.data.steps import Step, ledger_steps
+from agent.dataset.steps import Step, ledger_steps
 from agent.reference.ledger import compound, flows, settle
 from agent.reference.seed_account import SeedAccount, account_terms
 from tests.controllers.rows import rows

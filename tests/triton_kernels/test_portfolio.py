@@ -5,7 +5,7 @@ import pytest
 
 from agent.core.holdings import Holdings, Limits, Mandate, Wish
 from agent.core.track import RUINED, STOPPED, WAITED
-from agent.data.steps import Step
+from agent.dataset.steps import Step
 from tests.triton_kernels.states import interpreted
 
 PLAIN = Limits(3e-4, 0.02, 0.05, 0.0, 0.0, 0.01, 1.25, np.inf)

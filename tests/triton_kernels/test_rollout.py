@@ -8,7 +8,7 @@ from scipy import stats
 
 from agent import constants as c
 from agent.core.records import FRESH, LANE
-from agent.data.steps import STEP
+from agent.dataset.steps import STEP
 from agent.reference.seed_account import SeedAccount
 from tests.controllers.rows import read
 from tests.triton_kernels.stages import run

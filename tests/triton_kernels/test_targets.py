@@ -4,7 +4,7 @@ import pytest
 
 from agent import constants as c
 from agent.core.records import OUTCOME, READING
-from agent.data.steps import STEP
+from agent.dataset.steps import STEP
 from agent.isv import slots as s
 from tests.triton_kernels import plain
 from tests.triton_kernels.stages import after, before, run

@@ -12,8 +12,8 @@ from agent import constants as c
 from agent.backend import choose
 from agent.core.networks import Layout, unpack
 from agent.core.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WAITED, WARMING_UP, Track
-from agent.data.features import Market
-from agent.data.steps import STEP
+from agent.dataset.features import Market
+from agent.dataset.steps import STEP
 from agent.isv.bootstrap import starting_row
 from agent.reference.seed_account import SeedAccount
 from agent.reference.trader import Trader

@@ -1,6 +1,6 @@
 import pytest
 
-from agent.data.synthetic import planted
+from agent.dataset.synthetic import planted
 from agent.training.population import Population
 from tests.tuning import tiny
 

@@ -7,8 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from agent.config import Config
-from agent.data.synthetic import null_market
-from agent.data.universe import Universe
+from agent.dataset.synthetic import null_market
+from agent.dataset.universe import Universe
 from agent.io.progress import Observer
 from agent.study.connection import connect
 from agent.study.record import Record

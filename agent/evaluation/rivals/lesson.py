@@ -14,10 +14,10 @@ from agent.account.rules import Rules
 from agent.account.stretch import Stretch
 from agent.account.team import Clock
 from agent.config import Config
-from agent.data.bars import Floats, Ints, Mask
-from agent.data.features import RETURN_CLIP
-from agent.data.folds import Fold
-from agent.data.steps import STEP, Step
+from agent.dataset.bars import Floats, Ints, Mask
+from agent.dataset.features import RETURN_CLIP
+from agent.dataset.folds import Fold
+from agent.dataset.steps import STEP, Step
 
 Matrix = NDArray[np.float32]
 BLOCK = 8192  # rows at a time, which keeps the temporaries in cache

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.constants import TINY
-from agent.data.bars import Floats, Ints
+from agent.dataset.bars import Floats, Ints
 from agent.evaluation.rivals.lesson import Lesson, Matrix, Part, blocks, held
 from agent.evaluation.statistics import sharpe_per_bar
 

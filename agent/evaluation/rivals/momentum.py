@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from agent.data.bars import NS_PER_YEAR, Floats
+from agent.dataset.bars import NS_PER_YEAR, Floats
 from agent.evaluation.rivals.lesson import Lesson, held
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from agent.account.shares import rung_scores, rung_weights, seed_shares
 from agent.constants import TINY
-from agent.data.bars import Floats, Mask
+from agent.dataset.bars import Floats, Mask
 from agent.evaluation.rivals.lesson import Lesson, Matrix, Part, blocks, held
 from agent.evaluation.statistics import sharpe_per_bar
 

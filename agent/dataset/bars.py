@@ -1,0 +1,97 @@
+"""Price bars in memory: what every reader gives and everything else takes."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+PRICES = ("open", "high", "low", "close")
+NS_PER_SECOND = 1_000_000_000
+NS_PER_YEAR = 365.25 * 86_400 * NS_PER_SECOND
+
+
+@dataclass(frozen=True, eq=False)
+class Bars:
+    """One instrument's bars, oldest first, with distinct stamps and positive, finite prices.
+
+    time: nanoseconds since 1970, in UTC if `utc`, else as the file wrote them.
+    volume: zeros where the source has none. extra: the user's own feature columns, in order.
+    has_open: false where the source has none, and each open is only the close before.
+    These are None where the source has none, and describe the bar on whose row they stand:
+    dividend: cash for each unit held at the close before. split: new units for each old one, else 1.
+    spread: ask less bid, over the price. funding: the share of its value that a long pays a short.
+    price: the close as it was traded, where the four prices are an adjusted series.
+    offset: the nanoseconds by which its stamp was written ahead of UTC. Only `account.flat_at` asks for it.
+    """
+
+    time: NDArray[np.int64]
+    open: NDArray[np.float64]
+    high: NDArray[np.float64]
+    low: NDArray[np.float64]
+    close: NDArray[np.float64]
+    volume: NDArray[np.float64]
+    utc: bool = True
+    extra: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    symbol: str = ""
+    has_open: bool = True
+    dividend: Floats | None = None
+    split: Floats | None = None
+    spread: Floats | None = None
+    funding: Floats | None = None
+    offset: Ints | None = None
+    price: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, rows: slice | Mask) -> "Bars":
+        columns: dict[str, Any] = {name: column[rows] for name, column in self._columns().items()}
+        return replace(self, **columns, extra={name: column[rows] for name, column in self.extra.items()})
+
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    @property
+    def traded_close(self) -> Floats:
+        """The price by which units, lots, stops and fees for each unit are counted."""
+        return self.close if self.price is None else self.price
+
+    def adjusted(self) -> "Bars":
+        """These bars with splits undone and dividends reinvested, from the first bar's prices on."""
+        if self.dividend is None and self.split is None:
+            return self
+        split = np.ones(len(self)) if self.split is None else self.split
+        growth = split if self.dividend is None else split + self.dividend / self.close
+        factor = np.cumprod(growth) / growth[:1]
+        prices: dict[str, Any] = {name: getattr(self, name) * factor for name in PRICES}
+        return replace(self, **prices, volume=self.volume / np.cumprod(split), dividend=None, split=None)
+
+    @property
+    def bar_seconds(self) -> float:
+        """The median spacing. It names the bar size; it must not be used to annualise."""
+        return float(np.median(np.diff(self.time))) / NS_PER_SECOND if len(self) > 1 else 0.0
+
+    def stamps(self) -> NDArray[np.str_]:
+        """Each bar's own stamp in ISO 8601."""
+        return iso_stamps(self.time, self.utc)
+
+    def fingerprint(self) -> str:
+        """A SHA-256 of every value, so that equal bars match whatever file they came from."""
+        digest = hashlib.sha256("\0".join(self.extra).encode())
+        for column in (*self._columns().values(), *self.extra.values()):
+            digest.update(np.ascontiguousarray(column).data)
+        return digest.hexdigest()
+
+
+def iso_stamps(time: NDArray[np.int64], utc: bool) -> NDArray[np.str_]:
+    """ISO 8601 text for nanosecond stamps: to the second unless one needs more, with a Z if `utc`."""
+    units = (("s", NS_PER_SECOND), ("ms", 1_000_000), ("us", 1_000), ("ns", 1))
+    unit = next(name for name, size in units if not (time % size).any())
+    moments = time.astype("datetime64[ns]").astype(f"datetime64[{unit}]")
+    return np.datetime_as_string(moments, timezone="UTC" if utc else "naive")

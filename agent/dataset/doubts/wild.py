@@ -1,0 +1,157 @@
+"""Prices that belong to no market: rows of another listing, a split or new units, a wild high or low.
+
+A real crash can look the same, so these block the verdict only if the profit rests on them.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from agent.dataset.bars import Bars, Floats, Ints, Mask
+from agent.dataset.delays import DAY
+from agent.dataset.doubts.doubt import BLOCKS, NO_VERDICT, ROWS, Doubt, bar_name, bar_names
+from agent.dataset.doubts.sample import MIN_BARS, Sample
+
+# In usual moves, which are medians: about 0.6 of a deviation.
+JUMP, UNDONE_AT_ONCE, UNDONE_LATER, WICK = 6.0, 16.0, 40.0, 25.0
+LATER = 60  # bars
+MISMATCH = 0.3  # of a jump, left over after the jump back
+UNITS = np.log(8)  # real coins have risen to 5.5 times their price in a day
+SPLITS = ((3, 2), (5, 2), *((new, 1) for new in (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50)))
+SPLIT_TOLERANCE = 0.06  # the market moves on the day of a split too
+MIN_WICK = 0.02
+SCATTERED = 0.45  # of a month's first days, that move further than nine in ten of its last
+NEIGHBOURS = np.arange(-20, 21)
+MAX_SUSPECTS, TOO_MANY = 20_000, 2000
+BLOCK = 32_768  # bars at a time, which keeps the temporaries in cache
+ADVICE = "Check those rows against another source, and correct or remove them."
+
+
+def wild_prices(bars: Bars) -> list[Doubt]:
+    if len(bars) <= len(NEIGHBOURS):
+        return []
+    close = bars.close
+    rows, size = _outliers(lambda a, b: close[a] / close[b], len(bars), JUMP)
+    jump = np.log(close[rows] / close[rows - 1])
+    away, back = _undone(rows, jump, size)
+    if not len(away) and bars.has_open:
+        away, back = _undone_gaps(bars)
+    # A split comes overnight. Closes alone cannot show that, and real prices do double in a day.
+    overnight = np.abs(np.log(bars.open[rows] / close[rows])) < MISMATCH * np.abs(jump)
+    splits = (size > UNDONE_AT_ONCE) & (overnight if bars.has_open else jump < 0)
+    splits[splits] = [split_like(step) is not None for step in jump[splits]]
+    units = rows[((np.abs(jump) > UNITS) | splits) & ~np.isin(rows, (away, back))]
+    highs, lows = _wicks(bars)
+    seen = []
+    if len(away):
+        seen.append(
+            f"The price jumps and jumps back, as if rows came from another listing: {bar_names(bars, away)}."
+        )
+    for row in units[:3].tolist():
+        factor = close[row] / close[row - 1]
+        cause = "a split that the prices do not allow for" if split_like(np.log(factor)) else "new units"
+        seen.append(
+            f"The price becomes {factor:,.3g} times the last at {bar_name(bars, row)}, as in {cause}."
+        )
+    for name, found in (("high", highs), ("low", lows)):
+        if len(found):
+            seen.append(f"The {name} lies far beyond the bars around it at {bar_names(bars, found)}.")
+    if not seen:
+        return []
+    if len(away) > TOO_MANY:  # and some may have gone unlisted
+        return [Doubt("wild_price", " ".join(seen), f"{NO_VERDICT} {ADVICE}", BLOCKS)]
+    doubted = np.unique(np.concatenate((away, back, units, highs, lows)))
+    remedy = f"The run finds no edge if its profit rests on those bars. {ADVICE}"
+    return [Doubt("wild_price", " ".join(seen), remedy, ROWS, rows=tuple(doubted.tolist()))]
+
+
+def split_like(log_step: float) -> str | None:
+    """The split that would make this step, as `3-for-2`."""
+    for new, old in SPLITS:
+        if abs(abs(log_step) - np.log(new / old)) < SPLIT_TOLERANCE:
+            return f"{new}-for-{old}" if log_step < 0 else f"{old}-for-{new}"
+    return None
+
+
+def swapped_dates(sample: Sample) -> list[Doubt]:
+    """A program that takes 02/03 for 2 March, and 02/13 for 13 February, scatters each month's first days."""
+    date, before = (sample.bars.time[rows] // DAY for rows in (sample.rows, sample.before))
+    turns = np.flatnonzero(date != before)
+    date = date[turns].astype("datetime64[D]")
+    day = (date - date.astype("datetime64[M]")).astype(np.int64) + 1
+    size = np.abs(np.log(sample.close[turns] / sample.last_close[turns]))
+    early, late = size[(day > 1) & (day <= 12)], size[day > 13]
+    if min(len(early), len(late)) < MIN_BARS or (early > np.quantile(late, 0.9)).mean() < SCATTERED:
+        return []
+    sentence = (
+        f"Day and month seem to have changed places where both are 12 or less: the price moves "
+        f"{early.mean() / max(late.mean(), 1e-12):,.0f} times as far into those days as into the others."
+    )
+    remedy = f"{NO_VERDICT} Export the dates again as YYYY-MM-DD, or read the vendor's own file."
+    return [Doubt("wild_price", sentence, remedy, BLOCKS)]
+
+
+def _outliers(
+    ratio: Callable[[Ints | slice, Ints | slice], Floats], count: int, least: float
+) -> tuple[Ints, Floats]:
+    """The rows whose `ratio(row, row - 1)` is `least` usual sizes from 1, and how many it is.
+
+    The usual size is the larger of the file's and the neighbours', so that a stormy month is no outlier.
+    """
+    spread = np.arange(1, count, max(count // 5000, 1))
+    sizes = np.abs(np.log(ratio(spread, spread - 1)))
+    if not sizes.any():
+        return spread[:0], sizes[:0]
+    usual = float(np.median(sizes[sizes > 0]))
+    bound, found = np.exp(min(least * usual, 700.0)), []
+    for start in range(1, count, BLOCK):
+        stop = min(start + BLOCK, count)
+        ratios = ratio(slice(start, stop), slice(start - 1, stop - 1))
+        found.append(start + np.flatnonzero((ratios > bound) | (ratios < 1 / bound)))
+    rows = np.concatenate(found)
+    size = np.abs(np.log(ratio(rows, rows - 1)))
+    if len(rows) > MAX_SUSPECTS:
+        largest = np.sort(np.argpartition(size, -MAX_SUSPECTS)[-MAX_SUSPECTS:])
+        rows, size = rows[largest], size[largest]
+    around = np.clip(rows, 1 - NEIGHBOURS[0], count - 1 - NEIGHBOURS[-1])[:, None] + NEIGHBOURS
+    local = np.sort(np.abs(np.log(ratio(around, around - 1))), axis=1)[:, len(NEIGHBOURS) // 2]
+    size = size / np.maximum(local, usual)
+    return rows[size > least], size[size > least]
+
+
+def _undone(rows: Ints, jump: Floats, size: Floats) -> tuple[Ints, Ints]:
+    """The rows at which the price jumps away, and those at which it jumps back.
+
+    One huge pair is enough. Smaller ones count if jumps are undone far more often than they are repeated.
+    """
+    apart, smaller = np.diff(rows), np.minimum(size[1:], size[:-1])
+    undone, often = _matches(jump)
+    pairs = undone & (apart == 1) & (smaller > UNDONE_AT_ONCE)
+    pairs |= undone & (apart <= LATER) & (smaller > UNDONE_LATER)
+    pairs |= undone & often
+    return rows[:-1][pairs], rows[1:][pairs]
+
+
+def _undone_gaps(bars: Bars) -> tuple[Ints, Ints]:
+    """`_undone` for a listing whose price is so near that it stands out only among the gaps to the open."""
+    rows, _ = _outliers(lambda a, b: bars.open[a] / bars.close[b], len(bars), JUMP)
+    undone, often = _matches(np.log(bars.open[rows] / bars.close[rows - 1]))
+    return rows[:-1][undone & often], rows[1:][undone & often]
+
+
+def _matches(jump: Floats) -> tuple[Mask, bool]:
+    """Whether the next jump undoes each, and whether that happens far more often than it repeats one."""
+    leeway = MISMATCH * np.maximum(np.abs(jump[1:]), np.abs(jump[:-1]))
+    undone = np.abs(jump[1:] + jump[:-1]) < leeway
+    count, by_chance = int(undone.sum()), int((np.abs(np.diff(jump)) < leeway).sum())
+    return undone, count > 3 * by_chance and count - by_chance > 3.5 * (count + by_chance) ** 0.5
+
+
+def _wicks(bars: Bars) -> tuple[Ints, Ints]:
+    """The rows with a wild high, and those with a wild low."""
+    rows, size = _outliers(lambda row, _: bars.high[row] / bars.low[row], len(bars), WICK)
+    ends = np.array([bars.open[rows], bars.close[rows]])
+    wicks = np.log([bars.high[rows] / ends.max(0), ends.min(0) / bars.low[rows]])
+    share = wicks / np.log(bars.high[rows] / bars.low[rows])
+    wild = (wicks > MIN_WICK) & (share * size > WICK)
+    return rows[wild[0]], rows[wild[1]]

@@ -1,0 +1,150 @@
+"""Where an order can fill, and where it must wait.
+
+Each mask judges a bar from itself and the bar before it, so a live feed gets the answers that the file gave.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from agent.dataset.bars import NS_PER_SECOND, Bars, Ints, Mask
+from agent.errors import SettingsError
+
+if TYPE_CHECKING:
+    from agent.dataset.doubts import Doubt
+
+FILLS = ("next_open", "next_close", "close")
+MINUTES = 1440  # in a day
+LIMIT_TOLERANCE = 0.03  # of a limit move, whose price is rounded to a tick
+_STRETCH = 50  # so many moving bars in a row, all without volume or without range, show a column missing
+_ENOUGH = 200_000  # bars, to tell how a file is written
+
+
+@dataclass(frozen=True)
+class FillRule:
+    """One instrument's rule. With the defaults, every order fills at the next open, whatever the bar.
+
+    one_price, same_close, zero_volume, repeats: nothing fills on a bar whose high is its low, whose close is
+    the one before, that has no volume, or that has all four prices of the one before.
+    limits: the returns at which the market locks. wide_opens, wide_closes: the minutes of the day, by
+    `Bars.time`, whose bars open or close on one side of a wide spread.
+    wickless: a bar with no wick has no known range.
+    """
+
+    fill: str = "next_open"
+    one_price: bool = False
+    same_close: bool = False
+    zero_volume: bool = False
+    repeats: bool = False
+    limits: tuple[float, ...] = ()
+    wide_opens: tuple[int, ...] = ()
+    wide_closes: tuple[int, ...] = ()
+    wickless: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "FillRule":
+        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+        return cls(**fields)
+
+    def no_trade(self, bars: Bars) -> Mask:
+        """The bars on which nothing fills."""
+        barred = bars.high == bars.low if self.one_price else np.zeros(len(bars), bool)
+        if self.same_close:
+            barred[1:] |= bars.close[1:] == bars.close[:-1]
+        if self.zero_volume:
+            barred |= bars.volume <= 0
+        if self.repeats:
+            barred[1:] |= same_but_for_close(bars) & (bars.close[1:] == bars.close[:-1])
+        if self.fill != "next_open":
+            barred |= _stamped_at(bars, self.wide_closes) | self._at_limit(bars, "close")
+        return barred
+
+    def no_open(self, bars: Bars) -> Mask:
+        """The bars at whose open nothing fills. The order waits for a later open."""
+        if self.fill != "next_open":
+            return np.zeros(len(bars), bool)
+        return _stamped_at(bars, self.wide_opens) | self._at_limit(bars, "open")
+
+    def widened(self, bars: Bars) -> Mask:
+        """The bars that open or close on one side of a wide spread."""
+        return _stamped_at(bars, (*self.wide_opens, *self.wide_closes))
+
+    def no_range(self, bars: Bars) -> Mask:
+        """The bars whose range is unknown, so that a crossed stop fills at their close."""
+        if not self.wickless:
+            return np.zeros(len(bars), bool)
+        top, bottom = np.maximum(bars.open, bars.close), np.minimum(bars.open, bars.close)
+        return (bars.high <= top) & (bars.low >= bottom)
+
+    def _at_limit(self, bars: Bars, price: str) -> Mask:
+        locked = np.zeros(len(bars), bool)
+        for limit in self.limits:
+            locked[1:] |= (
+                np.abs((getattr(bars, price)[1:] / bars.close[:-1] - 1) / limit - 1) < LIMIT_TOLERANCE
+            )
+        return locked
+
+
+def resolve_fill(
+    bars: Bars, doubts: Iterable["Doubt"], asked: str = "auto", trust: Collection[str] = ()
+) -> FillRule:
+    """The rule for these bars: the fill that was `asked` for, and each remedy that is not waived."""
+    if asked not in ("auto", *FILLS):
+        raise SettingsError(f"market.fill must be auto, next_open, next_close or close, not {asked!r}.")
+    rule = FillRule()
+    if "all" not in trust:
+        rule = rule if "no_trade" in trust else idle_rule(bars)
+        rule = replace(rule, wickless="closes_only" not in trust)
+        for doubt in doubts:
+            if doubt.kind not in trust:
+                rule = replace(
+                    rule, **{k: v for k, v in vars(doubt.rule).items() if v != getattr(FillRule, k)}
+                )
+    return rule if asked == "auto" else replace(rule, fill=asked)
+
+
+def idle_rule(bars: Bars) -> FillRule:
+    """How a bar without a trade looks in this file, whether or not it has one yet."""
+    bars = bars[-_ENOUGH:]
+    alone = closes_only(bars)
+    moves = np.diff(bars.close, prepend=bars.close[:1]) != 0
+    has_volume = bool(bars.volume.any()) and not _stretch(bars.volume[moves] <= 0)
+    return FillRule(one_price=not alone, same_close=alone, zero_volume=has_volume)
+
+
+def closes_only(bars: Bars) -> bool:
+    """Whether there is no open, or the close stands for all four prices in most bars or a long stretch."""
+    if not bars.has_open:
+        return True
+    bars = bars[-_ENOUGH:]
+    one_price = (bars.high == bars.low)[1:][bars.close[1:] != bars.close[:-1]]
+    return 2 * int(one_price.sum()) > len(one_price) or _stretch(one_price)
+
+
+def same_but_for_close(bars: Bars) -> Mask:
+    """[bars - 1]: whether a bar has the open, high and low of the one before, and more than one price."""
+    same = (bars.high[1:] == bars.high[:-1]) & (bars.low[1:] == bars.low[:-1])
+    return same & (bars.open[1:] == bars.open[:-1]) & (bars.high[1:] > bars.low[1:])
+
+
+def minute_of_day(time: Ints) -> Ints:
+    return time // (60 * NS_PER_SECOND) % MINUTES
+
+
+def _stamped_at(bars: Bars, minutes: tuple[int, ...]) -> Mask:
+    if not minutes:
+        return np.zeros(len(bars), bool)
+    listed = np.zeros(MINUTES, bool)
+    listed[list(minutes)] = True
+    return listed[minute_of_day(bars.time)]
+
+
+def _stretch(marks: Mask) -> bool:
+    return bool(np.diff(np.flatnonzero(~marks), prepend=-1, append=len(marks)).max() > _STRETCH)

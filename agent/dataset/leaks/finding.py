@@ -1,0 +1,67 @@
+"""Every test for a leak, on each of the user's columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from agent.dataset.bars import Bars
+from agent.dataset.leaks.future import Future
+from agent.dataset.leaks.marks import marks_in, turning_points
+from agent.dataset.leaks.measures import MIN_BARS
+from agent.dataset.leaks.slow import (
+    changes_in,
+    coming_price,
+    drawn_ahead,
+    early_average,
+    merged_early,
+    periods_in,
+)
+from agent.dataset.levels import Line, line_behind
+
+WINDOW, WINDOWS = 20_000, 4  # bars, spread over a longer file: a leak this strong needs no more
+CERTAIN = 0.5  # from here on, a leak draws a warning even where the user trusts the column
+
+
+@dataclass(frozen=True)
+class Leak:
+    """certain: no signal, however good, is as strong."""
+
+    sentence: str
+    certain: bool
+
+
+def find_leaks(bars: Bars) -> list[Leak]:
+    """One for each of `bars.extra` that looks as though it leaks."""
+    if not bars.extra or len(bars) < MIN_BARS:
+        return []
+    written, bars = bars, bars.adjusted()
+    starts = np.linspace(max(len(bars) - WINDOW, 0), 0, min(-(-len(bars) // WINDOW), WINDOWS)).astype(int)
+    windows = [slice(start, start + WINDOW) for start in starts]
+    futures, periods = [Future(np.log(bars.close[rows])) for rows in windows], list(periods_in(bars.time))
+    leaks = []
+    for name, values in bars.extra.items():
+        line = Line() if len(changes_in(values)) else line_behind(values, written.close)
+        columns = [column for column in (values, line.level, line.slope) if column is not None]
+        findings, seen = list[tuple[float, str]](), drawn_ahead(written, line)
+        for column in columns:
+            changes = changes_in(column)
+            if column is not line.level:  # the nearest round price looks early while two take turns
+                findings += merged_early(bars, column, changes)
+            findings += early_average(written, column, changes)
+            seen = seen or coming_price(written, column, changes)
+        for rows, future in zip(windows, futures, strict=True):
+            findings += future.known_to(values[rows], bars.close[rows])
+            findings += () if line.bends is None else future.correlations(line.bends[rows], CERTAIN)
+            for marks in (marks for column in columns for marks in marks_in(column[rows])):
+                seen = seen or turning_points(bars[rows], marks) or future.never_wrong(marks)
+        for period, changes in periods:
+            findings += merged_early(bars, values, changes, period)
+        correlation, what = max(findings, key=lambda finding: round(abs(finding[0]), 2), default=(0.0, ""))
+        if seen or findings:
+            sentence = (
+                f"The feature {name!r} looks as though it leaks the future: "
+                f"{seen or f'it has a correlation of {correlation:+.2f} with {what}'}. A feature may "
+                "use only what is known at its bar's close; if this one uses more, every result is false."
+            )
+            leaks.append(Leak(sentence, bool(seen) or abs(correlation) > CERTAIN))
+    return leaks

@@ -1,0 +1,35 @@
+"""Bars as a DataFrame that reads back as the same bars."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from agent.dataset.bars import PRICES, Bars
+from agent.dataset.reader.costs import SHARES
+from agent.dataset.reader.rows import HAS_OPEN
+
+_OPTIONAL = {"dividend": 0.0, "split": 1.0, "spread": np.nan, "funding": np.nan}  # and what stands for none
+
+
+def as_frame(instruments: Sequence[Bars]) -> pd.DataFrame:
+    """timestamp, prices, volume, features, and what else any of them has. For several, `symbol` is last."""
+    sizes = [len(bars) for bars in instruments]
+    time = pd.DatetimeIndex(np.concatenate([bars.time for bars in instruments]).view("datetime64[ns]"))
+    columns: dict[str, Any] = {"timestamp": time.tz_localize("UTC") if instruments[0].utc else time}
+    for name in (*PRICES, "volume"):
+        columns[name] = np.concatenate([getattr(bars, name) for bars in instruments])
+    for name in instruments[0].extra:
+        columns[name] = np.concatenate([bars.extra[name] for bars in instruments])
+    for name, nothing in _OPTIONAL.items():
+        own = [getattr(bars, name) for bars in instruments]
+        if any(values is not None for values in own):
+            filled = [np.full(n, nothing) if v is None else v for n, v in zip(sizes, own, strict=True)]
+            columns[SHARES.get(name, name)] = np.concatenate(filled)
+    if not all(bars.has_open for bars in instruments):
+        columns[HAS_OPEN] = np.repeat([bars.has_open for bars in instruments], sizes)
+    if len(instruments) == 1:
+        return pd.DataFrame(columns)
+    columns["symbol"] = np.repeat(np.array([bars.symbol for bars in instruments], object), sizes)
+    return pd.DataFrame(columns).sort_values("timestamp", kind="stable", ignore_index=True)

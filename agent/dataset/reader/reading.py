@@ -1,0 +1,167 @@
+"""From one instrument's rows to its bars, and an account of what was understood."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from agent.dataset.bars import Bars, iso_stamps
+from agent.dataset.doubts import Doubt, find_doubts
+from agent.dataset.joins import Clock, Sides
+from agent.dataset.leaks import Leak, find_leaks
+from agent.dataset.phrases import duration, plural
+from agent.dataset.reader import actions, checks, series
+from agent.dataset.reader.costs import check_funding
+from agent.dataset.reader.extras import fill_features
+from agent.dataset.reader.file_names import stem
+from agent.dataset.reader.options import ReadOptions
+from agent.dataset.reader.rows import Rows
+from agent.dataset.reader.symbols import join_symbols
+from agent.dataset.reader.table import Log, listed
+from agent.errors import DataError
+
+_ALLOWS_FOR = {"none": "neither splits nor dividends", "splits": "splits", "all": "splits and dividends"}
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The bars, and what the user should know about them.
+
+    columns: the source's column for each role. written_closes: the first and last, before any adjustment.
+    adjusted: by an adjusted close. adjusted_for: `data.adjusted` as taken, if anything raised the question.
+    """
+
+    bars: Bars
+    warnings: list[str]
+    columns: dict[str, str]
+    symbols: list[str]
+    written_closes: tuple[float, float]
+    adjusted: bool
+    adjusted_for: str | None
+    gaps: checks.Gaps
+    rows_dropped: int
+    duplicates_dropped: int
+    inconsistent_bars: int
+    leaks: list[Leak]
+    trust: tuple[str, ...] = ()
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        return find_doubts(self.bars, self.trust, self.leaks)
+
+    def describe(self, doubts: list[Doubt] | None = None) -> dict[str, Any]:
+        """What `inspect --json` prints. doubts: in place of its own, those that it has among others."""
+        first, last = iso_stamps(self.bars.time[[0, -1]], self.bars.utc).tolist()
+        return {
+            "bars": len(self.bars),
+            "first_timestamp": first,
+            "last_timestamp": last,
+            "first_close": self.written_closes[0],
+            "last_close": self.written_closes[1],
+            "first_adj_close": float(self.bars.close[0]) if self.adjusted else None,
+            "last_adj_close": float(self.bars.close[-1]) if self.adjusted else None,
+            "adjusted_for": self.adjusted_for,
+            "rows_dropped": self.rows_dropped,
+            "duplicates_dropped": self.duplicates_dropped,
+            "has_volume": "volume" in self.columns,
+            "inconsistent_ohlc_bars": self.inconsistent_bars,
+            "bar_seconds": self.bars.bar_seconds,
+            "gaps": asdict(self.gaps),
+            "columns": self.columns,
+            "features": list(self.bars.extra),
+            "symbols": self.symbols,
+            "warnings": self.warnings,
+            "doubts": [doubt.public() for doubt in (self.doubts if doubts is None else doubts)],
+        }
+
+    def summary(self) -> list[tuple[str, str]]:
+        """What `inspect` shows, apart from the warnings, as labels and their text."""
+        facts, gaps = self.describe(), self.gaps
+        longest = f"; the longest is {duration(gaps.longest_seconds)}, after {gaps.longest_after}"
+        dropped = plural(self.rows_dropped, "incomplete row")
+        lines = {
+            "Bars": f"{len(self.bars):,}",
+            "Bar size": duration(facts["bar_seconds"]) if len(self.bars) > 1 else "",
+            "Span": f"{facts['first_timestamp']} to {facts['last_timestamp']}",
+            "Zone": "UTC" if self.bars.utc else "none given: the stamps are as written",
+            "Close": "{:.10g} to {:.10g}".format(*self.written_closes),
+            "Adjusted": f"{self.bars.close[0]:.10g} to {self.bars.close[-1]:.10g}" if self.adjusted else "",
+            "Allows for": _ALLOWS_FOR.get(self.adjusted_for or "", ""),
+            "Symbol": listed(self.symbols),
+            "Columns": listed(f"{role.replace('_', ' ')}: {label}" for role, label in self.columns.items()),
+            "Features": listed(self.bars.extra, 100),
+            "Gaps": f"{gaps.count:,} ({gaps.long:,} long){longest}" if gaps.count else "none",
+            "Dropped": f"{dropped}, {plural(self.duplicates_dropped, 'duplicate')}",
+        }
+        return [(label, text) for label, text in lines.items() if text] + doubt_rows(self.doubts)
+
+
+def doubt_rows(doubts: list[Doubt]) -> list[tuple[str, str]]:
+    return [("Doubt", f"{doubt.sentence} {doubt.remedy} (Kind: {doubt.kind}.)") for doubt in doubts]
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Bars with every dividend and split that the columns give, and what their reading needs."""
+
+    bars: Bars
+    rows: Rows
+    symbols: list[str]
+    pooled: bool
+    scaled: bool
+    inconsistent: int
+    log: Log
+
+
+def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) -> Draft:
+    """One instrument's rows as bars. pooled: it is one of several."""
+    for feature, problem in (item for part in parts for item in part.lacking.items() if not pooled):
+        if feature not in sides.names:
+            raise DataError(problem + sides.offer())
+    if not (sound := series.screened(parts, log)):
+        raise DataError(" ".join([f"{name} has no row with a stamp and all its prices.", *log.warnings[-1:]]))
+    rows = series.concatenate(sound, log)
+    symbols = join_symbols(rows.symbol_names, rows.symbols, rows.time, log)
+    rows = series.with_stray_actions(series.in_order(rows, log), parts)
+    extra = rows.extra
+    if sides.names:
+        clock = Clock(rows.time, rows.utc, sides.options.timezone, rows.offsets)
+        symbol = name if pooled else symbols[-1] if symbols else sides.options.symbol or stem(name)
+        extra = extra | sides.join(clock, symbol, pooled, log.warn)
+    extra, start = fill_features(extra, pooled, log)
+    rows, halts = series.with_halts(replace(rows, extra=extra)[start:], log)
+    inconsistent = halts + checks.check_ranges(rows, log)
+    bars, scaled = series.to_bars(rows, log)
+    if not scaled:  # an adjusted close has them all in it
+        bars = actions.with_actions(bars, rows.values, rows.labels, log)
+    return Draft(
+        replace(bars, symbol=symbols[-1] if symbols else ""), rows, symbols, pooled, scaled, inconsistent, log
+    )
+
+
+def finish(draft: Draft, options: ReadOptions, peers: actions.Evidence) -> Reading:
+    """peers: see `actions.settle`."""
+    rows, log = draft.rows, draft.log
+    bars, adjusted_for = actions.settle(draft.bars, options.adjusted, rows.labels, peers, log)
+    if draft.scaled or options.adjusted == "all":
+        adjusted_for = "all"
+    earned = bars.adjusted()
+    checks.check_direction(earned, log)
+    checks.check_jumps(earned, log)
+    check_funding(bars, log)
+    gaps = checks.check_spacing(bars, draft.pooled, log)
+    leaks = find_leaks(bars)
+    return Reading(
+        bars=bars,
+        warnings=log.warnings + [leak.sentence for leak in leaks if leak.certain],
+        columns=rows.labels,
+        symbols=draft.symbols or list(filter(None, [bars.symbol])),
+        written_closes=(float(rows.values["close"][0]), float(rows.values["close"][-1])),
+        adjusted=draft.scaled,
+        adjusted_for=adjusted_for,
+        gaps=gaps,
+        rows_dropped=log.rows_dropped,
+        duplicates_dropped=log.duplicates_dropped,
+        inconsistent_bars=draft.inconsistent,
+        leaks=leaks,
+        trust=options.trust,
+    )

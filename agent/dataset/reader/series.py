@@ -1,0 +1,195 @@
+"""Rows as one series of bars: joined, in order, without duplicates, adjusted and complete."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from agent.dataset.bars import PRICES, Bars, Floats, iso_stamps
+from agent.dataset.phrases import plural
+from agent.dataset.reader.actions import NOTHING
+from agent.dataset.reader.extras import carry_forward
+from agent.dataset.reader.rows import HAS_OPEN, Rows
+from agent.dataset.reader.screening import DROPPED, PRICE_RANGE, halted
+from agent.dataset.reader.table import Log
+from agent.dataset.reader.zones import NO_TIME
+from agent.errors import DataError
+
+
+def screened(parts: list[Rows], log: Log) -> list[Rows]:
+    """The parts' bars. Incomplete rows are dropped, and the first that is wrong is refused."""
+    for part in parts:
+        if (wrong := part.flaws > 0).any():
+            row = wrong.argmax()
+            raise DataError(log.problems[part.flaws[row] - 1](part.origins[row]))
+    dropped = np.concatenate([part.origins[part.flaws == DROPPED] for part in parts])
+    if len(dropped):
+        log.rows_dropped += len(dropped)
+        where = log.where(dropped[0])
+        log.warn(f"Dropped {plural(len(dropped), 'row')} without a stamp or a price, the first at {where}.")
+    return [rows for part in parts if len((rows := part[part.flaws == 0]).time)]
+
+
+def with_stray_actions(rows: Rows, parts: list[Rows]) -> Rows:
+    """A dividend or a split on a row without prices falls on the next bar."""
+    values = dict(rows.values)
+    for role, nothing in NOTHING.items():
+        for part in (part for part in parts if role in part.values and role in values):
+            stray = (part.flaws == DROPPED) & (part.time != NO_TIME) & (part.time <= rows.time[-1])
+            stray &= np.nan_to_num(part.values[role], nan=nothing) != nothing
+            if stray.any():
+                bars = np.searchsorted(rows.time, part.time[stray])
+                values[role] = np.nan_to_num(values[role], nan=nothing)
+                free = values[role][bars] == nothing  # else the bar has it already
+                values[role][bars[free]] = part.values[role][stray][free]
+    return replace(rows, values=values)
+
+
+def with_halts(rows: Rows, log: Log) -> tuple[Rows, int]:
+    """The rows with each halted bar at its one price, and how many there are."""
+    still = halted(rows.values)
+    if not still.any():
+        return rows, 0
+    log.warn(
+        f"In {plural(int(still.sum()), 'bar')} the open, high and low are 0, first at "
+        f"{log.where(rows.origins[still.argmax()])}. These were read as bars without a trade, at the close."
+    )
+    prices = {role: np.where(still, rows.values["close"], rows.values[role]) for role in PRICES}
+    return replace(rows, values=rows.values | prices), int(still.sum())
+
+
+def concatenate(parts: list[Rows], log: Log) -> Rows:
+    """Rows from files of different layouts, which must agree on what they hold."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    for part in parts[1:]:
+        names = f"{log.source(first.origins[0])} and {log.source(part.origins[0])} cannot be joined"
+        if odd := sorted((first.values.keys() ^ part.values.keys()) & {*PRICES, "adjusted_close"}):
+            raise DataError(
+                f"{names}: only one has a column for the {odd[0].replace('_', ' ')}. Read them apart."
+            )
+        if first.utc != part.utc:
+            raise DataError(f"{names}: only one has stamps with a zone. Set --data.timezone for the other.")
+    symbols = {
+        name: k for k, name in enumerate(dict.fromkeys(n for part in parts for n in part.symbol_names))
+    }
+    roles = dict.fromkeys(role for part in parts for role in part.values)
+    return replace(
+        first,
+        time=np.concatenate([part.time for part in parts]),
+        origins=np.concatenate([part.origins for part in parts]),
+        values={
+            r: np.concatenate([p.values.get(r, np.full(len(p.time), np.nan)) for p in parts]) for r in roles
+        },
+        extra={name: np.concatenate([part.extra[name] for part in parts]) for name in first.extra},
+        labels={role: label for part in parts[::-1] for role, label in part.labels.items()},
+        symbols=np.concatenate([np.array([symbols[n] for n in p.symbol_names])[p.symbols] for p in parts]),
+        symbol_names=list(symbols),
+        flaws=np.concatenate([part.flaws for part in parts]),
+    )
+
+
+def in_order(rows: Rows, log: Log) -> Rows:
+    """Oldest first, with exact duplicates dropped and conflicting ones refused."""
+    steps = np.diff(rows.time)
+    if (steps > 0).all():
+        return rows
+    within = np.diff(rows.origins >> 32) == 0  # files may come in any order
+    forwards, backwards = within & (steps > 0), within & (steps < 0)
+    astray = rows.origins[1:][min(forwards, backwards, key=np.count_nonzero)]
+    rows = rows[np.argsort(rows.time, kind="stable")]
+    repeats = np.flatnonzero(np.diff(rows.time) == 0)
+    for name, values in (*rows.values.items(), *rows.extra.items()):
+        a, b = values[repeats], values[repeats + 1]
+        if name in (*NOTHING, "spread", "funding"):  # one of two files may lack the column
+            values[repeats] = a = np.where(np.isnan(a), b, a)
+            b = np.where(np.isnan(b), a, b)
+        if (differs := (a != b) & ~(np.isnan(a) & np.isnan(b))).any():
+            raise DataError(_conflict(rows, int(repeats[differs.argmax()]), name, values, log))
+    if len(repeats):
+        log.duplicates_dropped = len(repeats)
+        where = log.where(rows.origins[repeats[0] + 1])
+        log.warn(f"Dropped {plural(len(repeats), 'exact duplicate')}, the first at {where}.")
+        return rows[np.diff(rows.time, prepend=rows.time[0] - 1) != 0]
+    if len(astray):
+        log.warn(
+            f"The rows are out of order, first at {log.where(astray[0])}, and were sorted by their stamps."
+        )
+    return rows
+
+
+def _conflict(rows: Rows, row: int, name: str, values: Floats, log: Log) -> str:
+    first, second = rows.origins[row : row + 2]
+    moment = rows.time[row : row + 1].astype("datetime64[ns]").astype("datetime64[s]")[0].item()
+    if log.source(first) != log.source(second):
+        advice = (
+            "If they are different instruments, pick files by name with --data.symbol, or a --data.sheet."
+        )
+    elif 2 * len(np.unique(rows.time)) <= len(rows.time):
+        advice = (
+            "If the time of day is in another column, set --data.time_column, as in Date+Time. "
+            "If these are ticks, make bars of them first."
+        )
+    elif not rows.utc and moment.month in (3, 4, 9, 10, 11) and moment.weekday() >= 4:
+        advice = "If the clocks went back that day, set --data.timezone; otherwise remove one of the rows."
+    else:
+        advice = "Remove one of the rows."
+    return (
+        f"Conflicting duplicates: {log.where(first)} and {log.where(second)} are both stamped "
+        f"{iso_stamps(rows.time[row : row + 1], rows.utc)[0]}, but their {name} differs "
+        f"({values[row]:.12g} and {values[row + 1]:.12g}). {advice}"
+    )
+
+
+def to_bars(rows: Rows, log: Log) -> tuple[Bars, bool]:
+    """The bars, and whether they were scaled by an adjusted close."""
+    prices = {role: rows.values[role] for role in PRICES if role in rows.values}
+    factor = _adjustment(rows, log)
+    if factor is not None:
+        prices = {role: np.clip(values * factor, *PRICE_RANGE) for role, values in prices.items()}
+    close = prices["close"]
+    has_open = "open" in prices and bool(np.any(rows.values.get(HAS_OPEN, True)))
+    if not has_open:
+        log.warn(
+            f"There is {'only a close' if len(prices) == 1 else 'no open'}, so no order fills at the next "
+            "open: --market.fill says where it does."
+        )
+        prices.setdefault("open", np.concatenate((close[:1], close[:-1])))
+    elif len(prices) < len(PRICES):
+        log.warn("The high or the low is missing, so stops see only the open and the close.")
+    high = prices["high"] if "high" in prices else np.maximum(prices["open"], close)
+    low = prices["low"] if "low" in prices else np.minimum(prices["open"], close)
+    bars = Bars(rows.time, prices["open"], high, low, close, _volume(rows, log), rows.utc, rows.extra)
+    spread, funding = (rows.values.get(role, np.array([np.nan])) for role in ("spread", "funding"))
+    if not (missing := np.isnan(spread)).all():
+        spread = np.where(np.logical_and.accumulate(missing), spread[missing.argmin()], spread)
+        bars = replace(bars, spread=carry_forward(spread))
+    if not np.isnan(funding).all():
+        bars = replace(bars, funding=np.nan_to_num(funding))
+    if (offsets := rows.offsets) is not None and offsets.any():
+        bars = replace(bars, offset=offsets)
+    return replace(bars, has_open=has_open), factor is not None
+
+
+def _adjustment(rows: Rows, log: Log) -> Floats | None:
+    factor = rows.values.get("adjusted_close", np.nan) / rows.values["close"]
+    missing = np.isnan(factor)
+    if missing.all() or (factor[~missing] == 1).all():
+        return None
+    text = f"Prices are scaled by {rows.labels['adjusted_close']}, so returns allow for splits and dividends."
+    if missing.any():
+        text += f" It is missing in {plural(int(missing.sum()), 'bar')}, where the neighbouring ratio stands."
+        factor[0] = factor[missing.argmin()]
+    log.warn(text)
+    return carry_forward(factor)
+
+
+def _volume(rows: Rows, log: Log) -> Floats:
+    volume = np.nan_to_num(rows.values.get("volume", np.zeros(len(rows.time))))
+    if (negative := volume < 0).any() and not (volume == -1).all():  # -1 throughout is a way to say "none"
+        where = log.where(rows.origins[negative.argmax()])
+        log.warn(
+            f"The volume is negative in {plural(int(negative.sum()), 'bar')}, first at {where}, "
+            "and counts as 0."
+        )
+    return np.clip(volume, 0.0, PRICE_RANGE[1])

@@ -1,0 +1,177 @@
+"""What the ledger reads of the bars: a row for each step from one close to the next."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.dataset.bars import NS_PER_YEAR, Bars, Floats
+from agent.dataset.fills import FillRule
+
+_BLOCK = 8192  # rows that are coarsened at a time, which keeps the temporaries in cache
+
+
+class Step(NamedTuple):
+    """The columns of `Market.steps`: `Step(*steps.T)`, or `Step(*row)` for one step.
+
+    Row t leads from close t to close t + 1. Prices are over close t, less 1.
+    """
+
+    gap: Any  # the price at which an order fills
+    move: Any  # the next close
+    low: Any  # this and `high` are the extremes that can reach a stop
+    high: Any
+    years: Any
+    vol: Any  # the trailing volatility, known at close t
+    log_return: Any
+    stop_from: Any  # the best price at which a stop that is crossed can fill
+    blocked: Any  # 1 where no order can fill; no stop does if `low` is +inf and `high` is -inf
+    cost: Any  # added to the rate of fees and slippage
+    income: Any  # a cash flow over close t, to each unit of the exposure held before the order
+    long_charge: Any  # added to the carry of each unit of a long
+    short_charge: Any
+
+
+STEP = Step(*range(len(Step._fields)))  # each column's number
+
+ALWAYS_FILLS = FillRule()  # at the next open
+
+
+def extremes(bars: Bars) -> tuple[Floats, Floats]:
+    """High and low, widened where a file's do not contain the open and close."""
+    return (
+        np.maximum(bars.high, np.maximum(bars.open, bars.close)),
+        np.minimum(bars.low, np.minimum(bars.open, bars.close)),
+    )
+
+
+def ledger_steps(bars: Bars, vol: NDArray[np.floating], rule: FillRule = ALWAYS_FILLS) -> Floats:
+    """[bars, columns] in float64. The last row holds only its volatility."""
+    steps = np.zeros((len(bars), len(STEP)), order="F")  # so that a column left at 0 takes no memory
+    step, (high, low) = Step(*steps[:-1].T), extremes(bars)
+    before = bars.close[:-1] if bars.split is None else bars.close[:-1] / bars.split[1:]
+    for column, price in ((step.gap, bars.open), (step.move, bars.close), (step.low, low), (step.high, high)):
+        column[:] = price[1:] / before - 1
+    step.years[:] = np.diff(bars.time) / NS_PER_YEAR
+    step.log_return[:] = np.log(bars.close[1:] / before)
+    steps[:, STEP.vol] = vol
+    _set_fills(step, bars, rule)
+    _set_cash_flows(step, bars, rule.fill)
+    return steps
+
+
+def _set_fills(step: Step, bars: Bars, rule: FillRule) -> None:
+    """`step.gap` comes in as the next open's, and goes out as the fill's."""
+    step.stop_from[:] = np.where(rule.no_range(bars)[1:], step.move, step.gap)
+    if rule.fill == "close":
+        step.gap[:] = 0
+    elif rule.fill == "next_close":  # nothing follows the fill, so a stop acts only at a close
+        step.gap[:] = step.low[:] = step.high[:] = step.stop_from[:] = step.move
+    idle = rule.no_trade(bars) | rule.no_open(bars)
+    step.blocked[idle[:-1] if rule.fill == "close" else idle[1:]] = 1
+    step.low[idle[1:]], step.high[idle[1:]] = np.inf, -np.inf
+
+
+def _set_cash_flows(step: Step, bars: Bars, fill: str) -> None:
+    """A flow goes to the position before the order or to that after it, by when the order fills."""
+
+    def pay(to_a_long: Floats, before_the_fill: bool) -> None:
+        if before_the_fill:
+            step.income[:] += to_a_long
+        else:
+            step.long_charge[:] -= to_a_long
+            step.short_charge[:] += to_a_long
+
+    if bars.spread is not None:
+        step.cost[:] = (bars.spread[:-1] if fill == "close" else bars.spread[1:]) / 2
+    if bars.dividend is not None:
+        paid = bars.dividend[1:] / bars.close[:-1]
+        pay(paid, fill != "close")
+        step.log_return[:] += np.log1p(paid / (1 + step.move))
+    if bars.funding is not None:
+        pay(-bars.funding[1:], fill == "next_close")
+
+
+def coarsen(steps: Floats, k: int, starts: Sequence[int]) -> Floats:
+    """Steps that lead from close t to close t + k, for every t. `starts` bound the instruments' rows.
+
+    The order fills on the first of the k bars that is not blocked. Income until then is that of the old
+    exposure, and later income joins the charges. If any range after the fill is unknown, a stop acts only
+    at the step's end. An instrument's last k rows hold only their volatility.
+    """
+    if k == 1:
+        return steps
+    coarse = np.zeros(steps.shape, order="F")
+    coarsen_into(coarse, steps, k, starts, np, np.ascontiguousarray, _BLOCK)
+    return coarse
+
+
+def coarsen_into(
+    coarse: Any,
+    steps: Floats,
+    k: int,
+    starts: Sequence[int],
+    ops: Any,
+    load: Callable[[Floats], Any],
+    block: int,
+) -> None:
+    """`coarsen`, for a k above 1, into the first columns of a table of zeros, `block` rows at a time.
+
+    ops: numpy or torch, which give the same bits. load: makes one of its arrays from one of numpy's.
+    """
+    block = max(block, 4 * k)
+    for start in range(0, len(steps) - k, block):
+        step = Step(*load(steps[start : start + block + k - 1].T))
+        # With no wick, and no price for a stop but the close, nothing is known of the way there.
+        unknown = (step.stop_from == step.move) & (step.blocked == 0)
+        unknown &= (step.low >= ops.minimum(step.gap, step.move)) & (
+            step.high <= ops.maximum(step.gap, step.move)
+        )
+        seen = unknown.cumsum(0)
+        step, at_end = _run_of(step, k, ops), (seen[k - 1 :] > seen[: 1 - k]) | unknown[: 1 - k]
+        ends = {
+            name: ops.where(at_end, step.move, getattr(step, name)) for name in ("low", "high", "stop_from")
+        }
+        for column, values in enumerate(step._replace(**ends)):
+            coarse[start : start + len(values), column] = values
+    for first, stop in pairwise(starts):
+        coarse[max(stop - k, first) : stop] = 0
+    coarse[: len(steps), STEP.vol] = load(steps[:, STEP.vol] * k**0.5)
+
+
+def _run_of(step: Step, k: int, ops: Any) -> Step:
+    """Each run of k steps as one, by doubling. There are k - 1 fewer of them."""
+    if k == 1:
+        return step
+    half = _run_of(step, k // 2, ops)
+    even = _joined(half, k // 2, half, ops)
+    return _joined(even, k - 1, step, ops) if k % 2 else even
+
+
+def _joined(early: Step, bars: int, late: Step, ops: Any) -> Step:
+    """Each `early` step, which is that many bars long, and the `late` one that follows it."""
+    late = Step(*(column[bars:] for column in late))
+    early = Step(*(column[: len(late.move)] for column in early))
+    waits, price = early.blocked > 0, 1 + early.move
+    gap, move, low, high, stop_from = (
+        early.move + price * column for column in (late.gap, late.move, late.low, late.high, late.stop_from)
+    )
+    income = price * late.income
+    before_fill, after_fill = income * waits, income * ~waits
+    return Step(
+        gap=ops.where(waits, gap, early.gap),
+        move=move,
+        low=ops.where(waits, low, ops.minimum(early.low, low)),
+        high=ops.where(waits, high, ops.maximum(early.high, high)),
+        years=early.years + late.years,
+        vol=early.vol,
+        log_return=early.log_return + late.log_return,
+        stop_from=ops.where(waits, stop_from, early.stop_from),
+        blocked=early.blocked * late.blocked,
+        cost=ops.where(waits, late.cost, early.cost),
+        income=early.income + before_fill,
+        long_charge=early.long_charge + price * late.long_charge - after_fill,
+        short_charge=early.short_charge + price * late.short_charge + after_fill,
+    )
