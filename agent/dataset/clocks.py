@@ -21,9 +21,9 @@ ONE_WAY_ERRORS = 5.0  # for a remedy that costs little
 MIN_BARS, MAX_BARS = 64, 20_000  # the latest ones: a fault this plain needs no more
 LEAST_LEADS, DAY_SECONDS = 5, 86_400  # no two time zones are much more than a day apart
 CLIP = 3.0  # mean absolute returns
-_REMEDY = (
-    "The run cannot find an edge with these stamps. Stamp all instruments alike: in one time zone, and all "
-    "at the start of their bars or all at the end. If those fills could really be had, set --data.trust=leak."
+_ADVICE = (
+    "Give all instruments' timestamps alike: in one time zone, and all at the start of their bars or all at "
+    "the end. If those fills could really be had, set --data.trust=leak."
 )
 
 
@@ -83,7 +83,7 @@ def clock_doubts(universe: Universe, fills: Mapping[str, FillRule], lagged: bool
                     f"{plural(lead + 1, 'bar')} later, in time for an order to earn it. Their stamps look to "
                     "be on different clocks."
                 )
-                doubts.append(Doubt("leak", sentence, _REMEDY, BLOCKS, symbol))
+                doubts.append(Doubt("leak", sentence, _ADVICE, BLOCKS, symbol))
                 break
     return doubts
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from agent.dataset.doubts import Doubt
-from agent.dataset.doubts.doubt import NO_VERDICT
 from agent.evaluation.breakdown import Training
 from agent.evaluation.notes import better_baselines
 from agent.evaluation.verdict import T_NEEDED, TRADES_NEEDED
@@ -39,7 +38,7 @@ def advise(summary: Summary, blocking: Doubt | None, training: Training | None, 
             ["No bar was left to judge on."], "Give later ones", "backtest RUN LATER_DATA --out NEW"
         )
     if blocking:
-        return _ending([f"{_FLAW} ({blocking.kind}).", remedy(blocking)], "Then run it again", again)
+        return _ending([f"{_FLAW} ({blocking.kind}).", blocking.advice], "Then run it again", again)
     if too_large(summary):
         return _ending(
             [_size(summary)], "Hold smaller ones", f"{again} {_smaller(summary, training is not None)}"
@@ -62,11 +61,6 @@ def advise(summary: Summary, blocking: Doubt | None, training: Training | None, 
     if data == "built_in":
         return _ending(said, "This market's signal was planted, so try your own bars", "train DATA --out NEW")
     return _ending(said, "Confirm it on later bars before you trade", "backtest RUN LATER_DATA --out NEW")
-
-
-def remedy(doubt: Doubt) -> str:
-    """What the user can do about it."""
-    return doubt.remedy.replace(NO_VERDICT, "").strip()
 
 
 def doubtful(summary: Summary) -> bool:

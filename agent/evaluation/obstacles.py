@@ -1,7 +1,6 @@
 """What rules out an edge, whatever the statistics say: a flaw in the data, or an account that lost."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,10 +15,6 @@ from agent.io import formats
 
 # These tell of later bars through a column or a cross feature, so they reach the other instruments too.
 _SPREADING = ("leak", "backfilled", "interpolated")
-_OUTWEIGHED = (
-    "The verdict rests on the other instruments, but the figures include what was earned on such bars. Mend "
-    "them, or choose the others with --data.symbols."
-)
 
 
 def blocking_doubt(portfolio: Portfolio, first: int, doubts: Sequence[Doubt]) -> Doubt | None:
@@ -52,7 +47,7 @@ def blocking_doubt(portfolio: Portfolio, first: int, doubts: Sequence[Doubt]) ->
 
 def outweighed(doubts: Sequence[Doubt]) -> list[Doubt]:
     """The doubts where none blocks the verdict. One that would have, in an instrument alone, says why not."""
-    return [replace(doubt, remedy=_OUTWEIGHED) if doubt.effect == BLOCKS else doubt for doubt in doubts]
+    return [doubt.outweighed() if doubt.effect == BLOCKS else doubt for doubt in doubts]
 
 
 def loss(portfolio: Portfolio, first: int, significant: bool) -> str | None:

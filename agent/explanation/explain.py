@@ -13,7 +13,7 @@ from agent.account.desk import Desk
 from agent.config import Config
 from agent.config.sections import checked
 from agent.config.sources import flatten
-from agent.dataset.doubts import MENDED, ROWS, Doubt
+from agent.dataset.doubts import MENDED, ROWS, Action, Doubt
 from agent.dataset.fills import resolve_fill
 from agent.dataset.universe import Universe
 from agent.errors import DataError, RunError, SettingsError
@@ -153,6 +153,8 @@ def _unheeded_doubts(desk: Desk, config: Config) -> list[Doubt]:
     rule = resolve_fill(bars, doubts)
     rows = tuple(np.flatnonzero(rule.no_trade(bars) | rule.no_open(bars) | (not bars.has_open)).tolist())
     return [
-        replace(doubt, effect=ROWS, rows=rows, remedy=_NOT_MENDED) if doubt.effect == MENDED else doubt
+        replace(doubt, effect=ROWS, rows=rows, advice=_NOT_MENDED, action=Action.NOT_MENDED)
+        if doubt.effect == MENDED
+        else doubt
         for doubt in doubts
     ]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from agent import constants as c
-from agent.dataset.doubts.doubt import BLOCKS, NO_VERDICT, Doubt
+from agent.dataset.doubts import BLOCKS, Doubt
 from agent.dataset.synthetic.flaws import flawed
 from tests.evaluation.scripted import costing, foresight, gapped_bars, study
 
@@ -33,7 +33,7 @@ def test_timing_in_a_doubted_instrument_does_not_make_an_edge_of_the_others_rise
     sides = np.where(rises | (np.arange(3000) >= 600 * len(timed)), c.LONG, c.SHORT)
     result = study(instruments, costing(0, cooldown_bars=0), 1, 1, script=lambda rows, _: sides[rows])
     assert result.summary["verdict"] == "edge"
-    doubted = replace(result, doubts=[Doubt("smoothed", "It is smooth.", NO_VERDICT, BLOCKS, "A")]).summary
+    doubted = replace(result, doubts=[Doubt("smoothed", "It is smooth.", "", BLOCKS, "A")]).summary
     assert doubted["verdict"] == verdict
     assert ("cannot find an edge" in doubted["doubts"][0]["remedy"]) == (verdict == "no_edge")
     assert "cannot find an edge" not in doubted["sentence"]

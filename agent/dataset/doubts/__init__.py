@@ -1,6 +1,6 @@
 """Doubts: evidence that a fill price could not have been had, or that an input was not known at its time."""
 
-from agent.dataset.doubts.doubt import BLOCKS, KINDS, MENDED, ROWS, Doubt, check_trust, condense
+from agent.dataset.doubts.doubt import BLOCKS, KINDS, MENDED, ROWS, Action, Doubt, check_trust, condense
 from agent.dataset.doubts.finding import find_doubts, under_fill
 
 __all__ = [
@@ -8,6 +8,7 @@ __all__ = [
     "KINDS",
     "MENDED",
     "ROWS",
+    "Action",
     "Doubt",
     "check_trust",
     "condense",

@@ -3,10 +3,10 @@
 import numpy as np
 
 from agent.dataset.bars import Floats, Mask
-from agent.dataset.doubts.doubt import BLOCKS, NO_VERDICT, Doubt
+from agent.dataset.doubts.doubt import BLOCKS, Doubt
 from agent.dataset.doubts.sample import Sample
 
-REMEDY = f"{NO_VERDICT} Set the chart to ordinary candles, and export it again."
+ADVICE = "Set the chart to ordinary candles, and export it again."
 MIDDLE_TOLERANCE, MIDDLE_SHARE = 0.15, 0.6  # of the body before, which allows for rounding; of the bars
 BRICK_TOLERANCE, BRICK_SHARE = 0.12, 0.9
 REVERSED_GAP, REVERSED_SHARE = 0.5, 0.65  # of the gap; of the bars. Prices that are pure noise reach 0.3
@@ -22,7 +22,7 @@ def heikin_ashi(sample: Sample) -> list[Doubt]:
         f"These are Heikin-Ashi candles, whose prices never traded: {most} "
         "open halfway between the open and the close of the bar before."
     )
-    return [Doubt("heikin_ashi", sentence, REMEDY, BLOCKS)]
+    return [Doubt("heikin_ashi", sentence, ADVICE, BLOCKS)]
 
 
 def renko(sample: Sample, closes_only: bool) -> list[Doubt]:
@@ -37,7 +37,7 @@ def renko(sample: Sample, closes_only: bool) -> list[Doubt]:
         f"These are Renko bricks, or other steps of one size: {most} move "
         "as far as the bar before. A brick is drawn only once the price has passed it."
     )
-    return [Doubt("renko", sentence, REMEDY, BLOCKS)]
+    return [Doubt("renko", sentence, ADVICE, BLOCKS)]
 
 
 def reversed_rows(sample: Sample) -> list[Doubt]:
@@ -50,8 +50,8 @@ def reversed_rows(sample: Sample) -> list[Doubt]:
         f"The rows seem to run backward in time: {most} of bars close near "
         "the open of the bar before, and open far from its close."
     )
-    remedy = f"{NO_VERDICT} Check the order of the rows, and that open and close are not swapped."
-    return [Doubt("backfilled", sentence, remedy, BLOCKS)]
+    advice = "Check the order of the rows, and that open and close are not swapped."
+    return [Doubt("backfilled", sentence, advice, BLOCKS)]
 
 
 def _most(sample: Sample, marked: Mask, least: float) -> str:

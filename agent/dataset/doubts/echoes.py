@@ -7,7 +7,7 @@ and reversion differ from both: they are faint beside the noise, so they fade sl
 import numpy as np
 
 from agent.dataset.bars import Floats
-from agent.dataset.doubts.doubt import BLOCKS, NO_VERDICT, Doubt, filled_late
+from agent.dataset.doubts.doubt import BLOCKS, Doubt, filled_late
 from agent.dataset.doubts.sample import Sample
 
 # How far the correlation at lag 1 must pass that at lag 2: where opens copy the close before, where they all
@@ -58,7 +58,7 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
             f"correlation of {first[span]:+.2f} with the next, and still {second[span]:+.2f} with the one "
             "after."
         )
-        doubts.append(Doubt("smoothed", sentence, f"{NO_VERDICT} {RAW_PRICES}", BLOCKS))
+        doubts.append(Doubt("smoothed", sentence, RAW_PRICES, BLOCKS))
     if (span := sample.clearest(echoes & ~lasts, step / error)) is not None and not doubts:
         seen = (
             f"{sample.where(span)}, a move has a correlation of {first[span]:+.2f} with the next, and "
@@ -89,7 +89,7 @@ def fainter_smoothing(sample: Sample) -> list[Doubt]:
         )
     else:
         return []
-    return [Doubt("smoothed", f"The prices look smoothed: {seen}.", f"{NO_VERDICT} {RAW_PRICES}", BLOCKS)]
+    return [Doubt("smoothed", f"The prices look smoothed: {seen}.", RAW_PRICES, BLOCKS)]
 
 
 def stale_prices(sample: Sample) -> list[Doubt]:
@@ -136,7 +136,7 @@ def drawn_opens(sample: Sample) -> list[Doubt]:
         f"The opens look computed, not traded: {sample.where(span)}, the gap to a bar's open has a "
         f"correlation of {together[span]:+.2f} with its move from there. In real markets it is near 0."
     )
-    return [Doubt("smoothed", sentence, f"{NO_VERDICT} {RAW_PRICES}", BLOCKS)]
+    return [Doubt("smoothed", sentence, RAW_PRICES, BLOCKS)]
 
 
 def early_ranges(sample: Sample, next_close: bool) -> list[Doubt]:
@@ -160,8 +160,8 @@ def early_ranges(sample: Sample, next_close: bool) -> list[Doubt]:
     if not (sign or next_close or sample.is_coarse(FEW_TICKS)):
         sign = seen(sample.body, 1, WICK_AND_NEXT)
     if sign:
-        remedy = f"{NO_VERDICT} Check that no column is shifted against the others."
-        return [Doubt("backfilled", f"The highs and lows give away a later bar: {sign}", remedy, BLOCKS)]
+        advice = "Check that no column is shifted against the others."
+        return [Doubt("backfilled", f"The highs and lows give away a later bar: {sign}", advice, BLOCKS)]
     if next_close or not (sign := seen(sample.body, 1, least)):
         return []
     sentence = f"The opens seem to lie off the market, as on coarse ticks or one side of a spread: {sign}"

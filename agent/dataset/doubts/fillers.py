@@ -8,15 +8,15 @@ from agent.dataset.doubts.doubt import (
     BLOCKS,
     DAILY_SECONDS,
     MENDED,
-    NO_VERDICT,
     ROWS,
+    Action,
     Doubt,
-    bar_count,
     bar_name,
     bar_names,
 )
 from agent.dataset.doubts.sample import WHOLE_UP_TO, Sample
 from agent.dataset.fills import LIMIT_TOLERANCE, FillRule, minute_of_day, same_but_for_close
+from agent.dataset.phrases import plural
 
 REMOVE = "Remove the rows that were filled in: gaps do no harm."
 STILL_SHARE = 0.002  # fewer bars of one price are not worth a word, though no order fills on them
@@ -53,11 +53,11 @@ def no_trade(bars: Bars, rule: FillRule, idle: Mask) -> list[Doubt]:
     if not signs:
         return []
     sentence = (
-        f"No trade shows in {bar_count(count)} of {len(bars):,} ({', or '.join(signs)}), first at "
+        f"No trade shows in {plural(count, 'bar')} of {len(bars):,} ({', or '.join(signs)}), first at "
         f"{bar_name(bars, int(idle.argmax()))}. Those may be halts, quiet spells or rows that were filled in."
     )
-    remedy = "No order fills on such a bar: it waits for the next trade. Longer bars have fewer of them."
-    return [Doubt("no_trade", sentence, remedy, MENDED, rule=FillRule(repeats=rule.repeats))]
+    advice = "Longer bars have fewer of them."
+    return [Doubt("no_trade", sentence, advice, MENDED, rule=FillRule(repeats=rule.repeats))]
 
 
 def _too_still(bars: Bars, rule: FillRule) -> bool:
@@ -86,7 +86,7 @@ def backfilled(bars: Bars, idle: Mask) -> list[Doubt]:
             f"Weekends are filled with the bar that follows them, {len(early):,} times: "
             f"{bar_names(bars, early)}. Monday's prices stand on an earlier row."
         )
-        return [Doubt("backfilled", sentence, f"{NO_VERDICT} {REMOVE}", BLOCKS)]
+        return [Doubt("backfilled", sentence, REMOVE, BLOCKS)]
     shown = np.sign(bars.close[last] - bars.close[before])
     same = shown * np.sign(bars.close[last + 1] - bars.open[last + 1])
     same = np.where(shown * (bars.close[last + 1] - bars.close[last]) == 0, np.abs(shown), same)
@@ -100,7 +100,7 @@ def backfilled(bars: Bars, idle: Mask) -> list[Doubt]:
         f"Rows without a trade move the price toward the next traded bar, {int((same > 0).sum()):,} times in "
         f"{count:,}: {bar_names(bars, last[same > 0])}. They were filled in from that later bar."
     )
-    return [Doubt("backfilled", sentence, f"{NO_VERDICT} {REMOVE}", BLOCKS)]
+    return [Doubt("backfilled", sentence, REMOVE, BLOCKS)]
 
 
 def interpolated(sample: Sample) -> list[Doubt]:
@@ -136,9 +136,8 @@ def interpolated(sample: Sample) -> list[Doubt]:
         f"neighbours, at {bar_names(sample.bars, rows)}. Each gives away the bar after it."
     )
     if len(rows) > FEW_LINES * len(sample) or len(sample.bars) > WHOLE_UP_TO:
-        return [Doubt("interpolated", sentence, f"{NO_VERDICT} {REMOVE}", BLOCKS)]
-    remedy = f"The run finds no edge if its profit rests on those bars. {REMOVE}"
-    return [Doubt("interpolated", sentence, remedy, ROWS, rows=tuple(rows.tolist()))]
+        return [Doubt("interpolated", sentence, REMOVE, BLOCKS)]
+    return [Doubt("interpolated", sentence, REMOVE, ROWS, rows=tuple(rows.tolist()))]
 
 
 def foretold(sample: Sample, next_close: bool) -> list[Doubt]:
@@ -158,7 +157,7 @@ def foretold(sample: Sample, next_close: bool) -> list[Doubt]:
                 f"{(1 + abs(total[k]) / count[k]) / 2:.0%} of the time, first at "
                 f"{bar_name(sample.bars, int(sample.rows[(group == k).argmax()]))}. They look filled in."
             )
-            return [Doubt("interpolated", sentence, f"{NO_VERDICT} {REMOVE}", BLOCKS)]
+            return [Doubt("interpolated", sentence, REMOVE, BLOCKS)]
     return []
 
 
@@ -180,14 +179,13 @@ def limit_locks(bars: Bars) -> list[Doubt]:
     limits = tuple(float(np.median(moves[pile])) for pile in piles.values())
     sentence = (
         f"The price locks at a limit of {' and '.join(f'{limit:+.1%}' for limit in limits)} in "
-        f"{bar_count(len(rows))}, and then mostly moves on: {bar_names(bars, start + rows + 1)}."
+        f"{plural(len(rows), 'bar')}, and then mostly moves on: {bar_names(bars, start + rows + 1)}."
     )
-    remedy = "No order fills at a limit price: it waits until the market trades freely."
     if np.mean(opening[rows + 2] == close[rows + 1]) > 0.3:  # the next open is that same price
         rule = FillRule("next_close", limits=limits)
-        remedy += " Orders fill at the next close."
-        return [Doubt("limit_lock", sentence, remedy, MENDED, rule=rule, fills=("next_close", "close"))]
-    return [Doubt("limit_lock", sentence, remedy, MENDED, rule=FillRule(limits=limits))]
+        fills, action = ("next_close", "close"), Action.WAIT_AND_NEXT_CLOSE
+        return [Doubt("limit_lock", sentence, "", MENDED, rule=rule, fills=fills, action=action)]
+    return [Doubt("limit_lock", sentence, "", MENDED, rule=FillRule(limits=limits))]
 
 
 def _pile(moves: Floats, end: float) -> Ints:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agent.dataset.bars import Bars, Mask
 from agent.dataset.doubts import charts, echoes, fillers
-from agent.dataset.doubts.doubt import BLOCKS, EFFECTS, MENDED, NEXT_CLOSE, Doubt, check_trust
+from agent.dataset.doubts.doubt import BLOCKS, EFFECTS, Action, Doubt, check_trust, filled_late
 from agent.dataset.doubts.hours import wide_spread
 from agent.dataset.doubts.sample import MIN_BARS, Sample
 from agent.dataset.doubts.wild import swapped_dates, wild_prices
@@ -14,13 +14,10 @@ from agent.dataset.leaks import Leak, find_leaks
 
 COARSE = 30  # ticks in a usual move
 TIGHT_STOP = 2.0  # volatilities. A wider stop is too seldom crossed to earn much from a stale price
-_STOP_REMEDY = (
-    "A tight stop would get out at such a price, ahead of a move that has already happened, so the run "
-    f"cannot find an edge. Use traded prices, or set --isv.stop_loss_vols to 0, or to {TIGHT_STOP:g} or more."
-)
-_LEAK_REMEDY = (
-    "The run cannot find an edge with this column. Shift it to the time at which it was known, or give it "
-    "as a side file with --data.join. If it really was known, set --data.trust=leak."
+_STOP_ADVICE = f"Use traded prices, or set --isv.stop_loss_vols to 0, or to {TIGHT_STOP:g} or more."
+_LEAK_ADVICE = (
+    "Shift the column to the time at which it was known, or give it as a side file with --data.join. If it "
+    "really was known, set --data.trust=leak."
 )
 
 
@@ -35,7 +32,7 @@ def find_doubts(bars: Bars, trust: Collection[str] = (), leaks: list[Leak] | Non
     doubts += fillers.no_trade(written, rule, idle) + wild_prices(bars)
     if "leak" not in trust:
         leaks = find_leaks(written) if leaks is None else leaks
-        doubts += [Doubt("leak", leak.sentence, _LEAK_REMEDY, BLOCKS) for leak in leaks]
+        doubts += [Doubt("leak", leak.sentence, _LEAK_ADVICE, BLOCKS) for leak in leaks]
     causes = fillers.backfilled(written, idle)
     sample = Sample(bars, ~idle)
     if len(sample) >= MIN_BARS:
@@ -60,26 +57,22 @@ def under_fill(
         doubts += [replace(doubt, symbol=bars.symbol) for doubt in found if doubt.kind not in known]
     # Where the close is written four times, the next open is the next close.
     fill = "next_close" if rule.fill == "next_open" and bars.has_open and closes_only(bars) else rule.fill
-    settled = [doubt if fill in doubt.fills else _unmended(doubt, fill) for doubt in doubts]
+    settled = [doubt if fill in doubt.fills else _unmended(doubt) for doubt in doubts]
     if 0 < stop_vols < TIGHT_STOP:
         settled = [
-            replace(d, remedy=_STOP_REMEDY, effect=BLOCKS) if d.kind == "averaged" else d for d in settled
+            replace(d, advice=_STOP_ADVICE, effect=BLOCKS, action=Action.UNSAFE_STOP)
+            if d.kind == "averaged"
+            else d
+            for d in settled
         ]
     return sorted(settled, key=lambda doubt: -EFFECTS.index(doubt.effect))
 
 
-def _unmended(doubt: Doubt, fill: str) -> Doubt:
+def _unmended(doubt: Doubt) -> Doubt:
     if doubt.kind == "closes_only":
-        remedy = (
-            f"As --market.fill={fill} asks, orders fill at the very close that decided them. Real fills come "
-            "later, so expect the results to be too good."
-        )
-        return replace(doubt, remedy=remedy)
-    remedy = (
-        f"With --market.fill={fill} orders would fill at those prices, so the run cannot find an edge. "
-        f"Leave the fill at auto, or set --data.trust={doubt.kind} if you can really trade there."
-    )
-    return replace(doubt, remedy=remedy, effect=BLOCKS)
+        return replace(doubt, advice="", action=Action.DECIDING_CLOSE)
+    advice = f"Leave the fill at auto, or set --data.trust={doubt.kind} if you can really trade there."
+    return replace(doubt, advice=advice, effect=BLOCKS, action=Action.UNSAFE_FILL)
 
 
 def _idle(bars: Bars) -> tuple[FillRule, Mask]:
@@ -116,8 +109,5 @@ def _block(doubts: list[Doubt]) -> bool:
 def _closes_only(bars: Bars) -> Doubt:
     seen = "The close stands for all four prices" if bars.has_open else "There are no opens"
     sentence = f"{seen}, so the first price known after a decision is the next close."
-    remedy = (
-        f"{NEXT_CLOSE} A stop fills at a close too, unless the bar has a range. Bars with an open, a high "
-        "and a low allow earlier fills."
-    )
-    return Doubt("closes_only", sentence, remedy, MENDED, rule=FillRule("next_close"), fills=("next_close",))
+    advice = "Bars with an open, a high and a low allow earlier fills, and stops that fill within a bar."
+    return filled_late("closes_only", sentence, advice)

@@ -49,11 +49,7 @@ def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
         wide_opens=tuple(np.flatnonzero(opens).tolist()), wide_closes=tuple(np.flatnonzero(closes).tolist())
     )
     sentence = " ".join([*signs, "That looks like one side of a spread that widens then."])
-    return [
-        Doubt(
-            "wide_spread", sentence, f"No order fills at those prices: it waits. {ADVICE}", MENDED, rule=rule
-        )
-    ]
+    return [Doubt("wide_spread", sentence, ADVICE, MENDED, rule=rule)]
 
 
 def _gaps_taken_back(sample: Sample, minute: Ints) -> tuple[Mask, float, bool]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from agent.dataset.bars import Bars, Floats, Ints, Mask
 from agent.dataset.delays import DAY
-from agent.dataset.doubts.doubt import BLOCKS, NO_VERDICT, ROWS, Doubt, bar_name, bar_names
+from agent.dataset.doubts.doubt import BLOCKS, ROWS, Doubt, bar_name, bar_names
 from agent.dataset.doubts.sample import MIN_BARS, Sample
 
 # In usual moves, which are medians: about 0.6 of a deviation.
@@ -59,10 +59,9 @@ def wild_prices(bars: Bars) -> list[Doubt]:
     if not seen:
         return []
     if len(away) > TOO_MANY:  # and some may have gone unlisted
-        return [Doubt("wild_price", " ".join(seen), f"{NO_VERDICT} {ADVICE}", BLOCKS)]
+        return [Doubt("wild_price", " ".join(seen), ADVICE, BLOCKS)]
     doubted = np.unique(np.concatenate((away, back, units, highs, lows)))
-    remedy = f"The run finds no edge if its profit rests on those bars. {ADVICE}"
-    return [Doubt("wild_price", " ".join(seen), remedy, ROWS, rows=tuple(doubted.tolist()))]
+    return [Doubt("wild_price", " ".join(seen), ADVICE, ROWS, rows=tuple(doubted.tolist()))]
 
 
 def split_like(log_step: float) -> str | None:
@@ -87,8 +86,8 @@ def swapped_dates(sample: Sample) -> list[Doubt]:
         f"Day and month seem to have changed places where both are 12 or less: the price moves "
         f"{early.mean() / max(late.mean(), 1e-12):,.0f} times as far into those days as into the others."
     )
-    remedy = f"{NO_VERDICT} Export the dates again as YYYY-MM-DD, or read the vendor's own file."
-    return [Doubt("wild_price", sentence, remedy, BLOCKS)]
+    advice = "Export the dates again as YYYY-MM-DD, or read the vendor's own file."
+    return [Doubt("wild_price", sentence, advice, BLOCKS)]
 
 
 def _outliers(
