@@ -37,8 +37,6 @@ def test_english_months_need_no_library(save):
     path = save(["Date,Close", "29-December-2023,10.5"])
     code = f"import sys, agent.dataset.reader as r; r.read_bars({str(path)!r}); "
     code += "sys.exit('babel' in sys.modules)"
-        f"import sys, agent.dataset.reader as r; r.read_bars({str(path)!r}); sys.exit('babel' in sys.modules)"
-    )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
