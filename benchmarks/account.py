@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 import agent
-from agent.dataset.synthetic import PLANTED, planted
 from benchmarks.arena import parser_of, print_table, workers
 from benchmarks.flaws import FREE, frame
+from benchmarks.markets import PLANTED, planted
 
 TARGET, LOWEST, HIGHEST = 0.1, 0.07, 0.13
 SHORT, LONG, LATER = 1_500, 40_000, 10_000  # bars of history, twice; and the bars compared after them

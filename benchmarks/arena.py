@@ -23,7 +23,7 @@ from agent.core.track import Track
 from agent.dataset.bars import Bars
 from agent.dataset.doubts import Doubt
 from agent.dataset.features import Market
-from agent.dataset.synthetic import GRID, Cell, Planted, PlantedUniverse, planted, slow_market
+from agent.dataset.synthetic import Planted
 from agent.dataset.universe import Universe
 from agent.evaluation.best import best_sharpe
 from agent.evaluation.statistics import sharpe_per_bar
@@ -31,6 +31,7 @@ from agent.study.fit import Engine
 from agent.study.outcome import Outcome
 from agent.study.plan import Plan
 from agent.study.venue import examine
+from benchmarks.markets import GRID, Cell, PlantedUniverse, planted, slow_market
 
 Settings = Mapping[str, Any]  # by `section.key`
 FREE = {"fee_bps": 0.0, "slippage_bps": 0.0}

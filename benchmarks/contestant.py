@@ -23,12 +23,12 @@ from agent.core.state import State
 from agent.dataset.bars import NS_PER_SECOND, Bars
 from agent.dataset.features import Market, prepare
 from agent.dataset.folds import fold_before
-from agent.dataset.synthetic import planted_universe
 from agent.isv.bootstrap import starting_row
 from agent.isv.slots import KELLY_MIN_TRADES, KELLY_WARMUP_FLOOR
 from agent.study.plan import Plan
 from agent.training.population import Population
 from agent.training.trainer import Trainer
+from benchmarks.markets import planted_universe
 
 BARS, DEVIATION, COST = 200_000, 1e-3, 0.05
 UNSEEN = range(BARS + 600, 2 * BARS - 400)  # the bars that the yardstick scores

@@ -11,7 +11,6 @@ from itertools import islice, product
 
 import numpy as np
 
-from agent.dataset.synthetic import Cell
 from agent.evaluation.best import best_sharpe
 from agent.study.seal import seen_count
 from benchmarks.arena import (
@@ -26,6 +25,7 @@ from benchmarks.arena import (
     study,
     workers,
 )
+from benchmarks.markets import Cell
 
 RANGES = {  # each is drawn evenly in its logarithm
     "critic_lr": (5e-4, 0.02),

@@ -22,10 +22,7 @@ import numpy as np
 
 from agent.backend import choose
 from agent.dataset.bars import Bars
-from agent.dataset.synthetic import signals
-from agent.dataset.synthetic.flaws import flawed
-from agent.dataset.synthetic.markets import RISE
-from agent.dataset.synthetic.paths import Path, clustered_noise, to_bars
+from agent.dataset.synthetic import ReturnPath, to_bars
 from agent.explanation.budget import Budget
 from agent.explanation.findings import CAUSES, Findings
 from agent.explanation.scores import Score, planned, score
@@ -44,6 +41,10 @@ from agent.explanation.variants import (
 from agent.explanation.words import SIGNIFICANT
 from agent.study.fit import Engine
 from benchmarks.arena import Ground, Settings, parser_of, print_table, workers
+from benchmarks.markets import signals
+from benchmarks.markets.flaws import flawed
+from benchmarks.markets.named import RISE
+from benchmarks.markets.noise import clustered_noise
 
 EFFORT = {"train.steps": 1_000_000, "train.folds": 2, "train.seeds": 2}
 NULL_EFFORT = {"train.steps": 500_000, "train.folds": 1, "train.seeds": 2}
@@ -54,12 +55,12 @@ GOALS = {"right": 0.85, "false alarms": 0.1, "useful": 0.9, "useless": 0.1}
 Task = tuple[str, range]  # a kind of market, and its paths
 
 
-def rising_clustered(rng: np.random.Generator, bars: int) -> Path:
+def rising_clustered(rng: np.random.Generator, bars: int) -> ReturnPath:
     noise, scale = clustered_noise(rng, bars, rng.uniform(20, 200), spread=0.5)
-    return Path(RISE + scale * noise, np.full(bars, RISE), scale)
+    return ReturnPath(RISE + scale * noise, np.full(bars, RISE), scale)
 
 
-def with_columns(rng: np.random.Generator, bars: int) -> Path:
+def with_columns(rng: np.random.Generator, bars: int) -> ReturnPath:
     """`signal` correlates 0.12 with the next return. `noise` is as smooth as an indicator, and no use."""
     path = signals.user_column(rng, bars, strength=0.12)
     noise = np.convolve(rng.standard_normal(bars), np.ones(rng.integers(1, 30)))[:bars]
@@ -67,7 +68,7 @@ def with_columns(rng: np.random.Generator, bars: int) -> Path:
 
 
 # By kind: how a path is made, its bars, its fee in basis points (a deviation is 100), and other settings.
-MARKETS: dict[str, tuple[Callable[[np.random.Generator, int], Path], int, float, Settings]] = {
+MARKETS: dict[str, tuple[Callable[[np.random.Generator, int], ReturnPath], int, float, Settings]] = {
     "edge": (lambda rng, bars: signals.trend(rng, bars, rng.uniform(12, 60), 0.15), 10_000, 3, {}),
     "costs": (lambda rng, bars: signals.trend(rng, bars, rng.uniform(2, 4), 0.15), 10_000, 80, {}),
     "undertrained": (

@@ -25,11 +25,12 @@ import agent
 from agent.dataset.bars import PRICES, Bars
 from agent.dataset.doubts import BLOCKS, find_doubts
 from agent.dataset.reader import read_bars, read_universe
-from agent.dataset.synthetic import PLANTED, planted
-from agent.dataset.synthetic.flaws import BAR_SIZES, FLAWS, STRENGTHS, flawed
-from agent.dataset.synthetic.paths import Path as Moves
-from agent.dataset.synthetic.paths import student, to_bars
+from agent.dataset.synthetic import ReturnPath as Moves
+from agent.dataset.synthetic import to_bars
 from benchmarks.arena import Workers, parser_of, print_table, workers
+from benchmarks.markets import PLANTED, planted
+from benchmarks.markets.flaws import BAR_SIZES, FLAWS, STRENGTHS, flawed
+from benchmarks.markets.noise import student
 from benchmarks.reading import write_csv
 
 MOST_EDGES, MOST_T, MOST_TIME = 0.05, 3.0, 0.15

@@ -10,7 +10,6 @@ import argparse
 
 import pandas as pd
 
-from agent.dataset.synthetic import GRID, PLANTED, Cell
 from benchmarks.arena import (
     Ground,
     best_on_the_test,
@@ -21,6 +20,7 @@ from benchmarks.arena import (
     study,
     workers,
 )
+from benchmarks.markets import GRID, PLANTED, Cell
 
 GOAL, ONE_SEED_GOAL, LEAST_T = 0.85, 0.8, 6
 PLANTED_GOAL, MOST_TURNOVER, PLANTED_PATHS = 0.85, 0.02, 5

@@ -17,8 +17,8 @@ import pandas as pd
 
 import agent
 from agent.dataset.reader.long_table import as_frame
-from agent.dataset.synthetic import planted_universe
 from agent.study.model import Model
+from benchmarks.markets import planted_universe
 
 TIMED, SHORT_HISTORY = 200, 100  # stamps
 BRIEFLY = {"train.steps": 20_000, "train.folds": 1, "isv.interval": 1, "train.device": "cpu"}

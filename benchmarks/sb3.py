@@ -22,10 +22,11 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import agent
-from agent.dataset.synthetic import PLANTED, demo_market, planted
+from agent.dataset.synthetic import demo_market
 from agent.environment import TradingEnv
 from agent.evaluation.best import best_sharpe
 from agent.evaluation.statistics import sharpe_per_bar
+from benchmarks.markets import PLANTED, planted
 
 MARKETS = ("demo", *(name for name in PLANTED if name != "noise"))  # noise has no best score to share
 BARS, VALIDATIONS = 200_000, 5

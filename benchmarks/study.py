@@ -24,7 +24,7 @@ from arena import print_table
 from agent.config.sources import split_flags
 from agent.dataset.bars import Bars
 from agent.dataset.reader.long_table import as_frame
-from agent.dataset.synthetic import null_universe, planted
+from benchmarks.markets import null_universe, planted
 
 ROOT = Path(__file__).parents[1]
 PARTS = ("cold", "warm", "plain", "default", "bars", "universes")

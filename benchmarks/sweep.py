@@ -21,7 +21,7 @@ import yaml
 
 import agent
 from agent.config.sources import split_flags
-from agent.dataset.synthetic import null_market
+from benchmarks.markets import null_market
 
 SWEEPS = Path(__file__).parents[1] / "sweeps"
 SINGLES = 2  # processes that are timed; the rest are extrapolated

@@ -15,7 +15,6 @@ import numpy as np
 from agent.backend import choose
 from agent.constants import REFERENCE_BARS
 from agent.dataset.bars import Floats
-from agent.dataset.synthetic import Cell
 from agent.isv import slots as s
 from agent.study.fit import Engine
 from agent.study.plan import Plan
@@ -31,6 +30,7 @@ from benchmarks.arena import (
     print_table,
     workers,
 )
+from benchmarks.markets import Cell
 
 Slots = dict[str, float]
 

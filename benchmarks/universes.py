@@ -12,10 +12,10 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from agent.dataset.synthetic import PLANTED_UNIVERSES, planted_universe
 from agent.evaluation.baselines import rival_brief
 from agent.evaluation.statistics import sharpe
 from benchmarks.arena import Ground, account_sharpes, accounts, parser_of, print_table, study, workers
+from benchmarks.markets import PLANTED_UNIVERSES, planted_universe
 
 INSTRUMENTS, BARS, GOAL = 40, 5000, 0.8
 VARIANTS = {"agent": {}, "no crowding": {"isv.crowding_power": 0}}

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from agent.cli import main
-from agent.dataset.synthetic import planted
+from benchmarks.markets import planted
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"

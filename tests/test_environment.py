@@ -8,7 +8,7 @@ import pytest
 
 from agent.dataset.folds import plan_folds
 from agent.errors import SettingsError
-from tests.dataset.synthetic.frames import frame_of
+from tests.dataset.frames import frame_of
 from tests.live.models import gapped_bars
 
 gymnasium = pytest.importorskip("gymnasium", reason="needs the gym extra")

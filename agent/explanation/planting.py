@@ -13,7 +13,7 @@ from agent.dataset.bars import Floats
 from agent.dataset.features import RETURN_CLIP
 from agent.dataset.filters import decayed_sum
 from agent.dataset.steps import Step
-from agent.dataset.synthetic.best import banded
+from agent.dataset.synthetic import banded
 from agent.explanation.copies import moves, ticks_of
 from agent.explanation.subject import Subject
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from agent.dataset.reader import read_universe
-from agent.dataset.synthetic import null_universe
-from agent.dataset.synthetic.universes import NULL_UNIVERSES
 from agent.dataset.universe import Universe
 from agent.study.venue import revisit
-from tests.dataset.synthetic.frames import frame_of
+from benchmarks.markets import null_universe
+from benchmarks.markets.universes import NULL_UNIVERSES
+from tests.dataset.frames import frame_of
 from tests.evaluation.scripted import HOUR, START, costing, desk_of, gapped_bars, study
 
 WARY = {"data.trust": ()}

@@ -7,9 +7,9 @@ import pytest
 from agent.dataset.bars import Bars
 from agent.dataset.doubts import find_doubts
 from agent.dataset.fills import FillRule, resolve_fill
-from agent.dataset.synthetic import null_market
-from agent.dataset.synthetic.flaws import FLAWS, flawed
 from agent.errors import SettingsError
+from benchmarks.markets import null_market
+from benchmarks.markets.flaws import FLAWS, flawed
 
 HOUR = 3600 * 10**9
 ROWS = [  # open, high, low, close, volume

@@ -11,12 +11,12 @@ from agent.account.portfolio import run_accounts
 from agent.config import Config
 from agent.dataset.reader import read_bars
 from agent.dataset.steps import STEP
-from agent.dataset.synthetic import Cell, planted, planted_universe, slow_market
 from agent.evaluation.baselines import rival_brief, rivals_of
 from agent.evaluation.best import best_sharpe
 from agent.evaluation.rivals import mlp, momentum, ridge
 from agent.evaluation.statistics import sharpe, sharpe_per_bar
 from agent.study.plan import Plan
+from benchmarks.markets import Cell, planted, planted_universe, slow_market
 from tests.evaluation.scripted import CPU, HOUR, START, bars_of, costing, desk_of, gapped_bars, lessons, study
 
 EURUSD = Path(__file__).parents[3] / "shared/data/markets/eurusd_1m.csv.gz"

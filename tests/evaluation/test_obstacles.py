@@ -5,7 +5,7 @@ import pytest
 
 from agent import constants as c
 from agent.dataset.doubts import BLOCKS, Doubt
-from agent.dataset.synthetic.flaws import flawed
+from benchmarks.markets.flaws import flawed
 from tests.evaluation.scripted import costing, foresight, gapped_bars, study
 
 

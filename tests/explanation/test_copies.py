@@ -8,12 +8,12 @@ from pytest import approx
 
 from agent.dataset.bars import PRICES
 from agent.dataset.steps import STEP
-from agent.dataset.synthetic import null_market, planted
-from agent.dataset.synthetic.flaws import flawed
-from agent.dataset.synthetic.paths import weekdays
+from agent.dataset.synthetic import weekdays
 from agent.explanation.copies import copy_of, random_signs
 from agent.explanation.planting import memory_of, trend
 from agent.explanation.variants import SHUFFLED, Variant, plan_of
+from benchmarks.markets import null_market, planted
+from benchmarks.markets.flaws import flawed
 from tests.account.units import ragged_universe
 from tests.explanation.subjects import subject_of
 

@@ -10,13 +10,13 @@ import pytest
 import agent
 from agent.config import resolve
 from agent.dataset.reader.long_table import as_frame
-from agent.dataset.synthetic import planted
-from agent.dataset.synthetic.flaws import flawed
 from agent.explanation import budget, variants
 from agent.explanation.explain import _bars, _given
 from agent.study import fit
 from agent.study.record import Record
 from agent.training.population import Population
+from benchmarks.markets import planted
+from benchmarks.markets.flaws import flawed
 from tests.account.units import ragged_universe
 from tests.clusters import losing_a_node, needs_ray
 from tests.helpers import TINY, bars_frame, command, contents, flags, refusal

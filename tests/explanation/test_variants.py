@@ -9,8 +9,7 @@ import pytest
 from pytest import approx
 
 from agent.dataset.steps import STEP
-from agent.dataset.synthetic import column_market, null_market
-from agent.dataset.synthetic.paths import weekdays
+from agent.dataset.synthetic import weekdays
 from agent.explanation.batches import batches_of
 from agent.explanation.budget import Budget
 from agent.explanation.findings import Findings
@@ -29,6 +28,7 @@ from agent.explanation.variants import (
     variants_of,
 )
 from agent.study.fit import Engine
+from benchmarks.markets import column_market, null_market
 from tests.account.units import TERMS, ragged_universe
 from tests.explanation.subjects import subject_of
 from tests.helpers import TINY

@@ -3,8 +3,6 @@
 import pytest
 
 from agent.dataset.doubts import ROWS
-from agent.dataset.synthetic import null_market
-from agent.dataset.synthetic.flaws import flawed
 from agent.explanation.budget import Budget
 from agent.explanation.explain import _unheeded_doubts
 from agent.explanation.findings import Findings
@@ -12,6 +10,8 @@ from agent.explanation.scores import Score
 from agent.explanation.variants import COSTS, PLANTED, REAL, variants_of
 from agent.explanation.words import summarise
 from agent.study.upgrade import BEFORE_IT_EXISTED
+from benchmarks.markets import null_market
+from benchmarks.markets.flaws import flawed
 from tests.explanation.subjects import subject_of
 from tests.report import studies
 

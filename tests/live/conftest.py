@@ -1,7 +1,7 @@
 import pytest
 
 import agent
-from tests.dataset.synthetic.frames import frame_of
+from tests.dataset.frames import frame_of
 from tests.live.models import CPU, gapped_bars, random_model
 
 

@@ -13,11 +13,11 @@ from agent.core.networks import Layout, initial_weights
 from agent.core.records import Kelly
 from agent.dataset.features import fit_scaler
 from agent.dataset.reader.long_table import as_frame
-from agent.dataset.synthetic import column_market
 from agent.dataset.universe import Universe
 from agent.study.habits import Habits
 from agent.study.model import Model
 from agent.study.venue import examine
+from benchmarks.markets import column_market
 
 CPU = {"train.device": "cpu"}
 BARS, SEEN = 1200, range(100, 700)

@@ -9,7 +9,7 @@ import pytest
 
 import agent
 from agent.errors import DataError, RunError, SettingsError
-from tests.dataset.synthetic.frames import frame_of
+from tests.dataset.frames import frame_of
 from tests.live.models import BARS, CPU, SEEN
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (model trained|verdict and)")

@@ -17,7 +17,7 @@ from agent.errors import DataError
 from agent.live.predict import trade_all, write_csv
 from agent.live.suitability import all_suited
 from agent.study.model import Model
-from tests.dataset.synthetic.frames import frame_of
+from tests.dataset.frames import frame_of
 from tests.live.models import APART, BARS, CPU, SEEN, SETTINGS, stored
 
 MINUTE, DAY = 60, 86_400

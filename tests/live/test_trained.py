@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import agent
-from agent.dataset.synthetic import column_market
 from agent.evaluation.best import best_sharpe
-from tests.dataset.synthetic.frames import frame_of
+from benchmarks.markets import column_market
+from tests.dataset.frames import frame_of
 
 TRAINED_ON, BARS = 40_000, 42_000
 SETTINGS = {"train.steps": 200_000, "train.folds": 1, "train.seeds": 1, "train.device": "cpu"}

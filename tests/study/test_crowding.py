@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from agent.config import Config
-from agent.dataset.synthetic import planted_universe
 from agent.study.plan import Plan
+from benchmarks.markets import planted_universe
 from tests.evaluation.scripted import desk_of
 
 

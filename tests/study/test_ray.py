@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from agent.config import Config
-from agent.dataset.synthetic import planted
 from agent.dataset.universe import Universe
 from agent.io.checkpoints import Checkpoints
 from agent.study import fit
@@ -16,6 +15,7 @@ from agent.study.plan import Plan
 from agent.study.record import Record
 from agent.study.remote import RemotePopulation
 from agent.study.source import Source
+from benchmarks.markets import planted
 from tests.clusters import losing_a_node, needs_ray
 from tests.helpers import TINY, flags, start
 

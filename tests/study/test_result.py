@@ -8,9 +8,9 @@ import pytest
 
 import agent
 from agent.config import Config
-from agent.dataset.synthetic import planted
 from agent.study.source import Source
 from agent.study.source_notes import notes_on
+from benchmarks.markets import planted
 from tests.evaluation.scripted import costing
 from tests.helpers import bars_frame
 from tests.report import studies

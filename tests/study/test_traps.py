@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import agent
-from agent.dataset.synthetic import null_market
+from benchmarks.markets import null_market
 from tests.helpers import TINY, shared_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

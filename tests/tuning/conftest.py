@@ -1,7 +1,7 @@
 import pytest
 
-from agent.dataset.synthetic import planted
 from agent.training.population import Population
+from benchmarks.markets import planted
 from tests.tuning import tiny
 
 

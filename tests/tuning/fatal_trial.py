@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from agent.config import Config
-from agent.dataset.synthetic import null_market
+from agent.dataset.synthetic import demo_market
 from agent.dataset.universe import Universe
 from agent.io.progress import Observer
 from agent.study.connection import connect
@@ -39,7 +39,7 @@ if __name__ == "__main__":
 
         Bench.score, cluster.RETRIES = score_or_die, 0
         hosts = listening()
-        source = Source(Universe((null_market("random_walk", 500, 0),)), Config.of({}), [], "walk")
+        source = Source(Universe((demo_market().bars[:500],)), Config.of({}), [], "walk")
         runner = RayRunner(cluster.Cluster("cpu", Observer(), ""), source.universe, Record.of(source, None))
         ((_, scores),) = runner.score([[Trial(1, {}), Trial(2, {})]])
         seen = {"scores": [asdict(score) for score in scores], "listening": hosts}

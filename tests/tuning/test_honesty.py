@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 import agent
 from agent.config import resolve
 from agent.dataset.reader import read_bars
-from agent.dataset.synthetic import null_market
+from benchmarks.markets import null_market
 from tests.tuning import tiny
 
 SEEN = 1600  # of the 2,000 bars

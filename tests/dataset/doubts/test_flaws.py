@@ -12,11 +12,11 @@ from agent.dataset.bars import PRICES
 from agent.dataset.doubts import BLOCKS, KINDS, MENDED, ROWS, Doubt, condense, find_doubts, under_fill
 from agent.dataset.fills import FillRule, resolve_fill
 from agent.dataset.reader import ReadOptions, read_bars, read_universe
-from agent.dataset.synthetic import null_market
-from agent.dataset.synthetic.flaws import FLAWS, flawed
 from agent.errors import SettingsError
+from benchmarks.markets import null_market
+from benchmarks.markets.flaws import FLAWS, flawed
+from tests.dataset.frames import frame_of
 from tests.dataset.reader.samples import DATA, needs_data
-from tests.dataset.synthetic.frames import frame_of
 
 # For daily bars of the middle strength: the kind, its effect, and the fill.
 EXPECTED = {

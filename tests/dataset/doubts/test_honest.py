@@ -13,11 +13,11 @@ from agent.dataset.doubts import BLOCKS, find_doubts
 from agent.dataset.fills import resolve_fill
 from agent.dataset.leaks import find_leaks
 from agent.dataset.reader import read_bars, read_universe
-from agent.dataset.synthetic import NULL_KINDS, PLANTED, column_market, null_market, planted
-from agent.dataset.synthetic.flaws import flawed
-from agent.dataset.synthetic.paths import Path, echo, to_bars
+from agent.dataset.synthetic import ReturnPath, ar1, to_bars
 from agent.study.source import load_source
 from agent.study.venue import examine
+from benchmarks.markets import NULL_KINDS, PLANTED, column_market, null_market, planted
+from benchmarks.markets.flaws import flawed
 from tests.dataset.reader.samples import DATA, needs_data, random_bars
 
 
@@ -49,8 +49,8 @@ def test_generated_markets_raise_no_doubt(name):
 @pytest.mark.parametrize(("persistence", "spread"), [(0.5, 0.25), (-0.5, 0.2), (0.9, 0.45)])
 def test_strong_momentum_that_fades_smoothly_is_no_flaw(persistence, spread):
     rng = np.random.default_rng(0)
-    drift = spread * echo(rng.standard_normal(100_000), persistence)
-    bars = to_bars(Path(drift + rng.standard_normal(100_000), drift), rng)
+    drift = spread * ar1(rng.standard_normal(100_000), persistence)
+    bars = to_bars(ReturnPath(drift + rng.standard_normal(100_000), drift), rng)
     assert find_doubts(bars) == find_doubts(bare(bars)) == []
 
 
@@ -70,7 +70,7 @@ def test_an_honest_daily_column_is_no_leak(size, days):
     rng = np.random.default_rng(size)
     signal = np.repeat(rng.standard_normal(days), size)
     drift = 0.5 * signal / size**0.5  # a correlation of 0.45 with its day's return
-    bars = to_bars(Path(drift + rng.standard_normal(len(drift)), drift, extra={"signal": signal}), rng)
+    bars = to_bars(ReturnPath(drift + rng.standard_normal(len(drift)), drift, extra={"signal": signal}), rng)
     assert find_leaks(bars) == []
 
 
@@ -125,7 +125,10 @@ def test_a_mark_that_is_followed_by_a_whole_deviation_is_no_leak():
     rng = np.random.default_rng(0)
     mark = rng.choice((-1.0, 0.0, 1.0), 20_000, p=(0.005, 0.99, 0.005))
     drift = np.append(0.0, mark[:-1])
-    assert leaking(to_bars(Path(drift + rng.standard_normal(len(drift)), drift), rng), {"mark": mark}) == []
+    assert (
+        leaking(to_bars(ReturnPath(drift + rng.standard_normal(len(drift)), drift), rng), {"mark": mark})
+        == []
+    )
 
 
 def test_a_long_file_is_searched_beyond_its_last_bars_and_over_whole_days():

@@ -5,14 +5,8 @@ import pytest
 from scipy import stats
 
 from agent.dataset.doubts import find_doubts
-from agent.dataset.synthetic import (
-    NULL_UNIVERSES,
-    PLANTED_UNIVERSES,
-    null_universe,
-    planted_universe,
-    universes,
-)
-from agent.dataset.synthetic.paths import echo
+from agent.dataset.synthetic import ar1
+from benchmarks.markets import NULL_UNIVERSES, PLANTED_UNIVERSES, null_universe, planted_universe, universes
 
 DAY = 86_400 * 10**9
 
@@ -39,7 +33,7 @@ def test_the_best_targets_earn_on_the_next_bar(name):
 def test_the_nonlinear_rule_has_no_linear_part():
     move, forecast = universes._nonlinear(np.random.default_rng(0), (40, 5000))
     for persistence in (0, 0.8, 0.9, 0.97):
-        assert abs(np.corrcoef(echo(move, persistence).ravel(), forecast.ravel())[0, 1]) < 0.1
+        assert abs(np.corrcoef(ar1(move, persistence).ravel(), forecast.ravel())[0, 1]) < 0.1
 
 
 def test_the_relative_rule_leaves_the_mean_alone():

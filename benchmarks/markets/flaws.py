@@ -10,10 +10,10 @@ from numpy.random import Generator
 from scipy.signal import lfilter
 
 from agent.dataset.bars import NS_PER_SECOND, PRICES, Bars, Floats, Mask
-from agent.dataset.synthetic.paths import student
 from agent.errors import SettingsError
+from benchmarks.markets.noise import student
 
-BAR_SIZES = {"1h": (3600, 0.003, 24), "1d": (86_400, 0.01, 7)}  # seconds, deviation, bars in a day or a week
+BAR_SIZES = {"1h": (3600, 0.003, 24), "1d": (86_400, 0.01, 7)}  # seconds, volatility, bars in a day or a week
 STRENGTHS = (0, 1, 2)
 TICKS = 12  # steps of the path within a bar, of which the first is its gap
 MONDAY = np.datetime64("2012-01-02", "ns").astype(np.int64)
@@ -32,7 +32,7 @@ class _Game:
         return choices[self.strength]
 
     @property
-    def deviation(self) -> float:
+    def volatility(self) -> float:
         return BAR_SIZES[self.bar_size][1]
 
     @property
@@ -98,7 +98,7 @@ def _ema(values: Floats, alpha: float) -> Floats:
 
 
 def _sides(game: _Game, shape: Any) -> Floats:
-    return 1 + game.pick(0.4, 0.7, 1.5) * game.deviation * game.rng.choice((-1, 1), shape)
+    return 1 + game.pick(0.4, 0.7, 1.5) * game.volatility * game.rng.choice((-1, 1), shape)
 
 
 def _closes_only(game: _Game) -> Bars:
@@ -149,7 +149,7 @@ def _interpolated(game: _Game) -> Bars:
 
 
 def _limit_lock(game: _Game) -> Bars:
-    limit, path, last = game.pick(2.2, 1.6, 1.1) * game.deviation, game.path.copy(), 100.0
+    limit, path, last = game.pick(2.2, 1.6, 1.1) * game.volatility, game.path.copy(), 100.0
     for row in path:
         row[:] = np.clip(row, last * (1 - limit), last * (1 + limit))
         last = row[-1]
@@ -162,7 +162,7 @@ def _wide_spread(game: _Game, ticks: slice = slice(0, 1)) -> Bars:
     summer = game.rows // 1000 % 2
     wide = (game.rows + summer) % 24 == 0 if game.bar_size == "1h" else game.rows >= 0
     path = game.path.copy()
-    path[wide, ticks] *= 1 - game.pick(0.7, 1.5, 3) * game.deviation * game.rng.exponential(
+    path[wide, ticks] *= 1 - game.pick(0.7, 1.5, 3) * game.volatility * game.rng.exponential(
         size=(wide.sum(), 1)
     )
     return game.bars(path)
@@ -178,7 +178,7 @@ def _heikin_ashi(game: _Game) -> Bars:
 
 
 def _renko(game: _Game) -> Bars:
-    size, top, bottom, bricks = np.log1p(game.pick(0.8, 0.6, 0.4) * game.deviation), 0, 0, []
+    size, top, bottom, bricks = np.log1p(game.pick(0.8, 0.6, 0.4) * game.volatility), 0, 0, []
     for level in (np.log(game.path[:, -1] / 100) / size).tolist():
         while level >= top + 1 or level <= bottom - 1:
             bricks.append((top, top + 1) if level > top else (bottom, bottom - 1))
@@ -212,7 +212,7 @@ def _wild_wicks(game: _Game) -> Bars:
 
 
 def _next_return(game: _Game) -> Bars:
-    coming = np.diff(np.log(game.path[:, -1]), append=np.log(game.path[-1, -1])) / game.deviation
+    coming = np.diff(np.log(game.path[:, -1]), append=np.log(game.path[-1, -1])) / game.volatility
     noise = game.pick(3, 1.5, 0.3) * game.rng.standard_normal(len(coming))
     return replace(game.bars(), extra={"column": coming + noise})
 
@@ -236,7 +236,7 @@ def _partly_heikin_ashi(game: _Game) -> Bars:
 def _lasting_bounce(game: _Game) -> Bars:
     """Buyers and sellers come in runs, so the close stays on one side of the spread for some bars."""
     side = np.cumprod(np.where(game.chance(0.45, 0.35, 0.28), -1, 1))
-    return _copied_opens(game.bars(), game.path[:, -1] * (1 + 1.5 * game.deviation * side))
+    return _copied_opens(game.bars(), game.path[:, -1] * (1 + 1.5 * game.volatility * side))
 
 
 def _coming_close(game: _Game) -> Bars:
@@ -251,9 +251,9 @@ def _moving_average(game: _Game) -> Bars:
 
 
 def _near_listing(game: _Game) -> Bars:
-    """Stretches of rows come from a listing whose price is only a few deviations away."""
+    """Stretches of rows come from a listing whose price is only a few volatilities away."""
     foreign = np.cumsum(game.chance(0.05, 0.1, 0.2)) % 2
-    return game.bars(game.path * (1 + game.pick(5, 4, 3) * game.deviation * foreign)[:, None])
+    return game.bars(game.path * (1 + game.pick(5, 4, 3) * game.volatility * foreign)[:, None])
 
 
 def _early_ranges(game: _Game) -> Bars:

@@ -4,16 +4,14 @@ import math
 from functools import partial
 from typing import NamedTuple
 
-from agent.dataset.synthetic.best import Planted
-from agent.dataset.synthetic.markets import REHEARSAL_BARS, plant
-from agent.dataset.synthetic.paths import generator
-from agent.dataset.synthetic.signals import slow_drift
+from agent.dataset.synthetic import BAND_BARS, Planted, generator, plant
+from benchmarks.markets.signals import slow_drift
 
-REHEARSAL_LIVES = 200  # half-lives, so that a slow drift's band too is chosen on many swings
+BAND_LIVES = 200  # half-lives, so that a slow drift's band too is chosen on many swings
 
 
 class Cell(NamedTuple):
-    """half_life: the drift's, in bars. spread: its deviation. That and the cost are over the noise's."""
+    """half_life, spread: the drift's, in bars and in standard deviations of the noise, as the cost is."""
 
     half_life: float
     cost: float
@@ -72,5 +70,5 @@ def slow_market(cell: Cell, seed: int) -> Planted:
     """Its best policy is the Kalman filter's forecast, with the best no-trade band."""
     simulate = partial(slow_drift, persistence=cell.persistence, spread=cell.spread)
     rng = generator(f"slow {cell.half_life:.0f} {cell.cost:g} {cell.spread:g}", seed)
-    rehearsal = max(REHEARSAL_BARS, round(REHEARSAL_LIVES * cell.half_life))
-    return plant(simulate, cell.bars, cell.cost, rng, rehearsal, cell.daily)
+    band_bars = max(BAND_BARS, round(BAND_LIVES * cell.half_life))
+    return plant(simulate, cell.bars, cell.cost, rng, band_bars, cell.daily)

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from agent.dataset.doubts import find_doubts
-from agent.dataset.synthetic import GRID, PLANTED, Cell, column_market, planted, slow_market
-from agent.dataset.synthetic.best import banded, best_band
-from agent.dataset.synthetic.grid import SIZED
-from agent.dataset.synthetic.paths import echo
-from agent.dataset.synthetic.signals import slow_drift
+from agent.dataset.synthetic import ar1, banded, best_band
+from benchmarks.markets import GRID, PLANTED, Cell, column_market, planted, slow_market
+from benchmarks.markets.grid import SIZED
+from benchmarks.markets.signals import slow_drift
 
 
 @pytest.mark.parametrize("cell", SIZED, ids=str)
@@ -22,7 +21,7 @@ def test_the_best_policy_has_a_t_of_8_to_12(cell):
 
 def test_the_band_of_a_slow_dear_forecast_is_the_known_one():
     # For a continuous forecast, it is the cube root of 1.5 x cost x the variance of its step.
-    forecast = 0.03 * echo(np.random.default_rng(0).standard_normal(400_000), 0.999)
+    forecast = 0.03 * ar1(np.random.default_rng(0).standard_normal(400_000), 0.999)
     assert best_band(forecast, 1.0) == pytest.approx((1.5 * np.diff(forecast).var()) ** (1 / 3), rel=0.2)
 
 

@@ -8,20 +8,10 @@ from scipy import stats
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 
 from agent.dataset.features import prepare
-from agent.dataset.synthetic import (
-    NULL_KINDS,
-    PLANTED,
-    Planted,
-    column_market,
-    demo_market,
-    null_market,
-    planted,
-    signals,
-)
-from agent.dataset.synthetic.best import banded, best_band
-from agent.dataset.synthetic.paths import DEVIATION
+from agent.dataset.synthetic import VOLATILITY, Planted, banded, best_band, demo_market, hidden_trend
 from agent.errors import SettingsError
 from agent.evaluation.best import best_sharpe
+from benchmarks.markets import NULL_KINDS, PLANTED, column_market, null_market, planted, signals
 
 BARS = 200_000
 NONLINEAR = ("follow_fade", "unrest", "volatility_flip")
@@ -70,7 +60,7 @@ def test_planted_markets_are_hard(name, seed):
     one = market(name) if seed == 0 else planted(name, len(market(name).bars), seed)
     low, high = (0.02, 0.03) if name == "weak_trend" else (0.06, 0.13)
     assert low < best_sharpe(one, range(len(one.bars))) < high
-    assert 0.03 <= one.settings["fee_bps"] * 1e-4 / DEVIATION <= 0.05
+    assert 0.03 <= one.settings["fee_bps"] * 1e-4 / VOLATILITY <= 0.05
     assert np.abs(one.best_targets).max() == 1
 
 
@@ -95,7 +85,9 @@ def test_best_sharpe_is_the_ledger_on_those_very_bars():
 
 @pytest.mark.parametrize("name", [*WITH_SIGNAL, "hidden_trend"])
 def test_the_drift_is_the_expected_move(name):
-    path = getattr(signals, name)(np.random.default_rng(1), 300_000, 25)
+    path = (hidden_trend if name == "hidden_trend" else getattr(signals, name))(
+        np.random.default_rng(1), 300_000, 25
+    )
     fit = stats.linregress(path.drift / path.scale, path.moves / path.scale)
     # A drift that had seen its own bar's noise would have a slope far above 1.
     assert abs(fit.slope - 1) < 4 * fit.stderr
@@ -109,7 +101,7 @@ def test_the_best_policy_sees_no_later_noise(name, monkeypatch):
             noise[500:] += shock
             return noise
 
-        monkeypatch.setattr("agent.dataset.synthetic.paths.student", student)
+        monkeypatch.setattr("benchmarks.markets.noise.student", student)
         monkeypatch.setattr(signals, "student", student)
         return getattr(signals, name)(np.random.default_rng(0), 600, 20).drift
 
@@ -119,7 +111,7 @@ def test_the_best_policy_sees_no_later_noise(name, monkeypatch):
 
 
 def test_the_demo_filter_is_the_kalman_filter():
-    path = signals.hidden_trend(np.random.default_rng(0), 2000, 50)
+    path = hidden_trend(np.random.default_rng(0), 2000, 50)
     model = SARIMAX(path.moves, order=(1, 0, 0), measurement_error=True)
     values = {"ar.L1": 0.98, "var.measurement_error": 1.0, "sigma2": 0.15**2 * (1 - 0.98**2)}
     theirs = model.filter([values[name] for name in model.param_names]).fittedvalues

@@ -1,16 +1,8 @@
 """Synthetic markets: some with a planted signal and a known best policy, some with nothing to find."""
 
-from agent.dataset.synthetic.best import Planted
-from agent.dataset.synthetic.grid import GRID, Cell, slow_market
-from agent.dataset.synthetic.markets import (
-    NULL_KINDS,
-    PLANTED,
-    column_market,
-    demo_market,
-    null_market,
-    planted,
-)
-from agent.dataset.synthetic.universes import (
+from benchmarks.markets.grid import GRID, Cell, slow_market
+from benchmarks.markets.named import NULL_KINDS, PLANTED, column_market, null_market, planted
+from benchmarks.markets.universes import (
     NULL_UNIVERSES,
     PLANTED_UNIVERSES,
     PlantedUniverse,
@@ -25,10 +17,8 @@ __all__ = [
     "PLANTED",
     "PLANTED_UNIVERSES",
     "Cell",
-    "Planted",
     "PlantedUniverse",
     "column_market",
-    "demo_market",
     "null_market",
     "null_universe",
     "planted",
