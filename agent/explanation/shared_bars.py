@@ -12,8 +12,9 @@ from agent.dataset.universe import bar_numbers
 from agent.errors import RunError
 from agent.evaluation.assessment import MIN_JUDGED
 from agent.io.formats import plural
+from agent.io.tables import simple_returns
 from agent.report.tables import period
-from agent.study.result import Result, simple_returns
+from agent.study.result import Result
 from agent.study.source import OTHER_SIZE
 
 

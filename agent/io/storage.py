@@ -113,20 +113,36 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_text(path, _json_text(_with_checksum(content)))
 
 
-def json_files(name: str, content: Mapping[str, Any]) -> dict[str, str]:
-    """For `write_files`: JSON that programs compare field by field, with its checksum beside it."""
-    return {
-        Path(name).with_suffix(f".{CHECKSUM}").name: _with_checksum(content)[CHECKSUM],
-        name: _json_text(content),
-    }
+def json_files(name: str, content: Mapping[str, Any], **tables: bytes) -> dict[str, bytes | str]:
+    """For `write_files`: CSV tables, then a file of checksums, and last the JSON that describes them.
+
+    The checksum is kept apart because programs compare this JSON field by field.
+    """
+    files = {f"{table}.csv": text for table, text in tables.items()}
+    lines = [_with_checksum(content)[CHECKSUM], *(f"{text_checksum(v)} {k}" for k, v in files.items())]
+    return {**files, Path(name).with_suffix(f".{CHECKSUM}").name: "\n".join(lines), name: _json_text(content)}
+
+
+def text_checksum(text: bytes) -> str:
+    """The same whichever line ends the file has been given since."""
+    return format(zlib.crc32(text.replace(b"\r\n", b"\n") if b"\r" in text else text), "08x")
+
+
+def listed_checksums(path: Path) -> dict[str, str]:
+    """By file name, the checksums that `json_files` wrote beside the JSON at `path`."""
+    listing = path.with_suffix(f".{CHECKSUM}")
+    if not listing.exists():
+        return {}
+    own, *others = listing.read_text(errors="replace").split() or [""]
+    return {path.name: own} | dict(zip(others[1::2], others[::2], strict=False))
 
 
 def read_json(path: Path, newest: int, beside: bool = False) -> dict[str, Any]:
     """What `write_json` wrote or, with `beside`, `json_files`. Its `format` must be at most `newest`."""
     try:
-        content, apart = json.loads(path.read_bytes()), path.with_suffix(f".{CHECKSUM}")
+        content = json.loads(path.read_bytes())
         written = content["format"]
-        stored = apart.read_text().strip() if beside and apart.exists() else content.pop(CHECKSUM, None)
+        stored = listed_checksums(path).get(path.name) if beside else content.pop(CHECKSUM, None)
         unchecked = stored is None and (beside or written == UNCHECKED_JSON)
         _check(path, written, newest, unchecked or stored == _with_checksum(content)[CHECKSUM])
     except OSError as error:

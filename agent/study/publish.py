@@ -74,10 +74,9 @@ def write_results(
     config: Config | None = None,
 ) -> None:
     """The files that a run and a backtest share. A run has written its `config` already."""
-    contents = zip(tables, in_threads(csv_bytes, tables.values()), strict=True)
-    files: dict[str, bytes | str] = {f"{name}.csv": content for name, content in contents}
-    files |= {CONFIG: to_yaml(config.flat())} if config else {}
-    write_files(out, {**files, "report.html": page, **json_files(SUMMARY, summary)})
+    contents = dict(zip(tables, in_threads(csv_bytes, tables.values()), strict=True))
+    files = {CONFIG: to_yaml(config.flat())} if config else {}
+    write_files(out, {**files, "report.html": page, **json_files(SUMMARY, summary, **contents)})
 
 
 def summary_of(assessment: Assessment, source: Source, warnings: Sequence[str]) -> dict[str, Any]:

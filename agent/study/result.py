@@ -8,7 +8,6 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
@@ -19,14 +18,13 @@ from agent.evaluation.notes import DOUBT_FOLLOWS
 from agent.io import formats
 from agent.io.folder import CONFIG, RECORD
 from agent.io.progress import printable
-from agent.io.storage import reason
+from agent.io.tables import read_table, simple_returns
 from agent.report import curves, tables
 from agent.report.axes import bar_axis
 from agent.report.charts import Picture
 from agent.report.page import with_code
 from agent.study.record import MAY_CHANGE, Record
 
-_STAMP_COLUMNS = ("timestamp", "entry_time", "exit_time")
 _NOT_PASSED_ON = ("data.start", "data.end", *MAY_CHANGE)
 
 
@@ -159,23 +157,7 @@ class Result:
         path = Path(self) / f"{name}.csv"
         if self.summary["format"] == 1 and name in ("positions", "baselines"):
             raise RunError(f"{self.folder} was made by isv-agent 0.1.0, which wrote no {path.name}.")
-        try:
-            frame = pd.read_csv(path, engine="pyarrow")  # it reads every digit back
-            for column in frame.columns.intersection(_STAMP_COLUMNS):
-                frame[column] = pd.to_datetime(frame[column], format="ISO8601").dt.as_unit("ns")
-            if "symbol" in frame:
-                frame["symbol"] = self._symbols(path)
-        except (OSError, ValueError) as error:
-            raise RunError(f"Cannot read {path}: {reason(error)}.") from None
-        return frame
-
-    def _symbols(self, path: Path) -> pd.Series:
-        """As text, though they be NA or 0700, and without the apostrophe that guards a spreadsheet."""
-        symbols = pd.read_csv(path, usecols=["symbol"], dtype=str, na_filter=False)["symbol"].astype(
-            "category"
-        )
-        known = self.summary["instruments"]
-        return symbols.cat.rename_categories(lambda text: text if text in known else text.removeprefix("'"))
+        return read_table(Path(self), name, self.summary)
 
 
 def origin_of(result: Result) -> Origin:
@@ -188,12 +170,6 @@ def origin_of(result: Result) -> Origin:
         return Origin(config=resolve(result.folder / CONFIG))
     except IsvAgentError:  # the results can be read without them
         return Origin()
-
-
-def simple_returns(equity: np.ndarray) -> np.ndarray:
-    """From each value to the next. Nothing is earned on nothing."""
-    before, after = equity[:-1], equity[1:]
-    return np.divide(after, before, out=np.ones(len(after)), where=before > 0) - 1
 
 
 def _changed_flags(run: Path, config: Config, command: str) -> list[str]:
