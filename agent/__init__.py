@@ -24,7 +24,7 @@ if TYPE_CHECKING:
         train,
     )
     from agent.explanation.comparison import Comparison
-    from agent.explanation.explained import Explanation
+    from agent.explanation.result import Explanation
     from agent.live.predictor import Decision, Predictor
     from agent.study.result import Result
     from agent.tuning.result import SweepResult
@@ -56,7 +56,7 @@ __all__ = [
 _HOMES = {
     "Comparison": "explanation.comparison",
     "Decision": "live.predictor",
-    "Explanation": "explanation.explained",
+    "Explanation": "explanation.result",
     "Predictor": "live.predictor",
     "Result": "study.result",
     "SweepResult": "tuning.result",

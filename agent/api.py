@@ -20,7 +20,7 @@ from agent.study.source import read_source
 if TYPE_CHECKING:
     from agent.backend import Backend
     from agent.explanation.comparison import Comparison
-    from agent.explanation.explained import Explanation
+    from agent.explanation.result import Explanation
     from agent.live.new_bars import NewBars
     from agent.live.positions import Positions
     from agent.tuning.result import SweepResult

@@ -24,9 +24,10 @@ from agent.backend import choose
 from agent.dataset.bars import Bars
 from agent.dataset.synthetic import ReturnPath, to_bars
 from agent.explanation.budget import Budget
-from agent.explanation.findings import CAUSES, Findings
-from agent.explanation.scores import Score, planned, score
+from agent.explanation.diagnosis import CAUSES, Diagnosis
+from agent.explanation.scores import VariantPlan, VariantScore, score
 from agent.explanation.subject import Subject
+from agent.explanation.summary import SIGNIFICANT
 from agent.explanation.variants import (
     COLUMN,
     COSTS,
@@ -36,9 +37,9 @@ from agent.explanation.variants import (
     SHUFFLED,
     STEPS,
     Variant,
+    plan_of,
     variants_of,
 )
-from agent.explanation.words import SIGNIFICANT
 from agent.study.fit import Engine
 from benchmarks.arena import Ground, Settings, parser_of, print_table, workers
 from benchmarks.markets import signals
@@ -107,7 +108,7 @@ def needed(kind: str, subject: Subject) -> list[Variant]:
     return [*deciding, Variant(STEPS, more)]
 
 
-def findings_of(task: Task, args: argparse.Namespace) -> list[Findings]:
+def findings_of(task: Task, args: argparse.Namespace) -> list[Diagnosis]:
     """All the markets' variants that can train together do."""
     kind, paths = task
     subjects = [subject_of(kind, path, args) for path in paths]
@@ -118,14 +119,15 @@ def findings_of(task: Task, args: argparse.Namespace) -> list[Findings]:
 
     batches = [list(alike) for _, alike in groupby(sorted(cases, key=shape), shape)]
     engine = Engine(choose(subjects[0].config.train.device))
-    scores: dict[Subject, dict[Variant, Score]] = {one: {} for one in subjects}
-    for batch, plans in zip(batches, planned(batches, ahead=False), strict=True):
-        for (subject, variant, _), own in zip(batch, score(batch, plans, engine), strict=True):
+    scores: dict[Subject, dict[Variant, VariantScore]] = {one: {} for one in subjects}
+    for batch in batches:
+        plans = [VariantPlan(*case[:2], plan_of(*case)) for case in batch]
+        for (subject, variant, _), own in zip(batch, score(engine, plans), strict=True):
             scores[subject][variant] = own
-    return [Findings(own) for own in scores.values()]
+    return [Diagnosis(own) for own in scores.values()]
 
 
-def report_causes(found: dict[str, list[Findings]]) -> bool:
+def report_causes(found: dict[str, list[Diagnosis]]) -> bool:
     named = {
         kind: Counter(one.cause(one.real.doubted, one.real.edge) for one in found[kind]) for kind in CAUSES
     }
@@ -135,7 +137,7 @@ def report_causes(found: dict[str, list[Findings]]) -> bool:
     return all(own[kind] >= GOALS["right"] * own.total() for kind, own in named.items())
 
 
-def report_nulls(found: dict[str, list[Findings]]) -> bool:
+def report_nulls(found: dict[str, list[Diagnosis]]) -> bool:
     p_values, traded = np.array([[one.p_value, bool(one.real.sharpe)] for one in found["null"]]).T
     levels = (SIGNIFICANT, 0.1, 0.25, 0.5)
     row = [len(p_values), int(traded.sum()), *(int((p_values <= level).sum()) for level in levels)]
@@ -143,7 +145,7 @@ def report_nulls(found: dict[str, list[Findings]]) -> bool:
     return bool(np.mean(p_values <= SIGNIFICANT) <= GOALS["false alarms"])
 
 
-def report_columns(found: dict[str, list[Findings]]) -> bool:
+def report_columns(found: dict[str, list[Diagnosis]]) -> bool:
     gains = [one.gains(COLUMN) for one in found["columns"]]
     t, gain = (
         {name: np.array([one[name][key] for one in gains], float) for name in gains[0]}

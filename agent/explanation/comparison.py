@@ -25,7 +25,8 @@ from agent.io.outputs import csv_bytes, moments, plain
 from agent.io.progress import printable
 from agent.io.storage import json_files, write_files
 from agent.report.charts import STYLES, Picture
-from agent.report.tables import plain_text
+from agent.report.page import Table
+from agent.report.printout import Printout
 from agent.study.record import Record
 from agent.study.result import Result, origin_of
 from agent.version import __version__
@@ -36,7 +37,7 @@ _UNIMPORTANT = ("train.device", "wandb.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Printout):
     """summary and curves: what summary.json and curves.csv hold. folder: where they are, if anywhere."""
 
     summary: dict[str, Any]
@@ -47,18 +48,11 @@ class Comparison:
         """The curves together. A notebook shows it, and its `save(path)` writes it as SVG."""
         return report.chart(self.curves).picture()
 
-    def __repr__(self) -> str:
-        shown = [plain_text(table) for table in report.tables_of(self.summary)]
-        lines = [*self._remarks(), "", self.summary["sentence"]]
-        return "\n\n".join([*shown, "\n".join(map(printable, lines))])
+    def _tables(self) -> list[Table]:
+        return report.tables_of(self.summary)
 
-    def _repr_html_(self) -> str:
-        remarks = Markup().join(Markup("<li>{}</li>").format(remark) for remark in self._remarks())
-        parts = (Markup(self.plot().svg), Markup().join(report.tables_of(self.summary)), remarks)
-        return str(Markup("<p><b>{}</b></p>{}{}<ul>{}</ul>").format(self.summary["sentence"], *parts))
-
-    def _remarks(self) -> list[str]:
-        return self.summary["notes"] + ([f"Report: {self.folder / 'report.html'}"] if self.folder else [])
+    def _chart(self) -> Markup:
+        return Markup(self.plot().svg)
 
 
 def compare_results(results: Sequence[Result], out: Path | None) -> Comparison:

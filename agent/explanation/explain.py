@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +18,19 @@ from agent.dataset.fills import resolve_fill
 from agent.dataset.universe import Universe
 from agent.errors import DataError, RunError, SettingsError
 from agent.evaluation.assessment import MIN_JUDGED
-from agent.explanation.explained import Explanation
+from agent.explanation.result import Explanation
 from agent.explanation.subject import Subject
 from agent.io import folder
+from agent.io.journal import JOURNAL, Journal
 from agent.io.memory import require_memory
 from agent.io.outputs import plain
 from agent.io.progress import Observer, printable
-from agent.io.storage import json_files, read_json, write_files
-from agent.study.connection import check_address, joined
+from agent.io.storage import digest, json_files, read_json, write_files
+from agent.study.connection import check_address
 from agent.study.record import DataRecord, Record
 from agent.study.result import Result
 from agent.study.source import Data, load_source
+from agent.study.upgrade_journals import explanation_journal, move_explanation, run_as_explained
 from agent.study.venue import revisit
 
 EFFORT = ("train.steps", "train.seeds", "train.folds")
@@ -59,35 +61,34 @@ def explain(
 
         backend = choose(device if ray is None else "cpu")
         backend.wake(pool)
-        from agent.explanation.batches import GO_ON, Runner, batches_of
+        from agent.explanation.behaviour import behaviour
         from agent.explanation.budget import Budget, desk_bytes
-        from agent.explanation.findings import Findings
-        from agent.explanation.habits import habits
-        from agent.explanation.journal import Journal, identity
-        from agent.explanation.pictures import report_html
+        from agent.explanation.diagnosis import Diagnosis
+        from agent.explanation.driver import batches_of, score_batches
+        from agent.explanation.report import report_html
+        from agent.explanation.summary import effort_in_words, summarise
         from agent.explanation.variants import variants_of
-        from agent.explanation.words import effort_in_words, summarise
+        from agent.study.executor import open_executor
 
-    subject = opening.result()
-    of = identity(record.content(), effort)
-    if Journal.read(out, of) and os.path.isfile(out / folder.SUMMARY):
+    subject, of = opening.result(), digest(Journal(Path(run)).read("run", run_as_explained), effort)
+    if _begun(out, of) and os.path.isfile(out / folder.SUMMARY):
         observer.note(f"{out} is already finished.")
         return Explanation(out, read_json(out / folder.SUMMARY, folder.SUMMARY_FORMAT, beside=True))
-    variants, policy = variants_of(subject, run.verdict == "edge"), habits(subject, run)
-    with joined(ray, device, observer, GO_ON) as cluster, folder.claim(out):
-        on_gpu = cluster.on_gpu if cluster else backend.device.type == "cuda"
-        journal = Journal.read(out, of) or Journal(out, of, Budget.of(subject, len(variants), on_gpu, effort))
-        require_memory(
-            (1 + on_gpu) * journal.budget.batch * desk_bytes(subject),
-            "Explain a run on fewer bars or instruments.",
-        )
-        journal.save()
-        batches = batches_of(variants, journal.budget)
-        observer.note(f"Explaining {Path(run)} on {cluster or backend.device}.")
-        observer.note(effort_in_words(subject, journal.budget, sum(map(len, batches)), effort))
-        Runner(subject, batches, journal, on_gpu, observer).run(cluster or backend)
-        findings = Findings({variant: journal.scores[variant] for batch in batches for variant in batch})
-        summary = summarise(subject, run.summary, findings, journal.budget, effort)
+    variants, policy = variants_of(subject, run.verdict == "edge"), behaviour(subject, run)
+    with open_executor(ray, device, backend, observer) as executor, folder.claim(out):
+        begun, journal = _begun(out, of), Journal(out / JOURNAL)
+        move_explanation(out)
+        budget = Budget.of(subject, len(variants), executor.on_gpu, effort)
+        if begun:  # perhaps on another device, whose budget then holds
+            budget = journal.read("explain", lambda stored: Budget(**stored["budget"]))
+        batches = batches_of(variants, budget)
+        needed = (1 + executor.on_gpu) * budget.batch * desk_bytes(subject)
+        require_memory(needed, "Explain a run on fewer bars or instruments.")
+        journal.write("explain", {"of": of, "budget": asdict(budget)})
+        observer.note(f"Explaining {Path(run)} on {executor}.")
+        observer.note(effort_in_words(subject, budget, sum(map(len, batches)), effort))
+        diagnosis = Diagnosis(score_batches(subject, batches, budget, journal, executor))
+        summary = summarise(subject, run.summary, diagnosis, budget, effort)
         summary |= {
             "policy": plain(policy),
             "data": record.data.name,
@@ -96,6 +97,17 @@ def explain(
         }
         write_files(out, {"report.html": report_html(summary), **json_files(folder.SUMMARY, summary)})
     return Explanation(out, summary)
+
+
+def _begun(out: Path, of: str) -> bool:
+    """Whether `out` holds the explanation whose run and settings have the digest `of`. Others are refused."""
+    journal = explanation_journal(out)
+    if "explain" not in journal:
+        folder.refuse_overwrite(out, folder.RUN_FILES)
+        return False
+    if journal.read("explain", lambda stored: stored["of"]) != of:
+        raise RunError(f"{out} already explains another run, or with other settings. Give another --out.")
+    return True
 
 
 def _given(settings: Mapping[str, object]) -> dict[str, Any]:

@@ -1,9 +1,8 @@
 """Trains variants as the members of one population, and scores each one's account."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from agent.evaluation.verdict import Evidence
 from agent.explanation.subject import Subject
 from agent.explanation.variants import COLUMN, FAMILY, PLANTED, REAL, SHUFFLED, Variant, plan_of
 from agent.io.outputs import plain
-from agent.io.threads import threads
+from agent.io.threads import in_threads
 from agent.study.fit import Engine
 from agent.study.outcome import Outcome
 from agent.study.plan import Plan
@@ -25,7 +24,7 @@ BLOCKS = 1024
 
 
 @dataclass(frozen=True)
-class Score:
+class VariantScore:
     """What one study's account did on the judged bars, as JSON data. A ruined one has no Sharpe ratio.
 
     edge: whether its verdict would be that. doubted: whether a flaw in the bars leaves it none.
@@ -42,39 +41,37 @@ class Score:
     blocks: list[float] = field(default_factory=list)
 
 
-Case = tuple[Subject, Variant, Config]  # the arguments of `plan_of`
+class VariantPlan(NamedTuple):
+    subject: Subject
+    variant: Variant
+    plan: Plan
 
 
-def planned(batches: Sequence[Sequence[Case]], ahead: bool) -> Iterator[list[Plan]]:
-    """Each batch's plans. ahead: make the next batch's while this one trains, which suits a GPU."""
-    with threads() as pool:
-        started = ([pool.submit(plan_of, *case) for case in batch] for batch in batches)
-        waiting = deque(islice(started, int(ahead)))
-        for _ in batches:
-            waiting.extend(islice(started, 1))
-            yield [future.result() for future in waiting.popleft()]
+def plans_of(subject: Subject, variants: Sequence[Variant], config: Config) -> list[VariantPlan]:
+    """config: the subject's, at the steps, seeds and folds of these variants."""
+    return in_threads(lambda one: VariantPlan(subject, one, plan_of(subject, one, config)), variants)
 
 
-def score(cases: Sequence[Case], plans: list[Plan], engine: Engine) -> list[Score]:
-    """The cases share their `model` settings, steps and number of features. It empties `plans`, theirs."""
-    scores: list[Score] = []
-    for outcomes in engine.fit_batches(plans):
+def score(engine: Engine, batch: Sequence[VariantPlan]) -> list[VariantScore]:
+    """The plans share their `model` settings, steps and number of features."""
+    scores: list[VariantScore] = []
+    for outcomes in engine.fit_batches([one.plan for one in batch]):
         briefs = {k: [period.brief() for period in one.periods] for k, one in enumerate(outcomes)}
         for k, account in run_accounts(briefs, engine.backend).items():
-            subject, variant, _ = cases[len(scores)]
+            subject, variant, _ = batch[len(scores)]
             scores.append(_score(subject, variant, outcomes[k], account))
-    while plans:
-        plans.pop().desk.memo.clear()  # it refers to its desk, which would outlive the batch
+    for one in batch:
+        one.plan.desk.memo.clear()  # it refers to its desk, which would outlive the batch
     return scores
 
 
-def _score(subject: Subject, variant: Variant, outcome: Outcome, account: Portfolio) -> Score:
+def _score(subject: Subject, variant: Variant, outcome: Outcome, account: Portfolio) -> VariantScore:
     first = subject.judged.start
     curve, evidence = account.curve[first - account.span.start :], Evidence.of(account, first, [])
     own_bars = variant.kind not in (SHUFFLED, PLANTED)
     doubted = own_bars and obstacles.blocking_doubt(account, first, subject.doubts) is not None
     edge = evidence.verdict == "edge" and not doubted and not obstacles.loss(account, first, significant=True)
-    return Score(
+    return VariantScore(
         sharpe=plain(sharpe(curve, subject.desk.time[first:])),
         edge=edge,
         doubted=doubted,

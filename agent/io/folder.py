@@ -28,7 +28,7 @@ RUN_FILES = (
         "report.html",
         "tuned.yaml",
     ),
-    *("model.safetensors", "checkpoint-*.safetensors", "trials.csv", "journal/sweep.json", "explain.json"),
+    *("model.safetensors", "checkpoint-*.safetensors", "trials.csv", "journal/*.json", "explain.json"),
 )
 
 

@@ -1,6 +1,7 @@
 """Files that are whole or absent, and stored files that are versioned and checksummed."""
 
 import errno
+import hashlib
 import json
 import os
 import shutil
@@ -103,6 +104,11 @@ def _with_checksum(content: Mapping[str, Any]) -> dict[str, Any]:
     """The content as its JSON file holds it. The checksum is of the values, so line ends may change."""
     values = {key: value for key, value in content.items() if key != CHECKSUM}
     return values | {CHECKSUM: f"{zlib.crc32(json.dumps(values).encode()):08x}"}
+
+
+def digest(*values: Any) -> str:
+    """A name for JSON data, which changes with any value in it."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def _json_text(content: Mapping[str, Any]) -> str:

@@ -12,14 +12,10 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agent.errors import RunError, SettingsError
 from agent.io.extras import install_command
-from agent.io.progress import Observer
-
-if TYPE_CHECKING:
-    from agent.study.cluster import Cluster
 
 LOCAL = "local"
 CONNECT_SECONDS = 10
@@ -61,18 +57,6 @@ def _require_authentication() -> None:
             f"{_AUTHENTICATION}={mode} {risk}. Set it to token, here and on every node, "
             "and share the token that `ray get-auth-token --generate` makes."
         )
-
-
-@contextmanager
-def joined(address: str | None, device: str, observer: Observer, go_on: str) -> Iterator["Cluster | None"]:
-    """The cluster that `--ray` names, if it names one, for as long as the block lasts."""
-    if address is None:
-        yield None
-        return
-    with connect(address):
-        from agent.study.cluster import Cluster
-
-        yield Cluster(device, observer, go_on)
 
 
 @contextmanager

@@ -1,8 +1,8 @@
-"""A population whose groups train as Ray tasks. Its checkpoints are those of one that trains here."""
+"""A population whose groups train as an executor's tasks. Its checkpoints are those of a local one."""
 
 import time
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,20 +13,19 @@ from agent.core.shape import Shape
 from agent.core.state import tiles
 from agent.dataset.features import Market
 from agent.io.storage import Arrays
+from agent.study.executor import Executor, Task
+from agent.study.fit import Engine
 from agent.training.population import GPU_GROUP, Population, cpu_group
-
-if TYPE_CHECKING:
-    from agent.study.cluster import Cluster, Task
 
 _FINISHED = "finished."
 
 
 class RemotePopulation(Population):
-    """Every worker gets a group, if there are members enough."""
+    """Every worker gets a group, if there are enough members."""
 
     def __init__(
         self,
-        cluster: "Cluster",
+        executor: Executor,
         markets: Sequence[Market],
         members: Sequence[Member],
         shape: Shape,
@@ -34,22 +33,14 @@ class RemotePopulation(Population):
         backend: Backend,
         diagnostics: bool,
     ) -> None:
-        group = min(tiles(len(members), cluster.workers), GPU_GROUP if cluster.on_gpu else cpu_group(shape))
+        group = min(tiles(len(members), executor.workers), GPU_GROUP if executor.on_gpu else cpu_group(shape))
         super().__init__(markets, members, shape, steps, choose("cpu"), diagnostics, group)
         self.backend_name = backend.name
-        self._cluster, self._terms = cluster, (shape, steps, diagnostics)
-        self._tasks: dict[Task, int] = {}  # each with the number of its first member
-        self._early: dict[int, Arrays] = {}  # the results of groups that wait for those before them
+        self._collecting = self._collect(executor, (shape, steps, diagnostics))
 
     def advance(self) -> None:
         began = time.perf_counter()
-        if not self._tasks:
-            self._start()
-        if (task := self._cluster.poll(list(self._tasks))) is not None:
-            self.backend_name, steps, self._early[self._tasks.pop(task)] = self._cluster.result(task)
-            self.trained_steps += steps
-        while results := self._early.pop(self._trained, None):
-            self._finished.append({name: torch.tensor(array) for name, array in results.items()})
+        next(self._collecting, None)
         self.train_seconds += time.perf_counter() - began
 
     def load_state_dict(self, saved: dict[str, Tensor]) -> None:
@@ -57,24 +48,32 @@ class RemotePopulation(Population):
         kept = {name: tensor for name, tensor in saved.items() if name.startswith(_FINISHED)}
         super().load_state_dict(kept | {"group": torch.tensor(self.group)})
 
-    def _start(self) -> None:
-        markets = self._cluster.share(self._markets)
-        for first in range(self._trained, len(self._members), self.group):
-            members = self._members[first : first + self.group]
-            self._tasks[self._cluster.start(_train, markets, members, *self._terms)] = first
+    def _collect(self, executor: Executor, training: tuple[Shape, int, bool]) -> Iterator[None]:
+        """Starts the groups that are left, and keeps their results in order, whichever ends first."""
+        firsts = range(self._trained, len(self._members), self.group)
+        groups = (self._members[first : first + self.group] for first in firsts)
+        tasks = [Task("", list, partial(_train, members, *training)) for members in groups]
+        waiting: dict[int, Arrays] = {}
+        for ended in executor.poll(tasks, self._markets, None, lambda _: None):
+            for index, future in ended:
+                self.backend_name, steps, waiting[firsts[index]] = future.result()
+                self.trained_steps += steps
+            while results := waiting.pop(self._trained, None):
+                self._finished.append({name: torch.tensor(array) for name, array in results.items()})
+            yield
 
 
 def _train(
-    backend: Backend,
-    markets: Sequence[Market],
     members: Sequence[Member],
     shape: Shape,
     steps: int,
     diagnostics: bool,
+    engine: Engine,
+    markets: Sequence[Market],
 ) -> tuple[str, int, Arrays]:
-    population = Population(markets, members, shape, steps, backend, diagnostics)
+    population = Population(markets, members, shape, steps, engine.backend, diagnostics)
     while not population.done:
         population.advance()
     state = population.state_dict().items()
     results = {name.removeprefix(_FINISHED): one.numpy() for name, one in state if name.startswith(_FINISHED)}
-    return backend.name, population.trained_steps, results
+    return engine.backend.name, population.trained_steps, results

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +18,7 @@ from agent.io.checkpoints import Checkpoints
 from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
-from agent.study.connection import check_address, joined
+from agent.study.connection import check_address
 from agent.study.plan import Plan
 from agent.study.record import Record
 from agent.study.seal import seal
@@ -29,8 +28,7 @@ from agent.study.wandb import track
 from agent.study.windows import calendar_folds, require_room
 
 if TYPE_CHECKING:
-    from agent.backend import Backend
-    from agent.study.cluster import Cluster
+    from agent.study.executor import Executor
     from agent.study.publish import Study
 
 GO_ON = "Go on with --resume."
@@ -69,17 +67,18 @@ def run_study(
         device = config.train.device
         backend = choose(device if ray is None or device == "cpu" else "auto")  # the test runs here
         backend.wake(pool)
+        from agent.study.executor import open_executor
         from agent.study.publish import Study
 
     study = Study(out, source, record, venue, doubts, verdict_from)
-    with joined(ray, device, observer, GO_ON) as cluster, folder.claim(out):
+    with open_executor(ray, device, backend, observer, GO_ON) as executor, folder.claim(out):
         if stored is None:
             _refuse_occupied(out)  # another process may have come and gone meanwhile
             study.record.save(out)
         write_text(out / folder.CONFIG, to_yaml(study.config.flat()))
-        _announce(study, str(cluster or backend.device), observer)
+        _announce(study, str(executor), observer)
         try:
-            _carry_out(study, plan.result(), backend, cluster, observer)
+            _carry_out(study, plan.result(), executor)
         except SettingsError:  # these settings can never train, so leave the folder free for better ones
             if stored is None:
                 for name in (folder.CONFIG, folder.RECORD):
@@ -153,20 +152,14 @@ def _announce(study: "Study", where: str, observer: Observer) -> None:
     )
 
 
-def _carry_out(
-    study: "Study", plan: Plan, backend: "Backend", cluster: "Cluster | None", observer: Observer
-) -> None:
-    from agent.study.fit import Engine
+def _carry_out(study: "Study", plan: Plan, executor: "Executor") -> None:
     from agent.study.publish import publish
-    from agent.study.remote import RemotePopulation
 
-    checkpoints = Checkpoints(study.out)
+    observer = executor.observer
     with track(study.config, study.out, observer.note) as tracker:
-        engine = Engine(backend, observer, checkpoints, GO_ON, diagnostics=True)
-        if cluster is not None:
-            engine.population = partial(RemotePopulation, cluster)
+        engine = executor.engine(checkpoints=Checkpoints(study.out), diagnostics=True)
         (outcome,) = engine.fit([plan])
         tracker.log_training(outcome.trained)
-        summary = publish(study, outcome, backend, observer)
+        summary = publish(study, outcome, executor.backend, observer)
         engine.tidy()
         tracker.log_result(summary, study.out / "report.html")

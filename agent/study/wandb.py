@@ -1,13 +1,11 @@
-"""Logging a run to Weights & Biases.
+"""Logs a run to Weights & Biases.
 
-wandb lives in a child process (`wandb_process.py`) that is fed JSON lines from a thread. So training
-never imports it, never waits for it and cannot be prompted by it, whatever the service does.
+wandb lives in a child process (`wandb_process.py`), which opens the run while training goes on, and gets the
+log when that has ended. So training never imports wandb or waits for it, whatever the service does.
 """
 
-import importlib.util
 import json
 import os
-import queue
 import subprocess
 import sys
 import threading
@@ -23,6 +21,7 @@ from numpy.typing import NDArray
 from agent.config.sections import WANDB_MODES, Config
 from agent.core.members import Trained
 from agent.io.progress import Observer
+from agent.study.wandb_process import START_VARIABLE
 from agent.training.diagnostics import controller_curves, headline_curves
 
 CLOSE_SECONDS = 90  # a last resort: the child bounds its own waits for the service, far more tightly
@@ -48,51 +47,50 @@ def chosen_mode(asked: str | None) -> str:
 
 
 class Tracker:
-    """What a run logs through. No call blocks or fails; with no `send`, each does nothing."""
+    """Collects a run's log, as the messages that `wandb_process.relay` takes."""
 
-    def __init__(self, send: Callable[[dict[str, Any]], None] | None = None) -> None:
-        self._send = send
+    def __init__(self, enabled: bool) -> None:
+        self._enabled = enabled
+        self.messages: list[dict[str, Any]] = []
         self.objective: float | None = None
 
     def log_training(self, trained: Trained) -> None:
         """The learning curve, the controllers' paths and a few signs of health: medians over the members."""
-        if self._send:
-            for step, row in sorted(_curves(trained).items()):
-                self._send({"log": row, "step": step})
+        if self._enabled:
+            self.messages += [{"log": row, "step": step} for step, row in sorted(_curves(trained).items())]
 
     def log_result(self, summary: Mapping[str, Any], report: Path | None = None) -> None:
         """The contents of summary.json, and the report. A trial's `objective` is logged, exactly once."""
         self.objective = summary.get("objective")
-        if not self._send:
-            return
-        if self.objective is not None:  # first, so that nothing can hold it up
-            self._send({"log": {"objective": self.objective}, "step": None})
-        self._send({"summary": dict(_flatten(summary))})
+        if self.objective is not None:
+            self.messages.append({"log": {"objective": self.objective}, "step": None})
+        self.messages.append({"summary": dict(_flatten(summary))})
         if report is not None:
-            self._send({"report": str(report.resolve())})
+            self.messages.append({"report": str(report.resolve())})
 
 
 @contextmanager
 def track(config: Config, folder: Path, say: Callable[[str], None]) -> Iterator[Tracker]:
     """A W&B run that lasts as long as the block, kept in `folder`/wandb. `say` shows the user a line."""
-    mode = chosen_mode(config.wandb.mode)
-    if mode != "disabled" and importlib.util.find_spec("wandb") is None:
-        say("W&B logging is off: the wandb package is not installed.")
-        mode = "disabled"
-    in_sweep = bool(os.environ.get("WANDB_SWEEP_ID"))
-    tracker, delivered = Tracker(), False
+    mode, in_sweep = chosen_mode(config.wandb.mode), bool(os.environ.get("WANDB_SWEEP_ID"))
+    tracker, delivered = Tracker(mode != "disabled"), False
     if mode == "disabled":
         yield tracker
     else:
+        patience = SWEEP_PATIENCE if in_sweep else 1
         settings = config.flat() | {"isv_config": config.slot_values()}
-        child = _Child(say, SWEEP_PATIENCE if in_sweep else 1)
-        child.send(vars(config.wandb) | {"mode": mode, "dir": str(folder.resolve()), "config": settings})
-        tracker = Tracker(child.send)
-        try:
-            yield tracker
-            child.send({"succeeded": True})
-        finally:
-            delivered = child.close()
+        start = {"mode": mode, "dir": str(folder.resolve()), "config": settings, "patience": patience}
+        with _child(vars(config.wandb) | start, say) as child:
+            try:
+                yield tracker
+                tracker.messages.append({"succeeded": True})
+            finally:
+                lines = "".join(json.dumps(message, default=str) + "\n" for message in tracker.messages)
+                try:
+                    child.communicate(lines.encode(), CLOSE_SECONDS * patience)
+                except subprocess.TimeoutExpired:
+                    say("W&B did not finish in time, so its log may be incomplete. The run itself is whole.")
+        delivered = child.returncode == 0
     if tracker.objective is not None and not delivered and (in_sweep or mode == "online"):
         Observer().warn(  # shown even where `say` is quiet
             f"W&B may not have this trial's objective, {tracker.objective:.6g}, and a sweep learns nothing "
@@ -100,63 +98,41 @@ def track(config: Config, folder: Path, say: Callable[[str], None]) -> Iterator[
         )
 
 
-class _Child:
-    """The process that holds wandb. It has a session of its own, and so no terminal to prompt on."""
+@contextmanager
+def _child(start: Mapping[str, Any], say: Callable[[str], None]) -> Iterator[subprocess.Popen[bytes]]:
+    """The process that holds wandb. It has a session of its own, and so no terminal to prompt on.
 
-    def __init__(self, say: Callable[[str], None], patience: int) -> None:
-        self._say, self._patience = say, patience
-        self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("wandb_process.py")), str(patience)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=QUIET_ENVIRONMENT | dict(os.environ) | {"PYTHONIOENCODING": "utf-8:backslashreplace"},
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Windows' way to the same
-            encoding="utf-8",
-            errors="replace",
-        )
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
-        threading.Thread(target=self._feed, daemon=True).start()
+    It is a script, because `multiprocessing` would run the user's own script again.
+    """
+    reading, writing = os.pipe()
+    child = subprocess.Popen(
+        [sys.executable, "-P", str(Path(__file__).with_name("wandb_process.py"))],
+        stdin=subprocess.PIPE,
+        stdout=writing,
+        stderr=subprocess.DEVNULL,
+        env=QUIET_ENVIRONMENT | dict(os.environ) | {START_VARIABLE: json.dumps(start, default=str)},
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Windows' way to the same
+    )
+    os.close(writing)
 
-    def send(self, message: dict[str, Any]) -> None:
-        self._lines.put(json.dumps(message, default=str) + "\n")
+    def listen() -> None:
+        with open(reading, encoding="utf-8", errors="replace") as lines:
+            for line in lines:
+                say(line.rstrip())
 
-    def close(self) -> bool:
-        """Whether the service took the whole log."""
-        self._lines.put(None)
-        try:
-            self._process.wait(CLOSE_SECONDS * self._patience)
-        except subprocess.TimeoutExpired:
-            self._say("W&B did not finish in time, so its log may be incomplete. The run itself is whole.")
-        finally:
-            if self._process.poll() is None:
-                self._kill()
-        self._listener.join(1)
-        return self._process.returncode == 0
-
-    def _kill(self) -> None:
-        with suppress(psutil.Error):
-            for helper in psutil.Process(self._process.pid).children(recursive=True):
-                with suppress(psutil.Error):
+    listener = threading.Thread(target=listen, daemon=True)
+    listener.start()
+    try:
+        yield child
+    finally:
+        if child.poll() is None:
+            with suppress(psutil.Error):
+                for helper in psutil.Process(child.pid).children(recursive=True):
                     helper.kill()
-        self._process.kill()
-        self._process.wait()
-
-    def _feed(self) -> None:
-        assert self._process.stdin
-        with suppress(OSError), self._process.stdin as pipe:  # a child that gave up has said why
-            while (line := self._lines.get()) is not None:
-                pipe.write(line)
-                pipe.flush()
-
-    def _listen(self) -> None:
-        assert self._process.stdout
-        with self._process.stdout as pipe:
-            for line in pipe:
-                self._say(line.rstrip())
+            child.kill()
+            child.wait()
+        listener.join(1)
 
 
 def _curves(trained: Trained) -> dict[int, dict[str, float]]:

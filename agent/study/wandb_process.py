@@ -1,7 +1,7 @@
 """The child process of `agent.study.wandb`: JSON lines in, wandb calls out, lines for the user on stdout.
 
 It runs as a script and imports nothing of the package. If its parent dies, the input ends, and it
-closes the run as failed. Its one argument multiplies its waits. It exits 0 only if the service took the log.
+closes the run as failed. It exits 0 only if an online run finished in time.
 """
 
 import json
@@ -13,17 +13,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+START_VARIABLE = "ISV_AGENT_WANDB_RUN"  # the arguments of `start`, as JSON
 CONNECT_SECONDS = 10
 FINISH_SECONDS = 15
 
 
 def say(line: str) -> None:
     with suppress(OSError):  # the parent may be gone
-        print(line, flush=True)
+        os.write(1, f"{line}\n".encode(errors="backslashreplace"))
 
 
 def start(patience: int, mode: str, project: str | None, **details: Any) -> Any:
-    """The run. One that cannot go online is kept offline, so that it can be uploaded later."""
+    """The run. One that cannot go online is kept offline, so that it can be uploaded later.
+
+    patience: multiplies every wait for the service.
+    """
     import wandb
 
     def init(mode: Any, **limits: Any) -> Any:
@@ -68,22 +72,17 @@ def finish(run: Any, succeeded: bool, patience: int) -> bool:
     return bool(finished)
 
 
-def gave_up(log: Path) -> bool:
-    """If the service refuses the rows, wandb stops sending them, and `finish` returns as if all were well."""
-    return log.is_file() and b"filestream: fatal error" in log.read_bytes()
-
-
 def _first_line(error: Exception) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0]
 
 
-def main(patience: int) -> bool:
-    messages = (json.loads(line) for line in sys.stdin)
-    run = start(patience, **next(messages))
+def main() -> bool:
+    details = json.loads(os.environ.pop(START_VARIABLE))
+    run = start(**details)
     upload = f"`wandb sync {Path(run.dir).parent}` uploads it."
     say(f"W&B: logging offline. {upload}" if run.offline else f"W&B: logging to {run.url}")
-    online, log = not run.offline, Path(run.settings.log_internal)
-    if finish(run, relay(run, messages), patience) and not gave_up(log):
+    online = not run.offline
+    if finish(run, relay(run, map(json.loads, sys.stdin)), details["patience"]):
         return online
     say(f"W&B did not take the whole log. {upload}")
     return False
@@ -92,9 +91,8 @@ def main(patience: int) -> bool:
 if __name__ == "__main__":
     delivered = False
     try:
-        delivered = main(int(sys.argv[1]))
+        delivered = main()
     except Exception as failure:
         say(f"W&B logging stopped; training goes on. {_first_line(failure)}")
-    os._exit(
-        int(not delivered)
-    )  # wandb's exit hook would wait for the service; its process ends with this one
+    # wandb's exit hook would wait for the service. Its own process ends with this one.
+    os._exit(int(not delivered))

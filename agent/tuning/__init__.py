@@ -1,1 +1,1 @@
-"""Private: sweep files and their local and Ray drivers."""
+"""Sweeps: a search over settings, and one test of its winner on sealed bars."""

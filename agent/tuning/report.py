@@ -26,7 +26,7 @@ def report_html(
     parameters: Mapping[str, Parameter],
     sealed: Mapping[int, Mapping[str, Any]],
 ) -> str:
-    """trials: what trials.csv holds. sealed: `sealed_test`'s results by trial number."""
+    """trials: what trials.csv holds. sealed: `sealed_task`'s results by trial number."""
     data = summary["data"]
     subtitle = (
         f"A {summary['method']} sweep of {formats.plural(summary['trials'], 'trial')} on the bars up to "

@@ -13,7 +13,6 @@ from typing import Any
 
 from agent.config import Config
 from agent.config.sections import checked
-from agent.errors import RunError
 from agent.study.plan import member_seed
 from agent.tuning.space import Choice, Parameter
 from agent.tuning.sweep_file import SweepFile
@@ -21,9 +20,11 @@ from agent.tuning.trials import Finished, Trial
 
 
 class Search:
+    """Chooses the values of a sweep's trials. config: the settings of trial 0."""
+
     def __init__(self, sweep: SweepFile, config: Config) -> None:
         settings = config.flat()
-        self._sweep = sweep
+        self._sweep, self.method = sweep, sweep.method
         self._seed = config.train.seed
         self._defaults = {key: settings[key] for key in sweep.parameters}
 
@@ -32,13 +33,13 @@ class Search:
         """The most trials that there can be: the defaults, and then a grid's points."""
         if not self._sweep.parameters:
             return 1
-        return 1 + math.prod(map(len, self._axes())) if self._sweep.method == "grid" else None
+        return 1 + math.prod(map(len, self._axes())) if self.method == "grid" else None
 
     def ask(self, numbers: range, finished: Sequence[Finished]) -> list[Trial]:
         """The trials of those numbers, given all that have finished before them."""
         first = [] if numbers.start else [Trial(0, self._defaults)]
         drawn = numbers[len(first) :]
-        if self._sweep.method == "grid":
+        if self.method == "grid":
             values = list(itertools.islice(self._grid(), drawn.start - 1, drawn.stop - 1))
         else:
             values = self._sample(drawn, finished)
@@ -59,7 +60,7 @@ class Search:
         yield from repeated
 
     def _sample(self, numbers: range, finished: Sequence[Finished]) -> list[dict[str, Any]]:
-        parameters, bayes = self._sweep.parameters, self._sweep.method == "bayes"
+        parameters, bayes = self._sweep.parameters, self.method == "bayes"
         with _quiet_optuna() as optuna:
             space = {key: _distribution(optuna, parameter) for key, parameter in parameters.items()}
             study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(0))
@@ -77,10 +78,8 @@ class Search:
 
 @contextmanager
 def _quiet_optuna() -> Iterator[Any]:
-    try:
-        import optuna
-    except ImportError:
-        raise RunError("A random or bayes sweep needs Optuna: pip install optuna") from None
+    import optuna
+
     before = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:

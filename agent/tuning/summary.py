@@ -11,10 +11,9 @@ from agent.study.record import DataRecord
 from agent.study.seal import seen_count
 from agent.study.source import Source
 from agent.study.source_notes import notes_on
-from agent.tuning.journal import Journal
 from agent.tuning.selection import deflated_sharpe, expected_best, importance
 from agent.tuning.sweep_file import SweepFile
-from agent.tuning.trials import Finished, table
+from agent.tuning.trials import Finished, TrialLog, table
 from agent.version import __version__
 
 FORMAT = 2
@@ -24,13 +23,13 @@ CONFIDENT = 0.95  # of the deflated Sharpe ratio
 def summarise(
     sweep: SweepFile,
     source: Source,
-    journal: Journal,
+    log: TrialLog,
     winner: Finished,
     sealed: Mapping[int, Mapping[str, Any]],
     warnings: Sequence[str],
 ) -> dict[str, Any]:
-    """sealed: `sealed_test`'s results by trial number, for the winner and the defaults."""
-    finished = journal.finished
+    """sealed: `sealed_task`'s results by trial number, for the winner and the defaults."""
+    finished = log.finished
     scores = [score for _, score in finished if score.objective is not None]
     results = {"winner": _entry(winner, sealed), "defaults": _entry(finished[0], sealed)}
     idle = winner[1].figures["time_in_market"] == 0
@@ -45,7 +44,7 @@ def summarise(
         "failed_trials": len(finished) - len(scores),
         "deflated_sharpe": deflated_sharpe(winner[1].figures, [s.figures["sharpe_per_bar"] for s in scores]),
         "best_by_luck": expected_best([score.objective or 0.0 for score in scores]),
-        "winners_tested": journal.winners_tested,
+        "winners_tested": len(set(log.journal.names("sealed-")) - {"sealed-000000"}),
         **results,
         "importance": importance(table(finished), list(sweep.parameters)),
         "data": _data(source),

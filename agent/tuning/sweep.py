@@ -1,10 +1,8 @@
 """`isv-agent sweep` from end to end: check everything, run the trials, then open the sealed bars once."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from agent.account.costs import Costs
 from agent.config import Config, resolve
@@ -15,22 +13,19 @@ from agent.dataset.universe import Universe
 from agent.errors import RunError, SettingsError
 from agent.io import formats
 from agent.io.folder import SUMMARY, claim
-from agent.io.outputs import csv_bytes
+from agent.io.journal import JOURNAL
 from agent.io.progress import Observer
-from agent.io.storage import atomic, json_files, write_files
-from agent.study.connection import check_address, joined
+from agent.io.storage import json_files, write_files
+from agent.study.connection import check_address
 from agent.study.record import Record
 from agent.study.seal import seal, tuned_yaml
 from agent.study.source import Data, Source, load_source
-from agent.tuning.driver import Plan, Runner, drive
-from agent.tuning.journal import Journal, stored_record
-from agent.tuning.progress import Progress
 from agent.tuning.report import report_html
 from agent.tuning.result import SweepResult
 from agent.tuning.search import Search
 from agent.tuning.summary import summarise
 from agent.tuning.sweep_file import SweepFile, read_sweep_file
-from agent.tuning.trials import Finished, best, table
+from agent.tuning.trials import Finished, TrialLog, best, table
 
 MAX_TRIALS = 100_000
 
@@ -55,7 +50,7 @@ def run_sweep(
     settings = _settings(sweep, config, overrides or {})
     check_address(ray)
     folder = Path(out)
-    stored = stored_record(folder)
+    stored = Record.read(folder / JOURNAL / "sweep.json")
     source = load_source(data, settings if stored is None else stored.continued_with(settings))
     record = Record.of(source, stored)
     seen = seal(source.universe, source.config)
@@ -63,21 +58,24 @@ def run_sweep(
         observer.warn(warning)
     search = Search(sweep, source.config)
     trials = _within(search.limit, trials, observer)
+    from agent.backend import choose  # only now, so that bad input is refused before torch loads
+    from agent.study.executor import open_executor
+    from agent.tuning.driver import run_trials, sealed_result
+    from agent.tuning.scoring import SweepData
+
+    device = source.config.train.device
+    backend = choose(device if ray is None else "cpu")
     with claim(folder):
-        journal = Journal(folder, sweep, record)
-        _check_resumable(journal, trials, observer)
-        progress = Progress(journal, trials, observer)
-        with _runner(ray, seen, record, journal, observer, progress) as runner:
+        log = TrialLog(folder, {"search": sweep.described(), **record.content()})
+        _check_resumable(log.finished, trials, observer)
+        with open_executor(ray, device, backend, observer) as executor:
             _note_start(source, seen, observer)
-            plan = Plan.of(trials, sweep.method, source.config, runner, group)
-            for _ in drive(plan, search, journal, runner):
-                _write_trials(folder, journal)
-                progress.scored()
-            _write_trials(folder, journal)  # a kill may have come between the last scores and their rows
-            winner = _winner(journal)
-            sealed = _open_seal(source.universe, winner, journal, runner, progress)
-        summary = summarise(sweep, source, journal, winner, sealed, observer.warnings)
-        frame = table(journal.finished)
+            run_trials(trials, group, search, log, SweepData(seen, record), executor)
+            winner, everything = _winner(log.finished), SweepData(source.universe, record)
+            tested = (log.finished[0][0], winner[0])
+            sealed = {trial.number: sealed_result(trial, log, everything, executor) for trial in tested}
+        summary = summarise(sweep, source, log, winner, sealed, observer.warnings)
+        frame = table(log.finished)
         best_yaml = tuned_yaml(source.config.updated(winner[0].values), seen)
         page = report_html(summary, frame, sweep.parameters, sealed)
         write_files(folder, {"best.yaml": best_yaml, "report.html": page, **json_files(SUMMARY, summary)})
@@ -104,8 +102,7 @@ def _within(limit: int | None, trials: int, observer: Observer) -> int:
     return min(trials, limit or trials)
 
 
-def _check_resumable(journal: Journal, trials: int, observer: Observer) -> None:
-    finished = journal.finished
+def _check_resumable(finished: list[Finished], trials: int, observer: Observer) -> None:
     if finished and finished[-1][0].number >= trials:
         last = finished[-1][0].number
         raise SettingsError(
@@ -129,47 +126,8 @@ def _note_start(source: Source, seen: Universe, observer: Observer) -> None:
         observer.warn("`isv-agent sweep` does not log to W&B. For that, give its file to `wandb sweep`.")
 
 
-@contextmanager
-def _runner(
-    ray: str | None, seen: Universe, record: Record, journal: Journal, observer: Observer, progress: Progress
-) -> Iterator[Runner]:
-    """Imported here, so that bad input is refused before torch loads."""
-    from agent.backend import choose
-    from agent.tuning.local import GO_ON, LocalRunner
-
-    device, checkpoints = record.config.train.device, journal.folder / "checkpoints"
-    with joined(ray, device, observer, GO_ON) as cluster:
-        if cluster is None:
-            yield LocalRunner(seen, record, choose(device), checkpoints, observer, progress.show)
-        else:
-            from agent.tuning.cluster import RayRunner
-
-            yield RayRunner(cluster, seen, record)
-
-
-def _write_trials(folder: Path, journal: Journal) -> None:
-    with atomic(folder / "trials.csv") as partial:
-        partial.write_bytes(csv_bytes(table(journal.finished)))
-
-
-def _winner(journal: Journal) -> Finished:
-    winner = best(journal.finished)
+def _winner(finished: list[Finished]) -> Finished:
+    winner = best(finished)
     if winner is None:
-        raise RunError(f"Every trial failed; trials.csv says why. The first: {journal.finished[0][1].error}")
+        raise RunError(f"Every trial failed; trials.csv says why. The first: {finished[0][1].error}")
     return winner
-
-
-def _open_seal(
-    bars: Universe, winner: Finished, journal: Journal, runner: Runner, progress: Progress
-) -> dict[int, dict[str, Any]]:
-    """How the winner and the defaults do on the sealed bars. Neither meets them twice, resumed or not."""
-    trials = {trial.number: trial for trial, _ in (journal.finished[0], winner)}
-    results = {}
-    for number, trial in trials.items():
-        result = journal.sealed_result(number)
-        if result is None:
-            with progress.testing(number):
-                result = runner.test(bars, trial)
-            journal.add_sealed_result(number, result)
-        results[number] = result
-    return results

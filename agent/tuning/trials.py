@@ -1,24 +1,21 @@
-"""A trial, its score, and the table of all of them. Plain data, so that it crosses processes and files."""
+"""A sweep's trials and their scores, as its journal keeps them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
+from agent.errors import SettingsError
+from agent.io.folder import RUN_FILES, refuse_overwrite
+from agent.io.journal import JOURNAL, Journal
+from agent.io.storage import DamagedFileError
 
 FIGURES = (
     *("sharpe_per_bar", "total_return", "max_drawdown", "turnover", "time_in_market"),
     *("skewness", "kurtosis", "test_bars", "dropped_members"),
 )
-
-
-@dataclass(frozen=True)
-class Score:
-    """What came of a trial: an objective and `FIGURES`, or the reason that it has none."""
-
-    objective: float | None = None
-    figures: dict[str, float] = field(default_factory=dict)
-    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -29,8 +26,68 @@ class Trial:
     values: dict[str, Any]
 
 
-Group = list[Trial]  # trials that differ only in ISV values and seeds, and so train together
-Finished = tuple[Trial, Score]
+@dataclass(frozen=True)
+class TrialScore:
+    """A trial's objective and `FIGURES`, or the reason that it has none."""
+
+    objective: float | None = None
+    figures: dict[str, float] = field(default_factory=dict)
+    error: str | None = None
+
+
+Group = list[Trial]  # trials that train together, as the members of one population
+Finished = tuple[Trial, TrialScore]
+
+
+class TrialLog:
+    """The trials that were asked for, and their scores. Open it while holding the sweep's folder.
+
+    start: the `search` and the record of the data and settings. Resuming with another search is refused.
+    """
+
+    def __init__(self, out: Path, start: Mapping[str, Any]) -> None:
+        self.journal, self._start = Journal(out / JOURNAL), start
+        self._groups: list[Group] = []
+        self._scores: dict[int, TrialScore] = {}
+        if "sweep" in self.journal:
+            self.journal.read("sweep", lambda stored: _check_unchanged(stored["search"], start["search"]))
+        else:
+            refuse_overwrite(out, (*RUN_FILES, "best.yaml"))
+        for name in self.journal.names("asked-"):
+            self._groups += self.journal.read(name, lambda s: [[Trial(**t) for t in g] for g in s["groups"]])
+        for name in self.journal.names("scores-"):
+            self._scores |= self.journal.read(
+                name, lambda s: {int(number): TrialScore(**score) for number, score in s["scores"].items()}
+            )
+        if sorted(trial.number for group in self._groups for trial in group) != list(range(self.asked)):
+            raise DamagedFileError(f"{self.journal.folder} is damaged: an asked-*.json file is missing.")
+
+    @property
+    def asked(self) -> int:
+        return sum(map(len, self._groups))
+
+    def pending(self, trials: int) -> list[Group]:
+        """Of the first `trials`, those that were asked for and have no score yet, in their groups."""
+        left = ([t for t in g if t.number < trials and t.number not in self._scores] for g in self._groups)
+        return [group for group in left if group]
+
+    @property
+    def finished(self) -> list[Finished]:
+        """By trial number, whatever order they ended in."""
+        trials = sorted((trial for group in self._groups for trial in group), key=lambda trial: trial.number)
+        return [(trial, self._scores[trial.number]) for trial in trials if trial.number in self._scores]
+
+    def add_round(self, groups: list[Group]) -> None:
+        if not self._groups:  # not sooner, so that a sweep that could not start leaves the folder free
+            self.journal.write("sweep", self._start)
+        self.journal.write(f"asked-{self.asked:06d}", {"groups": [list(map(asdict, one)) for one in groups]})
+        self._groups += groups
+
+    def add_scores(self, group: Group, scores: list[TrialScore]) -> None:
+        by_number = {trial.number: score for trial, score in zip(group, scores, strict=True)}
+        content = {"scores": {number: asdict(score) for number, score in by_number.items()}}
+        self.journal.write(f"scores-{group[0].number:06d}", content)
+        self._scores |= by_number
 
 
 def best(finished: Sequence[Finished]) -> Finished | None:
@@ -40,7 +97,7 @@ def best(finished: Sequence[Finished]) -> Finished | None:
 
 
 def table(finished: Sequence[Finished]) -> pd.DataFrame:
-    """trials.csv: a row a trial."""
+    """What trials.csv holds: a row for each trial."""
     return pd.DataFrame(
         {
             "trial": trial.number,
@@ -52,3 +109,16 @@ def table(finished: Sequence[Finished]) -> pd.DataFrame:
         }
         for trial, score in finished
     )
+
+
+def _check_unchanged(before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
+    changes = [
+        f"{key} was {before.get(key, 'absent')} and is now {after.get(key, 'absent')}"
+        for key in {**before, **after}
+        if before.get(key) != after.get(key)
+    ]
+    if changes or list(before) != list(after):
+        raise SettingsError(
+            f"Cannot resume with a changed sweep file: {'; '.join(changes) or 'the order has changed'}. "
+            "Run it as before, or start a new sweep with another --out."
+        )

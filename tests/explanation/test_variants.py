@@ -10,10 +10,10 @@ from pytest import approx
 
 from agent.dataset.steps import STEP
 from agent.dataset.synthetic import weekdays
-from agent.explanation.batches import batches_of
 from agent.explanation.budget import Budget
-from agent.explanation.findings import Findings
-from agent.explanation.scores import Score, planned, score
+from agent.explanation.diagnosis import Diagnosis
+from agent.explanation.driver import batches_of
+from agent.explanation.scores import VariantScore, plans_of, score
 from agent.explanation.variants import (
     COLUMN,
     COSTS,
@@ -127,27 +127,26 @@ def test_a_cpu_gives_up_seeds_on_a_long_file_however_short_the_training():
 
 def test_a_copys_bars_are_freed_with_its_batch(walk, twin):
     subject = subject_of([walk[:700]], TINY | {"train.steps": 1})
-    cases = [(subject, Variant(SHUFFLED, None, copy), subject.config) for copy in (1, 2)]
-    batches = planned([cases, cases], ahead=True)
-    plans = next(batches)
-    features = weakref.ref(plans[0].desk.market.features)
+    batch = plans_of(subject, [Variant(SHUFFLED, None, copy) for copy in (1, 2)], subject.config)
+    features = weakref.ref(batch[0].plan.desk.market.features)
     gc.disable()  # the command line all but does
     try:
-        assert len(score(cases, plans, Engine(twin))) == 2
+        assert len(score(Engine(twin), batch)) == 2
+        del batch
         assert features() is None
     finally:
         gc.enable()
 
 
 def findings(free=False, longer=False, found=5):
-    planted = {Variant(PLANTED, 1.0, k): Score(1.0, k < found) for k in range(5)}
+    planted = {Variant(PLANTED, 1.0, k): VariantScore(1.0, k < found) for k in range(5)}
     others = {
         Variant(COSTS, 0.0): free,
         Variant(COSTS, 3.0): True,
         Variant(STEPS, 9): longer,
         Variant(PLANTED, 4.0): True,
     }
-    return Findings(planted | {variant: Score(1.0, edge) for variant, edge in others.items()})
+    return Diagnosis(planted | {variant: VariantScore(1.0, edge) for variant, edge in others.items()})
 
 
 def test_the_cause_is_the_first_that_holds():
@@ -172,26 +171,26 @@ def test_the_cause_is_the_first_that_holds():
     ],
 )
 def test_a_lone_edge_on_a_ladder_is_taken_for_luck(edges, dearest, weakest):
-    scores = [Score(1.0, mark == "+") for mark in edges]
+    scores = [VariantScore(1.0, mark == "+") for mark in edges]
     costs = [*(Variant(COSTS, bps) for bps in (0, 1, 3)), Variant(REAL)]
-    assert Findings(dict(zip(costs, scores, strict=True))).dearest(own_bps=6) == dearest
+    assert Diagnosis(dict(zip(costs, scores, strict=True))).dearest(own_bps=6) == dearest
     planted = [Variant(PLANTED, sharpe) for sharpe in (1, 2, 4, 8)]
-    assert Findings(dict(zip(planted, scores, strict=True))).weakest == weakest
+    assert Diagnosis(dict(zip(planted, scores, strict=True))).weakest == weakest
 
 
 @pytest.mark.parametrize(("real", "expected"), [(9.0, 0.05), (2.0, 0.15), (0.0, 0.95), (None, 1.0)])
 def test_the_p_value_counts_ties_against_the_real_bars(real, expected):
     copies = [3.0, 2.0, *[0.0] * 16, None]
-    scores = {Variant(SHUFFLED, None, k + 1): Score(sharpe) for k, sharpe in enumerate(copies)}
-    assert Findings({Variant(REAL): Score(real), **scores}).p_value == approx(expected)
+    scores = {Variant(SHUFFLED, None, k + 1): VariantScore(sharpe) for k, sharpe in enumerate(copies)}
+    assert Diagnosis({Variant(REAL): VariantScore(real), **scores}).p_value == approx(expected)
 
 
 def test_a_gains_t_is_paired_so_that_shared_luck_cancels():
     luck, own = np.random.default_rng(0).standard_normal((2, 1024))
     gain = 0.01 + 0.1 * (own - own.mean())
     scores = {
-        Variant(REAL): Score(1.5, blocks=list(luck + gain)),
-        Variant(COLUMN, "x"): Score(1.0, blocks=list(luck)),
+        Variant(REAL): VariantScore(1.5, blocks=list(luck + gain)),
+        Variant(COLUMN, "x"): VariantScore(1.0, blocks=list(luck)),
     }
-    (found,) = Findings(scores).gains(COLUMN).values()
+    (found,) = Diagnosis(scores).gains(COLUMN).values()
     assert found == {"gain": 0.5, "t": approx(0.01 / 0.1 * 32, rel=0.15), "sharpe_without": 1.0}

@@ -61,7 +61,7 @@ def store_sweep(folder, bars, scratch):
 
     def save_and_stop(checkpoints, *content):
         save(checkpoints, *content)
-        if checkpoints._run.name.startswith("trials-000001") and checkpoints.latest(print)[1]["step"]:
+        if checkpoints._run.name.startswith("group-000001") and checkpoints.latest(print)[1]["step"]:
             raise KeyboardInterrupt
 
     with (

@@ -10,6 +10,8 @@ from agent.config import Config
 from agent.dataset.universe import Universe
 from agent.io.checkpoints import Checkpoints
 from agent.study import fit
+from agent.io.progress import Observer
+from agent.study.executor import Executor, settled
 from agent.study.fit import Engine
 from agent.study.plan import Plan
 from agent.study.record import Record
@@ -28,29 +30,21 @@ def plan_of(seed, settings):
     return Plan(Record.of(source, None).open_desk(source.universe)[0], source.config)
 
 
-class Backwards:
+class Backwards(Executor):
     """Stands in for a cluster whose last task ends first. It fails once it has given `results`."""
 
-    on_gpu, workers = False, 2
+    workers = 2
 
     def __init__(self, backend, results=100):
-        self.backend, self.results, self.tasks = backend, results, []
+        super().__init__(backend, Observer(quiet=True))
+        self.results, self.tasks = results, []
 
-    def share(self, value):
-        return value
-
-    def start(self, work, *arguments):
-        self.tasks.append(partial(work, self.backend, *pickle.loads(pickle.dumps(arguments))))
-        return self.tasks[-1]
-
-    def poll(self, tasks):
-        return tasks[-1]
-
-    def result(self, task):
-        if (left := self.results) == 0:
-            raise ConnectionError
-        self.results = left - 1
-        return task()
+    def poll(self, tasks, shared, journal, show):
+        for index, task in reversed(list(enumerate(pickle.loads(pickle.dumps(tasks))))):
+            if len(self.tasks) == self.results:
+                raise ConnectionError
+            self.tasks.append(task)
+            yield [(index, settled(task.compute(self.engine(), task.prepare(shared)), None))]
 
 
 def assert_same(outcome, expected):

@@ -1,46 +1,27 @@
-"""Scores a group on a local Ray cluster, with a trial that kills its worker, and says where Ray listens."""
+"""Sweeps on a local Ray cluster, with a trial that kills its worker, and says where Ray listens."""
 
 import json
 import os
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
-from agent.config import Config
-from agent.dataset.synthetic import demo_market
-from agent.dataset.universe import Universe
-from agent.io.progress import Observer
-from agent.study.connection import connect
-from agent.study.record import Record
-from agent.study.source import Source
-from agent.tuning.groups import Bench
-from agent.tuning.trials import Score, Trial
+import psutil
+
+from agent.tuning import driver
+from tests.tuning import tiny
+
+hosts = set()
 
 
-def score_or_die(bench, group):
-    if group[0].number == 1:
-        os._exit(1)
-    return [Score(trial.number) for trial in group]
-
-
-def listening():
-    import psutil  # Ray's own copy
-
-    sockets = [
-        found for child in psutil.Process().children(recursive=True) for found in child.net_connections()
-    ]
-    return sorted({found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN})
+def fatal_task(group, journal, group_task=driver.group_task):
+    sockets = [one for child in psutil.Process().children(recursive=True) for one in child.net_connections()]
+    hosts.update(one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN)
+    task = group_task(group, journal)
+    return task._replace(prepare=lambda _: os._exit(1)) if 1 in [one.number for one in group] else task
 
 
 if __name__ == "__main__":
-    with connect("local"):
-        from agent.study import cluster
-        from agent.tuning.cluster import RayRunner
-
-        Bench.score, cluster.RETRIES = score_or_die, 0
-        hosts = listening()
-        source = Source(Universe((demo_market().bars[:500],)), Config.of({}), [], "walk")
-        runner = RayRunner(cluster.Cluster("cpu", Observer(), ""), source.universe, Record.of(source, None))
-        ((_, scores),) = runner.score([[Trial(1, {}), Trial(2, {})]])
-        seen = {"scores": [asdict(score) for score in scores], "listening": hosts}
-        Path(sys.argv[1]).write_text(json.dumps(seen))  # not stdout, where Ray reports the death at any time
+    file, bars, out = map(Path, sys.argv[1:])
+    driver.group_task = fatal_task
+    tiny.sweep(file, bars, out, 3, ray="local", group=2)
+    (out / "hosts.json").write_text(json.dumps(sorted(hosts)))

@@ -38,23 +38,13 @@ def test_a_sweep_that_loses_a_worker_ends_with_the_local_objectives(
 
 @pytest.mark.slow
 @needs_ray
-def test_ray_local_gives_the_local_objectives(swept, random_file, bars_file, tmp_path, loopback):
-    options = ["--out", tmp_path / "ray", "--trials=6", "--group=2", "--ray=local", *tiny.flags()]
-    tiny.run(tiny.command("sweep", random_file, bars_file, *options), env=loopback)
-    assert_same_sweep(tmp_path / "ray", swept)
-
-
-@pytest.mark.slow
-@needs_ray
-def test_a_trial_that_kills_its_worker_fails_alone(loopback, tmp_path):
-    script = str(Path(__file__).with_name("fatal_trial.py"))
-    tiny.run([sys.executable, script, str(tmp_path / "seen.json")], env=loopback)
-    seen = json.loads((tmp_path / "seen.json").read_text())
-    assert [score["objective"] for score in seen["scores"]] == [None, 2]
-    assert "worker died" in seen["scores"][0]["error"]
-    assert seen["listening"] and all(
-        host.endswith("127.0.0.1") or host == "::1" for host in seen["listening"]
-    )
+def test_on_ray_local_a_trial_that_kills_its_worker_fails_alone(swept, random_file, bars_file, loopback, tmp_path):
+    line = [sys.executable, "-m", "tests.tuning.fatal_trial", random_file, bars_file, tmp_path / "out"]
+    tiny.run(line, env=loopback, cwd=tiny.ROOT)
+    trials, hosts = tiny.read_trials(tmp_path / "out"), json.loads((tmp_path / "out/hosts.json").read_text())
+    assert list(trials["state"]) == ["complete", "failed", "complete"] and "died" in trials["error"][1]
+    assert list(trials["objective"][::2]) == pytest.approx(list(swept.trials["objective"][:3:2]), rel=1e-4)
+    assert hosts and all(host.endswith("127.0.0.1") or host == "::1" for host in hosts)
 
 
 def test_ray_local_sets_all_that_keeps_it_on_loopback(monkeypatch):

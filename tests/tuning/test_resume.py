@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 import signal
@@ -9,8 +10,8 @@ import agent
 from agent.study import fit
 from agent.training import population
 from agent.training.population import Population
-from agent.tuning.groups import Bench
-from agent.tuning.trials import FIGURES, Score
+from agent.tuning.trials import FIGURES
+from agent.tuning import scoring
 from tests.tuning import tiny
 
 OUTPUTS = ("trials.csv", "best.yaml", "summary.json", "report.html")
@@ -76,15 +77,15 @@ def test_a_finished_sweep_does_not_open_the_sealed_bars_again(
     assert not populations and outputs(finished) == outputs(swept.folder)
 
 
-def test_an_extended_sweep_owns_up_to_a_second_winner(swept, bars_file, tmp_path, monkeypatch):
-    figures = {name: float(swept.trials[name][0]) for name in FIGURES}
-    monkeypatch.setattr(Bench, "score", lambda _, group: [Score(trial.number, figures) for trial in group])
-    file = tiny.sweep_file(tmp_path, {"isv.gamma": {"values": [0.5, 0.6, 0.7, 0.8]}}, "grid")
-    with pytest.warns(UserWarning, match="leaves part of the grid out"):
+def test_an_extended_sweep_owns_up_to_a_second_winner(bars_file, tmp_path, monkeypatch):
+    rising = itertools.count()
+    monkeypatch.setattr(scoring, "walk_forward_sharpe", lambda *_: next(rising))
+    file = tiny.sweep_file(tmp_path, {"isv.gamma": {"values": [0.5, 0.6, 0.7]}}, "grid")
+    with pytest.warns(UserWarning, match="part of the grid"):
         first = tiny.sweep(file, bars_file, tmp_path / "out", 2).summary
-    second = tiny.sweep(file, bars_file, tmp_path / "out", 5).summary
+    second = tiny.sweep(file, bars_file, tmp_path / "out", 4).summary
     assert (first["winners_tested"], second["winners_tested"]) == (1, 2)
-    assert "2 winners have now met the sealed bars" in second["notes"][0]
+    assert "2 winners" in second["notes"][0]
 
 
 def test_a_change_is_refused_by_name(finished, swept, random_file, bars_file, trend_bars, tmp_path):

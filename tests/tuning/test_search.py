@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from agent.config import Config
-from agent.tuning.driver import Plan, split
+from agent.tuning.driver import sizes, split
 from agent.tuning.search import Search
 from agent.tuning.sweep_file import read_sweep_file
-from agent.tuning.trials import Score, Trial, best
+from agent.tuning.trials import TrialScore, Trial, best
 from tests.tuning import tiny
 
 
@@ -47,7 +47,7 @@ def test_random_draws_follow_their_distributions(tmp_path):
 
 def test_a_random_trial_depends_only_on_its_number_and_the_seed(tmp_path):
     whole = search(tmp_path, "random").ask(range(8), [])
-    assert search(tmp_path, "random").ask(range(5, 8), [(t, Score(1.0)) for t in whole[:5]]) == whole[5:]
+    assert search(tmp_path, "random").ask(range(5, 8), [(t, TrialScore(1.0)) for t in whole[:5]]) == whole[5:]
     assert len(set(column(whole, "isv.gamma"))) == 8
     assert search(tmp_path, "random", **{"train.seed": 1}).ask(range(1, 2), []) != whole[1:2]
 
@@ -55,7 +55,7 @@ def test_a_random_trial_depends_only_on_its_number_and_the_seed(tmp_path):
 def test_bayes_closes_in_on_a_peak_and_leaves_failures_alone(tmp_path):
     def score(trial):
         gamma = trial.values["isv.gamma"]
-        return Score(error="failed") if gamma > 0.8 else Score(-abs(gamma - 0.6))
+        return TrialScore(error="failed") if gamma > 0.8 else TrialScore(-abs(gamma - 0.6))
 
     bayes, finished = search(tmp_path, "bayes", **{"isv.gamma": 0.99}), []  # defaults outside the range
     for first in range(0, 80, 4):
@@ -82,12 +82,11 @@ def test_trials_are_grouped_by_shape():
         ("bayes", True, 2, 50, (100, 50)),
     ],
 )
-def test_rounds_and_groups_suit_the_runner(method, on_gpu, workers, asked, expected):
+def test_rounds_and_groups_suit_the_executor(method, on_gpu, workers, asked, expected):
     config = Config.of({"train.folds": 4, "train.seeds": 4})
-    plan = Plan.of(256, method, config, SimpleNamespace(on_gpu=on_gpu, workers=workers), asked)
-    assert (plan.round, plan.group) == expected
+    assert sizes(256, method, config, SimpleNamespace(on_gpu=on_gpu, workers=workers), asked) == expected
 
 
 def test_a_tie_goes_to_the_defaults_and_a_failure_never_wins():
-    scores = [Score(-1.0), Score(error="failed"), Score(-1.0), Score(-2.0)]
+    scores = [TrialScore(-1.0), TrialScore(error="failed"), TrialScore(-1.0), TrialScore(-2.0)]
     assert best([(Trial(n, {}), score) for n, score in enumerate(scores)])[0].number == 0

@@ -1,3 +1,4 @@
+import json
 import shutil
 from dataclasses import replace
 
@@ -33,6 +34,15 @@ def test_the_folder_holds_the_trials_the_winner_and_the_report(swept):
     assert page.index(summary["verdict"]) < page.index("The trials") < page.index("Which settings mattered")
     assert all(key in page and key in swept._repr_html_() for key in tiny.PARAMETERS)
     assert repr(swept).endswith(summary["sentence"])
+
+
+def test_each_trial_keeps_its_diagnostics(swept):
+    for trial in swept.trials.to_dict("records"):
+        text = (swept.folder / "trials" / f"{trial['trial']:06d}" / "diag.jsonl").read_text()
+        lines = [json.loads(line) for line in text.splitlines()]
+        assert {line["member"] for line in lines} == {0, 1} and lines[-1]["step"] >= tiny.SETTINGS["train.steps"]
+        assert all(line["isv_config"]["gamma"] == pytest.approx(trial["isv.gamma"]) for line in lines)
+        assert "action_entropy" in lines[0]
 
 
 def test_a_winner_that_never_traded_is_said_to_be_one(swept, random_file, bars_file, tmp_path):

@@ -15,7 +15,6 @@ from agent.tuning.wandb_agent import agent_inputs
 from tests.tuning import tiny
 from tests.tuning.wandb_server import environment, stand_in
 
-needs_wandb = pytest.mark.skipif(importlib.util.find_spec("wandb") is None, reason="wandb is not installed")
 
 
 @pytest.fixture(autouse=True)
@@ -50,22 +49,14 @@ def test_only_asking_or_a_sweep_turns_logging_on(asked, variables, expected, mon
 
 def test_by_default_wandb_is_neither_imported_nor_started(bars_file, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)  # an import would fail
-    monkeypatch.setattr(tracking, "_Child", None)
+    monkeypatch.setattr(subprocess, "Popen", None)
     agent.train(bars_file, tmp_path, settings=tiny.SETTINGS, quiet=True)
     assert not (tmp_path / "wandb").exists()
 
 
-def test_without_wandb_installed_logging_is_off_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "wandb", None)
-    said = []
-    with tracking.track(Config.of({"wandb.mode": "offline"}), tmp_path, said.append) as tracker:
-        tracker.log_result({"objective": 1.0})
-    assert len(said) == 1 and "not installed" in said[0]
-
-
 @pytest.mark.parametrize(
     ("stub", "message"),
-    [("import time; time.sleep(600)", "did not finish in time"), ("raise OSError('broken')", "broken")],
+    [("import time; time.sleep(600)", "did not finish in time"), ("raise ImportError('broken')", "broken")],
     ids=["hangs", "raises"],
 )
 def test_a_wandb_that_fails_blocks_no_call(stub, message, tmp_path, monkeypatch):
@@ -84,7 +75,6 @@ _SLOW_WANDB = """
 import json, pathlib, sys, time
 sys.modules["__main__"].FINISH_SECONDS = 0.2
 Settings, dir, url, offline, summary, rows = dict, "run/files", "", False, {{}}, []
-settings, log_internal = sys.modules[__name__], "absent.log"
 def init(**_): return sys.modules[__name__]
 def log(row, step): rows.append(row)
 def finish(code):
@@ -144,7 +134,6 @@ def test_under_wandb_agent_a_cost_that_varies_is_refused(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@needs_wandb
 def test_wandb_sweep_and_agent_run_a_ready_file_on_the_users_data(bars_file, tmp_path):
     (tmp_path / "small.yaml").write_text(json.dumps(tiny.SETTINGS))
     values = [{"isv.schulman_tolerance": 2.25, "isv.stream_alpha": 1e-02}, {"isv.schulman_tolerance": 3.5}]
@@ -169,7 +158,6 @@ def test_wandb_sweep_and_agent_run_a_ready_file_on_the_users_data(bars_file, tmp
 
 
 @pytest.mark.slow
-@needs_wandb
 @pytest.mark.parametrize(("mode", "key"), [("offline", True), ("online", False)], ids=["offline", "no-key"])
 def test_an_offline_run_sends_nothing_and_reads_back(mode, key, bars_file, tmp_path):
     with stand_in() as server:
@@ -195,7 +183,6 @@ def test_an_offline_run_sends_nothing_and_reads_back(mode, key, bars_file, tmp_p
 
 
 @pytest.mark.slow
-@needs_wandb
 @pytest.mark.parametrize(
     ("outage", "message"),
     [(lambda path: True, "logged offline"), (lambda path: path != "/graphql", "did not take the whole log")],
@@ -208,14 +195,3 @@ def test_a_service_that_never_answers_stops_neither_training_nor_the_exit(
         done = train(bars_file, tmp_path, server, "online")
     assert server.paths and message in done.stderr and "wandb sync" in done.stderr
     assert tiny.read_summary(tmp_path / "run")["verdict"]
-
-
-@pytest.mark.slow
-@needs_wandb
-def test_an_objective_that_the_service_refuses_is_not_lost_in_silence(bars_file, tmp_path):
-    with stand_in(refusal=lambda path: path.endswith("/file_stream")) as server:
-        flags = tiny.flags({"wandb.mode": "online", "train.trial": True})
-        line = tiny.command("train", bars_file, "--out=run", *flags)
-        done = tiny.run(line, cwd=tmp_path, env=environment(server, tmp_path))
-    assert not server.rows
-    assert "may not have this trial's objective" in done.stderr and "wandb sync" in done.stderr

@@ -20,14 +20,12 @@ PROJECT = {"id": "p", "name": "isv-agent", "entity": {"id": "e", "name": "team"}
 
 
 class StandIn(ThreadingHTTPServer):
-    """trials: the values to hand to agents. `outage(path)` says which requests get no answer, and
-    `refusal(path)` which get an error.
-    """
+    """trials: the values to hand to agents. `outage(path)` says which requests get no answer."""
 
-    def __init__(self, trials=(), outage=lambda path: False, refusal=lambda path: False):
+    def __init__(self, trials=(), outage=lambda path: False):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.trials, self.outage, self.refusal = list(trials), outage, refusal
+        self.trials, self.outage = list(trials), outage
         self.closing = threading.Event()
         self.paths, self.uploads, self.configs, self.rows, self.exit_codes = [], {}, {}, {}, {}
         self.sweep, self.started = None, 0
@@ -80,9 +78,6 @@ class Handler(BaseHTTPRequestHandler):
         self.server.paths.append(self.path)
         if self.server.outage(self.path):
             self.server.closing.wait()
-            return
-        if self.server.refusal(self.path):
-            self.send_error(400)
             return
         reply = json.dumps(self.reply(body)).encode()
         self.send_response(200)

@@ -7,9 +7,9 @@ from agent.dataset.doubts import BLOCKS, Doubt, condense
 from agent.dataset.phrases import duration
 from agent.evaluation.advice import doubtful, too_large
 from agent.explanation.budget import Budget
-from agent.explanation.findings import Findings
+from agent.explanation.diagnosis import Diagnosis
 from agent.explanation.planting import memory_of
-from agent.explanation.scores import Score
+from agent.explanation.scores import VariantScore
 from agent.explanation.subject import Subject
 from agent.explanation.variants import COLUMN, FAMILY, MODEST, PLANTED, SHUFFLED, STEPS
 from agent.io import formats
@@ -30,24 +30,24 @@ _SECONDS_A_YEAR = 365.25 * 86_400
 
 
 def summarise(
-    subject: Subject, run: Mapping[str, Any], findings: Findings, budget: Budget, given: Mapping[str, Any]
+    subject: Subject, run: Mapping[str, Any], diagnosis: Diagnosis, budget: Budget, given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """run: the summary of the run that is explained. given: the effort that the user asked for."""
-    doubt, oversized = _doubt(subject, run, findings.real), too_large(run)
+    doubt, oversized = _doubt(subject, run, diagnosis.real), too_large(run)
     lengths = [
-        (budget.steps, findings.real),
-        *((variant.value, score) for variant, score in findings.of(STEPS)),
+        (budget.steps, diagnosis.real),
+        *((variant.value, score) for variant, score in diagnosis.of(STEPS)),
     ]
     summary = {
         "format": SUMMARY_FORMAT,
-        "cause": findings.cause(bool(doubt), run["verdict"] == "edge" and not oversized),
+        "cause": diagnosis.cause(bool(doubt), run["verdict"] == "edge" and not oversized),
         "sentence": "",
         "advice": "",
-        "p_value": findings.p_value,
-        "features": findings.gains(COLUMN),
-        "families": findings.gains(FAMILY),
-        "tradable_up_to_bps": findings.dearest(subject.cost_bps),
-        "weakest_found": findings.weakest,
+        "p_value": diagnosis.p_value,
+        "features": diagnosis.gains(COLUMN),
+        "families": diagnosis.gains(FAMILY),
+        "tradable_up_to_bps": diagnosis.dearest(subject.cost_bps),
+        "weakest_found": diagnosis.weakest,
         "run": {
             "verdict": run["verdict"],
             "sharpe": run["test"]["sharpe"],
@@ -58,7 +58,7 @@ def summarise(
             "steps": budget.steps,
             "seeds": budget.seeds,
             "folds": budget.folds,
-            **_row(findings.real),
+            **_row(diagnosis.real),
         },
         "judged": {
             "bars": len(subject.judged),
@@ -66,13 +66,13 @@ def summarise(
             "first_timestamp": subject.desk.universe.stamp(subject.judged.start),
             "last_timestamp": subject.desk.universe.stamp(-1),
         },
-        "costs": [{"cost_bps": bps, **_row(score)} for bps, score in findings.ladder(subject.cost_bps)],
+        "costs": [{"cost_bps": bps, **_row(score)} for bps, score in diagnosis.ladder(subject.cost_bps)],
         "steps": [{"steps": steps, **_row(score)} for steps, score in lengths],
-        "shuffles": [_row(score) for _, score in findings.of(SHUFFLED)],
+        "shuffles": [_row(score) for _, score in diagnosis.of(SHUFFLED)],
         "planted": [
             {"planted_sharpe": sharpe, **_row(score)}
-            for sharpe in findings.strengths
-            for _, score in findings.of(PLANTED, sharpe)
+            for sharpe in diagnosis.strengths
+            for _, score in diagnosis.of(PLANTED, sharpe)
         ],
         "planted_steps": budget.planted_steps,
         "planted_memory_bars": memory_of(subject),
@@ -83,8 +83,8 @@ def summarise(
         sentence += _OVERSIZED
         advice = "Train again with smaller ones (--account.target_volatility), and explain that run."
     summary["sentence"], summary["advice"] = sentence, advice
-    effort = effort_in_words(subject, budget, len(findings.scores), given)
-    summary["notes"] = [*_cautions(subject, summary, findings), effort, REUSED]
+    effort = effort_in_words(subject, budget, len(diagnosis.scores), given)
+    summary["notes"] = [*_cautions(subject, summary, diagnosis), effort, REUSED]
     return plain(summary)
 
 
@@ -106,11 +106,11 @@ def effort_in_words(subject: Subject, budget: Budget, studies: int, given: Mappi
     )
 
 
-def _row(score: Score) -> dict[str, Any]:
+def _row(score: VariantScore) -> dict[str, Any]:
     return {name: value for name, value in vars(score).items() if name not in ("blocks", "doubted")}
 
 
-def _doubt(subject: Subject, run: Mapping[str, Any], real: Score) -> Doubt | None:
+def _doubt(subject: Subject, run: Mapping[str, Any], real: VariantScore) -> Doubt | None:
     """What leaves the run without a verdict, if anything does.
 
     An old run never looked for it. Its edge stands beside a doubt only if the retrained study clears it.
@@ -192,7 +192,7 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
     )
 
 
-def _cautions(subject: Subject, summary: Mapping[str, Any], findings: Findings) -> list[str]:
+def _cautions(subject: Subject, summary: Mapping[str, Any], diagnosis: Diagnosis) -> list[str]:
     cause, notes = summary["cause"], []
     if cause == "edge" and summary["p_value"] > SIGNIFICANT:
         notes.append("Some shuffled copies, which hold nothing to find, did as well. The edge may be luck.")
@@ -201,19 +201,19 @@ def _cautions(subject: Subject, summary: Mapping[str, Any], findings: Findings) 
             "No shuffled copy did as well as the real bars. Luck does that one time in 20, and it does not "
             "mean that the account made money."
         )
-    if cause != "doubtful_data" and findings.real.edge != (cause == "edge"):
+    if cause != "doubtful_data" and diagnosis.real.edge != (cause == "edge"):
         notes.append(
-            f"Retrained here, the run's own study shows {'an' if findings.real.edge else 'no'} edge, unlike "
+            f"Retrained here, the run's own study shows {'an' if diagnosis.real.edge else 'no'} edge, unlike "
             "the run. Its verdict depends on the training."
         )
-    if cause == "costs" and findings.shows_edge(STEPS):
+    if cause == "costs" and diagnosis.shows_edge(STEPS):
         notes.append(
             f"With --train.steps={summary['steps'][-1]['steps']} there is an edge at the run's costs too."
         )
     if summary["planted_steps"] > summary["retrained"]["steps"]:
         steps = summary["planted_steps"]
         notes.append(f"The planted signals had {steps:,} steps, so that short training would not hide them.")
-    if not findings.of(STEPS):
+    if not diagnosis.of(STEPS):
         notes.append("More steps than the run's were not tried, since a CPU would take too long for them.")
     if subject.judged != subject.tested:
         notes.append(

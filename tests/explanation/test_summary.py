@@ -4,11 +4,11 @@ import pytest
 
 from agent.dataset.doubts import ROWS
 from agent.explanation.budget import Budget
+from agent.explanation.diagnosis import Diagnosis
 from agent.explanation.explain import _unheeded_doubts
-from agent.explanation.findings import Findings
-from agent.explanation.scores import Score
+from agent.explanation.scores import VariantScore
+from agent.explanation.summary import summarise
 from agent.explanation.variants import COSTS, PLANTED, REAL, variants_of
-from agent.explanation.words import summarise
 from agent.study.upgrade import BEFORE_IT_EXISTED
 from benchmarks.markets import null_market
 from benchmarks.markets.flaws import flawed
@@ -33,8 +33,8 @@ NO_EDGE = OLD_EDGE | {
 
 def explained(bars, run, edge=lambda variant: False):
     subject = subject_of([bars])
-    scores = {variant: Score(1.0, edge(variant)) for variant in variants_of(subject, False)}
-    return summarise(subject, run, Findings(scores), Budget(1, 1, 1, None, 1, 1), {})
+    scores = {variant: VariantScore(1.0, edge(variant)) for variant in variants_of(subject, False)}
+    return summarise(subject, run, Diagnosis(scores), Budget(1, 1, 1, None, 1, 1), {})
 
 
 def test_a_doubt_is_the_cause_though_ruin_is_said_first(tmp_path):

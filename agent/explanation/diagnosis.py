@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 
 from agent.evaluation.statistics import newey_west_t
-from agent.explanation.scores import Score
+from agent.explanation.scores import VariantScore
 from agent.explanation.variants import COSTS, MODEST, PLANTED, REAL, SHUFFLED, STEPS, Variant
 
 CAUSES = ("doubtful_data", "edge", "costs", "undertrained", "too_few_bars", "nothing")
 
 
 @dataclass(frozen=True)
-class Findings:
-    scores: Mapping[Variant, Score]
+class Diagnosis:
+    scores: Mapping[Variant, VariantScore]
 
     @property
-    def real(self) -> Score:
+    def real(self) -> VariantScore:
         return self.scores[Variant(REAL)]
 
-    def of(self, kind: str, value: Any = None) -> list[tuple[Variant, Score]]:
+    def of(self, kind: str, value: Any = None) -> list[tuple[Variant, VariantScore]]:
         """The variants of a kind, or only those with this value."""
         return [
             pair for pair in self.scores.items() if pair[0].kind == kind and value in (None, pair[0].value)
@@ -40,7 +40,7 @@ class Findings:
         holds = (doubtful, has_edge, self.shows_edge(COSTS, 0), self.shows_edge(STEPS), missed, True)
         return CAUSES[holds.index(True)]
 
-    def ladder(self, own_bps: float) -> list[tuple[float, Score]]:
+    def ladder(self, own_bps: float) -> list[tuple[float, VariantScore]]:
         """Each cost of an order, the run's own among them, from the cheapest."""
         levels = [(variant.value, score) for variant, score in self.of(COSTS)]
         return sorted([*levels, (own_bps, self.real)], key=lambda level: level[0])
@@ -76,7 +76,7 @@ class Findings:
         return {variant.value: _gain(self.real, without) for variant, without in self.of(kind)}
 
 
-def _gain(whole: Score, without: Score) -> dict[str, float | None]:
+def _gain(whole: VariantScore, without: VariantScore) -> dict[str, float | None]:
     """Both accounts met the same bars, so their difference is tested, at equal risk."""
     gain = t = None
     if whole.sharpe is not None and without.sharpe is not None:

@@ -26,7 +26,7 @@ SAMPLE, SEEDS = 1024, 8  # the most bars and seeds on which the model is tried
 SHOWN, BINS, RANKED = 2, 12, 8
 
 
-def habits(subject: Subject, run: Result) -> dict[str, Any]:
+def behaviour(subject: Subject, run: Result) -> dict[str, Any]:
     """`leans_on`: features and their shares. `responses`: the position against the first two. `holding`."""
     shares = _reliance(subject, Model.load(run)) if os.path.isfile(Path(run) / model_file.FILE) else []
     ranked = [k for k in np.argsort(np.negative(shares), kind="stable")[:RANKED] if shares[k] > 0]
