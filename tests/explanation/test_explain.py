@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from agent.config import resolve
 from agent.dataset.reader.long_table import as_frame
 from agent.explanation import budget, variants
 from agent.explanation.explain import _bars, _given
+from agent.explanation.variants import COSTS, FAMILY, PLANTED, REAL, SHUFFLED
 from agent.study import fit
 from agent.study.record import Record
 from agent.training.population import Population
@@ -27,15 +29,17 @@ CPU = {"train.device": "cpu"}
 COLUMN = "<b>hint"
 
 
-def few_studies(patch):
-    patch.setattr(variants, "SHUFFLES", 2)
-    patch.setattr(variants, "PLANTINGS", 1)
-    patch.setattr(budget, "AMPLE_TICKS", {True: 1, False: 1})
-
-
 @pytest.fixture
 def quick(monkeypatch):
-    few_studies(monkeypatch)
+    """Only the studies that no explanation can do without."""
+
+    def few(subject, has_edge, every=variants.variants_of):
+        wanted = {(REAL, None, 0), (COSTS, 0, 0), (PLANTED, 1, 0), (SHUFFLED, None, 1)}
+        return [one for one in every(subject, has_edge) if one in wanted or one[:2] == (FAMILY, "universe")]
+
+    monkeypatch.setattr(variants, "variants_of", few)
+    monkeypatch.setattr(budget, "AMPLE_TICKS", {True: 1, False: 1})
+    monkeypatch.setattr(budget, "MORE", 1)
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +101,7 @@ def test_nothing_is_overwritten(explained, own_run, run):
     assert (contents(out), contents(own_run.folder)) == before
 
 
+@pytest.mark.slow
 def test_one_that_is_stopped_in_a_batch_goes_on_to_the_same_summary(
     explained, own_run, tmp_path, monkeypatch
 ):
@@ -176,7 +181,7 @@ def test_only_the_bars_after_those_tuned_on_count(tmp_path, quick):
 def test_a_flaw_that_leaves_no_verdict_is_the_cause_and_a_cpu_says_what_it_gave_up(
     tmp_path, quick, monkeypatch
 ):
-    monkeypatch.setattr(budget, "CPU_STEPS", 6000)
+    monkeypatch.setattr(budget, "CPU_STEPS", 1000)
     frame = as_frame([flawed("heikin_ashi", 700, 0)])
     run = agent.train(frame, tmp_path / "run", settings=SMALL | {"train.seeds": 3}, quiet=True)
     why = agent.explain(run, frame, tmp_path / "why", settings=CPU, quiet=True)
@@ -193,8 +198,7 @@ def test_the_built_in_market_and_a_trial_that_never_saw_its_last_fifth(tmp_path,
     assert summary["run"]["cost_bps"] == pytest.approx(0.2 + 0.1)
 
 
-def test_a_run_of_format_1(tmp_path, quick, monkeypatch):
-    monkeypatch.setattr(budget, "MORE", 1)
+def test_a_run_of_format_1(tmp_path, quick):
     shutil.unpack_archive(STORED / "0.1.0.zip", tmp_path)
     run, effort = (
         agent.open_run(tmp_path / "finished"),
@@ -205,6 +209,28 @@ def test_a_run_of_format_1(tmp_path, quick, monkeypatch):
     assert summary["judged"]["bars"] == run.summary["test"]["bars"]
     assert summary["policy"]["holding"]["trades"] == len(run.trades)
     assert {tuple(row["intervals"]) for row in summary["costs"]} == {(1,)}
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_what_0_2_0_had_begun_on_a_run_of_either_release_ends_as_it_did(release, tmp_path, monkeypatch):
+    """It was stopped with 14 of its 20 studies done. `whole` is the unbroken one."""
+    monkeypatch.setattr(variants, "SHUFFLES", 2)
+    monkeypatch.setattr(variants, "PLANTINGS", 1)
+    shutil.unpack_archive(STORED / f"{release}.zip", tmp_path)
+    shutil.unpack_archive(STORED / "explanations" / "0.2.0.zip", tmp_path)
+    bars, effort = agent.load(tmp_path / "bars.csv")[:1500], {"train.seeds": 1, "train.folds": 1} | CPU
+    explain = partial(agent.explain, tmp_path / "finished", bars, settings=effort | {"train.steps": 256})
+    expected = json.loads((tmp_path / f"whole-{release}" / "summary.json").read_text())
+    summary = explain(tmp_path / f"stopped-{release}", quiet=True).summary
+    assert summary["costs"] == expected["costs"] and summary["cause"] == expected["cause"]
+    for studies in ("shuffles", "planted"):
+        ours, theirs = ([row["sharpe"] for row in one[studies]] for one in (summary, expected))
+        assert ours == pytest.approx(theirs, rel=1e-3)
+    if release == "0.2.0":
+        assert explain(tmp_path / "whole-0.2.0", quiet=True).summary == expected
+    else:
+        with pytest.raises(agent.RunError, match="another run"):
+            explain(tmp_path / "whole-0.2.0")
 
 
 @pytest.mark.slow

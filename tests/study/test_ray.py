@@ -9,8 +9,8 @@ import pytest
 from agent.config import Config
 from agent.dataset.universe import Universe
 from agent.io.checkpoints import Checkpoints
-from agent.study import fit
 from agent.io.progress import Observer
+from agent.study import fit
 from agent.study.executor import Executor, settled
 from agent.study.fit import Engine
 from agent.study.plan import Plan

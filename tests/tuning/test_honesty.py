@@ -69,6 +69,7 @@ def test_settings_tuned_on_the_would_be_sealed_bars_are_refused(swept, random_fi
         tiny.sweep(random_file, tiny.frame(trend_bars[:1900]), tmp_path, 2, config=swept.folder / "best.yaml")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Trading costs are zero")
 def test_a_hundred_trials_on_a_random_walk_find_no_edge(random_file, tmp_path):
     walk = tiny.frame(null_market("random_walk", 1500, 0))

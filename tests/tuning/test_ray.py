@@ -38,7 +38,7 @@ def test_a_sweep_that_loses_a_worker_ends_with_the_local_objectives(
 
 @pytest.mark.slow
 @needs_ray
-def test_on_ray_local_a_trial_that_kills_its_worker_fails_alone(swept, random_file, bars_file, loopback, tmp_path):
+def test_a_trial_that_kills_its_worker_fails_alone(swept, random_file, bars_file, loopback, tmp_path):
     line = [sys.executable, "-m", "tests.tuning.fatal_trial", random_file, bars_file, tmp_path / "out"]
     tiny.run(line, env=loopback, cwd=tiny.ROOT)
     trials, hosts = tiny.read_trials(tmp_path / "out"), json.loads((tmp_path / "out/hosts.json").read_text())

@@ -10,7 +10,6 @@ import agent
 from agent.study import fit
 from agent.training import population
 from agent.training.population import Population
-from agent.tuning.trials import FIGURES
 from agent.tuning import scoring
 from tests.tuning import tiny
 
@@ -26,6 +25,7 @@ def finished(swept, tmp_path):
     return shutil.copytree(swept.folder, tmp_path / "copy")
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_with_nothing_lost_or_repeated(bars_file, tmp_path, populations):
     """With bayes, past the ten trials after which each draw depends on the scores before it."""
     file, out, trials = tiny.sweep_file(tmp_path, method="bayes"), tmp_path / "killed", 16

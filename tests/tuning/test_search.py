@@ -7,7 +7,7 @@ from agent.config import Config
 from agent.tuning.driver import sizes, split
 from agent.tuning.search import Search
 from agent.tuning.sweep_file import read_sweep_file
-from agent.tuning.trials import TrialScore, Trial, best
+from agent.tuning.trials import Trial, TrialScore, best
 from tests.tuning import tiny
 
 

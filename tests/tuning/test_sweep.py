@@ -40,7 +40,8 @@ def test_each_trial_keeps_its_diagnostics(swept):
     for trial in swept.trials.to_dict("records"):
         text = (swept.folder / "trials" / f"{trial['trial']:06d}" / "diag.jsonl").read_text()
         lines = [json.loads(line) for line in text.splitlines()]
-        assert {line["member"] for line in lines} == {0, 1} and lines[-1]["step"] >= tiny.SETTINGS["train.steps"]
+        assert {line["member"] for line in lines} == {0, 1}
+        assert lines[-1]["step"] >= tiny.SETTINGS["train.steps"]
         assert all(line["isv_config"]["gamma"] == pytest.approx(trial["isv.gamma"]) for line in lines)
         assert "action_entropy" in lines[0]
 

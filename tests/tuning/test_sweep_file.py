@@ -142,6 +142,7 @@ def test_flags_and_values_override_each_other_in_the_order_of_the_command(tmp_pa
     assert warning.startswith("isv.gamma is varied here, but under wandb agent")
 
 
+@pytest.mark.slow
 def test_environment_variables_are_filled_in_as_wandb_does(tmp_path, monkeypatch):
     utils = pytest.importorskip("wandb.sdk.launch.sweeps.utils")
     monkeypatch.setenv("FEE", "2")

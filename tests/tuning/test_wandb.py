@@ -1,6 +1,5 @@
 """The real wandb, against a stand-in on loopback. The hosted service is never contacted."""
 
-import importlib.util
 import json
 import os
 import subprocess
@@ -14,7 +13,6 @@ from agent.study import wandb as tracking
 from agent.tuning.wandb_agent import agent_inputs
 from tests.tuning import tiny
 from tests.tuning.wandb_server import environment, stand_in
-
 
 
 @pytest.fixture(autouse=True)
