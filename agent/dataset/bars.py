@@ -1,6 +1,7 @@
 """Price bars in memory: what every reader gives and everything else takes."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +14,10 @@ Mask = NDArray[np.bool_]
 
 PRICES = ("open", "high", "low", "close")
 NS_PER_SECOND = 1_000_000_000
-NS_PER_YEAR = 365.25 * 86_400 * NS_PER_SECOND
+NS_PER_DAY = 86_400 * NS_PER_SECOND
+NS_PER_YEAR = 365.25 * NS_PER_DAY
+# What stands for each optional column where the source has none.
+ABSENT = {"dividend": 0.0, "split": 1.0, "spread": 0.0, "funding": 0.0, "offset": 0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +54,27 @@ class Bars:
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, rows: slice | Mask) -> "Bars":
+    def __getitem__(self, rows: slice | Mask | Ints) -> "Bars":
         columns: dict[str, Any] = {name: column[rows] for name, column in self._columns().items()}
         return replace(self, **columns, extra={name: column[rows] for name, column in self.extra.items()})
 
     def _columns(self) -> dict[str, NDArray[Any]]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Bars"]) -> "Bars":
+        """The rows of several instruments, one after another. It has every column that any of them has."""
+        if len(parts) == 1:
+            return parts[0]
+        names = dict.fromkeys(name for bars in parts for name in bars._columns())
+        columns: dict[str, Any] = {name: np.concatenate([one.column(name) for one in parts]) for name in names}
+        extra = {name: np.concatenate([bars.extra[name] for bars in parts]) for name in parts[0].extra}
+        return cls(**columns, utc=parts[0].utc, extra=extra)
+
+    def column(self, name: str) -> NDArray[Any]:
+        """A column by name, even an optional one that the source lacks."""
+        values = self.traded_close if name == "price" else getattr(self, name)
+        return np.full(len(self), ABSENT[name]) if values is None else values
 
     @property
     def traded_close(self) -> Floats:

@@ -1,15 +1,15 @@
 """Where an order can fill, and where it must wait.
 
-Each mask judges a bar from itself and the bar before it, so a live feed gets the answers that the file gave.
+Each mask judges a bar from itself and the previous bar, so a live feed gets the answers that the file gave.
 """
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from agent.dataset.bars import NS_PER_SECOND, Bars, Ints, Mask
+from agent.dataset.bars import NS_PER_SECOND, PRICES, Bars, Floats, Ints, Mask
 from agent.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -18,8 +18,22 @@ if TYPE_CHECKING:
 FILLS = ("next_open", "next_close", "close")
 MINUTES = 1440  # in a day
 LIMIT_TOLERANCE = 0.03  # of a limit move, whose price is rounded to a tick
-_STRETCH = 50  # so many moving bars in a row, all without volume or without range, show a column missing
+_LONG_RUN = 50  # so many moving bars in a row, all without volume or without range, show a column missing
 _ENOUGH = 200_000  # bars, to tell how a file is written
+
+
+class PreviousPrices(NamedTuple):
+    """For each bar, the prices of the same instrument's previous bar."""
+
+    open: Floats
+    high: Floats
+    low: Floats
+    close: Floats
+
+    @classmethod
+    def of(cls, bars: Bars) -> "PreviousPrices":
+        """Those of one instrument's whole history, whose first bar has none."""
+        return cls._make(np.append(np.nan, getattr(bars, name))[:-1] for name in PRICES)
 
 
 @dataclass(frozen=True)
@@ -53,24 +67,26 @@ class FillRule:
         fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
         return cls(**fields)
 
-    def no_trade(self, bars: Bars) -> Mask:
-        """The bars on which nothing fills."""
+    def no_trade(self, bars: Bars, previous: PreviousPrices | None = None) -> Mask:
+        """The bars on which nothing fills. Without `previous`, they are one instrument's whole history."""
+        previous = previous or PreviousPrices.of(bars)
         barred = bars.high == bars.low if self.one_price else np.zeros(len(bars), bool)
         if self.same_close:
-            barred[1:] |= bars.close[1:] == bars.close[:-1]
+            barred |= bars.close == previous.close
         if self.zero_volume:
             barred |= bars.volume <= 0
         if self.repeats:
-            barred[1:] |= same_but_for_close(bars) & (bars.close[1:] == bars.close[:-1])
+            barred |= _same_range(bars, previous) & (bars.close == previous.close)
         if self.fill != "next_open":
-            barred |= _stamped_at(bars, self.wide_closes) | self._at_limit(bars, "close")
+            barred |= _stamped_at(bars, self.wide_closes) | self._at_limit(bars.close, previous.close)
         return barred
 
-    def no_open(self, bars: Bars) -> Mask:
+    def no_open(self, bars: Bars, previous: PreviousPrices | None = None) -> Mask:
         """The bars at whose open nothing fills. The order waits for a later open."""
         if self.fill != "next_open":
             return np.zeros(len(bars), bool)
-        return _stamped_at(bars, self.wide_opens) | self._at_limit(bars, "open")
+        previous = previous or PreviousPrices.of(bars)
+        return _stamped_at(bars, self.wide_opens) | self._at_limit(bars.open, previous.close)
 
     def widened(self, bars: Bars) -> Mask:
         """The bars that open or close on one side of a wide spread."""
@@ -83,12 +99,10 @@ class FillRule:
         top, bottom = np.maximum(bars.open, bars.close), np.minimum(bars.open, bars.close)
         return (bars.high <= top) & (bars.low >= bottom)
 
-    def _at_limit(self, bars: Bars, price: str) -> Mask:
-        locked = np.zeros(len(bars), bool)
+    def _at_limit(self, price: Floats, previous_close: Floats) -> Mask:
+        locked = np.zeros(len(price), bool)
         for limit in self.limits:
-            locked[1:] |= (
-                np.abs((getattr(bars, price)[1:] / bars.close[:-1] - 1) / limit - 1) < LIMIT_TOLERANCE
-            )
+            locked |= np.abs((price / previous_close - 1) / limit - 1) < LIMIT_TOLERANCE
         return locked
 
 
@@ -115,23 +129,27 @@ def idle_rule(bars: Bars) -> FillRule:
     bars = bars[-_ENOUGH:]
     alone = closes_only(bars)
     moves = np.diff(bars.close, prepend=bars.close[:1]) != 0
-    has_volume = bool(bars.volume.any()) and not _stretch(bars.volume[moves] <= 0)
+    has_volume = bool(bars.volume.any()) and not _has_long_run(bars.volume[moves] <= 0)
     return FillRule(one_price=not alone, same_close=alone, zero_volume=has_volume)
 
 
 def closes_only(bars: Bars) -> bool:
-    """Whether there is no open, or the close stands for all four prices in most bars or a long stretch."""
+    """Whether there is no open, or the close stands for all four prices in most bars or a long run of them."""
     if not bars.has_open:
         return True
     bars = bars[-_ENOUGH:]
     one_price = (bars.high == bars.low)[1:][bars.close[1:] != bars.close[:-1]]
-    return 2 * int(one_price.sum()) > len(one_price) or _stretch(one_price)
+    return 2 * int(one_price.sum()) > len(one_price) or _has_long_run(one_price)
 
 
 def same_but_for_close(bars: Bars) -> Mask:
     """[bars - 1]: whether a bar has the open, high and low of the one before, and more than one price."""
-    same = (bars.high[1:] == bars.high[:-1]) & (bars.low[1:] == bars.low[:-1])
-    return same & (bars.open[1:] == bars.open[:-1]) & (bars.high[1:] > bars.low[1:])
+    return _same_range(bars, PreviousPrices.of(bars))[1:]
+
+
+def _same_range(bars: Bars, previous: PreviousPrices) -> Mask:
+    same = (bars.high == previous.high) & (bars.low == previous.low)
+    return same & (bars.open == previous.open) & (bars.high > bars.low)
 
 
 def minute_of_day(time: Ints) -> Ints:
@@ -146,5 +164,5 @@ def _stamped_at(bars: Bars, minutes: tuple[int, ...]) -> Mask:
     return listed[minute_of_day(bars.time)]
 
 
-def _stretch(marks: Mask) -> bool:
-    return bool(np.diff(np.flatnonzero(~marks), prepend=-1, append=len(marks)).max() > _STRETCH)
+def _has_long_run(marks: Mask) -> bool:
+    return bool(np.diff(np.flatnonzero(~marks), prepend=-1, append=len(marks)).max() > _LONG_RUN)

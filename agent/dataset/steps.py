@@ -5,16 +5,15 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from agent.dataset.bars import NS_PER_YEAR, Bars, Floats
-from agent.dataset.fills import FillRule
+from agent.dataset.bars import NS_PER_YEAR, Bars, Floats, Ints, Mask
+from agent.dataset.fills import FillRule, PreviousPrices
 
 _BLOCK = 8192  # rows that are coarsened at a time, which keeps the temporaries in cache
 
 
 class Step(NamedTuple):
-    """The columns of `Market.steps`: `Step(*steps.T)`, or `Step(*row)` for one step.
+    """The columns of a table of steps: `Step(*steps.T)`, or `Step(*row)` for one step.
 
     Row t leads from close t to close t + 1. Prices are over close t, less 1.
     """
@@ -24,7 +23,7 @@ class Step(NamedTuple):
     low: Any  # this and `high` are the extremes that can reach a stop
     high: Any
     years: Any
-    vol: Any  # the trailing volatility, known at close t
+    vol: Any  # the trailing volatility, known at close t. It comes from the features
     log_return: Any
     stop_from: Any  # the best price at which a stop that is crossed can fill
     blocked: Any  # 1 where no order can fill; no stop does if `low` is +inf and `high` is -inf
@@ -36,7 +35,25 @@ class Step(NamedTuple):
 
 STEP = Step(*range(len(Step._fields)))  # each column's number
 
-ALWAYS_FILLS = FillRule()  # at the next open
+
+class PreviousBars(NamedTuple):
+    """For each bar, what its step needs of the same instrument's previous bar.
+
+    idle: no order could fill on it.
+    """
+
+    time: Ints
+    open: Floats
+    high: Floats
+    low: Floats
+    close: Floats
+    price: Floats
+    spread: Floats
+    idle: Mask
+
+    @property
+    def prices(self) -> PreviousPrices:
+        return PreviousPrices(self.open, self.high, self.low, self.close)
 
 
 def extremes(bars: Bars) -> tuple[Floats, Floats]:
@@ -47,34 +64,28 @@ def extremes(bars: Bars) -> tuple[Floats, Floats]:
     )
 
 
-def ledger_steps(bars: Bars, vol: NDArray[np.floating], rule: FillRule = ALWAYS_FILLS) -> Floats:
-    """[bars, columns] in float64. The last row holds only its volatility."""
-    steps = np.zeros((len(bars), len(STEP)), order="F")  # so that a column left at 0 takes no memory
-    step, (high, low) = Step(*steps[:-1].T), extremes(bars)
-    before = bars.close[:-1] if bars.split is None else bars.close[:-1] / bars.split[1:]
+def steps_into(bars: Bars, previous: PreviousBars, idle: Mask, rule: FillRule) -> Floats:
+    """[columns of `Step`, bars]: the step that ends at each bar. idle: no order can fill on that bar."""
+    table = np.zeros((len(STEP), len(bars)))
+    step, (high, low) = Step(*table), extremes(bars)
+    before = previous.close if bars.split is None else previous.close / bars.split
     for column, price in ((step.gap, bars.open), (step.move, bars.close), (step.low, low), (step.high, high)):
-        column[:] = price[1:] / before - 1
-    step.years[:] = np.diff(bars.time) / NS_PER_YEAR
-    step.log_return[:] = np.log(bars.close[1:] / before)
-    steps[:, STEP.vol] = vol
-    _set_fills(step, bars, rule)
-    _set_cash_flows(step, bars, rule.fill)
-    return steps
+        column[:] = price / before - 1
+    step.years[:] = (bars.time - previous.time) / NS_PER_YEAR
+    step.log_return[:] = np.log(bars.close / before)
 
-
-def _set_fills(step: Step, bars: Bars, rule: FillRule) -> None:
-    """`step.gap` comes in as the next open's, and goes out as the fill's."""
-    step.stop_from[:] = np.where(rule.no_range(bars)[1:], step.move, step.gap)
+    step.stop_from[:] = np.where(rule.no_range(bars), step.move, step.gap)
     if rule.fill == "close":
         step.gap[:] = 0
     elif rule.fill == "next_close":  # nothing follows the fill, so a stop acts only at a close
         step.gap[:] = step.low[:] = step.high[:] = step.stop_from[:] = step.move
-    idle = rule.no_trade(bars) | rule.no_open(bars)
-    step.blocked[idle[:-1] if rule.fill == "close" else idle[1:]] = 1
-    step.low[idle[1:]], step.high[idle[1:]] = np.inf, -np.inf
+    step.blocked[:] = previous.idle if rule.fill == "close" else idle
+    step.low[idle], step.high[idle] = np.inf, -np.inf
+    _set_cash_flows(step, bars, previous, rule.fill)
+    return table
 
 
-def _set_cash_flows(step: Step, bars: Bars, fill: str) -> None:
+def _set_cash_flows(step: Step, bars: Bars, previous: PreviousBars, fill: str) -> None:
     """A flow goes to the position before the order or to that after it, by when the order fills."""
 
     def pay(to_a_long: Floats, before_the_fill: bool) -> None:
@@ -84,14 +95,14 @@ def _set_cash_flows(step: Step, bars: Bars, fill: str) -> None:
             step.long_charge[:] -= to_a_long
             step.short_charge[:] += to_a_long
 
-    if bars.spread is not None:
-        step.cost[:] = (bars.spread[:-1] if fill == "close" else bars.spread[1:]) / 2
+    if fill == "close" or bars.spread is not None:
+        step.cost[:] = (previous.spread if fill == "close" else bars.column("spread")) / 2
     if bars.dividend is not None:
-        paid = bars.dividend[1:] / bars.close[:-1]
+        paid = bars.dividend / previous.close
         pay(paid, fill != "close")
         step.log_return[:] += np.log1p(paid / (1 + step.move))
     if bars.funding is not None:
-        pay(-bars.funding[1:], fill == "next_close")
+        pay(-bars.funding, fill == "next_close")
 
 
 def coarsen(steps: Floats, k: int, starts: Sequence[int]) -> Floats:

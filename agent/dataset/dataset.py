@@ -1,0 +1,188 @@
+"""The first stage: from bars to the returns, costs and masks that the later stages read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.dataset.bars import PRICES, Bars, Floats, Ints, Mask
+from agent.dataset.costs import Costs
+from agent.dataset.execution import ExecutionRules, InstrumentTable, max_silence
+from agent.dataset.fills import FillRule
+from agent.dataset.panel import Panel
+from agent.dataset.state import resumed
+from agent.dataset.steps import STEP, PreviousBars, Step, steps_into
+from agent.dataset.universe import bar_numbers
+
+
+class LastBars(NamedTuple):
+    """The stage's state: each instrument's latest bar, with the columns that `Dataset` adds to it."""
+
+    time: Ints
+    open: Floats
+    high: Floats
+    low: Floats
+    close: Floats
+    price: Floats
+    spread: Floats
+    idle: Mask
+    age: Ints
+    eligible: Mask
+    flat: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(Panel):
+    """A panel that is ready to trade. `Window` lays any span of it out as time by instrument.
+
+    These have a value for each row:
+    age: the number of bars that the instrument had before it. previous_time: the last of their timestamps.
+    eligible: the instrument may be ranked and held from this bar on. flat: `account.flat_at` wants none of it.
+
+    step_table: [columns of `Step`, rows + 1]: the step that ends at each row, and then one of zeros.
+    before: each instrument's last bar before these rows.
+    """
+
+    execution: ExecutionRules
+    instruments: InstrumentTable
+    age: Ints
+    previous_time: Ints
+    eligible: Mask
+    flat: Mask
+    step_table: Floats
+    before: LastBars
+
+    @property
+    def steps(self) -> Floats:
+        """[rows, columns of `Step`]: the step from each row to its instrument's next, in a whole history."""
+        return self.step_table.T[1:]
+
+    @property
+    def costs(self) -> Costs:
+        return self.execution.costs
+
+    @property
+    def groups(self) -> Ints:
+        return self.instruments.group
+
+    @property
+    def bar_ns(self) -> int:
+        return self.execution.bar_ns
+
+    @property
+    def max_silence(self) -> int:
+        return max_silence(self.bar_ns)
+
+    @cached_property
+    def bar_numbers(self) -> Ints:
+        """For each time of the calendar, its bar. Closes that are hours apart share one."""
+        own = (self.bars.time[start:stop] for start, stop in pairwise(self.starts))
+        return bar_numbers(self.time, own, self.bar_ns)
+
+    def with_before(self, name: str) -> NDArray[Any]:
+        """A field of `LastBars` for each row, and then its values in `before`, as `Window.rows` indexes it."""
+        values = getattr(self, name) if name in ("age", "eligible", "flat") else self.bars.column(name)
+        return np.concatenate((values, getattr(self.before, name)))
+
+    @cached_property
+    def exit_costs(self) -> Floats:
+        """A step's `cost`, were a position closed at each bar's own close. It is laid out as `with_before`."""
+        own, k = self.instruments, self._instrument_with_before
+        return own.rate[k] + own.per_point[k] / self.with_before("price") + self.with_before("spread") / 2
+
+    @cached_property
+    def lot_values(self) -> Floats:
+        """The value of one lot at each bar's close. It is laid out as `with_before`."""
+        return self.with_before("price") * self.instruments.lot[self._instrument_with_before]
+
+    @cached_property
+    def _instrument_with_before(self) -> Ints:
+        return np.concatenate((self.instrument, np.arange(len(self.symbols))))
+
+
+def build_dataset(
+    panel: Panel, execution: ExecutionRules, state: LastBars | None = None
+) -> tuple[Dataset, LastBars]:
+    """The dataset of these bars, which follow those of `state`. An instrument that is new must have rows."""
+    bars, instruments = panel.bars, execution.table(panel.symbols)
+    before = resumed(state, len(panel.symbols), lambda: _before_the_first(panel, execution.bar_ns))
+    present = np.flatnonzero(panel.counts)
+    first_rows, last_rows = panel.starts[present], panel.starts[present + 1] - 1
+
+    def shifted(values: NDArray[Any], carried: NDArray[Any]) -> NDArray[Any]:
+        previous = np.empty_like(values)
+        previous[1:] = values[:-1]
+        previous[first_rows] = carried[present]
+        return previous
+
+    columns = {name: bars.column(name) for name in ("time", *PRICES, "price", "spread")}
+    idle = np.zeros(len(bars), bool)
+    previous = PreviousBars(*map(shifted, columns.values(), before), idle=idle)
+    by_rule = _rows_by_rule(panel, instruments)
+    for rule, rows, own in by_rule:
+        prices = PreviousBars._make(column[rows] for column in previous).prices
+        idle[rows] = rule.no_trade(own, prices) | rule.no_open(own, prices)
+    previous = previous._replace(idle=shifted(idle, before.idle))
+
+    table = np.zeros((len(STEP), len(bars) + 1))
+    for rule, rows, own in by_rule:
+        own_previous = PreviousBars._make(column[rows] for column in previous)
+        table[:, rows] = steps_into(own, own_previous, idle[rows], rule)
+    if execution.terms:
+        _add_own_costs(Step(*table[:, :-1]), panel, previous, instruments)
+    age = np.arange(len(bars)) + (before.age + 1 - panel.starts[:-1]).repeat(panel.counts)
+    table[:, first_rows[before.age[present] < 0]] = 0  # no step leads to an instrument's first bar
+
+    eligible = age >= execution.settling_bars
+    flat = execution.flat_at.covers(bars) if execution.flat_at else np.zeros(len(bars), bool)
+    after = LastBars._make(column.copy() for column in before)
+    for kept, column in zip(after, (*columns.values(), idle, age, eligible, flat), strict=True):
+        kept[present] = column[last_rows]
+    dataset = Dataset(
+        bars=bars,
+        starts=panel.starts,
+        symbols=panel.symbols,
+        execution=execution,
+        instruments=instruments,
+        age=age,
+        previous_time=previous.time,
+        eligible=eligible,
+        flat=flat,
+        step_table=table,
+        before=before,
+    )
+    return dataset, after
+
+
+def _before_the_first(panel: Panel, bar_ns: int) -> LastBars:
+    first, count = np.minimum(panel.starts[:-1], len(panel.bars) - 1), len(panel.symbols)
+    far_away = panel.bars.close[first] / 1000  # so that no fill rule takes the first bar for a repeat
+    return LastBars(
+        time=panel.bars.time[first] - bar_ns,
+        **{name: far_away.copy() for name in (*PRICES, "price")},
+        spread=np.zeros(count),
+        age=np.full(count, -1),
+        **{name: np.zeros(count, bool) for name in ("idle", "eligible", "flat")},
+    )
+
+
+def _rows_by_rule(panel: Panel, instruments: InstrumentTable) -> list[tuple[FillRule, Any, Bars]]:
+    """Each distinct fill rule, the rows that follow it, and their bars."""
+    if len(instruments.rules) == 1:
+        return [(instruments.rules[0], slice(len(panel.bars)), panel.bars)]
+    numbers = instruments.rule[panel.instrument]
+    rows = [np.flatnonzero(numbers == number) for number in range(len(instruments.rules))]
+    return [(rule, own, panel.bars[own]) for rule, own in zip(instruments.rules, rows, strict=True)]
+
+
+def _add_own_costs(step: Step, panel: Panel, previous: PreviousBars, instruments: InstrumentTable) -> None:
+    """All that each instrument's own terms add to the `market` costs, or take from them."""
+    k, price = panel.instrument, previous.price * (1 + step.gap)
+    if panel.bars.split is not None:
+        price /= np.where(instruments.fills_at("close")[k], 1.0, panel.bars.split)
+    step.cost[:] += instruments.rate[k] + instruments.per_point[k] / price
+    step.long_charge[:] += instruments.carry_long[k] * step.years
+    step.short_charge[:] += instruments.carry_short[k] * step.years
