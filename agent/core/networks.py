@@ -1,4 +1,4 @@
-"""The two networks: how their weights lie in one flat row, how they start, and what they compute.
+"""The two networks: how their weights start, and what they compute.
 
 The critic has two hidden layers and gives a distribution over returns for each direction (C51). The
 actor has one, and gives three size logits for Short, three for Long, and a value. Widths are padded
@@ -16,65 +16,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from agent import constants as c
-
-Shapes = tuple[tuple[int, ...], ...]
+from agent.core.layout import Layout, unpack
 
 PADDING_LOGIT = -1e4  # the bias of a padded atom, which so has no mass
 PRIOR_DEVIATION = 2.0  # of the critic's first distributions: about that of a discounted sum of unit returns
 HEAD_GAIN = 0.01
-
-
-def padded(width: int, least: int) -> int:
-    """The power of two, `least` or more, that holds `width`."""
-    return max(least, 1 << (width - 1).bit_length())
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where each matrix lies in a flat row. Matrices are [in, out], and all come before the biases."""
-
-    features: int
-    hidden: int
-
-    @classmethod
-    def of(cls, features: int, critic_size: int) -> "Layout":
-        """The layout of stored weights."""
-        return next(one for one in (cls(features, 64), cls(features, 128)) if one.critic_size == critic_size)
-
-    @property
-    def inputs(self) -> int:
-        """Features, then padding, then the account's inputs."""
-        return padded(self.features + c.ACCOUNT_INPUTS, 32)
-
-    @property
-    def width(self) -> int:
-        return padded(self.hidden, 64)
-
-    @property
-    def critic(self) -> Shapes:
-        """w1, w2, w3, b1, b2, b3. The last layer's outputs are [direction, padded atom]."""
-        width = self.width
-        return (self.inputs, width), (width, width), (width, c.HEADS), (width,), (width,), (c.HEADS,)
-
-    @property
-    def actor(self) -> Shapes:
-        """w1, w2, b1, b2. b2 is padded so that the row is a whole number of hidden widths."""
-        width = c.ACTOR_WIDTH
-        return (self.inputs, width), (width, c.ACTOR_OUTPUTS), (width,), (width,)
-
-    @property
-    def critic_size(self) -> int:
-        return sum(map(prod, self.critic))
-
-    @property
-    def actor_size(self) -> int:
-        return sum(map(prod, self.actor))
-
-
-def unpack(flat: Tensor, shapes: Shapes) -> list[Tensor]:
-    """Views of each matrix and bias in `flat`, whose leading axes are kept."""
-    ends = accumulate(map(prod, shapes))
-    return [flat[..., end - prod(s) : end].unflatten(-1, s) for s, end in zip(shapes, ends, strict=True)]
 
 
 def atoms(like: Tensor) -> Tensor:

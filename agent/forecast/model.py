@@ -1,0 +1,66 @@
+"""The one interface of every model: fitted on a fold's data, it gives a forecast for any window."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from agent.dataset.bars import Floats, Mask
+from agent.dataset.window import Window
+from agent.features.compute import Features
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """What a model asks of the portfolio over a window. Arrays are [times, instruments].
+
+    position: from -1 to 1, in full positions. changed: where that is a new decision, and not only drift.
+    conviction: from 0 to 1. holding: where the model chose Hold. flags: for `Holdings.flags`.
+    members: an ensemble's own forecasts, by seed. share: a member's share of the capital.
+    """
+
+    position: Floats
+    changed: Mask
+    conviction: Any = 0.0
+    holding: Any = False
+    flags: Any = 0
+    members: Mapping[int, "Forecast"] = field(default_factory=dict)
+    share: float = 1.0
+
+    @classmethod
+    def of(cls, position: Floats, before: Floats | None = None) -> "Forecast":
+        """One that changes only when its position does. before: each instrument's, until the window."""
+        first = np.zeros(position.shape[1]) if before is None else before
+        return cls(position, position != np.vstack((first, position[:-1])))
+
+    def accounts(self, netting: bool) -> Mapping[int, "Forecast"]:
+        """By seed, the forecasts that each pay for their own orders: this one, or else its members."""
+        return self.members if self.members and not netting else {0: self}
+
+    def delayed(self, window: Window) -> "Forecast":
+        """The same decisions, each one bar of its instrument later."""
+        first_bars = (window.has_bar.cumsum(0) == 1).T[window.has_bar.T]
+
+        def delayed(values: Any) -> Any:
+            nothing = np.zeros(window.shape[1], values.dtype)
+            return window.carried(np.roll(values.T[window.has_bar.T], 1) * ~first_bars, nothing)
+
+        members = {seed: member.delayed(window) for seed, member in self.members.items()}
+        changed = delayed(self.changed) & window.has_bar
+        return Forecast(delayed(self.position), changed, members=members, share=self.share)
+
+    def alone(self) -> "Forecast":
+        """A member, with all of the capital."""
+        return replace(self, share=1.0)
+
+
+class Model(Protocol):
+    """A fitted model. Its `fit` takes a `FoldData`."""
+
+    def forecast(self, window: Window, features: Features, state: Any = None) -> tuple[Forecast, Any]:
+        """The forecast over a window, and the state after it. Nothing may depend on a later bar.
+
+        state: as it was after the bars before the window; None starts from flat. It is a named tuple of
+        arrays whose last axis is the instrument, and is left as it is: see `dataset.state.resumed`.
+        """

@@ -1,0 +1,114 @@
+"""From bars to holdings, in five stages. Each takes a state and returns one.
+
+So a backtest is a long window, a live bar is a window of one, and both give the same numbers.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agent import constants as c
+from agent.dataset.bars import Ints
+from agent.dataset.dataset import LastBars, build_dataset
+from agent.dataset.execution import ExecutionRules
+from agent.dataset.panel import Panel
+from agent.dataset.window import Window
+from agent.features.compute import Features, FeatureState, compute_features
+from agent.features.feature_set import FeatureSet
+from agent.forecast.model import Forecast, Model
+from agent.ledger.account import LedgerState, trade
+from agent.ledger.backtest import Backtest, BacktestSpec
+from agent.ledger.holdings import Holdings
+from agent.portfolio.constraints import Constraints
+from agent.portfolio.targets import PortfolioState, RiskScale, Targets, target_weights
+
+
+@dataclass(frozen=True, eq=False)
+class Strategy:
+    """All that the stages need beside the bars, in their order. Training settles it."""
+
+    execution: ExecutionRules
+    feature_set: FeatureSet
+    model: Model
+    constraints: Constraints
+    scale: RiskScale
+
+
+class PipelineState(NamedTuple):
+    """Each stage's state after the latest bar. The last axis of their arrays follows `symbols`."""
+
+    symbols: tuple[str, ...]
+    dataset: LastBars
+    features: FeatureState
+    forecast: Any
+    portfolio: PortfolioState
+    ledger: LedgerState
+
+    @property
+    def time(self) -> int:
+        return int(self.ledger.time[0, 0])
+
+    @property
+    def ruined(self) -> bool:
+        return not self.ledger.equity.any()
+
+
+def run(strategy: Strategy, panel: Panel, state: PipelineState | None = None) -> tuple["Outputs", PipelineState]:
+    """Trade these bars, of which there must be some, all later than those of `state`. None starts from flat."""
+    before: Any = state or _NOTHING
+    panel, constraints = panel.ordered(before.symbols), strategy.constraints
+
+    dataset, last_bars = build_dataset(panel, strategy.execution, before.dataset)
+    window = Window.of(dataset)
+    features, averages = compute_features(dataset, strategy.feature_set, before.features)
+    forecast, memory = strategy.model.forecast(window, features, before.forecast)
+    targets, budgets = target_weights(window, features, forecast, constraints, strategy.scale, before.portfolio)
+    accounts, balances = trade(window, targets, constraints, before.ledger)
+
+    spec = BacktestSpec(window, features, forecast, constraints, strategy.scale)
+    after = PipelineState(panel.symbols, last_bars, averages, memory, budgets, balances)
+    return Outputs(spec, targets, dict(zip(targets.seeds, accounts, strict=True))), after
+
+
+_NOTHING = PipelineState._make([(), *[None] * 5])
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """What each stage gave. accounts: the holdings of each sub-account, by its seed."""
+
+    spec: BacktestSpec
+    targets: Targets
+    accounts: Mapping[int, Holdings]
+
+    @property
+    def window(self) -> Window:
+        return self.spec.window
+
+    @property
+    def features(self) -> Features:
+        return self.spec.features
+
+    @property
+    def forecast(self) -> Forecast:
+        return self.spec.forecast
+
+    @cached_property
+    def holdings(self) -> Holdings:
+        """The whole account's."""
+        return Holdings.total(list(self.accounts.values()))
+
+    @property
+    def backtest(self) -> Backtest:
+        return Backtest([self.spec], [dict(self.accounts)])
+
+    @property
+    def directions(self) -> Ints:
+        """[times, instruments]: Hold where nothing is to be traded, and else the target's side."""
+        target, holding = self.holdings.target, self.forecast.holding & (self.holdings.equity > 0)[:, None]
+        if self.spec.constraints.netting:
+            holding = (target == self.holdings.exposure) & (holding | (target != 0))
+        return np.where(holding, c.HOLD, np.where(target > 0, c.LONG, np.where(target < 0, c.SHORT, c.FLAT)))

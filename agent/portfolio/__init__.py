@@ -1,0 +1,1 @@
+"""Private: the fourth stage. From a forecast to target weights, and the rule that turns those into orders."""

@@ -1,0 +1,140 @@
+"""From a forecast to target weights: equal risk, the volatility target and the limit on leverage."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.dataset.bars import Floats, Ints, Mask
+from agent.dataset.folds import WARM_UP
+from agent.dataset.state import resumed
+from agent.dataset.window import Window
+from agent.features.compute import Features
+from agent.forecast.model import Forecast
+from agent.portfolio.constraints import Constraints
+
+
+class RiskScale(NamedTuple):
+    """The scale under a volatility target, fitted before the bars that it sizes.
+
+    level: times the target and an instrument's risk budget, over its volatility a bar, it is a full position.
+    breadth: how many instruments of equal budget the portfolio then amounted to.
+    """
+
+    level: float = 0.0
+    breadth: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """What the portfolio asks of the ledger. A sub-account is a part of the capital that pays for its orders.
+
+    weights: [sub-accounts, times, instruments], the exposures wanted. changed: where one is worth an order.
+    full: [times, instruments], the exposure of a full position.
+    volatility: for each of the dataset's rows, the unit of a new position's stop.
+    seeds, shares: each sub-account's number, and its share of the starting capital.
+    """
+
+    weights: Floats
+    changed: Mask
+    full: Floats
+    volatility: Floats
+    seeds: tuple[int, ...]
+    shares: tuple[float, ...]
+
+
+class PortfolioState(NamedTuple):
+    """As at the latest time. pending: [sub-accounts, instruments], a change that waits for the next bar."""
+
+    risk: Floats
+    budget: Floats
+    full: Floats
+    flat: Mask
+    pending: Mask
+
+    @classmethod
+    def initial(cls, accounts: int, instruments: int) -> "PortfolioState":
+        risk, budget, full = np.zeros((3, instruments))
+        return cls(risk, budget, full, np.zeros(instruments, bool), np.zeros((accounts, instruments), bool))
+
+
+def target_weights(
+    window: Window,
+    features: Features,
+    forecast: Forecast,
+    constraints: Constraints,
+    scale: RiskScale,
+    state: PortfolioState | None = None,
+) -> tuple[Targets, PortfolioState]:
+    accounts, groups, count = forecast.accounts(constraints.netting), window.dataset.groups, window.shape[1]
+    before = resumed(state, count, partial(PortfolioState.initial, len(accounts), count))
+    budget, risk = risk_budgets(window.tradable, groups), window.latest(features.risk, before.risk)
+    full = constraints.max_exposure * budget
+    if constraints.target_volatility:
+        # A narrower portfolio is less diversified than the one that the scale was fitted on.
+        breadth = 1 / np.maximum((budget**2).sum(1, keepdims=True), 1e-12)
+        level = constraints.target_volatility * scale.level * np.sqrt(np.minimum(breadth / scale.breadth, 1))
+        full = level * budget / measured_risk(window, risk)
+
+    position = np.array([account.position for account in accounts.values()])
+    weights = allowed(position, window.flat, groups, constraints.neutral) * full
+    weights /= np.maximum(np.abs(weights).sum(-1, keepdims=True) / constraints.max_leverage, 1)
+
+    changed = np.array([account.changed for account in accounts.values()])
+    if constraints.neutral:
+        changed = _group_sums(changed, groups) > 0
+    if not constraints.target_volatility:  # nothing else would rebalance as instruments come and go
+        changed |= (budget != _previous(budget, before.budget)).any(1, keepdims=True)
+    changed |= window.flat | _previous(window.flat, before.flat)
+    takes_orders = window.has_bar | window.written_off
+    changed = _until_ordered(changed, takes_orders, before.pending)
+
+    shares = tuple(account.share for account in accounts.values())
+    after = PortfolioState(risk[-1], budget[-1], full[-1], window.flat[-1], changed[:, -1] & ~takes_orders[-1])
+    return Targets(weights, changed, full, features.volatility, tuple(accounts), shares), after
+
+
+def risk_budgets(tradable: Mask, groups: Ints) -> Floats:
+    """Equal shares for the groups that have a tradable instrument, and for the instruments within each."""
+    sizes = _group_sums(tradable, groups)
+    present = (tradable / np.maximum(sizes, 1)).sum(-1, keepdims=True).round()
+    return tradable / np.maximum(sizes * present, 1)
+
+
+def measured_risk(window: Window, risk: Floats) -> Floats:
+    """The volatility that sizes a position is infinite until there have been moves to measure."""
+    return np.where((window.dataset.with_before("age")[window.rows] >= WARM_UP) & (risk > 0), risk, np.inf)
+
+
+def allowed(position: Floats, flat: Mask, groups: Ints, neutral: bool) -> Floats:
+    """0 where `flat`. If `neutral` they add to 0 in each group, and are halved, so that none is above 1."""
+    position = position * ~flat
+    if not neutral:
+        return position
+    mean = _group_sums(position, groups) / np.maximum(_group_sums(~flat, groups), 1)
+    return (position - mean) * ~flat / 2
+
+
+def _previous(table: NDArray[Any], before: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate((before[None], table[:-1]))
+
+
+def _until_ordered(changed: Mask, takes_orders: Mask, pending: Mask) -> Mask:
+    """A change that came while an instrument had no bar still stands at its next."""
+    changed[:, 0] |= pending
+    if takes_orders.all():
+        return changed
+    time = np.arange(len(takes_orders), dtype=np.int32)[:, None]
+    change, order = (np.maximum.accumulate(np.where(mask, time, -1), -2) for mask in (changed, takes_orders))
+    return change > _previous(order, np.full(order.shape[1], -1))
+
+
+def _group_sums(values: NDArray[Any], groups: Ints) -> NDArray[Any]:
+    """For each instrument, on the last axis, the sum over its group."""
+    if not groups.any():
+        return values.sum(-1, keepdims=True) + np.zeros(len(groups))
+    order = np.argsort(groups, kind="stable")
+    first = np.searchsorted(groups[order], np.arange(groups.max() + 1))
+    return np.add.reduceat(values[..., order], first, -1, float)[..., groups]
