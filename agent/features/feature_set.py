@@ -1,0 +1,41 @@
+"""Which features a model reads."""
+
+from dataclasses import dataclass
+
+from agent.features.built_in import CROSS_FEATURES, OWN_FEATURES
+
+MAX_USER_FEATURES, MAX_FEATURES = 96, 125  # with the account's three, the networks take 128 inputs
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    """The built-in features by name, then the user's columns, then the user's formulas.
+
+    formulas: names and expressions. One whose name starts with `_` only serves the formulas after it.
+    neutral: every trend is relative to the instrument's group, and the universe's trends are 0.
+    lagged: a feature that depends on other instruments stands a bar later. Bars of one date close hours
+    apart, so a fill at the deciding close could otherwise act on a close that was still to come. A neutral
+    account hedges each instrument with the others, so there every feature waits.
+    """
+
+    built_in: tuple[str, ...]
+    columns: tuple[str, ...] = ()
+    formulas: tuple[tuple[str, str], ...] = ()
+    neutral: bool = False
+    lagged: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every feature, in the order of the columns."""
+        formulas = (name for name, _ in self.formulas if not name.startswith("_"))
+        return (*self.built_in, *self.columns, *formulas)
+
+    @property
+    def several(self) -> bool:
+        """Whether these are the features of a universe."""
+        return not CROSS_FEATURES.keys().isdisjoint(self.built_in)
+
+
+def built_in_features(several: bool) -> tuple[str, ...]:
+    """The built-in features of a new study, on several instruments or on one."""
+    return (*OWN_FEATURES, *(CROSS_FEATURES if several else ()))

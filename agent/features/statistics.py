@@ -1,0 +1,126 @@
+"""The engine's statistics of one window or one cross-section.
+
+A window is the first n rows of column k of `state`, in any order, and may have missing values.
+A cross-section is `values[first:end]`, and has none.
+"""
+
+import math
+
+import numpy as np
+
+from agent.dataset.bars import Floats
+from agent.jit import jit
+
+
+@jit(forceinline=True)
+def window_sum(state: Floats, k: int, n: int) -> tuple[float, int]:
+    """The sum of the values, and their count."""
+    total, count = 0.0, 0
+    for place in range(n):
+        if math.isfinite(state[place, k]):
+            total, count = total + state[place, k], count + 1
+    return total, count
+
+
+@jit(forceinline=True)
+def window_extreme(state: Floats, k: int, n: int, sign: float) -> float:
+    """The highest value if `sign` is 1, and the lowest if it is -1."""
+    best = -np.inf
+    for place in range(n):
+        value = sign * state[place, k]
+        best = value if (value > best) & (value < np.inf) else best
+    return sign * best if best > -np.inf else np.nan
+
+
+@jit(forceinline=True)
+def window_rank(state: Floats, k: int, n: int, value: float) -> float:
+    """The mean rank of one of the values, over their count."""
+    below, tied, count = 0, 0, 0
+    for place in range(n):
+        if math.isfinite(state[place, k]):
+            below, tied, count = below + (state[place, k] < value), tied + (state[place, k] == value), count + 1
+    return (below + (tied + 1) / 2) / count if math.isfinite(value) else np.nan
+
+
+@jit(forceinline=True)
+def window_comoments(state: Floats, k: int, n: int) -> tuple[float, float, float, float]:
+    """Of x and of y, the n rows after it: the centred sums of xx, yy and xy, and their degrees of freedom.
+
+    Values are taken from one of the pairs, so that prices do not cancel and a constant gives exactly 0.
+    """
+    count = x0 = y0 = sx = sy = xx = yy = xy = 0.0
+    for place in range(n):
+        x, y = state[place, k], state[n + place, k]
+        if math.isfinite(x) and math.isfinite(y):
+            if count == 0:
+                x0, y0 = x, y
+            x, y = x - x0, y - y0
+            count, sx, sy, xx, yy, xy = count + 1, sx + x, sy + y, xx + x * x, yy + y * y, xy + x * y
+    return xx - sx * sx / count, yy - sy * sy / count, xy - sx * sy / count, count - 1
+
+
+@jit(forceinline=True)
+def mean(values: Floats, first: int, end: int) -> float:
+    total = 0.0
+    for place in range(first, end):
+        total += values[place]
+    return total / (end - first)
+
+
+@jit(forceinline=True)
+def standard_deviation(values: Floats, first: int, end: int) -> float:
+    """Of a sample. Values are taken from the first, so that equal ones give exactly 0."""
+    total = squares = 0.0
+    for place in range(first, end):
+        offset = values[place] - values[first]
+        total, squares = total + offset, squares + offset * offset
+    count = end - first
+    return math.sqrt((squares - total * total / count) / (count - 1)) if count > 1 else np.nan
+
+
+@jit
+def sort(values: Floats, spare: Floats, first: int, end: int) -> None:
+    """A merge sort without branches on the data. numba's own is slower, and takes seconds to compile."""
+    width = 1
+    while width < end - first:
+        for place in range(first, end):
+            spare[place] = values[place]
+        for start in range(first, end - width, 2 * width):
+            left, middle, stop = start, start + width, min(start + 2 * width, end)
+            right, place = middle, start
+            while left < middle and right < stop:
+                from_right = spare[right] < spare[left]
+                values[place] = spare[right] if from_right else spare[left]
+                left, right, place = left + 1 - from_right, right + from_right, place + 1
+            for rest in range(left, middle):  # what is left on the right is in its place already
+                values[place + rest - left] = spare[rest]
+        width *= 2
+
+
+@jit(forceinline=True)
+def sorted_rank(values: Floats, first: int, end: int, value: float) -> float:
+    """The rank, from 1, of one of the sorted values. Ties share their mean."""
+    lowest, highest, size = first - 1, first, end - first  # the last places below it, and not above it
+    while size > 1:
+        half = size // 2
+        lowest += half * (values[lowest + half] < value)
+        highest += half * (values[highest + half] <= value)
+        size -= half
+    return (lowest + 1 + highest) / 2 + 1 - first
+
+
+@jit
+def normal_quantile(p: float) -> float:
+    """Acklam's rational approximation, good to a relative 1.2e-9. numba cannot cache a call to scipy's."""
+    tail = min(p, 1 - p)
+    if tail < 0.02425:
+        q = math.sqrt(-2 * math.log(tail))
+        top = ((-7.784894002430293e-3 * q - 0.3223964580411365) * q - 2.400758277161838) * q
+        top = ((top - 2.549732539343734) * q + 4.374664141464968) * q + 2.938163982698783
+        bottom = ((7.784695709041462e-3 * q + 0.3224671290700398) * q + 2.445134137142996) * q
+        return math.copysign(top / ((bottom + 3.754408661907416) * q + 1), p - 0.5)
+    r = (p - 0.5) * (p - 0.5)
+    top = ((-39.69683028665376 * r + 220.9460984245205) * r - 275.9285104469687) * r
+    top = ((top + 138.3577518672690) * r - 30.66479806614716) * r + 2.506628277459239
+    bottom = ((-54.47609879822406 * r + 161.5858368580409) * r - 155.6989798598866) * r
+    return (p - 0.5) * top / (((bottom + 66.80131188771972) * r - 13.28068155288572) * r + 1)
