@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from agent.dataset.bars import NS_PER_SECOND, Floats, Ints
+from agent.dataset.bars import ABSENT, NS_PER_DAY, NS_PER_SECOND, Floats, Ints
 from agent.dataset.dataset import Dataset
 from agent.errors import DataError
 from agent.features.engine import run_block, write_rows
@@ -16,7 +16,6 @@ from agent.features.parser import Node
 from agent.features.program import compile_program
 
 BLOCK = 2000  # rows at a time, which keeps the registers in cache
-_NS_PER_DAY = 86_400 * NS_PER_SECOND
 
 
 class Features(NamedTuple):
@@ -72,10 +71,10 @@ def compute_features(
             registers,
             memory,
             last_time,
-            dataset.starts.searchsorted(block, "right") - 1,
+            dataset.instrument[block],
             dataset.bars.time[block],
             dataset.eligible[block],
-            np.array(dataset.groups),  # a copy: a read-only array would be compiled for anew
+            dataset.groups,
             dataset.max_silence,
         )
         write_rows(registers, program.outputs, block, features.values, features.volatility, features.risk)
@@ -117,10 +116,10 @@ def _column(dataset: Dataset, node: Node) -> Floats | Ints | float:
         case "price":
             return bars.traded_close
         case "epoch_day":
-            return bars.time // _NS_PER_DAY
+            return bars.time // NS_PER_DAY
         case "day_nanoseconds":
-            return bars.time % _NS_PER_DAY
+            return bars.time % NS_PER_DAY
         case "bar_seconds":
             return dataset.bar_ns / NS_PER_SECOND
     values = getattr(bars, node.name)
-    return float(node.name == "split") if values is None else values
+    return ABSENT[node.name] if values is None else values

@@ -52,10 +52,14 @@ def run_block(
     groups: Ints,
     max_silence: int,
 ) -> None:
-    """Fill `registers`, [registers, rows], from the inputs among them, and advance `state` and `last_time`."""
+    """Fill `registers`, [registers, rows], from the inputs in them, and advance `state` and `last_time`."""
     for k in range(len(instructions)):
         op, number = instructions[k, 0], numbers[k]
-        out, x, y = registers[instructions[k, 1]], registers[instructions[k, 2]], registers[instructions[k, 3]]
+        out, x, y = (
+            registers[instructions[k, 1]],
+            registers[instructions[k, 2]],
+            registers[instructions[k, 3]],
+        )
         if op < Op.DECAY:
             _row_wise(op, out, x, y, registers[instructions[k, 4]], number)
             continue
@@ -74,7 +78,12 @@ def run_block(
 
 @jit
 def write_rows(
-    registers: Floats, outputs: Ints, rows: Ints, values: NDArray[np.float32], volatility: Floats, risk: Floats
+    registers: Floats,
+    outputs: Ints,
+    rows: Ints,
+    values: NDArray[np.float32],
+    volatility: Floats,
+    risk: Floats,
 ) -> None:
     """Copy a block's results to their `rows` of the whole."""
     features = len(outputs) - 2
@@ -117,23 +126,23 @@ def _scalar(op: int, x: float, y: float, z: float) -> float:
     if op == Op.POWER:
         return x**y
     if op == Op.LESS:
-        return float(x < y)
+        return x < y
     if op == Op.LESS_EQUAL:
-        return float(x <= y)
+        return x <= y
     if op == Op.GREATER:
-        return float(x > y)
+        return x > y
     if op == Op.GREATER_EQUAL:
-        return float(x >= y)
+        return x >= y
     if op == Op.EQUAL:
-        return float(x == y)
+        return x == y
     if op == Op.NOT_EQUAL:
-        return float(x != y)
+        return x != y
     if op == Op.LOGICAL_AND:
-        return float(abs(x) > 0 and abs(y) > 0)
+        return abs(x) > 0 and abs(y) > 0
     if op == Op.LOGICAL_OR:
-        return float(abs(x) > 0 or abs(y) > 0)
+        return abs(x) > 0 or abs(y) > 0
     if op == Op.LOGICAL_NOT:
-        return float(not abs(x) > 0)
+        return not abs(x) > 0
     if op == Op.LOG:
         return math.log(x)
     if op == Op.LOG1P:
@@ -155,7 +164,7 @@ def _scalar(op: int, x: float, y: float, z: float) -> float:
     if op == Op.FLOOR:
         return np.floor(x)
     if op == Op.ISFINITE:
-        return float(math.isfinite(x))
+        return math.isfinite(x)
     if op == Op.FLOAT32:
         return np.float64(np.float32(x))
     if op == Op.MINIMUM:
@@ -188,7 +197,7 @@ def _recursive(op: int, out: Floats, x: Floats, span: float, state: Floats, owne
 def _rolling(op: int, out: Floats, x: Floats, y: Floats, n: int, state: Floats, owner: Ints) -> None:
     """The state is a ring of the last n values of x, one of y if there is a y, and the oldest one's place.
 
-    Each window is worked out afresh. A running sum would be quicker, but never forgets a huge value's rounding.
+    Each window is worked out afresh: a running sum would never forget the rounding of a huge value.
     """
     cursor = 2 * n if op >= Op.COV else n
     for row in range(len(out)):

@@ -59,7 +59,9 @@ CROSS_SECTIONAL = {
     "normal_score": Function(("x",), "the normal quantile of (rank - 0.5) / count, with ranks from 1"),
     "normal_score_in_group": Function(("x",), "the same within the group"),
     "zscore": Function(("x",), "x's z-score", "(x - mean_of_all(x)) / std_of_all(x)"),
-    "zscore_in_group": Function(("x",), "the same within the group", "(x - mean_of_group(x)) / std_of_group(x)"),
+    "zscore_in_group": Function(
+        ("x",), "the same within the group", "(x - mean_of_group(x)) / std_of_group(x)"
+    ),
 }
 
 FUNCTIONS = {

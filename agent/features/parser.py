@@ -82,7 +82,9 @@ class Graph:
         """The key of a bar's column, or of a built-in term or feature."""
         if name not in self._built_in:
             is_column = name in BAR_COLUMNS
-            self._built_in[name] = self.add(Node("bar", name=name)) if is_column else self.parse(DEFINITIONS[name])
+            self._built_in[name] = (
+                self.add(Node("bar", name=name)) if is_column else self.parse(DEFINITIONS[name])
+            )
         return self._built_in[name]
 
     def add(self, node: Node) -> str:

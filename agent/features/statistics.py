@@ -38,7 +38,11 @@ def window_rank(state: Floats, k: int, n: int, value: float) -> float:
     below, tied, count = 0, 0, 0
     for place in range(n):
         if math.isfinite(state[place, k]):
-            below, tied, count = below + (state[place, k] < value), tied + (state[place, k] == value), count + 1
+            below, tied, count = (
+                below + (state[place, k] < value),
+                tied + (state[place, k] == value),
+                count + 1,
+            )
     return (below + (tied + 1) / 2) / count if math.isfinite(value) else np.nan
 
 

@@ -51,7 +51,9 @@ def feature_state(
                 )
     if feature_set.lagged:  # a feature that waits is `fillna(lag(...), 0)`
         nodes, outputs = feature_graph(feature_set)
-        for name, key, values in zip(feature_set.names, outputs, np.asarray(crossed, np.float32), strict=False):
-            if feature_set.neutral or name in feature_set.built_in and name not in OWN_FEATURES:
+        for name, key, values in zip(
+            feature_set.names, outputs, np.asarray(crossed, np.float32), strict=False
+        ):
+            if feature_set.neutral or (name in feature_set.built_in and name not in OWN_FEATURES):
                 rows[f"{nodes[key].arguments[0]}[0]"] = values
     return state_from_rows(feature_set, rows, np.asarray(last_time))
