@@ -16,6 +16,7 @@ from agent.io.progress import Observer
 from agent.io.storage import DamagedFileError, read_json
 from agent.study.result import Result
 from agent.study.source import read_source
+from agent.study.upgrade_summary import todays_summary
 
 if TYPE_CHECKING:
     from agent.backend import Backend
@@ -88,8 +89,8 @@ def open_run(run: AnyPath) -> Result:
     summary = read_json(path / folder.SUMMARY, folder.SUMMARY_FORMAT, beside=True)
     if not folder.occupants(path, ["equity.csv"]):
         raise RunError(f"{path} has no equity.csv, so it holds neither a run nor a backtest.")
-    result = Result(summary, path)
     try:
+        result = Result(todays_summary(summary), path)
         repr(result), result.verdict  # format 1 has no checksum, so its damage shows only in use
     except (KeyError, TypeError, ValueError, AttributeError):
         raise DamagedFileError(f"{path / folder.SUMMARY} is damaged: part of it is missing.") from None

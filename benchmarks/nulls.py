@@ -11,7 +11,7 @@ import argparse
 import pandas as pd
 
 from agent.dataset.synthetic import NULL_KINDS, NULL_UNIVERSES, null_market, null_universe, planted
-from agent.evaluation.verdict import T_NEEDED, TRADES_NEEDED
+from agent.evaluation.findings import T_NEEDED, TRADES_NEEDED
 from benchmarks.arena import FREE, Ground, parser_of, pieces, print_table, study, workers
 
 MARKET, UNIVERSE, CONTROL = "null markets", "null universes", "controls"

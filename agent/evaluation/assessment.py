@@ -19,20 +19,18 @@ from agent.account.rules import Rules
 from agent.account.trades import TradeBook
 from agent.core.track import COOLING
 from agent.dataset.bars import Ints
-from agent.dataset.doubts import Doubt, condense
-from agent.evaluation import breakdown, notes, obstacles, stress, verdict
+from agent.dataset.doubts import Doubt
+from agent.evaluation import breakdown, stress
 from agent.evaluation.baselines import buy_and_hold
 from agent.evaluation.breakdown import Training
+from agent.evaluation.findings import Verdict
 from agent.evaluation.statistics import bars_per_year, performance, performance_with_interval
-from agent.evaluation.verdict import Evidence
-from agent.io import formats
+from agent.evaluation.verdict import judge, judged_window
 from agent.io.outputs import moments, plain
 from agent.io.threads import in_threads
 
 if TYPE_CHECKING:
     from agent.backend import Backend
-
-MIN_JUDGED = 16  # bars; fewer than this are not judged at all
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +38,7 @@ class Assessment:
     """An account's results over `portfolio.span`, in moments of the calendar.
 
     late: the same account, every order a bar later. unrounded: the same without lots, if it has them.
-    seeds: an account for each seed alone. rivals: the baselines.
+    seeds: an account for each seed alone. rivals: the baselines. doubts, inherited: see `judge`.
     The verdict and the headline use the moments from `verdict_from` on. `seen` says what is wrong with
     those before it: they were "tuned on" or "trained on".
     """
@@ -52,6 +50,7 @@ class Assessment:
     seeds: Mapping[int, Portfolio]
     rivals: Mapping[str, Portfolio]
     doubts: Sequence[Doubt] = ()
+    inherited: Sequence[Doubt] = ()
     verdict_from: int = 0
     seen: str = "tuned on"
     training: Training | None = None
@@ -67,11 +66,7 @@ class Assessment:
     @property
     def judged(self) -> range:
         """The moments behind the verdict. There may be none."""
-        span = self.portfolio.span
-        later = range(max(span.start, self.verdict_from), span.stop)
-        numbers = self.desk.bar_numbers
-        bars, every = (numbers[part[-1]] - numbers[part[0]] + 1 if part else 0 for part in (later, span))
-        return later if bars >= min(MIN_JUDGED, every) > 1 else range(span.stop, span.stop)
+        return judged_window(self.portfolio, self.verdict_from)
 
     @property
     def judged_time(self) -> Ints:
@@ -84,20 +79,18 @@ class Assessment:
         """The stamps of a window's first and last moment."""
         return self.desk.universe.stamp(window[0]), self.desk.universe.stamp(window[-1])
 
-    @property
-    def sentence(self) -> str:
-        return self.summary["sentence"]
+    @cached_property
+    def verdict(self) -> Verdict:
+        """The trades that count are the median seed's, since netting hides how often each one trades."""
+        counts = [
+            np.count_nonzero(book.closed_after(self.judged.start)) for book in self._seed_books.values()
+        ]
+        trades = float(np.median(counts)) if counts else 0.0
+        return judge(self.portfolio, self.verdict_from, self.doubts, self.inherited, trades)
 
     @cached_property
-    def blocking(self) -> Doubt | None:
-        """The doubt that leaves no verdict."""
-        return (
-            obstacles.blocking_doubt(self.portfolio, self.judged.start, self.doubts) if self.judged else None
-        )
-
-    @property
-    def _shown_doubts(self) -> Sequence[Doubt]:
-        return obstacles.outweighed(self.doubts) if self.judged and not self.blocking else self.doubts
+    def _seed_books(self) -> dict[int, TradeBook]:
+        return dict(zip(self.seeds, in_threads(TradeBook, self.seeds.values()), strict=True))
 
     @cached_property
     def equity(self) -> pd.DataFrame:
@@ -128,27 +121,21 @@ class Assessment:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """The results in `summary.json`, in JSON's own types. An undefined figure is None."""
-        books = dict(zip(self.seeds, in_threads(TradeBook, self.seeds.values()), strict=True))
+        """The figures of `summary.json`, in JSON's own types. An undefined figure is None."""
+        books = self._seed_books
         seeds = [{"seed": seed, **self._figures(self.seeds[seed], book)} for seed, book in books.items()]
-        evidence = Evidence.of(self.portfolio, self.judged.start, [seed["trades"] for seed in seeds])
-        test, stresses = self._headline(), self._stress()
-        outcome, sentence = self._verdict(evidence, test["sharpe"], stresses["break_even_cost_bps"])
         fills = Counter(self.desk.fill(k) for k in range(len(self.desk.listings)))
         summary: dict[str, Any] = {
-            "verdict": outcome,
-            "sentence": sentence,
-            "notes": [],
-            "doubts": [doubt.public() for doubt in condense(self._shown_doubts)],
+            "verdict": self.verdict.outcome,
             "fill": fills.most_common(1)[0][0],
-            "evidence": asdict(evidence),
+            "evidence": asdict(self.verdict.evidence),
             "costs": asdict(self.rules.costs),
-            "test": test,
+            "test": self._headline(),
             "account": self._account(),
             "baselines": {
                 name: self._figures(rival, TradeBook(rival), True) for name, rival in self.rivals.items()
             },
-            "stress": stresses,
+            "stress": self._stress(),
             "limits": self._limits(list(books.values())),
             "folds": self._folds(),
             "seeds": seeds,
@@ -157,9 +144,7 @@ class Assessment:
         if self.training is not None:
             summary["intervals"] = self.training.intervals(self.seeds)
             summary["members"] = self.training.summary()
-        summary = plain(summary)
-        summary["notes"] = notes.all_notes(summary, self.periods, self.portfolio, self.late, self.judged)
-        return summary
+        return plain(summary)
 
     def _figures(self, portfolio: Portfolio, book: TradeBook, interval: bool = False) -> dict[str, float]:
         measure = performance_with_interval if interval else performance
@@ -169,29 +154,6 @@ class Assessment:
     def _extent(self, window: range) -> dict[str, Any]:
         first, last = self.ends(window) if window else (None, None)
         return {"bars": len(window), "first_timestamp": first, "last_timestamp": last}
-
-    def _verdict(self, evidence: Evidence, sharpe: float, break_even: float) -> tuple[str, str]:
-        costs, first = self.desk.costs_in_words(), self.judged.start
-        if not self.judged:
-            return "no_edge", (
-                f"No edge can be claimed: fewer than {MIN_JUDGED} bars come after those {self.seen}, "
-                f"which prove nothing, so give later bars (this run assumed {costs})."
-            )
-        bars = f"{formats.count(len(self.judged))} unseen bars"
-        if self.desk.universe.several:
-            bars += f" of {formats.plural(sum(map(bool, self.desk.rows(self.judged))), 'instrument')}"
-        if self.judged != self.portfolio.span:
-            bars += f" (only those after {self.ends(range(first))[1]}, the last bar {self.seen})"
-        lost = obstacles.loss(self.portfolio, first, evidence.verdict == "edge")
-        if doubt := self.blocking:
-            doubted = f"Doubtful data: {doubt.sentence} No edge can be claimed."
-            if lost:
-                return "no_edge", f"{lost} (on {bars}, after {costs}). {doubted}"
-            return "no_edge", f"{doubted} Taken at face value, {verdict.result(sharpe, bars, costs)}."
-        if lost:
-            return "no_edge", f"{lost} (on {bars}, after {costs}).{notes.doubts_in_brief(self._shown_doubts)}"
-        sentence = verdict.sentence(evidence, sharpe, bars, costs, break_even)
-        return evidence.verdict, sentence + notes.doubts_in_brief(self._shown_doubts)
 
     def _headline(self) -> dict[str, Any]:
         return {
@@ -264,7 +226,7 @@ def assess(
 ) -> Assessment:
     """The account of these periods, beside buy-and-hold and any other `rivals`.
 
-    `context` gives the `Assessment` its doubts, `verdict_from`, `seen` and `training`.
+    `context` gives the `Assessment` its `doubts`, `inherited`, `verdict_from`, `seen` and `training`.
     """
     own = [period.brief() for period in periods]
     rivals = {"buy_and_hold": [buy_and_hold(periods)], **(rivals or {})}

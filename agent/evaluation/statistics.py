@@ -1,12 +1,14 @@
 """Statistics of per-bar net returns. A series that never varies has a Sharpe ratio and a t of 0."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agent.account.curve import Curve
 from agent.dataset.bars import NS_PER_YEAR, Floats, Ints
+from agent.evaluation.findings import T_NEEDED
 
 CONFIDENCE = 0.95
 RESAMPLES = 1000
@@ -34,6 +36,11 @@ def sharpe(curve: Curve, time: Ints) -> float:
     if curve.ruined.any():
         return math.nan
     return sharpe_per_bar(curve.bar_excess) * math.sqrt(whole_bars_per_year(curve, time))
+
+
+def smallest_sharpe(test: Mapping[str, float]) -> float:
+    """The yearly Sharpe ratio whose t is just enough for an edge, on the bars of a summary's `test`."""
+    return T_NEEDED * math.sqrt(test["bars_per_year"] / max(test["bars"] - 1, 1))
 
 
 def sortino_per_bar(returns: Floats) -> float:

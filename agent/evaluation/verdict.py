@@ -1,114 +1,106 @@
-"""Whether the test bars show an edge, and the sentence that says so."""
+"""The verdict on one account's backtest. Every verdict comes from `judge`."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 from agent.account.portfolio import Portfolio
+from agent.account.statement import by_instrument
+from agent.account.trades import TradeBook
 from agent.dataset.bars import Floats, Mask
-from agent.dataset.steps import Step
+from agent.dataset.doubts import BLOCKS, ROWS, Doubt, condense
+from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Evidence, Reason, Verdict
 from agent.evaluation.statistics import newey_west_t
-from agent.io import formats
+from agent.evaluation.timing import account_timing
 
-T_NEEDED = 2.0
-TRADES_NEEDED = 10
-HEADINGS = {"edge": "Edge found", "no_edge": "No edge", "collapsed": "Collapsed"}
+SURVIVING_SHARE = 0.5  # of the profit
+NEIGHBOURS = 2  # bars: a false price enters the return to it and the one from it, and an order takes a bar
+# These reveal later bars through a column or a cross-sectional feature, so they reach every instrument.
+_SPREADING = ("leak", "backfilled", "interpolated")
 
 
-def timing(exposure: Floats, market: Floats) -> Floats:
-    """`(w[t] - mean(w[:t])) * (m[t] - mean(m[t+1:]))`, without its first and last bar.
+def judge(
+    backtest: Portfolio,
+    start: int = 0,
+    doubts: Sequence[Doubt] = (),
+    inherited: Sequence[Doubt] = (),
+    trades: float | None = None,
+) -> Verdict:
+    """The verdict on the bars from the time index `start` on.
 
-    w is the exposure decided at a close and m the market's return to the next one. Taking out both means
-    leaves nothing for being long in a rising market; taking w's from the past and m's from the future
-    keeps a bar's return out of the mean that it is compared with.
+    doubts: about these bars. inherited: those that blocked the verdict on the model's own test. They block
+    this one too, since the model learned from the flaw. trades: the number of closed trades that counts as
+    evidence; by default, the account's own.
     """
-    inner = np.arange(1, len(exposure) - 1)
-    earlier = np.cumsum(exposure)[:-2] / inner
-    later = np.cumsum(market[::-1])[::-1][2:] / inner[::-1]
-    return (exposure[1:-1] - earlier) * (market[1:-1] - later)
+    judged = judged_window(backtest, start)
+    first, curve = judged.start, backtest.curve[judged.start - backtest.span.start :]
+    if trades is None:
+        trades = float(TradeBook(backtest).closed_after(first).sum())
+    evidence = Evidence(newey_west_t(curve.bar_excess), newey_west_t(account_timing(backtest, first)), trades)
+    if not judged:
+        return Verdict(Reason.TOO_FEW_BARS, evidence)
+    blocking = inherited or _blocking_doubts(backtest, first, doubts, evidence)
+    final, cash, ruined_at = float(curve.equity[-1]), float(np.prod(1 + curve.cash[:-1])), None
+    if backtest.curve.ruined.any():
+        reason = Reason.RUINED
+        ruined_at = backtest.desk.universe.stamp(backtest.span[backtest.curve.ruined.argmax()] + 1)
+    elif evidence.reason is Reason.SIGNIFICANT and final <= cash:
+        reason = Reason.OVERSIZED
+    else:
+        reason = Reason.DOUBTFUL_DATA if blocking else evidence.reason
+    doubt = condense(blocking)[0] if blocking else None
+    return Verdict(reason, evidence, doubt, ruined_at, final - 1, cash - 1)
 
 
-def portfolio_timing(portfolio: Portfolio, first: int, without: Mask | None = None) -> Floats:
-    """Each instrument's `timing` on its own bars from the calendar's moment `first`, summed bar by bar.
-
-    m is the total return that a position earns: from its order's fill to the next order's, with payouts.
-    without: [moments from `first`, instruments], the terms to leave out.
-    """
-    desk, window = portfolio.desk, range(first, portfolio.span.stop)
-    skipped = slice(first - portfolio.span.start, None)
-    filled = np.concatenate([holdings.filled for holdings in portfolio.holdings])[skipped]
-    time, total = desk.time[first : window.stop], np.zeros(max(len(window) - 1, 0))
-    for k, rows in enumerate(desk.rows(window)):
-        if len(rows) < 4:
-            continue
-        step = Step(*desk.market.steps[rows.start : rows.stop].T)
-        onward = np.append((step.gap + step.income)[1:-1], 0.0)  # the last fill lies beyond the window
-        earned = (1 + step.move[:-1]) * (1 + onward) / (1 + step.gap[:-1]) - 1
-        earned += (step.short_charge - step.long_charge)[:-1] / 2
-        before_next_bar = np.searchsorted(time, desk.market.time[rows.start + 1 : rows.stop]) - 1
-        inner, terms = before_next_bar[1:-1], timing(filled[before_next_bar, k], earned)
-        total[inner] += terms if without is None else terms * ~without[inner, k]
-    return portfolio.curve[skipped].by_bar(total)[1:-1]
+def judged_window(backtest: Portfolio, start: int) -> range:
+    """The backtest's time indices from `start` on. It is empty if they make too few bars."""
+    span, numbers = backtest.span, backtest.desk.bar_numbers
+    later = range(max(span.start, start), span.stop)
+    bars, every = (numbers[part[-1]] - numbers[part[0]] + 1 if part else 0 for part in (later, span))
+    return later if bars >= min(MIN_JUDGED, every) > 1 else range(span.stop, span.stop)
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """The three numbers that decide the verdict."""
-
-    t_net: float
-    t_timing: float
-    median_seed_trades: float
-
-    @classmethod
-    def of(cls, portfolio: Portfolio, first: int, trades_by_seed: list[float]) -> "Evidence":
-        """On the bars from the calendar's moment `first`."""
-        return cls(
-            newey_west_t(portfolio.curve[first - portfolio.span.start :].bar_excess),
-            newey_west_t(portfolio_timing(portfolio, first)),
-            float(np.median(trades_by_seed)) if trades_by_seed else 0.0,
-        )
-
-    @property
-    def verdict(self) -> str:
-        if self.t_net >= T_NEEDED and self.t_timing >= T_NEEDED:
-            return "edge"
-        return "collapsed" if self.median_seed_trades < TRADES_NEEDED else "no_edge"
+def survives(net: Floats, without: Floats) -> bool:
+    """Whether `without`, which is `net` less some part, keeps half the profit and its significance."""
+    if not net.sum() > 0:
+        return True
+    loses_significance = newey_west_t(without) < T_NEEDED <= newey_west_t(net)
+    return bool(without.sum() >= SURVIVING_SHARE * net.sum()) and not loses_significance
 
 
-def t_text(t: float) -> str:
-    """Rounded down where rounding up would print the threshold for a t that missed it."""
-    return formats.number(min(t, T_NEEDED - 0.01) if t < T_NEEDED else t)
+def _blocking_doubts(
+    backtest: Portfolio, first: int, doubts: Sequence[Doubt], evidence: Evidence
+) -> Sequence[Doubt]:
+    """Doubts about only some bars, or some instruments, block if the profit or the timing rests on those."""
+    symbols = backtest.desk.universe.symbols
+    blocks = [doubt for doubt in doubts if doubt.effect == BLOCKS]
+    if len({doubt.symbol or symbols[0] for doubt in blocks}) == len(symbols):
+        return blocks
+    if spreading := [doubt for doubt in blocks if doubt.kind in _SPREADING]:
+        return spreading
+    # Nothing fills at a wide spread's prices, but they are still seen, and its edges are not sharp.
+    partial = [doubt for doubt in doubts if doubt.effect in (BLOCKS, ROWS) or doubt.kind == "wide_spread"]
+    if not partial:
+        return ()
+    curve, parts = backtest.curve[first - backtest.span.start :], by_instrument(backtest, first)
+    doubted = _doubted(backtest, partial)[first - backtest.span.start :]
+    sound = survives(curve.bar_excess, curve.by_bar(curve.excess - (parts * doubted).sum(1)[:-1]))
+    if sound and evidence.reason is Reason.SIGNIFICANT:  # a rising market may be all that is left
+        sound = not newey_west_t(account_timing(backtest, first, doubted)) < T_NEEDED
+    return () if sound else partial
 
 
-def sentence(evidence: Evidence, sharpe: float, bars: str, costs: str, break_even_bps: float) -> str:
-    """The result in one sentence. `bars` names the bars that were judged."""
-    heading = HEADINGS[evidence.verdict]
-    return f"{heading}: {result(sharpe, bars, costs)}; {_reason(evidence)}; {_break_even(break_even_bps)}."
-
-
-def result(sharpe: float, bars: str, costs: str) -> str:
-    return f"the Sharpe ratio is {formats.number(sharpe)} on {bars}, after {costs}"
-
-
-def _reason(evidence: Evidence) -> str:
-    net, timed = t_text(evidence.t_net), t_text(evidence.t_timing)
-    scores = f"(t = {net} for net returns and {timed} for timing, where both must reach {T_NEEDED:g})"
-    if evidence.verdict == "edge":
-        return f"that is unlikely to be luck {scores}"
-    if evidence.verdict == "collapsed":
-        trades = formats.plural(evidence.median_seed_trades, "trade")
-        return f"the median seed closed {trades}, too few to show any skill"
-    if evidence.t_net >= T_NEEDED:
-        return f"the profit cannot be told from riding the market's drift {scores}"
-    if evidence.t_timing >= T_NEEDED:
-        return f"it times the market, but shows no reliable profit {scores}"
-    return f"it shows neither a reliable profit nor timing {scores}"
-
-
-def _break_even(bps: float) -> str:
-    if math.isnan(bps):
-        return "there is no break-even cost"
-    if bps <= 0:
-        return f"it would not profit even at zero cost (its break-even cost is {formats.basis_points(bps)})"
-    return f"its break-even cost is {formats.basis_points(bps)}"
+def _doubted(backtest: Portfolio, doubts: Sequence[Doubt]) -> Mask:
+    """[time, instruments]: where an instrument's return may come of a flaw."""
+    desk = backtest.desk
+    marked = np.zeros(len(desk.market.time), bool)
+    for doubt in doubts:
+        k = desk.universe.symbols.index(doubt.symbol) if doubt.symbol else 0
+        own = marked[desk.listings[k].rows]
+        if doubt.effect == BLOCKS:
+            own[:] = True
+        else:
+            rows = np.append(doubt.rows, np.flatnonzero(doubt.rule.widened(desk.universe.instruments[k])))
+            near = np.add.outer(rows.astype(int), np.arange(-NEIGHBOURS - 1, NEIGHBOURS))
+            own[near.clip(0, len(own) - 1)] = True
+    return marked[np.concatenate([brief.stretch.rows for brief in backtest.briefs])]

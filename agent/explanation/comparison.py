@@ -163,9 +163,9 @@ def _notes(results: Mapping[str, Result], runs: Sequence[Mapping[str, Any]], bar
             notes.append(
                 f"{name} {'was ruined' if run['ruined'] else 'outgrew any market'}, so it is not tested."
             )
-        if kinds := [doubt["kind"] for doubt in result.summary.get("doubts", ())]:
+        if kinds := [doubt["kind"] for doubt in result.summary["doubts"]]:
             notes.append(f"The bars of {name} are in doubt ({', '.join(kinds)}): read its own report first.")
-        if "doubts" not in result.summary:
+        if not result.summary["findings"]["bars_checked"]:
             notes.append(f"{name} was made by isv-agent 0.1.0, which looked for no flaws in its bars.")
         if (own := result.summary["test"]["bars"]) > bars:
             notes.append(f"{name} was judged on {own:,} bars, so its own report has other figures.")

@@ -17,7 +17,7 @@ from agent.dataset.doubts import MENDED, ROWS, Doubt
 from agent.dataset.fills import resolve_fill
 from agent.dataset.universe import Universe
 from agent.errors import DataError, RunError, SettingsError
-from agent.evaluation.assessment import MIN_JUDGED
+from agent.evaluation.findings import MIN_JUDGED
 from agent.explanation.explained import Explanation
 from agent.explanation.subject import Subject
 from agent.io import folder
@@ -134,7 +134,7 @@ def _subject(run: Result, record: Record, bars: Universe, effort: Mapping[str, A
     if not bars.several:  # its one instrument may go by another name in another file
         record = replace(record, terms=dict(zip(bars.symbols, record.terms.values(), strict=False)))
     desk, doubts = record.open_desk(bars)
-    if "doubts" not in run.summary:  # the release that made this run did not look for any
+    if not run.summary["findings"]["bars_checked"]:
         doubts = _unheeded_doubts(desk, record.config)
     subject = Subject(desk, record.config, doubts)
     if len(subject.judged) < MIN_JUDGED:

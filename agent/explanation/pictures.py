@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from agent.evaluation.verdict import T_NEEDED, t_text
+from agent.evaluation.findings import T_NEEDED
 from agent.io import formats
 from agent.report.axes import Axis
 from agent.report.charts import HALF, Band, Chart, Dots, Line, Ranking, Series
 from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
+from agent.report.sentences.verdict import t_text
 from agent.report.tables import period
 
 Summary = Mapping[str, Any]

@@ -10,9 +10,8 @@ import numpy as np
 from agent.account.portfolio import Portfolio, run_accounts
 from agent.config import Config
 from agent.dataset.bars import Floats
-from agent.evaluation import obstacles
 from agent.evaluation.statistics import sharpe
-from agent.evaluation.verdict import Evidence
+from agent.evaluation.verdict import judge
 from agent.explanation.subject import Subject
 from agent.explanation.variants import COLUMN, FAMILY, PLANTED, REAL, SHUFFLED, Variant, plan_of
 from agent.io.outputs import plain
@@ -70,16 +69,14 @@ def score(cases: Sequence[Case], plans: list[Plan], engine: Engine) -> list[Scor
 
 def _score(subject: Subject, variant: Variant, outcome: Outcome, account: Portfolio) -> Score:
     first = subject.judged.start
-    curve, evidence = account.curve[first - account.span.start :], Evidence.of(account, first, [])
-    own_bars = variant.kind not in (SHUFFLED, PLANTED)
-    doubted = own_bars and obstacles.blocking_doubt(account, first, subject.doubts) is not None
-    edge = evidence.verdict == "edge" and not doubted and not obstacles.loss(account, first, significant=True)
+    doubts = () if variant.kind in (SHUFFLED, PLANTED) else subject.doubts
+    curve, verdict = account.curve[first - account.span.start :], judge(account, first, doubts, trades=0)
     return Score(
         sharpe=plain(sharpe(curve, subject.desk.time[first:])),
-        edge=edge,
-        doubted=doubted,
-        t_net=plain(evidence.t_net),
-        t_timing=plain(evidence.t_timing),
+        edge=verdict.outcome == "edge",
+        doubted=verdict.doubt is not None,
+        t_net=plain(verdict.evidence.t_net),
+        t_timing=plain(verdict.evidence.t_timing),
         intervals=sorted({member.role.interval for member in outcome.plan.members}),
         blocks=_blocks(curve.bar_excess) if variant.kind in (REAL, COLUMN, FAMILY) else [],
     )

@@ -10,7 +10,7 @@ from agent.dataset.bars import NS_PER_SECOND, NS_PER_YEAR, Floats, Ints
 from agent.dataset.phrases import duration
 from agent.dataset.universe import bar_numbers
 from agent.errors import RunError
-from agent.evaluation.assessment import MIN_JUDGED
+from agent.evaluation.findings import MIN_JUDGED
 from agent.io.formats import plural
 from agent.report.tables import period
 from agent.study.result import Result, simple_returns

@@ -5,7 +5,7 @@ from typing import Any
 
 from agent.dataset.doubts import BLOCKS, Doubt, condense
 from agent.dataset.phrases import duration
-from agent.evaluation.advice import doubtful, remedy, too_large
+from agent.evaluation.findings import Reason
 from agent.explanation.budget import Budget
 from agent.explanation.findings import Findings
 from agent.explanation.planting import memory_of
@@ -33,7 +33,7 @@ def summarise(
     subject: Subject, run: Mapping[str, Any], findings: Findings, budget: Budget, given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """run: the summary of the run that is explained. given: the effort that the user asked for."""
-    doubt, oversized = _doubt(subject, run, findings.real), too_large(run)
+    doubt, oversized = _doubt(subject, run, findings.real), Reason(run["findings"]["reason"]).too_large
     lengths = [
         (budget.steps, findings.real),
         *((variant.value, score) for variant, score in findings.of(STEPS)),
@@ -116,13 +116,12 @@ def _doubt(subject: Subject, run: Mapping[str, Any], real: Score) -> Doubt | Non
     An old run never looked for it. Its edge stands beside a doubt only if the retrained study clears it.
     """
     blocking = [doubt for doubt in subject.doubts if doubt.effect == BLOCKS]
-    blocked = (
-        doubtful(run) if "doubts" in run else real.doubted or (run["verdict"] == "edge" and not real.edge)
-    )
+    checked, kind = run["findings"]["bars_checked"], run["findings"]["blocking_doubt"]
+    blocked = kind if checked else real.doubted or (run["verdict"] == "edge" and not real.edge)
     if not (blocked and subject.doubts):
         return None
     doubts = condense(blocking or subject.doubts)
-    return next((one for one in doubts if one.sentence in run["sentence"]), doubts[0])
+    return next((one for one in doubts if one.kind == kind), doubts[0])
 
 
 def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, str]:
@@ -139,7 +138,7 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
     if doubt:
         return (
             f"Doubtful data: {doubt.sentence} No figure from this run shows an edge that could be traded.",
-            remedy(doubt),
+            doubt.remedy,
         )
     if cause == "edge":
         reach = f"; retrained, it shows at costs of up to {formats.basis_points(dearest)}" if dearest else ""

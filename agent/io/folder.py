@@ -14,7 +14,7 @@ from agent.errors import RunError
 from agent.io.storage import PARTIAL, reason
 
 LOCK, RECORD, CONFIG, SUMMARY = ".lock", "run.json", "config.yaml", "summary.json"
-SUMMARY_FORMAT = 2
+SUMMARY_FORMAT = 3
 RUN_FILES = (
     *(
         RECORD,

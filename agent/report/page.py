@@ -9,8 +9,6 @@ from typing import Any, Protocol
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from agent.evaluation.advice import split_command
-from agent.evaluation.notes import DOUBT_FOLLOWS
 from agent.io.progress import printable
 
 
@@ -87,9 +85,10 @@ class Tile:
 
 @dataclass(frozen=True)
 class Page:
-    """A whole report. It opens with the verdict (edge, no_edge, collapsed or "") and its sentence.
+    """A whole report: the verdict, the tiles, the `opening` sections, the advice and notes, then the rest.
 
-    doubts: as a summary lists them. advice: text, which may end with a command in backticks.
+    verdict: a key such as `edge`, or "". heading: stands above the sentence. blocking: the kind of the doubt
+    that decided the verdict, which stands with it. doubts: as a summary lists them. command: ends the advice.
     """
 
     title: str
@@ -101,12 +100,13 @@ class Page:
     sections: Sequence[Section]
     doubts: Sequence[Mapping[str, str]] = ()
     advice: str = ""
+    command: str = ""
+    heading: str = ""
+    blocking: str | None = None
+    opening: Sequence[Section] = ()
 
     def html(self) -> str:
-        sentence = self.sentence.partition(DOUBT_FOLLOWS)[0] if self.doubts else self.sentence
-        heading, _, rest = sentence.partition(": ")
-        parts = {"heading": heading, "rest": rest[:1].upper() + rest[1:], "said": sentence}
-        return str(render("page.html.j2", page=self, advice=with_code(self.advice), **parts))
+        return str(render("page.html.j2", page=self))
 
 
 def with_symbol(title: str, symbols: Sequence[str]) -> str:
@@ -116,9 +116,3 @@ def with_symbol(title: str, symbols: Sequence[str]) -> str:
     symbol = printable("".join(symbols))
     said = not symbol or re.search(rf"(?<![^\W_]){re.escape(symbol)}(?![^\W_])", title)
     return title if said else f"{symbol} · {title}"
-
-
-def with_code(advice: str) -> Markup:
-    """Advice as HTML, with its command set as code."""
-    words, command = split_command(advice)
-    return Markup("{}<code>{}</code>").format(words, command) if command else Markup.escape(words)

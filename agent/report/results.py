@@ -9,8 +9,8 @@ import numpy as np
 
 from agent.constants import BASIS_POINT
 from agent.evaluation.assessment import Assessment
+from agent.evaluation.findings import T_NEEDED, Command
 from agent.evaluation.statistics import whole_bars_per_year
-from agent.evaluation.verdict import T_NEEDED, t_text
 from agent.io import formats
 from agent.report import curves, tables
 from agent.report.account import account_section
@@ -19,6 +19,8 @@ from agent.report.charts import Chart, Line, Region, growth_axis
 from agent.report.horizons import horizon_section
 from agent.report.instruments import MAP_COLUMNS, exposure_map, instrument_section, left_out_section
 from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
+from agent.report.sentences.advice import command_line
+from agent.report.sentences.verdict import conclusion, t_text
 from agent.report.training import training_sections
 
 _FILLS = {"next_open": "the next open", "next_close": "the next close", "close": "the deciding close"}
@@ -39,23 +41,28 @@ def report_html(
     """The whole page. `title` names the data; `facts` and `settings` are listed at the end as they are."""
     span, training = assessment.portfolio.span, assessment.training
     notes = [*summary["warnings"], *summary["notes"], fill_note(summary)]
-    sections = _result_sections(assessment, summary)
+    equity, *sections = _result_sections(assessment, summary)
     seeds = formats.plural(len(summary["seeds"]), "seed")
     subtitle = f"{formats.plural(len(span), 'bar')} from {tables.period(*assessment.ends(span))}, {seeds}"
     if training is not None:
         notes += [] if training.folds[-1].test else [_NO_TEST]
         sections += training_sections(assessment, training)
         subtitle = f"Walk-forward test on {subtitle} in {formats.plural(len(summary['folds']), 'fold')}"
+    (heading, body), advice = conclusion(assessment), summary["findings"]["advice"]
     return Page(
         title=with_symbol(title, list(summary["instruments"])),
         subtitle=subtitle,
         verdict=summary["verdict"],
-        sentence=summary["sentence"],
+        heading=heading,
+        sentence=body,
         tiles=tiles(summary),
+        opening=[equity],
         notes=notes,
         sections=sections + _run_section(facts or {}, settings or {}),
         doubts=summary["doubts"],
-        advice=summary.get("advice", ""),
+        blocking=summary["findings"]["blocking_doubt"],
+        advice=advice["text"] if advice else "",
+        command=command_line(Command(**advice["command"])) if advice else "",
     ).html()
 
 

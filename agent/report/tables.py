@@ -33,7 +33,7 @@ def rival_name(key: str) -> str:
 
 
 def interval(figures: Figures) -> str:
-    """Format 1 gave an account that held nothing an interval of 0 to 0."""
+    """An interval with no ends, or no width, is shown as missing."""
     if figures["sharpe_low"] == figures["sharpe_high"]:
         return formats.MISSING
     return f"{formats.number(figures['sharpe_low'])} to {formats.number(figures['sharpe_high'])}"

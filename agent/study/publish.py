@@ -13,7 +13,7 @@ from agent.account.desk import Venue
 from agent.backend import Backend
 from agent.config import Config, to_yaml
 from agent.dataset.doubts import Doubt
-from agent.evaluation.advice import advise
+from agent.evaluation.advice import DataKind, advise
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.best import best_sharpe
 from agent.io import formats
@@ -23,13 +23,14 @@ from agent.io.progress import Observer
 from agent.io.storage import atomic, json_files, write_files, write_text
 from agent.io.threads import in_threads
 from agent.report.results import report_html
+from agent.report.summary import summarise
 from agent.study.habits import Habits
 from agent.study.model import Model
 from agent.study.outcome import Outcome
 from agent.study.record import Record
 from agent.study.seal import tuned_yaml, walk_forward_sharpe
 from agent.study.source import Source
-from agent.study.source_notes import notes_on
+from agent.study.source_notes import source_notes
 from agent.training.diagnostics import write_diagnostics
 from agent.version import __version__
 
@@ -53,8 +54,8 @@ class Study:
 def publish(study: Study, outcome: Outcome, backend: Backend, observer: Observer) -> dict[str, Any]:
     """Write every result file, and return the summary."""
     out, config, history = study.out, study.config, outcome.trained.history
-    _save_model(study, outcome, observer)
     assessment = outcome.assess(backend, study.doubts, study.verdict_from)
+    _save_model(study, outcome, observer)
     summary = _summary(study, assessment, outcome, observer.warnings)
     with atomic(out / "diag.jsonl") as partial:
         assert history is not None
@@ -87,12 +88,11 @@ def summary_of(assessment: Assessment, source: Source, warnings: Sequence[str]) 
         symbol: own | {"adjusted": source.adjusted_for.get(symbol)}
         for symbol, own in summary["instruments"].items()
     }
-    data = "built_in" if source.planted else "file" if source.path else "memory"
+    data: DataKind = "built_in" if source.planted else "file" if source.path else "memory"
+    advice = advise(summary, assessment.verdict, assessment.training, data, source.config.train.steps)
     return {
         "format": SUMMARY_FORMAT,
-        **summary,
-        "notes": notes_on(source, summary["notes"]),
-        "advice": advise(summary, assessment.blocking, assessment.training, data, source.config.train.steps),
+        **summarise(assessment, advice, source_notes(source), planted=data == "built_in"),
         "instruments": instruments,
         "left_out": dict(source.left_out),
         "trusted": list(source.config.data.trust),

@@ -1,8 +1,8 @@
 """What `train`, `backtest` and `open_run` return."""
 
 import os
-import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
@@ -14,8 +14,7 @@ from markupsafe import Markup
 
 from agent.config import Config, resolve
 from agent.errors import IsvAgentError, RunError
-from agent.evaluation.advice import split_command, with_paths
-from agent.evaluation.notes import DOUBT_FOLLOWS
+from agent.evaluation.findings import DATA, NEW, RUN, RUN_CONFIG, Command
 from agent.io import formats
 from agent.io.folder import CONFIG, RECORD
 from agent.io.progress import printable
@@ -23,7 +22,7 @@ from agent.io.storage import reason
 from agent.report import curves, tables
 from agent.report.axes import bar_axis
 from agent.report.charts import Picture
-from agent.report.page import with_code
+from agent.report.sentences.advice import command_line
 from agent.study.record import MAY_CHANGE, Record
 
 _STAMP_COLUMNS = ("timestamp", "entry_time", "exit_time")
@@ -90,8 +89,8 @@ class Result:
 
     def plot(self) -> Picture:
         """Equity beside the baselines'. A notebook shows it, and its `save(path)` writes it as SVG."""
-        rivals = self.baselines.drop(columns="timestamp") if self.summary["format"] > 1 else {}
-        lines = {name: rivals[name].to_numpy(float) for name in rivals}
+        baselines = self.baselines.drop(columns="timestamp") if self._has("baselines") else {}
+        lines = {name: baselines[name].to_numpy(float) for name in baselines}
         x, left_out = bar_axis(self.equity["timestamp"].array.asi8), self.summary["test"]["bars_left_out"]
         unjudged = curves.unjudged(left_out, "not judged")
         return curves.equity_chart(self.equity["equity"].to_numpy(float), lines, x, unjudged).picture()
@@ -102,39 +101,34 @@ class Result:
         return str(self.folder)
 
     def __repr__(self) -> str:
-        words, command = split_command(self._advice())
-        advice = ["", words.rstrip(), f"  {command}"] if words else []
+        text, command = self._advice()
+        advice = ["", text, f"  {command}"] if command else []
         lines = [*self._remarks(), *advice, "", self.summary["sentence"]]
         return "\n".join([tables.plain_text(tables.headline(self.summary)), "", *map(printable, lines)])
 
     def _repr_html_(self) -> str:
         remarks = Markup().join(Markup("<li>{}</li>").format(remark) for remark in self._remarks())
-        verdict, *doubt = self.summary["sentence"].partition(DOUBT_FOLLOWS)
-        parts = (verdict, "".join(doubt), with_code(self._advice()), Markup(self.plot().svg))
-        page = Markup("<p><b>{}</b>{}</p><p>{}</p>{}{}<ul>{}</ul>")
+        parts = (self.summary["sentence"], *self._advice(), Markup(self.plot().svg))
+        page = Markup("<p><b>{}</b></p><p>{} <code>{}</code></p>{}{}<ul>{}</ul>")
         return str(page.format(*parts, tables.headline(self.summary), remarks))
 
-    def _advice(self) -> str:
-        """With the paths and the flags that are known in its command. Format 1 has none."""
-        words, command = split_command(self.summary.get("advice", ""))
-        if not command:
-            return words
-        run, data, config = origin_of(self)
-        paths = {
-            "RUN": run,
-            "DATA": data,
-            "NEW": self.folder and _unused_beside(self.folder, command.split()[1]),
-        }
-        flags = _changed_flags(run, config, command) if run and config and run != self.folder else []
-        command = with_paths(command, {name: str(path) for name, path in paths.items() if path})
-        return f"{words}`{' '.join([command, *flags])}`"
+    def _advice(self) -> tuple[str, str]:
+        """Its text, and its command with the paths and the settings that are known."""
+        if not (advice := self.summary["findings"]["advice"]):
+            return "", ""
+        command, (run, data, config) = Command(**advice["command"]), origin_of(self)
+        if run and config and run != self.folder:
+            command = replace(command, settings={**_changed_settings(run, config), **command.settings})
+        new = self.folder and _unused_beside(self.folder, command.name)
+        paths = {RUN: run, RUN_CONFIG: run and run / CONFIG, DATA: data, NEW: new}
+        return advice["text"], command_line(
+            command, {name: str(path) for name, path in paths.items() if path}
+        )
 
     def _remarks(self) -> list[str]:
         summary = self.summary
-        said = summary["sentence"] + summary.get("advice", "")
-        doubts = [doubt for doubt in summary.get("doubts", ()) if doubt["sentence"] not in said]
-        remarks = [f"Doubt: {doubt['sentence']} {doubt['remedy']}" for doubt in doubts]
-        remarks += [note for note in summary["notes"] if note not in said]
+        remarks = [f"Doubt: {doubt['sentence']} {doubt['remedy']}" for doubt in summary["doubts"]]
+        remarks += summary["notes"]
         if best := summary.get("best_possible"):
             remarks.append(
                 f"Best possible Sharpe ratio: {formats.number(best['sharpe'])}, by the rule that knows "
@@ -153,12 +147,15 @@ class Result:
             remarks.append(f"Report: {self.folder / 'report.html'}")
         return remarks
 
+    def _has(self, name: str) -> bool:
+        return name in self._frames or (Path(self) / f"{name}.csv").exists()
+
     def _frame(self, name: str) -> pd.DataFrame:
         if name in self._frames:
             return self._frames[name]
         path = Path(self) / f"{name}.csv"
-        if self.summary["format"] == 1 and name in ("positions", "baselines"):
-            raise RunError(f"{self.folder} was made by isv-agent 0.1.0, which wrote no {path.name}.")
+        if not self._has(name):
+            raise RunError(f"The run in {self.folder} wrote no {path.name}, or it has been removed.")
         try:
             frame = pd.read_csv(path, engine="pyarrow")  # it reads every digit back
             for column in frame.columns.intersection(_STAMP_COLUMNS):
@@ -179,7 +176,7 @@ class Result:
 
 
 def origin_of(result: Result) -> Origin:
-    """A backtest's folder keeps only its settings, and in format 1 not even those."""
+    """A backtest's folder keeps only its settings."""
     if result._origin is not None or result.folder is None:
         return result._origin or Origin()
     try:
@@ -196,14 +193,11 @@ def simple_returns(equity: np.ndarray) -> np.ndarray:
     return np.divide(after, before, out=np.ones(len(after)), where=before > 0) - 1
 
 
-def _changed_flags(run: Path, config: Config, command: str) -> list[str]:
+def _changed_settings(run: Path, config: Config) -> dict[str, object]:
     """What a backtest changed of its run's settings. Without them, the next command would trade otherwise."""
-    trained = origin_of(Result({}, run)).config or config
-    return [
-        shlex.quote(f"--{key}={formats.setting(value)}")
-        for (key, value), was in zip(config.flat().items(), trained.flat().values(), strict=True)
-        if value != was and not key.startswith(_NOT_PASSED_ON) and f"--{key}=" not in command
-    ]
+    trained = (origin_of(Result({}, run)).config or config).flat()
+    changed = {key: value for key, value in config.flat().items() if value != trained[key]}
+    return {key: value for key, value in changed.items() if not key.startswith(_NOT_PASSED_ON)}
 
 
 def _unused_beside(folder: Path, suffix: str) -> str:

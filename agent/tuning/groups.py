@@ -34,10 +34,11 @@ class Bench:
     doubts: list[Doubt]
     config: Config
     engine: Callable[[str], Engine]
+    planted: bool = False
 
     @classmethod
     def of(cls, universe: Universe, record: Record, engine: Callable[[str], Engine]) -> "Bench":
-        return cls(*record.open_desk(universe), record.config, engine)
+        return cls(*record.open_desk(universe), record.config, engine, record.data.built_in)
 
     def score(self, group: Group) -> list[Score]:
         """A score for each trial. If the group fails, each runs alone, so that one fault costs one trial."""

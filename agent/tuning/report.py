@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from agent.evaluation.verdict import t_text
 from agent.io import formats
 from agent.report import tables
 from agent.report.axes import Axis, bar_axis
 from agent.report.charts import THIRD, Chart, Dots, Line, Ranking, Series
 from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
+from agent.report.sentences.verdict import t_text
 from agent.tuning.space import Interval, Parameter
 from agent.tuning.summary import CONFIDENT, setting_text
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from agent.io.outputs import plain
+from agent.report.summary import summarise
 from agent.study.plan import Plan
 from agent.study.seal import seen_count
 from agent.tuning.groups import Bench
@@ -29,4 +30,7 @@ def sealed_test(bench: Bench, trial: Trial) -> dict[str, Any]:
         "agent": result.judged_part(result.portfolio).equity[rows],
         "buy_and_hold": result.judged_part(result.rivals["buy_and_hold"]).equity[rows],
     }
-    return {"summary": {"backend": outcome.effort.backend, **result.summary}, "curves": plain(curves)}
+    return {
+        "summary": {"backend": outcome.effort.backend, **summarise(result, planted=bench.planted)},
+        "curves": plain(curves),
+    }

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from agent.evaluation.notes import DOUBT_FOLLOWS
 from agent.io import formats
 from agent.io.outputs import plain
+from agent.report.sentences.notes import note_text
 from agent.study.record import DataRecord
 from agent.study.seal import seen_count
 from agent.study.source import Source
-from agent.study.source_notes import notes_on
+from agent.study.source_notes import source_notes
 from agent.tuning.journal import Journal
 from agent.tuning.selection import deflated_sharpe, expected_best, importance
 from agent.tuning.sweep_file import SweepFile
@@ -52,7 +52,7 @@ def summarise(
         "warnings": warnings,
         "version": __version__,
     }
-    return plain(summary | {"notes": notes_on(source, _notes(summary))})
+    return plain(summary | {"notes": [*_notes(summary), *map(note_text, source_notes(source))]})
 
 
 def _data(source: Source) -> dict[str, Any]:
@@ -84,8 +84,7 @@ def _sentence(winner: Mapping[str, Any], defaults: Mapping[str, Any], trials: in
         )
     if idle:
         which += " The winner never traded in its trial: cash scores 0, and no trial that traded did better."
-    verdict, *doubts = winner["sealed"]["sentence"].partition(DOUBT_FOLLOWS)
-    return "".join([f"{verdict} {which}", *doubts])
+    return f"{winner['sealed']['sentence']} {which}"
 
 
 def _notes(summary: Mapping[str, Any]) -> list[str]:

@@ -16,6 +16,7 @@ from agent.dataset.steps import STEP
 from agent.dataset.terms import Terms
 from agent.dataset.universe import Universe, bar_numbers
 from agent.errors import DataError, SettingsError
+from agent.report.summary import summarise
 from agent.study.source import Source, cost_warnings, load_source
 from agent.study.venue import revisit, terms_for
 from agent.study.windows import calendar_folds
@@ -149,9 +150,8 @@ def test_a_position_written_off_in_a_halt_is_named_with_what_it_escaped():
     halted = rescaled(daily(gapped_bars(600, 0, vol=1e-4), "A"), np.where(day < 450, 1, 0.5))
     instruments = [halted[(day < 430) | (day >= 450)], daily(gapped_bars(600, 1), "B")]
     config = costing(0, {"account.target_volatility": 0})
-    notes = study(instruments, config, 1, 1, script=lambda rows, _: [1.0] * len(rows), run=ordered).summary[
-        "notes"
-    ]
+    result = study(instruments, config, 1, 1, script=lambda rows, _: [1.0] * len(rows), run=ordered)
+    notes = summarise(result)["notes"]
     (note,) = [text for text in notes if "traded again" in text]
     assert note.startswith("A ") and float(note.split("%")[0].split()[-1]) == pytest.approx(-25, abs=2)
 
@@ -175,7 +175,7 @@ def test_many_stamps_a_bar_do_not_make_up_for_too_few_bars(days, start, message)
 def test_a_few_untuned_bars_are_not_judged_however_many_their_stamps():
     instruments = [daily(gapped_bars(300, k), f"S{k}", k * HOUR) for k in range(8)]
     result = study(instruments, costing(1), 1, 1, verdict_from=8 * 296)
-    assert result.summary["test"]["bars"] == 0 and result.sentence.startswith("No edge can be claimed")
+    assert result.summary["test"]["bars"] == 0 and result.verdict.reason == "too_few_bars"
 
 
 def test_buy_and_hold_borrows_nothing_when_an_instrument_lists():
@@ -228,9 +228,9 @@ def test_a_profit_on_a_free_loan_is_noted(more, terms, noted):
         bills, config, 1, 1, script=lambda rows, _: [1.0] * len(rows), run=ordered, terms={"BILLS": terms}
     )
     # Over 200 days the price gains 2% and equity 8%, so the exposure drifts from 4 to 3.78.
-    assert any("long 3.9 times its equity" in text for text in result.summary["notes"]) == noted
+    assert any("long 3.9 times its equity" in text for text in summarise(result)["notes"]) == noted
 
 
 def test_instruments_that_ended_before_the_test_are_not_counted_as_tested():
     instruments = [daily(gapped_bars(500 if k < 2 else 100, k), f"S{k}") for k in range(3)]
-    assert "200 unseen bars of 2 instruments" in study(instruments, costing(0), 1, 1).sentence
+    assert "200 unseen bars of 2 instruments" in summarise(study(instruments, costing(0), 1, 1))["sentence"]

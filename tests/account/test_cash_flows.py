@@ -10,7 +10,7 @@ from agent.account.trades import TradeBook
 from agent.dataset.steps import Step
 from agent.dataset.terms import Terms
 from agent.errors import SettingsError
-from agent.evaluation.obstacles import loss
+from agent.evaluation.verdict import judge
 from tests.evaluation.scripted import HOUR, START, account, bars_of, costing, gapped_bars, study
 
 KEEP = [None] * 3
@@ -88,12 +88,11 @@ def test_cash_alone_has_no_sharpe_ratio_and_is_no_edge():
     )
 
 
-def test_an_account_that_trails_cash_is_no_edge_though_it_gained():
+def test_the_verdict_sets_an_accounts_return_beside_that_of_cash():
     # A year of cash earns 10%. All of it in the instrument earns 5%.
     bars = replace(bars_of([100, 100], [100, 105]), time=START + np.array([0, 8766]) * HOUR)
-    assert loss(account(bars, FREE, [1, None]), 0, True) is None
-    said = loss(account(bars, costing(0, {"account.cash_rate": 0.1}), [1, None]), 0, True)
-    assert "+5.0% where cash returned +10.0%" in said
+    verdict = judge(account(bars, costing(0, {"account.cash_rate": 0.1}), [1, None]))
+    assert (verdict.total_return, verdict.cash_return) == pytest.approx((0.05, 0.1))
 
 
 def test_a_future_pays_its_fee_for_each_contract_and_holds_whole_ones():

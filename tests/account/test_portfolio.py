@@ -15,6 +15,7 @@ from agent.account.sizing import size, weights
 from agent.account.trades import TradeBook
 from agent.dataset.terms import Terms
 from agent.reference import portfolio
+from agent.report.summary import summarise
 from tests.account.units import TERMS, equity_from_positions, ragged_universe
 from tests.evaluation.scripted import APART, account, bars_of, costing, foresight, gapped_bars, study
 
@@ -218,12 +219,12 @@ def test_an_agent_that_is_mostly_flat_is_not_levered_up():
     )
     always_held = 0.1 / (0.0112 * 8766**0.5)  # the exposure that meets the target
     assert 1.5 < result.equity["target_exposure"].max() / always_held < 2.5 * 1.1
-    assert "against a target of 10.0%" in " ".join(result.summary["notes"])
+    assert "against a target of 10.0%" in " ".join(summarise(result)["notes"])
 
 
 def test_a_capital_that_is_too_small_is_named():
     def notes(capital):
-        summary = study(gapped_bars(900, 0), costing(1, {"account.capital": capital})).summary
+        summary = summarise(study(gapped_bars(900, 0), costing(1, {"account.capital": capital})))
         return " ".join(summary["notes"]), summary["account"]["rounding"]
 
     (small, lost), (large, little) = notes(150), notes(10**7)
@@ -237,7 +238,7 @@ def test_a_ruined_account_is_no_edge_and_has_no_sharpe_ratio():
     side = 1 if script(range(1400, 1401), 0)[0] == c.LONG else -1
     for prices in (bars.open, bars.high, bars.low, bars.close):
         prices[1402:] *= 0.1 if side > 0 else 10
-    summary = study(bars, costing(1, max_exposure=20), script=script).summary
+    summary = summarise(study(bars, costing(1, max_exposure=20), script=script))
     assert summary["evidence"]["t_net"] > 2 and summary["evidence"]["t_timing"] > 2
     assert (summary["verdict"], summary["test"]["total_return"]) == ("no_edge", -1)
     assert summary["sentence"].startswith("Ruined: ") and summary["account"]["ruined"]
@@ -249,5 +250,5 @@ def test_equity_stops_compounding_where_no_market_could_follow():
     assert equity[29] == pytest.approx(2**29)
     assert equity[-3:] == pytest.approx(MOST_GROWTH * np.array([1, 0.75, 0.825]))
     bars = gapped_bars(3000, 0)
-    summary = study(bars, costing(0, max_exposure=10), script=foresight(bars)).summary
+    summary = summarise(study(bars, costing(0, max_exposure=10), script=foresight(bars)))
     assert summary["test"]["total_return"] is None and "no real market allows" in summary["notes"][0]

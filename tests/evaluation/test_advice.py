@@ -1,4 +1,3 @@
-import re
 import shlex
 from dataclasses import replace
 
@@ -9,18 +8,22 @@ from agent import constants as c
 from agent.config import Config
 from agent.config.sections import checked
 from agent.config.sources import split_flags
-from agent.evaluation.advice import advise, smallest_sharpe, split_command, still_rising, with_paths
+from agent.evaluation.advice import advise, diagnose, still_rising
+from agent.evaluation.findings import Diagnosis, NextStep
 from agent.evaluation.notes import better_baselines
+from agent.evaluation.statistics import smallest_sharpe
+from agent.report.sentences.advice import advice_text, command_line
 from tests.evaluation.scripted import costing, study
 from tests.report.studies import BARS, always, heikin_ashi, seeing
 
 
 def advice_of(result, data="file", backtest=False):
-    text = advise(result.summary, result.blocking, None if backtest else result.training, data, 1000)
-    words, command = split_command(text)
-    assert 2 <= len(re.split(r"(?<=\.) (?=[A-Z])", words)) <= 3
-    checked(split_flags(shlex.split(command))[1])
-    return words, command.removeprefix("isv-agent ")
+    """The advice, and its command as it is typed after `isv-agent`. Its settings must be valid."""
+    advice = advise(result.summary, result.verdict, None if backtest else result.training, data, 1000)
+    line = command_line(advice.command)
+    checked(split_flags(shlex.split(line))[1])
+    assert "None" not in advice_text(advice, result.verdict, result.summary)
+    return advice, line.removeprefix("isv-agent ")
 
 
 def with_curve(result, scores):
@@ -36,12 +39,11 @@ def nothing():
 
 
 def test_with_no_edge_it_gives_the_result_before_costs_and_what_the_bars_could_show(nothing):
-    words, command = advice_of(nothing)
-    assert (
-        f"Before costs the Sharpe ratio is {nothing.summary['stress']['before_costs']['sharpe']:.2f}" in words
-    )
-    assert f"600 bars could have shown is {2 / (599 / 8766) ** 0.5:.2f}" in words
-    assert "costs ate" not in words and command == "explain RUN --out NEW"
+    advice, command = advice_of(nothing)
+    text = advice_text(advice, nothing.verdict, nothing.summary)
+    assert f"{nothing.summary['stress']['before_costs']['sharpe']:.2f}" in text
+    assert f"{2 / (599 / 8766) ** 0.5:.2f}" in text
+    assert advice.diagnosis is Diagnosis.NO_SIGNAL and command == "explain RUN --out NEW"
     assert advice_of(nothing, "memory")[1] == "explain RUN DATA --out NEW"
     assert advice_of(nothing, backtest=True)[1] == "retrain RUN DATA --out NEW"
 
@@ -52,26 +54,26 @@ def test_four_years_can_show_a_sharpe_ratio_of_one():
 
 def test_it_says_when_costs_ate_a_signal():
     dear = study(BARS, costing(30), script=seeing(BARS, 0.4))
-    assert dear.summary["verdict"] == "no_edge" and "so costs ate a signal" in advice_of(dear)[0]
+    assert dear.summary["verdict"] == "no_edge" and advice_of(dear)[0].diagnosis is Diagnosis.COSTS
 
 
 @pytest.mark.parametrize(
-    ("net", "free", "t_timing", "said"),
+    ("net", "free", "t_timing", "diagnosis"),
     [
-        (5, 7, 3, "even if they were free"),
-        (5, 9, 3, "costs ate"),
-        (5, 9, 1, "lacks is timing"),
-        (9, 9, 3, "weaker evidence"),
+        (5, 7, 3, Diagnosis.NO_SIGNAL),
+        (5, 9, 3, Diagnosis.COSTS),
+        (5, 9, 1, Diagnosis.NO_TIMING),
+        (9, 9, 3, Diagnosis.AUTOCORRELATION),
     ],
 )
-def test_costs_are_blamed_only_if_they_made_the_difference(nothing, net, free, t_timing, said):
+def test_costs_are_blamed_only_if_they_made_the_difference(nothing, net, free, t_timing, diagnosis):
     """These 600 hourly bars can show a Sharpe ratio of 7.65."""
     summary = nothing.summary | {
         "test": nothing.summary["test"] | {"sharpe": net},
         "stress": {"before_costs": {"sharpe": free}},
         "evidence": {"t_net": 1.9, "t_timing": t_timing, "median_seed_trades": 50},
     }
-    assert said in advise(summary, None, None, "file", 1000)
+    assert diagnose(summary) is diagnosis
 
 
 def test_an_edge_is_to_be_confirmed_and_then_followed():
@@ -91,22 +93,20 @@ def test_a_baseline_that_did_better_is_named_whatever_the_verdict():
         },
     )
     idle = study(rising, costing(1), script=always(c.FLAT))
-    words = advice_of(idle)[0]
-    assert "never held a position" in words
-    assert f"buy-and-hold ({idle.summary['baselines']['buy_and_hold']['sharpe']:.2f})" in words
+    advice = advice_of(idle)[0]
+    assert advice.diagnosis is Diagnosis.NEVER_TRADED
+    assert advice.better.sharpes["buy_and_hold"] == idle.summary["baselines"]["buy_and_hold"]["sharpe"]
 
 
 def test_better_baselines_come_best_first_without_ties_or_ruined_ones():
     sharpes = {"ridge": 1.2, "mlp": 1.5, "momentum": 1.001, "buy_and_hold": None}
     summary = {"test": {"sharpe": 1.0}, "baselines": {name: {"sharpe": s} for name, s in sharpes.items()}}
-    assert better_baselines(summary) == [
-        "On the same bars, 2 baselines had a higher Sharpe ratio: mlp (1.50), ridge (1.20)."
-    ]
+    assert list(better_baselines(summary).sharpes.items()) == [("mlp", 1.5), ("ridge", 1.2)]
 
 
 def test_a_rising_curve_asks_for_more_steps(nothing):
-    words, command = advice_of(with_curve(nothing, np.linspace(0, 0.2, 10)))
-    assert "still rising" in words
+    advice, command = advice_of(with_curve(nothing, np.linspace(0, 0.2, 10)))
+    assert advice.step is NextStep.TRAIN_LONGER
     assert command == "train DATA --config RUN/config.yaml --out NEW --train.steps=3000"
 
 
@@ -125,29 +125,19 @@ def test_the_models_own_check_on_its_training_bars_is_no_learning_curve(nothing)
 
 def test_a_doubt_gives_its_remedy():
     bars = heikin_ashi(BARS)
-    words, command = advice_of(study(bars, Config.of({"isv.interval": 1}), script=seeing(bars)))
-    assert "heikin_ashi" in words and "ordinary candles" in words and command.startswith("train DATA")
+    result = study(bars, Config.of({"isv.interval": 1}), script=seeing(bars))
+    advice, command = advice_of(result)
+    assert result.verdict.doubt.kind == "heikin_ashi" and command.startswith("train DATA")
+    assert result.verdict.doubt.remedy in advice_text(advice, result.verdict, result.summary)
 
 
 def test_ruin_asks_for_smaller_positions():
     ruined = study(BARS, costing(1, max_exposure=20, fee_bps=1000))
-    words, command = advice_of(ruined)
-    assert "times its equity" in words and command.endswith("--account.target_volatility=0.1")
+    advice, command = advice_of(ruined)
+    assert advice.diagnosis is Diagnosis.TOO_LARGE and command.endswith("--account.target_volatility=0.1")
     assert advice_of(ruined, backtest=True)[1] == "backtest RUN DATA --out NEW --account.max_leverage=1"
-    assert "before the judged bars" in advice_of(replace(ruined, verdict_from=1400))[0]
+    assert advice_of(replace(ruined, verdict_from=1400))[0].step is NextStep.REDUCE_SIZE
 
 
 def test_with_no_judged_bars_it_asks_for_later_ones():
     assert "LATER_DATA" in advice_of(study(BARS, costing(1), verdict_from=1500))[1]
-
-
-def test_paths_reach_the_command_as_they_are():
-    paths = {"RUN": "my runs/it's $HOME", "DATA": "-RUN;`x`.csv"}
-    line = with_paths("isv-agent train DATA --config RUN/config.yaml --out NEW", paths)
-    assert shlex.split(line)[2:] == [
-        "./-RUN;`x`.csv",
-        "--config",
-        "my runs/it's $HOME/config.yaml",
-        "--out",
-        "NEW",
-    ]

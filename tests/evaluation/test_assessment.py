@@ -5,7 +5,10 @@ import pytest
 
 from agent import constants as c
 from agent.core.track import COOLING, STOPPED
+from agent.evaluation import findings
+from agent.evaluation.notes import notes_on
 from agent.report import tables
+from agent.report.summary import summarise
 from tests.evaluation.scripted import APART, costing, foresight, gapped_bars, random_directions, study
 
 BARS = gapped_bars(1500, 0)  # the tests cover bars 900 to 1499, 200 to a fold
@@ -82,11 +85,13 @@ def test_costs_read_as_they_were_typed(result):
 
 
 def test_dropped_members_are_named():
-    summary = study(BARS, costing(1), dropped=[1, 2, 3]).summary
+    result = study(BARS, costing(1), dropped=[1, 2, 3])
+    summary, notes = result.summary, list(notes_on(result))
     assert summary["members"]["dropped"][0] == {"member": 1, "fold": 0, "seed": 1}
     assert [fold["seeds"] for fold in summary["folds"]] == [1, 0, 2]
-    notes = " ".join(summary["notes"])
-    assert "3 of 8 members" in notes and "in cash in fold 1" in notes
+    assert (
+        findings.MembersDropped([(0, 1), (1, 0), (1, 1)], 8) in notes and findings.FoldsInCash([1]) in notes
+    )
 
 
 def test_only_bars_after_those_tuned_on_are_judged():
@@ -102,7 +107,7 @@ def test_only_bars_after_those_tuned_on_are_judged():
     assert summary["test"]["total_return"] == pytest.approx(equity.iloc[-1] / equity.iloc[350] - 1)
     assert summary["test"]["trades"] == (result.book.frame()["exit_time"].array.asi8 > BARS.time[1250]).sum()
     assert [fold["judged_bars"] for fold in summary["folds"]] == [0, 50, 200]
-    assert f"after {BARS.stamps()[1249]}, the last bar tuned on" in result.sentence
+    assert BARS.stamps()[1249] in summarise(result)["sentence"]
     held = summary["baselines"]["buy_and_hold"]["total_return"]
     assert held == pytest.approx(BARS.open[-1] / BARS.close[1250] - 1, abs=0.02)
 
@@ -113,8 +118,8 @@ def test_tuning_that_ended_before_the_tests_changes_nothing():
 
 @pytest.mark.parametrize("verdict_from", [1490, 1500, 9999])
 def test_with_no_later_bars_there_is_no_headline_and_no_edge(verdict_from):
-    summary = study(BARS, costing(1), script=foresight(BARS), verdict_from=verdict_from).summary
-    assert summary["verdict"] == "no_edge" and "give later bars" in summary["sentence"]
+    summary = summarise(study(BARS, costing(1), script=foresight(BARS), verdict_from=verdict_from))
+    assert summary["verdict"] == "no_edge" and summary["findings"]["reason"] == "too_few_bars"
     assert summary["test"]["bars"] == 0 and summary["test"]["sharpe"] is None
     assert tables.headline(summary).rows[0][1] == "\N{EN DASH}"
 
@@ -131,7 +136,7 @@ def test_with_no_later_bars_there_is_no_headline_and_no_edge(verdict_from):
     ids=["never trades", "all dropped", "all tuned on", "ruined"],
 )
 def test_the_summary_is_strict_json_whatever_happened(settings, options, verdict):
-    summary = study(BARS, costing(1, **settings), **options).summary
+    summary = summarise(study(BARS, costing(1, **settings), **options))
     assert json.loads(json.dumps(summary, allow_nan=False)) == summary
     assert summary["verdict"] == verdict
     assert "nan" not in summary["sentence"].lower()

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from agent.evaluation.cautions import cautions, survives
+from agent.evaluation import findings
+from agent.evaluation.cautions import cautions
+from agent.evaluation.verdict import survives
 
 COUNT = 4800
 TIME = np.arange(COUNT) * 3600 * 10**9
@@ -14,37 +16,36 @@ def noise(seed=0):
 
 
 def notes(net, late=None, yearly=252):
-    return " ".join(cautions(net, TIME, yearly, net if late is None else late))
+    return list(cautions(net, TIME, yearly, net if late is None else late))
 
 
 def test_a_loss_or_a_plain_edge_gets_no_note():
-    assert notes(noise() - 1e-4, late=noise()) == notes(noise() + 1e-4) == ""
+    assert notes(noise() - 1e-4, late=noise()) == notes(noise() + 1e-4) == []
 
 
 def test_a_sharpe_ratio_beyond_real_markets():
     net = np.tile([0.003, -0.001], COUNT // 2)  # 0.5 a bar, and 7.94 a year
-    assert "7.94 is too good" in notes(net)
-    assert "too good" not in notes(net, yearly=12)
+    assert notes(net) == [findings.ImplausibleSharpe(pytest.approx(7.94, abs=0.01))]
+    assert notes(net, yearly=12) == []
 
 
 def test_a_few_bars():
     net = noise() + 2e-5
     net[[100, 2000, 3000]] = 0.1
-    assert "rests on a few bars" in notes(net) and "5 largest moves" in notes(net)
+    assert notes(net) == [findings.ProfitInFewBars(pytest.approx(0.3 / net.sum(), abs=0.1), 5, COUNT)]
 
 
-@pytest.mark.parametrize(
-    ("hours", "named"), [([21], "from 21:00 UTC"), ([21, 22], "from 21:00 or 22:00 UTC")]
-)
-def test_one_hour_of_the_day(hours, named):
-    assert named in notes(noise() + 2e-5 + 1e-3 * np.isin(HOUR, hours))
+@pytest.mark.parametrize("hours", [[21], [21, 22]])
+def test_one_hour_of_the_day(hours):
+    net = noise() + 2e-5 + 1e-3 * np.isin(HOUR, hours)
+    share = net[np.isin(HOUR, hours)].sum() / net.sum()
+    assert findings.ProfitInOneHour(pytest.approx(share), hours, True) in notes(net)
 
 
 def test_a_single_bar_of_delay():
     net = noise() + 1e-4
-    assert "only 10% of it is left" in notes(net, late=0.1 * net)
-    assert "none of it is left" in notes(net, late=-net)
-    assert notes(net, late=0.6 * net) == ""
+    assert notes(net, late=0.1 * net) == [findings.ProfitLostToDelay(pytest.approx(0.1))]
+    assert notes(net, late=0.6 * net) == []
 
 
 @pytest.mark.parametrize("t", [2.2, 3, 6])

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from agent import constants as c
-from agent.dataset.doubts.doubt import BLOCKS, NO_VERDICT, Doubt
+from agent.dataset.doubts.doubt import BLOCKS, Doubt
 from agent.dataset.synthetic.flaws import flawed
+from agent.evaluation.findings import Reason
+from agent.report.summary import summarise
 from tests.evaluation.scripted import costing, foresight, gapped_bars, study
 
 
@@ -19,9 +21,9 @@ def test_a_profit_made_beside_a_wide_spread_is_no_edge(hours, verdict):
         return np.where(np.isin(np.array(rows) % 24, hours), knowing(rows, member), c.FLAT)
 
     config = costing(0.1, {"data.trust": ""}, cooldown_bars=0)
-    summary = study(bars, config, folds=1, seeds=1, script=script).summary
-    assert summary["evidence"]["t_net"] > 5 and summary["verdict"] == verdict
-    assert summary["sentence"].startswith("Doubtful data") == (verdict == "no_edge")
+    found = study(bars, config, folds=1, seeds=1, script=script).verdict
+    assert found.evidence.t_net > 5 and found.outcome == verdict
+    assert (found.reason is Reason.DOUBTFUL_DATA) == (verdict == "no_edge")
 
 
 @pytest.mark.parametrize(("timed", "verdict"), [("A", "no_edge"), ("AB", "edge")])
@@ -33,7 +35,16 @@ def test_timing_in_a_doubted_instrument_does_not_make_an_edge_of_the_others_rise
     sides = np.where(rises | (np.arange(3000) >= 600 * len(timed)), c.LONG, c.SHORT)
     result = study(instruments, costing(0, cooldown_bars=0), 1, 1, script=lambda rows, _: sides[rows])
     assert result.summary["verdict"] == "edge"
-    doubted = replace(result, doubts=[Doubt("smoothed", "It is smooth.", NO_VERDICT, BLOCKS, "A")]).summary
+    doubted = summarise(replace(result, doubts=[Doubt("smoothed", "It is smooth.", "Redo it.", BLOCKS, "A")]))
     assert doubted["verdict"] == verdict
-    assert ("cannot find an edge" in doubted["doubts"][0]["remedy"]) == (verdict == "no_edge")
-    assert "cannot find an edge" not in doubted["sentence"]
+    assert (doubted["doubts"][0]["remedy"] == "Redo it.") == (verdict == "no_edge")
+    assert doubted["findings"]["blocking_doubt"] == ("smoothed" if verdict == "no_edge" else None)
+
+
+def test_a_doubt_that_blocked_the_model_blocks_its_backtest_on_clean_bars():
+    bars = gapped_bars(600, 1)
+    result = study(bars, costing(1), 1, 1, script=foresight(bars))
+    leak = Doubt("leak", "`tomorrow` knows the future.", "Shift it.", BLOCKS, "NOT_AMONG_THESE")
+    summary = summarise(replace(result, inherited=[leak]))
+    assert (result.verdict.outcome, summary["verdict"]) == ("edge", "no_edge")
+    assert summary["findings"]["blocking_doubt"] == summary["doubts"][0]["kind"] == "leak"

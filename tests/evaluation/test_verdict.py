@@ -1,12 +1,25 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
 from agent import constants as c
-from agent.account.costs import Costs
+from agent.evaluation.findings import Evidence, Reason
 from agent.evaluation.statistics import newey_west_t
-from agent.evaluation.verdict import Evidence, sentence, timing
-from tests.evaluation.scripted import APART, costing, foresight, gapped_bars, study
+from agent.evaluation.timing import timing
+from agent.evaluation.verdict import judge
+from tests.evaluation.scripted import (
+    APART,
+    HOUR,
+    START,
+    account,
+    bars_of,
+    costing,
+    foresight,
+    gapped_bars,
+    study,
+)
 
 
 def test_timing_follows_its_definition():
@@ -28,7 +41,7 @@ def test_timing_follows_its_definition():
     ],
 )
 def test_the_rule(t_net, t_timing, trades, verdict):
-    assert Evidence(t_net, t_timing, trades).verdict == verdict
+    assert Evidence(t_net, t_timing, trades).reason.outcome == verdict
 
 
 def test_the_evidence_can_be_worked_out_from_the_equity_table_and_the_opens():
@@ -53,8 +66,7 @@ def test_the_evidence_can_be_worked_out_from_the_equity_table_and_the_opens():
 def test_foresight_is_an_edge_until_costs_eat_it():
     bars = gapped_bars(1000, 1)
     assert study(bars, costing(1), script=foresight(bars)).summary["verdict"] == "edge"
-    costly = study(bars, costing(150), script=foresight(bars)).summary
-    assert costly["verdict"] == "no_edge" and "times the market" in costly["sentence"]
+    assert study(bars, costing(150), script=foresight(bars)).verdict.reason is Reason.NO_PROFIT
 
 
 def test_sitting_long_in_a_rising_market_is_no_edge():
@@ -63,7 +75,7 @@ def test_sitting_long_in_a_rising_market_is_no_edge():
 
     summary = study(gapped_bars(2000, 2, drift=0.003), costing(1), script=sit).summary
     assert summary["evidence"]["t_net"] > 4
-    assert summary["verdict"] == "collapsed" and "closed 3 trades" in summary["sentence"]
+    assert summary["verdict"] == "collapsed" and summary["evidence"]["median_seed_trades"] == 3
 
 
 def test_mostly_long_trend_followers_seldom_pass_on_rising_random_walks():
@@ -72,21 +84,35 @@ def test_mostly_long_trend_followers_seldom_pass_on_rising_random_walks():
         market = 1e-3 * random.normal(0.08, 1, 2000)
         target = np.where(lfilter([0, 1], [1, -0.95], market) > -2e-3, 1.0, -0.25)
         evidence = Evidence(newey_west_t(target * market), newey_west_t(timing(target, market)), 50)
-        verdicts.append(evidence.verdict)
+        verdicts.append(evidence.reason.outcome)
         profitable.append(newey_west_t(target * market) >= 2)
     assert np.mean(profitable) > 0.7
     assert verdicts.count("edge") / len(verdicts) <= 0.05
 
 
-def test_the_sentence_gives_the_costs_and_the_break_even_cost():
-    costs = str(Costs(0.4, 0.1, 0, 0.03))
-    assert sentence(Evidence(3.1, 2.5, 40), 1.234, "900 unseen bars", costs, 7.25) == (
-        "Edge found: the Sharpe ratio is 1.23 on 900 unseen bars, after a fee of 0.4 bp and slippage of "
-        "0.1 bp, with yearly carry of 0% long and 3% short; that is unlikely to be luck (t = 3.10 for net "
-        "returns and 2.50 for timing, where both must reach 2); its break-even cost is 7.25 bp."
-    )
+def test_any_account_is_judged_by_its_own_trades():
+    bars = gapped_bars(400, 1)
+    knowing = np.append(np.sign(bars.close[1:] - bars.open[1:]), 0)
+    assert judge(account(bars, costing(1), knowing)).reason is Reason.SIGNIFICANT
+    assert judge(account(bars, costing(1), knowing), start=390).reason is Reason.TOO_FEW_BARS
+    held = judge(account(bars, costing(1), [1] * 100 + [0] * 100 + [1] * 200))
+    assert held.reason is Reason.FEW_TRADES and held.evidence.median_seed_trades == 1
 
 
-def test_a_t_that_missed_is_never_printed_as_the_threshold():
-    text = sentence(Evidence(1.999, 3, 40), 1, "bars", Costs(5, 1, 0, 0), -2.0)
-    assert "t = 1.99 " in text and "even at zero cost" in text
+def test_a_significant_mean_that_compounds_to_a_loss_is_no_edge():
+    """Each pair of bars multiplies equity by 1.9 and by 0.5: a mean gain of 20% a bar, and 5% lost in all."""
+    sides = np.random.default_rng(0).choice([-1, 1], 401)
+    closes = 100 * np.cumprod(np.append(1, 1 + sides[:-1] * np.tile([0.09, -0.05], 200)))
+    bars = bars_of(np.append(100, closes[:-1]), closes)
+    verdict = judge(account(bars, costing(0, max_exposure=10), 10 * sides))
+    assert verdict.evidence.reason is Reason.SIGNIFICANT and verdict.reason is Reason.OVERSIZED
+    assert verdict.total_return == pytest.approx(0.95**200 - 1)
+
+
+def test_so_is_one_that_gains_but_trails_cash():
+    """A pair of bars now multiplies equity by 1.9 and by 0.528: 0.3% in two months, as cash earns 0.33%."""
+    sides = np.random.default_rng(0).choice([-1, 1], 401)
+    closes = 100 * np.cumprod(np.append(1, 1 + sides[:-1] * np.tile([0.09, -0.0472], 200)))
+    bars = replace(bars_of(np.append(100, closes[:-1]), closes), time=START + 730 * HOUR * np.arange(401))
+    paid = judge(account(bars, costing(0, {"account.cash_rate": 0.02}, max_exposure=10), 10 * sides))
+    assert paid.reason is Reason.OVERSIZED and 0 < paid.total_return < paid.cash_return

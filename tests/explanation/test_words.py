@@ -12,19 +12,21 @@ from agent.explanation.scores import Score
 from agent.explanation.variants import COSTS, PLANTED, REAL, variants_of
 from agent.explanation.words import summarise
 from agent.study.upgrade import BEFORE_IT_EXISTED
+from agent.study.upgrade_summary import todays_summary
 from tests.explanation.subjects import subject_of
 from tests.report import studies
 
 CLEAN = null_market("random_walk", 700, 0)
 OLD_EDGE = {
+    "format": 1,
     "verdict": "edge",
     "sentence": "Edge found.",
-    "evidence": {"t_net": 2.2, "t_timing": 2.3},
-    "test": {"sharpe": 6.5, "total_return": 0.4},
+    "evidence": {"t_net": 2.2, "t_timing": 2.3, "median_seed_trades": 50},
+    "test": {"bars": 280, "sharpe": 6.5, "total_return": 0.4},
 }
 NO_EDGE = OLD_EDGE | {
     "verdict": "no_edge",
-    "evidence": {"t_net": 0, "t_timing": 0},
+    "evidence": {"t_net": 0, "t_timing": 0, "median_seed_trades": 50},
     "doubts": [],
     "advice": "",
     "account": {"ruined": False},
@@ -34,7 +36,7 @@ NO_EDGE = OLD_EDGE | {
 def explained(bars, run, edge=lambda variant: False):
     subject = subject_of([bars])
     scores = {variant: Score(1.0, edge(variant)) for variant in variants_of(subject, False)}
-    return summarise(subject, run, Findings(scores), Budget(1, 1, 1, None, 1, 1), {})
+    return summarise(subject, todays_summary(run), Findings(scores), Budget(1, 1, 1, None, 1, 1), {})
 
 
 def test_a_doubt_is_the_cause_though_ruin_is_said_first(tmp_path):
@@ -49,10 +51,10 @@ def test_a_doubt_is_the_cause_though_ruin_is_said_first(tmp_path):
 @pytest.mark.parametrize(
     "run",
     [
-        OLD_EDGE | {"test": {"sharpe": 6.5, "total_return": -1.0}},
-        OLD_EDGE | {"test": {"sharpe": 6.5, "total_return": -0.3}},
+        OLD_EDGE | {"test": {"bars": 280, "sharpe": 6.5, "total_return": -1.0}},
+        OLD_EDGE | {"test": {"bars": 280, "sharpe": 6.5, "total_return": -0.3}},
         NO_EDGE | {"account": {"ruined": True}},
-        NO_EDGE | {"evidence": OLD_EDGE["evidence"]},
+        NO_EDGE | {"evidence": OLD_EDGE["evidence"], "sentence": "No edge at this size: it lost."},
     ],
 )
 def test_an_account_that_lost_by_its_size_is_no_edge_and_is_told_so(run):

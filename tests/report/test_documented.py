@@ -28,7 +28,8 @@ def keys_in(value, own=True):
 def names_of(result):
     tables = (result.equity, result.trades, result.positions, result.baselines)
     files = {path.name for path in result.folder.iterdir() if path.suffix in (".csv", ".json", ".html")}
-    return keys_in(result.summary).union(*tables, files) - {"run.json"}
+    summary = result.summary | {"findings": result.summary["findings"] | {"notes": []}}  # each has its own
+    return keys_in(summary).union(*tables, files) - {"run.json"}
 
 
 @pytest.mark.parametrize("kind", ["universe", "doubted"])

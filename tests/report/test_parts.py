@@ -27,11 +27,16 @@ def opening(result):
     return Parsed(page(result).partition('<dl class="tiles">')[0]).text
 
 
+def remarks(result):
+    """The text of the advice, the doubts and the notes, which follow the equity curve."""
+    return Parsed(page(result).partition('<section id="notes">')[2].partition("</section>")[0]).text
+
+
 @pytest.mark.parametrize("kind", studies.KINDS)
 def test_every_kind_of_result_reads_cleanly(made, kind):
     result = made(kind)
     assert not re.search(r"\b(nan|inf|None)\b", page(result) + repr(result) + result._repr_html_())
-    assert result.summary["advice"].replace("`", "") in opening(result)
+    assert result.summary["findings"]["advice"]["text"] in remarks(result)
     assert repr(result).splitlines()[-1] == result.summary["sentence"]
     assert "<script" not in page(result) and len(page(result)) < 300_000
 
@@ -42,18 +47,19 @@ def test_closes_that_are_hours_apart_are_one_bar_of_the_year(made):
 
 def test_a_blocking_doubt_opens_the_page_with_its_remedy(made):
     (doubt,), text = made("doubted").summary["doubts"], opening(made("doubted"))
-    assert text.count(doubt["sentence"]) == 1 and doubt["remedy"] in text
+    assert doubt["sentence"] in text and doubt["remedy"] in text
     assert "Doubtful data" in text and "heikin_ashi" in text
 
 
 def test_a_mended_doubt_is_said_once_with_the_fill_in_force(made):
-    (doubt,), text = made("closes").summary["doubts"], opening(made("closes"))
+    (doubt,), text = made("closes").summary["doubts"], remarks(made("closes"))
+    assert doubt["sentence"] not in opening(made("closes"))
     assert text.count(doubt["sentence"]) == 1 and doubt["remedy"] in text
     assert "Orders fill at the next close (market.fill=next_close)" in text
 
 
-def test_what_was_waived_and_assumed_is_in_the_first_lines(made):
-    text = opening(made("one"))
+def test_what_was_waived_and_assumed_is_in_the_notes(made):
+    text = opening(made("one")) + remarks(made("one"))
     assert "XYZ · bars.csv" in text and "waives doubts of renko" in text and "data.adjusted=splits" in text
 
 
@@ -124,7 +130,7 @@ def test_a_portfolio_has_a_map_and_no_price(made):
     for part in ("Exposure by instrument", "Gain by instrument", "Gain by group", "it has 12 bars"):
         assert part in text
     assert ">Close<" not in page(made("universe")) and ">Close<" in page(made("one"))
-    assert "survivorship" in opening(made("wide"))
+    assert "survivorship" in remarks(made("wide"))
 
 
 def test_the_instruments_gains_are_the_accounts_return(made):

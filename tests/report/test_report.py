@@ -13,6 +13,7 @@ from agent.isv.slots import controller_outputs
 from agent.report.axes import Axis, Scale, bar_axis
 from agent.report.charts import Band, Chart, Dots, Line, Ranking, Region, growth_axis
 from agent.report.results import report_html
+from agent.report.summary import summarise
 from tests.evaluation.scripted import HOUR, START, costing, foresight, gapped_bars, study
 
 BARS = gapped_bars(1500, 0)
@@ -33,7 +34,7 @@ class Parsed(HTMLParser):
 
 
 def page_of(result, title, warnings=(), *more):
-    return report_html(result, result.summary | {"warnings": list(warnings)}, title, *more)
+    return report_html(result, summarise(result) | {"warnings": list(warnings)}, title, *more)
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +45,8 @@ def result():
 def test_the_verdict_comes_first_and_the_rest_in_order(result):
     text = Parsed(page_of(result, "bars.csv", ["A column may leak."])).text
     parts = (
-        *("Edge found", result.sentence[-60:], "A column may leak.", "has no test"),
-        *("Equity", "fold 2", "drawdown", "Target exposure", "Statistics", "one bar late", "Kelly"),
+        *("Edge found", summarise(result)["sentence"][-60:], "Sharpe ratio", "Equity", "fold 2", "drawdown"),
+        *("A column may leak.", "has no test", "Target exposure", "Statistics", "one bar late", "Kelly"),
         *("From gross to net", "Orders a day", "Leverage", "by year and month", "Horizons"),
         *("By fold", "By seed", "Learning", "Controllers"),
         *(slot.name for slots in controller_outputs().values() for slot in slots),

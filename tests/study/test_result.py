@@ -1,3 +1,4 @@
+import json
 import shlex
 import shutil
 from dataclasses import replace
@@ -7,14 +8,12 @@ import pandas as pd
 import pytest
 
 import agent
-from agent.config import Config
-from agent.dataset.synthetic import planted
-from agent.study.source import Source
-from agent.study.source_notes import notes_on
-from tests.evaluation.scripted import costing
+from agent.report.summary import summarise
+from agent.study.upgrade_summary import todays_summary
+from tests.evaluation.scripted import costing, study
 from tests.helpers import bars_frame
 from tests.report import studies
-from tests.report.studies import BARS, published
+from tests.report.studies import BARS, published, seeing
 from tests.study.store_run import STORED
 
 
@@ -104,8 +103,55 @@ def test_a_run_of_format_1_prints_and_plots(tmp_path):
             getattr(old, name)
 
 
-def test_only_the_built_in_market_may_be_too_good_to_be_real(tmp_path):
-    notes = studies.one(tmp_path / "run").summary["notes"]
-    built_in = Source(None, Config.of({}), [], "", planted=planted("trend", 100, 0))
-    assert [note for note in notes if note not in notes_on(built_in, notes)] == [notes[0]]
-    assert "too good to be real" in notes[0]
+def test_only_the_built_in_market_may_be_too_good_to_be_real():
+    result = study(BARS, costing(1), 1, 1, script=seeing(BARS))
+    real, planted = (summarise(result, planted=planted)["findings"]["notes"] for planted in (False, True))
+    assert [note["kind"] for note in real if note not in planted] == ["implausible_sharpe"]
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_an_old_summary_keeps_its_values_and_gains_findings(release, tmp_path):
+    shutil.unpack_archive(STORED / f"{release}.zip", tmp_path)
+    old, stored = agent.open_run(tmp_path / "finished"), (tmp_path / "finished" / "summary.json").read_text()
+    assert old.summary | json.loads(stored) == old.summary
+    assert old.summary["findings"]["reason"] == "no_profit_or_timing"
+    assert old.summary["findings"]["bars_checked"] == (release == "0.2.0")
+    assert (f"isv-agent explain {old.folder} " in repr(old)) == (release == "0.2.0")
+
+
+FORMAT_2 = {
+    "format": 2,
+    "sentence": "Ruined: the account lost everything by 2021, which is no edge.",
+    "notes": ["A baseline did better."],
+    "doubts": [],
+    "evidence": {"t_net": 2.2, "t_timing": 2.3, "median_seed_trades": 50},
+    "test": {"bars": 100, "total_return": 0.4},
+    "account": {"ruined": False},
+    "advice": "Why. A baseline did better. Do: `isv-agent train DATA --out NEW --train.steps=3000`",
+}
+FLAW = "The result may come of a flaw in the data (leak). Shift it. Again: `isv-agent train DATA --out NEW`"
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason", "doubt"),
+    [
+        ({}, "significant", None),
+        ({"test": {"bars": 0, "total_return": None}}, "too_few_bars", None),
+        ({"sentence": "No edge at this size: its positions are so large"}, "oversized", None),
+        ({"advice": FLAW}, "doubtful_data", "leak"),
+        ({"advice": FLAW, "account": {"ruined": True}}, "ruined", "leak"),
+    ],
+)
+def test_the_findings_of_format_2_are_recovered(changes, reason, doubt):
+    findings = todays_summary(FORMAT_2 | changes)["findings"]
+    assert (findings["reason"], findings["blocking_doubt"]) == (reason, doubt)
+
+
+def test_the_command_of_format_2_is_recovered():
+    advice = todays_summary(FORMAT_2)["findings"]["advice"]
+    assert advice["text"] == "Why. Do:"
+    assert advice["command"] == {
+        "name": "train",
+        "arguments": ["DATA", "--out", "NEW"],
+        "settings": {"train.steps": 3000},
+    }

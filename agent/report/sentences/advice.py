@@ -1,0 +1,75 @@
+"""The advice in words, and its command as a line for a shell."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from agent.evaluation.findings import Advice, Command, Diagnosis, NextStep, Verdict
+from agent.evaluation.statistics import smallest_sharpe
+from agent.io import formats
+from agent.report.sentences.notes import note_text
+
+_STEPS = {
+    NextStep.GIVE_LATER_BARS: "Give later ones",
+    NextStep.MEND_DATA: "Then run it again",
+    NextStep.REDUCE_SIZE: "Hold smaller ones",
+    NextStep.TRAIN_LONGER: "The learning curve was still rising, so train for longer",
+    NextStep.TRADE: "To follow it, ask for the next orders",
+    NextStep.RETRAIN: "To learn from these bars too, retrain",
+    NextStep.EXPLAIN: "To tell costs, too little training and too few bars apart",
+    NextStep.USE_OWN_BARS: "This market's signal was planted, so try your own bars",
+    NextStep.CONFIRM: "Confirm it on later bars before you trade",
+}
+_BEFORE_COSTS = {
+    Diagnosis.FEW_TRADES: "but it hardly traded, as happens when no signal repays the costs",
+    Diagnosis.NO_SIGNAL: "so these trades would show no edge even if they were free",
+    Diagnosis.NO_TIMING: "but what it lacks is timing, not lower costs",
+    Diagnosis.COSTS: "so costs ate a signal",
+    Diagnosis.AUTOCORRELATION: "but its gains come in runs, which makes them weaker evidence",
+}
+
+
+def advice_text(advice: Advice, verdict: Verdict, summary: Mapping[str, Any]) -> str:
+    """The sentences that lead up to the command."""
+    better = [note_text(advice.better)] if advice.better else []
+    return " ".join([_diagnosis(advice.diagnosis, verdict, summary), *better, f"{_STEPS[advice.step]}:"])
+
+
+def command_line(command: Command, paths: Mapping[str, str] | None = None) -> str:
+    """Quoted for a POSIX shell. paths: by placeholder, those that are known."""
+    known = {name: f"./{path}" if path.startswith("-") else path for name, path in (paths or {}).items()}
+    arguments = (known.get(argument, argument) for argument in command.arguments)
+    flags = (f"--{key}={formats.setting(value)}" for key, value in command.settings.items())
+    return shlex.join(["isv-agent", command.name, *arguments, *flags])
+
+
+def _diagnosis(diagnosis: Diagnosis, verdict: Verdict, summary: Mapping[str, Any]) -> str:
+    test, account = summary["test"], summary["account"]
+    sharpes = [summary["stress"][name]["sharpe"] for name in ("before_costs", "double_cost", "one_bar_late")]
+    match diagnosis:
+        case Diagnosis.TOO_FEW_BARS:
+            return "No bar was left to judge on."
+        case Diagnosis.DOUBTFUL_DATA if doubt := verdict.doubt:
+            return f"The result may come of a flaw in the data ({doubt.kind}). {doubt.remedy}"
+        case Diagnosis.TOO_LARGE if leverage := account["max_leverage"]:
+            return (
+                f"Its positions reached {leverage:,.1f} times its equity, more than it could bear at these "
+                "costs."
+            )
+        case Diagnosis.TOO_LARGE:
+            return "Its positions had ruined it before the judged bars began."
+        case Diagnosis.NOTHING:
+            free, double, late = ("lost to ruin" if one is None else formats.number(one) for one in sharpes)
+            return (
+                f"The Sharpe ratio is {free} before costs, {double} at double the costs, and {late} a bar "
+                "late."
+            )
+        case Diagnosis.NEVER_TRADED:
+            or_lots = ", or could not afford a lot" if account["capital"] else ""
+            why = f"It never held a position: it found nothing that it expected to repay the costs{or_lots}"
+        case _:
+            why = f"Before costs the Sharpe ratio is {formats.number(sharpes[0])}, {_BEFORE_COSTS[diagnosis]}"
+    return (
+        f"{why}; the smallest Sharpe ratio that {formats.plural(test['bars'], 'bar')} could have shown is "
+        f"{formats.number(smallest_sharpe(test))}."
+    )
