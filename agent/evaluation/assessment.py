@@ -1,24 +1,17 @@
-"""From an account and its rivals to everything that the user reads."""
+"""An account's backtest beside its baselines and stress tests: its verdict, figures and tables."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from agent.account import statement
-from agent.account.curve import Curve
-from agent.account.desk import Desk
-from agent.account.period import Brief, Period
-from agent.account.portfolio import Portfolio, run_accounts, seeds_alone
-from agent.account.rules import Rules
-from agent.account.trades import TradeBook
-from agent.core.track import COOLING
 from agent.dataset.bars import Ints
+from agent.dataset.dataset import Dataset
 from agent.dataset.doubts import Doubt
 from agent.evaluation import breakdown, stress
 from agent.evaluation.baselines import buy_and_hold
@@ -27,28 +20,28 @@ from agent.evaluation.findings import Verdict
 from agent.evaluation.statistics import bars_per_year, performance, performance_with_interval
 from agent.evaluation.verdict import judge, judged_window
 from agent.io.outputs import moments, plain
-from agent.io.threads import in_threads
-
-if TYPE_CHECKING:
-    from agent.backend import Backend
+from agent.io.threads import in_threads, threads
+from agent.ledger import statement
+from agent.ledger.backtest import Backtest, BacktestSpec, backtest
+from agent.ledger.curve import Curve
+from agent.ledger.flags import COOLING
+from agent.ledger.trades import TradeBook
 
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """An account's results over `portfolio.span`, in moments of the calendar.
+    """late: the same account with every order a bar later. unrounded: the same without lots, if it has them.
 
-    late: the same account, every order a bar later. unrounded: the same without lots, if it has them.
-    seeds: an account for each seed alone. rivals: the baselines. doubts, inherited: see `judge`.
-    The verdict and the headline use the moments from `verdict_from` on. `seen` says what is wrong with
-    those before it: they were "tuned on" or "trained on".
+    seeds: an account for each seed alone. doubts, inherited: see `judge`.
+    verdict_from: the time index at which the verdict and the headline figures start.
+    seen: why earlier bars do not count: they were "tuned on" or "trained on".
     """
 
-    periods: Sequence[Period]
-    portfolio: Portfolio
-    late: Portfolio
-    unrounded: Portfolio | None
-    seeds: Mapping[int, Portfolio]
-    rivals: Mapping[str, Portfolio]
+    backtest: Backtest
+    late: Backtest
+    unrounded: Backtest | None
+    seeds: Mapping[int, Backtest]
+    baselines: Mapping[str, Backtest]
     doubts: Sequence[Doubt] = ()
     inherited: Sequence[Doubt] = ()
     verdict_from: int = 0
@@ -56,129 +49,127 @@ class Assessment:
     training: Training | None = None
 
     @property
-    def desk(self) -> Desk:
-        return self.portfolio.desk
-
-    @property
-    def rules(self) -> Rules:
-        return self.periods[0].rules
+    def dataset(self) -> Dataset:
+        return self.backtest.dataset
 
     @property
     def judged(self) -> range:
-        """The moments behind the verdict. There may be none."""
-        return judged_window(self.portfolio, self.verdict_from)
+        """The time indexes behind the verdict. There may be none."""
+        return judged_window(self.backtest, self.verdict_from)
 
     @property
     def judged_time(self) -> Ints:
-        return self.desk.time[self.judged.start : self.judged.stop]
+        return self.dataset.time[self.judged.start : self.judged.stop]
 
-    def judged_part(self, portfolio: Portfolio) -> Curve:
-        return portfolio.curve[self.judged.start - portfolio.span.start :]
+    def judged_part(self, account: Backtest) -> Curve:
+        return account.curve[self.judged.start - account.span.start :]
 
-    def ends(self, window: range) -> tuple[str, str]:
-        """The stamps of a window's first and last moment."""
-        return self.desk.universe.stamp(window[0]), self.desk.universe.stamp(window[-1])
+    def ends(self, span: range) -> tuple[str, str]:
+        """The first and the last timestamp of some time indexes."""
+        return self.dataset.timestamp(span[0]), self.dataset.timestamp(span[-1])
 
     @cached_property
     def verdict(self) -> Verdict:
         """The trades that count are the median seed's, since netting hides how often each one trades."""
-        counts = [
-            np.count_nonzero(book.closed_after(self.judged.start)) for book in self._seed_books.values()
-        ]
-        trades = float(np.median(counts)) if counts else 0.0
-        return judge(self.portfolio, self.verdict_from, self.doubts, self.inherited, trades)
-
-    @cached_property
-    def _seed_books(self) -> dict[int, TradeBook]:
-        return dict(zip(self.seeds, in_threads(TradeBook, self.seeds.values()), strict=True))
-
-    @cached_property
-    def equity(self) -> pd.DataFrame:
-        """What `equity.csv` holds: a row for each moment of the span."""
-        portfolio, lengths = self.portfolio, [len(period.stretch.window) for period in self.periods]
-        return pd.DataFrame(
-            {
-                "timestamp": moments(portfolio.time, self.desk.universe.utc),
-                "fold": np.repeat(np.arange(len(lengths)), lengths),
-                "target_exposure": portfolio.curve.target,
-                "equity": portfolio.curve.equity,
-            }
-        )
+        counts = [book.closed_after(self.judged.start).sum() for book in self._seed_books.values()]
+        trades = float(np.median(counts)) if counts else None
+        return judge(self.backtest, self.verdict_from, self.doubts, self.inherited, trades)
 
     @cached_property
     def book(self) -> TradeBook:
-        return TradeBook(self.portfolio)
+        return TradeBook(self.backtest)
+
+    @cached_property
+    def equity(self) -> pd.DataFrame:
+        """What `equity.csv` holds: a row for each time of the backtest."""
+        curve, lengths = self.backtest.curve, [len(spec.window.span) for spec in self.backtest.specs]
+        return pd.DataFrame(
+            {
+                "timestamp": moments(self.backtest.time, self.dataset.utc),
+                "fold": np.repeat(np.arange(len(lengths)), lengths),
+                "target_exposure": curve.target,
+                "equity": curve.equity,
+            }
+        )
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """What each CSV file holds, by its name."""
-        curves = {name: rival.curve.equity for name, rival in self.rivals.items()}
+        curves = {name: baseline.curve.equity for name, baseline in self.baselines.items()}
         return {
             "equity": self.equity,
             "trades": self.book.frame(),
-            "positions": statement.positions(self.portfolio),
+            "positions": statement.positions(self.backtest),
             "baselines": pd.DataFrame({"timestamp": self.equity["timestamp"], **curves}),
         }
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The figures of `summary.json`, in JSON's own types. An undefined figure is None."""
-        books = self._seed_books
-        seeds = [{"seed": seed, **self._figures(self.seeds[seed], book)} for seed, book in books.items()]
-        fills = Counter(self.desk.fill(k) for k in range(len(self.desk.listings)))
+        instruments = breakdown.instruments(self.backtest, self.judged, self.book, self.doubts)
+        baselines = in_threads(self._baseline, self.baselines.values())
         summary: dict[str, Any] = {
             "verdict": self.verdict.outcome,
-            "fill": fills.most_common(1)[0][0],
+            "fill": Counter(one["fill"] for one in instruments.values()).most_common(1)[0][0],
             "evidence": asdict(self.verdict.evidence),
-            "costs": asdict(self.rules.costs),
+            "costs": asdict(self.dataset.costs),
             "test": self._headline(),
             "account": self._account(),
-            "baselines": {
-                name: self._figures(rival, TradeBook(rival), True) for name, rival in self.rivals.items()
-            },
+            "baselines": dict(zip(self.baselines, baselines, strict=True)),
             "stress": self._stress(),
-            "limits": self._limits(list(books.values())),
+            "limits": self._limits(),
             "folds": self._folds(),
-            "seeds": seeds,
-            "instruments": breakdown.instruments(self.portfolio, self.judged, self.book, self.doubts),
+            "seeds": [
+                {"seed": seed, **self._figures(self.seeds[seed], book)}
+                for seed, book in self._seed_books.items()
+            ],
+            "instruments": instruments,
         }
         if self.training is not None:
             summary["intervals"] = self.training.intervals(self.seeds)
             summary["members"] = self.training.summary()
         return plain(summary)
 
-    def _figures(self, portfolio: Portfolio, book: TradeBook, interval: bool = False) -> dict[str, float]:
+    @cached_property
+    def _seed_books(self) -> dict[int, TradeBook]:
+        return dict(zip(self.seeds, in_threads(TradeBook, self.seeds.values()), strict=True))
+
+    def _figures(self, account: Backtest, book: TradeBook, interval: bool = False) -> dict[str, float]:
         measure = performance_with_interval if interval else performance
-        figures = measure(self.judged_part(portfolio), self.judged_time)
+        figures = measure(self.judged_part(account), self.judged_time)
         return figures | book.tally(book.closed_after(self.judged.start))
 
-    def _extent(self, window: range) -> dict[str, Any]:
-        first, last = self.ends(window) if window else (None, None)
-        return {"bars": len(window), "first_timestamp": first, "last_timestamp": last}
+    def _baseline(self, account: Backtest) -> dict[str, Any]:
+        return self._figures(account, TradeBook(account), interval=True)
+
+    def _extent(self, span: range) -> dict[str, Any]:
+        first, last = self.ends(span) if span else (None, None)
+        return {"bars": len(span), "first_timestamp": first, "last_timestamp": last}
 
     def _headline(self) -> dict[str, Any]:
         return {
             **self._extent(self.judged),
-            "bars_left_out": len(self.portfolio.span) - len(self.judged),
+            "bars_left_out": len(self.backtest.span) - len(self.judged),
             "bars_per_year": bars_per_year(self.judged_time) if self.judged else math.nan,
-            **self._figures(self.portfolio, self.book, interval=True),
+            **self._figures(self.backtest, self.book, interval=True),
         }
 
     def _account(self) -> dict[str, Any]:
-        rules, curve = self.rules, self.judged_part(self.portfolio)
+        constraints = self.backtest.constraints
         facts = {
-            "ruined": bool(self.portfolio.curve.ruined.any()),
-            "netting": rules.netting,
-            "target_volatility": rules.target_volatility or None,
-            "capital": rules.capital or None,
-            "cash_rate": rules.cash_rate,
+            "ruined": bool(self.backtest.curve.ruined.any()),
+            "netting": constraints.netting,
+            "target_volatility": constraints.target_volatility or None,
+            "capital": constraints.capital or None,
+            "cash_rate": constraints.cash_rate,
         }
         if not self.judged:
             return facts
-        flows = statement.statement(self.portfolio, self.judged.start, self.unrounded)
-        return facts | flows | {"months": statement.by_month(curve.net, self.judged_time)}
+        flows = statement.statement(self.backtest, self.judged.start, self.unrounded)
+        months = statement.by_month(self.judged_part(self.backtest).net, self.judged_time)
+        return facts | flows | {"months": months}
 
     def _stress(self) -> dict[str, Any]:
-        curve, time = self.judged_part(self.portfolio), self.judged_time
+        curve, time = self.judged_part(self.backtest), self.judged_time
         # Ruin cuts the last loss short, and ends the decisions: adding the costs back would invent a gain.
         free = curve[:0] if curve.ruined.any() else curve.paying(-curve.cost)
         return {
@@ -188,53 +179,55 @@ class Assessment:
             "one_bar_late": performance(self.judged_part(self.late), time),
         }
 
-    def _limits(self, books: Sequence[TradeBook]) -> dict[str, float]:
+    def _limits(self) -> dict[str, float]:
         """How often each limit acted on the judged bars. The cap and the cooldown are each seed's own."""
-        counts = sum((Counter(book.limits(self.judged.start)) for book in books), Counter[str]())
-        cooling = [
-            (view.flags & COOLING != 0)[rows][period.stretch.live[rows]]
-            for period in self.periods
-            for rows in [slice(max(self.judged.start - period.stretch.window.start, 0), None)]
-            for view in period.views.values()
-        ]
+        first = self.judged.start
+        counts = sum((Counter(book.limits(first)) for book in self._seed_books.values()), Counter[str]())
+        cooling = bars = 0
+        for spec in self.backtest.specs:
+            judged_bars = spec.window.has_bar & (np.array(spec.window.span) >= first)[:, None]
+            for member in spec.forecast.members.values():
+                cooling += np.count_nonzero(judged_bars & (member.flags & COOLING != 0))
+                bars += np.count_nonzero(judged_bars)
         return {
             **{name: counts[name] / max(counts["trades"], 1) for name in ("kelly_cap", "kelly_warm_up")},
-            "stops": self.book.limits(self.judged.start)["stops"],
-            "cooldown": sum(map(np.count_nonzero, cooling)) / max(sum(map(len, cooling)), 1),
+            "stops": self.book.limits(first)["stops"],
+            "cooldown": cooling / max(bars, 1),
         }
 
     def _folds(self) -> list[dict[str, Any]]:
-        tallies = self.book.tallies("fold", range(len(self.periods)), self.book.closed_after(-1))
+        specs = self.backtest.specs
+        tallies = self.book.tallies("fold", range(len(specs)), self.book.closed_after(-1))
         return [
             {
                 "fold": fold,
-                **self._extent(window := period.stretch.window),
-                "judged_bars": len(range(max(window.start, self.judged.start), window.stop)),
-                "seeds": len(period.tracks),
-                **performance(self.portfolio.curves[fold], period.stretch.time),
+                **self._extent(span := spec.window.span),
+                "judged_bars": len(range(max(span.start, self.judged.start), span.stop)),
+                "seeds": len(spec.forecast.members),
+                **performance(self.backtest.curves[fold], spec.window.time),
                 **tallies[fold],
             }
-            for fold, period in enumerate(self.periods)
+            for fold, spec in enumerate(specs)
         ]
 
 
 def assess(
-    periods: Sequence[Period],
-    backend: "Backend",
-    rivals: Mapping[str, Sequence[Brief]] | None = None,
+    specs: Sequence[BacktestSpec],
+    baselines: Mapping[str, Sequence[BacktestSpec]] | None = None,
     **context: Any,
 ) -> Assessment:
-    """The account of these periods, beside buy-and-hold and any other `rivals`.
+    """Backtest these windows, beside buy-and-hold and any other `baselines`.
 
     `context` gives the `Assessment` its `doubts`, `inherited`, `verdict_from`, `seen` and `training`.
     """
-    own = [period.brief() for period in periods]
-    rivals = {"buy_and_hold": [buy_and_hold(periods)], **(rivals or {})}
-    briefs = {"own": own, "late": [brief.late() for brief in own], **rivals}
-    if periods[0].rules.capital:
-        briefs["unrounded"] = [brief._replace(rules=replace(brief.rules, capital=0.0)) for brief in own]
-    accounts, seeds = run_accounts(briefs, backend), seeds_alone(periods, backend)
-    others = {name: accounts[name] for name in rivals}
-    return Assessment(
-        periods, accounts["own"], accounts["late"], accounts.get("unrounded"), seeds, others, **context
-    )
+    baselines = {"buy_and_hold": [buy_and_hold(specs)], **(baselines or {})}
+    seeds = sorted({seed for spec in specs for seed in spec.forecast.members})
+    with threads() as pool:
+        own, late = pool.submit(backtest, specs), pool.submit(lambda: backtest([one.late() for one in specs]))
+        alone = pool.map(lambda seed: backtest([spec.seed_alone(seed) for spec in specs]), seeds)
+        others = pool.map(backtest, baselines.values())
+        unrounded = (
+            backtest([spec.without_lots() for spec in specs]) if specs[0].constraints.capital else None
+        )
+        by_seed, by_name = dict(zip(seeds, alone, strict=True)), dict(zip(baselines, others, strict=True))
+        return Assessment(own.result(), late.result(), unrounded, by_seed, by_name, **context)

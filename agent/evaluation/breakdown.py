@@ -1,4 +1,4 @@
-"""Which rungs of the ladder, and which instruments, earned a result."""
+"""Which decision intervals, and which instruments, earned a result."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from agent.account.portfolio import Portfolio
-from agent.account.statement import by_instrument
-from agent.account.trades import TradeBook
 from agent.core.members import Member, Trained
+from agent.dataset.bars import iso_stamps
 from agent.dataset.doubts import Doubt
 from agent.dataset.folds import Fold
 from agent.evaluation.statistics import bars_per_year, sharpe_per_bar, whole_bars_per_year
+from agent.ledger.backtest import Backtest
+from agent.ledger.trades import TradeBook
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """Where an account's seeds came from. folds: in moments of the calendar; the last may have no test.
+    """How an account's seeds were trained. folds: in time indexes; the last may have no test.
 
-    weights, scores: for each fold, by interval, each rung's share of the capital and its validation t.
+    weights, scores: for each fold, by decision interval, its share of the capital and its validation t.
     A fold that validates on nothing has no scores.
     """
 
@@ -44,21 +44,21 @@ class Training:
             "dropped": [{"member": k, "fold": role.fold, "seed": role.seed} for k, role in roles.items()],
         }
 
-    def intervals(self, alone: Mapping[int, Portfolio]) -> list[dict[str, Any]]:
-        """A row for each rung of each fold. `sharpe` and `mean_return` are its seeds' in the fold's test."""
-        sound = [
+    def intervals(self, alone: Mapping[int, Backtest]) -> list[dict[str, Any]]:
+        """A row for each decision interval of each fold. alone: by seed, an account that follows only it."""
+        kept = [
             member.role for member, lost in zip(self.members, self.trained.dropped, strict=True) if not lost
         ]
         rows = []
         for fold, weights in enumerate(self.weights):
             for interval, weight in weights.items():
-                seeds = [role.seed for role in sound if (role.fold, role.interval) == (fold, interval)]
+                seeds = [role.seed for role in kept if (role.fold, role.interval) == (fold, interval)]
                 row = {"fold": fold, "interval": interval, "weight": weight, "seeds": seeds}
                 row |= {"validation_t": self.scores[fold].get(interval), "sharpe": None, "mean_return": None}
                 if self.folds[fold].test:
                     returns = np.mean([alone[seed].curves[fold].bar_excess for seed in seeds], axis=0)
                     one = alone[seeds[0]]
-                    yearly = whole_bars_per_year(one.curves[fold], one.briefs[fold].stretch.time)
+                    yearly = whole_bars_per_year(one.curves[fold], one.specs[fold].window.time)
                     row["sharpe"] = sharpe_per_bar(returns) * math.sqrt(yearly)
                     row["mean_return"] = float(returns.mean()) * yearly
                 rows.append(row)
@@ -66,36 +66,39 @@ class Training:
 
 
 def instruments(
-    portfolio: Portfolio, judged: range, book: TradeBook, doubts: Sequence[Doubt]
+    backtest: Backtest, judged: range, book: TradeBook, doubts: Sequence[Doubt]
 ) -> dict[str, dict[str, Any]]:
     """By symbol. `gain` is the instrument's part of the account's yearly return, so the gains add up."""
-    desk, first = portfolio.desk, judged.start
-    parts = by_instrument(portfolio, first)[:-1]
-    yearly = bars_per_year(desk.time[first : judged.stop]) if judged else math.nan
-    sizes = np.abs(np.concatenate([holdings.target for holdings in portfolio.holdings]))[
-        first - portfolio.span.start :
-    ]
-    tallies = book.tallies("instrument", range(len(desk.listings)), book.closed_after(first))
-    kinds: dict[str, dict[str, None]] = {}
+    dataset, steps = backtest.dataset, slice(judged.start - backtest.span.start, -1)
+    parts, sizes = backtest.holdings.net[steps], np.abs(backtest.holdings.target[steps])
+    time = backtest.time[steps, None]
+    yearly = bars_per_year(dataset.time[judged.start : judged.stop]) if judged else math.nan
+    first, last = dataset.bars.time[dataset.starts[:-1]], dataset.bars.time[dataset.starts[1:] - 1]
+    listed = (first <= time) & (time < last)
+    counts = listed.sum(0)
+    mean = parts.sum(0, where=listed) / np.maximum(counts, 1)
+    spread = np.sqrt(((parts - mean) ** 2).sum(0, where=listed) / np.maximum(counts - 1, 1))
+    sharpe = np.divide(mean, spread, out=np.zeros(len(mean)), where=spread > 0) * math.sqrt(yearly)
+    columns = {
+        "group": [dataset.execution.terms_of(symbol).group for symbol in dataset.symbols],
+        "fill": [dataset.execution.fill_of(symbol).fill for symbol in dataset.symbols],
+        "bars": dataset.counts,
+        "tested_bars": dataset.rows_from(judged.stop) - dataset.rows_from(judged.start),
+        "first_timestamp": iso_stamps(first, dataset.utc),
+        "last_timestamp": iso_stamps(last, dataset.utc),
+        "gain": np.where(counts > 0, parts.sum(0) / max(len(parts), 1) * yearly, 0.0),
+        "sharpe": np.where(counts > 0, sharpe, np.nan),
+        "mean_size": sizes.sum(0, where=listed) / np.maximum(counts, 1),
+    }
+    tallies = book.tallies("instrument", range(len(dataset.symbols)), book.closed_after(judged.start))
+    kinds: dict[str, dict[str, None]] = {symbol: {} for symbol in dataset.symbols}
     for doubt in doubts:
-        kinds.setdefault(doubt.symbol or desk.universe.symbols[0], {})[doubt.kind] = None
-    found = {}
-    for k, (bars, rows) in enumerate(zip(desk.universe.instruments, desk.rows(judged), strict=True)):
-        listed = (bars.time[0] <= desk.time[first : judged.stop - 1]) & (
-            desk.time[first : judged.stop - 1] < bars.time[-1]
-        )
-        own = parts[listed, k]
-        found[bars.symbol] = {
-            "group": desk.terms(k).group,
-            "fill": desk.fill(k),
-            "bars": len(bars),
-            "tested_bars": len(rows),
-            "first_timestamp": str(bars[:1].stamps()[0]),
-            "last_timestamp": str(bars[-1:].stamps()[0]),
-            "gain": float(parts[:, k].mean()) * yearly if len(own) else 0.0,
-            "sharpe": sharpe_per_bar(own) * math.sqrt(yearly) if len(own) else None,
-            "mean_size": float(sizes[:-1][listed, k].mean()) if len(own) else 0.0,
+        kinds[doubt.symbol or dataset.symbols[0]][doubt.kind] = None
+    return {
+        symbol: {
+            **{name: column[k] for name, column in columns.items()},
             **tallies[k],
-            "doubts": list(kinds.get(bars.symbol, ())),
+            "doubts": [*kinds[symbol]],
         }
-    return found
+        for k, symbol in enumerate(dataset.symbols)
+    }

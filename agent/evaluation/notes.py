@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from agent.account.curve import MOST_GROWTH
-from agent.account.portfolio import Portfolio
-from agent.account.sizing import size
-from agent.core.track import RUINED
-from agent.dataset.cross import gone_after
 from agent.dataset.steps import STEP
 from agent.evaluation import findings
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.cautions import cautions
 from agent.evaluation.findings import Note
 from agent.evaluation.statistics import whole_bars_per_year
+from agent.ledger.backtest import Backtest
+from agent.ledger.curve import MOST_GROWTH
+from agent.ledger.flags import RUINED
 
 Summary = Mapping[str, Any]
 
@@ -26,13 +24,13 @@ BORROWING = 1.25  # times the equity
 
 
 def notes_on(assessment: Assessment) -> Iterator[Note]:
-    backtest, summary = assessment.portfolio, assessment.summary
+    backtest, summary = assessment.backtest, assessment.summary
     yield from _account_notes(assessment)
     yield from _coarse_lots(backtest)
     if assessment.judged:
         curve, time = assessment.judged_part(backtest), assessment.judged_time
         if not summary["account"]["ruined"]:
-            late, utc = assessment.judged_part(assessment.late).bar_excess, backtest.desk.universe.utc
+            late, utc = assessment.judged_part(assessment.late).bar_excess, backtest.dataset.utc
             yearly = whole_bars_per_year(curve, time)
             yield from cautions(curve.bar_excess, time[1:][curve.bar_starts], yearly, late, utc)
         target, volatility = summary["account"]["target_volatility"], summary["test"]["annual_volatility"]
@@ -60,59 +58,61 @@ def better_baselines(summary: Summary) -> findings.BetterBaselines | None:
 
 
 def _account_notes(assessment: Assessment) -> Iterator[Note]:
-    backtest = assessment.portfolio
-    if ruined := sum(bool((part.flags & RUINED).any()) for parts in backtest.parts for part in parts):
-        yield findings.AccountsRuined(None if assessment.rules.netting else ruined)
-    if empty := [fold for fold, period in enumerate(assessment.periods) if not period.tracks]:
+    backtest = assessment.backtest
+    accounts = (account for by_seed in backtest.accounts for account in by_seed.values() if account.equity[0])
+    if ruined := sum(bool((account.flags & RUINED).any()) for account in accounts):
+        yield findings.AccountsRuined(None if backtest.constraints.netting else ruined)
+    empty = [fold["fold"] for fold in assessment.summary["folds"] if not fold["seeds"]]
+    if empty and assessment.training:
         yield findings.FoldsInCash(empty)
     if backtest.curve.outgrown:
         yield findings.GrowthCapped(MOST_GROWTH)
 
 
-def _coarse_lots(backtest: Portfolio) -> Iterator[Note]:
-    rules, symbols = backtest.briefs[0].rules, backtest.desk.universe.symbols
-    if not rules.capital:
+def _coarse_lots(backtest: Backtest) -> Iterator[Note]:
+    capital, dataset = backtest.constraints.capital, backtest.dataset
+    if not capital:
         return
     lots = []
-    for brief in backtest.briefs:
-        for stake in brief.stakes:
-            wish = size(brief.stretch, stake.view, rules, brief.risk)
-            lots.append(np.where(wish.full > 0, stake.share * wish.full / wish.lot, np.nan))
-    typical = np.ma.median(np.ma.masked_invalid(np.concatenate(lots)), axis=0).filled(np.inf) if lots else []
-    if coarse := [symbol for symbol, count in zip(symbols, typical, strict=False) if count < COARSE_LOTS]:
-        yield findings.CoarseLots(rules.capital, coarse * (len(symbols) > 1), min(typical), COARSE_LOTS)
+    for spec in backtest.specs:
+        targets, lot = spec.targets(), dataset.lot_values[spec.window.rows]
+        lots += [
+            np.where(targets.full > 0, share * capital * targets.full / lot, np.nan)
+            for share in targets.shares
+        ]
+    typical = np.ma.median(np.ma.masked_invalid(np.concatenate(lots)), axis=0).filled(np.inf)
+    if coarse := [dataset.symbols[k] for k in np.flatnonzero(typical < COARSE_LOTS)]:
+        yield findings.CoarseLots(capital, coarse if len(typical) > 1 else [], typical.min(), COARSE_LOTS)
 
 
-def _free_leverage(account: Summary, backtest: Portfolio, judged: range) -> Iterator[Note]:
+def _free_leverage(account: Summary, backtest: Backtest, judged: range) -> Iterator[Note]:
     """A calm instrument that only earns interest, as a fund of bills does, is a fortune on a free loan."""
     if account["cash_rate"] or account["carry"] or account["funding"] or account["net"] <= 0:
         return
     rows = slice(judged.start - backtest.span.start, None)
-    invested = np.concatenate([holdings.filled for holdings in backtest.holdings]) @ backtest.desk.funded
+    invested = backtest.holdings.filled @ backtest.dataset.instruments.funded
     if (mean := np.average(invested[rows][:-1], weights=np.diff(backtest.time[rows]))) >= BORROWING:
         yield findings.FreeLeverage(mean)
 
 
-def _universe_notes(summary: Summary, backtest: Portfolio) -> Iterator[Note]:
-    instruments, desk = summary["instruments"].items(), backtest.desk
+def _universe_notes(summary: Summary, backtest: Backtest) -> Iterator[Note]:
+    instruments, dataset = summary["instruments"].items(), backtest.dataset
     gains = sorted(((one["gain"], symbol) for symbol, one in instruments if one["tested_bars"]), reverse=True)
     few = gains[: max(round(FEW_SHARE * len(gains)), 1)]
     total, carried = (sum(gain for gain, _ in part) for part in (gains, few))
     if len(gains) > 2 and summary["evidence"]["t_net"] > 1 and 0 < total < carried / CARRIED_SHARE:
         yield findings.ProfitInFewInstruments(carried / total, [symbol for _, symbol in few], len(gains))
-    ends = [int(listing.time[-1]) for listing in desk.listings]
-    if desk.universe.several and max(ends) - min(ends) <= min(gone_after(desk.bar_ns), 16 * desk.bar_ns):
+    ends = dataset.bars.time[dataset.starts[1:] - 1]
+    if len(ends) > 1 and np.ptp(ends) <= min(dataset.max_silence, 16 * dataset.bar_ns):
         yield findings.NoDelistings()
 
 
-def _closed_in_halt(backtest: Portfolio, judged: range) -> Iterator[Note]:
-    desk, escaped, symbols = backtest.desk, 0.0, dict[str, None]()
-    for brief, holdings in zip(backtest.briefs, backtest.holdings, strict=True):
-        stretch = brief.stretch
-        for moment, k in np.argwhere(stretch.written_off & ~stretch.arrives & (holdings.exposure != 0)):
-            row = stretch.rows[moment, k]
-            if stretch.window[moment] in judged and row < desk.listings[k].rows.stop - 1:
-                escaped += holdings.exposure[moment, k] * desk.market.steps[row, STEP.move]
-                symbols[desk.universe.symbols[k]] = None
-    if symbols:
+def _closed_in_halt(backtest: Backtest, judged: range) -> Iterator[Note]:
+    dataset, exposure = backtest.dataset, backtest.holdings.exposure
+    silent = np.concatenate([spec.window.written_off & ~spec.window.has_next_bar for spec in backtest.specs])
+    closed = silent & (exposure != 0) & (backtest.rows < dataset.starts[1:] - 1)
+    closed[: judged.start - backtest.span.start] = False
+    if closed.any():
+        symbols = dict.fromkeys(dataset.symbols[k] for k in closed.nonzero()[1])
+        escaped = exposure[closed] @ dataset.steps[backtest.rows[closed], STEP.move]
         yield findings.ClosedInHalt(list(symbols), escaped)

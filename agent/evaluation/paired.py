@@ -27,7 +27,8 @@ def sharpe_difference(returns: Floats, others: Floats) -> Difference:
 
     The delta method of Ledoit and Wolf (2008), with Newey and West's weights: what the two share cancels,
     and fat tails and clustered volatility are allowed for. Where a few bars hold all of an account's returns,
-    that method takes the deviation's error to cancel the mean's. So the error is never less than the mean's.
+    that method takes the standard deviation's error to cancel the mean's. So the error is never less than
+    the mean's.
     """
     value = sharpe_per_bar(returns) - sharpe_per_bar(others)
     moves, freedom = _influence(returns) - _influence(others), len(returns) - 1
@@ -44,9 +45,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def _influence(returns: Floats) -> Floats:
-    """How each bar moves the Sharpe ratio: through the mean, and through the deviation too. [2, bars]"""
-    deviation = returns.std()
-    if not deviation > 0:
+    """How each bar moves the Sharpe ratio: through the mean, and through the variance too. [2, bars]"""
+    std = returns.std()
+    if not std > 0:
         return np.zeros((2, len(returns)))
-    scores = (returns - returns.mean()) / deviation
-    return np.array([scores, scores - returns.mean() / deviation * (scores**2 - 1) / 2])
+    scores = (returns - returns.mean()) / std
+    return np.array([scores, scores - returns.mean() / std * (scores**2 - 1) / 2])

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.account.curve import Curve
 from agent.dataset.bars import NS_PER_YEAR, Floats, Ints
 from agent.evaluation.findings import T_NEEDED
+from agent.ledger.curve import Curve
 
 CONFIDENCE = 0.95
 RESAMPLES = 1000
@@ -26,13 +26,13 @@ def whole_bars_per_year(curve: Curve, time: Ints) -> float:
 
 
 def sharpe_per_bar(returns: Floats) -> float:
-    """Mean over sample deviation, with a risk-free rate of 0."""
-    deviation = returns.std(ddof=1) if len(returns) > 1 else 0.0
-    return float(returns.mean() / deviation) if deviation > 0 else 0.0
+    """Mean over sample standard deviation, with a risk-free rate of 0."""
+    std = returns.std(ddof=1) if len(returns) > 1 else 0.0
+    return float(returns.mean() / std) if std > 0 else 0.0
 
 
 def sharpe(curve: Curve, time: Ints) -> float:
-    """The annualised Sharpe ratio of a curve whose rows have the stamps `time`. Ruin has none."""
+    """The annualised Sharpe ratio of a curve whose rows have the timestamps `time`. Ruin has none."""
     if curve.ruined.any():
         return math.nan
     return sharpe_per_bar(curve.bar_excess) * math.sqrt(whole_bars_per_year(curve, time))
@@ -76,8 +76,8 @@ def sharpe_interval(returns: Floats) -> tuple[float, float]:
     batches = np.array_split(np.arange(RESAMPLES), -(-RESAMPLES * blocks // _DRAWS_AT_ONCE))
     totals = [sums[random.integers(len(sums), size=(len(batch), blocks))].sum(1) for batch in batches]
     moments = np.concatenate(totals) / (blocks * length)
-    deviation = np.sqrt(np.maximum(moments.imag - moments.real**2, 0.0))
-    ratios = np.divide(moments.real, deviation, out=np.zeros(RESAMPLES), where=deviation > 0)
+    std = np.sqrt(np.maximum(moments.imag - moments.real**2, 0.0))
+    ratios = np.divide(moments.real, std, out=np.zeros(RESAMPLES), where=std > 0)
     low, high = np.quantile(ratios, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return float(low), float(high)
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.optimize import brentq
 
-from agent.account.curve import Curve
 from agent.constants import BASIS_POINT
+from agent.ledger.curve import Curve
 
 _NEAR_RUIN = 1e-12  # of equity
 

@@ -2,42 +2,48 @@
 
 import numpy as np
 
-from agent.account.portfolio import Portfolio
 from agent.dataset.bars import Floats, Mask
 from agent.dataset.steps import Step
+from agent.ledger.backtest import Backtest
 
 
-def timing(exposure: Floats, market: Floats) -> Floats:
-    """`(w[t] - mean(w[:t])) * (m[t] - mean(m[t+1:]))`, without its first and last bar.
+def timing(exposure: Floats, market: Floats, counted: Mask) -> Floats:
+    """`(w[t] - mean(w[:t])) * (m[t] - mean(m[t+1:]))` down each column, over the rows that are `counted`.
 
     w is the exposure decided at a close and m the market's return to the next one. Taking out both means
     leaves nothing for being long in a rising market; taking w's from the past and m's from the future
-    keeps a bar's return out of the mean that it is compared with.
+    keeps a bar's return out of the mean that it is compared with. A row that lacks either mean gives 0.
     """
-    inner = np.arange(1, len(exposure) - 1)
-    earlier = np.cumsum(exposure)[:-2] / inner
-    later = np.cumsum(market[::-1])[::-1][2:] / inner[::-1]
-    return (exposure[1:-1] - earlier) * (market[1:-1] - later)
+    earlier, has_earlier = _mean_before(exposure, counted)
+    later, has_later = (table[::-1] for table in _mean_before(market[::-1], counted[::-1]))
+    return np.where(counted & has_earlier & has_later, (exposure - earlier) * (market - later), 0.0)
 
 
-def account_timing(backtest: Portfolio, first: int, without: Mask | None = None) -> Floats:
-    """Each instrument's `timing` on its own bars from the calendar's moment `first`, summed bar by bar.
+def account_timing(backtest: Backtest, first: int, without: Mask | None = None) -> Floats:
+    """For each bar from the time index `first` on, the sum of the instruments' `timing` on their own bars.
 
     m is the total return that a position earns: from its order's fill to the next order's, with payouts.
-    without: [moments from `first`, instruments], the terms to leave out.
+    without: [times from `first`, instruments], the terms to leave out.
     """
-    desk, window = backtest.desk, range(first, backtest.span.stop)
-    skipped = slice(first - backtest.span.start, None)
-    filled = np.concatenate([holdings.filled for holdings in backtest.holdings])[skipped]
-    time, total = desk.time[first : window.stop], np.zeros(max(len(window) - 1, 0))
-    for k, rows in enumerate(desk.rows(window)):
-        if len(rows) < 4:
-            continue
-        step = Step(*desk.market.steps[rows.start : rows.stop].T)
-        onward = np.append((step.gap + step.income)[1:-1], 0.0)  # the last fill lies beyond the window
-        earned = (1 + step.move[:-1]) * (1 + onward) / (1 + step.gap[:-1]) - 1
-        earned += (step.short_charge - step.long_charge)[:-1] / 2
-        before_next_bar = np.searchsorted(time, desk.market.time[rows.start + 1 : rows.stop]) - 1
-        inner, terms = before_next_bar[1:-1], timing(filled[before_next_bar, k], earned)
-        total[inner] += terms if without is None else terms * ~without[inner, k]
-    return backtest.curve[skipped].by_bar(total)[1:-1]
+    dataset, judged = backtest.dataset, slice(first - backtest.span.start, None)
+    has_bar = backtest.has_bar[judged]
+    counted = has_bar[1:] & np.logical_or.accumulate(has_bar[:-1])  # a step between two judged bars ends next
+    rows = backtest.rows[judged][1:][counted]
+    step = Step(*dataset.step_table)
+    fills_in_span = rows + 1 < dataset.rows_from(backtest.span.stop)[dataset.instrument[rows]]
+    onward = np.where(fills_in_span, step.gap[rows + 1] + step.income[rows + 1], 0.0)
+    earned = np.zeros(counted.shape)
+    earned[counted] = (1 + step.move[rows]) * (1 + onward) / (1 + step.gap[rows]) - 1
+    earned[counted] += (step.short_charge[rows] - step.long_charge[rows]) / 2
+    terms = timing(backtest.holdings.filled[judged][:-1], earned, counted)
+    if without is not None:
+        terms[without[:-1]] = 0
+    return backtest.curve[judged].by_bar(terms.sum(1))[1:-1]
+
+
+def _mean_before(values: Floats, counted: Mask) -> tuple[Floats, Mask]:
+    """The mean of the counted values above each row, and whether there are any."""
+    sums, counts = np.zeros((2, *values.shape))
+    np.cumsum((values * counted)[:-1], 0, out=sums[1:])
+    np.cumsum(counted[:-1], 0, out=counts[1:])
+    return sums / np.maximum(counts, 1), counts > 0

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agent.account.portfolio import Portfolio
-from agent.account.statement import by_instrument
-from agent.account.trades import TradeBook
 from agent.dataset.bars import Floats, Mask
+from agent.dataset.dataset import Dataset
 from agent.dataset.doubts import BLOCKS, ROWS, Doubt, condense
 from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Evidence, Reason, Verdict
 from agent.evaluation.statistics import newey_west_t
 from agent.evaluation.timing import account_timing
+from agent.ledger.backtest import Backtest
+from agent.ledger.trades import TradeBook
 
 SURVIVING_SHARE = 0.5  # of the profit
 NEIGHBOURS = 2  # bars: a false price enters the return to it and the one from it, and an order takes a bar
@@ -20,7 +20,7 @@ _SPREADING = ("leak", "backfilled", "interpolated")
 
 
 def judge(
-    backtest: Portfolio,
+    backtest: Backtest,
     start: int = 0,
     doubts: Sequence[Doubt] = (),
     inherited: Sequence[Doubt] = (),
@@ -43,7 +43,7 @@ def judge(
     final, cash, ruined_at = float(curve.equity[-1]), float(np.prod(1 + curve.cash[:-1])), None
     if backtest.curve.ruined.any():
         reason = Reason.RUINED
-        ruined_at = backtest.desk.universe.stamp(backtest.span[backtest.curve.ruined.argmax()] + 1)
+        ruined_at = backtest.dataset.timestamp(backtest.span[backtest.curve.ruined.argmax()] + 1)
     elif evidence.reason is Reason.SIGNIFICANT and final <= cash:
         reason = Reason.OVERSIZED
     else:
@@ -52,9 +52,9 @@ def judge(
     return Verdict(reason, evidence, doubt, ruined_at, final - 1, cash - 1)
 
 
-def judged_window(backtest: Portfolio, start: int) -> range:
-    """The backtest's time indices from `start` on. It is empty if they make too few bars."""
-    span, numbers = backtest.span, backtest.desk.bar_numbers
+def judged_window(backtest: Backtest, start: int) -> range:
+    """The backtest's time indexes from `start` on. It is empty if they make too few bars."""
+    span, numbers = backtest.span, backtest.dataset.bar_numbers
     later = range(max(span.start, start), span.stop)
     bars, every = (numbers[part[-1]] - numbers[part[0]] + 1 if part else 0 for part in (later, span))
     return later if bars >= min(MIN_JUDGED, every) > 1 else range(span.stop, span.stop)
@@ -69,10 +69,10 @@ def survives(net: Floats, without: Floats) -> bool:
 
 
 def _blocking_doubts(
-    backtest: Portfolio, first: int, doubts: Sequence[Doubt], evidence: Evidence
+    backtest: Backtest, first: int, doubts: Sequence[Doubt], evidence: Evidence
 ) -> Sequence[Doubt]:
     """Doubts about only some bars, or some instruments, block if the profit or the timing rests on those."""
-    symbols = backtest.desk.universe.symbols
+    symbols = backtest.dataset.symbols
     blocks = [doubt for doubt in doubts if doubt.effect == BLOCKS]
     if len({doubt.symbol or symbols[0] for doubt in blocks}) == len(symbols):
         return blocks
@@ -82,25 +82,25 @@ def _blocking_doubts(
     partial = [doubt for doubt in doubts if doubt.effect in (BLOCKS, ROWS) or doubt.kind == "wide_spread"]
     if not partial:
         return ()
-    curve, parts = backtest.curve[first - backtest.span.start :], by_instrument(backtest, first)
-    doubted = _doubted(backtest, partial)[first - backtest.span.start :]
+    judged = slice(first - backtest.span.start, None)
+    curve, parts = backtest.curve[judged], backtest.holdings.net[judged]
+    doubted = _doubted_rows(backtest.dataset, partial)[backtest.rows[judged]]
     sound = survives(curve.bar_excess, curve.by_bar(curve.excess - (parts * doubted).sum(1)[:-1]))
     if sound and evidence.reason is Reason.SIGNIFICANT:  # a rising market may be all that is left
         sound = not newey_west_t(account_timing(backtest, first, doubted)) < T_NEEDED
     return () if sound else partial
 
 
-def _doubted(backtest: Portfolio, doubts: Sequence[Doubt]) -> Mask:
-    """[time, instruments]: where an instrument's return may come of a flaw."""
-    desk = backtest.desk
-    marked = np.zeros(len(desk.market.time), bool)
+def _doubted_rows(dataset: Dataset, doubts: Sequence[Doubt]) -> Mask:
+    """For each row, whether the return from it may come of a flaw."""
+    marked = np.zeros(len(dataset.bars), bool)
     for doubt in doubts:
-        k = desk.universe.symbols.index(doubt.symbol) if doubt.symbol else 0
-        own = marked[desk.listings[k].rows]
+        k = dataset.symbols.index(doubt.symbol) if doubt.symbol else 0
+        own = marked[dataset.starts[k] : dataset.starts[k + 1]]
         if doubt.effect == BLOCKS:
             own[:] = True
         else:
-            rows = np.append(doubt.rows, np.flatnonzero(doubt.rule.widened(desk.universe.instruments[k])))
+            rows = np.append(doubt.rows, np.flatnonzero(doubt.rule.widened(dataset.bars_of(k))))
             near = np.add.outer(rows.astype(int), np.arange(-NEIGHBOURS - 1, NEIGHBOURS))
             own[near.clip(0, len(own) - 1)] = True
-    return marked[np.concatenate([brief.stretch.rows for brief in backtest.briefs])]
+    return marked

@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agent.account.curve import Curve
 from agent.io import formats
+from agent.ledger.curve import Curve
 from agent.report.axes import Axis
 from agent.report.charts import Band, Chart, Ranking, Region
 from agent.report.page import Grid, Piece, Section, Table

@@ -91,7 +91,7 @@ def bar_axis(time: NDArray[np.int64], most: int = 8) -> Axis:
     """An axis over bar numbers, so that closed hours take no room, with ticks where the calendar turns."""
     first, last = time[[0, -1]].astype("datetime64[ns]")
     for unit, count, shown in _CALENDAR:  # noqa: B007  (the step that fits is used below)
-        begin, end = (moment.astype(f"datetime64[{unit}]").astype(np.int64) for moment in (first, last))
+        begin, end = (one.astype(f"datetime64[{unit}]").astype(np.int64) for one in (first, last))
         if (end - begin) // count < most:
             break
     turns = np.arange((begin // count + 1) * count, end + 1, count).astype(f"datetime64[{unit}]")
@@ -99,6 +99,6 @@ def bar_axis(time: NDArray[np.int64], most: int = 8) -> Axis:
     ticks: list[Tick] = []
     for row in rows if len(rows) else [0]:
         if not ticks or row - ticks[-1][0] >= len(time) / (1.5 * most):
-            stamp = np.datetime64(int(time[row]), "ns").astype(f"datetime64[{shown}]")
-            ticks.append((float(row), str(stamp).replace("T", " ")))
+            date = np.datetime64(int(time[row]), "ns").astype(f"datetime64[{shown}]")
+            ticks.append((float(row), str(date).replace("T", " ")))
     return Axis(low=0, high=len(time) - 1, ticks=ticks)

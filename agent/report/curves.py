@@ -8,9 +8,9 @@ from agent.dataset.bars import Floats, Ints
 from agent.evaluation.statistics import drawdown
 from agent.report.axes import Axis
 from agent.report.charts import Band, Chart, Line, Region, growth_axis
-from agent.report.tables import rival_name
+from agent.report.tables import baseline_name
 
-_RIVAL_STYLES = {
+_BASELINE_STYLES = {
     "buy_and_hold": "second",
     "ridge": "third",
     "equal_risk_long": "fourth",
@@ -20,12 +20,14 @@ _RIVAL_STYLES = {
 _COLUMNS = 460
 
 
-def equity_chart(equity: Floats, rivals: Mapping[str, Floats], x: Axis, regions: Sequence[Region]) -> Chart:
+def equity_chart(
+    equity: Floats, baselines: Mapping[str, Floats], x: Axis, regions: Sequence[Region]
+) -> Chart:
     others = [
-        Line(curve, name=rival_name(name), style=_RIVAL_STYLES.get(name, "faint"))
-        for name, curve in rivals.items()
+        Line(curve, name=baseline_name(name), style=_BASELINE_STYLES.get(name, "faint"))
+        for name, curve in baselines.items()
     ]
-    y = growth_axis(np.concatenate([equity, *rivals.values()]))
+    y = growth_axis(np.concatenate([equity, *baselines.values()]))
     return Chart(
         [*others[::-1], Line(equity, name="Agent")], "Equity", x, y, regions, [(1.0, "")], height=320
     )
@@ -36,20 +38,20 @@ def unjudged(bars: int, label: str) -> list[Region]:
     return [Region(0, bars, label, "excluded")] if bars > 0 else []
 
 
-def fall(equity: Floats, x: Axis, regions: Sequence[Region]) -> Chart:
+def drawdown_chart(equity: Floats, x: Axis, regions: Sequence[Region]) -> Chart:
     losses = -drawdown(equity)
     y = Axis(low=None if losses.any() else -0.01, high=0, label=lambda share: f"{100 * share:z.4g}%")
     return Chart([Band(losses, style="loss")], "The agent's drawdown", x, y, regions, height=130)
 
 
 def averaged(values: Floats, columns: int) -> tuple[Floats, Ints]:
-    """The means of [moments, n] values over at most `columns` runs of moments, and the runs' edges."""
+    """The means of [times, n] values over at most `columns` runs of rows, and the runs' edges."""
     edges = np.unique(np.linspace(0, len(values), columns + 1).astype(np.int64))
     return np.add.reduceat(values, edges[:-1]) / np.diff(edges)[:, None], edges
 
 
 def exposure_chart(target: Floats, x: Axis, regions: Sequence[Region]) -> Chart:
-    """target: [moments, instruments]. Each side is summed, then averaged within a column of the chart."""
+    """target: [times, instruments]. Each side is summed, then averaged within a column of the chart."""
     sides = np.column_stack((np.minimum(target, 0).sum(1), np.maximum(target, 0).sum(1)))
     means, edges = averaged(sides, _COLUMNS)
     ends, width = (

@@ -1,4 +1,4 @@
-"""Which rung of the ladder of intervals earned the result."""
+"""Which decision interval earned the result."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from agent.constants import BASIS_POINT
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.findings import T_NEEDED, Command
@@ -39,7 +37,7 @@ def report_html(
     settings: Mapping[str, object] | None = None,
 ) -> str:
     """The whole page. `title` names the data; `facts` and `settings` are listed at the end as they are."""
-    span, training = assessment.portfolio.span, assessment.training
+    span, training = assessment.backtest.span, assessment.training
     notes = [*summary["warnings"], *summary["notes"], fill_note(summary)]
     equity, *sections = _result_sections(assessment, summary)
     seeds = formats.plural(len(summary["seeds"]), "seed")
@@ -101,29 +99,34 @@ def tiles(summary: dict[str, Any]) -> list[Tile]:
 
 
 def _result_sections(assessment: Assessment, summary: dict[str, Any]) -> list[Section]:
-    curve, universe = assessment.portfolio.curve, assessment.desk.universe
-    x, regions = bar_axis(assessment.portfolio.time), _regions(assessment)
+    curve, dataset = assessment.backtest.curve, assessment.dataset
+    x, regions = bar_axis(assessment.backtest.time), _regions(assessment)
     unlabelled = [Region(region.start, region.end, "", region.style) for region in regions]
-    rivals = {name: rival.curve.equity for name, rival in assessment.rivals.items()}
-    equity = [curves.equity_chart(curve.equity, rivals, x, regions), curves.fall(curve.equity, x, unlabelled)]
+    others = {name: baseline.curve.equity for name, baseline in assessment.baselines.items()}
+    equity = [
+        curves.equity_chart(curve.equity, others, x, regions),
+        curves.drawdown_chart(curve.equity, x, unlabelled),
+    ]
     sections = [Section("Against the baselines", "", equity), _positions(assessment, summary, x, unlabelled)]
     if assessment.judged:
-        yearly = whole_bars_per_year(assessment.judged_part(assessment.portfolio), assessment.judged_time)
+        yearly = whole_bars_per_year(assessment.judged_part(assessment.backtest), assessment.judged_time)
         sections += [*_statistics(summary, yearly), account_section(summary, curve, x, unlabelled)]
-        sections += [instrument_section(summary)] if universe.several else []
-        sections += [horizon_section(summary, universe.bar_seconds)] if summary.get("intervals") else []
+        sections += [instrument_section(summary)] if len(dataset.symbols) > 1 else []
+        sections += (
+            [horizon_section(summary, dataset.execution.bar_seconds)] if summary.get("intervals") else []
+        )
     sections += [left_out_section(summary["left_out"])] if summary.get("left_out") else []
     return sections + _consistency(summary)
 
 
 def _positions(assessment: Assessment, summary: dict[str, Any], x: Axis, regions: list[Region]) -> Section:
-    target = np.concatenate([holdings.target for holdings in assessment.portfolio.holdings])
+    target = assessment.backtest.holdings.target
     text = "What the account held. A level band is an agent that bought or sold once and sat."
     pieces: list[Piece] = [curves.exposure_chart(target, x, regions)]
-    if assessment.desk.universe.several:
+    if len(assessment.dataset.symbols) > 1:
         pieces.append(exposure_map(summary["instruments"], curves.averaged(target, MAP_COLUMNS)[0].T, x))
     else:
-        close = np.concatenate([one.stretch.column("close")[:, 0] for one in assessment.periods])
+        close = assessment.dataset.bars.close[assessment.backtest.rows[:, 0]]
         pieces.insert(
             0, Chart([Line(close, style="second")], "Close", x, growth_axis(close), regions, height=200)
         )
@@ -131,7 +134,7 @@ def _positions(assessment: Assessment, summary: dict[str, Any], x: Axis, regions
 
 
 def _regions(assessment: Assessment) -> list[Region]:
-    windows, first = [one.stretch.window for one in assessment.periods], assessment.portfolio.span.start
+    windows, first = [spec.window.span for spec in assessment.backtest.specs], assessment.backtest.span.start
     regions = [
         Region(window.start - first, window.stop - first, f"fold {k}", "shaded" if k % 2 else "plain")
         for k, window in enumerate(windows if len(windows) > 1 else ())
@@ -162,7 +165,7 @@ def _consistency(summary: dict[str, Any]) -> list[Section]:
     by_fold = [tables.by_fold(summary)] if len(summary["folds"]) > 1 else []
     by_seed = [tables.by_seed(summary)] if summary["test"]["bars"] and summary["seeds"] else []
     text = (
-        "An edge should not rest on one stretch of bars or one seed. A seed's figures are those of an "
+        "An edge should not rest on one period or one seed. A seed's figures are those of an "
         "account that follows it alone. Seeds share one market, so their agreement shows that training is "
         "stable, not that the edge is real."
     )

@@ -28,7 +28,7 @@ def ruin_caution(summary: Mapping[str, Any]) -> str:
     return " The account was ruined, which these averages hide." * summary["account"]["ruined"]
 
 
-def rival_name(key: str) -> str:
+def baseline_name(key: str) -> str:
     return _NAMES.get(key, key.replace("_", " ").capitalize())
 
 
@@ -46,17 +46,13 @@ def interval_detail(figures: Figures) -> str:
     return f"{CONFIDENCE:.0%}: {interval(figures)}"
 
 
-def period(*stamps: str) -> str:
-    """ISO stamps as people read them, joined by "to", without the parts that are zero in all."""
-    ends = [stamp.removesuffix("Z").replace("T", " ") for stamp in stamps]
+def period(*timestamps: str) -> str:
+    """ISO timestamps as people read them, joined by "to", without the parts that are zero in all."""
+    ends = [text.removesuffix("Z").replace("T", " ") for text in timestamps]
     for zeros in (":00", " 00:00"):
         if all(end.endswith(zeros) for end in ends):
             ends = [end.removesuffix(zeros) for end in ends]
     return " to ".join(ends)
-
-
-def day(stamp: str) -> str:
-    return period(stamp)
 
 
 def _cell(key: str, show: Callable[[Any], str]) -> Callable[[Figures], str]:
@@ -98,7 +94,7 @@ def _cells(figures: Figures, columns: tuple[str, ...]) -> list[str]:
 def comparison(summary: Figures, columns: tuple[str, ...] = _COMPARED) -> Table:
     """The agent beside its baselines."""
     results = {"Agent": summary["test"]} | {
-        rival_name(name): rival for name, rival in summary["baselines"].items()
+        baseline_name(name): figures for name, figures in summary["baselines"].items()
     }
     rows = [[name, *_cells(figures, columns)] for name, figures in results.items()]
     return Table(["", *columns], rows, strong=[0])

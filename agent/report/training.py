@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from agent.dataset.bars import NS_PER_YEAR
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.breakdown import Training
-from agent.evaluation.statistics import bars_per_year
 from agent.io import formats
 from agent.isv.slots import SLOTS, Slot
 from agent.report.axes import Axis
@@ -19,13 +19,14 @@ _MOST_FOLDS = 1000
 
 
 def training_sections(assessment: Assessment, training: Training) -> list[Section]:
-    trained = training.trained
-    instruments = [bars for bars in assessment.desk.universe.instruments if len(bars) > 1]
-    validation = trained.validation * np.median([bars_per_year(bars.time) for bars in instruments]) ** 0.5
+    trained, dataset = training.trained, assessment.dataset
+    spans = (dataset.bars.time[dataset.starts[1:] - 1] - dataset.bars.time[dataset.starts[:-1]]) / NS_PER_YEAR
+    bars_a_year = (dataset.counts - 1)[spans > 0] / spans[spans > 0]
+    validation = trained.validation * np.median(bars_a_year) ** 0.5
     x = Axis("steps a member", low=0, high=float(trained.validation_steps.max(initial=1)))
     curve = Chart(
         _spread(trained.validation_steps, validation[:, training.validating], named=True),
-        f"{'An instrument' if len(instruments) > 1 else 'A seed'}'s Sharpe ratio on the validation windows",
+        f"{'An instrument' if len(bars_a_year) > 1 else 'A seed'}'s Sharpe ratio on the validation windows",
         x,
         levels=[(0.0, "")],
         height=230,

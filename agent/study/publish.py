@@ -37,7 +37,7 @@ from agent.version import __version__
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """A run that has passed every check. verdict_from: the first moment that no sweep tuned on."""
+    """A run that has passed every check. verdict_from: the first time index that no sweep tuned on."""
 
     out: Path
     source: Source
@@ -139,7 +139,7 @@ def _summary(study: Study, assessment: Assessment, outcome: Outcome, warnings: l
     if best := _best_possible(study, assessment):
         summary["best_possible"] = best
     if study.config.train.trial:
-        summary["objective"] = walk_forward_sharpe(assessment.portfolio)
+        summary["objective"] = walk_forward_sharpe(assessment.backtest)
     return plain(summary)
 
 
@@ -148,7 +148,7 @@ def _best_possible(study: Study, assessment: Assessment) -> dict[str, float] | N
     planted, test = study.source.planted, assessment.summary["test"]
     if planted is None or not assessment.judged:
         return None
-    costs = vars(assessment.rules.costs)
+    costs = vars(assessment.dataset.costs)
     if not np.allclose(list(costs.values()), [planted.settings.get(name, 0) for name in costs]):
         return None
     best = best_sharpe(planted, assessment.judged)

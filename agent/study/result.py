@@ -82,10 +82,10 @@ class Result:
 
     @cached_property
     def returns(self) -> pd.Series:
-        """The net return of each judged bar, by the stamp of the bar that earned it. After ruin it is 0."""
+        """The net return of each judged bar, by the timestamp of the bar that earned it. After ruin it is 0."""
         judged = self.equity.iloc[self.summary["test"]["bars_left_out"] :]
-        stamps = pd.DatetimeIndex(judged["timestamp"][1:])
-        return pd.Series(simple_returns(judged["equity"].to_numpy(float)), stamps, name="returns")
+        index = pd.DatetimeIndex(judged["timestamp"][1:])
+        return pd.Series(simple_returns(judged["equity"].to_numpy(float)), index, name="returns")
 
     def plot(self) -> Picture:
         """Equity beside the baselines'. A notebook shows it, and its `save(path)` writes it as SVG."""

@@ -1,11 +1,11 @@
 """What a trial may see, how it is scored, and the record of what was tuned on."""
 
-from agent.account.portfolio import Portfolio
 from agent.config import Config, to_yaml
 from agent.dataset.folds import bars_needed
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
 from agent.evaluation.statistics import sharpe
+from agent.ledger.backtest import Backtest
 from agent.study.windows import calendar_folds
 
 SEALED_PARTS = 5  # the last one of them is sealed
@@ -43,9 +43,9 @@ def _check_still_sealed(universe: Universe, config: Config) -> None:
         )
 
 
-def walk_forward_sharpe(portfolio: Portfolio) -> float:
+def walk_forward_sharpe(backtest: Backtest) -> float:
     """A trial's objective. It takes all the test bars, even those that an earlier sweep tuned on."""
-    return sharpe(portfolio.curve, portfolio.time)
+    return sharpe(backtest.curve, backtest.time)
 
 
 def tuned_yaml(config: Config, seen: Universe) -> str:

@@ -27,8 +27,8 @@ def sealed_test(bench: Bench, trial: Trial) -> dict[str, Any]:
     rows = np.unique(np.linspace(0, judged - 1, min(CURVE_POINTS, judged)).astype(np.int64))
     curves = {
         "time": result.judged_time[rows],
-        "agent": result.judged_part(result.portfolio).equity[rows],
-        "buy_and_hold": result.judged_part(result.rivals["buy_and_hold"]).equity[rows],
+        "agent": result.judged_part(result.backtest).equity[rows],
+        "buy_and_hold": result.judged_part(result.baselines["buy_and_hold"]).equity[rows],
     }
     return {
         "summary": {"backend": outcome.effort.backend, **summarise(result, planted=bench.planted)},

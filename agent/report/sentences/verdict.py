@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from agent.dataset.dataset import Dataset
 from agent.dataset.doubts import BLOCKS, Doubt, condense
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Reason, Verdict
@@ -33,7 +34,7 @@ class Conclusion(NamedTuple):
 
 
 def conclusion(assessment: Assessment) -> Conclusion:
-    verdict, summary, costs = assessment.verdict, assessment.summary, assessment.desk.costs_in_words()
+    verdict, summary, costs = assessment.verdict, assessment.summary, _costs(assessment.dataset)
     if verdict.reason is Reason.TOO_FEW_BARS:
         return Conclusion(
             "No edge can be claimed",
@@ -81,11 +82,23 @@ def _bars(assessment: Assessment) -> str:
     judged, bars = assessment.judged, f"{formats.count(len(assessment.judged))} unseen bars"
     if len(instruments := assessment.summary["instruments"].values()) > 1:
         bars += f" of {formats.plural(sum(one['tested_bars'] > 0 for one in instruments), 'instrument')}"
-    if judged != assessment.portfolio.span:
+    if judged != assessment.backtest.span:
         bars += (
             f" (only those after {assessment.ends(range(judged.start))[1]}, the last bar {assessment.seen})"
         )
     return bars
+
+
+def _costs(dataset: Dataset) -> str:
+    own = {dataset.costs.on(dataset.execution.terms_of(symbol)) for symbol in dataset.symbols}
+    words = str(own.pop()) if len(own) == 1 else "each instrument's own fee and slippage"
+    extras = {
+        "its fee for each unit": dataset.instruments.per_point.any(),
+        "half the quoted spread": dataset.bars.spread is not None,
+        "funding": dataset.bars.funding is not None,
+    }
+    more = " and ".join(name for name, charged in extras.items() if charged)
+    return f"{words}, plus {more}" if more else words
 
 
 def _loss(verdict: Verdict) -> tuple[str, str]:
