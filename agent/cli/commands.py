@@ -30,8 +30,10 @@ Out = Annotated[str, typer.Option(metavar="DIR", help="The folder to write to.")
 ConfigFile = Annotated[str | None, typer.Option(metavar="FILE", help="Settings in YAML. Flags override it.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster to train on, or local.")]
 Accept = Annotated[
-    list[str] | None, typer.Option(metavar="GUARD", help="Let the bars pass this guard, such as wild_price.")
+    list[str] | None,
+    typer.Option(metavar="GUARD", help="Let the bars pass a guard: wild_price, or wild_price:SYMBOL or :DATE."),
 ]
+AsOf = Annotated[str | None, typer.Option(metavar="TIME", help="Stands in for the clock, in ISO 8601.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _EVERYTHING = ("train.", "market.", "account.", "data.", "model.", "wandb.", "isv.")
@@ -133,9 +135,10 @@ def predict(
     data: Data,
     strict: Annotated[bool, typer.Option("--strict", help="Refuse bars that a guard warns of.")] = False,
     accept: Accept = None,
+    as_of: AsOf = None,
 ) -> None:
     """Print the model's decision at each bar's close, as CSV."""
-    _print_csv(agent.predict(run, data, settings=context.obj, strict=strict, accept=accept or ()))
+    _print_csv(agent.predict(run, data, settings=context.obj, strict=strict, accept=accept or (), as_of=as_of))
 
 
 @app.command(cls=CommandWithSettings)
@@ -149,9 +152,10 @@ def orders(
         str | None, typer.Option(metavar="FILE", help="A CSV of symbol and units. Without it, none are held.")
     ] = None,
     accept: Accept = None,
+    as_of: AsOf = None,
 ) -> None:
     """Print the orders, in units, that take a real account to the model's targets, as CSV."""
-    _print_csv(agent.orders(run, data, equity, positions, settings=context.obj, accept=accept or ()))
+    _print_csv(agent.orders(run, data, equity, positions, settings=context.obj, accept=accept or (), as_of=as_of))
 
 
 @app.command(cls=CommandWithSettings)
@@ -244,12 +248,9 @@ def isv(context: typer.Context, as_json: Json = False) -> None:
 
 
 def _print_csv(table: "pd.DataFrame") -> None:
-    """A program gets each symbol as it is. A terminal would obey the control characters in one."""
-    from agent.live.predict import write_csv
+    from agent.io.outputs import csv_bytes
 
-    if sys.stdout.isatty() and "symbol" in table:
-        table = table.assign(symbol=table["symbol"].map(printable))
-    write_csv(table, sys.stdout)
+    sys.stdout.write(csv_bytes(table, for_program=True).decode())
 
 
 def _take_no_settings(context: typer.Context) -> None:

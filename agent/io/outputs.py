@@ -1,7 +1,8 @@
 """CSV and JSON as other programs read them: exact numbers, ISO 8601 stamps, and text that stays text."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from agent.dataset.bars import iso_stamps
-from agent.io.storage import encoded
+from agent.io.progress import printable
 
 # A spreadsheet runs a cell that starts like this as a formula, unless the cell is a plain number.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+\-]?(\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?$"
+_TICKER = r"^[@+]\w[\w.#/]*$"  # such as @ES or +CL#, which can call no function
 _NEEDS_QUOTES = r'[",\r\n]'
 
 
@@ -26,10 +28,13 @@ def moments(time: NDArray[np.int64], utc: bool) -> pd.DatetimeIndex:
     return index.tz_localize("UTC") if utc else index
 
 
-def csv_bytes(frame: pd.DataFrame) -> bytes:
-    """The frame without its index. Floats keep every digit, and a missing value is an empty cell."""
-    names = _defused(pa.array([str(name) for name in frame.columns], pa.string())).to_pylist()
-    columns = [_column(frame.iloc[:, k]) for k in range(frame.shape[1])]
+def csv_bytes(frame: pd.DataFrame, for_program: bool = False) -> bytes:
+    """The frame without its index. Floats keep every digit, and a missing value is an empty cell.
+
+    for_program: it is printed for a script to read, which needs each ticker as it is, and each row on one line.
+    """
+    names = _text(frame.columns, for_program).to_pylist()
+    columns = [_column(frame.iloc[:, k], for_program) for k in range(frame.shape[1])]
     quoted = any(map(_needs_quotes, columns))
     sink = pa.BufferOutputStream()
     sink.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
@@ -38,7 +43,7 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def _column(values: pd.Series) -> pa.Array:
+def _column(values: pd.Series, for_program: bool) -> pa.Array:
     if pd.api.types.is_numeric_dtype(values):
         return pa.array(values, from_pandas=True)
     # Stamps and labels repeat, so only the distinct ones are turned into text.
@@ -47,12 +52,16 @@ def _column(values: pd.Series) -> pa.Array:
         stamps = iso_stamps(distinct.as_unit("ns").asi8, distinct.tz is not None)
         text = pa.array(stamps.tolist(), pa.string())
     else:
-        text = _defused(pa.array([encoded(str(value)) for value in distinct], pa.string()))
+        text = _text(distinct, for_program)
     return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), text)
 
 
-def _defused(text: pa.Array) -> pa.Array:
-    risky = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER))
+def _text(values: Iterable[Any], for_program: bool) -> pa.Array:
+    """Cells that neither a terminal nor a spreadsheet would obey."""
+    part = re.compile(".+" if for_program else r"[^\t\r\n]+", re.DOTALL)
+    text = pa.array([part.sub(lambda found: printable(found[0]), str(value)) for value in values], pa.string())
+    harmless = pc.match_substring_regex(text, f"{_NUMBER}|{_TICKER}" if for_program else _NUMBER)
+    risky = pc.and_not(pc.match_substring_regex(text, _FORMULA), harmless)
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
 
 

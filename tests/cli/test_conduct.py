@@ -88,11 +88,13 @@ def test_a_refusal_quotes_a_name_harmlessly(line):
     assert not any(b"forged" in row and b"caf" not in row for row in said.splitlines())
 
 
-@pytest.mark.parametrize(("terminal", "symbol"), [(True, r"A\x1b[2J"), (False, "A\x1b[2J")])
-def test_a_symbol_in_a_csv_is_spelt_out_only_for_a_terminal(terminal, symbol, capsys, monkeypatch):
-    monkeypatch.setattr(sys.stdout, "isatty", lambda: terminal)
-    _print_csv(pd.DataFrame({"symbol": ["A\x1b[2J"]}))
-    assert capsys.readouterr().out == f"symbol\n{symbol}\n"
+@pytest.mark.parametrize(
+    ("symbol", "printed"),
+    [("A\x1b[2J\n", r"A\x1b[2J\x0a"), ("@ES", "@ES"), ("+CL#", "+CL#"), ("@SUM(A1)", "'@SUM(A1)")],
+)
+def test_a_printed_ticker_is_as_it_is_and_other_symbols_are_harmless(symbol, printed, capsys):
+    _print_csv(pd.DataFrame({"symbol": [symbol]}))
+    assert capsys.readouterr().out == f"symbol\n{printed}\n"
 
 
 def test_the_help_of_explain_lists_only_what_it_takes_and_whose_defaults_apply():

@@ -42,6 +42,10 @@ def test_other_text_comes_back_unchanged(text):
     assert cells(pd.DataFrame({"symbol": [text]})) == [["symbol"], [text]]
 
 
+def test_escape_codes_are_spelt_out():
+    assert cells(pd.DataFrame({"a\x1b": ["b\x1b[2J\x9b"]})) == [[r"a\x1b"], [r"b\x1b[2J\x9b"]]
+
+
 def test_missing_values_are_empty_cells():
     frame = pd.DataFrame({"x": [np.nan], "t": pd.to_datetime([None]), "s": [None], "n": [1]})
     assert cells(frame)[1] == ["", "", "", "1"]
