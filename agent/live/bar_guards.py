@@ -53,7 +53,10 @@ FINDING = np.dtype(
 
 
 class Rows(NamedTuple):
-    """A panel's columns. growth: what splits and dividends make of a unit. accepted: the guards' bits."""
+    """A panel's columns. growth: what splits and dividends make of a unit. accepted: the guards' bits.
+
+    Where an open copies a close that was left out or split, the loop mends `open`, `high` and `low`.
+    """
 
     time: Ints
     open: Floats
@@ -101,6 +104,8 @@ def judge_rows(
                 finding.outcome = PENDING
             elif finding.faults & (WILD_PRICE | OFF_GRID):
                 _settle(rows, row, deadlines, memory[k].good_close, finding, split, scale)
+            if finding.split and rows.open[row] == memory[k].close:
+                _reopen(rows, row, rows.open[row] / finding.split)
             waiting[k] = finding.outcome == PENDING
             _remember(rows, row, memory[k], finding)
         previous, start = time, stop
@@ -109,12 +114,24 @@ def judge_rows(
 @jit
 def _measure(rows: Rows, row: int, memory: Any, finding: Any) -> None:
     before = memory.good_close / rows.growth[row] if memory.count else rows.close[row]
+    if memory.good_time != memory.time and rows.open[row] == memory.close:
+        _reopen(rows, row, before)
     highest = math.log(max(rows.high[row], rows.open[row], rows.close[row]) / before)
     lowest = math.log(min(rows.low[row], rows.open[row], rows.close[row]) / before)
     finding.move = math.log(rows.close[row] / before)
     finding.extreme = highest if highest > -lowest else lowest
     finding.vol = math.sqrt(max(memory.fast_variance, memory.slow_variance / 16))
     finding.pause, finding.number = rows.time[row] - memory.time, memory.count
+
+
+@jit
+def _reopen(rows: Rows, row: int, price: float) -> None:
+    """Replace an open that only copies the close before, and the high or the low that it set."""
+    if rows.high[row] == max(rows.open[row], rows.close[row]):
+        rows.high[row] = max(price, rows.close[row])
+    if rows.low[row] == min(rows.open[row], rows.close[row]):
+        rows.low[row] = min(price, rows.close[row])
+    rows.open[row] = price
 
 
 @jit

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agent.dataset.bars import NS_PER_SECOND, Floats, Ints, Mask
-from agent.dataset.cross import SETTLING, gone_after
+from agent.dataset.bars import NS_PER_SECOND, Ints, Mask
+from agent.dataset.execution import SETTLING, max_silence
 from agent.dataset.panel import Panel
 from agent.dataset.phrases import duration, plural
 from agent.live import bar_guards as b
@@ -112,10 +112,10 @@ class Screen:
         after = self._holding(after, [*state.faults, *faults])
         undecided = [index for index, _, _ in unconfirmed] + panel.time_index[outcome == b.PENDING].tolist()
         if not undecided:
-            return Screened(_taken(panel, found), faults, after, None, after)
+            return Screened(_taken(panel, rows, found), faults, after, None, after)
         first, (_, settled) = min(undecided), self._judged(panel, rows, state, end, min(undecided))
         settled = self._holding(settled, [*state.faults, *(one for one in faults if one.time < time[first])])
-        return Screened(_taken(panel, found), faults, after, int(time[first]), settled)
+        return Screened(_taken(panel, rows, found), faults, after, int(time[first]), settled)
 
     def compare(self, panel: Panel) -> tuple[Mask, list[Fault]]:
         """Which rows are as the model trained on them, and the latest stretch of each instrument that is not."""
@@ -155,7 +155,7 @@ class Screen:
         found["outcome"][panel.time_index >= end], memory[: len(state.memory)] = b.PENDING, state.memory
         if not stop:
             return found, replace(state, memory=memory)
-        deadlines = panel.time + gone_after(self.bar_ns)
+        deadlines = panel.time + max_silence(self.bar_ns)
         if len(time) > LONGEST_WAIT:
             deadlines[: end - LONGEST_WAIT] = np.minimum(deadlines[: end - LONGEST_WAIT], time[LONGEST_WAIT:])
         deadlines = np.concatenate((deadlines[panel.time_index], time[-1:]))
@@ -180,7 +180,7 @@ class Screen:
             text = _after_a_gap(bar_name(None, now, panel.utc), pause, missing[index])
             fault = Fault("long_gap", None, now, text, state.steps + index + _hold(missing[index]))
             if unwaived([fault], waived):
-                gaps.append((index, pause > gone_after(self.bar_ns), fault))
+                gaps.append((index, pause > max_silence(self.bar_ns), fault))
         return gaps
 
     def _misdated(self, panel: Panel, faults: list[Fault], end: int, memory: Any) -> list[Fault]:
@@ -252,11 +252,11 @@ class Screen:
         return replace(state, faults=tuple({fault[:2]: fault for fault in holding}.values()))
 
 
-def _taken(panel: Panel, found: Any) -> Panel:
+def _taken(panel: Panel, rows: b.Rows, found: Any) -> Panel:
+    bars = replace(panel.bars, open=rows.open, high=rows.high, low=rows.low)
     if found["split"].any():
-        splits: Floats = np.where(found["split"] > 0, found["split"], 1.0)
-        stated = 1.0 if panel.bars.split is None else panel.bars.split
-        panel = replace(panel, bars=replace(panel.bars, split=splits * stated))
+        bars = replace(bars, split=np.where(found["split"] > 0, found["split"], 1.0) * bars.column("split"))
+    panel = Panel(bars, panel.starts, panel.symbols)
     return panel.where(found["outcome"] == b.TAKEN) if found["outcome"].any() else panel
 
 
