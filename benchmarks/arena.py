@@ -22,7 +22,7 @@ from agent.config import Config
 from agent.core.track import Track
 from agent.dataset.bars import Bars
 from agent.dataset.doubts import Doubt
-from agent.dataset.features import Market
+from agent.core.market import Market
 from agent.dataset.synthetic import Planted
 from agent.dataset.universe import Universe
 from agent.evaluation.best import best_sharpe

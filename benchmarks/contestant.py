@@ -21,7 +21,8 @@ from agent.core.networks import Layout
 from agent.core.shape import Shape
 from agent.core.state import State
 from agent.dataset.bars import NS_PER_SECOND, Bars
-from agent.dataset.features import Market, prepare
+from agent.core.market import Market
+from agent.dataset.features import prepare
 from agent.dataset.folds import fold_before
 from agent.isv.bootstrap import starting_row
 from agent.isv.slots import KELLY_MIN_TRADES, KELLY_WARMUP_FLOOR

@@ -5,9 +5,6 @@ actor has one, and gives three size logits for Short, three for Long, and a valu
 to what tensor cores want. Padding is 0 and gets no gradient, so it stays 0.
 """
 
-from dataclasses import dataclass
-from itertools import accumulate
-from math import prod
 from typing import Any
 
 import numpy as np

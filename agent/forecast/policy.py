@@ -111,7 +111,9 @@ class Policy:
             flags=np.bitwise_and.reduce(out.flags),
             members={
                 member.seed: Forecast(position, changed, conviction, holding, flags, share=member.share)
-                for member, position, changed, conviction, holding, flags, _ in zip(self.members, *out, strict=True)
+                for member, position, changed, conviction, holding, flags, _ in zip(
+                    self.members, *out, strict=True
+                )
             },
         )
 
@@ -184,9 +186,13 @@ def _trade(seeds: _Seeds, positions: Any, bars: _BarInputs, out: _Decisions, fir
                 direction, size = c.HOLD, 0
                 if own.deciding:
                     for j in range(width):
-                        z = (bars.features[row, j] - seeds.weights.mean[seed, j]) * seeds.weights.scale[seed, j]
+                        z = (bars.features[row, j] - seeds.weights.mean[seed, j]) * seeds.weights.scale[
+                            seed, j
+                        ]
                         inputs[j] = min(max(z, -c.FEATURE_CLIP), c.FEATURE_CLIP)
-                    seen = network_inputs(own.exposure, own.cap, own.stop, settings.stop_loss_vols * own.volatility)
+                    seen = network_inputs(
+                        own.exposure, own.cap, own.stop, settings.stop_loss_vols * own.volatility
+                    )
                     inputs[width], inputs[width + 1], inputs[width + 2] = seen
                     direction, size, own.conviction = choose(seeds.weights, seed, settings, inputs, scratch)
                 direction, flags = decide(own, settings, direction, size, bars.flat[t, k])

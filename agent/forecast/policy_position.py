@@ -58,7 +58,9 @@ POSITION = _record_of(
 
 
 @jit
-def network_inputs(exposure: float, cap: float, stop: float, stop_distance: float) -> tuple[float, float, float]:
+def network_inputs(
+    exposure: float, cap: float, stop: float, stop_distance: float
+) -> tuple[float, float, float]:
     """The position in caps, its size, and the way to the stop in `stop_distance`s, if there is one.
 
     All three move in quarters, so that a drifting position does not change the decision.

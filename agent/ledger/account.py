@@ -66,7 +66,9 @@ def trade(
         exit_costs=exit_costs,
         lots=dataset.lot_values / constraints.capital if constraints.capital else np.zeros(len(exit_costs)),
         funded=dataset.instruments.funded,
-        terms=LedgerTerms._make(map(float, (costs.rate, costs.carry_long, costs.carry_short, constraints.stop_loss_vols))),
+        terms=LedgerTerms._make(
+            map(float, (costs.rate, costs.carry_long, costs.carry_short, constraints.stop_loss_vols))
+        ),
         cash_rate=float(constraints.cash_rate),
     )
     accounts, rule = [Holdings.empty(times, count) for _ in targets.shares], OrderRule.of(constraints)
@@ -108,7 +110,13 @@ class _Out(NamedTuple):
 
 @jit
 def _run(
-    market: _Market, rule: OrderRule, weights: Floats, changed: Mask, full: Floats, own: LedgerState, out: _Out
+    market: _Market,
+    rule: OrderRule,
+    weights: Floats,
+    changed: Mask,
+    full: Floats,
+    own: LedgerState,
+    out: _Out,
 ) -> None:
     """At each time, fill the orders of the time before, and place the next."""
     count = len(own.held)
@@ -158,7 +166,7 @@ def _fill_orders(market: _Market, t: int, own: LedgerState, out: _Out, waiting: 
     growth = 1 + (total + interest)
     own.equity[0] = min(own.equity[0] * max(growth, 0.0), RICHEST)
     ruined = not own.equity[0] > 0
-    owed = 1 - growth if ruined else 1.0  # the account loses no more than it has
+    owed = max(1 - growth, 1.0)  # the account loses no more than it has
     for k in range(len(own.held)):
         own.held[k] = 0.0 if ruined else own.held[k] / growth
         own.target[k] = own.held[k] if ruined or np.isnan(waiting[k]) else waiting[k] / growth

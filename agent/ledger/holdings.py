@@ -45,7 +45,9 @@ class Holdings:
         """Those of consecutive windows."""
         if len(parts) == 1:
             return parts[0]
-        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in cls.__match_args__})
+        return cls(
+            **{name: np.concatenate([vars(part)[name] for part in parts]) for name in cls.__match_args__}
+        )
 
     @classmethod
     def total(cls, accounts: Sequence["Holdings"]) -> "Holdings":
@@ -55,11 +57,15 @@ class Holdings:
         equity = np.sum([account.equity for account in accounts], 0)
         weights = [account.equity / np.where(equity > 0, equity, 1) for account in accounts]
         sums: dict[str, Any] = {
-            name: sum((vars(account)[name].T * weight).T for account, weight in zip(accounts, weights, strict=True))
+            name: sum(
+                (vars(account)[name].T * weight).T for account, weight in zip(accounts, weights, strict=True)
+            )
             for name in cls.__match_args__
             if name not in ("flags", "equity")
         }
-        return cls(**sums, flags=np.bitwise_and.reduce([account.flags for account in accounts]), equity=equity)
+        return cls(
+            **sums, flags=np.bitwise_and.reduce([account.flags for account in accounts]), equity=equity
+        )
 
     def __len__(self) -> int:
         return len(self.interest)

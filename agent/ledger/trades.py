@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from agent.account.curve import Curve
-from agent.account.portfolio import Portfolio
-from agent.account.stretch import Stretch
-from agent.core.holdings import Holdings
-from agent.core.track import KELLY_BOUND, RUINED, STOPPED, WARMING_UP
 from agent.dataset.bars import Floats, Ints, Mask
+from agent.dataset.window import Window
 from agent.io.outputs import moments
+from agent.ledger.backtest import Backtest
+from agent.ledger.curve import Curve
+from agent.ledger.flags import KELLY_BOUND, RUINED, STOPPED, WARMING_UP
+from agent.ledger.holdings import Holdings
 
 Columns = dict[str, NDArray[Any]]
 
@@ -21,12 +21,12 @@ ENDINGS = ("flat", "flip", "stop", "ruin", "window_end", "open", "delisted")
 _FLAT, _FLIP, _STOP, _RUIN, _WINDOW_END, _OPEN, _DELISTED = range(len(ENDINGS))
 
 
-def find_trades(holdings: Holdings, stretch: Stretch) -> Columns:
+def find_trades(holdings: Holdings, window: Window) -> Columns:
     """The trades of holdings that start flat, an instrument after another. A last order is not yet filled.
 
-    entered, left: the moments by which it had opened and closed; the last, if it is still open.
+    entered, left: the time indexes by which it had opened and closed; the last, if it is still open.
     exposure: the largest that it had, signed. ending: an index into `ENDINGS`. flags: its first order's.
-    profit: in units of the starting equity. stake: the equity that it began with, after the exit before.
+    profit: in units of the starting equity. entry_equity: the equity that it began with, after the exit before.
     """
     length, instruments = holdings.net.shape
     equity = np.tile(Curve.of(holdings, holdings.interest).equity, instruments)
@@ -40,14 +40,14 @@ def find_trades(holdings: Holdings, stretch: Stretch) -> Columns:
     ends, forced = np.divmod(np.flatnonzero(np.column_stack((by_order, by_force))), 2)
     instrument, entered = np.divmod(starts, length)
     left = ends % length
-    at_end = stretch.close & (stretch.rows[left, instrument] >= stretch.last_order[instrument])
+    at_end = window.ends_flat & (window.rows[left, instrument] >= window.last_order[instrument])
     causes = {
         _OPEN: left == length - 1,
         _FLIP: (forced == 0) & (filled[ends] != 0),
         _RUIN: flags[ends] & RUINED != 0,
         _STOP: flags[ends] & STOPPED != 0,
-        _WINDOW_END: at_end | (stretch.close & (left == length - 2)),
-        _DELISTED: stretch.written_off[left, instrument],
+        _WINDOW_END: at_end | (window.ends_flat & (left == length - 2)),
+        _DELISTED: window.written_off[left, instrument],
     }
     # On a flip, the gap and the exit cost go to the old trade, and the rest of the bar to the new one.
     handed_back = np.where(opens & by_order, holdings.closing.T.ravel(), 0.0) * equity
@@ -60,37 +60,35 @@ def find_trades(holdings: Holdings, stretch: Stretch) -> Columns:
         "exposure": after[starts] * np.maximum.reduceat(np.abs(filled), starts),
         "ending": np.select(list(causes.values()), list(causes), _FLAT).astype(np.int8),
         "profit": profit,
-        "stake": (equity + handed_back)[starts],
+        "entry_equity": (equity + handed_back)[starts],
         "flags": flags[starts],
     }
 
 
 class TradeBook:
-    """Every trade of a portfolio, as columns. `entered` and `left` are moments of the calendar.
+    """Every trade of a backtest, as columns. `entered` and `left` are time indexes.
 
-    first_row, last_row: the market's rows at which the trade's first order and its last were placed.
+    first_row, last_row: the dataset's rows at which the trade's first order and its last were placed.
     """
 
-    def __init__(self, portfolio: Portfolio) -> None:
-        first = portfolio.briefs[0].stretch
-        self._desk, equity = first.desk, portfolio.curve.equity
-        parts = [_placed(Holdings.idle(*first.rows.shape), first, 0, 0, 0.0)]  # for a book without accounts
-        for fold, (brief, holdings) in enumerate(zip(portfolio.briefs, portfolio.parts, strict=True)):
-            capital = equity[brief.stretch.window.start - portfolio.span.start]
-            for stake, own in zip(brief.stakes, holdings, strict=True) if capital > 0 else ():
-                parts.append(_placed(own, brief.stretch, fold, stake.seed, capital * stake.share))
+    def __init__(self, backtest: Backtest) -> None:
+        self._dataset, parts = backtest.dataset, []
+        for fold, (spec, accounts) in enumerate(zip(backtest.specs, backtest.accounts, strict=True)):
+            capital = backtest.curve.equity[spec.window.span.start - backtest.span.start]
+            for seed, forecast in spec.forecast.accounts(spec.constraints.netting).items():
+                parts.append(_placed(accounts[seed], spec.window, fold, seed, capital * forecast.share))
         book = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         order = np.lexsort([book[name] for name in ("instrument", "entered", "seed", "fold")])
         self.columns = {name: column[order] for name, column in book.items()}
 
     @property
     def decided(self) -> Ints:
-        """The stamp of the bar that decided each trade."""
-        return self._desk.market.time[self.columns["first_row"]]
+        """The timestamp of the bar that decided each trade."""
+        return self._dataset.bars.time[self.columns["first_row"]]
 
-    def closed_after(self, moment: int) -> Mask:
-        """Which trades were closed by a decision at `moment` or later."""
-        return (self.columns["ending"] != _OPEN) & (self.columns["left"] > moment)
+    def closed_after(self, time: int) -> Mask:
+        """Which trades were closed by a decision at `time` or later."""
+        return (self.columns["ending"] != _OPEN) & (self.columns["left"] > time)
 
     def tally(self, chosen: Mask | Ints) -> dict[str, float]:
         """How many trades were chosen, the share that gained, and the bars that they lasted on average."""
@@ -108,9 +106,9 @@ class TradeBook:
         starts, ends = (np.searchsorted(self.columns[by][rows], values, side) for side in ("left", "right"))
         return [self.tally(rows[start:end]) for start, end in zip(starts, ends, strict=True)]
 
-    def limits(self, moment: int) -> dict[str, Any]:
-        """The trades still held after `moment`: all, those that Kelly capped, and those that were stopped."""
-        flags, ending = (self.columns[name][self.columns["left"] > moment] for name in ("flags", "ending"))
+    def limits(self, time: int) -> dict[str, Any]:
+        """The trades still held after `time`: all, those that Kelly capped, and those that were stopped."""
+        flags, ending = (self.columns[name][self.columns["left"] > time] for name in ("flags", "ending"))
         return {
             "trades": len(flags),
             "kelly_cap": np.count_nonzero(flags & KELLY_BOUND),
@@ -120,19 +118,19 @@ class TradeBook:
 
     def frame(self) -> pd.DataFrame:
         """What `trades.csv` holds."""
-        book, universe = self.columns, self._desk.universe
+        book, dataset = self.columns, self._dataset
         ending, (price, time) = book["ending"], self._fills()
         first, last = book["first_row"], book["last_row"]
         by_order = np.isin(ending, (_FLAT, _FLIP, _WINDOW_END, _DELISTED))
-        closes = np.concatenate([bars.close for bars in universe.instruments])
-        exit_time = np.where(by_order & book["on_a_bar"], time[last], universe.time[book["left"]])
+        closes = dataset.bars.close
+        exit_time = np.where(by_order & book["on_a_bar"], time[last], dataset.time[book["left"]])
         return pd.DataFrame(
             {
                 "fold": book["fold"],
                 "seed": book["seed"],
                 "side": pd.Categorical.from_codes((book["exposure"] > 0).astype(np.int8), ["short", "long"]),
-                "entry_time": moments(time[first], universe.utc),
-                "exit_time": moments(exit_time, universe.utc).where(ending != _OPEN),
+                "entry_time": moments(time[first], dataset.utc),
+                "exit_time": moments(exit_time, dataset.utc).where(ending != _OPEN),
                 "entry_price": price[first],
                 "exit_price": np.where(
                     by_order, np.where(book["on_a_bar"], price[last], closes[last]), np.nan
@@ -142,34 +140,33 @@ class TradeBook:
                 "return": book["return"],
                 "pnl": book["pnl"],
                 "ended_by": pd.Categorical.from_codes(ending, ENDINGS),
-                "symbol": pd.Categorical.from_codes(book["instrument"], universe.symbols),
+                "symbol": pd.Categorical.from_codes(book["instrument"], dataset.symbols),
             }
         )
 
     def _fills(self) -> tuple[Floats, Ints]:
-        """For each of the market's rows, the price at which its order fills, and the stamp of that bar."""
-        prices, times = [], []
-        for k, bars in enumerate(self._desk.universe.instruments):
-            fill = self._desk.fill(k)
-            later = 0 if fill == "close" else -1
-            prices.append(np.roll(bars.open if fill == "next_open" else bars.close, later))
-            times.append(np.roll(bars.time, later))
-        return np.concatenate(prices), np.concatenate(times)
+        """For each of the dataset's rows, the price at which its order fills, and that bar's timestamp."""
+        dataset, bars = self._dataset, self._dataset.bars
+        at_once, at_open = (
+            dataset.instruments.fills_at(fill)[dataset.instrument] for fill in ("close", "next_open")
+        )
+        row = (np.arange(len(bars)) + ~at_once) % len(bars)
+        return np.where(at_open, bars.open[row], bars.close[row]), bars.time[row]
 
 
-def _placed(holdings: Holdings, stretch: Stretch, fold: int, seed: int, capital: float) -> Columns:
-    trades = find_trades(holdings, stretch)
+def _placed(holdings: Holdings, window: Window, fold: int, seed: int, capital: float) -> Columns:
+    trades = find_trades(holdings, window)
     instrument, entered, left = trades["instrument"], trades["entered"], trades["left"]
-    profit, stake, count = trades.pop("profit"), trades.pop("stake"), len(instrument)
+    profit, entry_equity, count = trades.pop("profit"), trades.pop("entry_equity"), len(instrument)
     return trades | {
         "fold": np.full(count, fold),
         "seed": np.full(count, seed),
-        "entered": entered + stretch.window.start,
-        "left": left + stretch.window.start,
-        "first_row": stretch.rows[entered - 1, instrument],
-        "last_row": stretch.rows[left - 1, instrument],
-        "on_a_bar": stretch.arrives[left - 1, instrument],
-        "bars": stretch.rows[left, instrument] - stretch.rows[entered, instrument],
-        "return": np.divide(profit, stake, out=np.zeros(count), where=stake > 0),
+        "entered": entered + window.span.start,
+        "left": left + window.span.start,
+        "first_row": window.rows[entered - 1, instrument],
+        "last_row": window.rows[left - 1, instrument],
+        "on_a_bar": window.has_next_bar[left - 1, instrument],
+        "bars": window.rows[left, instrument] - window.rows[entered, instrument],
+        "return": np.divide(profit, entry_equity, out=np.zeros(count), where=entry_equity > 0),
         "pnl": profit * capital,
     }

@@ -38,7 +38,14 @@ class OrderRule(NamedTuple):
 
 @jit
 def place_orders(
-    rule: OrderRule, wanted: Floats, changed: Mask, full: Floats, lot: Floats, open_: Mask, held: Floats, target: Floats
+    rule: OrderRule,
+    wanted: Floats,
+    changed: Mask,
+    full: Floats,
+    lot: Floats,
+    open_: Mask,
+    held: Floats,
+    target: Floats,
 ) -> None:
     """Set `target`, which comes in as the orders that still stand, or else as `held`. All are by instrument.
 

@@ -92,7 +92,9 @@ def target_weights(
     changed = _until_ordered(changed, takes_orders, before.pending)
 
     shares = tuple(account.share for account in accounts.values())
-    after = PortfolioState(risk[-1], budget[-1], full[-1], window.flat[-1], changed[:, -1] & ~takes_orders[-1])
+    after = PortfolioState(
+        risk[-1], budget[-1], full[-1], window.flat[-1], changed[:, -1] & ~takes_orders[-1]
+    )
     return Targets(weights, changed, full, features.volatility, tuple(accounts), shares), after
 
 

@@ -1,108 +1,189 @@
-"""The model file: all that `predict`, `backtest` and `export` need from a run."""
+"""The model file: all that `predict`, `backtest`, `orders` and `export` need from a run."""
 
 import hashlib
 import json
 import os
-from dataclasses import dataclass, field
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from agent.account.desk import Venue, built_in_features
-from agent.account.rules import Rules
-from agent.account.team import ALWAYS, Clock, Risk, Seat
+import numpy as np
+
 from agent.config import Config
 from agent.core.members import Policies
-from agent.core.records import Kelly
+from agent.dataset.execution import ExecutionRules
+from agent.dataset.fills import FillRule
+from agent.dataset.panel import Panel
+from agent.dataset.terms import Terms, terms_from_json, terms_to_json
 from agent.errors import RunError
+from agent.features.feature_set import FeatureSet, built_in_features
+from agent.forecast.ensemble import Schedule
+from agent.forecast.policy import ALWAYS, EnsembleMember, Policy
+from agent.forecast.policy_position import Kelly
 from agent.io.folder import RECORD, SUMMARY, occupants
-from agent.io.storage import read_arrays, write_arrays
+from agent.io.storage import Arrays, read_arrays, write_arrays
+from agent.pipeline import PipelineState, Strategy
+from agent.portfolio.constraints import Constraints
+from agent.portfolio.targets import RiskScale
 from agent.study import upgrade
-from agent.study.habits import Habits
-from agent.study.venue import venue_from_json, venue_to_json
+from agent.study.examine import execution_rules
+from agent.study.stored_state import state_from_arrays, state_to_arrays
 
 FILE = "model.safetensors"
-FORMAT = 2
+FORMAT = 3
+_STATE = "state/"
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    """The last fold's members, less any that were dropped, and what they were trained on.
+class StoredModel:
+    """The last fold's model, and what it was trained on.
 
-    features: every input column, the built-in ones first. config: the run's settings.
+    config: the run's settings. fills, terms: by symbol. scale: that of its volatility target, if it has one.
     first_time, last_time: the first and last bar that training or validation saw, in nanoseconds.
-    seats: each member's place in the account. risk: the scale of its volatility target, if it has one.
-    habits: what its bars were like. succeeds: the fingerprint of the model that it was retrained from.
+    succeeds: the fingerprint of the model that it was retrained from.
+    last_state: its state at its last bar, and `history` a checksum of all that led to that. See `resume`.
     stored_as: the fingerprint of the file that it came from, which a later release's slots do not change.
     """
 
     policies: Policies
-    features: tuple[str, ...]
+    members: tuple[EnsembleMember, ...]
+    feature_set: FeatureSet
+    fills: Mapping[str, FillRule]
+    terms: Mapping[str, Terms]
     bar_seconds: float
     first_time: int
     last_time: int
     utc: bool
     config: Config
-    venue: Venue
-    seats: tuple[Seat, ...]
-    risk: Risk = Risk()  # noqa: RUF009 (it is immutable)
-    habits: Habits = field(default_factory=Habits)
+    scale: RiskScale = RiskScale()  # noqa: RUF009 (it is immutable)
+    habits: Mapping[str, Any] = field(default_factory=dict)
     succeeds: str = ""
+    last_state: Arrays = field(default_factory=dict)
+    history: str = ""
     stored_as: str = ""
 
     @property
-    def user_features(self) -> tuple[str, ...]:
-        return self.features[len(self.built_in_features) :]
+    def several(self) -> bool:
+        """Whether it is a universe's."""
+        return self.feature_set.several
 
-    @property
-    def built_in_features(self) -> tuple[str, ...]:
-        return self.venue.features
+    @cached_property
+    def execution(self) -> ExecutionRules:
+        return execution_rules(self.config, self.bar_seconds, self.fills, self.terms, self.several)
 
-    @property
-    def rules(self) -> Rules:
-        return Rules.of(self.config, self.venue.several)
-
-    @property
-    def seen_until(self) -> int:
-        """Up to this stamp the seeds' sizes and shares stay as the model gives them, whatever the history."""
-        return self.last_time if self.config.train.learn_to_end else ALWAYS
+    @cached_property
+    def strategy(self) -> Strategy:
+        constraints = Constraints.of(self.config, self.several)
+        # On bars that it has seen, the seeds' sizes and shares stay as the model gives them.
+        learns_after = self.last_time if self.config.train.learn_to_end else ALWAYS
+        own_cap = None if constraints.by_risk else constraints.max_exposure
+        policy = Policy(self.policies, self.members, self.execution.costs, own_cap, learns_after)
+        return Strategy(self.execution, self.feature_set, policy, constraints, self.scale)
 
     @property
     def fingerprint(self) -> str:
-        """A SHA-256 of the features' names and the policies."""
-        return self.stored_as or _fingerprint(self.features, self.policies)
+        """A SHA-256 of the features' names and the weights."""
+        return self.stored_as or _fingerprint(self.feature_set.names, self.policies.arrays())
+
+    def with_state(self, state: PipelineState, panel: Panel) -> "StoredModel":
+        """state: that after `panel`, the bars that it was trained on."""
+        return replace(self, last_state=state_to_arrays(state, self.strategy), history=self._history(panel))
+
+    def resume(self, panel: Panel) -> tuple[Panel, PipelineState | None]:
+        """What is left to run of these bars, and the state to run it from. There may be no rows left.
+
+        That is its own last state, if they begin with exactly the bars of training, under the same settings.
+        """
+        if not self.last_state or not (earlier := panel.bars.time <= self.last_time).any():
+            return panel, None
+        seen = panel.where(earlier).ordered(())
+        if self._history(seen) != self.history:
+            return panel, None
+        return panel.where(~earlier), state_from_arrays(self.last_state, seen.symbols, self.strategy)
+
+    def _history(self, panel: Panel) -> str:
+        strategy, execution, checksum = self.strategy, self.execution, 0
+        instruments = [
+            (symbol * self.several, execution.fill_of(symbol).to_json(), vars(execution.terms_of(symbol)))
+            for symbol in panel.symbols
+        ]
+        rules = [vars(part) for part in (strategy.constraints, strategy.feature_set, execution.costs)]
+        checksum = zlib.crc32(json.dumps([instruments, rules, execution.flat_at, panel.utc]).encode())
+        columns = [column for column in vars(panel.bars).values() if isinstance(column, np.ndarray)]
+        for column in (panel.starts, *columns, *panel.bars.extra.values()):
+            checksum = zlib.crc32(np.ascontiguousarray(column).data, checksum)
+        return f"{checksum:08x}"
 
     def save(self, run: Path) -> None:
-        facts = {name: value for name, value in vars(self).items() if name not in ("policies", "stored_as")}
+        facts = {name: value for name, value in vars(self).items() if name in _PLAIN_FACTS}
         facts |= {
             "config": self.config.flat(),
             "slots": upgrade.slot_table(),
-            "venue": venue_to_json(self.venue),
-            "habits": vars(self.habits),
+            "feature_set": vars(self.feature_set),
+            "fills": {symbol: rule.to_json() for symbol, rule in self.fills.items()},
+            "terms": terms_to_json(self.terms),
         }
-        write_arrays(run / FILE, FORMAT, self.policies.arrays(), facts)
+        state = {_STATE + name: array for name, array in self.last_state.items()}
+        write_arrays(run / FILE, FORMAT, self.policies.arrays() | state, facts)
 
     @classmethod
-    def load(cls, run: str | os.PathLike[str]) -> "Model":
+    def load(cls, run: str | os.PathLike[str]) -> "StoredModel":
         path = Path(run) / FILE
         if not os.path.isfile(path):
             raise RunError(f"{os.fspath(run)} holds no model. {_why_none(Path(run))}")
         arrays, facts = read_arrays(path, FORMAT)
-        features, config = tuple(facts["features"]), upgrade.stored_config(facts["config"])
+        state = {
+            name.removeprefix(_STATE): arrays.pop(name) for name in list(arrays) if name.startswith(_STATE)
+        }
+        config = upgrade.stored_config(facts["config"])
         policies = Policies(**upgrade.todays_slots(arrays, facts, config))
         facts = upgrade.model_facts(facts, len(policies), config)
-        facts.pop("slots", None)
-        seats = tuple(Seat(share, Clock(*clock), Kelly(*kelly)) for share, clock, kelly in facts["seats"])
-        facts.update(venue=venue_from_json(facts["venue"]), seats=seats, risk=Risk(*facts["risk"]))
-        facts.update(features=features, config=config, stored_as=_fingerprint(features, Policies(**arrays)))
-        facts.update(habits=Habits.from_json(facts["habits"]))
-        model = cls(policies, **facts)
-        if unknown := [name for name in model.built_in_features if name not in built_in_features(True)]:
+        feature_set = FeatureSet(**{name: _frozen(value) for name, value in facts["feature_set"].items()})
+        if unknown := [name for name in feature_set.built_in if name not in built_in_features(True)]:
             raise RunError(f"{path} uses the feature {unknown[0]}, which this isv-agent lacks. Upgrade it.")
-        return model
+        parts: dict[str, Any] = {name: facts[name] for name in _PLAIN_FACTS if name in facts} | {
+            "members": tuple(
+                EnsembleMember(seed, share, Schedule(*schedule), Kelly(*kelly))
+                for seed, share, schedule, kelly in facts["members"]
+            ),
+            "scale": RiskScale(*facts["scale"]),
+        }
+        return cls(
+            policies=policies,
+            feature_set=feature_set,
+            fills={symbol: FillRule.from_json(rule) for symbol, rule in facts["fills"].items()},
+            terms=terms_from_json(facts["terms"]),
+            config=config,
+            last_state=state,
+            stored_as=_fingerprint(feature_set.names, Policies(**arrays).arrays()),
+            **parts,
+        )
 
 
-def _fingerprint(features: tuple[str, ...], policies: Policies) -> str:
+_PLAIN_FACTS = (
+    "members",
+    "bar_seconds",
+    "first_time",
+    "last_time",
+    "utc",
+    "scale",
+    "habits",
+    "succeeds",
+    "history",
+)
+
+
+def _frozen(value: Any) -> Any:
+    """JSON's lists as tuples."""
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def _fingerprint(features: tuple[str, ...], weights: Arrays) -> str:
     digest = hashlib.sha256(json.dumps(features).encode())
-    for array in policies.arrays().values():
+    for array in weights.values():
         digest.update(array.tobytes())
     return digest.hexdigest()
 

@@ -6,17 +6,18 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agent.account.desk import Desk, built_in_features, open_desk
 from agent.config import Config
 from agent.dataset.doubts import Doubt
 from agent.dataset.terms import Terms, terms_from_json, terms_to_json
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
+from agent.features.feature_set import built_in_features
 from agent.io.folder import RECORD
 from agent.io.storage import DamagedFileError, read_json, write_json
 from agent.study import upgrade
+from agent.study.examine import examine, terms_for
 from agent.study.source import Source, cost_warnings
-from agent.study.venue import examine, terms_for
+from agent.study.study_data import StudyData
 
 FORMAT = 2
 MAY_CHANGE = ("train.device", "wandb.")
@@ -78,10 +79,10 @@ class Record:
         source.warnings.extend(cost_warnings(source, terms))
         return record
 
-    def open_desk(self, universe: Universe) -> tuple[Desk, list[Doubt]]:
+    def prepare(self, universe: Universe) -> tuple[StudyData, list[Doubt]]:
         """These bars, or the first of them, made ready to trade; and the doubts about them."""
-        venue, doubts = examine(universe, self.config, self.features, self.terms)
-        return open_desk(universe, venue, self.config), doubts
+        execution, feature_set, doubts = examine(universe, self.config, self.features, self.terms)
+        return StudyData.of(universe, execution, feature_set), doubts
 
     def content(self) -> dict[str, Any]:
         listed = {"built_in_features": self.features, "terms": terms_to_json(self.terms)}

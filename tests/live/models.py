@@ -11,7 +11,7 @@ from agent.config import Config
 from agent.core.members import Policies
 from agent.core.networks import Layout, initial_weights
 from agent.core.records import Kelly
-from agent.dataset.features import fit_scaler
+from agent.features.scaler import fit_scaler
 from agent.dataset.reader.long_table import as_frame
 from agent.dataset.universe import Universe
 from agent.study.habits import Habits

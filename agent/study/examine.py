@@ -2,45 +2,58 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any
 
-from agent.account.desk import Venue
-from agent.account.overnight import check_flat_at
 from agent.config import Config
+from agent.dataset.costs import Costs
 from agent.dataset.doubts import Doubt
+from agent.dataset.execution import ExecutionRules
 from agent.dataset.fills import FillRule
 from agent.dataset.judging import Judgement, judge
+from agent.dataset.overnight import FlatTime
 from agent.dataset.reader.table import listed
-from agent.dataset.terms import Terms, read_terms, terms_from_json, terms_to_json
+from agent.dataset.terms import Terms, read_terms
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
+from agent.features.feature_set import MAX_FEATURES, MAX_USER_FEATURES, FeatureSet
 
 
 def examine(
-    universe: Universe, config: Config, features: tuple[str, ...], terms: Mapping[str, Terms]
-) -> tuple[Venue, list[Doubt]]:
-    """The venue of a new study, and the doubts about its bars."""
+    universe: Universe, config: Config, built_in: tuple[str, ...], terms: Mapping[str, Terms]
+) -> tuple[ExecutionRules, FeatureSet, list[Doubt]]:
+    """The execution rules and the features of a new study, and the doubts about its bars."""
+    columns = tuple(universe.instruments[0].extra)
+    if len(columns) > (limit := min(MAX_USER_FEATURES, MAX_FEATURES - len(built_in))):
+        raise DataError(f"data.features names {len(columns)} columns; the limit is {limit}.")
     fills, lagged, doubts = _judged(universe, config, {}, universe.several)
-    for bars in universe.instruments:
-        check_flat_at(bars, fills[bars.symbol].fill, config)
-    return Venue(features, fills, terms, lagged), doubts
+    execution = execution_rules(config, universe.bar_seconds, fills, terms, universe.several)
+    if execution.flat_at:
+        for bars in universe.instruments:
+            execution.flat_at.check(bars, fills[bars.symbol].fill)
+    return execution, FeatureSet(built_in, columns, neutral=config.account.neutral, lagged=lagged), doubts
+
+
+def execution_rules(
+    config: Config,
+    bar_seconds: float,
+    fills: Mapping[str, FillRule],
+    terms: Mapping[str, Terms],
+    several: bool,
+) -> ExecutionRules:
+    text, seconds = config.account.flat_at, config.account.flat_seconds
+    flat_at = None if text is None or seconds is None else FlatTime(text, seconds, config.data.timezone)
+    return ExecutionRules(Costs.of(config), bar_seconds, fills, terms, several, flat_at)
 
 
 def revisit(
-    venue: Venue, universe: Universe, config: Config, new_fill: bool = False
-) -> tuple[Venue, list[Doubt]]:
-    """A model's venue for other bars. A symbol that it knows keeps its fill rule, but for a `new_fill`.
+    execution: ExecutionRules, lagged: bool, universe: Universe, config: Config, new_fill: bool = False
+) -> Judgement:
+    """A model's fill rules on other bars. A symbol that it knows keeps its rule, but for a `new_fill`.
 
     A rule that is settled only now may make the cross features wait, as it would have in training.
     """
-    known, terms = venue.fills, venue.terms
-    if not venue.several:  # its one instrument may go by another name in another file
-        known = dict.fromkeys(universe.symbols, next(iter(known.values())))
-        own = [terms[symbol] for symbol in (*universe.symbols, *venue.fills) if symbol in terms]
-        terms = dict(zip(universe.symbols, own, strict=False))
-    fills, lagged, doubts = _judged(universe, config, {} if new_fill else known, venue.several, venue.lagged)
-    return replace(venue, fills=fills, terms=terms, lagged=lagged), doubts
+    known = [symbol for symbol in universe.symbols if symbol in execution.fills or not execution.several]
+    fills = {} if new_fill else {symbol: execution.fill_of(symbol) for symbol in known}
+    return _judged(universe, config, fills, execution.several, lagged)
 
 
 def terms_for(universe: Universe, config: Config, warn: Callable[[str], None]) -> dict[str, Terms]:
@@ -70,16 +83,6 @@ def require_one_currency(terms: list[Terms]) -> None:
             f"market.terms has several currencies ({listed(currencies)}), and units can be counted only in "
             "one. Convert the prices, or keep one currency's instruments with --data.symbols."
         )
-
-
-def venue_to_json(venue: Venue) -> dict[str, Any]:
-    fills = {symbol: rule.to_json() for symbol, rule in venue.fills.items()}
-    return {**vars(venue), "fills": fills, "terms": terms_to_json(venue.terms)}
-
-
-def venue_from_json(stored: Mapping[str, Any]) -> Venue:
-    fills = {symbol: FillRule.from_json(rule) for symbol, rule in stored["fills"].items()}
-    return Venue(tuple(stored["features"]), fills, terms_from_json(stored["terms"]), stored["lagged"])
 
 
 def _judged(

@@ -9,8 +9,8 @@ import numpy as np
 
 from agent.constants import TINY
 from agent.dataset.bars import Floats, Ints
-from agent.evaluation.rivals.lesson import Lesson, Matrix, Part, blocks, held
 from agent.evaluation.statistics import sharpe_per_bar
+from agent.forecast.fold_data import FoldData, Matrix, Part, blocks, held
 
 HIDDEN, BATCH = 16, 2048
 EPOCHS, MOST_STEPS, CHECKS = 8, 300, 6
@@ -57,31 +57,31 @@ def sharpe_gradient(network: Network, steps: Steps) -> tuple[Matrix, Matrix]:
     return steps.design.T @ by_hidden * network.second, by_output @ hidden
 
 
-def positions(lesson: Lesson) -> Floats:
-    network, position = fit(lesson), np.zeros(len(lesson.desk.market.time))
-    for part in (lesson.validation, lesson.testing):
-        decides = lesson.decisions(part, lesson.clocks[0])
+def positions(fold: FoldData) -> Floats:
+    network, position = fit(fold), np.zeros(len(fold.market.time))
+    for part in (fold.validation, fold.testing):
+        decides = fold.decisions(part, fold.schedules[0])
         rows = part.rows[decides]
-        decided = [network.forward(lesson.design(rows[block]))[1] for block in blocks(len(rows))]
+        decided = [network.forward(fold.design(rows[block]))[1] for block in blocks(len(rows))]
         position[part.rows] = held(np.concatenate(decided), decides)
     return position
 
 
-def fit(lesson: Lesson) -> Network:
-    rng, rows = np.random.default_rng(0), len(lesson.training.rows)
-    inputs, interval = len(lesson.mean) + 1, lesson.intervals[0]
+def fit(fold: FoldData) -> Network:
+    rng, rows = np.random.default_rng(0), len(fold.training.rows)
+    inputs, interval = len(fold.mean) + 1, fold.intervals[0]
     first, second = (rng.standard_normal(shape, np.float32) for shape in ((inputs, HIDDEN), HIDDEN))
-    network = Network(first / inputs**0.5, second / np.float32(HIDDEN), lesson.lowest)
+    network = Network(first / inputs**0.5, second / np.float32(HIDDEN), fold.lowest)
     batch = min(BATCH, rows)
     count = max(min(EPOCHS * rows // batch, MOST_STEPS) // CHECKS, 1) * CHECKS
-    checked = np.arange(0, len(lesson.validation.rows), len(lesson.validation.rows) // CHECKED_ROWS + 1)
-    validation = _steps(lesson, lesson.validation, lesson.validation.ahead(interval), checked)
+    checked = np.arange(0, len(fold.validation.rows), len(fold.validation.rows) // CHECKED_ROWS + 1)
+    validation = _steps(fold, fold.validation, fold.validation.ahead(interval), checked)
     # The pull does not grow with the interval, as the agent's does: on planted universes that left nothing.
-    earned, pull = lesson.training.ahead(interval), SPARSITY * (BATCH / rows) ** 0.5 * lesson.pulls[:, None]
+    earned, pull = fold.training.ahead(interval), SPARSITY * (BATCH / rows) ** 0.5 * fold.pulls[:, None]
     moments = [[np.zeros_like(weights) for _ in BETAS] for weights in network[:2]]
     kept, best = network, -np.inf
     for step in range(1, count + 1):
-        drawn = _steps(lesson, lesson.training, earned, rng.integers(rows, size=batch))
+        drawn = _steps(fold, fold.training, earned, rng.integers(rows, size=batch))
         rate = RATE * (1 - (step - 1) / count)
         for weights, gradient, (mean, square) in zip(
             network[:2], sharpe_gradient(network, drawn), moments, strict=True
@@ -101,7 +101,7 @@ def fit(lesson: Lesson) -> Network:
     return kept
 
 
-def _steps(lesson: Lesson, part: Part, earned: Floats, places: Ints) -> Steps:
-    before = np.maximum(places - lesson.intervals[0], part.start[places])
-    design = lesson.design(part.rows[np.concatenate((places, before))])
+def _steps(fold: FoldData, part: Part, earned: Floats, places: Ints) -> Steps:
+    before = np.maximum(places - fold.intervals[0], part.start[places])
+    design = fold.design(part.rows[np.concatenate((places, before))])
     return Steps(design, earned[places].astype(np.float32), part.cost[places].astype(np.float32))

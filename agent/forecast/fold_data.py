@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent import constants as c
-from agent.account.desk import Desk
-from agent.account.rules import Rules
-from agent.account.stretch import Stretch
-from agent.account.team import Clock
 from agent.config import Config
+from agent.core.market import Market
 from agent.dataset.bars import Floats, Ints, Mask
-from agent.dataset.features import RETURN_CLIP
+from agent.dataset.dataset import Dataset
 from agent.dataset.folds import Fold
 from agent.dataset.steps import STEP, Step
+from agent.dataset.window import Window
+from agent.features.built_in import RETURN_CLIP
+from agent.forecast.ensemble import Schedule, is_due
 
 Matrix = NDArray[np.float32]
 BLOCK = 8192  # rows at a time, which keeps the temporaries in cache
@@ -38,19 +38,19 @@ class Part(NamedTuple):
     cost: Floats
 
     @classmethod
-    def of(cls, desk: Desk, windows: Iterable[range]) -> "Part":
+    def of(cls, market: Market, rate: float, windows: Iterable[range]) -> "Part":
         """No window begins on an instrument's first row. Nothing after one's last close is read."""
         used = list(filter(None, windows))
         lengths = np.array([len(rows) for rows in used], np.int64)
         stop = np.repeat(lengths.cumsum(), lengths)
         rows, earned, cost = np.zeros(len(stop), np.int64), np.zeros(len(stop)), np.zeros(len(stop))
         for own, start in zip(used, lengths.cumsum() - lengths, strict=True):
-            step = Step(*desk.training_market.steps[own.start : own.stop].T)
+            step = Step(*market.steps[own.start : own.stop].T)
             places = slice(start, start + len(own))
             to_close = (step.move - step.gap + (step.short_charge - step.long_charge) / 2)[:-2]
             earned[places][1:-1] = (to_close + (step.gap + step.income)[1:-1]) / step.vol[:-2]
-            known = desk.training_market.steps[own.start - 1 : own.stop - 1, STEP.cost]
-            cost[places] = np.maximum(desk.costs.rate + known, 0) / step.vol
+            known = market.steps[own.start - 1 : own.stop - 1, STEP.cost]
+            cost[places] = np.maximum(rate + known, 0) / step.vol
             rows[places] = np.arange(own.start, own.stop)
         gained = earned.clip(-RETURN_CLIP, RETURN_CLIP).cumsum()
         return cls(rows, stop - np.repeat(lengths, lengths), stop, gained, cost)
@@ -71,35 +71,34 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class FoldData:
     """windows: each instrument's, in the market's rows. intervals, clocks: those of the fold's seeds.
 
     mean, scale: standardise the features; a masked one has a scale of 0. sparsity: as a member's.
     """
 
-    desk: Desk
+    dataset: Dataset
+    market: Market
     config: Config
-    rules: Rules
     windows: Sequence[Fold]
     intervals: Sequence[int]
-    clocks: Sequence[Clock]
+    schedules: Sequence[Schedule]
     mean: Matrix
     scale: Matrix
     sparsity: tuple[float, ...]
-    calibration: Stretch
-    test: Stretch
+    calibration: Window
 
     @cached_property
     def training(self) -> Part:
-        return Part.of(self.desk, (window.train for window in self.windows))
+        return Part.of(self.market, self.dataset.costs.rate, (window.train for window in self.windows))
 
     @cached_property
     def validation(self) -> Part:
-        return Part.of(self.desk, (window.validation for window in self.windows))
+        return Part.of(self.market, self.dataset.costs.rate, (window.validation for window in self.windows))
 
     @cached_property
     def testing(self) -> Part:
-        return Part.of(self.desk, (window.test for window in self.windows))
+        return Part.of(self.market, self.dataset.costs.rate, (window.test for window in self.windows))
 
     @property
     def lowest(self) -> float:
@@ -113,17 +112,17 @@ class Lesson:
 
     def design(self, rows: Ints) -> Matrix:
         """The features of these rows as the networks see them, and a column of ones."""
-        features = self.desk.market.features.take(rows, 0)
+        features = self.market.features.take(rows, 0)
         features -= self.mean
         features *= self.scale
         design = np.ones((len(rows), len(self.mean) + 1), np.float32)
         design[:, :-1] = features.clip(-c.FEATURE_CLIP, c.FEATURE_CLIP, out=features)
         return design
 
-    def decisions(self, part: Part, clock: Clock) -> Mask:
+    def decisions(self, part: Part, schedule: Schedule) -> Mask:
         """Where a seed with this clock decides. It does on the first row of each window."""
-        time = self.desk.market.time[part.rows]
-        return clock.strikes(time, np.roll(time, 1)) | part.opens
+        time = self.market.time[part.rows]
+        return is_due(schedule, time, np.roll(time, 1)) | part.opens
 
 
 def blocks(rows: int) -> list[slice]:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.account.shares import rung_scores, rung_weights, seed_shares
 from agent.constants import TINY
 from agent.dataset.bars import Floats, Mask
-from agent.evaluation.rivals.lesson import Lesson, Matrix, Part, blocks, held
 from agent.evaluation.statistics import sharpe_per_bar
+from agent.forecast.ensemble import interval_scores, interval_weights, member_shares
+from agent.forecast.fold_data import FoldData, Matrix, Part, blocks, held
 
 PENALTY = 1000.0  # bars that show nothing, for each instrument and each bar of the interval
 FULL_AT = 1.5  # the forecast that takes a full position, over the forecasts' root mean square
@@ -60,43 +60,43 @@ def kept_within(low: Floats, high: Floats) -> Floats:
     return low
 
 
-def positions(lesson: Lesson) -> Floats:
-    rungs, parts = sorted(set(lesson.intervals)), (lesson.validation, lesson.testing)
-    weights = fit(lesson, rungs)
+def positions(fold: FoldData) -> Floats:
+    rungs, parts = sorted(set(fold.intervals)), (fold.validation, fold.testing)
+    weights = fit(fold, rungs)
     forecasts = [
-        np.concatenate([lesson.design(part.rows[block]) @ weights for block in blocks(len(part.rows))])
+        np.concatenate([fold.design(part.rows[block]) @ weights for block in blocks(len(part.rows))])
         for part in parts
     ]
     seeds = []
-    for interval, clock in zip(lesson.intervals, lesson.clocks, strict=True):
+    for interval, clock in zip(fold.intervals, fold.schedules, strict=True):
         own, sizer = [], None
         for part, forecast in zip(parts, forecasts, strict=True):
-            decides = lesson.decisions(part, clock)
+            decides = fold.decisions(part, clock)
             seen = forecast[decides, rungs.index(interval)].astype(np.float64)
             sizer = sizer or Sizer.of(seen)  # from validation
             own.append(
-                held(sizer.positions(seen, part.cost[decides], part.opens[decides], lesson.lowest), decides)
+                held(sizer.positions(seen, part.cost[decides], part.opens[decides], fold.lowest), decides)
             )
         seeds.append(own)
-    scores = rung_scores(lesson.intervals, np.array([_t(lesson.validation, own[0]) for own in seeds]))
-    shares = seed_shares(lesson.intervals, rung_weights(scores, lesson.config.isv["ladder_softness"]))
-    position = np.zeros(len(lesson.desk.market.time))
+    scores = interval_scores(fold.intervals, np.array([_t(fold.validation, own[0]) for own in seeds]))
+    shares = member_shares(fold.intervals, interval_weights(scores, fold.config.isv["ladder_softness"]))
+    position = np.zeros(len(fold.market.time))
     for k, part in enumerate(parts):
         position[part.rows] = sum(share * own[k] for share, own in zip(shares, seeds, strict=True))
-    return position.clip(lesson.lowest, 1)
+    return position.clip(fold.lowest, 1)
 
 
-def fit(lesson: Lesson, intervals: list[int]) -> Matrix:
+def fit(fold: FoldData, intervals: list[int]) -> Matrix:
     """[features + 1, intervals] weights, the intercept last, from the training windows of all instruments."""
-    part, inputs = lesson.training, len(lesson.mean) + 1
+    part, inputs = fold.training, len(fold.mean) + 1
     targets = np.array([part.ahead(interval) for interval in intervals], np.float32).T
     gram, cross = np.zeros((inputs, inputs)), np.zeros((inputs, len(intervals)))
     for block in blocks(len(part.rows)):
-        design = lesson.design(part.rows[block])
+        design = fold.design(part.rows[block])
         gram += design.T @ design
         cross += design.T @ targets[block]
     # Pooling does not shrink the intercept further: a rise that all instruments share is worth holding.
-    pulls = np.append(len(lesson.windows) * lesson.pulls**2, 1)
+    pulls = np.append(len(fold.windows) * fold.pulls**2, 1)
     penalties = [PENALTY * interval * np.diag(pulls) for interval in intervals]
     return np.linalg.solve(gram + penalties, cross.T[..., None])[..., 0].T.astype(np.float32)
 
