@@ -10,12 +10,7 @@ import argparse
 
 import pandas as pd
 
-<<<<<<< HEAD
-from agent.evaluation.verdict import T_NEEDED, TRADES_NEEDED
-=======
-from agent.dataset.synthetic import NULL_KINDS, NULL_UNIVERSES, null_market, null_universe, planted
 from agent.evaluation.findings import T_NEEDED, TRADES_NEEDED
->>>>>>> stages
 from benchmarks.arena import FREE, Ground, parser_of, pieces, print_table, study, workers
 from benchmarks.markets import NULL_KINDS, NULL_UNIVERSES, null_market, null_universe, planted
 

@@ -7,10 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-<<<<<<< HEAD
-from agent.dataset.doubts import Doubt
-=======
->>>>>>> stages
 from agent.evaluation.breakdown import Training
 from agent.evaluation.findings import (
     DATA,
@@ -55,26 +51,7 @@ def advise(
         smaller = _smaller_size(summary["account"], training is not None)
         return Advice(Diagnosis.TOO_LARGE, NextStep.REDUCE_SIZE, replace(again, settings=smaller))
 
-<<<<<<< HEAD
-    data: where the bars came from: a "file", "memory", or the "built_in" market. steps: `train.steps`.
-    """
-    test, bars = summary["test"], "" if data == "built_in" else " DATA"
-    again = f"train{bars} --config RUN/config.yaml --out NEW" if training else "backtest RUN DATA --out NEW"
-    if not test["bars"]:
-        return _ending(
-            ["No bar was left to judge on."], "Give later ones", "backtest RUN LATER_DATA --out NEW"
-        )
-    if blocking:
-        return _ending([f"{_FLAW} ({blocking.kind}).", blocking.advice], "Then run it again", again)
-    if too_large(summary):
-        return _ending(
-            [_size(summary)], "Hold smaller ones", f"{again} {_smaller(summary, training is not None)}"
-        )
-    edge = summary["verdict"] == "edge"
-    said = [_margin(summary) if edge else f"{_costs(summary)}; {_power(test)}.", *better_baselines(summary)]
-=======
     edge = verdict.reason is Reason.SIGNIFICANT
->>>>>>> stages
     if training and still_rising(training):
         step, command = NextStep.TRAIN_LONGER, replace(again, settings={"train.steps": LONGER * steps})
     elif not training and edge:
@@ -90,28 +67,6 @@ def advise(
     return Advice(Diagnosis.NOTHING if edge else diagnose(summary), step, command, better_baselines(summary))
 
 
-<<<<<<< HEAD
-def doubtful(summary: Summary) -> bool:
-    """Whether a doubt left no verdict. The sentence may start with ruin, but the advice starts with that."""
-    return summary["advice"].startswith(_FLAW)
-
-
-def too_large(summary: Summary) -> bool:
-    """Whether it was ruined, or both t values pass and yet swings ate what the average bar gained.
-
-    That is, unless a doubt left no verdict. Format 1 called such an account an edge.
-    """
-    passes = min(summary["evidence"]["t_net"], summary["evidence"]["t_timing"]) >= T_NEEDED
-    if "account" in summary:
-        return summary["account"]["ruined"] or (passes and summary["verdict"] != "edge")
-    gain = summary["test"]["total_return"]
-    return gain is not None and gain <= (0 if passes else -1)
-
-
-def smallest_sharpe(test: Summary) -> float:
-    """The yearly Sharpe ratio whose t, on these bars, is just enough for an edge."""
-    return T_NEEDED * math.sqrt(test["bars_per_year"] / max(test["bars"] - 1, 1))
-=======
 def diagnose(summary: Summary) -> Diagnosis:
     """Why the statistics show no edge. Costs are blamed only if they made the difference."""
     test, evidence = summary["test"], summary["evidence"]
@@ -125,7 +80,6 @@ def diagnose(summary: Summary) -> Diagnosis:
     if evidence["t_timing"] < T_NEEDED:
         return Diagnosis.NO_TIMING
     return Diagnosis.COSTS if test["sharpe"] < needed else Diagnosis.AUTOCORRELATION
->>>>>>> stages
 
 
 def still_rising(training: Training) -> bool:

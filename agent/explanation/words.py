@@ -5,11 +5,7 @@ from typing import Any
 
 from agent.dataset.doubts import BLOCKS, Doubt, condense
 from agent.dataset.phrases import duration
-<<<<<<< HEAD
-from agent.evaluation.advice import doubtful, too_large
-=======
 from agent.evaluation.findings import Reason
->>>>>>> stages
 from agent.explanation.budget import Budget
 from agent.explanation.findings import Findings
 from agent.explanation.planting import memory_of
@@ -142,11 +138,7 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
     if doubt:
         return (
             f"Doubtful data: {doubt.sentence} No figure from this run shows an edge that could be traded.",
-<<<<<<< HEAD
             doubt.advice,
-=======
-            doubt.remedy,
->>>>>>> stages
         )
     if cause == "edge":
         reach = f"; retrained, it shows at costs of up to {formats.basis_points(dearest)}" if dearest else ""

@@ -152,31 +152,9 @@ class Result:
         if name in self._frames:
             return self._frames[name]
         path = Path(self) / f"{name}.csv"
-<<<<<<< HEAD
-        if self.summary["format"] == 1 and name in ("positions", "baselines"):
-            raise RunError(f"{self.folder} was made by isv-agent 0.1.0, which wrote no {path.name}.")
-        return read_table(Path(self), name, self.summary)
-=======
         if not self._has(name):
             raise RunError(f"The run in {self.folder} wrote no {path.name}, or it has been removed.")
-        try:
-            frame = pd.read_csv(path, engine="pyarrow")  # it reads every digit back
-            for column in frame.columns.intersection(_STAMP_COLUMNS):
-                frame[column] = pd.to_datetime(frame[column], format="ISO8601").dt.as_unit("ns")
-            if "symbol" in frame:
-                frame["symbol"] = self._symbols(path)
-        except (OSError, ValueError) as error:
-            raise RunError(f"Cannot read {path}: {reason(error)}.") from None
-        return frame
-
-    def _symbols(self, path: Path) -> pd.Series:
-        """As text, though they be NA or 0700, and without the apostrophe that guards a spreadsheet."""
-        symbols = pd.read_csv(path, usecols=["symbol"], dtype=str, na_filter=False)["symbol"].astype(
-            "category"
-        )
-        known = self.summary["instruments"]
-        return symbols.cat.rename_categories(lambda text: text if text in known else text.removeprefix("'"))
->>>>>>> stages
+        return read_table(Path(self), name, self.summary)
 
 
 def origin_of(result: Result) -> Origin:
@@ -191,17 +169,7 @@ def origin_of(result: Result) -> Origin:
         return Origin()
 
 
-<<<<<<< HEAD
-def _changed_flags(run: Path, config: Config, command: str) -> list[str]:
-=======
-def simple_returns(equity: np.ndarray) -> np.ndarray:
-    """From each value to the next. Nothing is earned on nothing."""
-    before, after = equity[:-1], equity[1:]
-    return np.divide(after, before, out=np.ones(len(after)), where=before > 0) - 1
-
-
 def _changed_settings(run: Path, config: Config) -> dict[str, object]:
->>>>>>> stages
     """What a backtest changed of its run's settings. Without them, the next command would trade otherwise."""
     trained = (origin_of(Result({}, run)).config or config).flat()
     changed = {key: value for key, value in config.flat().items() if value != trained[key]}

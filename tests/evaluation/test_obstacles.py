@@ -4,15 +4,10 @@ import numpy as np
 import pytest
 
 from agent import constants as c
-<<<<<<< HEAD
-from agent.dataset.doubts import BLOCKS, Doubt
-from benchmarks.markets.flaws import flawed
-=======
 from agent.dataset.doubts.doubt import BLOCKS, Doubt
-from agent.dataset.synthetic.flaws import flawed
 from agent.evaluation.findings import Reason
 from agent.report.summary import summarise
->>>>>>> stages
+from benchmarks.markets.flaws import flawed
 from tests.evaluation.scripted import costing, foresight, gapped_bars, study
 
 
@@ -40,11 +35,7 @@ def test_timing_in_a_doubted_instrument_does_not_make_an_edge_of_the_others_rise
     sides = np.where(rises | (np.arange(3000) >= 600 * len(timed)), c.LONG, c.SHORT)
     result = study(instruments, costing(0, cooldown_bars=0), 1, 1, script=lambda rows, _: sides[rows])
     assert result.summary["verdict"] == "edge"
-<<<<<<< HEAD
-    doubted = replace(result, doubts=[Doubt("smoothed", "It is smooth.", "", BLOCKS, "A")]).summary
-=======
     doubted = summarise(replace(result, doubts=[Doubt("smoothed", "It is smooth.", "Redo it.", BLOCKS, "A")]))
->>>>>>> stages
     assert doubted["verdict"] == verdict
     assert (doubted["doubts"][0]["remedy"] == "Redo it.") == (verdict == "no_edge")
     assert doubted["findings"]["blocking_doubt"] == ("smoothed" if verdict == "no_edge" else None)

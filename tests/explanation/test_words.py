@@ -10,12 +10,9 @@ from agent.explanation.scores import Score
 from agent.explanation.variants import COSTS, PLANTED, REAL, variants_of
 from agent.explanation.words import summarise
 from agent.study.upgrade import BEFORE_IT_EXISTED
-<<<<<<< HEAD
+from agent.study.upgrade_summary import todays_summary
 from benchmarks.markets import null_market
 from benchmarks.markets.flaws import flawed
-=======
-from agent.study.upgrade_summary import todays_summary
->>>>>>> stages
 from tests.explanation.subjects import subject_of
 from tests.report import studies
 

@@ -8,17 +8,9 @@ import pandas as pd
 import pytest
 
 import agent
-<<<<<<< HEAD
-from agent.config import Config
-from agent.study.source import Source
-from agent.study.source_notes import notes_on
-from benchmarks.markets import planted
-from tests.evaluation.scripted import costing
-=======
 from agent.report.summary import summarise
 from agent.study.upgrade_summary import todays_summary
 from tests.evaluation.scripted import costing, study
->>>>>>> stages
 from tests.helpers import bars_frame
 from tests.report import studies
 from tests.report.studies import BARS, published, seeing

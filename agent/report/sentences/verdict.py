@@ -1,7 +1,6 @@
 """The verdict in words."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from agent.dataset.dataset import Dataset
@@ -17,10 +16,6 @@ _MEANINGS = {
     Reason.NO_PROFIT: "it times the market, but shows no reliable profit",
     Reason.NO_PROFIT_OR_TIMING: "it shows neither a reliable profit nor timing",
 }
-_OUTWEIGHED = (
-    "The verdict rests on the other instruments, but the figures include what was earned on such bars. Mend "
-    "them, or choose the others with --data.symbols."
-)
 
 
 class Conclusion(NamedTuple):
@@ -69,7 +64,7 @@ def shown_doubts(assessment: Assessment) -> Sequence[Doubt]:
     """One of each kind. One that would block an instrument's own verdict, but not the account's, says so."""
     doubts = [*assessment.inherited, *assessment.doubts]
     if assessment.judged and not assessment.verdict.doubt:
-        doubts = [replace(doubt, remedy=_OUTWEIGHED) if doubt.effect == BLOCKS else doubt for doubt in doubts]
+        doubts = [doubt.outweighed() if doubt.effect == BLOCKS else doubt for doubt in doubts]
     return condense(doubts)
 
 
