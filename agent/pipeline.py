@@ -3,7 +3,6 @@
 So a backtest is a long window, a live bar is a window of one, and both give the same numbers.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agent import constants as c
-from agent.dataset.bars import Ints
+from agent.dataset.bars import Floats, Ints
 from agent.dataset.dataset import LastBars, build_dataset
 from agent.dataset.execution import ExecutionRules
 from agent.dataset.panel import Panel
@@ -37,6 +36,13 @@ class Strategy:
     scale: RiskScale
 
 
+class LastDecisions(NamedTuple):
+    """By instrument. They hold for those that have a bar at the latest time."""
+
+    direction: Ints
+    conviction: Floats
+
+
 class PipelineState(NamedTuple):
     """Each stage's state after the latest bar. The last axis of their arrays follows `symbols`."""
 
@@ -46,6 +52,7 @@ class PipelineState(NamedTuple):
     forecast: Any
     portfolio: PortfolioState
     ledger: LedgerState
+    decisions: LastDecisions
 
     @property
     def time(self) -> int:
@@ -72,21 +79,23 @@ def run(
     )
     accounts, balances = trade(window, targets, constraints, before.ledger)
 
-    spec = BacktestSpec(window, features, forecast, constraints, strategy.scale)
-    after = PipelineState(panel.symbols, last_bars, averages, memory, budgets, balances)
-    return Outputs(spec, targets, dict(zip(targets.seeds, accounts, strict=True))), after
+    outputs = Outputs(
+        BacktestSpec(window, features, forecast, constraints, strategy.scale), targets, accounts
+    )
+    states = last_bars, averages, memory, budgets, balances
+    return outputs, PipelineState(panel.symbols, *states, outputs.last_decisions)
 
 
-_NOTHING = PipelineState._make([(), *[None] * 5])
+_NOTHING = PipelineState._make([(), *[None] * 6])
 
 
 @dataclass(frozen=True, eq=False)
 class Outputs:
-    """What each stage gave. accounts: the holdings of each sub-account, by its seed."""
+    """What each stage gave. accounts: the holdings of each sub-account."""
 
     spec: BacktestSpec
     targets: Targets
-    accounts: Mapping[int, Holdings]
+    accounts: list[Holdings]
 
     @property
     def window(self) -> Window:
@@ -103,16 +112,21 @@ class Outputs:
     @cached_property
     def holdings(self) -> Holdings:
         """The whole account's."""
-        return Holdings.total(list(self.accounts.values()))
+        return Holdings.total(self.accounts)
 
     @property
     def backtest(self) -> Backtest:
-        return Backtest([self.spec], [dict(self.accounts)])
+        return Backtest([self.spec], [dict(zip(self.targets.seeds, self.accounts, strict=True))])
 
-    @property
+    @cached_property
     def directions(self) -> Ints:
         """[times, instruments]: Hold where nothing is to be traded, and else the target's side."""
         target, holding = self.holdings.target, self.forecast.holding & (self.holdings.equity > 0)[:, None]
         if self.spec.constraints.netting:
             holding = (target == self.holdings.exposure) & (holding | (target != 0))
         return np.where(holding, c.HOLD, np.where(target > 0, c.LONG, np.where(target < 0, c.SHORT, c.FLAT)))
+
+    @property
+    def last_decisions(self) -> LastDecisions:
+        conviction = self.forecast.conviction + np.zeros(self.window.shape)
+        return LastDecisions(self.directions[-1], conviction[-1])

@@ -19,7 +19,15 @@ from agent.features.compute import Features
 from agent.forecast.ensemble import Schedule, is_due
 from agent.forecast.model import Forecast
 from agent.forecast.policy_network import Weights, choose
-from agent.forecast.policy_position import POSITION, SETTINGS, Kelly, decide, fill_order, network_inputs
+from agent.forecast.policy_position import (
+    POSITION,
+    SETTINGS,
+    Kelly,
+    decide,
+    fill_order,
+    kelly_cap,
+    network_inputs,
+)
 from agent.io.threads import in_threads
 from agent.isv import slots as s
 from agent.jit import jit
@@ -39,7 +47,10 @@ class EnsembleMember(NamedTuple):
 
 
 class PolicyState(NamedTuple):
-    positions: NDArray[Any]  # [seeds, instruments] of `POSITION`
+    """positions: [seeds, instruments] of `POSITION`. signal: the ensemble's, in caps."""
+
+    positions: NDArray[Any]
+    signal: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +85,21 @@ class Policy:
         positions["cooldown"] = self.isv[:, [s.COOLDOWN_BARS_REMAINING.index]]
         for name in Kelly._fields:
             positions[name] = np.reshape([getattr(member.kelly, name) for member in self.members], (-1, 1))
-        return PolicyState(positions)
+        return PolicyState(positions, np.zeros(instruments))
+
+    def holding(self, position: Floats, stop: Floats, volatility: Floats, conviction: Floats) -> PolicyState:
+        """The state in which every seed holds these positions. A stop of NaN is placed anew."""
+        state = self.initial_state(len(position))
+        own, settings = state.positions, self._settings
+        own["exposure"] = own["target"] = position
+        own["signal"] = state.signal[:] = position / (self.max_exposure or 1)
+        own["volatility"] = own["entry_vol"] = volatility
+        own["conviction"] = conviction
+        fresh = -np.sign(position) * settings["stop_loss_vols"][:, None] * volatility
+        own["stop"] = np.where(np.isnan(stop), fresh, stop)
+        for seed, k in np.ndindex(own.shape):
+            own["cap"][seed, k] = max(abs(position[k]), kelly_cap(own[seed, k], settings[seed]))
+        return state
 
     def forecast(
         self, window: Window, features: Features, state: PolicyState | None = None
@@ -96,7 +121,8 @@ class Policy:
             trade(*edges)
         else:
             in_threads(lambda ends: trade(*ends), pairwise(edges))
-        return self._combined(out), state
+        forecast = self._combined(out)
+        return forecast, state._replace(signal=forecast.position[-1])
 
     def _combined(self, out: "_Decisions") -> Forecast:
         shares = np.array([member.share for member in self.members])[:, None, None]

@@ -1,48 +1,56 @@
 """A retrained model takes over the state of the one before it."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from agent.errors import RunError
-from agent.live.roster import Roster
-from agent.live.state import State, together
+from agent.dataset.bars import Floats
+from agent.forecast.policy import Policy
+from agent.io.storage import Arrays
+from agent.ledger.account import LedgerState
+from agent.pipeline import PipelineState, Strategy
+from agent.study.stored_state import state_from_arrays
 
 
-def taken_over(roster: Roster, stored: Mapping[str, Any], shares: list[float]) -> State:
-    """`stored` is the older model's state, and `shares` are that model's seeds'.
+def taken_over(strategy: Strategy, arrays: Arrays, symbols: Sequence[str]) -> PipelineState:
+    """`arrays` are the older model's state. The account keeps its positions, its stops and any order.
 
-    The account keeps its position, its stops and any order. Each new seed starts out holding what the old
-    ones held together, so that nothing is traded until one of them decides otherwise.
+    A discrete policy's seeds each start out holding what the account does, so that nothing is traded until
+    one of them decides otherwise.
     """
-    if len(stored["own"]) != len(roster.model.features):
-        raise RunError("The retrained model has other features. Start a new Predictor and warm it up.")
-    theirs = ("accounts", "growth", "deciding", "asked", "equity", "news", "held", "stop", "target")
-    state = State.from_json(roster, {name: value for name, value in stored.items() if name not in theirs})
-    equity = np.reshape(stored["equity"], (-1, 1))
-    held, stop, target = (np.reshape(stored[name], (len(equity), -1)) for name in ("held", "stop", "target"))
-    if len(equity) > 1:  # of several stakes' stops, the last to be reached
-        side = np.sign(together(held, equity))
-        stop = -side * np.where(held * side > 0, -side * stop, 0.0).max(0)
-        held, target = together(held, equity), together(target, equity)
-    # A model without a stop keeps its entry price there, which a losing position has already passed.
-    fresh = -np.sign(held) * state.accounts[0, 0].terms.stop_vols * state.vol
-    stop = np.where((held * stop >= 0) & (fresh != 0), fresh, stop)
-    state.held[:], state.stop[:], state.target[:] = held, stop, target
+    kept = {name: array for name, array in arrays.items() if not name.startswith("forecast.")}
+    state, model, limits = state_from_arrays(kept, symbols, strategy), strategy.model, strategy.constraints
+    shares = (
+        [one.share for one in model.members] if isinstance(model, Policy) and not limits.netting else [1.0]
+    )
+    ledger = _reshared(state.ledger, shares, limits.stop_loss_vols)
+    portfolio = state.portfolio._replace(pending=np.zeros(ledger.held.shape, bool))
+    if isinstance(model, Policy):
+        position = ledger.target[0]
+        if limits.by_risk:  # the old seeds' mean, in full positions
+            position = np.divide(position, portfolio.full, np.zeros(len(symbols)), where=portfolio.full > 0)
+            position = arrays.get("forecast.signal", position.clip(-1, 1))
+        stop = np.where(position * ledger.held[0] > 0, ledger.stop[0], np.nan)
+        memory = model.holding(position, stop, ledger.volatility[0], state.decisions.conviction)
+        state = state._replace(forecast=memory)
+    return state._replace(portfolio=portfolio, ledger=ledger)
 
-    position = state.target[0]
-    state.asked[:] = position / roster.rules.max_exposure
-    if roster.rules.by_risk:
-        state.asked[:] = position = np.average(stored["asked"], 0, shares)
-    columns = position, state.held[0], state.stop[0], state.vol, state.conviction
-    for own in state.accounts:
-        for account, *values in zip(own, *(column.tolist() for column in columns), strict=True):
-            wanted, exposure, distance, vol, account.conviction = values
-            account.exposure = account.target = wanted
-            account.cap, account.entry_vol = max(abs(wanted), account.kelly_cap(account.conviction, vol)), vol
-            account.stop = (
-                distance if wanted * exposure > 0 else -np.sign(wanted).item() * account.terms.stop_vols * vol
-            )
-    return replace(state, equity=state.equity * (equity.sum() or 1.0))
+
+def _reshared(old: LedgerState, shares: Sequence[float], stop_loss_vols: float) -> LedgerState:
+    """The whole account's positions in each of the new sub-accounts."""
+    held, new = (
+        old.total(old.held),
+        LedgerState.initial(np.multiply(shares, old.equity.sum() or 1.0), old.held.shape[1]),
+    )
+    new.held[:], new.target[:], new.stop[:] = held, old.total(old.target), _stops(old, held, stop_loss_vols)
+    new.volatility[:], new.written_off[:], new.time[:] = old.volatility[0], old.written_off[0], old.time[0]
+    return new
+
+
+def _stops(old: LedgerState, held: Floats, stop_loss_vols: float) -> Floats:
+    """Of several sub-accounts' stops, the last to be reached."""
+    side = np.sign(held)
+    stop = -side * np.where(old.held * side > 0, -side * old.stop, -np.inf).max(0).clip(-1)
+    # A model without a stop keeps its entry price there, which a losing position has already passed.
+    fresh = -side * stop_loss_vols * old.volatility[0]
+    return np.where((held * stop >= 0) & (fresh != 0), fresh, stop)

@@ -80,7 +80,7 @@ class Result:
 
     @cached_property
     def returns(self) -> pd.Series:
-        """The net return of each judged bar, by the timestamp of the bar that earned it. After ruin it is 0."""
+        """The net return of each judged bar, by the timestamp of the bar that earned it; 0 after ruin."""
         judged = self.equity.iloc[self.summary["test"]["bars_left_out"] :]
         index = pd.DatetimeIndex(judged["timestamp"][1:])
         return pd.Series(simple_returns(judged["equity"].to_numpy(float)), index, name="returns")

@@ -9,7 +9,7 @@ from agent.dataset.dataset import LastBars
 from agent.features.compute import state_from_rows, state_names
 from agent.io.storage import Arrays
 from agent.ledger.account import LedgerState
-from agent.pipeline import PipelineState, Strategy
+from agent.pipeline import LastDecisions, PipelineState, Strategy
 from agent.portfolio.targets import PortfolioState
 
 
@@ -17,7 +17,7 @@ def state_to_arrays(state: PipelineState, strategy: Strategy) -> Arrays:
     """Under names such as `ledger.held`. Each is of numbers or truth values, and may hold NaN or infinities."""
     memory = zip(state_names(strategy.feature_set), state.features.memory, strict=True)
     arrays = {f"features.{name}": row for name, row in memory}
-    for stage in ("dataset", "forecast", "portfolio", "ledger"):
+    for stage in ("dataset", "forecast", "portfolio", "ledger", "decisions"):
         for name, array in getattr(state, stage)._asdict().items():
             columns = {f".{column}": array[column] for column in array.dtype.names or ()} or {"": array}
             arrays |= {f"{stage}.{name}{column}": values for column, values in columns.items()}
@@ -43,4 +43,5 @@ def state_from_arrays(arrays: Arrays, symbols: Sequence[str], strategy: Strategy
         forecast=forecast,
         portfolio=PortfolioState(**stage("portfolio.")),
         ledger=LedgerState(**stage("ledger.")),
+        decisions=LastDecisions(**stage("decisions.")),
     )

@@ -16,7 +16,8 @@ from agent.features.compute import Features, FeatureState, compute_features
 from agent.features.feature_set import FeatureSet
 from agent.forecast.training_market import training_market
 from agent.ledger.account import trade
-from agent.pipeline import PipelineState, Strategy
+from agent.ledger.backtest import BacktestSpec
+from agent.pipeline import Outputs, PipelineState, Strategy
 from agent.portfolio.targets import target_weights
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -59,11 +60,11 @@ class StudyData:
             window = Window.of(self.dataset, times[start : start + step])
             forecast, model = strategy.model.forecast(window, features, model)
             targets, portfolio = target_weights(window, features, forecast, constraints, scale, portfolio)
-            _, ledger = trade(window, targets, constraints, ledger)
+            accounts, ledger = trade(window, targets, constraints, ledger)
         assert portfolio and ledger
-        return PipelineState(
-            self.dataset.symbols, self.last_bars, self.feature_state, model, portfolio, ledger
-        )
+        outputs = Outputs(BacktestSpec(window, features, forecast, constraints, scale), targets, accounts)
+        states = self.last_bars, self.feature_state, model, portfolio, ledger
+        return PipelineState(self.dataset.symbols, *states, outputs.last_decisions)
 
 
 def cached_with_data(function: Function) -> Function:

@@ -4,9 +4,6 @@ Stored files list their slots and features by name, so a new slot or feature nee
 default changes behaviour: then `BEFORE_IT_EXISTED` takes the value that keeps the old one.
 """
 
-import hashlib
-import json
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,8 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.config import Config
-from agent.constants import VOL_PROXY_COLUMN
-from agent.dataset.execution import SETTLING
 from agent.errors import RunError
 from agent.io.storage import Arrays
 from agent.isv.slots import SLOTS
@@ -126,40 +121,6 @@ def model_facts(facts: Mapping[str, Any], seeds: int, config: Config) -> dict[st
         ],
         "scale": facts.get("risk", ()),
     }
-
-
-def intact_predictor(stored: Mapping[str, Any]) -> bool:
-    """Format 1 had a checksum of its own, of the state alone."""
-    if stored["format"] > 1:
-        return True
-    digest = hashlib.sha256(json.dumps(stored.get("state"), sort_keys=True).encode()).hexdigest()
-    return "state" in stored and stored.get("checksum") == digest
-
-
-def predictor_state(stored: Mapping[str, Any], features: int) -> dict[str, Any]:
-    """A predictor's file. In format 1 each seed's account was its part of the whole one, too."""
-    if stored["format"] > 1:
-        return dict(stored)
-    if (old := stored["state"]) is None:
-        return {"settings": {}, "fills": {}, "alarms": [], "state": None}
-    seeds = old["accounts"]
-    state = {
-        **{name: old[name] for name in ("time", "utc", "direction", "conviction")},
-        "growth": [math.log(seed["equity"]) if seed["equity"] else None for seed in seeds],
-        "equity": [seed["equity"] / len(seeds) for seed in seeds],
-        "stamps": [old["time"]] * 2,
-        "bars": [[old["close"]] * 4 + [0, 0]] * 2,
-        "age": SETTLING,
-        "late": old["gaps"],
-        "memory": {key: [value] for key, value in old["features"].items()},
-        "own": [old["vol"] * (column == VOL_PROXY_COLUMN) for column in range(features)],
-        "accounts": [[seed] for seed in seeds],
-        "weight": 1,
-        "full": max(seed["cap"] for seed in seeds),
-        "held": [seed["exposure"] for seed in seeds],
-        **{name: [seed[name] for seed in seeds] for name in ("stop", "target")},
-    }
-    return {"settings": {}, "shares": [1] * len(seeds), "fills": {"": {}}, "alarms": [], "state": state}
 
 
 def checkpoint_parts(arrays: Arrays, facts: Mapping[str, Any]) -> dict[str, Arrays]:

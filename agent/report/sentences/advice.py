@@ -50,7 +50,7 @@ def _diagnosis(diagnosis: Diagnosis, verdict: Verdict, summary: Mapping[str, Any
         case Diagnosis.TOO_FEW_BARS:
             return "No bar was left to judge on."
         case Diagnosis.DOUBTFUL_DATA if doubt := verdict.doubt:
-            return f"The result may come of a flaw in the data ({doubt.kind}). {doubt.remedy}"
+            return f"The result may come of a flaw in the data ({doubt.kind}). {doubt.advice}"
         case Diagnosis.TOO_LARGE if leverage := account["max_leverage"]:
             return (
                 f"Its positions reached {leverage:,.1f} times its equity, more than it could bear at these "
