@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from agent.account.desk import Venue
-from agent.backend import Backend
 from agent.config import Config, to_yaml
 from agent.dataset.doubts import Doubt
 from agent.evaluation.advice import DataKind, advise
@@ -24,8 +22,7 @@ from agent.io.storage import atomic, json_files, write_files, write_text
 from agent.io.threads import in_threads
 from agent.report.results import report_html
 from agent.report.summary import summarise
-from agent.study.habits import Habits
-from agent.study.model import Model
+from agent.study.final_model import final_model
 from agent.study.outcome import Outcome
 from agent.study.record import Record
 from agent.study.seal import tuned_yaml, walk_forward_sharpe
@@ -42,7 +39,6 @@ class Study:
     out: Path
     source: Source
     record: Record
-    venue: Venue
     doubts: list[Doubt]
     verdict_from: int
 
@@ -51,11 +47,14 @@ class Study:
         return self.source.config
 
 
-def publish(study: Study, outcome: Outcome, backend: Backend, observer: Observer) -> dict[str, Any]:
+def publish(study: Study, outcome: Outcome, observer: Observer) -> dict[str, Any]:
     """Write every result file, and return the summary."""
     out, config, history = study.out, study.config, outcome.trained.history
-    assessment = outcome.assess(backend, study.doubts, study.verdict_from)
-    _save_model(study, outcome, observer)
+    assessment = outcome.assess(study.doubts, study.verdict_from)
+    if model := final_model(outcome, study.record.previous.get("model", "")):
+        model.save(out)
+    else:
+        observer.warn("Every member of the last fold diverged, so this run has no model to predict with.")
     summary = _summary(study, assessment, outcome, observer.warnings)
     with atomic(out / "diag.jsonl") as partial:
         assert history is not None
@@ -97,28 +96,6 @@ def summary_of(assessment: Assessment, source: Source, warnings: Sequence[str]) 
         "trusted": list(source.config.data.trust),
         "warnings": list(warnings),
     }
-
-
-def _save_model(study: Study, outcome: Outcome, observer: Observer) -> None:
-    universe, team = study.source.universe, outcome.team
-    if team is None:
-        observer.warn("Every member of the last fold diverged, so this run has no model to predict with.")
-        return
-    model = Model(
-        policies=outcome.trained.policies.take(team.members),
-        features=(*study.venue.features, *universe.instruments[0].extra),
-        bar_seconds=universe.bar_seconds,
-        first_time=int(universe.time[0]),
-        last_time=int(universe.time[-1]),
-        utc=bool(universe.utc),
-        config=study.config,
-        venue=study.venue,
-        seats=tuple(team.seats),
-        risk=team.risk,
-        habits=Habits.of(outcome.plan.desk),
-        succeeds=study.record.previous.get("model", ""),
-    )
-    model.save(study.out)
 
 
 def _summary(study: Study, assessment: Assessment, outcome: Outcome, warnings: list[str]) -> dict[str, Any]:

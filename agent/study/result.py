@@ -119,9 +119,8 @@ class Result:
             command = replace(command, settings={**_changed_settings(run, config), **command.settings})
         new = self.folder and _unused_beside(self.folder, command.name)
         paths = {RUN: run, RUN_CONFIG: run and run / CONFIG, DATA: data, NEW: new}
-        return advice["text"], command_line(
-            command, {name: str(path) for name, path in paths.items() if path}
-        )
+        known = {name: str(path) for name, path in paths.items() if path}
+        return advice["text"], command_line(command, known)
 
     def _remarks(self) -> list[str]:
         summary = self.summary

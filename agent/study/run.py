@@ -169,6 +169,6 @@ def _carry_out(
             engine.population = partial(RemotePopulation, cluster)
         (outcome,) = engine.fit([plan])
         tracker.log_training(outcome.trained)
-        summary = publish(study, outcome, backend, observer)
+        summary = publish(study, outcome, observer)
         engine.tidy()
         tracker.log_result(summary, study.out / "report.html")

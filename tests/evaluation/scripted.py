@@ -1,33 +1,34 @@
 """Bars, accounts and whole studies whose decisions come from a script, so that no training is needed."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agent import constants as c
-from agent.account.curve import Curve
-from agent.account.desk import built_in_features, open_desk
-from agent.account.period import Brief, Period, Stake
-from agent.account.portfolio import run_accounts
-from agent.account.rules import Rules
-from agent.account.stretch import Stretch
-from agent.account.team import Risk, View, trading_policies
-from agent.backend import choose
 from agent.config import Config
-from agent.core.jobs import FLATTEN, Traded
+from agent.core.layout import Layout
 from agent.core.members import History, Policies, Trained
-from agent.core.track import Track
 from agent.dataset.bars import NS_PER_SECOND, Bars
-from agent.features.scaler import fit_scaler
-from agent.dataset.steps import STEP
 from agent.dataset.universe import Universe
+from agent.dataset.window import Window
+from agent.features.feature_set import built_in_features
+from agent.features.scaler import fit_scaler
+from agent.forecast.ensemble import is_due
+from agent.forecast.model import Forecast
+from agent.forecast.policy import Policy, _Decisions
+from agent.forecast.policy_position import decide, fill_order
 from agent.isv.slots import SLOTS
-from agent.reference.seed_account import SeedAccount
+from agent.ledger.backtest import BacktestSpec, backtest
+from agent.ledger.curve import Curve
+from agent.ledger.flows import step_into
+from agent.portfolio.constraints import Constraints
+from agent.portfolio.targets import RiskScale
+from agent.study.examine import examine
 from agent.study.outcome import Effort, Outcome
 from agent.study.plan import Plan
-from agent.study.venue import examine
+from agent.study.study_data import StudyData
 
-CPU = choose("cpu")
 HOUR = 3600 * NS_PER_SECOND
 START = int(np.datetime64("2021-01-04", "ns").astype(np.int64))
 APART = {
@@ -79,55 +80,106 @@ def random_directions(count, seed, hold=0.6):
     return np.random.default_rng(seed).choice(4, count, p=[other, hold, other, other])
 
 
-def desk_of(bars, config, terms=None):
-    """`bars` is one instrument's, or a list of several. Returns the desk and the doubts."""
+def data_of(bars, config, terms=None):
+    """The `StudyData` and the doubts. `bars` is one instrument's, or a list of several."""
     universe = Universe(tuple(bars) if isinstance(bars, list) else (bars,))
-    venue, doubts = examine(universe, config, built_in_features(universe.several), terms or {})
-    return open_desk(universe, venue, config), doubts
-
-
-def account(bars, config, targets, terms=None, close=False, vol=None, backend=CPU):
-    """An account asked for these positions, [moments] or [moments, instruments]. None keeps the last."""
-    desk, _ = desk_of(bars, config, terms)
-    if vol is not None:
-        desk.market.steps[:, STEP.vol] = vol
-    stretch = Stretch.of(desk, range(len(desk.time)), close)
-    asked = np.array(targets, float).reshape(stretch.rows.shape)
-    latest = np.maximum.accumulate(np.where(np.isnan(asked), 0, np.arange(len(asked))[:, None]))
-    view = View(np.nan_to_num(np.take_along_axis(asked, latest, 0)), ~np.isnan(asked))
-    brief = Brief(stretch, Rules.of(config, desk.universe.several), Risk(0.05), [Stake(view)])
-    return run_accounts({"one": [brief]}, backend)["one"]
-
-
-def _run(steps, row, cues, decide):
-    seed, rows = SeedAccount(row), []
-    for bar, (step, cue) in enumerate(zip(steps, cues.tolist(), strict=True)):
-        exposure, order = seed.exposure, decide(seed, bar, step[STEP.vol], cue)
-        net, closing, turnover, flags = seed.settle(step, cue) if bar < len(steps) - 1 else (0.0, 0.0, 0.0, 0)
-        rows.append(
-            (exposure, order.target, net, closing, turnover, 0.5, order.direction, order.flags | flags)
-        )
-    columns = np.array(rows).reshape(-1, 8).T
-    return Traded(Track(*columns[:6], *columns[6:].astype(np.int8)), seed.kelly)
-
-
-def ordered(steps, row, cues, targets):
-    """Plain targets through a seed's account. None keeps the position."""
-
-    def decide(seed, bar, vol, cue):
-        return seed.order(
-            0.0 if cue & FLATTEN else seed.exposure if targets[bar] is None else targets[bar], vol
-        )
-
-    return _run(steps, row, cues, decide)
-
-
-def decided(steps, row, cues, directions):
-    """Directions through the cap and the cooldown, at random sizes."""
-    sizes = np.random.default_rng(0).integers(3, size=len(steps))
-    return _run(
-        steps, row, cues, lambda seed, bar, vol, cue: seed.decide(directions[bar], sizes[bar], 0.5, vol, cue)
+    execution, feature_set, doubts = examine(
+        universe, config, built_in_features(universe.several), terms or {}
     )
+    return StudyData.of(universe, execution, feature_set), doubts
+
+
+def spec_of(bars, config, targets, terms=None, close=False, vol=None):
+    """A backtest that asks for these positions, [times] or [times, instruments]. None keeps the last."""
+    data, _ = data_of(bars, config, terms)
+    if vol is not None:
+        data.features.volatility[:] = vol
+    window = Window.of(data.dataset, ends_flat=close)
+    asked = np.array(targets, float).reshape(window.shape)
+    latest = np.maximum.accumulate(np.where(np.isnan(asked), 0, np.arange(len(asked))[:, None]))
+    forecast = Forecast(np.nan_to_num(np.take_along_axis(asked, latest, 0)), ~np.isnan(asked))
+    constraints = Constraints.of(config, data.universe.several)
+    return BacktestSpec(window, data.features, forecast, constraints, RiskScale(0.05))
+
+
+def account(*arguments, **options):
+    """The `Backtest` of `spec_of`."""
+    return backtest([spec_of(*arguments, **options)])
+
+
+def decided(own, settings, direction, size, flat):
+    """A script of directions goes through the cap and the cooldown, at random sizes."""
+    return decide(own, settings, int(direction) if own["deciding"] else c.HOLD, size, flat)
+
+
+def ordered(own, settings, target, size, flat):
+    """A script of plain targets is taken as it stands. None keeps the position."""
+    own["target"] = 0.0 if flat or own["ruined"] else own["exposure"] if target is None else target
+    return c.HOLD if own["target"] == own["exposure"] else c.LONG if own["target"] > 0 else c.SHORT, 0
+
+
+@dataclass(frozen=True, eq=False)
+class ScriptedPolicy(Policy):
+    """`script(rows, member)` stands in for the networks, on one instrument's rows of the window."""
+
+    script: Callable = None
+    run: Callable = None
+    first_member: int = 0
+
+    def forecast(self, window, features, state=None):
+        state, shape = self.initial_state(window.shape[1]), (len(self.members), *window.shape)
+        if not self.members:
+            return Forecast.of(np.zeros(window.shape)), state
+        out = _Decisions._make(np.zeros(shape, kind) for kind in (float, bool, float, bool, np.int8, float))
+        for seed in range(len(self.members)):
+            for k, rows in enumerate(window.dataset.rows(window.span)):
+                if rows:
+                    bars = self._bars(window, features, seed, state.positions[seed, k], rows, k)
+                    for table, values in zip(out, zip(*bars, strict=True), strict=True):
+                        table[seed, :, k] = np.array([0, *values])[window.has_bar[:, k].cumsum()]
+        out.changed[:] &= window.has_bar
+        return self._combined(out), state
+
+    def _bars(self, window, features, seed, own, rows, instrument):
+        """For each of these rows, the values of `_Decisions`."""
+        dataset, member, settings = window.dataset, self.members[seed], self._settings[seed]
+        choices = self.script(rows, self.first_member + member.seed)
+        sizes = np.random.default_rng(0).integers(3, size=len(rows))
+        due = is_due(member.schedule, dataset.bars.time[rows], dataset.previous_time[rows])
+        flat, by_risk = window.flat[window.has_bar[:, instrument], instrument], self.max_exposure is None
+        own["conviction"] = 0.5
+        for bar, row in enumerate(rows):
+            step = step_into(dataset.step_table, row, own["volatility"])
+            forced_out = fill_order(own, settings, step, True, by_risk)
+            own["volatility"] = features.volatility[row]
+            own["deciding"] = due[bar] or (own["deciding"] and step.blocked > 0)
+            direction, flags = self.run(own, settings, choices[bar], sizes[bar], flat[bar])
+            signal, changed = own["signal"], False
+            if not by_risk:
+                signal = own["target"] / self.max_exposure
+                changed = forced_out or own["target"] != own["exposure"]
+            elif direction != c.HOLD or own["target"] == 0:
+                signal, changed = own["target"], own["target"] != signal
+            own["signal"] = signal
+            yield (
+                signal,
+                changed,
+                0.5,
+                direction == c.HOLD,
+                flags,
+                -np.inf if own["ruined"] else own["growth"],
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class ScriptedPlan(Plan):
+    script: Callable = None
+    run: Callable = None
+
+    def policy(self, fold, trained):
+        real = super().policy(fold, trained)
+        script = {"script": self.script, "run": self.run, "first_member": fold * self.config.train.seeds}
+        return ScriptedPolicy(**vars(real), **script)
 
 
 def with_net(net, **columns):
@@ -140,16 +192,17 @@ def with_net(net, **columns):
 
 
 def untrained(plan, dropped=(), validation_t=None):
-    """A `Trained` with real scalers, no weights, and curves that stay within each slot's bounds."""
-    members, features = plan.members, plan.desk.market.features
+    """A `Trained` with real scalers, weights of 0, and curves that stay within each slot's bounds."""
+    members, features = plan.members, plan.data.features.values
     count, random = len(members), np.random.default_rng(0)
     scalers = {
         windows: fit_scaler(np.concatenate([features[one.train.start : one.train.stop] for one in windows]))
         for windows in {member.windows for member in members}
     }
     mean, scale = (np.array(part) for part in zip(*(scalers[m.windows] for m in members), strict=True))
-    weights = np.zeros((count, 1), np.float32)
-    policies = Policies(weights, weights, np.array([m.isv for m in members]), mean, scale)
+    layout = Layout(features.shape[1], 64)
+    critic, actor = (np.zeros((count, size), np.float32) for size in (layout.critic_size, layout.actor_size))
+    policies = Policies(critic, actor, np.array([m.isv for m in members]), mean, scale)
     steps = 2048 * np.arange(1, 101)
     low, high = np.array([(max(s.low, -100), min(s.high, 1e6)) for s in SLOTS.values()]).T
     gone = np.isin(np.arange(count), dropped)
@@ -166,29 +219,19 @@ def untrained(plan, dropped=(), validation_t=None):
 
 
 def outcome_of(plan, trained, script=None, run=decided):
-    """`script(rows, member)` gives a job's directions; by default, at random."""
+    """`script(rows, member)` gives a member's directions in one instrument; by default, at random."""
     script = script or (lambda rows, member: random_directions(len(rows), [member, rows.start]))
-    steps, isv = plan.desk.market.steps, trading_policies(trained.policies, plan.rules).isv
-    traded = [
-        run(steps[job.rows.start : job.rows.stop], isv[job.member], job.cues, script(job.rows, job.member))
-        for job in plan.jobs(trained)
-    ]
-    return Outcome(plan, trained, *plan.results(trained, traded), Effort(0, "torch", 0, 0))
-
-
-def lessons(plan):
-    """What a rival is given in each tested fold."""
-    periods = [Period(Stretch.of(plan.desk, fold.test, True), plan.rules, {}, {}) for fold in plan.folds]
-    outcome = Outcome(plan, untrained(plan), periods, None, Effort(0, "torch", 0, 0))
-    return [outcome.lesson(fold) for fold in range(len(periods))]
+    scripted = ScriptedPlan(plan.data, plan.config, plan.with_model, plan.masked, script, run)
+    vars(scripted)["members"] = plan.members
+    return Outcome.of(scripted, trained, Effort(0, "torch", 0, 0))
 
 
 def study(bars, config, folds=3, seeds=2, dropped=(), verdict_from=0, script=None, run=decided, terms=None):
     """An assessment of scripted members."""
     config = config.updated({"train.folds": folds, "train.seeds": seeds})
-    desk, doubts = desk_of(bars, config, terms)
-    plan = Plan(desk, config)
-    return outcome_of(plan, untrained(plan, dropped), script, run).assess(CPU, doubts, verdict_from)
+    data, doubts = data_of(bars, config, terms)
+    plan = Plan(data, config)
+    return outcome_of(plan, untrained(plan, dropped), script, run).assess(doubts, verdict_from)
 
 
 def foresight(bars):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from agent import constants as c
-from agent.core.track import COOLING, STOPPED
 from agent.evaluation import findings
 from agent.evaluation.notes import notes_on
+from agent.ledger.flags import COOLING, STOPPED
 from agent.report import tables
 from agent.report.summary import summarise
 from tests.evaluation.scripted import APART, costing, foresight, gapped_bars, random_directions, study
@@ -58,7 +58,7 @@ def test_a_trades_prices_are_the_opens_of_its_bars(result):
 
 
 def test_limits_count_the_flags(result):
-    flags = np.concatenate([track.flags for one in result.periods for (track,) in one.tracks.values()])
+    flags = np.concatenate([one.flags for by_seed in result.backtest.accounts for one in by_seed.values()])
     limits = result.summary["limits"]
     assert limits["cooldown"] == np.mean(flags & COOLING > 0) > 0
     assert (

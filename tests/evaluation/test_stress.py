@@ -79,6 +79,6 @@ def test_a_late_account_leaves_the_positions_that_stops_closed():
     result = study(
         BARS, costing(1, stop_loss_vols=1), 1, 1, script=lambda rows, _: np.where(np.array(rows) % 30, 1, 2)
     )
-    own, late = result.portfolio.curve.target, result.late.curve.target
+    own, late = result.backtest.curve.target, result.late.curve.target
     assert result.summary["limits"]["stops"] > 5
     assert late.any() and not late[1:][own[:-1] == 0].any()

@@ -25,7 +25,16 @@ from tests.evaluation.scripted import (
 def test_timing_follows_its_definition():
     w, m = np.random.default_rng(0).standard_normal((2, 40))
     expected = [(w[t] - w[:t].mean()) * (m[t] - m[t + 1 :].mean()) for t in range(1, 39)]
-    assert timing(w, m) == pytest.approx(expected)
+    assert timing(w, m, np.ones(40, bool)) == pytest.approx([0, *expected, 0])
+
+
+def test_timing_passes_over_the_times_at_which_an_instrument_has_no_bar():
+    random = np.random.default_rng(0)
+    (w, m), counted = random.standard_normal((2, 60, 3)), random.random((60, 3)) < [1, 0.5, 0.1]
+    terms = timing(w, m, counted)
+    for k, own in enumerate(counted.T):
+        assert terms[own, k] == pytest.approx(timing(w[own, k], m[own, k], own[own]))
+    assert not terms[~counted].any()
 
 
 @pytest.mark.parametrize(
@@ -83,7 +92,9 @@ def test_mostly_long_trend_followers_seldom_pass_on_rising_random_walks():
     for _ in range(400):
         market = 1e-3 * random.normal(0.08, 1, 2000)
         target = np.where(lfilter([0, 1], [1, -0.95], market) > -2e-3, 1.0, -0.25)
-        evidence = Evidence(newey_west_t(target * market), newey_west_t(timing(target, market)), 50)
+        evidence = Evidence(
+            newey_west_t(target * market), newey_west_t(timing(target, market, np.ones(2000, bool))[1:-1]), 50
+        )
         verdicts.append(evidence.reason.outcome)
         profitable.append(newey_west_t(target * market) >= 2)
     assert np.mean(profitable) > 0.7

@@ -16,7 +16,6 @@ from agent.study.record import Record
 from agent.study.source import Source
 from tests.account.units import DAY, TERMS, ragged_universe
 from tests.evaluation.scripted import (
-    CPU,
     START,
     costing,
     gapped_bars,
@@ -34,12 +33,12 @@ def published(folder, bars, config, script=None, terms=None, folds=2, seeds=2, n
     universe = Universe(tuple(bars) if isinstance(bars, list) else (bars,))
     source = Source(universe, config, [], name, **{"path": f"/data/{name}"} | source)
     record = replace(Record.of(source, None), terms=terms or {})
-    desk, doubts = record.open_desk(universe)
-    plan = Plan(desk, config)
+    data, doubts = record.prepare(universe)
+    plan = Plan(data, config)
     folder.mkdir(parents=True)
     record.save(folder)
-    study = Study(folder, source, record, desk.venue, doubts, 0)
-    publish(study, outcome_of(plan, untrained(plan), script), CPU, Observer(quiet=True))
+    study = Study(folder, source, record, doubts, 0)
+    publish(study, outcome_of(plan, untrained(plan), script), Observer(quiet=True))
     return agent.open_run(folder)
 
 

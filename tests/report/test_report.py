@@ -5,16 +5,14 @@ import numpy as np
 import pytest
 
 from agent import constants as c
-from agent.core.jobs import Traded
-from agent.core.records import Kelly
-from agent.core.track import Track
+from agent.evaluation.assessment import assess
 from agent.io import formats
 from agent.isv.slots import controller_outputs
 from agent.report.axes import Axis, Scale, bar_axis
 from agent.report.charts import Band, Chart, Dots, Line, Ranking, Region, growth_axis
 from agent.report.results import report_html
 from agent.report.summary import summarise
-from tests.evaluation.scripted import HOUR, START, costing, foresight, gapped_bars, study
+from tests.evaluation.scripted import HOUR, START, costing, foresight, gapped_bars, spec_of, study
 
 BARS = gapped_bars(1500, 0)
 MARKUP = '</title><b id="theirs">"&\'</b><script>1</script>'
@@ -113,13 +111,8 @@ def test_awkward_results_still_make_a_clean_page(settings, options, said):
 
 
 def test_a_million_bars_make_a_small_page():
-    def restless(steps, row, cues, _):
-        """A seed that takes a side at random every 400 bars."""
-        target, nothing = np.random.default_rng(0).choice([-1.0, 1.0], 1000).repeat(400), np.zeros(len(steps))
-        codes = np.zeros((2, len(steps)), np.int8)
-        return Traded(Track(np.r_[0, target[:-1]], target, *[nothing] * 4, *codes), Kelly())
-
-    result = study(gapped_bars(1_000_000, 0, vol=1e-3), costing(0, {"isv.interval": 64}), 1, 1, run=restless)
+    sides = np.random.default_rng(0).choice([-1.0, 1.0], 1000).repeat(1000)
+    result = assess([spec_of(gapped_bars(1_000_000, 0, vol=1e-3), costing(0), sides)])
     assert len(page_of(result, "bars.csv").encode()) < 500_000  # a tenth of what is promised
 
 
