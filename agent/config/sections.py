@@ -12,11 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.config.casting import TRUTH, cast
+from agent.config.formulas import FORMULAS, formula_texts, gathered, named_formula
 from agent.core.members import MAX_MEMBERS
 from agent.core.shape import Shape
 from agent.dataset.fills import FILLS
 from agent.dataset.reader import ReadOptions
 from agent.errors import SettingsError
+from agent.features.feature_set import FeatureSet
+from agent.features.formulas import extra_columns
 from agent.isv import slots
 from agent.isv.bootstrap import check_setting, setting_slot, starting_row
 
@@ -116,6 +119,29 @@ class AccountSettings:
 
 
 @dataclass(frozen=True)
+class DataSettings(ReadOptions):
+    """How the data is read, and the user's own features."""
+
+    formulas: tuple[str, ...] = _setting((), "Features of your own, such as 'a = rank(volume); b = ...'.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _ = self.columns
+
+    @property
+    def named_formulas(self) -> tuple[tuple[str, str], ...]:
+        """Each formula's name and expression."""
+        return tuple(map(named_formula, self.formulas))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of `features`, then those that only `formulas` read."""
+        if not self.formulas:
+            return self.features
+        return extra_columns(FeatureSet((), self.features, self.named_formulas))
+
+
+@dataclass(frozen=True)
 class WandbSettings:
     mode: str | None = _setting(
         None, "online, offline or disabled. Unset, only wandb agent's runs are logged."
@@ -158,7 +184,7 @@ SECTIONS: dict[str, type] = {
     "train": TrainSettings,
     "market": MarketSettings,
     "account": AccountSettings,
-    "data": ReadOptions,
+    "data": DataSettings,
     "model": Shape,
     "wandb": WandbSettings,
     "tuned": TunedSettings,
@@ -216,6 +242,8 @@ def canonical(key: str) -> str:
 def _checked(key: str, value: object) -> Any:
     setting = SETTINGS[key]
     slot = setting.slot
+    if key == FORMULAS:
+        return formula_texts(value)
     if slot is None:
         return cast(key, value, setting.kind)
     if slot.whole and (slot.low, slot.high) == (0, 1) and isinstance(value, str | bool):
@@ -231,7 +259,7 @@ def _checked(key: str, value: object) -> Any:
 def checked(values: Mapping[str, object]) -> dict[str, Any]:
     """`section.key` values under the table's names, cast and within their bounds."""
     result: dict[str, Any] = {}
-    for written, raw in values.items():
+    for written, raw in gathered(values).items():
         key = canonical(written)
         value = _checked(key, raw)
         if result.setdefault(key, value) != value:
@@ -249,7 +277,7 @@ class Config:
     train: TrainSettings
     market: MarketSettings
     account: AccountSettings
-    data: ReadOptions
+    data: DataSettings
     model: Shape
     wandb: WandbSettings
     tuned: TunedSettings

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from agent.config.casting import TRUTH
+from agent.config.formulas import FORMULAS
 from agent.config.sections import SECTIONS, SETTINGS, Config, canonical, checked, nested
 from agent.config.yaml_file import Block, is_empty, load_yaml
 from agent.errors import SettingsError
@@ -70,7 +71,9 @@ def _entries(block: object, section: str = "", line: int = 1) -> Iterator[tuple[
         raise SettingsError(f"Line {line}: expected `key: value` lines in sections.")
     for name, value in block.items():
         key, line = f"{section}{name}", block.lines[name]
-        if not section and (key in _SECTION_NAMES or isinstance(value, Block)):
+        if (not section and key in _SECTION_NAMES) or (
+            isinstance(value, Block) and (not section or key == FORMULAS)
+        ):
             yield from _entries(value, f"{key}.", line)
         elif all(isinstance(item, str) for item in (value if isinstance(value, list) else [value])):
             yield key, value
@@ -107,7 +110,8 @@ def split_flags(arguments: Sequence[str]) -> tuple[list[str], dict[str, object]]
 
 def _following_value(key: str, pending: list[str]) -> str:
     following = pending[-1] if pending else "--"
-    if SETTINGS[canonical(key)].kind in (bool, bool | None) and following.lower() not in TRUTH:
+    kind = str if key.startswith(f"{FORMULAS}.") else SETTINGS[canonical(key)].kind
+    if kind in (bool, bool | None) and following.lower() not in TRUTH:
         return "true"
     if following.startswith("--"):
         raise SettingsError(f"--{key} needs a value: --{key}=VALUE.")

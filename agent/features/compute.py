@@ -113,7 +113,7 @@ def _column(dataset: Dataset, node: Node) -> Floats | Ints | float:
             raise DataError(f"The features need the column {node.name!r}, which these bars lack.")
         return bars.extra[node.name]
     match node.name:
-        case "price":
+        case "traded_price":
             return bars.traded_close
         case "epoch_day":
             return bars.time // NS_PER_DAY

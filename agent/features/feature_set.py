@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from agent.errors import DataError
 from agent.features.built_in import CROSS_FEATURES, OWN_FEATURES
 
 MAX_USER_FEATURES, MAX_FEATURES = 96, 125  # with the account's three, the networks take 128 inputs
@@ -23,6 +24,11 @@ class FeatureSet:
     formulas: tuple[tuple[str, str], ...] = ()
     neutral: bool = False
     lagged: bool = False
+
+    def __post_init__(self) -> None:
+        own, limit = len(self.names) - len(self.built_in), MAX_FEATURES - len(self.built_in)
+        if own > (limit := min(limit, MAX_USER_FEATURES)):
+            raise DataError(f"data.features and data.formulas give {own} features; the limit is {limit}.")
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -74,11 +74,9 @@ FUNCTIONS = {
 BAR_COLUMNS = {
     **{name: f"the bar's {name}, as the file has it" for name in ("open", "high", "low", "close")},
     "volume": "the bar's volume; 0 if there is none",
-    "price": "the close as it was traded",
+    "traded_price": "the close as it was traded",
     "dividend": "cash for each unit held at the close before, else 0",
     "split": "new units for each old one, else 1",
-    "spread": "ask less bid, over the price, else 0",
-    "funding": "the share of its value that a long pays a short, else 0",
     "epoch_day": "the timestamp's whole days since 1970",
     "day_nanoseconds": "the timestamp's nanoseconds since midnight",
     "bar_seconds": "the model's bar size",

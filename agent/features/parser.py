@@ -36,7 +36,7 @@ _OPERATORS: dict[type, str] = {  # by their names in numpy
     ast.Invert: "logical_not",
 }
 _ROW_WISE = {*_OPERATORS.values(), *NUMPY_FUNCTIONS}
-_CONSTANTS = {"pi": math.pi, "nan": math.nan}
+CONSTANTS = {"pi": math.pi, "nan": math.nan}
 
 
 class Node(NamedTuple):
@@ -56,7 +56,7 @@ class FormulaError(Exception):
 
     def __init__(self, problem: str, position: int = 0) -> None:
         super().__init__(problem)
-        self.problem, self.position = problem, position
+        self.position = position
 
 
 Scope = Callable[[str], str]  # from a name in a formula to the key of its node
@@ -73,6 +73,7 @@ class Graph:
         self.nodes: dict[str, Node] = {}
         self.cross_sectional: set[str] = set()  # the nodes that depend on other instruments
         self._built_in: dict[str, str] = {}
+        self.window_bars = 0  # the lengths of all the windows, added up
 
     def parse(self, formula: str, scope: Scope | None = None) -> str:
         """Add a formula, and return its key. By default, its names are those of the built-in formulas."""
@@ -97,6 +98,12 @@ class Graph:
         elif node.operator == "power" and arguments[1] == Node("constant", number=2.0):
             node = Node("multiply", (node.arguments[0],) * 2)
         key = f"{node.operator}_{hashlib.sha256(ascii(tuple(node)).encode()).hexdigest()[:16]}"
+        if (
+            key not in self.nodes
+            and node.operator in FUNCTIONS
+            and "n" in FUNCTIONS[node.operator].parameters
+        ):
+            self.window_bars += int(node.number)
         self.nodes[key] = node
         if node.operator in CROSS_SECTIONAL or not self.cross_sectional.isdisjoint(node.arguments):
             self.cross_sectional.add(key)
@@ -113,8 +120,8 @@ class Graph:
         match tree:
             case ast.Constant(int() | float() as value) if abs(value) <= 1e308:
                 return self.add(Node("constant", number=float(value)))
-            case ast.Name(name) if name in _CONSTANTS:
-                return self.add(Node("constant", number=_CONSTANTS[name]))
+            case ast.Name(name) if name in CONSTANTS:
+                return self.add(Node("constant", number=CONSTANTS[name]))
             case ast.Name(name):
                 return scope(name)
             case ast.UnaryOp(ast.UAdd(), operand):
