@@ -12,7 +12,7 @@ from agent.account.stretch import Stretch
 from agent.config import resolve
 from agent.core.track import WAITED
 from agent.dataset.doubts import condense
-from agent.dataset.features import fit_scaler
+from agent.features.scaler import fit_scaler
 from agent.dataset.steps import STEP
 from agent.errors import SettingsError
 from agent.io.extras import install_command

@@ -67,7 +67,9 @@ class Bars:
         if len(parts) == 1:
             return parts[0]
         names = dict.fromkeys(name for bars in parts for name in bars._columns())
-        columns: dict[str, Any] = {name: np.concatenate([one.column(name) for one in parts]) for name in names}
+        columns: dict[str, Any] = {
+            name: np.concatenate([one.column(name) for one in parts]) for name in names
+        }
         extra = {name: np.concatenate([bars.extra[name] for bars in parts]) for name in parts[0].extra}
         return cls(**columns, utc=parts[0].utc, extra=extra)
 

@@ -138,7 +138,7 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
     if doubt:
         return (
             f"Doubtful data: {doubt.sentence} No figure from this run shows an edge that could be traded.",
-            doubt.remedy,
+            doubt.advice,
         )
     if cause == "edge":
         reach = f"; retrained, it shows at costs of up to {formats.basis_points(dearest)}" if dearest else ""

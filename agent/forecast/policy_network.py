@@ -42,7 +42,9 @@ class Weights(NamedTuple):
 
 
 @jit
-def choose(weights: Weights, seed: int, settings: Any, inputs: Floats, scratch: Floats) -> tuple[int, int, float]:
+def choose(
+    weights: Weights, seed: int, settings: Any, inputs: Floats, scratch: Floats
+) -> tuple[int, int, float]:
     """The direction, the size (an index into `SIZES`) and the conviction. scratch: [4, HEADS]."""
     first, second, outputs, values = scratch[0], scratch[1], scratch[2], scratch[3]
     _layer(inputs, weights.critic_w1[seed], weights.critic_b1[seed], first, 0.0)

@@ -1,4 +1,4 @@
-"""An account's totals, a value for each moment: all that its statistics need."""
+"""An account's totals, a value for each time: all that its statistics need."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from agent.core.holdings import Holdings
-from agent.core.track import RUINED
 from agent.dataset.bars import Floats, Ints, Mask
+from agent.ledger.flags import RUINED
+from agent.ledger.holdings import Holdings
 
 MOST_GROWTH = 1e9  # no market could take such an account's orders, and float64 would not hold its equity
 
@@ -25,11 +25,11 @@ def compounded(net: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Row t leads from moment t to the next, so n rows hold n - 1 returns.
+    """Row t leads from time t to the next, so n rows hold n - 1 returns.
 
     net: the return on equity. cash: what cash alone would have earned. target, leverage: the sum of the
-    exposures ordered, and of their sizes. ruined: whether equity is 0 from the next moment on.
-    bar: the bar of the clock that the return ends in. Rows share one where instruments close hours apart.
+    exposures ordered, and of their sizes. ruined: whether equity is 0 from the next time on.
+    bar: the number of the bar that the return ends in. Rows share one where instruments close hours apart.
     """
 
     net: Floats
@@ -45,7 +45,7 @@ class Curve:
     def of(cls, holdings: Holdings, cash: Floats, bar: Ints | None = None) -> "Curve":
         ruined = np.asarray((holdings.flags & RUINED).any(1))
         net = holdings.net.sum(1) + holdings.interest
-        net[np.flatnonzero(ruined)[:1]] = -1  # to the last bit
+        net[ruined & (holdings.equity > 0)] = -1  # to the last bit
         sums = (holdings.target, np.abs(holdings.target), holdings.turnover, holdings.cost)
         target, leverage, turnover, cost = (column.sum(1) for column in sums)
         return cls(
@@ -76,14 +76,14 @@ class Curve:
 
     @cached_property
     def bar_starts(self) -> Ints:
-        """The first return of each bar of the clock."""
+        """The first return of each bar."""
         return np.flatnonzero(np.diff(self.bar[:-1], prepend=-1))
 
     def by_bar(self, values: Floats) -> Floats:
-        """A value for each return, summed over each bar of the clock.
+        """A value for each return, summed over each bar.
 
-        A deviation or a t is taken of these. Returns within one bar overlap in time, and to count them as
-        separate draws would understate the risk and overstate the evidence.
+        A standard deviation or a t is taken of these. Returns within one bar overlap in time, and to count
+        them as separate draws would understate the risk and overstate the evidence.
         """
         return values if len(self.bar_starts) == len(values) else np.add.reduceat(values, self.bar_starts)
 

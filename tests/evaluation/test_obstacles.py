@@ -5,9 +5,9 @@ import pytest
 
 from agent import constants as c
 from agent.dataset.doubts.doubt import BLOCKS, Doubt
-from agent.dataset.synthetic.flaws import flawed
 from agent.evaluation.findings import Reason
 from agent.report.summary import summarise
+from benchmarks.markets.flaws import flawed
 from tests.evaluation.scripted import costing, foresight, gapped_bars, study
 
 

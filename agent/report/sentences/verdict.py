@@ -1,9 +1,9 @@
 """The verdict in words."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
+from agent.dataset.dataset import Dataset
 from agent.dataset.doubts import BLOCKS, Doubt, condense
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Reason, Verdict
@@ -16,10 +16,6 @@ _MEANINGS = {
     Reason.NO_PROFIT: "it times the market, but shows no reliable profit",
     Reason.NO_PROFIT_OR_TIMING: "it shows neither a reliable profit nor timing",
 }
-_OUTWEIGHED = (
-    "The verdict rests on the other instruments, but the figures include what was earned on such bars. Mend "
-    "them, or choose the others with --data.symbols."
-)
 
 
 class Conclusion(NamedTuple):
@@ -33,7 +29,7 @@ class Conclusion(NamedTuple):
 
 
 def conclusion(assessment: Assessment) -> Conclusion:
-    verdict, summary, costs = assessment.verdict, assessment.summary, assessment.desk.costs_in_words()
+    verdict, summary, costs = assessment.verdict, assessment.summary, _costs(assessment.dataset)
     if verdict.reason is Reason.TOO_FEW_BARS:
         return Conclusion(
             "No edge can be claimed",
@@ -68,7 +64,7 @@ def shown_doubts(assessment: Assessment) -> Sequence[Doubt]:
     """One of each kind. One that would block an instrument's own verdict, but not the account's, says so."""
     doubts = [*assessment.inherited, *assessment.doubts]
     if assessment.judged and not assessment.verdict.doubt:
-        doubts = [replace(doubt, remedy=_OUTWEIGHED) if doubt.effect == BLOCKS else doubt for doubt in doubts]
+        doubts = [doubt.outweighed() if doubt.effect == BLOCKS else doubt for doubt in doubts]
     return condense(doubts)
 
 
@@ -81,11 +77,23 @@ def _bars(assessment: Assessment) -> str:
     judged, bars = assessment.judged, f"{formats.count(len(assessment.judged))} unseen bars"
     if len(instruments := assessment.summary["instruments"].values()) > 1:
         bars += f" of {formats.plural(sum(one['tested_bars'] > 0 for one in instruments), 'instrument')}"
-    if judged != assessment.portfolio.span:
+    if judged != assessment.backtest.span:
         bars += (
             f" (only those after {assessment.ends(range(judged.start))[1]}, the last bar {assessment.seen})"
         )
     return bars
+
+
+def _costs(dataset: Dataset) -> str:
+    own = {dataset.costs.on(dataset.execution.terms_of(symbol)) for symbol in dataset.symbols}
+    words = str(own.pop()) if len(own) == 1 else "each instrument's own fee and slippage"
+    extras = {
+        "its fee for each unit": dataset.instruments.per_point.any(),
+        "half the quoted spread": dataset.bars.spread is not None,
+        "funding": dataset.bars.funding is not None,
+    }
+    more = " and ".join(name for name, charged in extras.items() if charged)
+    return f"{words}, plus {more}" if more else words
 
 
 def _loss(verdict: Verdict) -> tuple[str, str]:

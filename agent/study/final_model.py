@@ -1,0 +1,26 @@
+"""The model that a study leaves."""
+
+from agent.study.model import StoredModel
+from agent.study.outcome import Outcome
+
+
+def final_model(outcome: Outcome, succeeds: str = "") -> StoredModel | None:
+    """The last fold's, with its state at the last bar. None if all of its members diverged."""
+    if outcome.model is None:
+        return None
+    data, execution = outcome.plan.data, outcome.plan.data.execution
+    model = StoredModel(
+        policies=outcome.model.policies,
+        members=tuple(outcome.model.members),
+        feature_set=data.feature_set,
+        fills=execution.fills,
+        terms=execution.terms,
+        bar_seconds=execution.bar_seconds,
+        first_time=int(data.dataset.time[0]),
+        last_time=int(data.dataset.time[-1]),
+        utc=bool(data.dataset.utc),
+        config=outcome.plan.config,
+        scale=outcome.scale,
+        succeeds=succeeds,
+    )
+    return model.with_state(data.final_state(model.strategy), data.dataset)
