@@ -72,7 +72,8 @@ def _layer(inputs: Floats, matrix: Floats, bias: Floats, out: Floats, lowest: fl
     for j in range(width):
         out[j] = bias[j]
     for i in range(height):
-        if (value := inputs[i]) != 0:
+        value = inputs[i]
+        if value != 0:
             for j in range(width):
                 out[j] += value * matrix[i, j]
     for j in range(width):
