@@ -1,5 +1,6 @@
 """A Gymnasium environment over the agent's own ledger, folds and features. It needs the `gym` extra."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -8,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent import constants as c
-from agent.account.stretch import Stretch
 from agent.config import resolve
-from agent.core.track import WAITED
+from agent.core.records import LedgerTerms
 from agent.dataset.doubts import condense
-from agent.features.scaler import fit_scaler
-from agent.dataset.steps import STEP
+from agent.dataset.steps import STEP, Step
+from agent.dataset.window import Window
 from agent.errors import SettingsError
+from agent.features.scaler import fit_scaler
+from agent.forecast.policy_position import network_inputs
 from agent.io.extras import install_command
-from agent.isv.slots import LANE_BARS
-from agent.reference.seed_account import SeedAccount
+from agent.ledger.flows import settle
 from agent.study.record import Record
 from agent.study.source import Data, load_source
 from agent.study.windows import calendar_folds
@@ -74,19 +75,22 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
             warnings.warn(text, stacklevel=2)
         if source.universe.several:
             raise SettingsError("The environment trades one instrument. Choose it with data.symbol.")
-        desk, doubts = record.open_desk(source.universe)
+        prepared, doubts = record.prepare(source.universe)
         for doubt in condense(doubts):
             warnings.warn(f"{doubt.sentence} {doubt.remedy}", stacklevel=2)
-        windows = calendar_folds(source.universe, source.config)[fold]
-        market, window = desk.market, getattr(windows, part)
-        mean, scale = fit_scaler(market.features[windows.train.start : windows.train.stop])
-        rows = slice(window.start, window.stop)
-        self._features = np.clip((market.features[rows] - mean) * scale, -c.FEATURE_CLIP, c.FEATURE_CLIP)
-        self._steps = market.steps[rows].copy()
-        self._isv = source.config.isv_row()
-        self._training = part == "train"
-        self._flat = Stretch.of(desk, window, close=not self._training).flat[:, 0]
-        self._account, self._waiting = SeedAccount(self._isv), HOLD
+        windows, isv = calendar_folds(source.universe, source.config)[fold], source.config.isv
+        dataset, features, span = prepared.dataset, prepared.features, getattr(windows, part)
+        mean, scale = fit_scaler(features.values[windows.train.start : windows.train.stop])
+        rows, costs = slice(span.start, span.stop), dataset.costs
+        self._features = np.clip((features.values[rows] - mean) * scale, -c.FEATURE_CLIP, c.FEATURE_CLIP)
+        self._steps = dataset.steps[rows].copy()
+        self._steps[:, STEP.vol] = features.volatility[rows]
+        self._terms = LedgerTerms._make(
+            map(float, (costs.rate, costs.carry_long, costs.carry_short, isv["stop_loss_vols"]))
+        )
+        self._isv, self._training = isv, part == "train"
+        self._flat = Window.of(dataset, span, ends_flat=not self._training).flat[:, 0]
+        self._equity, self._exposure, self._stop, self._waiting = 1.0, 0.0, 0.0, HOLD
         self._bar = self._end = 0
 
         self.action_space = gymnasium.spaces.Discrete(1 + len(TARGETS))
@@ -97,43 +101,47 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        self._account, self._bar, self._end = SeedAccount(self._isv), 0, len(self._steps) - 1
-        self._waiting = HOLD
+        self._equity, self._exposure, self._stop, self._waiting = 1.0, 0.0, 0.0, HOLD
+        self._bar, self._end = 0, len(self._steps) - 1
         if self._training:
-            length = min(int(self._isv[LANE_BARS.index]), self._end)
+            length = min(int(self._isv["lane_bars"]), self._end)
             self._bar = int(self.np_random.integers(self._end - length + 1))
             self._end = self._bar + length
         return self._observation(), {"equity": 1.0}
 
     def step(self, action: np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        if self._bar >= self._end or not self._account.equity:
+        if self._bar >= self._end or not self._equity:
             raise gymnasium.error.ResetNeeded("The episode is over, or has not begun: call reset().")
         if not self.action_space.contains(action):
             raise gymnasium.error.InvalidAction(f"An action is an integer from 0 to 7, not {action!r}.")
-        step = self._steps[self._bar].tolist()
+        step = Step._make(self._steps[self._bar].tolist())
         chosen = FLAT if self._flat[self._bar] else int(action) or self._waiting
         self._bar += 1
-        last, target = self._bar == self._end, self._order(chosen, step[STEP.vol])
-        outcome, equity = self._account.settle(step), self._account.equity
-        self._waiting = chosen if outcome.flags & WAITED else HOLD
-        reward = min(max(outcome.net / step[STEP.vol], -REWARD_CLIP), REWARD_CLIP)
-        info = {"target_exposure": target, "net": outcome.net, "turnover": outcome.turnover, "equity": equity}
-        info["waited"] = bool(outcome.flags & WAITED)
-        return self._observation(), reward, equity == 0, last and equity > 0, info
+        last, target = self._bar == self._end, self._target(chosen)
+        fill = settle(self._exposure, target, self._stop, step, self._terms)
+        equity, waited = self._equity * (1 + fill.net), fill.target != target
+        self._equity, self._exposure, self._stop = equity, fill.exposure, fill.stop
+        self._waiting = chosen if waited else HOLD
+        reward = min(max(fill.net / step.vol, -REWARD_CLIP), REWARD_CLIP)
+        info = {"target_exposure": target, "net": fill.net, "turnover": fill.turnover, "equity": equity}
+        return self._observation(), reward, equity == 0, last and equity > 0, info | {"waited": waited}
 
     def render(self) -> Any:
-        return f"bar {self._bar:,}, equity {self._account.equity:.6f}" if self.render_mode else None
+        return f"bar {self._bar:,}, equity {self._equity:.6f}" if self.render_mode else None
 
-    def _order(self, action: int, vol: float) -> float:
-        account = self._account
+    def _target(self, action: int) -> float:
+        held, cap = self._exposure, self._isv["max_exposure"]
         if action == HOLD:
-            return account.decide(c.HOLD, 0, 0.0, vol).target
-        share = TARGETS[action - 1] if account.allow_short else max(TARGETS[action - 1], 0.0)
-        return account.order(share * account.max_exposure, vol).target
+            return math.copysign(cap, held) if abs(held) > self._isv["drift_limit"] * cap else held
+        return float(
+            cap * (TARGETS[action - 1] if self._isv["allow_short"] else max(TARGETS[action - 1], 0.0))
+        )
 
     def _observation(self) -> Observation:
-        own = np.clip(self._account.inputs(self._steps[self._bar, STEP.vol]), -c.FEATURE_CLIP, c.FEATURE_CLIP)
-        return np.concatenate((self._features[self._bar], own), dtype=np.float32)
+        stop_distance = self._terms.stop_vols * float(self._steps[self._bar, STEP.vol])
+        own = network_inputs(self._exposure, float(self._isv["max_exposure"]), self._stop, stop_distance)
+        own_clipped = np.clip(own, -c.FEATURE_CLIP, c.FEATURE_CLIP)
+        return np.concatenate((self._features[self._bar], own_clipped), dtype=np.float32)
 
 
 gymnasium.register("IsvAgent-v0", entry_point=f"{__name__}:TradingEnv")

@@ -19,7 +19,7 @@ from agent.account.period import Brief
 from agent.account.portfolio import Portfolio, run_accounts
 from agent.backend import choose
 from agent.config import Config
-from agent.core.track import Track
+from agent.ledger.flags import Track
 from agent.dataset.bars import Bars
 from agent.dataset.doubts import Doubt
 from agent.core.market import Market
@@ -30,7 +30,7 @@ from agent.evaluation.statistics import sharpe_per_bar
 from agent.study.fit import Engine
 from agent.study.outcome import Outcome
 from agent.study.plan import Plan
-from agent.study.venue import examine
+from agent.study.examine import examine
 from benchmarks.markets import GRID, Cell, PlantedUniverse, planted, slow_market
 
 Settings = Mapping[str, Any]  # by `section.key`

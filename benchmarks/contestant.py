@@ -22,7 +22,7 @@ from agent.core.shape import Shape
 from agent.core.state import State
 from agent.dataset.bars import NS_PER_SECOND, Bars
 from agent.core.market import Market
-from agent.dataset.features import prepare
+from benchmarks.markets.prepared import prepare
 from agent.dataset.folds import fold_before
 from agent.isv.bootstrap import starting_row
 from agent.isv.slots import KELLY_MIN_TRADES, KELLY_WARMUP_FLOOR

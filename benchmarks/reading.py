@@ -29,7 +29,7 @@ BLOCK = 250_000
 ROW = b"2024-01-31,1.5,1.5,1.5,1.5,1\n"
 LOAD = """
 import re, sys
-from agent.dataset.features import prepare
+from benchmarks.markets.prepared import prepare
 from agent.dataset.reader import read_universe
 from agent.errors import DataError
 try:

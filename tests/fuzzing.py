@@ -18,7 +18,7 @@ import pandas as pd
 from agent.config import resolve, to_yaml
 from agent.config.sections import SETTINGS
 from agent.config.sources import split_flags
-from agent.dataset.features import prepare
+from benchmarks.markets.prepared import prepare
 from agent.dataset.reader import ReadOptions, read_universe
 from agent.dataset.reader.keyed import read_positions
 from agent.dataset.reader.long_table import as_frame

@@ -237,58 +237,6 @@ class ValidationSums(NamedTuple):
     squares: Any
 
 
-class Kelly(NamedTuple):
-    """Running sums over closed trades, each per unit of its cap and in its entry's volatilities."""
-
-    trades: Any = 0.0
-    weight: Any = 0.0  # this and the rest decay by `kelly_alpha` a trade
-    wins: Any = 0.0
-    gains: Any = 0.0
-    losses: Any = 0.0
-
-
-class Seed(NamedTuple):
-    """All but `Kelly` that an evaluated account carries into a close. The first five are as in `Lane`."""
-
-    exposure: Any
-    stop: Any
-    pnl: Any
-    streak: Any
-    cooldown: Any
-    cap: Any  # the open trade's, fixed as it opened
-    entry_vol: Any  # likewise
-    conviction: Any  # as last decided
-    ruined: Any
-
-
-class LaunchPart(NamedTuple):
-    """What one program of the `trade` kernel is to do."""
-
-    member: Any
-    first_row: Any  # of the market
-    rows: Any
-    settled: Any  # how many of them are filled: all but a job's last
-    first_record: Any  # its place among the launch's cues and tracks
-
-
-class Numbers(NamedTuple):
-    """The float columns of a `Track`."""
-
-    exposure: Any
-    target: Any
-    net: Any
-    closing: Any
-    turnover: Any
-    conviction: Any
-
-
-class Codes(NamedTuple):
-    """Its integer columns."""
-
-    direction: Any
-    flags: Any
-
-
 def _numbered(record: Any) -> Any:
     return record(*range(len(record._fields)))
 
@@ -305,8 +253,3 @@ TALLIES: Tallies = _numbered(Tallies)
 OUTCOME: Outcome = _numbered(Outcome)
 READING: Reading = _numbered(Reading)
 VALIDATION_SUMS: ValidationSums = _numbered(ValidationSums)
-SEED: Seed = _numbered(Seed)
-PART: LaunchPart = _numbered(LaunchPart)
-NUMBERS: Numbers = _numbered(Numbers)
-CODES: Codes = _numbered(Codes)
-KELLY: Kelly = _numbered(Kelly)

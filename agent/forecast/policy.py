@@ -108,8 +108,7 @@ class Policy:
         state = resumed(state, count, partial(self.initial_state, count))
         if not self.members:
             return Forecast.of(np.zeros(window.shape)), state
-        shape = (len(self.members), *window.shape)
-        out = _Decisions._make(np.empty(shape, kind) for kind in (float, bool, float, bool, np.int8, float))
+        out = Decisions.empty(len(self.members), window)
         bars = _BarInputs(
             *(features.values, features.volatility, dataset.step_table, dataset.bars.time),
             *(dataset.previous_time, window.rows, window.has_bar, window.flat),
@@ -121,10 +120,11 @@ class Policy:
             trade(*edges)
         else:
             in_threads(lambda ends: trade(*ends), pairwise(edges))
-        forecast = self._combined(out)
+        forecast = self.combined(out)
         return forecast, state._replace(signal=forecast.position[-1])
 
-    def _combined(self, out: "_Decisions") -> Forecast:
+    def combined(self, out: "Decisions") -> Forecast:
+        """The seeds' decisions as the ensemble's."""
         shares = np.array([member.share for member in self.members])[:, None, None]
         with np.errstate(divide="ignore"):
             logs = np.log(shares) + (0 if self.max_exposure is None else out.growth)
@@ -178,7 +178,7 @@ class _BarInputs(NamedTuple):
     flat: Mask
 
 
-class _Decisions(NamedTuple):
+class Decisions(NamedTuple):
     """[seeds, times, instruments]: the arrays of a `Forecast`, and the logarithm of each seed's equity."""
 
     position: Floats
@@ -188,9 +188,14 @@ class _Decisions(NamedTuple):
     flags: NDArray[np.int8]
     growth: Floats
 
+    @classmethod
+    def empty(cls, seeds: int, window: Window) -> "Decisions":
+        kinds = float, bool, float, bool, np.int8, float
+        return cls._make(np.empty((seeds, *window.shape), kind) for kind in kinds)
+
 
 @jit
-def _trade(seeds: _Seeds, positions: Any, bars: _BarInputs, out: _Decisions, first: int, stop: int) -> None:
+def _trade(seeds: _Seeds, positions: Any, bars: _BarInputs, out: Decisions, first: int, stop: int) -> None:
     """Take some of `positions`, numbered seed by seed, through the window."""
     width, by_risk = bars.features.shape[1], not seeds.max_exposure
     inputs, scratch = np.empty(width + c.ACCOUNT_INPUTS), np.empty((4, c.HEADS))

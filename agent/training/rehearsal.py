@@ -5,15 +5,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
-import numpy as np
 import torch
 
 from agent.backend import Backend
-from agent.core.holdings import Limits, Mandate, Wish
-from agent.core.jobs import ORDINARY, Job
-from agent.core.members import Policies
 from agent.core.state import State
-from agent.dataset.steps import Step
 from agent.training.graphs import Work
 from agent.training.tick import CONTROL_EVERY
 from agent.training.trainer import Trainer
@@ -45,7 +40,7 @@ def rehearse(state: State, backend: Backend) -> None:
             work()
 
     # The stages share one stream, and any order of them stays within the tables.
-    slowest, *others = *_stages(spare.state, backend), *_tests(spare, instruments, backend)
+    slowest, *others = _stages(spare.state, backend)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         first = pool.submit(run, slowest)
         wait([first], HEAD_START)
@@ -60,16 +55,3 @@ def _stages(state: State, backend: Backend) -> Iterator[Work]:
         yield from (partial(getattr(backend.module(module), name), state) for name in names)
     yield partial(backend.module("actor").actor_gradient, state, 0)
     yield partial(backend.module("optimizer").update_actor, state, 0)
-
-
-def _tests(spare: Trainer, instruments: int, backend: Backend) -> Iterator[Work]:
-    """One bar of a seed's account, and one of a whole account."""
-    results, market = spare.results(), spare.state.market.sources[0]
-    policies = Policies(*(results[name].numpy() for name in Policies.__match_args__))
-    job = Job(0, range(1), np.full(1, ORDINARY, np.int8))
-    yield partial(backend.module("trade").trade, market, policies, [job], backend.device)
-
-    nothing = np.zeros((1, instruments))
-    steps, wish = Step(*[nothing] * len(Step._fields)), Wish(*[nothing] * len(Wish._fields))
-    mandate = Mandate(steps, np.zeros(1), nothing[0] > 0, wish, Limits(*[0.0] * len(Limits._fields)))
-    yield partial(backend.module("portfolio").run, [mandate], backend.device)

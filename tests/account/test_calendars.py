@@ -18,7 +18,7 @@ from agent.dataset.universe import Universe, bar_numbers
 from agent.errors import DataError, SettingsError
 from agent.report.summary import summarise
 from agent.study.source import Source, cost_warnings, load_source
-from agent.study.venue import revisit, terms_for
+from agent.study.examine import revisit, terms_for
 from agent.study.windows import calendar_folds
 from tests.account.units import DAY
 from tests.evaluation.scripted import (

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agent.account.statement import statement
-from agent.account.trades import TradeBook
+from agent.ledger.statement import statement
+from agent.ledger.trades import TradeBook
 from agent.dataset.steps import Step
 from agent.dataset.terms import Terms
 from agent.errors import SettingsError

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from agent.account.trades import TradeBook
+from agent.ledger.trades import TradeBook
 from agent.core.jobs import ORDINARY
-from agent.core.track import STOPPED
-from agent.dataset.features import prepare
+from agent.ledger.flags import STOPPED
+from benchmarks.markets.prepared import prepare
 from agent.dataset.steps import STEP
 from tests.evaluation.scripted import (
     APART,

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent import constants as c
-from agent.account.curve import MOST_GROWTH, compounded
+from agent.ledger.curve import MOST_GROWTH, compounded
 from agent.account.sizing import size, weights
-from agent.account.trades import TradeBook
+from agent.ledger.trades import TradeBook
 from agent.dataset.terms import Terms
 from agent.reference import portfolio
 from agent.report.summary import summarise

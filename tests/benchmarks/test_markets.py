@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 
-from agent.dataset.features import prepare
+from benchmarks.markets.prepared import prepare
 from agent.dataset.synthetic import VOLATILITY, Planted, banded, best_band, demo_market, hidden_trend
 from agent.errors import SettingsError
 from agent.evaluation.best import best_sharpe

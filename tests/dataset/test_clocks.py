@@ -7,7 +7,7 @@ import pytest
 
 from agent.dataset.reader import read_universe
 from agent.dataset.universe import Universe
-from agent.study.venue import revisit
+from agent.study.examine import revisit
 from benchmarks.markets import null_universe
 from benchmarks.markets.universes import NULL_UNIVERSES
 from tests.dataset.frames import frame_of

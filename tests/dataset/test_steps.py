@@ -8,10 +8,11 @@ import torch
 from pytest import approx
 
 from agent.dataset import steps as steps_module
-from agent.dataset.steps import STEP, Step, coarsen, coarsen_into, ledger_steps
+from agent.dataset.steps import STEP, Step, coarsen, coarsen_into
 from agent.isv.bootstrap import starting_row
-from agent.reference.seed_account import SeedAccount
+from benchmarks.markets.prepared import ledger_steps
 from tests.helpers import DEVICES
+from tests.seed_account import SeedAccount
 from tests.triton_kernels.states import gapped_bars, step_row, with_frictions
 
 SHUT = {"blocked": 1, "low": inf, "high": -inf}

@@ -1,33 +1,33 @@
 """Bars, accounts and whole studies whose decisions come from a script, so that no training is needed."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agent import constants as c
-from agent.account.curve import Curve
-from agent.account.desk import built_in_features, open_desk
-from agent.account.period import Brief, Period, Stake
-from agent.account.portfolio import run_accounts
-from agent.account.rules import Rules
-from agent.account.stretch import Stretch
-from agent.account.team import Risk, View, trading_policies
-from agent.backend import choose
 from agent.config import Config
-from agent.core.jobs import FLATTEN, Traded
 from agent.core.members import History, Policies, Trained
-from agent.core.track import Track
 from agent.dataset.bars import NS_PER_SECOND, Bars
-from agent.features.scaler import fit_scaler
 from agent.dataset.steps import STEP
 from agent.dataset.universe import Universe
+from agent.dataset.window import Window
+from agent.features.feature_set import built_in_features
+from agent.features.scaler import fit_scaler
+from agent.forecast.ensemble import is_due
+from agent.forecast.model import Forecast
+from agent.forecast.policy import Decisions, Policy
 from agent.isv.slots import SLOTS
-from agent.reference.seed_account import SeedAccount
+from agent.ledger.backtest import BacktestSpec, backtest
+from agent.ledger.curve import Curve
+from agent.ledger.flags import RUINED, STOPPED
+from agent.portfolio.constraints import Constraints
+from agent.portfolio.targets import RiskScale
+from agent.study.examine import examine
 from agent.study.outcome import Effort, Outcome
 from agent.study.plan import Plan
-from agent.study.venue import examine
+from agent.study.study_data import StudyData
+from tests.seed_account import SeedAccount
 
-CPU = choose("cpu")
 HOUR = 3600 * NS_PER_SECOND
 START = int(np.datetime64("2021-01-04", "ns").astype(np.int64))
 APART = {
@@ -79,55 +79,93 @@ def random_directions(count, seed, hold=0.6):
     return np.random.default_rng(seed).choice(4, count, p=[other, hold, other, other])
 
 
-def desk_of(bars, config, terms=None):
-    """`bars` is one instrument's, or a list of several. Returns the desk and the doubts."""
+def data_of(bars, config, terms=None):
+    """`bars` is one instrument's, or a list of several. Returns their `StudyData` and the doubts."""
     universe = Universe(tuple(bars) if isinstance(bars, list) else (bars,))
-    venue, doubts = examine(universe, config, built_in_features(universe.several), terms or {})
-    return open_desk(universe, venue, config), doubts
-
-
-def account(bars, config, targets, terms=None, close=False, vol=None, backend=CPU):
-    """An account asked for these positions, [moments] or [moments, instruments]. None keeps the last."""
-    desk, _ = desk_of(bars, config, terms)
-    if vol is not None:
-        desk.market.steps[:, STEP.vol] = vol
-    stretch = Stretch.of(desk, range(len(desk.time)), close)
-    asked = np.array(targets, float).reshape(stretch.rows.shape)
-    latest = np.maximum.accumulate(np.where(np.isnan(asked), 0, np.arange(len(asked))[:, None]))
-    view = View(np.nan_to_num(np.take_along_axis(asked, latest, 0)), ~np.isnan(asked))
-    brief = Brief(stretch, Rules.of(config, desk.universe.several), Risk(0.05), [Stake(view)])
-    return run_accounts({"one": [brief]}, backend)["one"]
-
-
-def _run(steps, row, cues, decide):
-    seed, rows = SeedAccount(row), []
-    for bar, (step, cue) in enumerate(zip(steps, cues.tolist(), strict=True)):
-        exposure, order = seed.exposure, decide(seed, bar, step[STEP.vol], cue)
-        net, closing, turnover, flags = seed.settle(step, cue) if bar < len(steps) - 1 else (0.0, 0.0, 0.0, 0)
-        rows.append(
-            (exposure, order.target, net, closing, turnover, 0.5, order.direction, order.flags | flags)
-        )
-    columns = np.array(rows).reshape(-1, 8).T
-    return Traded(Track(*columns[:6], *columns[6:].astype(np.int8)), seed.kelly)
-
-
-def ordered(steps, row, cues, targets):
-    """Plain targets through a seed's account. None keeps the position."""
-
-    def decide(seed, bar, vol, cue):
-        return seed.order(
-            0.0 if cue & FLATTEN else seed.exposure if targets[bar] is None else targets[bar], vol
-        )
-
-    return _run(steps, row, cues, decide)
-
-
-def decided(steps, row, cues, directions):
-    """Directions through the cap and the cooldown, at random sizes."""
-    sizes = np.random.default_rng(0).integers(3, size=len(steps))
-    return _run(
-        steps, row, cues, lambda seed, bar, vol, cue: seed.decide(directions[bar], sizes[bar], 0.5, vol, cue)
+    execution, feature_set, doubts = examine(
+        universe, config, built_in_features(universe.several), terms or {}
     )
+    return StudyData.of(universe, execution, feature_set), doubts
+
+
+def account(bars, config, targets, terms=None, close=False, vol=None):
+    """The backtest of these positions, [times] or [times, instruments]. None keeps the last."""
+    data, _ = data_of(bars, config, terms)
+    if vol is not None:
+        data.features.volatility[:] = vol
+    window = Window.of(data.dataset, ends_flat=close)
+    asked = np.array(targets, float).reshape(window.shape)
+    latest = np.maximum.accumulate(np.where(np.isnan(asked), 0, np.arange(len(asked))[:, None]))
+    forecast = Forecast(np.nan_to_num(np.take_along_axis(asked, latest, 0)), ~np.isnan(asked))
+    constraints = Constraints.of(config, data.universe.several)
+    return backtest([BacktestSpec(window, data.features, forecast, constraints, RiskScale(0.05))])
+
+
+def ordered(seed, target, size, vol, flat):
+    """A script's entries are plain targets. None keeps the position."""
+    return seed.order(0.0 if flat else seed.exposure if target is None else target, vol)
+
+
+def decided(seed, direction, size, vol, flat):
+    """A script's entries are directions, which go through the cap and the cooldown at random sizes."""
+    return seed.decide(direction if seed.deciding else c.HOLD, size, 0.5, vol, flat)
+
+
+@dataclass(frozen=True, eq=False)
+class ScriptedPolicy(Policy):
+    """`script(rows, member)` gives the choices on one instrument's rows, and `run` carries each out."""
+
+    first_member: int = 0
+    script: object = None
+    run: object = decided
+
+    def forecast(self, window, features, state=None):
+        state, dataset = self.initial_state(window.shape[1]), window.dataset
+        if not self.members:
+            return Forecast.of(np.zeros(window.shape)), state
+        out, steps = Decisions.empty(len(self.members), window), dataset.step_table.T.copy()
+        steps[1:, STEP.vol] = features.volatility
+        for number, member in enumerate(self.members):
+            columns = []
+            for k, rows in enumerate(dataset.rows(window.span)):
+                seed, flat = SeedAccount(self.isv[number]), window.flat[window.has_bar[:, k], k]
+                choices = self.script(rows, self.first_member + member.seed)
+                sizes = np.random.default_rng(0).integers(3, size=len(rows))
+                due = is_due(member.schedule, dataset.bars.time[rows], dataset.previous_time[rows])
+                for i, row in enumerate(rows):
+                    forced = (seed.exposure or seed.target) and seed.settle(
+                        steps[row], revives=self.max_exposure is None
+                    ).flags & (STOPPED | RUINED)
+                    seed.deciding = due[i] or (seed.deciding and steps[row, STEP.blocked] > 0)
+                    order = self.run(seed, choices[i], sizes[i], features.volatility[row], flat[i])
+                    was, hold = seed.signal, order.direction == c.HOLD
+                    if self.max_exposure:
+                        seed.signal, changed = (
+                            order.target / self.max_exposure,
+                            forced or order.target != seed.exposure,
+                        )
+                    else:
+                        seed.signal = was if hold and order.target else order.target
+                        changed = seed.signal != was
+                    growth = -np.inf if seed.ruined else seed.growth
+                    columns.append((seed.signal, bool(changed), 0.5, hold, order.flags, growth))
+                state.positions[number, k] = seed.record
+            for table, values in zip(out, np.array(columns).reshape(-1, 6).T, strict=True):
+                table[number] = window.carried(values, np.zeros(window.shape[1]))
+            out.changed[number] &= window.has_bar
+        return self.combined(out), state
+
+
+@dataclass(frozen=True, eq=False)
+class ScriptedPlan(Plan):
+    script: object = None
+    run: object = decided
+
+    def policy(self, fold, trained):
+        own = vars(super().policy(fold, trained))
+        return ScriptedPolicy(
+            **own, first_member=fold * self.config.train.seeds, script=self.script, run=self.run
+        )
 
 
 def with_net(net, **columns):
@@ -141,7 +179,7 @@ def with_net(net, **columns):
 
 def untrained(plan, dropped=(), validation_t=None):
     """A `Trained` with real scalers, no weights, and curves that stay within each slot's bounds."""
-    members, features = plan.members, plan.desk.market.features
+    members, features = plan.members, plan.data.features.values
     count, random = len(members), np.random.default_rng(0)
     scalers = {
         windows: fit_scaler(np.concatenate([features[one.train.start : one.train.stop] for one in windows]))
@@ -166,29 +204,18 @@ def untrained(plan, dropped=(), validation_t=None):
 
 
 def outcome_of(plan, trained, script=None, run=decided):
-    """`script(rows, member)` gives a job's directions; by default, at random."""
+    """By default, the members choose at random."""
     script = script or (lambda rows, member: random_directions(len(rows), [member, rows.start]))
-    steps, isv = plan.desk.market.steps, trading_policies(trained.policies, plan.rules).isv
-    traded = [
-        run(steps[job.rows.start : job.rows.stop], isv[job.member], job.cues, script(job.rows, job.member))
-        for job in plan.jobs(trained)
-    ]
-    return Outcome(plan, trained, *plan.results(trained, traded), Effort(0, "torch", 0, 0))
-
-
-def lessons(plan):
-    """What a rival is given in each tested fold."""
-    periods = [Period(Stretch.of(plan.desk, fold.test, True), plan.rules, {}, {}) for fold in plan.folds]
-    outcome = Outcome(plan, untrained(plan), periods, None, Effort(0, "torch", 0, 0))
-    return [outcome.lesson(fold) for fold in range(len(periods))]
+    scripted = ScriptedPlan(plan.data, plan.config, plan.with_model, plan.masked, script, run)
+    return Outcome.of(scripted, trained, Effort(0, "torch", 0, 0))
 
 
 def study(bars, config, folds=3, seeds=2, dropped=(), verdict_from=0, script=None, run=decided, terms=None):
     """An assessment of scripted members."""
     config = config.updated({"train.folds": folds, "train.seeds": seeds})
-    desk, doubts = desk_of(bars, config, terms)
-    plan = Plan(desk, config)
-    return outcome_of(plan, untrained(plan, dropped), script, run).assess(CPU, doubts, verdict_from)
+    data, doubts = data_of(bars, config, terms)
+    plan = Plan(data, config)
+    return outcome_of(plan, untrained(plan, dropped), script, run).assess(doubts, verdict_from)
 
 
 def foresight(bars):

@@ -15,14 +15,14 @@ from inspect import getsource
 import numpy as np
 import torch
 import triton
+from agent.core.jobs import Job
 from triton.backends.compiler import GPUTarget
 
 from agent import triton_kernels
 from agent.backend import Backend
-from agent.core.jobs import Job
 from agent.core.shape import Shape
-from agent.dataset.features import prepare
 from agent.dataset.steps import STEP
+from benchmarks.markets.prepared import prepare
 from tests.triton_kernels.stages import STAGES, run
 from tests.triton_kernels.states import gapped_bars, members_of, new_state, policies_of
 from tests.triton_kernels.test_portfolio import mandates_of

@@ -7,7 +7,7 @@ from agent.core.networks import unpack
 from agent.core.records import FRESH
 from agent.dataset.steps import STEP
 from agent.isv import slots as s
-from agent.reference.seed_account import SeedAccount
+from tests.seed_account import SeedAccount
 
 ATOMS = torch.linspace(-10, 10, 51, dtype=torch.float64)
 

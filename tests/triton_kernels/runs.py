@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from agent.core.jobs import FLATTEN, ORDINARY, Job
+
 from agent.training.population import Population
 from agent.training.trainer import Trainer
 from tests.triton_kernels.states import RAGGED, device_market, market_for

@@ -15,12 +15,12 @@ from agent.core.networks import Layout, unpack
 from agent.core.shape import Shape
 from agent.core.state import State
 from agent.dataset.bars import NS_PER_SECOND, Bars
-from agent.dataset.features import prepare
 from agent.dataset.folds import Fold
 from agent.dataset.steps import STEP, Step
 from agent.isv.bootstrap import starting_row
 from agent.training.resets import fold_reset
 from agent.training.tick import follow_schedules
+from benchmarks.markets.prepared import prepare
 
 # Lanes, rows and the actor's halves spill a little past a tile. The ring wraps in mid-tick and mid-leaf.
 RAGGED = Shape(lanes=67, horizon=5, hidden=24, batch=131, replay=900)

@@ -8,11 +8,11 @@ import torch
 from agent.backend import choose
 from agent.core.members import Member
 from agent.core.shape import Shape
-from agent.dataset.features import prepare
 from agent.dataset.folds import plan_folds
 from agent.dataset.synthetic import demo_market
 from agent.isv.bootstrap import starting_row
 from agent.training import population as population_module
+from benchmarks.markets.prepared import prepare
 from tests.triton_kernels.runs import assert_same_members, finish, member_tracks, population, trainer
 from tests.triton_kernels.states import VARIED, members_of
 

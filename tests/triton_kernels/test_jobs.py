@@ -6,16 +6,16 @@ from math import inf
 
 import numpy as np
 import pytest
+from agent.core.jobs import DECIDES, FLATTEN, LEARNS, ORDINARY, REVIVES, Job
+from agent.reference.trader import Trader
 from pytest import approx
 
 from agent import constants as c
 from agent.core import trading
-from agent.core.jobs import DECIDES, FLATTEN, LEARNS, ORDINARY, REVIVES, Job
 from agent.core.records import Kelly
-from agent.core.track import COOLING, RUINED, STOPPED, WAITED, Track
 from agent.isv.bootstrap import starting_row
-from agent.reference.seed_account import SeedAccount
-from agent.reference.trader import Trader
+from agent.ledger.flags import COOLING, RUINED, STOPPED, WAITED, Track
+from tests.seed_account import SeedAccount
 from tests.triton_kernels.states import (
     RAGGED,
     VARIED,

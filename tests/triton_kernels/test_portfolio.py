@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-
 from agent.core.holdings import Holdings, Limits, Mandate, Wish
-from agent.core.track import RUINED, STOPPED, WAITED
+
 from agent.dataset.steps import Step
+from agent.ledger.flags import RUINED, STOPPED, WAITED
 from tests.triton_kernels.states import interpreted
 
 PLAIN = Limits(3e-4, 0.02, 0.05, 0.0, 0.0, 0.01, 1.25, np.inf)

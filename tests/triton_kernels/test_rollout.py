@@ -9,8 +9,8 @@ from scipy import stats
 from agent import constants as c
 from agent.core.records import FRESH, LANE
 from agent.dataset.steps import STEP
-from agent.reference.seed_account import SeedAccount
 from tests.controllers.rows import read
+from tests.seed_account import SeedAccount
 from tests.triton_kernels.stages import run
 from tests.triton_kernels.states import (
     FEW,

@@ -6,17 +6,17 @@ from math import log
 import numpy as np
 import pytest
 import torch
+from agent.reference.trader import Trader
 from pytest import approx
 
 from agent import constants as c
 from agent.backend import choose
-from agent.core.networks import Layout, unpack
-from agent.core.track import COOLING, KELLY_BOUND, RUINED, STOPPED, WAITED, WARMING_UP, Track
 from agent.core.market import Market
+from agent.core.networks import Layout, unpack
 from agent.dataset.steps import STEP
 from agent.isv.bootstrap import starting_row
-from agent.reference.seed_account import SeedAccount
-from agent.reference.trader import Trader
+from agent.ledger.flags import COOLING, KELLY_BOUND, RUINED, STOPPED, WAITED, WARMING_UP, Track
+from tests.seed_account import SeedAccount
 from tests.triton_kernels.runs import devices, member_tracks
 from tests.triton_kernels.states import (
     RAGGED,

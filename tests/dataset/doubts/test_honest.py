@@ -14,8 +14,8 @@ from agent.dataset.fills import resolve_fill
 from agent.dataset.leaks import find_leaks
 from agent.dataset.reader import read_bars, read_universe
 from agent.dataset.synthetic import ReturnPath, ar1, to_bars
+from agent.study.examine import examine
 from agent.study.source import load_source
-from agent.study.venue import examine
 from benchmarks.markets import NULL_KINDS, PLANTED, column_market, null_market, planted
 from benchmarks.markets.flaws import flawed
 from tests.dataset.reader.samples import DATA, needs_data, random_bars

@@ -1,5 +1,4 @@
 """Column names and orders as various sources have them. None of these is known to the reader by name."""
-# ruff: noqa: E501
 
 import pytest
 
