@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from agent.core.jobs import FLATTEN, ORDINARY, Job
 from arena import Ground, end_to_end, sharpe
 from roofline import profile_kernels
 from scipy.signal import lfilter
@@ -15,14 +16,12 @@ from turns import BUDGETS, CHUNK, TARGET_SHARPE, hand_in, in_turns, parser_of
 
 from agent.backend import Backend, choose
 from agent.core.device_market import DeviceMarket
-from agent.core.jobs import FLATTEN, ORDINARY, Job
+from agent.core.layout import Layout
+from agent.core.market import Market
 from agent.core.members import Member, Policies
-from agent.core.networks import Layout
 from agent.core.shape import Shape
 from agent.core.state import State
 from agent.dataset.bars import NS_PER_SECOND, Bars
-from agent.core.market import Market
-from benchmarks.markets.prepared import prepare
 from agent.dataset.folds import fold_before
 from agent.isv.bootstrap import starting_row
 from agent.isv.slots import KELLY_MIN_TRADES, KELLY_WARMUP_FLOOR
@@ -30,6 +29,7 @@ from agent.study.plan import Plan
 from agent.training.population import Population
 from agent.training.trainer import Trainer
 from benchmarks.markets import planted_universe
+from benchmarks.markets.prepared import prepare
 
 BARS, DEVIATION, COST = 200_000, 1e-3, 0.05
 UNSEEN = range(BARS + 600, 2 * BARS - 400)  # the bars that the yardstick scores

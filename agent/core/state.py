@@ -7,8 +7,8 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.device_market import DeviceMarket
+from agent.core.layout import Layout, padded
 from agent.core.members import Member
-from agent.core.networks import Layout, padded
 from agent.core.records import (
     COMPONENTS,
     DECISION,

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from agent import constants as c
-from agent.core.networks import atoms, unpack
+from agent.core.layout import unpack
+from agent.core.networks import atoms
 from agent.core.records import READING
 from agent.core.state import State
 from agent.isv import slots as s

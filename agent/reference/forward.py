@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from agent import constants as c
-from agent.core.networks import Layout, unpack
+from agent.core.layout import Layout, unpack
 from agent.core.records import ORIGIN, LedgerTerms
 from agent.core.state import State
 from agent.reference.arrays import Array

@@ -5,7 +5,8 @@ from math import prod
 from torch import Tensor
 
 from agent import constants as c
-from agent.core.networks import Shapes, unpack
+from agent.core.layout import unpack
+from agent.core.networks import Shapes
 from agent.core.state import Network, State
 from agent.isv import slots as s
 from agent.reference.isv import read

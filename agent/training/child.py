@@ -14,9 +14,9 @@ from torch import Tensor
 
 from agent.backend import choose
 from agent.core.device_market import DeviceMarket
+from agent.core.layout import Layout
 from agent.core.market import Market
 from agent.core.members import Member
-from agent.core.networks import Layout
 from agent.core.shape import Shape
 from agent.errors import RunError
 from agent.io.interrupts import STOP_SIGNALS

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from agent.backend import Backend
 from agent.core.device_market import DeviceMarket, device_bytes
+from agent.core.layout import Layout
 from agent.core.market import Market
 from agent.core.members import MAX_MEMBERS, History, Member, Policies, Trained
-from agent.core.networks import Layout
 from agent.core.shape import Shape
 from agent.core.state import State, tiles
 from agent.core.windows import training_places, validation_t

@@ -3,20 +3,21 @@
 from dataclasses import replace
 
 import numpy as np
-
-from agent import constants as c
 from agent.account.desk import built_in_features, open_desk
 from agent.account.team import Clock, Risk, Seat
+from agent.study.habits import Habits
+from agent.study.venue import examine
+
+from agent import constants as c
 from agent.config import Config
+from agent.core.layout import Layout
 from agent.core.members import Policies
-from agent.core.networks import Layout, initial_weights
+from agent.core.networks import initial_weights
 from agent.core.records import Kelly
-from agent.features.scaler import fit_scaler
 from agent.dataset.reader.long_table import as_frame
 from agent.dataset.universe import Universe
-from agent.study.habits import Habits
+from agent.features.scaler import fit_scaler
 from agent.study.model import Model
-from agent.study.venue import examine
 from benchmarks.markets import column_market
 
 CPU = {"train.device": "cpu"}

@@ -3,7 +3,7 @@
 import torch
 
 from agent import constants as c
-from agent.core.networks import unpack
+from agent.core.layout import unpack
 from agent.core.records import FRESH
 from agent.dataset.steps import STEP
 from agent.isv import slots as s

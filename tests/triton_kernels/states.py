@@ -10,8 +10,8 @@ import torch
 from agent import constants as c
 from agent.controllers import start
 from agent.core.device_market import DeviceMarket
+from agent.core.layout import Layout, unpack
 from agent.core.members import Member, Policies
-from agent.core.networks import Layout, unpack
 from agent.core.shape import Shape
 from agent.core.state import State
 from agent.dataset.bars import NS_PER_SECOND, Bars

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from agent.core.networks import unpack
+from agent.core.layout import unpack
 from agent.core.records import COMPONENTS, FRESH, READING
 from agent.isv.slots import SLOTS
 from tests.triton_kernels import plain

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from agent.core.networks import unpack
+from agent.core.layout import unpack
 from agent.isv import slots as s
 from tests.controllers.rows import read
 from tests.triton_kernels import plain

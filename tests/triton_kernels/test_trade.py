@@ -11,8 +11,8 @@ from pytest import approx
 
 from agent import constants as c
 from agent.backend import choose
+from agent.core.layout import Layout, unpack
 from agent.core.market import Market
-from agent.core.networks import Layout, unpack
 from agent.dataset.steps import STEP
 from agent.isv.bootstrap import starting_row
 from agent.ledger.flags import COOLING, KELLY_BOUND, RUINED, STOPPED, WAITED, WARMING_UP, Track
