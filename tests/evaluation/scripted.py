@@ -6,6 +6,7 @@ import numpy as np
 
 from agent import constants as c
 from agent.config import Config
+from agent.core.layout import Layout
 from agent.core.members import History, Policies, Trained
 from agent.dataset.bars import NS_PER_SECOND, Bars
 from agent.dataset.steps import STEP
@@ -178,7 +179,7 @@ def with_net(net, **columns):
 
 
 def untrained(plan, dropped=(), validation_t=None):
-    """A `Trained` with real scalers, no weights, and curves that stay within each slot's bounds."""
+    """A `Trained` with real scalers, weights of 0, and curves that stay within each slot's bounds."""
     members, features = plan.members, plan.data.features.values
     count, random = len(members), np.random.default_rng(0)
     scalers = {
@@ -186,8 +187,9 @@ def untrained(plan, dropped=(), validation_t=None):
         for windows in {member.windows for member in members}
     }
     mean, scale = (np.array(part) for part in zip(*(scalers[m.windows] for m in members), strict=True))
-    weights = np.zeros((count, 1), np.float32)
-    policies = Policies(weights, weights, np.array([m.isv for m in members]), mean, scale)
+    layout = Layout(features.shape[1], 64)
+    critic, actor = (np.zeros((count, size), np.float32) for size in (layout.critic_size, layout.actor_size))
+    policies = Policies(critic, actor, np.array([m.isv for m in members]), mean, scale)
     steps = 2048 * np.arange(1, 101)
     low, high = np.array([(max(s.low, -100), min(s.high, 1e6)) for s in SLOTS.values()]).T
     gone = np.isin(np.arange(count), dropped)

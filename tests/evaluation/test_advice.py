@@ -128,7 +128,7 @@ def test_a_doubt_gives_its_remedy():
     result = study(bars, Config.of({"isv.interval": 1}), script=seeing(bars))
     advice, command = advice_of(result)
     assert result.verdict.doubt.kind == "heikin_ashi" and command.startswith("train DATA")
-    assert result.verdict.doubt.remedy in advice_text(advice, result.verdict, result.summary)
+    assert result.verdict.doubt.advice in advice_text(advice, result.verdict, result.summary)
 
 
 def test_ruin_asks_for_smaller_positions():

@@ -37,7 +37,7 @@ def test_timing_in_a_doubted_instrument_does_not_make_an_edge_of_the_others_rise
     assert result.summary["verdict"] == "edge"
     doubted = summarise(replace(result, doubts=[Doubt("smoothed", "It is smooth.", "Redo it.", BLOCKS, "A")]))
     assert doubted["verdict"] == verdict
-    assert (doubted["doubts"][0]["remedy"] == "Redo it.") == (verdict == "no_edge")
+    assert doubted["doubts"][0]["remedy"].endswith("Redo it.") == (verdict == "no_edge")
     assert doubted["findings"]["blocking_doubt"] == ("smoothed" if verdict == "no_edge" else None)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import agent
-from agent.account.trades import ENDINGS
+from agent.ledger.trades import ENDINGS
 from tests.evaluation.scripted import costing, gapped_bars, study
 from tests.helpers import bars_frame
 

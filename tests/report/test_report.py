@@ -12,7 +12,7 @@ from agent.report.axes import Axis, Scale, bar_axis
 from agent.report.charts import Band, Chart, Dots, Line, Ranking, Region, growth_axis
 from agent.report.results import report_html
 from agent.report.summary import summarise
-from tests.evaluation.scripted import HOUR, START, costing, foresight, gapped_bars, spec_of, study
+from tests.evaluation.scripted import HOUR, START, account, costing, foresight, gapped_bars, study
 
 BARS = gapped_bars(1500, 0)
 MARKUP = '</title><b id="theirs">"&\'</b><script>1</script>'
@@ -112,7 +112,7 @@ def test_awkward_results_still_make_a_clean_page(settings, options, said):
 
 def test_a_million_bars_make_a_small_page():
     sides = np.random.default_rng(0).choice([-1.0, 1.0], 1000).repeat(1000)
-    result = assess([spec_of(gapped_bars(1_000_000, 0, vol=1e-3), costing(0), sides)])
+    result = assess(account(gapped_bars(1_000_000, 0, vol=1e-3), costing(0), sides).specs)
     assert len(page_of(result, "bars.csv").encode()) < 500_000  # a tenth of what is promised
 
 

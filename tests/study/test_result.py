@@ -2,6 +2,7 @@ import json
 import shlex
 import shutil
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -14,7 +15,8 @@ from tests.evaluation.scripted import costing, study
 from tests.helpers import bars_frame
 from tests.report import studies
 from tests.report.studies import BARS, published, seeing
-from tests.study.store_run import STORED
+
+STORED = Path(__file__).parent / "stored"
 
 
 @pytest.fixture(scope="module")
