@@ -63,30 +63,30 @@ def premature_fault(screen: Screen, guard: str, instrument: int, time: int, utc:
     return Fault(guard, screen.symbols[instrument], time, f"{screen.name(instrument, time, utc)} {text}")
 
 
-def premature_last_bars(screen: Screen, state: ScreenState, utc: bool, now: Now) -> list[Fault]:
+def premature_last_bars(screen: Screen, state: ScreenState, now: Now) -> list[Fault]:
     memory = state.memory
     if now.time - state.time >= screen.bar_ns:
         return []
     latest = memory[(memory["time"] == state.time) & (memory["usual_volume"] > 0)]
     thin = bool(len(latest)) and np.median(latest["volume"] / latest["usual_volume"]) < THIN
     return [
-        premature_fault(screen, guard, k, int(memory["time"][k]), utc, now)
+        premature_fault(screen, guard, k, int(memory["time"][k]), state.utc, now)
         for guard, marked in premature(screen, memory["time"], now, thin).items()
         for k in np.flatnonzero(marked).tolist()
     ]
 
 
-def dead_feed(screen: Screen, state: ScreenState, utc: bool, now: Now) -> list[Fault]:
+def dead_feed(screen: Screen, state: ScreenState, now: Now) -> list[Fault]:
     if not screen.profile.calendar.is_overdue(state.time, now.time - (0 if now.exact else DAY // 2)):
         return []
     text = (
-        f"{bar_name(None, state.time, utc)} is the last, and is {duration((now.time - state.time) / 1e9)} old. "
+        f"{bar_name(None, state.time, state.utc)} is the last, and is {duration((now.time - state.time) / 1e9)} old. "
         "By the trading hours of the run's bars, later ones have closed. Has the feed stopped?"
     )
     return [Fault("old_bars", None, state.time, text)]
 
 
-def silent_instruments(screen: Screen, state: ScreenState, utc: bool) -> Iterator[Fault]:
+def silent_instruments(screen: Screen, state: ScreenState) -> Iterator[Fault]:
     """Those that are further behind the others than they have ever been, until they count as delisted.
 
     It is no delisting if training had later bars, or if many ended together a short while ago.
@@ -98,7 +98,7 @@ def silent_instruments(screen: Screen, state: ScreenState, utc: bool) -> Iterato
         cut = bool(digests) and digests[0].first <= last[k] < digests[-1].last
         many = together > max(1, MOST_AT_FAULT * np.count_nonzero(last >= last[k])) and silence[k] < RECENTLY
         if state.memory["count"][k] and (cut or many or not gone[k]):
-            text = f"{screen.name(k, last[k], utc)} is its last, {duration(silence[k] / 1e9)} before the others'."
+            text = f"{screen.name(k, last[k], state.utc)} is its last, {duration(silence[k] / 1e9)} before the others'."
             yield Fault("old_bars", screen.symbols[k], int(last[k]), text)
 
 

@@ -1,182 +1,161 @@
-"""From the model's targets, and a real account's equity and positions, to orders in units."""
+"""`orders`: an order is given only where no guard has reason to doubt it."""
 
-import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from agent.core.records import LedgerTerms
-from agent.dataset.bars import NS_PER_SECOND, Floats, Mask
-from agent.dataset.cross import SETTLING, gone_after
+from agent.dataset.bars import Floats, Mask
 from agent.dataset.folds import WARM_UP
+from agent.dataset.panel import Panel
 from agent.dataset.phrases import plural
 from agent.dataset.reader.table import listed
-from agent.dataset.steps import Step
-from agent.errors import DataError
-from agent.live.guards import UNSAFE, Watch, check_file, heed
-from agent.live.history import state_after
+from agent.live import feed_guards
+from agent.live.feed_guards import Now
+from agent.live.guards import Fault, Waiver, Warn, refuse, unwaived, warn_of
 from agent.live.new_bars import NewBars
+from agent.live.paper import PaperAccount
 from agent.live.positions import units_by_symbol
-from agent.live.predict import ruin_warning, warn_if_short
-from agent.live.roster import Roster
-from agent.live.state import State
-from agent.reference.ledger import flows
-from agent.reference.portfolio import ROUNDING, Many, in_lots
+from agent.live.predict import ruin_text, warn_if_short
+from agent.live.real_account import order_table, unit_values
+from agent.live.screen import Screen
+from agent.pipeline import PipelineState
+from agent.study.model import Model
 from agent.study.venue import require_one_currency
 
-Warn = Callable[[str], None]
-CENTS = 1e-6  # of equity: how far one that was rounded may be out
-STICKY = 0.6  # lots: a position that the model only holds is left alone so near, or it would flip at a half
+FAR_LARGER = 3  # times the largest orders of the test
+NEVER_LARGE = 0.25  # of equity, for a test that hardly traded
 
 
-def orders_after(
-    new: NewBars, equity: float, positions: Mapping[str, float], accept: Collection[str], warn: Warn
-) -> pd.DataFrame:
-    """The orders at the end of a file."""
-    universe, roster = new.source.universe, Roster.of(new.model).joined_by(new.model.venue.fills)
-    require_one_currency(roster.terms)
-    units = units_by_symbol(positions, roster.symbols, _aliases(new))
-    state, desk = state_after(roster, universe)
-    heed(check_file(new.model, desk, accept, fresh=True), lambda one: one.latest and one.kind in UNSAFE, warn)
-    warn_if_short(universe, warn)
-    _warn_of_absent(new, warn)
+class OrderRequest(NamedTuple):
+    """positions: the units held, by symbol. aliases: the other names of a model's one instrument."""
+
+    equity: float
+    positions: Mapping[str, float]
+    waived: Sequence[Waiver]
+    now: Now
+    aliases: Sequence[str] = ()
+
+
+def orders_from_file(new: NewBars, request: OrderRequest, warn: Warn) -> pd.DataFrame:
+    model, request = new.model, request._replace(waived=(*request.waived, *new.unwanted))
+    refuse(unwaived(run_faults(model), request.waived))
+    account = PaperAccount.of(model, new.panel.symbols)
+    panel, premature = _closed_bars(account.screen, new.panel, request)
+    account, found = account.after_history(panel, request.waived)
+    request = request._replace(aliases=_aliases(new, account.screen))
+    table = guarded_orders(account, request, premature, warn)
+    warn_of([fault for fault in found if fault not in account.now.screen.faults], warn)
+    warn_if_short(panel, warn)
+    return table
+
+
+def guarded_orders(account: PaperAccount, request: OrderRequest, known: Sequence[Fault], warn: Warn) -> pd.DataFrame:
+    """A row for each symbol, with its `status`. known: the faults that the caller has found."""
+    model, screen, (seen, state) = account.model, account.screen, account.now
+    assert state is not None  # an instrument's first bar is always taken
+    strategy = model.strategy
+    require_one_currency([strategy.execution.terms_of(symbol) for symbol in state.symbols])
+    faults = [
+        *known,
+        *seen.faults,
+        *run_faults(model),
+        *feed_guards.premature_last_bars(screen, seen, request.now),
+        *feed_guards.dead_feed(screen, seen, request.now),
+        *feed_guards.silent_instruments(screen, seen),
+        *feed_guards.missing_symbols(screen, seen),
+    ]
     if state.ruined:
-        warn(ruin_warning(universe.stamp(-1)))
-    return orders_at(roster, state, equity, units, warn)
+        faults.append(Fault("ruined", None, state.time, ruin_text(state.time, seen.utc)))
+    # A symbol with no good bar has a row too, if it is held back.
+    unpriced = sorted({one.symbol for one in unwaived(faults, request.waived) if one.symbol} - {*state.symbols})
+    all_units = units_by_symbol(request.positions, [*state.symbols, *unpriced], request.aliases)
+    units = all_units[: len(state.symbols)]
+    faults = unwaived([*faults, *_unsettled_holdings(model, state, units)], request.waived)
+    doubted = feed_guards.held_back(faults, list(compress(screen.symbols, ~feed_guards.delisted(screen, seen))))
+
+    remarks: list[str] = []
+    open_ = np.array([symbol not in doubted for symbol in state.symbols])
+    table = order_table(strategy, state, request.equity, units, open_, remarks.append)
+    order = table["order"].to_numpy()
+    if units.any():
+        refuse(unwaived(_large_orders(model, state, order / request.equity), request.waived))
+    warn_of(doubted.values(), warn, held_back=True)
+    for remark in (*remarks, *_remarks(model, state, order != 0)):
+        warn(remark)
+    if unpriced:
+        held = all_units[len(units) :]
+        rows = pd.DataFrame({"symbol": unpriced, "order": 0.0, "units": held, "target_units": held})
+        table = pd.concat((table, rows))
+    table["status"] = [doubted[symbol].guard if symbol in doubted else "ok" for symbol in table["symbol"]]
+    return table.sort_values("symbol", ignore_index=True)
 
 
-def _aliases(new: NewBars) -> tuple[str, ...]:
+def run_faults(model: Model) -> Iterator[Fault]:
+    for doubt in model.verdict.doubts:
+        text = f"The model learned from doubtful data, which blocked its run's verdict. {doubt.sentence}"
+        yield Fault("blocked", None, model.last_time, text)
+    if model.verdict.ruined:
+        yield Fault("ruined", None, model.last_time, "The account lost everything in the run's own test.")
+
+
+def _closed_bars(screen: Screen, panel: Panel, request: OrderRequest) -> tuple[Panel, list[Fault]]:
+    """The panel without the bars that cannot have closed yet, and those bars' faults."""
+    time, kept, faults = panel.bars.time, np.ones(len(panel.bars), bool), {}
+    for guard, marked in feed_guards.premature(screen, time, request.now).items():
+        for row in np.flatnonzero(marked).tolist():
+            k = int(panel.instrument[row])
+            if unwaived([Fault(guard, panel.symbols[k], int(time[row]), "")], request.waived):
+                kept[row], faults[guard, k] = False, int(time[row])
+    found = [feed_guards.premature_fault(screen, *key, at, panel.utc, request.now) for key, at in faults.items()]
+    if not kept.any():
+        refuse(found)
+    return panel.where(kept) if found else panel, found
+
+
+def _aliases(new: NewBars, screen: Screen) -> tuple[str, ...]:
     """A position under the name of training counts only if these bars go on from those of training.
 
     Otherwise one instrument's units would be taken for another's.
     """
-    model, bars = new.model, new.source.universe.instruments[0]
     if not new.trained_as:
         return ()
-    watch = Watch(model, bars.symbol)
-    compared = any(bars.time[0] <= one.first and one.last <= bars.time[-1] for one in watch.rhythm.stints)
-    return new.trained_as if compared and not any(watch.revisions(bars)) else (bars.symbol,)
+    same, revised = screen.instruments[0].compare(new.panel.bars.time, new.panel.bars.close)
+    return new.trained_as if same and not revised else new.panel.symbols
 
 
-def _warn_of_absent(new: NewBars, warn: Warn) -> None:
-    """Of those that still traded when training ended, unless the user has picked the symbols."""
-    model, options = new.model, new.model.config.data
-    ended = model.last_time - gone_after(round(model.bar_seconds * NS_PER_SECOND))
-    expected = {
-        symbol for symbol, own in model.habits.rhythms.items() if own.stints and own.stints[-1].last >= ended
-    }
-    picked = options.symbols or ([options.symbol] if options.symbol else expected)
-    if model.venue.several and (absent := sorted(expected.intersection(picked) - {*model.venue.fills})):
-        warn(
-            f"There are no bars of {listed(absent)}, which the model traded, so the others' targets are "
-            "sized without them. If that is meant, name the others in --data.symbols."
+def _unsettled_holdings(model: Model, state: PipelineState, units: Floats) -> Iterator[Fault]:
+    """The model holds nothing in an instrument's first bars, which is no reason to sell it."""
+    strategy, age = model.strategy, state.dataset.age
+    needed = max(strategy.execution.settling_bars, WARM_UP * bool(strategy.constraints.target_volatility))
+    for k in np.flatnonzero((units != 0) & (age < needed)).tolist():
+        text = (
+            f"There is a position in {state.symbols[k]}, but only {plural(int(age[k]) + 1, 'bar')} of it. The "
+            f"model holds nothing until it has had more than {needed}."
         )
+        yield Fault("short_history", state.symbols[k], int(state.dataset.time[k]), text)
 
 
-def orders_at(roster: Roster, state: State, equity: float, units: Floats, warn: Warn) -> pd.DataFrame:
-    """A row for each instrument. The sums are in exposures, as the account's own are."""
-    rules, target, full = roster.rules, state.overall(state.target), state.full
-    worth = state.close * [terms.multiplier or 1.0 for terms in roster.terms] / equity  # of one unit
-    lots = np.array([terms.lot or float(bool(rules.capital)) for terms in roster.terms])
-    held, lot, moving = units * worth, lots * worth, np.abs(target - state.overall(state.held))
-    whole = _in_whole_lots(roster, target, lot, full)
-
-    # The model's own order may be under the minimum, to restore a limit. Half of it tells that it is unsent.
-    least = np.minimum(rules.min_order * full, np.where(moving > 0, moving / 2, np.inf))
-    due = np.abs(whole - held) >= np.maximum(least, ROUNDING * np.abs(whole))
-    due &= (moving > 0) | (held == 0) | (np.abs(held - target) > STICKY * lot)
-    past_limit = np.abs(held) > np.maximum(rules.drift_limit * full, np.abs(whole)) * (1 + CENTS)
-    due |= (whole == 0) | (whole * held < 0) | past_limit
-    if np.abs(np.where(due, whole, held)).sum() > rules.max_leverage * (1 + CENTS):
-        due |= np.abs(whole) < np.abs(held)
-
-    wanted = np.where(lots > 0, _multiples(whole / worth, lots), whole / worth)
-    order = np.where(due, _difference(wanted, units, lots), 0.0)
-    _require_multipliers(roster, target != 0)
-    _remark(roster, state, equity, (target != 0) & (whole == 0), order != 0, warn)
-    columns = {"order": order + 0.0, "units": units, "target_units": wanted + 0.0, "price": state.close}
-    stop = np.where(whole != 0, _stop_prices(roster, state, target), np.nan)
-    table = pd.DataFrame({"symbol": roster.symbols, **columns, "stop_price": stop})
-    return table.sort_values("symbol", ignore_index=True)
-
-
-def _require_multipliers(roster: Roster, wanted: Mask) -> None:
-    """Among contracts, to take a newcomer's multiplier for 1 could order many times too much."""
-    known = roster.model.venue.terms
-    if not roster.rules.several or all((terms.multiplier or 1) == 1 for terms in known.values()):
-        return
-    if unknown := [symbol for symbol in compress(roster.symbols, wanted) if symbol not in known]:
-        raise DataError(
-            f"The model's terms have multipliers, but no row for {listed(unknown)}, so the units cannot be "
-            "counted. Give --market.terms with a row for each symbol, or choose the others with "
-            "--data.symbols. Warm up a new Predictor on the others, or retrain its model with those terms."
+def _large_orders(model: Model, state: PipelineState, units_over_equity: Floats) -> Iterator[Fault]:
+    """Where the test's orders are unknown, the largest is taken to turn every full position round."""
+    total, largest = np.abs(units_over_equity) @ unit_values(model.strategy, state), model.verdict.largest_orders
+    if largest is None:
+        largest = 2 * min(state.portfolio.full.sum(), model.strategy.constraints.max_leverage)
+    if total > max(FAR_LARGER * largest, NEVER_LARGE):
+        text = (
+            f"The orders add up to {total:,.0%} of the equity, where the run's test had no more than "
+            f"{largest:,.0%} on order at once."
         )
+        yield Fault("large_orders", None, state.time, text)
 
 
-def _in_whole_lots(roster: Roster, target: Floats, lot: Floats, full: Floats) -> Floats:
-    """The nearest lots within the limits. Only a position that has drifted there is more than a full one."""
-    size, rules, flat = np.abs(target), roster.rules, np.zeros(len(target))
-    most = np.where(size > full * (1 + ROUNDING), np.maximum(rules.drift_limit * full, size), full)
-    whole = in_lots(target, lot, most * (1 + CENTS), flat, Many)
-    if np.abs(whole).sum() > rules.max_leverage * (1 + CENTS):
-        return in_lots(target, lot, size * (1 + CENTS), flat, Many)
-    return whole
-
-
-def _multiples(units: Floats, lots: Floats) -> Floats:
-    """The nearest, without the stray last digits of 3 x 0.1."""
-    exact = np.round(units / np.where(lots > 0, lots, 1.0)) * lots
-    return np.array([float(f"{size:.15g}") for size in exact])
-
-
-def _difference(wanted: Floats, units: Floats, lots: Floats) -> Floats:
-    """In whole lots, even from a position that is not; but all of one that is to be closed."""
-    return np.where((lots > 0) & (wanted != 0), _multiples(wanted - units, lots), wanted - units)
-
-
-def _stop_prices(roster: Roster, state: State, target: Floats) -> Floats:
-    """As though the orders filled at the close. Of several stakes' stops, the last to be reached."""
-    if not roster.rules.stop_loss_vols:
-        return np.full(len(target), math.nan)
-    still, side = Step._make([0.0] * len(Step._fields))._replace(vol=state.vol), np.sign(target)
-    stops = flows(
-        state.held, state.target, state.stop, still, LedgerTerms._make(roster.rules.limits[:4]), np
-    ).stop
-    farthest = np.where(state.target * side > 0, -side * stops, -1.0).max(0)
-    prices = state.close * (1 - side * farthest)
-    return np.where(prices > 0, prices, math.nan)
-
-
-def _remark(roster: Roster, state: State, equity: float, unaffordable: Mask, due: Mask, warn: Warn) -> None:
-    def named(which: Mask) -> str:
-        return listed([symbol for symbol, chosen in zip(roster.symbols, which, strict=True) if chosen])
-
-    silence = state.time - state.stamps[-1]
-    gone = silence > gone_after(roster.bar_ns)
-    if (due & gone).any():
-        warn(
-            f"The bars of {named(due & gone)} ended long ago, so the order is to close, and the price is old."
-        )
-    if (stale := due & ~gone & (silence >= roster.bar_ns)).any():
-        warn(f"There is no fresh bar of {named(stale)}, so the order rests on an earlier decision and price.")
-    needed = SETTLING if roster.rules.several else WARM_UP * bool(roster.rules.target_volatility)
-    if (young := due & (state.age < needed)).any():
-        if state.age.max() < needed:  # a fetch that was cut short would sell the whole account
-            raise DataError(
-                f"With only {plural(int(state.age.max()) + 1, 'bar')}, the orders would close "
-                f"{named(young)}: the model holds nothing until it has had more than {needed}. "
-                "Give earlier bars."
-            )
-        warn(
-            f"The order is to close {named(young)} only for want of history: the model holds nothing until "
-            f"it has had more than {needed} bars. Give earlier bars."
-        )
-    if unaffordable.any():
-        warn(f"An equity of {equity:,.10g} is too small for a lot of {named(unaffordable)}: the target is 0.")
-    if 0 < 2 * (paper := roster.rules.capital * state.equity.sum()) < equity:
-        warn(
-            f"The targets were rounded to the lots of an account of {paper:,.0f}, which is coarser than an "
-            f"equity of {equity:,.10g} needs. Raise --account.capital."
-        )
+def _remarks(model: Model, state: PipelineState, ordered: Mask) -> Iterator[str]:
+    gone, silence = state.ledger.written_off[0], state.time - state.dataset.time
+    if closing := list(compress(state.symbols, ordered & gone)):
+        yield f"The bars of {listed(closing)} ended long ago, so the order is to close, and the price is old."
+    if stale := list(compress(state.symbols, ordered & ~gone & (silence >= model.strategy.execution.bar_ns))):
+        yield f"There is no fresh bar of {listed(stale)}, so the order rests on an earlier decision and price."
+    if model.verdict.outcome not in (None, "edge"):
+        yield f"The run's verdict was {model.verdict.outcome}: its test showed no edge in these orders."

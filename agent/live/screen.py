@@ -31,13 +31,14 @@ STRANGE_VOL = 3  # times the highest of training
 class ScreenState:
     """time: the feed's last timestamp. steps: how many it has had. memory: a record for each instrument.
 
-    faults: those that still hold orders back.
+    faults: those that still hold orders back. utc: whether the timestamps have a zone.
     """
 
     time: int = EARLIEST
     steps: int = 0
     memory: Any = field(default_factory=lambda: np.zeros(0, b.MEMORY))
     faults: tuple[Fault, ...] = ()
+    utc: bool = True
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"memory": self.memory.tolist()}
@@ -45,7 +46,7 @@ class ScreenState:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ScreenState":
         memory = np.array(list(map(tuple, stored["memory"])), b.MEMORY)
-        return cls(stored["time"], stored["steps"], memory, tuple(map(Fault._make, stored["faults"])))
+        return cls(**stored | {"memory": memory, "faults": tuple(map(Fault._make, stored["faults"]))})
 
 
 class Screened(NamedTuple):
@@ -161,7 +162,7 @@ class Screen:
         deadlines = np.concatenate((deadlines[panel.time_index], time[-1:]))
         order = panel.time_index.argsort(kind="stable")[: np.count_nonzero(panel.time_index < stop)]
         b.judge_rows(rows, order, state.time, deadlines, self.bar_ns, self.tolerances, memory, found)
-        return found, ScreenState(int(time[stop - 1]), state.steps + stop, memory)
+        return found, ScreenState(int(time[stop - 1]), state.steps + stop, memory, utc=panel.utc)
 
     def _gaps(
         self, panel: Panel, state: ScreenState, waived: Collection[Waiver], trusted: Mask | None
