@@ -23,7 +23,8 @@ MOST_SHARED_RISE = math.log(1.8)  # whole markets have halved in a day, but not 
 CONFIRMING_BARS = 3
 UNDONE = 0.3  # of a jump, left over after the jump back
 SPLIT_RATIOS = (1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 10.0, 12.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 100.0)
-SPLIT_VOLS, CALM_VOLS, SPLIT_TOLERANCE = 8.0, 4.0, 0.07
+SPLIT_VOLS, CALM_VOLS, CALM_VOLUME = 8.0, 4.0, 3.0
+SPLIT_TOLERANCE, SMALL_SPLIT_TOLERANCE = 0.07, 0.03  # log moves; real prices often fall by about a third
 SESSION, LONG_WEEKEND = 8 * HOUR, 5 * DAY
 SETTLED_BARS = 32  # before so many, the volatility is unknown
 FEW_MISSING = 2  # bars of one instrument, which change little
@@ -95,7 +96,7 @@ def judge_rows(
             k, finding = rows.instrument[row], found[row]
             finding.faults = _timing_faults(rows, row, previous, bar_ns, tolerances[k], memory[k], finding)
             scale = finding.vol * math.sqrt(_trading_span(time - memory[k].good_time, bar_ns) / bar_ns)
-            split = _split_ratio(rows, row, memory[k], finding, scale)
+            split = _split_ratio(rows, row, memory[k], finding, scale, bar_ns)
             if (split or _is_wild(finding, scale)) and not _is_shared(found, order[start:stop], finding):
                 finding.faults |= WILD_PRICE
             finding.faults &= ~rows.accepted[row]
@@ -119,7 +120,7 @@ def _measure(rows: Rows, row: int, memory: Any, finding: Any) -> None:
     highest = math.log(max(rows.high[row], rows.open[row], rows.close[row]) / before)
     lowest = math.log(min(rows.low[row], rows.open[row], rows.close[row]) / before)
     finding.move = math.log(rows.close[row] / before)
-    finding.extreme = highest if highest > -lowest else lowest
+    finding.extreme = (highest if highest > -lowest else lowest) if memory.count else 0.0
     finding.vol = math.sqrt(max(memory.fast_variance, memory.slow_variance / 16))
     finding.pause, finding.number = rows.time[row] - memory.time, memory.count
 
@@ -168,7 +169,7 @@ def _is_wild(finding: Any, scale: float) -> bool:
 
 
 @jit
-def _split_ratio(rows: Rows, row: int, memory: Any, finding: Any, scale: float) -> float:
+def _split_ratio(rows: Rows, row: int, memory: Any, finding: Any, scale: float, bar_ns: int) -> float:
     """New units for each old one, if the price jumped by a usual ratio between two calm bars; else 0."""
     if finding.number <= SETTLED_BARS or abs(finding.move) < SPLIT_VOLS * scale:
         return 0.0
@@ -178,8 +179,11 @@ def _split_ratio(rows: Rows, row: int, memory: Any, finding: Any, scale: float) 
         if math.log(high / low) > CALM_VOLS * scale:  # it has prices of its own, beside the close
             return 0.0
         jump += math.log(opened / close)
-    tolerance = min(max(CALM_VOLS * scale, 0.01), SPLIT_TOLERANCE)
+    daily = bar_ns >= DAY  # within a day, the first bar always trades most
+    if daily and rows.volume[row] > CALM_VOLUME * max(math.exp(-jump), 1.0) * memory.usual_volume > 0:
+        return 0.0  # news brings trade
     for ratio in SPLIT_RATIOS:
+        tolerance = min(max(CALM_VOLS * scale, 0.01), SPLIT_TOLERANCE if ratio >= 2 else SMALL_SPLIT_TOLERANCE)
         if abs(abs(jump) - math.log(ratio)) < tolerance and (jump < 0 or ratio >= 2):
             return ratio if jump < 0 else 1 / ratio
     return 0.0

@@ -1,110 +1,120 @@
-"""One stamp's live bars, from a bot's loose values to checked `Bars`."""
+"""One timestamp's live bars, from a bot's loose values to a checked `Panel`."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from datetime import date
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from agent.dataset.bars import NS_PER_SECOND, PRICES, Bars
+from agent.dataset.bars import ABSENT, NS_PER_SECOND, Bars
 from agent.dataset.joins import Clock, Sides
+from agent.dataset.panel import Panel
 from agent.dataset.reader.costs import SHARES
 from agent.dataset.reader.rows import HAS_OPEN
 from agent.dataset.reader.zones import moment_in_utc
 from agent.errors import DataError
-from agent.live.roster import Roster
-from agent.live.state import Row, State
+from agent.live.guards import Warn
 from agent.live.suitability import require_features, uses_volume
 from agent.study.model import Model
 
-Stamp = str | date | np.datetime64
+Timestamp = str | date | np.datetime64
 _LARGEST = float(np.finfo(np.float32).max)  # features are float32
-# Each one's value on an ordinary bar, and the bounds that the reader holds it to.
-_EVENTS = {"dividend": (0.0, 0.0, _LARGEST), "split": (1.0, 1e-4, 1e4), "funding": (0.0, -0.1, 0.1)}
-COLUMNS = ("dividend", "split", *SHARES.values(), HAS_OPEN, "symbol")  # what else a row of `load` may have
+_FARTHEST = 1e20  # times the last close; far short of where the ledger would overflow
+# The bounds that the reader holds each to.
+_EVENTS = {"dividend": (0.0, _LARGEST), "split": (1e-4, 1e4), "funding": (-0.1, 0.1)}
+# What else a row of `load` may have.
+COLUMNS = ("dividend", "split", "price", *SHARES.values(), HAS_OPEN, "symbol")
+_FIELDS = ("open", "high", "low", "close", "volume", "spread", "price", *_EVENTS)
+
+
+class LastBar(NamedTuple):
+    """What a bar may leave unsaid. traded: the price as traded, over the close."""
+
+    close: float
+    spread: float
+    traded: float
 
 
 class Feed:
     """Reads rows that have the arguments of `Predictor.update` as their keys."""
 
-    def __init__(self, model: Model, warn: Callable[[str], None]) -> None:
-        self._model, self._warn, self._needs_volume = model, warn, uses_volume(model)
+    def __init__(self, model: Model, warn: Warn) -> None:
+        self._model, self._warn, self._execution = model, warn, model.strategy.execution
+        self._needs_volume = uses_volume(model) and not self._execution.several
+        self._columns = model.strategy.feature_set.extra_columns
         self._sides: Sides | None = None
-        adjusted = model.config.data.adjusted
-        self._ignored = {"all": ("dividend", "split"), "splits": ("split",)}.get(adjusted, ())
+        self._ignored = {"all": ("dividend", "split"), "splits": ("split",)}.get(model.config.data.adjusted, ())
 
-    def read(self, rows: Mapping[str, Mapping[str, Any]], roster: Roster, state: State | None) -> Bars:
-        """A bar for each of `rows`, which are by symbol."""
-        model, stamps = self._model, {_hashable(row.get("timestamp")) for row in rows.values()}
-        moment, *others = {_moment(stamp, model.config.data.timezone) for stamp in stamps}
+    def read(
+        self, rows: Mapping[str, Mapping[str, Any]], symbols: Sequence[str], last: Mapping[str, LastBar]
+    ) -> Panel:
+        """A bar for each of `rows`, which are by symbol. The panel has `symbols` first, and then new ones."""
+        zone, given = self._model.config.data.timezone, {_hashable(row.get("timestamp")) for row in rows.values()}
+        time, *others = {parse_timestamp(timestamp, zone) for timestamp in given}
         if others:
-            raise DataError(f"These bars have several stamps, {moment} and {others[0]}. Give one at a time.")
-        kept = [] if state is None else state.bars[-1].T.tolist()
-        numbers = []
-        for symbol, row in rows.items():
-            last = Row(*kept[roster.numbers[symbol]]) if symbol in roster.numbers else None
-            rule = roster.fills.get(symbol) or roster.usual_fill(symbol)
+            raise DataError(f"These bars have several timestamps, {time} and {others[0]}. Give one at a time.")
+        symbols, numbers, starts = tuple(dict.fromkeys((*symbols, *rows))), [], [0]
+        for symbol in symbols:
             try:
-                numbers.append(self._bar(row, last, rule.zero_volume) + self._own(row, symbol, moment))
+                if (row := rows.get(symbol)) is not None:
+                    numbers.append(self._bar(row, symbol, last.get(symbol)) + self._extra(row, symbol, time))
             except DataError as error:
-                whose = f" of {symbol}" * model.venue.several
-                raise DataError(f"The bar{whose} at {moment.isoformat()}: {error}") from None
-        table = np.array(numbers).T
-        given, own = len(Row._fields), len(table) - len(model.user_features)
-        events: dict[str, Any] = {
-            name: column
-            for (name, (nothing, _, _)), column in zip(_EVENTS.items(), table[given:own], strict=True)
-            if name not in self._ignored and set(column.tolist()) != {nothing}
-        }
-        opens, highs, lows, closes, volume, spread = table[:given]
-        events |= {"spread": spread, "extra": dict(zip(model.user_features, table[own:], strict=True))}
-        if offset := moment.utcoffset():
-            events["offset"] = np.full(len(rows), round(offset.total_seconds()) * NS_PER_SECOND)
-        time, utc = np.array([moment.value] * len(rows)), moment.tz is not None
-        return Bars(time, opens, highs, lows, closes, volume, utc, **events)
+                whose = f" of {symbol}" * self._execution.several
+                raise DataError(f"The bar{whose} at {time.isoformat()}: {error}") from None
+            starts.append(len(numbers))
+        table = np.array(numbers).T.copy()
+        columns: dict[str, Any] = dict(zip(_FIELDS, table, strict=False))
+        for name in _EVENTS:
+            if name in self._ignored or set(columns[name].tolist()) == {ABSENT[name]}:
+                del columns[name]
+        if offset := time.utcoffset():
+            columns["offset"] = np.full(len(rows), round(offset.total_seconds()) * NS_PER_SECOND)
+        extra = dict(zip(self._columns, table[len(_FIELDS) :], strict=True))
+        bars = Bars(np.array([time.value] * len(rows)), **columns, utc=time.tz is not None, extra=extra)
+        return Panel(bars, np.array(starts), symbols)
 
-    def _bar(self, row: Mapping[str, Any], last: Row | None, counts_trades: bool) -> list[float]:
-        """The fields of `Row`, then the events. What is missing is what the reader would put there."""
-        given = {name: row.get(name) for name in ("close", *PRICES[:-1])}
-        prices = {
-            name: _price(name, value) for name, value in given.items() if value is not None or name == "close"
-        }
-        close = prices["close"]
-        opened = prices.get("open", last.close if last else close)
-        volume = row.get("volume")
-        if volume is None and (counts_trades or (self._needs_volume and not self._model.venue.several)):
+    def _bar(self, row: Mapping[str, Any], symbol: str, last: LastBar | None) -> list[float]:
+        """The values of `_FIELDS`. What is missing is what the reader would put there."""
+        close = _price("close", row.get("close"))
+        last = last or LastBar(close, 0.0, 1.0)
+        opened = last.close if row.get("open") is None else _price("open", row["open"])
+        high = max(opened, close) if row.get("high") is None else _price("high", row["high"])
+        low = min(opened, close) if row.get("low") is None else _price("low", row["low"])
+        if not last.close / _FARTHEST < min(opened, low, close) <= max(opened, high, close) < last.close * _FARTHEST:
+            raise DataError("it is impossibly far from the close before.")
+        volume, traded = row.get("volume"), row.get("price")
+        if volume is None and (self._needs_volume or self._execution.fill_of(symbol).zero_volume):
             raise DataError("the model was trained with volume, and needs it on every bar.")
-        spread = _optional(row, SHARES["spread"], last.spread if last else 0.0, 0.0, 1.0)
+        spread = _optional(row, SHARES["spread"], last.spread, 0.0, 1.0)
         return [
-            *(opened, prices.get("high", max(opened, close)), prices.get("low", min(opened, close)), close),
-            max(_number("volume", 0.0 if volume is None else volume), 0.0),
+            *(opened, high, low, close, max(_number("volume", 0.0 if volume is None else volume), 0.0)),
             spread if self._model.config.market.spread_column else 0.0,
-            *(_optional(row, SHARES.get(name, name), *bounds) for name, bounds in _EVENTS.items()),
+            close * last.traded if traded is None else _price("price", traded),
+            *(_optional(row, SHARES.get(name, name), ABSENT[name], *ends) for name, ends in _EVENTS.items()),
         ]
 
-    def _own(self, row: Mapping[str, Any], symbol: str, moment: pd.Timestamp) -> list[float]:
-        """The user's features: from `features`, from the row itself, or from the side files."""
-        model, features = self._model, row.get("features")
-        if not (names := model.user_features):
+    def _extra(self, row: Mapping[str, Any], symbol: str, time: pd.Timestamp) -> list[float]:
+        """The user's columns: from `features`, from the row itself, or from the side files."""
+        if not (names := self._columns):
             return []
-        given = {name: row[name] for name in names if name in row}
+        given, features = {name: row[name] for name in names if name in row}, row.get("features")
         given |= {name: features[name] for name in names if features is not None and name in features}
-        if len(given) < len(names) and model.config.data.join:
-            given = self._joined(symbol, moment) | given
-        require_features(model, given)
+        if len(given) < len(names) and self._model.config.data.join:
+            given = self._joined(symbol, time) | given
+        require_features(self._model, given)
         return [_number(f"the feature {name!r}", given[name]) for name in names]
 
-    def _joined(self, symbol: str, moment: pd.Timestamp) -> dict[str, float]:
+    def _joined(self, symbol: str, time: pd.Timestamp) -> dict[str, float]:
         options = self._model.config.data
         if self._sides is None:
             self._sides = Sides(options)
-        offset = moment.utcoffset()
+        offset = time.utcoffset()
         offsets = None if offset is None else np.array([round(offset.total_seconds()) * NS_PER_SECOND])
-        clock = Clock(np.array([moment.value]), offset is not None, options.timezone, offsets)
-        return self._sides.at(clock, symbol, self._model.venue.several or bool(options.symbols), self._warn)
+        clock = Clock(np.array([time.value]), offset is not None, options.timezone, offsets)
+        return self._sides.at(clock, symbol, self._execution.several or bool(options.symbols), self._warn)
 
 
 def by_symbol(bars: pd.DataFrame | Sequence[Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
@@ -115,33 +125,34 @@ def by_symbol(bars: pd.DataFrame | Sequence[Mapping[str, Any]]) -> dict[str, Map
         if not isinstance(row, Mapping) or pd.isna(row.get("symbol")):
             raise DataError(f"Each bar must be a row with a `symbol`, not {row!r:.80}.")
         if rows.setdefault(str(row["symbol"]), row) is not row:
-            raise DataError(f"There are two bars of {row['symbol']}. Give one stamp's bars at a time.")
+            raise DataError(f"There are two bars of {row['symbol']}. Give one timestamp's bars at a time.")
     if not rows:
         raise DataError("There are no bars. Give at least one.")
     return rows
 
 
-def _hashable(stamp: Any) -> Any:
-    return stamp if isinstance(stamp, Hashable) else repr(stamp)
-
-
-def _moment(timestamp: Stamp, zone: str | None) -> pd.Timestamp:
+def parse_timestamp(timestamp: Timestamp, zone: str | None) -> pd.Timestamp:
+    """zone: `data.timezone`, for one that has none."""
     if isinstance(timestamp, Number):
         raise DataError(
             f"The timestamp {timestamp} is a number, which could be in any unit. "
             "Convert it, as with pandas.Timestamp(number, unit='ms', tz='UTC')."
         )
     try:
-        # Text must be ISO 8601: one stamp is too little to tell a day from a month.
-        moment = pd.to_datetime(timestamp, format="ISO8601") if isinstance(timestamp, str) else timestamp
-        moment = pd.Timestamp(moment).as_unit("ns")
+        # Text must be ISO 8601: one timestamp is too little to tell a day from a month.
+        time = pd.to_datetime(timestamp, format="ISO8601") if isinstance(timestamp, str) else timestamp
+        time = pd.Timestamp(time).as_unit("ns")
     except (ValueError, TypeError, AttributeError, OverflowError):
-        moment = pd.NaT
-    if moment is pd.NaT:
+        time = pd.NaT
+    if time is pd.NaT:
         raise DataError(f"The timestamp {timestamp!r} is neither a datetime nor ISO 8601 text.")
-    if zone and moment.tz is None:
-        moment = pd.Timestamp(moment_in_utc(moment.value, zone, f"The bar at {timestamp}"), tz="UTC")
-    return moment
+    if zone and time.tz is None:
+        time = pd.Timestamp(moment_in_utc(time.value, zone, f"The bar at {timestamp}"), tz="UTC")
+    return time
+
+
+def _hashable(timestamp: Any) -> Any:
+    return timestamp if isinstance(timestamp, Hashable) else repr(timestamp)
 
 
 def _float(value: Any) -> float:

@@ -13,10 +13,9 @@ from agent.dataset.phrases import duration, plural
 from agent.errors import DataError, SettingsError
 from agent.live.feed import Timestamp, parse_timestamp
 from agent.live.guards import GUARDS, Fault, bar_name, refuse
-from agent.live.screen import Screen, ScreenState
+from agent.live.screen import ENOUGH_HISTORY, Screen, ScreenState
 from agent.study.calendar import DAY
 
-ENOUGH_HISTORY = 250  # bars: by then all but the two slowest trends have mostly formed
 MOST_AT_FAULT = 0.2  # of the symbols
 THIN = 0.5  # of the usual volume
 RECENTLY = 90 * DAY

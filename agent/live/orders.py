@@ -58,9 +58,10 @@ def guarded_orders(account: PaperAccount, request: OrderRequest, known: Sequence
     assert state is not None  # an instrument's first bar is always taken
     strategy = model.strategy
     require_one_currency([strategy.execution.terms_of(symbol) for symbol in state.symbols])
+    trading = set(compress(screen.symbols, ~feed_guards.delisted(screen, seen)))
     faults = [
         *known,
-        *seen.faults,
+        *(fault for fault in seen.faults if fault.symbol is None or fault.symbol in trading),
         *run_faults(model),
         *feed_guards.premature_last_bars(screen, seen, request.now),
         *feed_guards.dead_feed(screen, seen, request.now),
@@ -74,7 +75,7 @@ def guarded_orders(account: PaperAccount, request: OrderRequest, known: Sequence
     all_units = units_by_symbol(request.positions, [*state.symbols, *unpriced], request.aliases)
     units = all_units[: len(state.symbols)]
     faults = unwaived([*faults, *_unsettled_holdings(model, state, units)], request.waived)
-    doubted = feed_guards.held_back(faults, list(compress(screen.symbols, ~feed_guards.delisted(screen, seen))))
+    doubted = feed_guards.held_back(faults, trading)
 
     remarks: list[str] = []
     open_ = np.array([symbol not in doubted for symbol in state.symbols])

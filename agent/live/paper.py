@@ -46,8 +46,14 @@ class PaperAccount:
         return cls(model, Screen(model.profile, model.strategy.execution.several, tuple(symbols)))
 
     def after_history(self, panel: Panel, waived: Sequence[Waiver]) -> tuple["PaperAccount", list[Fault]]:
-        """From flat, over a whole history. Also returns all that the guards found in it."""
-        screen = replace(self.screen, symbols=panel.symbols)
+        """Over a whole history. Also returns all that the guards found in it.
+
+        If it continues the model's own bars, the account goes on from the model's state, and else from flat.
+        """
+        model, screen = self.model, replace(self.screen, symbols=panel.symbols)
+        if model.is_continued_by(panel):
+            start, new = Checkpoint(screen.state_at(panel, model.last_time), model.state), panel.after(model.last_time)
+            return PaperAccount(model, screen, start, start).after(new if len(new.bars) else None, waived)
         trusted, revised = screen.compare(panel)
         short = tuple(unwaived(short_histories(screen, panel), waived))
         start = Checkpoint(ScreenState(faults=short), None)
@@ -89,8 +95,6 @@ class PaperAccount:
         return self.now.screen.time if self.recent is None else int(self.recent.time[-1])
 
     def _traded(self, panel: Panel, state: PipelineState | None) -> PipelineState | None:
-        if state is None and len(panel.bars) and self.model.is_continued_by(panel):
-            panel, state = panel.after(self.model.last_time), self.model.state
         return run(self.model.strategy, panel, state)[1] if len(panel.bars) else state
 
 

@@ -24,6 +24,7 @@ BITS = {
 }
 LONGEST_WAIT = 256  # timestamps of the feed, for an instrument's next bars
 LONGEST_HOLD = 20  # bars: a gap holds orders back for as many as are missing, up to this
+ENOUGH_HISTORY = 250  # bars: by then all but the two slowest trends have mostly formed
 STRANGE_VOL = 3  # times the highest of training
 
 
@@ -117,6 +118,13 @@ class Screen:
         first, (_, settled) = min(undecided), self._judged(panel, rows, state, end, min(undecided))
         settled = self._holding(settled, [*state.faults, *(one for one in faults if one.time < time[first])])
         return Screened(_taken(panel, rows, found), faults, after, int(time[first]), settled)
+
+    def state_at(self, panel: Panel, time: int) -> ScreenState:
+        """The state after the bars up to that time, which are trusted. Each instrument's last few are enough."""
+        stop = panel.rows_from(int(panel.time.searchsorted(time, "right")))
+        back = stop[panel.instrument] - np.arange(len(panel.bars))
+        last = panel.where((back > 0) & (back <= ENOUGH_HISTORY))
+        return self.judge(last, ScreenState(), (), np.ones(len(last.bars), bool)).state
 
     def compare(self, panel: Panel) -> tuple[Mask, list[Fault]]:
         """Which rows are as the model trained on them, and the latest stretch of each instrument that is not."""
