@@ -52,8 +52,11 @@ def orders_from_file(new: NewBars, request: OrderRequest, warn: Warn) -> pd.Data
     return table
 
 
-def guarded_orders(account: PaperAccount, request: OrderRequest, known: Sequence[Fault], warn: Warn) -> pd.DataFrame:
-    """A row for each symbol, with its `status`. known: the faults that the caller has found."""
+def guarded_orders(account: PaperAccount, request: OrderRequest, known: Sequence[Fault], warn: Warn, strict: bool = False) -> pd.DataFrame:
+    """A row for each symbol, with its `status`.
+
+    known: the faults that the caller has found. strict: refuse, rather than hold a symbol back.
+    """
     model, screen, (seen, state) = account.model, account.screen, account.now
     assert state is not None  # an instrument's first bar is always taken
     strategy = model.strategy
@@ -75,6 +78,7 @@ def guarded_orders(account: PaperAccount, request: OrderRequest, known: Sequence
     all_units = units_by_symbol(request.positions, [*state.symbols, *unpriced], request.aliases)
     units = all_units[: len(state.symbols)]
     faults = unwaived([*faults, *_unsettled_holdings(model, state, units)], request.waived)
+    refuse(faults if strict else ())
     doubted = feed_guards.held_back(faults, trading)
 
     remarks: list[str] = []

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from agent.dataset.bars import Bars, Mask
 from agent.dataset.panel import Panel
+from agent.live.feed import LastBar
 from agent.live.feed_guards import short_histories
 from agent.live.guards import Fault, Waiver, unwaived
 from agent.live.screen import Screen, ScreenState
@@ -93,6 +95,24 @@ class PaperAccount:
     def time(self) -> int:
         """The timestamp of the latest bar, whether or not it is in doubt."""
         return self.now.screen.time if self.recent is None else int(self.recent.time[-1])
+
+    def latest_symbols(self) -> list[str]:
+        """Those that have a bar at `time`."""
+        if self.recent is None:
+            return list(compress(self.screen.symbols, self.now.screen.memory["time"] == self.time))
+        return [self.recent.symbols[k] for k in self.recent.instrument[self.recent.bars.time == self.time]]
+
+    @property
+    def last_bars(self) -> dict[str, LastBar]:
+        """By symbol. The close is the last that came, as a file's reader would copy it for a missing open."""
+        if (state := self.now.pipeline) is None:
+            return {}
+        closes, good = dict(zip(self.screen.symbols, self.now.screen.memory["close"].tolist(), strict=True)), state.dataset
+        rows = zip(state.symbols, good.spread.tolist(), (good.price / good.close).tolist(), strict=True)
+        return {symbol: LastBar(closes[symbol], spread, traded) for symbol, spread, traded in rows}
+
+    def with_model(self, model: Model) -> "PaperAccount":
+        return replace(self, model=model, screen=replace(self.screen, profile=model.profile))
 
     def _traded(self, panel: Panel, state: PipelineState | None) -> PipelineState | None:
         return run(self.model.strategy, panel, state)[1] if len(panel.bars) else state

@@ -3,34 +3,28 @@
 import os
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
-from agent.dataset.bars import Bars
-from agent.dataset.cross import gone_after
-from agent.dataset.fills import FillRule
 from agent.dataset.reader.table import listed
-from agent.dataset.universe import Universe
 from agent.errors import DataError
-from agent.live import checks, state_file, suitability
-from agent.live.advance import Moment, advance, welcome
-from agent.live.feed import COLUMNS, Feed, Stamp, by_symbol
-from agent.live.guards import UNSAFE, Alarm, accepted, check_file, heed
-from agent.live.history import moments_after, state_after
+from agent.live import arrival, state_file, suitability
+from agent.live.feed import COLUMNS, Feed, Timestamp, by_symbol
+from agent.live.feed_guards import Now, premature_last_bars
+from agent.live.guards import Fault, Waiver, refuse, unwaived, waivers, warn_of
 from agent.live.new_bars import LIVE_SETTINGS, read_new_bars, with_settings
-from agent.live.orders import orders_at
-from agent.live.positions import Positions, checked_equity, held_units, units_by_symbol
-from agent.live.predict import DIRECTION_NAMES, ruin_warning
-from agent.live.roster import Roster
-from agent.live.state import State
-from agent.live.state_file import Kept
+from agent.live.orders import OrderRequest, guarded_orders
+from agent.live.paper import PaperAccount
+from agent.live.positions import Positions, checked_equity, held_units
+from agent.live.predict import DIRECTION_NAMES, ruin_text
+from agent.live.state_file import PredictorState
 from agent.study.model import Model
 from agent.study.source import Data
-from agent.study.venue import require_one_currency
+
+_IRREGULAR = (Waiver("off_grid"), Waiver("long_gap"))
 
 
 @dataclass(frozen=True)
@@ -49,12 +43,13 @@ class Decision:
 
 
 class Predictor:
-    """A run's model and its account, fed one bar at a time, in constant time and memory.
+    """A run's model and its paper account, fed one bar at a time, in constant time and memory.
 
     Fed the same bars, it makes the decisions of `predict` and `backtest`. A call that raises changes nothing.
     A universe's model takes `update_many`, and gives a `Decision` for each symbol, in a dict.
     `settings` may change the `account` section and the four costs of `market`.
     The guards on the feed warn, or with `strict` refuse. `accept` names those that are to let bars pass.
+    On a doubtful bar the decision is to hold, until later bars confirm it or undo it.
     """
 
     def __init__(
@@ -68,35 +63,36 @@ class Predictor:
         stored = Model.load(Path(run).expanduser())
         model = with_settings(stored, settings, LIVE_SETTINGS)
         was, now = stored.config.flat(), model.config.flat()
-        self._kept = Kept(Roster.of(model), {key: value for key, value in now.items() if value != was[key]})
-        self._feed, self._strict, self._accept = Feed(model, _warn), strict, accepted(accept)
+        changed = {key: value for key, value in now.items() if value != was[key]}
+        self._state = PredictorState(PaperAccount.of(model), changed)
+        self._feed, self._strict, self._waived = Feed(model, _warn), strict, waivers(accept)
 
     @property
     def decision(self) -> Any:
-        """The decision at the latest bar, or those of the latest stamp by symbol; None before the first."""
-        roster, _, state, _ = self._kept
-        if state is None:
+        """The decision at the latest bar, or those of the latest timestamp by symbol; None before the first."""
+        account = self._state.account
+        if (state := account.now.pipeline) is None:
             return None
-        moment, seen = _moment(state), bool(suitability.in_sample(roster.model, np.int64(state.time)))
-        columns = state.stamps[-1], state.direction, state.overall(state.target), state.conviction
-        decisions = {
-            symbol: Decision(moment, DIRECTION_NAMES[direction], target, conviction, seen)
-            for symbol, stamp, direction, target, conviction in zip(
-                roster.symbols, *(column.tolist() for column in columns), strict=True
-            )
-            if stamp == state.time
-        }
-        return decisions if roster.rules.several else decisions.popitem()[1]
+        time, seen = account.time, bool(suitability.in_sample(account.model, account.time))
+        timestamp = pd.Timestamp(time, tz="UTC" if account.now.screen.utc else None)
+        columns = state.dataset.time, state.direction, state.ledger.total(state.ledger.target), state.conviction
+        rows = dict(zip(state.symbols, zip(*(column.tolist() for column in columns), strict=True), strict=True))
+        decisions = {}
+        for symbol in account.latest_symbols():
+            taken_at, direction, target, conviction = rows.get(symbol, (None, 0, 0.0, 0.0))
+            name = DIRECTION_NAMES[direction] if taken_at == time else "hold"
+            decisions[symbol] = Decision(timestamp, name, target, conviction, seen)
+        return decisions if account.screen.several else decisions.popitem()[1]
 
     @property
     def ruined(self) -> bool:
         """Whether the model's account has lost everything. Every target is then 0."""
-        state = self._kept.state
+        state = self._state.account.now.pipeline
         return state is not None and state.ruined
 
     def update(
         self,
-        timestamp: Stamp,
+        timestamp: Timestamp,
         open: float | None,
         high: float | None,
         low: float | None,
@@ -106,23 +102,24 @@ class Predictor:
         *,
         irregular: bool = False,
         accept: Collection[str] = (),
+        as_of: Timestamp | None = None,
         **columns: Any,
     ) -> Decision:
         """Take the next bar, once it has closed. `features` holds your own columns by name.
 
         A price that the feed lacks may be None, as may the volume if the model had none.
-        `columns` are the others of a row of `load`, such as dividend, split and spread_share.
+        `columns` are the others of a row of `load`, such as dividend, split, price and spread_share.
         Raises `DataError` for a bar that is repeated, out of order, not finite or of another size.
-        `irregular` vouches for a bar's spacing, as for a short session or a thin market.
+        `irregular` vouches for a bar's spacing, as for a short session. `as_of` stands in for the clock.
         """
-        roster = self._kept.roster
-        if roster.rules.several:
-            raise DataError("This model trades a universe. Give all the bars of one stamp to update_many.")
-        if unknown := columns.keys() - {*COLUMNS, *roster.model.user_features}:
+        screen, strategy = self._state.account.screen, self._state.account.model.strategy
+        if screen.several:
+            raise DataError("This model trades a universe. Give all the bars of one timestamp to update_many.")
+        if unknown := columns.keys() - {*COLUMNS, *strategy.feature_set.extra_columns}:
             raise TypeError(f"update() got an unexpected keyword argument {unknown.pop()!r}")
         row: dict[str, Any] = {"timestamp": timestamp, "open": open, "high": high, "low": low, "close": close}
         row |= {"volume": volume, "features": features, **columns}
-        return self._take({next(iter(roster.fills or roster.model.venue.fills)): row}, irregular, accept)
+        return self._take({next(iter(screen.symbols or strategy.execution.fills)): row}, irregular, accept, as_of)
 
     def update_many(
         self,
@@ -130,83 +127,64 @@ class Predictor:
         *,
         irregular: bool = False,
         accept: Collection[str] = (),
+        as_of: Timestamp | None = None,
     ) -> dict[str, Decision]:
-        """Take all the bars of the next stamp, as rows with `symbol` and the arguments of `update`.
+        """Take all the bars of the next timestamp, as rows with `symbol` and the arguments of `update`.
 
-        A symbol that has no bar at this stamp is left out, and one that is new joins the universe.
+        A symbol that has no bar at this timestamp is left out, and one that is new joins the universe.
         """
-        if not self._kept.roster.rules.several:
+        if not self._state.account.screen.several:
             raise DataError("This model trades one instrument. Give its bars to update.")
-        return self._take(by_symbol(bars), irregular, accept)
+        return self._take(by_symbol(bars), irregular, accept, as_of)
 
     def warm_up(
-        self, data: Data, *, settings: Mapping[str, Any] | None = None, accept: Collection[str] = ()
+        self,
+        data: Data,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        accept: Collection[str] = (),
+        as_of: Timestamp | None = None,
     ) -> Any:
         """Take many bars at once, from a file or a DataFrame, and return `decision`.
 
-        Bars up to the latest one already taken are skipped, so this also catches up after a pause.
-        The bars are read as the run's were; `settings` may change the `data` section.
+        Bars up to the latest one already taken are skipped, so this also catches up after a pause. Those that
+        were in doubt are replaced. The bars are read as the run's were; `settings` may change the `data` section.
         """
-        (roster, _, state, _), accept = self._kept, self._accepting(accept)
-        new = read_new_bars(roster.model, data, settings, ("data.",), _warn)
-        universe, fills = new.source.universe, new.model.venue.fills
-        roster = roster.lagging(new.model.venue.lagged)
-        if state is None:
-            roster = roster.joined_by(fills)
-            state, desk = state_after(roster, universe)
-            alarms = check_file(roster.model, desk, accept, fresh=False)
-            heed(alarms, lambda _: self._strict, _warn)
-            return self._keep(
-                self._kept._replace(roster=roster, state=state, alarms=[one for one in alarms if one.latest])
-            )
-        if not roster.rules.several:  # its one instrument may go by another name in another file
-            universe = Universe((replace(universe.instruments[0], symbol=roster.symbols[0]),))
-        checks.require_same_history(roster, state, universe)
-        if missed := checks.passed_over(roster, state, universe):
-            _warn(
-                f"Some bars of {listed(missed)} are new, but no later than the last stamp taken, and are "
-                "skipped. Targets will differ from those of `predict`, unless you warm up a new Predictor."
-            )
-        kept, raised = self._kept._replace(roster=roster), dict[tuple[str, str], Alarm]()
-        for symbols, bars in moments_after(universe, state.time):
-            kept, alarms = _after(kept, symbols, bars, fills, True, accept)
-            raised |= {(alarm.kind, alarm.symbol): alarm for alarm in alarms}
-        heed(raised.values(), lambda _: self._strict, _warn)
-        return self._keep(kept)
+        state, waived = self._state, self._waivers(accept)
+        new = read_new_bars(state.account.model, data, settings, ("data.",), _warn)
+        account = state.account.with_model(new.model)
+        if account.now.pipeline is None:
+            account, faults = account.after_history(new.panel, waived)
+            state = state._replace(unwanted=new.unwanted)
+        else:
+            account, faults = arrival.caught_up(account, new.panel, waived, _warn)
+        return self._keep(state._replace(account=account, late={}), faults, waived, as_of)
 
     def orders(
-        self, equity: float, positions: Positions = None, *, accept: Collection[str] = ()
+        self,
+        equity: float,
+        positions: Positions = None,
+        *,
+        accept: Collection[str] = (),
+        as_of: Timestamp | None = None,
     ) -> pd.DataFrame:
         """The orders that take a real account to the latest targets, as `agent.orders` gives them.
 
         positions: the units held, by symbol, or for one instrument as a number. It changes no state.
         """
-        (roster, _, state, alarms), accept = self._kept, self._accepting(accept)
-        if state is None:
+        state, waived = self._state, (*self._waivers(accept), *self._state.unwanted)
+        if state.account.now.pipeline is None:
             raise DataError("There is no target before the first bar. Call warm_up or update first.")
-        require_one_currency(roster.terms)
-        aliases = () if roster.rules.several else roster.model.venue.fills
-        equity, units = (
-            checked_equity(equity),
-            units_by_symbol(held_units(positions), roster.symbols, aliases),
-        )
-        timely = roster.watches[state.stamps[-1].argmax()].by_the_clock(
-            state.time, state.utc, 0.0, fresh=True
-        )
-        alarms = [
-            *(one for one in alarms if one.kind in UNSAFE),
-            *(one for one in timely if one.kind == "old_bars"),
-        ]
-        heed(
-            (one for one in alarms if one.kind not in accept),
-            lambda one: self._strict or one.kind in UNSAFE,
-            _warn,
-        )
-        return orders_at(roster, state, equity, units, _warn)
+        account = state.account.after(None, waived)[0] if accept else state.account
+        aliases = () if account.screen.several else tuple(account.model.strategy.execution.fills)
+        now = self._now(account, as_of)
+        request = OrderRequest(checked_equity(equity), held_units(positions), waived, now, aliases)
+        unfinished = [fault for fault in state.found if fault.guard == "unfinished_bar" and as_of is None]
+        return guarded_orders(account, request, unfinished, _warn, self._strict)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the state as JSON. The file is replaced in one step, so a crash leaves the one before."""
-        state_file.save(Path(path).expanduser(), self._kept)
+        state_file.save(Path(path).expanduser(), self._state)
 
     @classmethod
     def restore(
@@ -222,72 +200,65 @@ class Predictor:
         `run` must hold the same model, or the one that `retrain` made of it, which takes over the position.
         """
         predictor = cls(run, strict=strict, accept=accept)
-        predictor._keep(state_file.load(Path(path).expanduser(), predictor._kept.roster.model))
+        predictor._replace(state_file.load(Path(path).expanduser(), predictor._state.account.model))
         return predictor
 
-    def _accepting(self, accept: Collection[str]) -> frozenset[str]:
-        return self._accept | accepted(accept) if accept else self._accept
+    def _waivers(self, accept: Collection[str]) -> tuple[Waiver, ...]:
+        return self._waived + waivers(accept) if accept else self._waived
 
-    def _take(self, rows: Mapping[str, Mapping[str, Any]], irregular: bool, accept: Collection[str]) -> Any:
-        (roster, _, state, before), accept = self._kept, self._accepting(accept)
-        bars = self._feed.read(rows, roster, state)
-        if state is not None:
-            checks.require_later(state, bars)
-        elif bars.utc != roster.model.utc:
-            _warn(suitability.zone_warning(roster.model))
-        accept = accept | {"off_grid", "long_gap"} if irregular else accept
-        kept, alarms = _after(self._kept, list(rows), bars, {}, irregular, accept)
-        if unjudged := kept.roster is not roster and rows.keys() - {*roster.fills, *roster.model.venue.fills}:
+    def _now(self, account: PaperAccount, as_of: Timestamp | None) -> Now:
+        return Now.of(as_of, account.now.screen.utc, account.model.config.data.timezone)
+
+    def _take(
+        self,
+        rows: Mapping[str, Mapping[str, Any]],
+        irregular: bool,
+        accept: Collection[str],
+        as_of: Timestamp | None,
+    ) -> Any:
+        state, account = self._state, self._state.account
+        panel, model = self._feed.read(rows, account.screen.symbols, account.last_bars), account.model
+        if account.now.pipeline is not None:
+            account = arrival.ready_for(account, panel)
+        elif panel.utc != model.utc:
+            _warn(suitability.zone_warning(model))
+        late = {} if irregular else arrival.late_bars(account, panel, state.late)
+        execution = model.strategy.execution
+        if strangers := sorted({*panel.symbols[len(account.screen.symbols) :]} - execution.fills.keys()):
             _warn(
-                f"The model never saw {listed(sorted(unjudged))}, whose orders are taken to fill as most of "
+                f"The model never saw {listed(strangers)}, whose orders are taken to fill as most of "
                 "its instruments' do. To have that judged from the bars, warm up a new Predictor on them."
             )
-            suitability.warn_of_missing_terms(roster.model.venue.terms, sorted(unjudged), _warn)
-        if alarms:  # a fault that lasts is told of once
-            lasting = set() if self._strict else {one[:2] for one in before if one.kind != "wild_price"}
-            heed((one for one in alarms if one[:2] not in lasting), lambda _: self._strict, _warn)
-        return self._keep(kept)
+            suitability.warn_of_missing_terms(execution.terms, strangers, _warn)
+        waived = self._waivers(accept) + _IRREGULAR * irregular
+        account, faults = account.after(panel, waived)
+        return self._keep(state._replace(account=account, late=late), faults, waived, as_of)
 
-    def _keep(self, kept: Kept) -> Any:
-        """The one place that changes a predictor."""
-        if kept.state is not None and kept.state.ruined and not self.ruined:
-            _warn(ruin_warning(_moment(kept.state).isoformat()))
-        self._kept = kept
+    def _keep(
+        self, state: PredictorState, faults: list[Fault], waived: Sequence[Waiver], as_of: Timestamp | None
+    ) -> Any:
+        """Keep a state, unless its faults are refused. One that lasts from bar to bar is told of once."""
+        account = state.account
+        premature = premature_last_bars(account.screen, account.now.screen, self._now(account, as_of))
+        if faults := faults + unwaived(premature, waived):
+            if self._strict:
+                refuse(faults)
+            told = {_identity(fault) for fault in state.found}
+            warn_of([fault for fault in faults if _identity(fault) not in told], _warn)
+        self._replace(state._replace(found=tuple(faults)))
         return self.decision
 
-
-def _after(
-    kept: Kept,
-    symbols: list[str],
-    bars: Bars,
-    fills: Mapping[str, FillRule],
-    irregular: bool,
-    accept: Collection[str],
-) -> tuple[Kept, list[Alarm]]:
-    """What a predictor keeps after one stamp's bars, and their alarms. `fills` are for new symbols."""
-    roster, settings, state, standing = kept
-    unmet = [symbol for symbol in symbols if symbol not in roster.fills]
-    if unmet or state is None:
-        state = welcome(roster, state, bars[np.isin(symbols, unmet)])
-        roster = roster.joined_by(
-            {symbol: fills.get(symbol) or roster.usual_fill(symbol) for symbol in unmet}
-        )
-    moment = Moment.of([roster.numbers[symbol] for symbol in symbols], bars)
-    arrivals = checks.arrivals(state, moment)
-    state = advance(roster, state, moment, checks.lateness(roster, state, moment, arrivals, irregular))
-    alarms = [alarm for alarm in checks.alarms(roster, state, moment, arrivals) if alarm.kind not in accept]
-    counted = (
-        one
-        for one in standing
-        if state.time - state.stamps[-1, roster.numbers[one.symbol]] <= gone_after(roster.bar_ns)
-    )
-    return Kept(
-        roster, settings, state, [*(one for one in counted if one.symbol not in symbols), *alarms]
-    ), alarms
+    def _replace(self, state: PredictorState) -> None:
+        """The one place that changes a predictor."""
+        screen, after = state.account.now
+        if after is not None and after.ruined and not self.ruined:
+            _warn(ruin_text(after.time, screen.utc))
+        self._state = state
 
 
-def _moment(state: State) -> pd.Timestamp:
-    return pd.Timestamp(state.time, tz="UTC" if state.utc else None)
+def _identity(fault: Fault) -> tuple[Any, ...]:
+    """Each doubtful price is news, and so is what later bars make of it."""
+    return fault.guard, fault.symbol, fault.text if fault.guard == "wild_price" else ""
 
 
 def _warn(text: str) -> None:
