@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from agent.backend import Backend, choose
+from agent.core.market import Market
 from agent.core.members import Member
 from agent.core.shape import Shape
 from agent.core.state import tiles
-from agent.dataset.features import Market
 from agent.io.storage import Arrays
 from agent.training.population import GPU_GROUP, Population, cpu_group
 

@@ -8,7 +8,6 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
@@ -18,14 +17,13 @@ from agent.evaluation.findings import DATA, NEW, RUN, RUN_CONFIG, Command
 from agent.io import formats
 from agent.io.folder import CONFIG, RECORD
 from agent.io.progress import printable
-from agent.io.storage import reason
+from agent.io.tables import read_table, simple_returns
 from agent.report import curves, tables
 from agent.report.axes import bar_axis
 from agent.report.charts import Picture
 from agent.report.sentences.advice import command_line
 from agent.study.record import MAY_CHANGE, Record
 
-_STAMP_COLUMNS = ("timestamp", "entry_time", "exit_time")
 _NOT_PASSED_ON = ("data.start", "data.end", *MAY_CHANGE)
 
 
@@ -154,6 +152,11 @@ class Result:
         if name in self._frames:
             return self._frames[name]
         path = Path(self) / f"{name}.csv"
+<<<<<<< HEAD
+        if self.summary["format"] == 1 and name in ("positions", "baselines"):
+            raise RunError(f"{self.folder} was made by isv-agent 0.1.0, which wrote no {path.name}.")
+        return read_table(Path(self), name, self.summary)
+=======
         if not self._has(name):
             raise RunError(f"The run in {self.folder} wrote no {path.name}, or it has been removed.")
         try:
@@ -173,6 +176,7 @@ class Result:
         )
         known = self.summary["instruments"]
         return symbols.cat.rename_categories(lambda text: text if text in known else text.removeprefix("'"))
+>>>>>>> stages
 
 
 def origin_of(result: Result) -> Origin:
@@ -187,6 +191,9 @@ def origin_of(result: Result) -> Origin:
         return Origin()
 
 
+<<<<<<< HEAD
+def _changed_flags(run: Path, config: Config, command: str) -> list[str]:
+=======
 def simple_returns(equity: np.ndarray) -> np.ndarray:
     """From each value to the next. Nothing is earned on nothing."""
     before, after = equity[:-1], equity[1:]
@@ -194,6 +201,7 @@ def simple_returns(equity: np.ndarray) -> np.ndarray:
 
 
 def _changed_settings(run: Path, config: Config) -> dict[str, object]:
+>>>>>>> stages
     """What a backtest changed of its run's settings. Without them, the next command would trade otherwise."""
     trained = (origin_of(Result({}, run)).config or config).flat()
     changed = {key: value for key, value in config.flat().items() if value != trained[key]}

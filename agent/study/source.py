@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from agent.account.costs import Costs
 from agent.config import Config
-from agent.dataset.cross import SETTLING
+from agent.dataset.costs import Costs
+from agent.dataset.execution import SETTLING
 from agent.dataset.phrases import duration
 from agent.dataset.reader import ReadOptions, read_universe
 from agent.dataset.reader.table import listed

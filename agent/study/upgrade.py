@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from agent.config import Config
 from agent.constants import VOL_PROXY_COLUMN
-from agent.dataset.cross import SETTLING
+from agent.dataset.execution import SETTLING
 from agent.errors import RunError
 from agent.io.storage import Arrays
 from agent.isv.slots import SLOTS
@@ -107,9 +107,25 @@ def todays_slots(arrays: Arrays, facts: Mapping[str, Any], config: Config) -> Ar
 
 def model_facts(facts: Mapping[str, Any], seeds: int, config: Config) -> dict[str, Any]:
     """A model's facts. Format 1's seeds decide on every bar, with equal shares, and fill at the next open."""
+    if "feature_set" in facts:
+        return dict(facts)
     built_in = facts["features"][: len(facts["features"]) - len(config.data.features)]
-    venue = {"features": built_in, "fills": {"": {}}, "terms": {}, "lagged": False}
-    return {"venue": venue, "seats": [(1 / seeds, (), ())] * seeds, "risk": (), "habits": {}, **facts}
+    venue = facts.get("venue") or {"fills": {"": {}}, "terms": {}, "lagged": False}
+    return {
+        **facts,
+        "feature_set": {
+            "built_in": built_in,
+            "columns": facts["features"][len(built_in) :],
+            "neutral": config.account.neutral,
+            "lagged": venue["lagged"],
+        },
+        "fills": venue["fills"],
+        "terms": venue["terms"],
+        "members": [
+            (seed, *seat) for seed, seat in enumerate(facts.get("seats") or [(1 / seeds, (), ())] * seeds)
+        ],
+        "scale": facts.get("risk", ()),
+    }
 
 
 def intact_predictor(stored: Mapping[str, Any]) -> bool:

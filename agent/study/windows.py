@@ -6,7 +6,7 @@ import numpy as np
 
 from agent.config import Config
 from agent.dataset.bars import NS_PER_SECOND
-from agent.dataset.cross import SETTLING
+from agent.dataset.execution import SETTLING
 from agent.dataset.folds import MIN_TEST, WARM_UP, Fold, plan_folds
 from agent.dataset.reader.span import moment_of
 from agent.dataset.universe import Universe, bar_numbers

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from agent.core.device_market import device_bytes
+from agent.core.market import Market
 from agent.core.members import Member
-from agent.dataset.features import Market
 from agent.io.memory import free_memory
 from agent.training.child import Child
 from agent.training.trainer import Trainer, member_axis

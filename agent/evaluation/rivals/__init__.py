@@ -1,1 +1,0 @@
-"""Private: the baselines that learn or follow a rule."""

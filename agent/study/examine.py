@@ -1,0 +1,115 @@
+"""Settles how the instruments trade: their doubts, their fill rules and their terms."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from agent.config import Config
+from agent.dataset.costs import Costs
+from agent.dataset.doubts import Doubt
+from agent.dataset.execution import ExecutionRules
+from agent.dataset.fills import FillRule
+from agent.dataset.judging import Judgement, judge
+from agent.dataset.overnight import FlatTime
+from agent.dataset.reader.table import listed
+from agent.dataset.terms import Terms, read_terms
+from agent.dataset.universe import Universe
+from agent.errors import DataError, SettingsError
+from agent.features.feature_set import MAX_FEATURES, MAX_USER_FEATURES, FeatureSet
+
+
+def examine(
+    universe: Universe, config: Config, built_in: tuple[str, ...], terms: Mapping[str, Terms]
+) -> tuple[ExecutionRules, FeatureSet, list[Doubt]]:
+    """The execution rules and the features of a new study, and the doubts about its bars."""
+    columns = tuple(universe.instruments[0].extra)
+    if len(columns) > (limit := min(MAX_USER_FEATURES, MAX_FEATURES - len(built_in))):
+        raise DataError(f"data.features names {len(columns)} columns; the limit is {limit}.")
+    fills, lagged, doubts = _judged(universe, config, {}, universe.several)
+    execution = execution_rules(config, universe.bar_seconds, fills, terms, universe.several)
+    if execution.flat_at:
+        for bars in universe.instruments:
+            execution.flat_at.check(bars, fills[bars.symbol].fill)
+    return execution, FeatureSet(built_in, columns, neutral=config.account.neutral, lagged=lagged), doubts
+
+
+def execution_rules(
+    config: Config,
+    bar_seconds: float,
+    fills: Mapping[str, FillRule],
+    terms: Mapping[str, Terms],
+    several: bool,
+) -> ExecutionRules:
+    text, seconds = config.account.flat_at, config.account.flat_seconds
+    flat_at = None if text is None or seconds is None else FlatTime(text, seconds, config.data.timezone)
+    return ExecutionRules(Costs.of(config), bar_seconds, fills, terms, several, flat_at)
+
+
+def revisit(
+    execution: ExecutionRules, lagged: bool, universe: Universe, config: Config, new_fill: bool = False
+) -> Judgement:
+    """A model's fill rules on other bars. A symbol that it knows keeps its rule, but for a `new_fill`.
+
+    A rule that is settled only now may make the cross features wait, as it would have in training.
+    """
+    known = [symbol for symbol in universe.symbols if symbol in execution.fills or not execution.several]
+    fills = {} if new_fill else {symbol: execution.fill_of(symbol) for symbol in known}
+    return _judged(universe, config, fills, execution.several, lagged)
+
+
+def terms_for(universe: Universe, config: Config, warn: Callable[[str], None]) -> dict[str, Terms]:
+    """The rows of `market.terms`, which must have one for every instrument."""
+    path = config.market.terms
+    terms = {} if path is None else read_terms(path)
+    if path is not None and not universe.several and len(terms) == 1 and not universe.instruments[0].symbol:
+        terms = {"": next(iter(terms.values()))}
+    if path is not None and (missing := [symbol for symbol in universe.symbols if symbol not in terms]):
+        named = listed(missing) or "these bars, which name no symbol"
+        raise DataError(
+            f"{path} (--market.terms) has no row for {named}. "
+            f"It has {listed(terms)}. Add a row; its empty cells take the `market` settings."
+        )
+    if config.account.capital:
+        require_one_currency([terms[symbol] for symbol in universe.symbols if symbol in terms])
+    if config.account.neutral:
+        _check_hedges(universe, config, terms)
+        warn_of_unhedged(universe, terms, warn)
+    return terms
+
+
+def require_one_currency(terms: list[Terms]) -> None:
+    """Units come from equity over a price, so both must be in one currency."""
+    if len(currencies := sorted({one.currency.upper() for one in terms if one.currency})) > 1:
+        raise DataError(
+            f"market.terms has several currencies ({listed(currencies)}), and units can be counted only in "
+            "one. Convert the prices, or keep one currency's instruments with --data.symbols."
+        )
+
+
+def _judged(
+    universe: Universe, config: Config, known: Mapping[str, FillRule], named: bool, lagged: bool = False
+) -> Judgement:
+    settings = config.market.fill, config.data.trust, config.isv["stop_loss_vols"]
+    return judge(universe, *settings, known=known, named=named, lagged=lagged)
+
+
+def _check_hedges(universe: Universe, config: Config, terms: Mapping[str, Terms]) -> None:
+    if not config.isv["allow_short"]:
+        raise SettingsError("account.neutral hedges each long with shorts, which isv.allow_short=0 forbids.")
+    if len(_unhedged(universe, terms)) == len(universe.symbols):
+        raise SettingsError(
+            "account.neutral trades instruments against each other, and needs two or more in one group."
+        )
+
+
+def warn_of_unhedged(universe: Universe, terms: Mapping[str, Terms], warn: Callable[[str], None]) -> None:
+    if alone := _unhedged(universe, terms):
+        warn(
+            "Under account.neutral these have nothing in their group to trade against, and are never held: "
+            f"{listed(alone)}."
+        )
+
+
+def _unhedged(universe: Universe, terms: Mapping[str, Terms]) -> list[str]:
+    groups = {symbol: terms.get(symbol, Terms()).group or "" for symbol in universe.symbols}
+    sizes = Counter(groups.values())
+    return [symbol for symbol, group in groups.items() if sizes[group] == 1]
