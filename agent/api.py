@@ -19,9 +19,9 @@ from agent.study.source import read_source
 from agent.study.upgrade_summary import todays_summary
 
 if TYPE_CHECKING:
-    from agent.backend import Backend
     from agent.explanation.comparison import Comparison
     from agent.explanation.explained import Explanation
+    from agent.live.feed import Timestamp
     from agent.live.new_bars import NewBars
     from agent.live.positions import Positions
     from agent.tuning.result import SweepResult
@@ -99,19 +99,26 @@ def open_run(run: AnyPath) -> Result:
 
 @memory_explained()
 def predict(
-    run: AnyPath, data: Data, *, settings: Settings = None, strict: bool = False, accept: Collection[str] = ()
+    run: AnyPath,
+    data: Data,
+    *,
+    settings: Settings = None,
+    strict: bool = False,
+    accept: Collection[str] = (),
+    as_of: "Timestamp | None" = None,
 ) -> pd.DataFrame:
     """The model's decision at each bar's close: timestamp, direction, target_exposure, conviction, in_sample.
 
-    A universe's model adds `symbol`. `settings` may hold `train.device` and the sections `data`, `market`
-    and `account`. The guards on the feed warn, or with `strict` refuse, but for those named in `accept`.
+    A universe's model adds `symbol`. `settings` may hold the sections `data`, `market` and `account`.
+    The guards on the feed warn, or with `strict` refuse, but for those named in `accept`.
+    `as_of` stands in for the clock.
     """
-    observer = Observer()
-    new = _new_bars(run, data, settings, observer)
-    from agent.live.guards import accepted
+    from agent.live.guards import waivers
     from agent.live.predict import predict as decide
 
-    return decide(new, _backend(new), observer, strict, accepted(accept))
+    observer, waived = Observer(), waivers(accept)
+    new = _new_bars(run, data, settings, observer)
+    return decide(new, strict, waived, as_of, observer.warn)
 
 
 @memory_explained()
@@ -123,20 +130,20 @@ def orders(
     *,
     settings: Settings = None,
     accept: Collection[str] = (),
+    as_of: "Timestamp | None" = None,
 ) -> pd.DataFrame:
     """The orders that take a real account to `predict`'s last targets, in units: a row for each instrument.
 
     positions: a CSV or a DataFrame of `symbol` and `units`, a dict, or one instrument's units; None is flat.
-    A wild or unfinished last bar is refused, unless `accept` names that guard. `settings`: as for `predict`.
+    A doubtful symbol gets no order, and its `status` names the guard. A doubtful feed raises `DataError`.
+    `settings`, `accept` and `as_of` are as for `predict`.
     """
-    from agent.live.guards import accepted
+    from agent.live.guards import waivers
+    from agent.live.orders import orders_from_file
     from agent.live.positions import checked_equity, held_units
 
-    observer, given = Observer(), (checked_equity(equity), held_units(positions), accepted(accept))
-    new = _new_bars(run, data, settings, observer)
-    from agent.live.orders import orders_after
-
-    return orders_after(new, *given, observer.warn)
+    observer, given = Observer(), (checked_equity(equity), held_units(positions), waivers(accept))
+    return orders_from_file(_new_bars(run, data, settings, observer), *given, as_of, observer.warn)
 
 
 @memory_explained()
@@ -161,10 +168,10 @@ def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: 
     With `out`, the results are written there too. `settings` are as for `predict`.
     """
     observer = Observer()
-    new = _new_bars(run, data, settings, observer)
+    new = _new_bars(run, data, settings, observer, search=True)
     from agent.live.backtest import backtest as trade
 
-    return trade(new, _backend(new), observer, None if out is None else _path(out), _path(run))
+    return trade(new, observer, None if out is None else _path(out), _path(run))
 
 
 @memory_explained()
@@ -247,14 +254,10 @@ def _path(path: AnyPath) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def _backend(new: "NewBars") -> "Backend":
-    from agent.backend import choose
-
-    return choose(new.model.config.train.device)
-
-
-def _new_bars(run: AnyPath, data: Data, settings: Settings, observer: Observer) -> "NewBars":
+def _new_bars(
+    run: AnyPath, data: Data, settings: Settings, observer: Observer, search: bool = False
+) -> "NewBars":
     from agent.live.new_bars import CHANGEABLE, read_new_bars
-    from agent.study.model import Model
+    from agent.study.model import StoredModel
 
-    return read_new_bars(Model.load(_path(run)), data, settings, CHANGEABLE, observer.warn)
+    return read_new_bars(StoredModel.load(_path(run)), data, settings, CHANGEABLE, observer.warn, search)

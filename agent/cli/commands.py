@@ -31,7 +31,9 @@ ConfigFile = Annotated[str | None, typer.Option(metavar="FILE", help="Settings i
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster to train on, or local.")]
 Accept = Annotated[
     list[str] | None,
-    typer.Option(metavar="GUARD", help="Let the bars pass a guard: wild_price, or wild_price:SYMBOL or :DATE."),
+    typer.Option(
+        metavar="GUARD", help="Let the bars pass a guard: wild_price, or wild_price:SYMBOL or :DATE."
+    ),
 ]
 AsOf = Annotated[str | None, typer.Option(metavar="TIME", help="Stands in for the clock, in ISO 8601.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -138,7 +140,9 @@ def predict(
     as_of: AsOf = None,
 ) -> None:
     """Print the model's decision at each bar's close, as CSV."""
-    _print_csv(agent.predict(run, data, settings=context.obj, strict=strict, accept=accept or (), as_of=as_of))
+    _print_csv(
+        agent.predict(run, data, settings=context.obj, strict=strict, accept=accept or (), as_of=as_of)
+    )
 
 
 @app.command(cls=CommandWithSettings)
@@ -155,7 +159,9 @@ def orders(
     as_of: AsOf = None,
 ) -> None:
     """Print the orders, in units, that take a real account to the model's targets, as CSV."""
-    _print_csv(agent.orders(run, data, equity, positions, settings=context.obj, accept=accept or (), as_of=as_of))
+    _print_csv(
+        agent.orders(run, data, equity, positions, settings=context.obj, accept=accept or (), as_of=as_of)
+    )
 
 
 @app.command(cls=CommandWithSettings)

@@ -59,7 +59,9 @@ def _column(values: pd.Series, for_program: bool) -> pa.Array:
 def _text(values: Iterable[Any], for_program: bool) -> pa.Array:
     """Cells that neither a terminal nor a spreadsheet would obey."""
     part = re.compile(".+" if for_program else r"[^\t\r\n]+", re.DOTALL)
-    text = pa.array([part.sub(lambda found: printable(found[0]), str(value)) for value in values], pa.string())
+    text = pa.array(
+        [part.sub(lambda found: printable(found[0]), str(value)) for value in values], pa.string()
+    )
     harmless = pc.match_substring_regex(text, f"{_NUMBER}|{_TICKER}" if for_program else _NUMBER)
     risky = pc.and_not(pc.match_substring_regex(text, _FORMULA), harmless)
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)

@@ -27,7 +27,10 @@ def ready_for(account: PaperAccount, panel: Panel) -> PaperAccount:
         gaps = [fault.time for fault in account.now.screen.faults if fault.guard == "long_gap"]
         if time < following and following in gaps:
             return account.before(time)
-    last, fault = iso_stamps(np.array([account.time]), panel.utc)[0], "repeats" if time == account.time else "is older than"
+    last, fault = (
+        iso_stamps(np.array([account.time]), panel.utc)[0],
+        "repeats" if time == account.time else "is older than",
+    )
     raise DataError(f"The bar at {panel.timestamp(0)} {fault} the last, at {last}.")
 
 
@@ -72,7 +75,11 @@ def caught_up(
             "If prices were revised since, warm up a new Predictor."
         )
     had[: len(memory)] = memory["time"]
-    if len(missed := np.unique(panel.instrument[(bars.time > had[panel.instrument]) & (bars.time <= account.time)])):
+    if len(
+        missed := np.unique(
+            panel.instrument[(bars.time > had[panel.instrument]) & (bars.time <= account.time)]
+        )
+    ):
         warn(
             f"Some bars of {listed([panel.symbols[k] for k in missed])} are new, but no later than the last "
             "timestamp taken, and are skipped. Targets will differ from those of `predict`, unless you warm "

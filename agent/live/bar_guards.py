@@ -143,7 +143,9 @@ def _timing_faults(
         return 0
     grid, pause = min(bar_ns, DAY), finding.pause
     # The clocks may have changed by an hour.
-    shifted = tolerance.on_grid and pause % grid != 0 and (pause + HOUR) % grid != 0 and (pause - HOUR) % grid != 0
+    shifted = (
+        tolerance.on_grid and pause % grid != 0 and (pause + HOUR) % grid != 0 and (pause - HOUR) % grid != 0
+    )
     for phase in tolerance.phases:
         shifted = shifted and rows.time[row] % grid != phase
     early = bar_ns > DAY and pause < 0.8 * (tolerance.shortest or bar_ns)
@@ -183,7 +185,9 @@ def _split_ratio(rows: Rows, row: int, memory: Any, finding: Any, scale: float, 
     if daily and rows.volume[row] > CALM_VOLUME * max(math.exp(-jump), 1.0) * memory.usual_volume > 0:
         return 0.0  # news brings trade
     for ratio in SPLIT_RATIOS:
-        tolerance = min(max(CALM_VOLS * scale, 0.01), SPLIT_TOLERANCE if ratio >= 2 else SMALL_SPLIT_TOLERANCE)
+        tolerance = min(
+            max(CALM_VOLS * scale, 0.01), SPLIT_TOLERANCE if ratio >= 2 else SMALL_SPLIT_TOLERANCE
+        )
         if abs(abs(jump) - math.log(ratio)) < tolerance and (jump < 0 or ratio >= 2):
             return ratio if jump < 0 else 1 / ratio
     return 0.0
@@ -206,7 +210,11 @@ def _settle(
     wild, end = finding.faults & WILD_PRICE, min(deadlines[row], deadlines[-1])
     growth, calm = 1.0, True
     for later in range(row + 1, row + 1 + (CONFIRMING_BARS if wild else 1)):
-        if later == len(rows.time) or rows.instrument[later] != rows.instrument[row] or rows.time[later] > end:
+        if (
+            later == len(rows.time)
+            or rows.instrument[later] != rows.instrument[row]
+            or rows.time[later] > end
+        ):
             finding.outcome = PENDING if deadlines[-1] < deadlines[row] else TAKEN
             return
         growth *= rows.growth[later]

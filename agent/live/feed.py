@@ -17,8 +17,8 @@ from agent.dataset.reader.rows import HAS_OPEN
 from agent.dataset.reader.zones import moment_in_utc
 from agent.errors import DataError
 from agent.live.guards import Warn
-from agent.live.suitability import require_features, uses_volume
-from agent.study.model import Model
+from agent.live.suitability import require_features
+from agent.study.model import StoredModel
 
 Timestamp = str | date | np.datetime64
 _LARGEST = float(np.finfo(np.float32).max)  # features are float32
@@ -41,21 +41,28 @@ class LastBar(NamedTuple):
 class Feed:
     """Reads rows that have the arguments of `Predictor.update` as their keys."""
 
-    def __init__(self, model: Model, warn: Warn) -> None:
-        self._model, self._warn, self._execution = model, warn, model.strategy.execution
-        self._needs_volume = uses_volume(model) and not self._execution.several
-        self._columns = model.strategy.feature_set.extra_columns
+    def __init__(self, model: StoredModel, warn: Warn) -> None:
+        self._model, self._warn, self._execution = model, warn, model.execution
+        self._needs_volume = model.profile.has_volume and not self._execution.several
+        self._columns = model.feature_set.extra_columns
         self._sides: Sides | None = None
-        self._ignored = {"all": ("dividend", "split"), "splits": ("split",)}.get(model.config.data.adjusted, ())
+        self._ignored = {"all": ("dividend", "split"), "splits": ("split",)}.get(
+            model.config.data.adjusted, ()
+        )
 
     def read(
         self, rows: Mapping[str, Mapping[str, Any]], symbols: Sequence[str], last: Mapping[str, LastBar]
     ) -> Panel:
         """A bar for each of `rows`, which are by symbol. The panel has `symbols` first, and then new ones."""
-        zone, given = self._model.config.data.timezone, {_hashable(row.get("timestamp")) for row in rows.values()}
+        zone, given = (
+            self._model.config.data.timezone,
+            {_hashable(row.get("timestamp")) for row in rows.values()},
+        )
         time, *others = {parse_timestamp(timestamp, zone) for timestamp in given}
         if others:
-            raise DataError(f"These bars have several timestamps, {time} and {others[0]}. Give one at a time.")
+            raise DataError(
+                f"These bars have several timestamps, {time} and {others[0]}. Give one at a time."
+            )
         symbols, numbers, starts = tuple(dict.fromkeys((*symbols, *rows))), [], [0]
         for symbol in symbols:
             try:
@@ -83,7 +90,12 @@ class Feed:
         opened = last.close if row.get("open") is None else _price("open", row["open"])
         high = max(opened, close) if row.get("high") is None else _price("high", row["high"])
         low = min(opened, close) if row.get("low") is None else _price("low", row["low"])
-        if not last.close / _FARTHEST < min(opened, low, close) <= max(opened, high, close) < last.close * _FARTHEST:
+        if (
+            not last.close / _FARTHEST
+            < min(opened, low, close)
+            <= max(opened, high, close)
+            < last.close * _FARTHEST
+        ):
             raise DataError("it is impossibly far from the close before.")
         volume, traded = row.get("volume"), row.get("price")
         if volume is None and (self._needs_volume or self._execution.fill_of(symbol).zero_volume):

@@ -116,7 +116,9 @@ def missing_symbols(screen: Screen, state: ScreenState) -> Iterator[Fault]:
     time = min(state.time, max((last for _, last in spans.values()), default=0))
     for symbol, (first, last) in spans.items():
         if symbol not in present and first <= time <= last + max_silence(screen.bar_ns):
-            text = f"There are no bars of {symbol}, which the model traded, so the others are sized without it."
+            text = (
+                f"There are no bars of {symbol}, which the model traded, so the others are sized without it."
+            )
             yield Fault("missing_symbol", symbol, state.time, text)
 
 

@@ -1,95 +1,143 @@
 """Reads the bars that a trained model is to trade, and makes them ready."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agent.account.desk import Desk, open_desk
-from agent.account.overnight import check_flat_at
 from agent.config import Config, resolve
 from agent.dataset.doubts import Doubt
+from agent.dataset.panel import Panel
 from agent.dataset.reader.table import listed
+from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
 from agent.isv.slots import COST_SLOTS
+from agent.live.guards import Waiver, Warn
 from agent.live.suitability import all_suited, warn_of_missing_terms
-from agent.study.model import Model
+from agent.portfolio.constraints import Constraints
+from agent.study.calendar import TradingCalendar
+from agent.study.examine import require_one_currency, revisit, terms_for, warn_of_unhedged
+from agent.study.model import StoredModel
 from agent.study.source import Data, Source, read_source
-from agent.study.venue import require_one_currency, revisit, terms_for, warn_of_unhedged
 
 CHANGEABLE = ("train.device", "data.", "market.", "account.")  # after training
 LIVE_SETTINGS = ("account.", *(f"market.{slot.name}" for slot in COST_SLOTS))  # these need no bars
 _NOT_CARRIED_OVER = {"data.start": None, "data.end": None, "train.device": "auto"}
 _TRAINED_FOR = ("account.neutral",)
+_CALENDAR_BARS = 100  # the fewest from which trading hours are learned
 
 
 @dataclass(frozen=True, eq=False)
 class NewBars:
-    """model: with the settings that were given now, and the venue of these bars.
+    """model: with the settings that were given now, and a fill rule for each of these instruments.
 
-    trained_as: the name that a model's one instrument had in training; none for a universe.
+    doubts: about these bars, if they were searched. unwanted: waives the absence of symbols not asked for.
     """
 
-    model: Model
+    model: StoredModel
     source: Source
+    panel: Panel
     doubts: list[Doubt]
-    trained_as: tuple[str, ...]
-
-    def desk(self) -> Desk:
-        return open_desk(self.source.universe, self.model.venue, self.model.config, self.model.bar_seconds)
+    unwanted: tuple[Waiver, ...]
 
 
 def read_new_bars(
-    model: Model,
+    model: StoredModel,
     data: Data,
     settings: Mapping[str, Any] | None,
     allowed: tuple[str, ...],
-    warn: Callable[[str], None],
+    warn: Warn,
+    search: bool = False,
 ) -> NewBars:
-    """Read as the run's were, but for its dates. The keys of `settings` must start as one of `allowed`."""
+    """Read as the run's were, but for its dates. The keys of `settings` must start as one of `allowed`.
+
+    search: look for doubts even where the model has a fill rule for every instrument. That is slow.
+    """
     given = _changes(model, settings, allowed)
     if data is None:
         raise DataError("This needs data: a file, a folder or a DataFrame.")
     chosen = (
         {"data.symbol": None, "data.symbols": ()} if {"data.symbol", "data.symbols"} & given.keys() else {}
     )
-    config = _updated(model, {**_NOT_CARRIED_OVER, **chosen, **given})
-    source = read_source(data, config)
+    model = replace(model, config=_updated(model, {**_NOT_CARRIED_OVER, **chosen, **given}))
+    source = read_source(data, model.config)
     for text in source.warnings:
         warn(text)
-    if source.universe.several and not model.venue.several:
+    if source.universe.several and not model.several:
         raise DataError(
             f"The data holds {len(source.universe.instruments):,} symbols, and this model trades one. "
             f"Choose it with --data.symbol: {listed(source.universe.symbols, 200)}."
         )
     universe = all_suited(model, source.universe, warn)
-    venue = model.venue
-    if "market.terms" in given:
-        venue = replace(venue, terms=terms_for(universe, config, warn))
-    elif config.account.neutral:
-        warn_of_unhedged(universe, venue.terms, warn)
-    venue, doubts = revisit(
-        venue, universe, config, new_fill=bool({"market.fill", "data.trust"} & given.keys())
-    )
-    warn_of_missing_terms(venue.terms, universe.symbols, warn)
-    if config.account.capital:
-        require_one_currency([venue.terms[symbol] for symbol in universe.symbols if symbol in venue.terms])
-    for bars in universe.instruments if "account.flat_at" in given else ():
-        check_flat_at(bars, venue.fills[bars.symbol].fill, config)
-    return NewBars(
-        replace(model, config=config, venue=venue),
-        replace(source, universe=universe),
-        doubts,
-        () if venue.several else tuple(model.venue.fills),
-    )
+    panel, unwanted = Panel.of(universe), _unwanted(model, universe, warn)
+    model = _with_terms(_with_calendar(model, panel), universe, "market.terms" in given, warn)
+    model, doubts = _with_fills(model, universe, bool({"market.fill", "data.trust"} & given.keys()), search)
+    if model.execution.flat_at and "account.flat_at" in given:
+        for bars in universe.instruments:
+            model.execution.flat_at.check(bars, model.execution.fill_of(bars.symbol).fill)
+    return NewBars(model, replace(source, universe=universe), panel, doubts, unwanted)
 
 
-def with_settings(model: Model, settings: Mapping[str, Any] | None, allowed: tuple[str, ...]) -> Model:
+def _unwanted(model: StoredModel, universe: Universe, warn: Warn) -> tuple[Waiver, ...]:
+    """A universe that has none of the model's symbols is another one, and no fetch that failed."""
+    options, trained = model.config.data, model.profile.instruments.keys()
+    picked = options.symbols or ([options.symbol] if options.symbol else trained)
+    if model.several and trained and trained.isdisjoint(universe.symbols):
+        warn("The model was trained on none of these symbols.")
+        return (Waiver("missing_symbol"),)
+    return tuple(Waiver("missing_symbol", symbol) for symbol in sorted(trained - {*picked}))
+
+
+def _with_calendar(model: StoredModel, panel: Panel) -> StoredModel:
+    """Trading hours that the model does not know are taken from these bars, and if possible from its own."""
+    time = panel.time[panel.time <= model.last_time]
+    time = time if len(time) >= _CALENDAR_BARS else panel.time
+    if model.profile.calendar.hours or len(time) < _CALENDAR_BARS:
+        return model
+    calendar = TradingCalendar.of(time, model.execution.bar_ns)
+    return replace(model, profile=replace(model.profile, calendar=calendar))
+
+
+def _with_terms(model: StoredModel, universe: Universe, reread: bool, warn: Warn) -> StoredModel:
+    if reread:
+        terms = terms_for(universe, model.config, warn)
+        if terms and not model.several:  # its one instrument may go by another name in another file
+            terms |= dict.fromkeys(model.fills, terms[universe.symbols[0]])
+        model = replace(model, terms=terms)
+    elif model.config.account.neutral:
+        warn_of_unhedged(universe, model.terms, warn)
+    if model.several:
+        warn_of_missing_terms(model.terms, universe.symbols, warn)
+    if model.config.account.capital:
+        require_one_currency([model.execution.terms_of(symbol) for symbol in universe.symbols])
+    return model
+
+
+def _with_fills(
+    model: StoredModel, universe: Universe, anew: bool, search: bool
+) -> tuple[StoredModel, list[Doubt]]:
+    """A symbol that the model knows keeps its fill rule, unless that is to be judged `anew`."""
+    strangers = [bars for bars in universe.instruments if model.several and bars.symbol not in model.fills]
+    if not (anew or search or strangers):
+        return model, []
+    if not (anew or search):  # beside one that it knows, which shows whether the cross features must wait
+        known = [bars for bars in universe.instruments if bars.symbol in model.fills][:1]
+        universe = Universe((*strangers, *known))
+    fills, lagged, doubts = revisit(model.execution, model.feature_set.lagged, universe, model.config, anew)
+    fills = {**model.fills, **fills} if model.several else dict.fromkeys(model.fills, *fills.values())
+    return replace(model, fills=fills, feature_set=replace(model.feature_set, lagged=lagged)), doubts
+
+
+def with_settings(
+    model: StoredModel, settings: Mapping[str, Any] | None, allowed: tuple[str, ...]
+) -> StoredModel:
     return replace(model, config=_updated(model, _changes(model, settings, allowed)))
 
 
-def _updated(model: Model, changes: Mapping[str, Any]) -> Config:
+def _updated(model: StoredModel, changes: Mapping[str, Any]) -> Config:
     config = model.config.updated(changes)
-    if bool(replace(model, config=config).rules.target_volatility) != bool(model.rules.target_volatility):
+    if bool(Constraints.of(config, model.several).target_volatility) != bool(
+        model.strategy.constraints.target_volatility
+    ):
         raise SettingsError(
             "account.target_volatility can change after training, but not be turned on or off: its scale is "
             "fitted in training."
@@ -97,7 +145,9 @@ def _updated(model: Model, changes: Mapping[str, Any]) -> Config:
     return config
 
 
-def _changes(model: Model, settings: Mapping[str, Any] | None, allowed: tuple[str, ...]) -> Mapping[str, Any]:
+def _changes(
+    model: StoredModel, settings: Mapping[str, Any] | None, allowed: tuple[str, ...]
+) -> Mapping[str, Any]:
     given, stored = resolve(None, settings).given, model.config.flat()
     for key, value in given.items():
         if key in _TRAINED_FOR and value != stored[key]:

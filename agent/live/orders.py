@@ -13,6 +13,7 @@ from agent.dataset.panel import Panel
 from agent.dataset.phrases import plural
 from agent.dataset.reader.table import listed
 from agent.live import feed_guards
+from agent.live.feed import Timestamp
 from agent.live.feed_guards import Now
 from agent.live.guards import Fault, Waiver, Warn, refuse, unwaived, warn_of
 from agent.live.new_bars import NewBars
@@ -22,8 +23,8 @@ from agent.live.predict import ruin_text, warn_if_short
 from agent.live.real_account import order_table, unit_values
 from agent.live.screen import Screen
 from agent.pipeline import PipelineState
-from agent.study.model import Model
-from agent.study.venue import require_one_currency
+from agent.study.examine import require_one_currency
+from agent.study.model import StoredModel
 
 FAR_LARGER = 3  # times the largest orders of the test
 NEVER_LARGE = 0.25  # of equity, for a test that hardly traded
@@ -39,8 +40,16 @@ class OrderRequest(NamedTuple):
     aliases: Sequence[str] = ()
 
 
-def orders_from_file(new: NewBars, request: OrderRequest, warn: Warn) -> pd.DataFrame:
-    model, request = new.model, request._replace(waived=(*request.waived, *new.unwanted))
+def orders_from_file(
+    new: NewBars,
+    equity: float,
+    positions: Mapping[str, float],
+    waived: Sequence[Waiver],
+    as_of: Timestamp | None,
+    warn: Warn,
+) -> pd.DataFrame:
+    model, now = new.model, Now.of(as_of, new.panel.utc, new.model.config.data.timezone)
+    request = OrderRequest(equity, positions, (*waived, *new.unwanted), now)
     refuse(unwaived(run_faults(model), request.waived))
     account = PaperAccount.of(model, new.panel.symbols)
     panel, premature = _closed_bars(account.screen, new.panel, request)
@@ -52,7 +61,9 @@ def orders_from_file(new: NewBars, request: OrderRequest, warn: Warn) -> pd.Data
     return table
 
 
-def guarded_orders(account: PaperAccount, request: OrderRequest, known: Sequence[Fault], warn: Warn, strict: bool = False) -> pd.DataFrame:
+def guarded_orders(
+    account: PaperAccount, request: OrderRequest, known: Sequence[Fault], warn: Warn, strict: bool = False
+) -> pd.DataFrame:
     """A row for each symbol, with its `status`.
 
     known: the faults that the caller has found. strict: refuse, rather than hold a symbol back.
@@ -74,7 +85,9 @@ def guarded_orders(account: PaperAccount, request: OrderRequest, known: Sequence
     if state.ruined:
         faults.append(Fault("ruined", None, state.time, ruin_text(state.time, seen.utc)))
     # A symbol with no good bar has a row too, if it is held back.
-    unpriced = sorted({one.symbol for one in unwaived(faults, request.waived) if one.symbol} - {*state.symbols})
+    unpriced = sorted(
+        {one.symbol for one in unwaived(faults, request.waived) if one.symbol} - {*state.symbols}
+    )
     all_units = units_by_symbol(request.positions, [*state.symbols, *unpriced], request.aliases)
     units = all_units[: len(state.symbols)]
     faults = unwaived([*faults, *_unsettled_holdings(model, state, units)], request.waived)
@@ -98,7 +111,7 @@ def guarded_orders(account: PaperAccount, request: OrderRequest, known: Sequence
     return table.sort_values("symbol", ignore_index=True)
 
 
-def run_faults(model: Model) -> Iterator[Fault]:
+def run_faults(model: StoredModel) -> Iterator[Fault]:
     for doubt in model.verdict.doubts:
         text = f"The model learned from doubtful data, which blocked its run's verdict. {doubt.sentence}"
         yield Fault("blocked", None, model.last_time, text)
@@ -114,7 +127,9 @@ def _closed_bars(screen: Screen, panel: Panel, request: OrderRequest) -> tuple[P
             k = int(panel.instrument[row])
             if unwaived([Fault(guard, panel.symbols[k], int(time[row]), "")], request.waived):
                 kept[row], faults[guard, k] = False, int(time[row])
-    found = [feed_guards.premature_fault(screen, *key, at, panel.utc, request.now) for key, at in faults.items()]
+    found = [
+        feed_guards.premature_fault(screen, *key, at, panel.utc, request.now) for key, at in faults.items()
+    ]
     if not kept.any():
         refuse(found)
     return panel.where(kept) if found else panel, found
@@ -125,13 +140,13 @@ def _aliases(new: NewBars, screen: Screen) -> tuple[str, ...]:
 
     Otherwise one instrument's units would be taken for another's.
     """
-    if not new.trained_as:
+    if new.model.several:
         return ()
     same, revised = screen.instruments[0].compare(new.panel.bars.time, new.panel.bars.close)
-    return new.trained_as if same and not revised else new.panel.symbols
+    return tuple(new.model.fills) if same and not revised else new.panel.symbols
 
 
-def _unsettled_holdings(model: Model, state: PipelineState, units: Floats) -> Iterator[Fault]:
+def _unsettled_holdings(model: StoredModel, state: PipelineState, units: Floats) -> Iterator[Fault]:
     """The model holds nothing in an instrument's first bars, which is no reason to sell it."""
     strategy, age = model.strategy, state.dataset.age
     needed = max(strategy.execution.settling_bars, WARM_UP * bool(strategy.constraints.target_volatility))
@@ -143,9 +158,12 @@ def _unsettled_holdings(model: Model, state: PipelineState, units: Floats) -> It
         yield Fault("short_history", state.symbols[k], int(state.dataset.time[k]), text)
 
 
-def _large_orders(model: Model, state: PipelineState, units_over_equity: Floats) -> Iterator[Fault]:
+def _large_orders(model: StoredModel, state: PipelineState, units_over_equity: Floats) -> Iterator[Fault]:
     """Where the test's orders are unknown, the largest is taken to turn every full position round."""
-    total, largest = np.abs(units_over_equity) @ unit_values(model.strategy, state), model.verdict.largest_orders
+    total, largest = (
+        np.abs(units_over_equity) @ unit_values(model.strategy, state),
+        model.verdict.largest_orders,
+    )
     if largest is None:
         largest = 2 * min(state.portfolio.full.sum(), model.strategy.constraints.max_leverage)
     if total > max(FAR_LARGER * largest, NEVER_LARGE):
@@ -156,11 +174,11 @@ def _large_orders(model: Model, state: PipelineState, units_over_equity: Floats)
         yield Fault("large_orders", None, state.time, text)
 
 
-def _remarks(model: Model, state: PipelineState, ordered: Mask) -> Iterator[str]:
+def _remarks(model: StoredModel, state: PipelineState, ordered: Mask) -> Iterator[str]:
     gone, silence = state.ledger.written_off[0], state.time - state.dataset.time
     if closing := list(compress(state.symbols, ordered & gone)):
         yield f"The bars of {listed(closing)} ended long ago, so the order is to close, and the price is old."
-    if stale := list(compress(state.symbols, ordered & ~gone & (silence >= model.strategy.execution.bar_ns))):
+    if stale := list(compress(state.symbols, ordered & ~gone & (silence >= model.execution.bar_ns))):
         yield f"There is no fresh bar of {listed(stale)}, so the order rests on an earlier decision and price."
     if model.verdict.outcome not in (None, "edge"):
         yield f"The run's verdict was {model.verdict.outcome}: its test showed no edge in these orders."

@@ -14,7 +14,7 @@ from agent.live.feed_guards import short_histories
 from agent.live.guards import Fault, Waiver, unwaived
 from agent.live.screen import Screen, ScreenState
 from agent.pipeline import PipelineState, run
-from agent.study.model import Model
+from agent.study.model import StoredModel
 
 
 class Checkpoint(NamedTuple):
@@ -36,7 +36,7 @@ class PaperAccount:
     again. waived: the guards that were accepted for those bars.
     """
 
-    model: Model
+    model: StoredModel
     screen: Screen
     now: Checkpoint = _START
     settled: Checkpoint = _START
@@ -44,8 +44,8 @@ class PaperAccount:
     waived: tuple[Waiver, ...] = ()
 
     @classmethod
-    def of(cls, model: Model, symbols: Sequence[str] = ()) -> "PaperAccount":
-        return cls(model, Screen(model.profile, model.strategy.execution.several, tuple(symbols)))
+    def of(cls, model: StoredModel, symbols: Sequence[str] = ()) -> "PaperAccount":
+        return cls(model, Screen(model.profile, model.several, tuple(symbols)))
 
     def after_history(self, panel: Panel, waived: Sequence[Waiver]) -> tuple["PaperAccount", list[Fault]]:
         """Over a whole history. Also returns all that the guards found in it.
@@ -53,8 +53,9 @@ class PaperAccount:
         If it continues the model's own bars, the account goes on from the model's state, and else from flat.
         """
         model, screen = self.model, replace(self.screen, symbols=panel.symbols)
-        if model.is_continued_by(panel):
-            start, new = Checkpoint(screen.state_at(panel, model.last_time), model.state), panel.after(model.last_time)
+        new, state = model.resume(panel)
+        if state is not None:
+            start = Checkpoint(screen.state_at(panel, model.last_time), state)
             return PaperAccount(model, screen, start, start).after(new if len(new.bars) else None, waived)
         trusted, revised = screen.compare(panel)
         short = tuple(unwaived(short_histories(screen, panel), waived))
@@ -70,7 +71,9 @@ class PaperAccount:
         if not parts:
             return self, []
         bars = (parts[0] if len(parts) == 1 else joined(*parts)).ordered(self.screen.symbols)
-        screen = self.screen if bars.symbols == self.screen.symbols else replace(self.screen, symbols=bars.symbols)
+        screen = (
+            self.screen if bars.symbols == self.screen.symbols else replace(self.screen, symbols=bars.symbols)
+        )
         taken, faults, state, open_from, before = screen.judge(
             bars, self.settled.screen, (*self.waived, *waived), trusted
         )
@@ -89,7 +92,9 @@ class PaperAccount:
         if self.recent is None:
             return self
         earlier = self.recent.where(self.recent.bars.time < time)
-        return replace(self, now=self.settled, recent=earlier if len(earlier.bars) else None).after(None, ())[0]
+        return replace(self, now=self.settled, recent=earlier if len(earlier.bars) else None).after(None, ())[
+            0
+        ]
 
     @property
     def time(self) -> int:
@@ -107,11 +112,16 @@ class PaperAccount:
         """By symbol. The close is the last that came, as a file's reader would copy it for a missing open."""
         if (state := self.now.pipeline) is None:
             return {}
-        closes, good = dict(zip(self.screen.symbols, self.now.screen.memory["close"].tolist(), strict=True)), state.dataset
+        closes, good = (
+            dict(zip(self.screen.symbols, self.now.screen.memory["close"].tolist(), strict=True)),
+            state.dataset,
+        )
         rows = zip(state.symbols, good.spread.tolist(), (good.price / good.close).tolist(), strict=True)
         return {symbol: LastBar(closes[symbol], spread, traded) for symbol, spread, traded in rows}
 
-    def with_model(self, model: Model) -> "PaperAccount":
+    def with_model(self, model: StoredModel) -> "PaperAccount":
+        """With what was settled on reading a file, but not with the settings by which that was read."""
+        model = replace(model, config=self.model.config)
         return replace(self, model=model, screen=replace(self.screen, profile=model.profile))
 
     def _traded(self, panel: Panel, state: PipelineState | None) -> PipelineState | None:
@@ -122,4 +132,6 @@ def joined(early: Panel, late: Panel) -> Panel:
     late = late.ordered(early.symbols)
     instrument = np.concatenate((early.instrument, late.instrument))
     bars = Bars.concatenate((early.bars, late.bars))[instrument.argsort(kind="stable")]
-    return Panel(bars, np.append(0, np.bincount(instrument, minlength=len(late.symbols)).cumsum()), late.symbols)
+    return Panel(
+        bars, np.append(0, np.bincount(instrument, minlength=len(late.symbols)).cumsum()), late.symbols
+    )

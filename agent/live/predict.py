@@ -9,6 +9,7 @@ from agent.dataset.bars import iso_stamps
 from agent.dataset.panel import Panel
 from agent.io.outputs import moments
 from agent.live import feed_guards
+from agent.live.feed import Timestamp
 from agent.live.feed_guards import Now
 from agent.live.guards import Fault, Waiver, Warn, refuse, unwaived, warn_of
 from agent.live.new_bars import NewBars
@@ -20,13 +21,15 @@ DIRECTION_NAMES = ("short", "hold", "long", "flat")  # by the values in `constan
 SETTLING_BARS = 1000  # about twice the slowest trend's span
 
 
-def predict(new: NewBars, strict: bool, waived: Sequence[Waiver], now: Now, warn: Warn) -> pd.DataFrame:
+def predict(
+    new: NewBars, strict: bool, waived: Sequence[Waiver], as_of: Timestamp | None, warn: Warn
+) -> pd.DataFrame:
     """A row for each bar of each instrument: the decision at its close.
 
     No row depends on a later bar, so every bar is traded as it stands, even one that later bars undo.
     """
     model, panel = new.model, new.panel
-    faults = unwaived(file_faults(new, waived, now, fresh=strict), waived)
+    faults = unwaived(file_faults(new, waived, as_of, fresh=strict), waived)
     refuse(faults) if strict else warn_of(faults, warn)
     warn_if_short(panel, warn)
     outputs, state = run(model.strategy, panel)
@@ -41,14 +44,15 @@ def predict(new: NewBars, strict: bool, waived: Sequence[Waiver], now: Now, warn
         "conviction": np.broadcast_to(outputs.forecast.conviction, has_bar.shape)[has_bar],
         "in_sample": in_sample(model, panel.time[time_index]),
     }
-    if model.strategy.execution.several:
+    if model.several:
         columns["symbol"] = np.array(state.symbols, object)[instrument]
     return pd.DataFrame(columns)
 
 
-def file_faults(new: NewBars, waived: Sequence[Waiver], now: Now, fresh: bool) -> list[Fault]:
+def file_faults(new: NewBars, waived: Sequence[Waiver], as_of: Timestamp | None, fresh: bool) -> list[Fault]:
     """What the guards find in a file that is traded as it stands. fresh: it should reach to the present."""
-    screen = Screen(new.model.profile, new.model.strategy.execution.several, new.panel.symbols)
+    screen = Screen(new.model.profile, new.model.several, new.panel.symbols)
+    now = Now.of(as_of, new.panel.utc, new.model.config.data.timezone)
     trusted, revised = screen.compare(new.panel)
     screened = screen.judge(new.panel, ScreenState(), waived, trusted)
     faults = [*screened.faults, *revised, *feed_guards.premature_last_bars(screen, screened.state, now)]

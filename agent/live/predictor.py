@@ -21,7 +21,7 @@ from agent.live.paper import PaperAccount
 from agent.live.positions import Positions, checked_equity, held_units
 from agent.live.predict import DIRECTION_NAMES, ruin_text
 from agent.live.state_file import PredictorState
-from agent.study.model import Model
+from agent.study.model import StoredModel
 from agent.study.source import Data
 
 _IRREGULAR = (Waiver("off_grid"), Waiver("long_gap"))
@@ -60,7 +60,7 @@ class Predictor:
         strict: bool = False,
         accept: Collection[str] = (),
     ) -> None:
-        stored = Model.load(Path(run).expanduser())
+        stored = StoredModel.load(Path(run).expanduser())
         model = with_settings(stored, settings, LIVE_SETTINGS)
         was, now = stored.config.flat(), model.config.flat()
         changed = {key: value for key, value in now.items() if value != was[key]}
@@ -75,8 +75,15 @@ class Predictor:
             return None
         time, seen = account.time, bool(suitability.in_sample(account.model, account.time))
         timestamp = pd.Timestamp(time, tz="UTC" if account.now.screen.utc else None)
-        columns = state.dataset.time, state.direction, state.ledger.total(state.ledger.target), state.conviction
-        rows = dict(zip(state.symbols, zip(*(column.tolist() for column in columns), strict=True), strict=True))
+        columns = (
+            state.dataset.time,
+            state.direction,
+            state.ledger.total(state.ledger.target),
+            state.conviction,
+        )
+        rows = dict(
+            zip(state.symbols, zip(*(column.tolist() for column in columns), strict=True), strict=True)
+        )
         decisions = {}
         for symbol in account.latest_symbols():
             taken_at, direction, target, conviction = rows.get(symbol, (None, 0, 0.0, 0.0))
@@ -114,12 +121,16 @@ class Predictor:
         """
         screen, strategy = self._state.account.screen, self._state.account.model.strategy
         if screen.several:
-            raise DataError("This model trades a universe. Give all the bars of one timestamp to update_many.")
+            raise DataError(
+                "This model trades a universe. Give all the bars of one timestamp to update_many."
+            )
         if unknown := columns.keys() - {*COLUMNS, *strategy.feature_set.extra_columns}:
             raise TypeError(f"update() got an unexpected keyword argument {unknown.pop()!r}")
         row: dict[str, Any] = {"timestamp": timestamp, "open": open, "high": high, "low": low, "close": close}
         row |= {"volume": volume, "features": features, **columns}
-        return self._take({next(iter(screen.symbols or strategy.execution.fills)): row}, irregular, accept, as_of)
+        return self._take(
+            {next(iter(screen.symbols or strategy.execution.fills)): row}, irregular, accept, as_of
+        )
 
     def update_many(
         self,
@@ -176,7 +187,7 @@ class Predictor:
         if state.account.now.pipeline is None:
             raise DataError("There is no target before the first bar. Call warm_up or update first.")
         account = state.account.after(None, waived)[0] if accept else state.account
-        aliases = () if account.screen.several else tuple(account.model.strategy.execution.fills)
+        aliases = () if account.screen.several else tuple(account.model.execution.fills)
         now = self._now(account, as_of)
         request = OrderRequest(checked_equity(equity), held_units(positions), waived, now, aliases)
         unfinished = [fault for fault in state.found if fault.guard == "unfinished_bar" and as_of is None]
@@ -223,7 +234,7 @@ class Predictor:
         elif panel.utc != model.utc:
             _warn(suitability.zone_warning(model))
         late = {} if irregular else arrival.late_bars(account, panel, state.late)
-        execution = model.strategy.execution
+        execution = model.execution
         if strangers := sorted({*panel.symbols[len(account.screen.symbols) :]} - execution.fills.keys()):
             _warn(
                 f"The model never saw {listed(strangers)}, whose orders are taken to fill as most of "

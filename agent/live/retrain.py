@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from agent.account.portfolio import run_accounts
-from agent.backend import choose
 from agent.config import Config, resolve
 from agent.dataset.bars import Floats, iso_stamps
 from agent.dataset.phrases import plural
@@ -17,10 +15,11 @@ from agent.errors import DataError, RunError
 from agent.io import folder
 from agent.io.progress import Observer
 from agent.io.storage import read_json
-from agent.live.guards import check_file, heed
+from agent.live.guards import warn_of
 from agent.live.new_bars import CHANGEABLE, NewBars, read_new_bars
-from agent.live.predict import trade_all
-from agent.study.model import Model
+from agent.live.predict import file_faults
+from agent.pipeline import run as run_stages
+from agent.study.model import StoredModel
 from agent.study.record import FORMAT, Record
 from agent.study.result import Result
 from agent.study.run import run_study
@@ -37,7 +36,7 @@ def retrain(
 ) -> Path:
     """Nothing is written but in `out`, where the same call goes on if it was stopped."""
     run, given = Path(old), resolve(None, settings).given
-    model, begun = Model.load(run), Record.read(out / folder.RECORD)
+    model, begun = StoredModel.load(run), Record.read(out / folder.RECORD)
     if Path(os.path.realpath(run)) in (place := Path(os.path.realpath(out)), *place.parents):
         raise RunError(f"{out} lies in the old run, which is left untouched. Give another --out.")
     if begun is not None and begun.previous.get("model") == model.fingerprint:
@@ -48,8 +47,8 @@ def retrain(
     reading = {key: value for key, value in given.items() if key.startswith(("data.", "train.device"))}
     reading.pop("data.features", None)
     new = read_new_bars(model, data, reading, CHANGEABLE, observer.warn)
-    previous, tested, now = _judge(old, new, observer), model.venue.fills.keys(), new.model.venue.fills.keys()
-    if model.venue.several and now != tested and previous["outcome"]:
+    previous, tested, now = _judge(old, new, observer), model.fills.keys(), set(new.panel.symbols)
+    if model.several and now != tested and previous["outcome"]:
         previous["sentence"] += (
             f" That range may not fit, since the instruments differ by {listed(sorted(now ^ tested))}."
         )
@@ -58,7 +57,7 @@ def retrain(
     return run_study(data, out, _carried_over(run, model, given), False, observer, previous=previous)
 
 
-def _carried_over(run: Path, model: Model, given: Mapping[str, Any]) -> Config:
+def _carried_over(run: Path, model: StoredModel, given: Mapping[str, Any]) -> Config:
     """What an earlier release had no setting for takes today's default, as it would from a config file."""
     settings = read_json(run / folder.RECORD, FORMAT)["settings"] | _AFRESH
     if "train.test_share" in given:
@@ -66,18 +65,18 @@ def _carried_over(run: Path, model: Model, given: Mapping[str, Any]) -> Config:
     if {"data.symbol", "data.symbols"} & given.keys():
         settings |= {"data.symbol": None, "data.symbols": ()}
     if model.config.train.trial:  # it was picked from a sweep for how it did on its bars
-        settings |= {"tuned.fingerprint": None, "tuned.last_bar": _stamp(model, model.last_time)}
+        settings |= {"tuned.fingerprint": None, "tuned.last_bar": _timestamp(model, model.last_time)}
     return Config.of(settings).updated(given)
 
 
-def _stamp(model: Model, time: int) -> str:
+def _timestamp(model: StoredModel, time: int) -> str:
     return str(iso_stamps(np.array([time]), model.utc)[0])
 
 
 def expected_range(test: Floats, bars: int) -> tuple[float, float]:
     """Where the return over so many bars should lie, from the test's log returns.
 
-    It is the spread of the test's own stretches of that length. A longer one is scaled up from shorter
+    It is the spread of the test's own windows of that length. A longer one is scaled up from shorter
     ones, and the range is widened for the error in the test's mean.
     """
     length = max(min(bars, len(test) // BLOCKS), 1)
@@ -90,21 +89,20 @@ def expected_range(test: Floats, bars: int) -> tuple[float, float]:
 
 
 def _judge(old: Result, new: NewBars, observer: Observer) -> dict[str, Any]:
-    model, desk = new.model, new.desk()
-    first = int(np.searchsorted(desk.time, model.last_time, "right"))
-    if first == len(desk.time):
+    model, panel = new.model, new.panel
+    first = int(np.searchsorted(panel.time, model.last_time, "right"))
+    if first == len(panel.time):
         raise DataError(
-            f"There is no bar after {_stamp(model, model.last_time)}, the last that the model saw. "
+            f"There is no bar after {_timestamp(model, model.last_time)}, the last that the model saw. "
             "Give bars that have grown, or use `train` for other settings."
         )
-    if desk.time[0] > model.first_time:
+    if panel.time[0] > model.first_time:
         observer.warn(
-            f"These bars start at {desk.universe.stamp(0)}, and the old run's at "
-            f"{_stamp(model, model.first_time)}. The new model learns from these alone."
+            f"These bars start at {panel.timestamp(0)}, and the old run's at "
+            f"{_timestamp(model, model.first_time)}. The new model learns from these alone."
         )
-    heed(check_file(model, desk, (), fresh=False), lambda _: False, observer.warn)
-    backend = choose(model.config.train.device)
-    curve = run_accounts({"old": [trade_all(model, desk, backend).brief()]}, backend)["old"].curve
+    warn_of(file_faults(new, (), None, fresh=False), observer.warn)
+    curve = run_stages(model.strategy, panel)[0].backtest.curve
     since = curve.net[max(first - 1, 0) : -1]
     earned = -1.0 if curve.ruined.any() else float(np.prod(1 + since) - 1)
     facts = {"model": model.fingerprint, "bars": len(since), "total_return": earned}

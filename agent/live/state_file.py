@@ -13,7 +13,7 @@ from agent.live.new_bars import LIVE_SETTINGS, with_settings
 from agent.live.roster import Roster
 from agent.live.state import State
 from agent.study import upgrade
-from agent.study.model import Model
+from agent.study.model import StoredModel
 
 FORMAT = 2
 KIND = "isv-agent predictor"
@@ -39,7 +39,7 @@ def save(path: Path, kept: Kept) -> None:
     write_json(path, header | venue | {"alarms": alarms, "state": state and state.to_json()})
 
 
-def load(path: Path, model: Model) -> Kept:
+def load(path: Path, model: StoredModel) -> Kept:
     """What was saved with this model, or with the one that it was retrained from."""
     stored = read_json(path, FORMAT)
     if stored.get("kind") != KIND:

@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.dataset.bars import NS_PER_SECOND, Bars
-from agent.dataset.cross import SETTLING
+from agent.dataset.execution import SETTLING
 from agent.dataset.phrases import duration
 from agent.dataset.reader.table import listed
 from agent.dataset.terms import Terms
 from agent.dataset.universe import Universe
 from agent.errors import DataError
-from agent.study.model import Model
+from agent.study.model import StoredModel
 
 SIZE_TOLERANCE = 1.12  # months run from 28 to 31 days; the nearest bar sizes in use, 5 and 6, are 1.2 apart
 
 
-def all_suited(model: Model, universe: Universe, warn: Callable[[str], None]) -> Universe:
+def all_suited(model: StoredModel, universe: Universe, warn: Callable[[str], None]) -> Universe:
     """As in training, a stranger whose bars are of another size is left out.
 
     A new listing's few bars may span a weekend, so its size is not judged until it could be traded.
@@ -28,7 +28,7 @@ def all_suited(model: Model, universe: Universe, warn: Callable[[str], None]) ->
     judged = {bars.symbol: _other_size(model, bars) for bars in universe.instruments if len(bars) >= enough}
     odd = {symbol: fault for symbol, fault in judged.items() if fault}
     for symbol, fault in odd.items():
-        if symbol in model.venue.fills or len(odd) == len(judged):
+        if symbol in model.fills or len(odd) == len(judged):
             raise DataError(f"{symbol}: " * universe.several + fault)
     if odd:
         warn(f"Left out {listed(odd)}, whose bars are not of the model's size.")
@@ -36,18 +36,18 @@ def all_suited(model: Model, universe: Universe, warn: Callable[[str], None]) ->
     return Universe(tuple(_with_columns(model, bars, warn) for bars in kept))
 
 
-def _with_columns(model: Model, bars: Bars, warn: Callable[[str], None]) -> Bars:
+def _with_columns(model: StoredModel, bars: Bars, warn: Callable[[str], None]) -> Bars:
     """The bars with the model's own columns in its order, or an error that says why they will not do."""
     require_features(model, bars.extra)
     if bars.utc != model.utc:
         warn(zone_warning(model))
-    if uses_volume(model) and not bars.volume.any():
+    if model.profile.has_volume and not bars.volume.any():
         warn("The model was trained with volume, and these bars have none, which will distort its decisions.")
-    return replace(bars, extra={name: bars.extra[name] for name in model.user_features})
+    return replace(bars, extra={name: bars.extra[name] for name in model.feature_set.extra_columns})
 
 
-def require_features(model: Model, given: Collection[str]) -> None:
-    if missing := [name for name in model.user_features if name not in given]:
+def require_features(model: StoredModel, given: Collection[str]) -> None:
+    if missing := [name for name in model.feature_set.extra_columns if name not in given]:
         names = ", ".join(map(repr, missing))
         raise DataError(
             f"The model was trained with your own column(s) {names}, and needs them on every bar."
@@ -66,12 +66,7 @@ def warn_of_missing_terms(
         )
 
 
-def uses_volume(model: Model) -> bool:
-    """A feature that never varied in training has a scale of 0."""
-    return bool(model.policies.scale[:, model.features.index("volume_surprise")].any())
-
-
-def zone_warning(model: Model) -> str:
+def zone_warning(model: StoredModel) -> str:
     trained, given = ("a", "none") if model.utc else ("no", "one")
     return (
         f"The model's bars had {trained} time zone, and these have {given}. Unless both are in UTC, "
@@ -79,26 +74,26 @@ def zone_warning(model: Model) -> str:
     )
 
 
-def in_sample(model: Model, time: Any) -> NDArray[np.bool_]:
-    """Which stamps lie among the bars that the model trained or validated on."""
+def in_sample(model: StoredModel, time: Any) -> NDArray[np.bool_]:
+    """Which timestamps lie among the bars that the model trained or validated on."""
     return (model.first_time <= time) & (time <= model.last_time)
 
 
-def too_soon(model: Model, seconds: Any) -> Any:
-    return seconds * SIZE_TOLERANCE < model.bar_seconds
+def too_soon(size: float, spacing: float) -> bool:
+    return spacing * SIZE_TOLERANCE < size
 
 
-def too_late(model: Model, seconds: Any) -> Any:
-    return seconds > model.bar_seconds * SIZE_TOLERANCE
+def too_late(size: float, spacing: float) -> bool:
+    return spacing > size * SIZE_TOLERANCE
 
 
-def _other_size(model: Model, bars: Bars) -> str:
+def _other_size(model: StoredModel, bars: Bars) -> str:
     """What is wrong with the bars' size, if anything."""
     if not len(spacing := np.diff(bars.time) / NS_PER_SECOND):
         return ""
     # Gaps only ever lengthen the spacing, and can be half of a short or sparse file: hence the quartile.
     median, quartile = float(np.median(spacing)), float(np.quantile(spacing, 0.25, method="lower"))
-    if too_soon(model, median) or too_late(model, quartile):
+    if too_soon(model.bar_seconds, median) or too_late(model.bar_seconds, quartile):
         return (
             f"These bars are {duration(median)} apart, but the model's bar size is "
             f"{duration(model.bar_seconds)}. Give bars of that size, or train a model on these."

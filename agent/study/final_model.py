@@ -1,10 +1,13 @@
 """The model that a study leaves."""
 
+from agent.dataset.execution import SETTLING
 from agent.study.model import StoredModel
 from agent.study.outcome import Outcome
+from agent.study.profile import Profile
+from agent.study.run_verdict import RunVerdict
 
 
-def final_model(outcome: Outcome, succeeds: str = "") -> StoredModel | None:
+def final_model(outcome: Outcome, verdict: RunVerdict, succeeds: str = "") -> StoredModel | None:
     """The last fold's, with its state at the last bar. None if all of its members diverged."""
     if outcome.model is None:
         return None
@@ -20,6 +23,10 @@ def final_model(outcome: Outcome, succeeds: str = "") -> StoredModel | None:
         last_time=int(data.dataset.time[-1]),
         utc=bool(data.dataset.utc),
         config=outcome.plan.config,
+        profile=Profile.of(
+            data.dataset, execution.bar_ns, data.features.volatility[data.dataset.age >= SETTLING]
+        ),
+        verdict=verdict,
         scale=outcome.scale,
         succeeds=succeeds,
     )

@@ -28,8 +28,10 @@ from agent.io.storage import Arrays, read_arrays, write_arrays
 from agent.pipeline import PipelineState, Strategy
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.targets import RiskScale
-from agent.study import upgrade
+from agent.study import upgrade, upgrade_guards
 from agent.study.examine import execution_rules
+from agent.study.profile import Profile
+from agent.study.run_verdict import RunVerdict
 from agent.study.stored_state import state_from_arrays, state_to_arrays
 
 FILE = "model.safetensors"
@@ -43,6 +45,7 @@ class StoredModel:
 
     config: the run's settings. fills, terms: by symbol. scale: that of its volatility target, if it has one.
     first_time, last_time: the first and last bar that training or validation saw, in nanoseconds.
+    profile: of its training data, for the guards. verdict: of its run's test.
     succeeds: the fingerprint of the model that it was retrained from.
     last_state: its state at its last bar, and `history` a checksum of all that led to that. See `resume`.
     stored_as: the fingerprint of the file that it came from, which a later release's slots do not change.
@@ -58,8 +61,9 @@ class StoredModel:
     last_time: int
     utc: bool
     config: Config
+    profile: Profile
+    verdict: RunVerdict = RunVerdict()  # noqa: RUF009 (it is immutable)
     scale: RiskScale = RiskScale()  # noqa: RUF009 (it is immutable)
-    habits: Mapping[str, Any] = field(default_factory=dict)
     succeeds: str = ""
     last_state: Arrays = field(default_factory=dict)
     history: str = ""
@@ -125,6 +129,8 @@ class StoredModel:
             "feature_set": vars(self.feature_set),
             "fills": {symbol: rule.to_json() for symbol, rule in self.fills.items()},
             "terms": terms_to_json(self.terms),
+            "profile": self.profile.to_json(),
+            "verdict": self.verdict.to_json(),
         }
         state = {_STATE + name: array for name, array in self.last_state.items()}
         write_arrays(run / FILE, FORMAT, self.policies.arrays() | state, facts)
@@ -141,6 +147,7 @@ class StoredModel:
         config = upgrade.stored_config(facts["config"])
         policies = Policies(**upgrade.todays_slots(arrays, facts, config))
         facts = upgrade.model_facts(facts, len(policies), config)
+        facts = upgrade_guards.with_profile_and_verdict(facts, policies, Path(run))
         feature_set = FeatureSet(**{name: _frozen(value) for name, value in facts["feature_set"].items()})
         if unknown := [name for name in feature_set.built_in if name not in built_in_features(True)]:
             raise RunError(f"{path} uses the feature {unknown[0]}, which this isv-agent lacks. Upgrade it.")
@@ -157,6 +164,8 @@ class StoredModel:
             fills={symbol: FillRule.from_json(rule) for symbol, rule in facts["fills"].items()},
             terms=terms_from_json(facts["terms"]),
             config=config,
+            profile=Profile.from_json(facts["profile"]),
+            verdict=RunVerdict.from_json(facts["verdict"]),
             last_state=state,
             stored_as=_fingerprint(feature_set.names, Policies(**arrays).arrays()),
             **parts,
@@ -170,7 +179,6 @@ _PLAIN_FACTS = (
     "last_time",
     "utc",
     "scale",
-    "habits",
     "succeeds",
     "history",
 )

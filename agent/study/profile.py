@@ -77,6 +77,7 @@ class Profile:
     calendar: TradingCalendar
     instruments: Mapping[str, InstrumentProfile]
     ranges: Mapping[str, tuple[float, float]]
+    has_volume: bool
 
     @classmethod
     def of(cls, panel: Panel, bar_ns: int, volatility: Floats) -> "Profile":
@@ -88,10 +89,12 @@ class Profile:
         }
         columns = {"vol_proxy": volatility, **panel.bars.extra}
         ranges = {name: (float(one.min()), float(one.max())) for name, one in columns.items() if len(one)}
-        return cls(TradingCalendar.of(panel.time, bar_ns), instruments, ranges)
+        return cls(
+            TradingCalendar.of(panel.time, bar_ns), instruments, ranges, bool(np.ptp(panel.bars.volume))
+        )
 
     def to_json(self) -> dict[str, Any]:
-        return {"calendar": asdict(self.calendar), "instruments": self.instruments, "ranges": self.ranges}
+        return vars(self) | {"calendar": asdict(self.calendar)}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Profile":
@@ -102,7 +105,8 @@ class Profile:
             for symbol, (shortest, lag, phases, digests) in stored["instruments"].items()
         }
         calendar = TradingCalendar(**stored["calendar"] | {"hours": tuple(stored["calendar"]["hours"])})
-        return cls(calendar, instruments, {name: tuple(ends) for name, ends in stored["ranges"].items()})
+        ranges = {name: tuple(ends) for name, ends in stored["ranges"].items()}
+        return cls(calendar, instruments, ranges, stored["has_volume"])
 
 
 def _travel(close: Floats) -> Floats:
