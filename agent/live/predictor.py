@@ -77,9 +77,9 @@ class Predictor:
         timestamp = pd.Timestamp(time, tz="UTC" if account.now.screen.utc else None)
         columns = (
             state.dataset.time,
-            state.direction,
+            state.decisions.direction,
             state.ledger.total(state.ledger.target),
-            state.conviction,
+            state.decisions.conviction,
         )
         rows = dict(
             zip(state.symbols, zip(*(column.tolist() for column in columns), strict=True), strict=True)

@@ -42,11 +42,13 @@ class ScreenState:
     utc: bool = True
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"memory": self.memory.tolist()}
+        return vars(self) | {"memory": {name: self.memory[name].tolist() for name in self.memory.dtype.names}}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ScreenState":
-        memory = np.array(list(map(tuple, stored["memory"])), b.MEMORY)
+        memory = np.zeros(len(stored["memory"].get("count", ())), b.MEMORY)
+        for name, values in stored["memory"].items():
+            memory[name] = values
         return cls(**stored | {"memory": memory, "faults": tuple(map(Fault._make, stored["faults"]))})
 
 

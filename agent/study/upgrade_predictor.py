@@ -54,11 +54,36 @@ def intact_predictor(stored: Mapping[str, Any]) -> bool:
 
 
 def predictor_file(stored: Mapping[str, Any], strategy: Strategy) -> dict[str, Any]:
-    """Its settings, fills, lagged and alarms as they were stored, and `state` as `state_to_arrays` gives it."""
+    """In today's layout. These formats had no bars in doubt: they took each one, and kept its alarms."""
+    if stored["format"] > 2:
+        return dict(stored)
     if stored["format"] == 1:
         stored = _format_2(stored, len(strategy.feature_set.names))
     stored = {"lagged": False, **stored}
-    return stored | {"state": stored["state"] and _arrays(stored, strategy)}
+    arrays, symbols = _arrays(stored, strategy) if stored["state"] else {}, list(stored["fills"])
+    return stored | {
+        "features": strategy.feature_set.names,
+        "symbols": symbols,
+        "state": {name: (array.dtype, array) for name, array in arrays.items()},
+        "screen": _screen(stored, arrays) if arrays else {"memory": {}, "faults": []},
+        "late": dict(zip(symbols, np.ravel(stored["state"]["late"]).tolist(), strict=True)) if arrays else {},
+        **{"recent": None, "waived": [], "found": [], "unwanted": []},
+    }
+
+
+def _screen(stored: Mapping[str, Any], arrays: Arrays) -> dict[str, Any]:
+    """The guards' state. The alarms that refused orders hold them back until the instrument's next bar."""
+    memory = {name: arrays[f"dataset.{name}"] for name in ("time", "high", "low", "close")}
+    memory |= {"count": arrays["dataset.age"] + 1, "good_time": memory["time"], "good_close": memory["close"]}
+    memory |= dict.fromkeys(("fast_variance", "slow_variance"), arrays["ledger.volatility"][0] ** 2)
+    last = dict(zip(stored["fills"], np.transpose([memory["time"], memory["count"]]).tolist(), strict=True))
+    faults = [
+        (guard, symbol, last[symbol][0], text, last[symbol][1])
+        for guard, symbol, text, _ in stored["alarms"]
+        if guard in ("wild_price", "unfinished_bar", "off_grid")
+    ]
+    old = stored["state"]
+    return {"time": old["time"], "steps": 1, "memory": memory, "faults": faults, "utc": old["utc"]}
 
 
 def _format_2(stored: Mapping[str, Any], features: int) -> dict[str, Any]:

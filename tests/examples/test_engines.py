@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import agent
-from tests.evaluation.scripted import HOUR, gapped_bars
+from tests.live.markets import HOUR, random_bars
 from tests.live.models import CPU, stored
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -17,7 +17,7 @@ CAPITAL, FEE = 1_000_000, 2e-4
 @pytest.fixture(params=["gaps", "stops"])
 def case(request, tmp_path):
     """A new trade's stop is placed before its fill is known, so stops are tried where there are no gaps."""
-    bars, settings = gapped_bars(600, 3), {"market.fee_bps": 1e4 * FEE, "market.slippage_bps": 0}
+    bars, settings = random_bars(600, 3), {"market.fee_bps": 1e4 * FEE, "market.slippage_bps": 0}
     if request.param == "stops":
         opens = np.append(bars.open[0], bars.close[:-1])
         bars = replace(bars, open=opens, high=np.maximum(bars.high, opens), low=np.minimum(bars.low, opens))

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from agent.dataset.terms import Terms
-from tests.account.units import TERMS, ragged_universe
-from tests.evaluation.scripted import gapped_bars
+from tests.live.markets import TERMS, ragged_universe
+from tests.live.markets import random_bars
 from tests.live.models import APART, stored
 
 COUNT = 260
@@ -40,7 +40,7 @@ def eventful(bars, seed=0):
 
 
 def _one():
-    return replace(gapped_bars(COUNT, 1), symbol="X")
+    return replace(random_bars(COUNT, 1), symbol="X")
 
 
 def _several():
@@ -75,8 +75,8 @@ def kind(name, folder, first_seed=0):
     return frame if "symbol" in frame else frame.assign(symbol="X")
 
 
-def moments(frame):
-    """Each stamp's rows."""
+def by_time(frame):
+    """Each timestamp's rows."""
     rows = {}
     for row in frame.to_dict("records"):
         rows.setdefault(row["timestamp"], []).append(row)

@@ -5,18 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from agent import constants as c
-from agent.account.desk import built_in_features, open_desk
-from agent.account.team import Clock, Risk, Seat
 from agent.config import Config
 from agent.core.members import Policies
 from agent.core.networks import Layout, initial_weights
-from agent.core.records import Kelly
-from agent.features.scaler import fit_scaler
+from agent.dataset.panel import Panel
 from agent.dataset.reader.long_table import as_frame
 from agent.dataset.universe import Universe
-from agent.study.habits import Habits
-from agent.study.model import Model
-from agent.study.venue import examine
+from agent.features.feature_set import built_in_features
+from agent.features.scaler import fit_scaler
+from agent.forecast.ensemble import Schedule
+from agent.forecast.policy import EnsembleMember
+from agent.forecast.policy_position import Kelly
+from agent.pipeline import run
+from agent.portfolio.targets import RiskScale
+from agent.study.examine import examine
+from agent.study.model import StoredModel
+from agent.study.profile import Profile
+from agent.study.run_verdict import RunVerdict
+from agent.study.study_data import StudyData
 from benchmarks.markets import column_market
 
 CPU = {"train.device": "cpu"}
@@ -42,11 +48,11 @@ def gapped_bars():
 
 
 def random_model(bars, settings=SETTINGS, seeds=2, first_seed=0, terms=None, ladder=False):
-    """`bars` is one instrument's, or a list. On a `ladder`, seeds have clocks, shares and Kelly sums."""
+    """`bars` is one instrument's, or a list. On a `ladder`, seeds have schedules, shares and Kelly sums."""
     config, universe = Config.of(settings), Universe(tuple(bars) if isinstance(bars, list) else (bars,))
-    venue, _ = examine(universe, config, built_in_features(universe.several), terms or {})
-    desk = open_desk(universe, venue, config)
-    features, time = desk.market.features, universe.time
+    execution, feature_set, _ = examine(universe, config, built_in_features(universe.several), terms or {})
+    data = StudyData.of(universe, execution, feature_set)
+    features, time = data.market.features, universe.time
     layout = Layout(features.shape[1], 64)
     rows = []
     for seed in range(first_seed, first_seed + seeds):
@@ -58,17 +64,22 @@ def random_model(bars, settings=SETTINGS, seeds=2, first_seed=0, terms=None, lad
         rows.append((critic, actor, config.isv_row(), *fit_scaler(features[SEEN.start : SEEN.stop])))
     policies = Policies(*map(np.array, zip(*rows, strict=True)))
     first, last = int(time[SEEN[0]]), int(time[min(SEEN[-1], len(time) * 3 // 5)])
-    seats, seen = [Seat(1 / seeds)] * seeds, universe.head(int(np.searchsorted(time, last)) + 1)
+    members, bar_ns = [EnsembleMember(k, 1 / seeds) for k in range(seeds)], execution.bar_ns
     if ladder:
-        clocks = [Clock(3 * k * desk.bar_ns, k * desk.bar_ns) for k in range(seeds)]
-        shares = np.arange(1, seeds + 1) / sum(range(seeds + 1))
-        seats = [
-            Seat(*own, Kelly(30.0, 20.0, 10.2, 41.0, 40.0))
-            for own in zip(shares.tolist(), clocks, strict=True)
+        total, kelly = sum(range(seeds + 1)), Kelly(30.0, 20.0, 10.2, 41.0, 40.0)
+        members = [
+            EnsembleMember(k, (k + 1) / total, Schedule(3 * k * bar_ns, k * bar_ns), kelly) for k in range(seeds)
         ]
-    names = (*venue.features, *universe.instruments[0].extra)
-    facts = names, universe.bar_seconds, first, last, universe.utc, config, venue, tuple(seats)
-    return Model(policies, *facts, Risk(0.05, 2.0), Habits.of(open_desk(seen, venue, config)))
+    seen = Panel.of(universe.head(int(np.searchsorted(time, last)) + 1))
+    volatility = data.features.volatility[(data.dataset.bars.time <= last) & (data.dataset.age >= 64)]
+    model = StoredModel(
+        *(policies, tuple(members), feature_set, execution.fills, execution.terms, execution.bar_seconds),
+        *(first, last, universe.utc, config),
+        profile=Profile.of(seen, bar_ns, volatility),
+        verdict=RunVerdict("edge"),
+        scale=RiskScale(0.05, 2.0),
+    )
+    return model.with_state(run(model.strategy, seen)[1], seen)
 
 
 def stored(folder, bars, *arguments, **options):

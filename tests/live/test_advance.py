@@ -8,9 +8,9 @@ import pytest
 
 import agent
 from agent.errors import DataError
-from agent.study.model import Model
-from tests.evaluation.scripted import filled_in, gapped_bars
-from tests.live.kinds import KINDS, PLAIN, kind, moments, take
+from agent.study.model import StoredModel
+from tests.live.markets import filled_in, random_bars
+from tests.live.kinds import KINDS, PLAIN, kind, by_time, take
 from tests.live.models import CPU, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -21,7 +21,7 @@ def assert_follows(predictor, frame, expected):
     several = "symbol" in expected
     rows = [
         asdict(decision) | ({"symbol": symbol} if several else {})
-        for bars in moments(frame)
+        for bars in by_time(frame)
         for symbol, decision in sorted(take(predictor, bars, several).items())
     ]
     expected = expected[expected.timestamp.between(*frame.timestamp.iloc[[0, -1]])].reset_index(drop=True)
@@ -87,7 +87,7 @@ def test_a_new_symbol_that_fills_at_its_close_makes_the_cross_features_wait(tmp_
     predictor = agent.Predictor(tmp_path)
     predictor.warm_up(frame[frame.timestamp <= cut])
     predictor.save(tmp_path / "state.json")
-    assert '"lagged": true' in (tmp_path / "state.json").read_text() and not Model.load(tmp_path).venue.lagged
+    assert '"lagged": true' in (tmp_path / "state.json").read_text() and not StoredModel.load(tmp_path).venue.lagged
     expected = agent.predict(tmp_path, frame, settings=CPU)
     assert_follows(
         agent.Predictor.restore(tmp_path, tmp_path / "state.json"), frame[frame.timestamp > cut], expected
@@ -104,7 +104,7 @@ def test_settings_change_the_account_and_are_saved(tmp_path):
 
 
 def test_a_side_file_gives_the_features_that_a_bar_lacks(tmp_path):
-    bars, days = gapped_bars(120, 0), pd.date_range("2021-01-01", periods=12, tz="UTC")
+    bars, days = random_bars(120, 0), pd.date_range("2021-01-01", periods=12, tz="UTC")
     pd.DataFrame({"date": days, "mood": np.sin(range(12))}).to_csv(tmp_path / "side.csv", index=False)
     settings = {"data.features": ["mood"], "data.join": str(tmp_path / "side.csv"), "data.trust": "leak"}
     frame = stored(tmp_path, replace(bars, extra={"mood": np.sin(np.arange(120) // 24)}), settings)
@@ -115,7 +115,7 @@ def test_a_side_file_gives_the_features_that_a_bar_lacks(tmp_path):
 @pytest.mark.parametrize("netting", [True, False])
 def test_it_says_when_the_account_is_ruined(tmp_path, netting):
     settings = PLAIN | {"isv.max_exposure": 10, "isv.stop_loss_vols": 0, "account.netting": netting}
-    frame = stored(tmp_path, gapped_bars(200, 0, vol=0.2), settings)
+    frame = stored(tmp_path, random_bars(200, 0, vol=0.2), settings)
     with pytest.warns(UserWarning, match="The account is ruined"):
         expected = agent.predict(tmp_path, frame, settings=CPU)
     live, warmed = agent.Predictor(tmp_path), agent.Predictor(tmp_path)
@@ -135,7 +135,7 @@ def test_it_says_when_the_account_is_ruined(tmp_path, netting):
 
 def test_a_universes_bars_come_a_stamp_at_a_time(tmp_path):
     frame, predictor = kind("universe", tmp_path), agent.Predictor(tmp_path)
-    first, second = moments(frame)[:2]
+    first, second = by_time(frame)[:2]
     for rows, message in (
         ([*first, *second], "several stamps"),
         ([*first, dict(first[0])], "two bars of A"),
@@ -152,7 +152,7 @@ def test_a_universes_bars_come_a_stamp_at_a_time(tmp_path):
 
 
 def test_a_feed_reads_flat_at_as_it_is_stamped(tmp_path):
-    frame = stored(tmp_path, gapped_bars(150, 1), PLAIN | {"account.flat_at": "20:00"}, 3)
+    frame = stored(tmp_path, random_bars(150, 1), PLAIN | {"account.flat_at": "20:00"}, 3)
     frame["timestamp"] = frame["timestamp"].dt.tz_convert("Asia/Tokyo")
     predictor, evening = agent.Predictor(tmp_path), (frame["timestamp"].dt.hour >= 20).to_numpy()
     targets = np.array([predictor.update(**row).target_exposure for row in frame.to_dict("records")])
@@ -167,7 +167,7 @@ def test_a_neutral_model_given_one_leg_says_why_it_holds_nothing(tmp_path):
 
 
 def test_a_feed_sizes_filled_in_rows_as_a_file_does(tmp_path):
-    bars = filled_in(gapped_bars(200, 1), np.arange(200) // 40 == 2)
+    bars = filled_in(random_bars(200, 1), np.arange(200) // 40 == 2)
     frame = stored(tmp_path, bars, PLAIN | {"account.target_volatility": 0.5}, 3).assign(symbol="X")
     predictor = agent.Predictor(tmp_path)
     predictor.warm_up(frame[:100])

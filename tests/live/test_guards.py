@@ -11,7 +11,7 @@ import agent
 from agent.errors import DataError, SettingsError
 from agent.live.guards import KINDS
 from agent.study.habits import Habits
-from tests.evaluation.scripted import gapped_bars
+from tests.live.markets import random_bars
 from tests.helpers import ROOT
 from tests.live.models import CPU, random_model, stored
 
@@ -136,7 +136,7 @@ def test_history_that_differs_from_the_runs(run, frame):
 
 
 def daily(stamps, vol=0.03):
-    bars = gapped_bars(len(stamps), 2, vol)
+    bars = random_bars(len(stamps), 2, vol)
     return replace(bars, time=stamps.as_unit("ns").asi8, volume=np.full(len(bars), 1e6))
 
 

@@ -12,15 +12,15 @@ from agent.cli import main
 from agent.dataset.reader.long_table import as_frame
 from agent.dataset.terms import Terms
 from agent.errors import DataError, SettingsError
-from tests.account.units import TERMS, ragged_universe
-from tests.evaluation.scripted import gapped_bars
-from tests.live.kinds import LOTS, kind, moments, take
+from tests.live.markets import TERMS, ragged_universe
+from tests.live.markets import random_bars
+from tests.live.kinds import LOTS, kind, by_time, take
 from tests.live.models import CPU, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 CAPITAL, RATE = 250_000.0, 3e-4
 COSTS = {"market.fee_bps": 2, "market.slippage_bps": 1}
-ONE = replace(gapped_bars(240, 1), symbol="X")
+ONE = replace(random_bars(240, 1), symbol="X")
 SEVERAL = [bars for bars in ragged_universe(240) if bars.symbol != "D"]
 ACCOUNTS = {
     "fractions": (ONE, {}, {}),
@@ -66,7 +66,7 @@ class Paper:
 def follow(run, frame, paper):
     """Yields the orders at each stamp."""
     predictor = agent.Predictor(run)
-    for bars in moments(frame):
+    for bars in by_time(frame):
         for bar in bars:
             paper.meet(bar)
         take(predictor, bars, frame.symbol.nunique() > 1)
@@ -107,7 +107,7 @@ def test_after_a_missed_or_halved_fill_the_next_is_on_target(name, tmp_path):
 @pytest.mark.parametrize("name", ["waits", "apart", "lots", "universe", "neutral"])
 def test_a_file_and_a_predictor_give_the_same_and_twice(name, tmp_path):
     frame, predictor = kind(name, tmp_path), agent.Predictor(tmp_path)
-    for bars in moments(frame):
+    for bars in by_time(frame):
         take(predictor, bars, frame.symbol.nunique() > 1)
     orders = agent.orders(tmp_path, frame, 1e6, {frame.symbol[0]: 7})
     pd.testing.assert_frame_equal(predictor.orders(1e6, {frame.symbol[0]: 7}), orders, rtol=1e-9)
@@ -199,7 +199,7 @@ def test_a_history_that_was_cut_short_does_not_sell_the_account(tmp_path):
 def test_another_instruments_position_is_not_taken_for_this_ones(holding):
     run, frame, _ = holding
     assert agent.orders(run, frame.assign(symbol="Y"), 1e4, {"X": 5}).units[0] == 5  # renamed
-    other = as_frame([gapped_bars(240, 2)]).assign(symbol="Y")
+    other = as_frame([random_bars(240, 2)]).assign(symbol="Y")
     for bars in (other, other[-20:]):
         with pytest.raises(DataError, match="positions name X"):
             agent.orders(run, bars, 1e4, {"X": 5})

@@ -16,7 +16,7 @@ from agent.dataset.universe import Universe
 from agent.errors import DataError
 from agent.live.predict import trade_all, write_csv
 from agent.live.suitability import all_suited
-from agent.study.model import Model
+from agent.study.model import StoredModel
 from tests.dataset.frames import frame_of
 from tests.live.models import APART, BARS, CPU, SEEN, SETTINGS, stored
 
@@ -39,7 +39,7 @@ def spaced(bars, seconds):
 def test_without_netting_rows_are_the_seeds_weighted_by_their_equity(bars, tmp_path):
     predictions, model = (
         agent.predict(tmp_path, stored(tmp_path, bars, SETTINGS | APART)),
-        Model.load(tmp_path),
+        StoredModel.load(tmp_path),
     )
     desk = open_desk(Universe((bars,)), model.venue, model.config)
     one, two = tracks = [track for (track,) in trade_all(model, desk, choose("cpu")).tracks.values()]

@@ -12,10 +12,10 @@ import pytest
 import agent
 from agent.errors import DataError, RunError
 from agent.live.retrain import expected_range
-from agent.study.model import Model
-from tests.evaluation.scripted import gapped_bars
+from agent.study.model import StoredModel
+from tests.live.markets import random_bars
 from tests.helpers import bars_frame
-from tests.live.kinds import kind, moments, take
+from tests.live.kinds import kind, by_time, take
 from tests.live.models import CPU, random_model, stored
 from tests.study.store_run import STORED
 
@@ -61,7 +61,7 @@ def test_the_test_starts_where_it_did_and_still_leaves_out_tuned_bars(old, new):
     assert new.summary["data"]["bars"] == GROWN
     assert new.equity.timestamp[0] == old.equity.timestamp[0]
     assert new.summary["test"]["first_timestamp"] == old.summary["test"]["first_timestamp"]
-    assert Model.load(new).config.model.hidden == 8
+    assert StoredModel.load(new).config.model.hidden == 8
 
 
 @pytest.mark.parametrize("bars", [5, 100, 3000])
@@ -106,7 +106,7 @@ def test_a_kill_at_any_write_leaves_a_model_and_a_state_that_work(old, new, grow
         assert agent.Predictor.restore(old, left / "state.json").decision == decision
         again = agent.retrain(old, grown, left / "new", settings=CPU, quiet=True)
         assert again.summary["previous"] == new.summary["previous"]
-        assert Model.load(again).fingerprint == Model.load(new).fingerprint
+        assert StoredModel.load(again).fingerprint == StoredModel.load(new).fingerprint
         agent.Predictor.restore(again, left / "state.json").save(left / "state.json")
 
 
@@ -116,9 +116,9 @@ def test_a_saved_predictors_position_is_taken_over(name, tmp_path):
     old, new = tmp_path / "old", tmp_path / "new"
     old.mkdir(), new.mkdir()
     frame, _ = kind(name, old), kind(name, new, first_seed=7)
-    model, several = Model.load(new), frame.symbol.nunique() > 1
+    model, several = StoredModel.load(new), frame.symbol.nunique() > 1
     seats = tuple(seat._replace(clock=seat.clock._replace(span=2**62, offset=0)) for seat in model.seats)
-    replace(model, seats=seats, succeeds=Model.load(old).fingerprint).save(new)
+    replace(model, seats=seats, succeeds=StoredModel.load(old).fingerprint).save(new)
     cut, predictor = frame.timestamp.unique()[-12], agent.Predictor(old)
     predictor.warm_up(frame[frame.timestamp <= cut])
     predictor.save(tmp_path / "state.json")
@@ -128,7 +128,7 @@ def test_a_saved_predictors_position_is_taken_over(name, tmp_path):
     np.testing.assert_allclose(successor.orders(1e6).target_units, before.target_units)
     still = [
         bar | dict.fromkeys(("open", "close"), before.set_index("symbol").price[bar["symbol"]])
-        for bar in moments(frame[frame.timestamp > cut])[0]
+        for bar in by_time(frame[frame.timestamp > cut])[0]
     ]
     take(successor, [bar | {"high": bar["close"] * 1.00001, "low": bar["close"]} for bar in still], several)
     held = before.assign(units=before.target_units)[["symbol", "units"]]
@@ -137,11 +137,11 @@ def test_a_saved_predictors_position_is_taken_over(name, tmp_path):
 
 
 def test_a_stop_that_only_the_new_model_has_lies_on_the_losing_side(tmp_path):
-    old, new, bars = tmp_path / "old", tmp_path / "new", gapped_bars(120, 1)
+    old, new, bars = tmp_path / "old", tmp_path / "new", random_bars(120, 1)
     old.mkdir(), new.mkdir()
     frame, predictor, sides = stored(old, bars, {}, ladder=True), agent.Predictor(old), []
     model = random_model(bars, {"isv.stop_loss_vols": 2}, first_seed=7, ladder=True)
-    replace(model, succeeds=Model.load(old).fingerprint).save(new)
+    replace(model, succeeds=StoredModel.load(old).fingerprint).save(new)
     for k, bar in enumerate(frame.to_dict("records")):
         predictor.update(**bar)
         if k % 5 == 4:
@@ -156,7 +156,7 @@ def test_other_instruments_replace_the_chosen_ones_and_are_owned_up_to(tmp_path)
     seen = {symbol: frame[:650] for symbol, frame in frames.items()}
     old = agent.train(seen, tmp_path / "old", settings=TINY | {"data.symbols": "A,B"}, quiet=True)
     new = agent.retrain(old, frames, tmp_path / "new", settings=CPU | {"data.symbol": "A"}, quiet=True)
-    assert list(Model.load(new).venue.fills) == ["A"]
+    assert list(StoredModel.load(new).venue.fills) == ["A"]
     assert new.summary["previous"]["sentence"].endswith("the instruments differ by B.")
 
 
@@ -164,7 +164,7 @@ def test_a_run_of_the_first_release_is_retrained_and_hands_over_its_state(tmp_pa
     shutil.unpack_archive(STORED / "0.1.0.zip", tmp_path)
     old, bars = tmp_path / "finished", agent.load(tmp_path / "bars.csv")
     new = agent.retrain(old, bars, tmp_path / "new", settings=TINY, quiet=True)
-    assert new.summary["trusted"] == [] and Model.load(new).config.account.netting
+    assert new.summary["trusted"] == [] and StoredModel.load(new).config.account.netting
     before, after = (agent.Predictor.restore(run, tmp_path / "predictor.json") for run in (old, new))
     assert after.decision.target_exposure == pytest.approx(before.decision.target_exposure)
     after.save(tmp_path / "predictor.json")
