@@ -119,17 +119,17 @@ class Predictor:
         Raises `DataError` for a bar that is repeated, out of order, not finite or of another size.
         `irregular` vouches for a bar's spacing, as for a short session. `as_of` stands in for the clock.
         """
-        screen, strategy = self._state.account.screen, self._state.account.model.strategy
+        screen, model = self._state.account.screen, self._state.account.model
         if screen.several:
             raise DataError(
                 "This model trades a universe. Give all the bars of one timestamp to update_many."
             )
-        if unknown := columns.keys() - {*COLUMNS, *strategy.feature_set.extra_columns}:
+        if unknown := columns.keys() - {*COLUMNS, *model.user_columns}:
             raise TypeError(f"update() got an unexpected keyword argument {unknown.pop()!r}")
         row: dict[str, Any] = {"timestamp": timestamp, "open": open, "high": high, "low": low, "close": close}
         row |= {"volume": volume, "features": features, **columns}
         return self._take(
-            {next(iter(screen.symbols or strategy.execution.fills)): row}, irregular, accept, as_of
+            {next(iter(screen.symbols or model.fills)): row}, irregular, accept, as_of
         )
 
     def update_many(
@@ -187,7 +187,7 @@ class Predictor:
         if state.account.now.pipeline is None:
             raise DataError("There is no target before the first bar. Call warm_up or update first.")
         account = state.account.after(None, waived)[0] if accept else state.account
-        aliases = () if account.screen.several else tuple(account.model.execution.fills)
+        aliases = () if account.screen.several else tuple(account.model.fills)
         now = self._now(account, as_of)
         request = OrderRequest(checked_equity(equity), held_units(positions), waived, now, aliases)
         unfinished = [fault for fault in state.found if fault.guard == "unfinished_bar" and as_of is None]

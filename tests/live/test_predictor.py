@@ -10,7 +10,7 @@ import pytest
 
 import agent
 from agent.errors import DataError, RunError, SettingsError
-from agent.live.checks import MAX_GAPS
+from agent.live.arrival import MOST_LATE_BARS
 from agent.live.predictor import Predictor
 from tests.live.models import SEEN, SETTINGS, random_model
 
@@ -151,15 +151,15 @@ def test_an_interrupted_call_changes_nothing(warm, frame, predictions, monkeypat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("agent.live.advance.directions", interrupt)  # the last stage
+        patch.setattr("agent.pipeline.trade", interrupt)  # the last stage
         feed(warm, frame, [300])
     assert_rows(feed(warm, frame, range(300, 320)), predictions[300:320])
 
 
 def test_a_feed_of_larger_bars_is_refused_unless_vouched_for(warm, frame):
     hourly = frame.assign(timestamp=frame["timestamp"][299] + 12 * FIVE_MINUTES * (frame.index - 299))
-    feed(warm, hourly, range(300, 300 + MAX_GAPS))
-    bar = arguments(hourly, 300 + MAX_GAPS)
+    feed(warm, hourly, range(300, 300 + MOST_LATE_BARS))
+    bar = arguments(hourly, 300 + MOST_LATE_BARS)
     with pytest.raises(DataError, match="1 hour after the last"):
         warm.update(**bar)
     assert warm.update(**bar, irregular=True).timestamp == bar["timestamp"]
@@ -209,7 +209,7 @@ def test_a_state_opens_only_with_its_own_model(warm, bars, tmp_path):
     [
         (lambda text: text[:-40], "damaged"),
         (lambda text: text.replace('"utc": true', '"utc": false'), "checksum"),
-        (lambda text: text.replace('"format": 2', '"format": 3'), "Upgrade"),
+        (lambda text: text.replace('"format": 3', '"format": 4'), "Upgrade"),
         (lambda text: json.dumps({"format": 1}), "not a predictor's state"),
     ],
 )
