@@ -128,9 +128,7 @@ class Predictor:
             raise TypeError(f"update() got an unexpected keyword argument {unknown.pop()!r}")
         row: dict[str, Any] = {"timestamp": timestamp, "open": open, "high": high, "low": low, "close": close}
         row |= {"volume": volume, "features": features, **columns}
-        return self._take(
-            {next(iter(screen.symbols or model.fills)): row}, irregular, accept, as_of
-        )
+        return self._take({next(iter(screen.symbols or model.fills)): row}, irregular, accept, as_of)
 
     def update_many(
         self,

@@ -35,7 +35,7 @@ class PredictorState(NamedTuple):
     account: PaperAccount
     settings: Mapping[str, Any]
     found: tuple[Fault, ...] = ()
-    late: Mapping[str, int] = {}  # noqa: RUF012 (it is never changed)
+    late: Mapping[str, int] = {}
     unwanted: tuple[Waiver, ...] = ()
 
 
@@ -79,13 +79,17 @@ def load(path: Path, model: StoredModel) -> PredictorState:
     model = with_settings(model, stored["settings"], LIVE_SETTINGS)
     if model.several:  # with what was settled for the symbols that it never saw
         fills = {symbol: FillRule.from_json(rule) for symbol, rule in stored["fills"].items()}
-        feature_set = replace(model.feature_set, lagged=model.feature_set.lagged or (own and stored["lagged"]))
+        feature_set = replace(
+            model.feature_set, lagged=model.feature_set.lagged or (own and stored["lagged"])
+        )
         model = replace(model, fills={**fills, **model.fills}, feature_set=feature_set)
 
     pipeline = None
     if arrays := {name: np.array(values, kind) for name, (kind, values) in stored["state"].items()}:
         symbols, strategy = stored["symbols"], model.strategy
-        pipeline = state_from_arrays(arrays, symbols, strategy) if own else taken_over(strategy, arrays, symbols)
+        pipeline = (
+            state_from_arrays(arrays, symbols, strategy) if own else taken_over(strategy, arrays, symbols)
+        )
     settled = Checkpoint(ScreenState.from_json(stored["screen"]), pipeline)
     account = replace(
         PaperAccount.of(model, list(stored["fills"])),
@@ -112,7 +116,9 @@ def _panel_to_json(panel: Panel) -> dict[str, Any]:
 
 
 def _panel_from_json(stored: Mapping[str, Any], symbols: tuple[str, ...]) -> Panel:
-    columns: dict[str, Any] = {name: np.array(values, kind) for name, (kind, values) in stored["columns"].items()}
+    columns: dict[str, Any] = {
+        name: np.array(values, kind) for name, (kind, values) in stored["columns"].items()
+    }
     extra = {name: np.array(values) for name, values in stored["extra"].items()}
     return Panel(Bars(**columns, utc=stored["utc"], extra=extra), np.array(stored["starts"]), symbols)
 

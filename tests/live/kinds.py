@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from agent.dataset.terms import Terms
-from tests.live.markets import TERMS, ragged_universe
-from tests.live.markets import random_bars
+from tests.live.markets import TERMS, ragged_universe, random_bars
 from tests.live.models import APART, stored
 
 COUNT = 260

@@ -68,7 +68,8 @@ def random_model(bars, settings=SETTINGS, seeds=2, first_seed=0, terms=None, lad
     if ladder:
         total, kelly = sum(range(seeds + 1)), Kelly(30.0, 20.0, 10.2, 41.0, 40.0)
         members = [
-            EnsembleMember(k, (k + 1) / total, Schedule(3 * k * bar_ns, k * bar_ns), kelly) for k in range(seeds)
+            EnsembleMember(k, (k + 1) / total, Schedule(3 * k * bar_ns, k * bar_ns), kelly)
+            for k in range(seeds)
         ]
     seen = Panel.of(universe.head(int(np.searchsorted(time, last)) + 1))
     volatility = data.features.volatility[(data.dataset.bars.time <= last) & (data.dataset.age >= 64)]

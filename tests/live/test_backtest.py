@@ -1,7 +1,10 @@
 """`backtest`: the same decisions as `predict`, and no evidence from bars that the model has seen."""
 
 import json
+import os
+import shutil
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -94,3 +97,23 @@ def test_the_shortest_files(run, bars, tmp_path):
         backtested(run, bars[-1:], tmp_path / "one")
     assert not (tmp_path / "one").exists()
     assert backtested(run, bars[-2:], tmp_path / "two").summary["verdict"] != "edge"
+
+
+def test_one_that_was_killed_while_writing_can_be_run_again(run, bars, tmp_path, monkeypatch):
+    """A file takes its name in one step, so copies made just before those are what a kill could leave."""
+    out, numbers, rename = tmp_path / "out", count(), os.replace
+
+    def copy_first(*paths):
+        shutil.copytree(out, tmp_path / f"killed-{next(numbers)}")
+        rename(*paths)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", copy_first)
+        expected = backtested(run, bars[-100:], out).summary
+    killed = sorted(tmp_path.glob("killed-*"))
+    assert any((left / "equity.csv").exists() for left in killed)
+    for left in killed:
+        backtested(run, bars[-100:], left)
+        assert agent.open_run(left).summary == expected
+    with pytest.raises(RunError, match="overwritten"):
+        backtested(run, bars[-100:], out)

@@ -11,22 +11,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-
-from agent import constants as c
 from agent.account.desk import open_desk
 from agent.account.sizing import size, weights
 from agent.account.stretch import Stretch
 from agent.account.team import View, seed_jobs
 from agent.core.jobs import DECIDES
-from agent.core.networks import policy
 from agent.dataset.features import prepare
+from agent.reference.seed_account import SeedAccount
+from agent.reference.trader import Trader
+
+from agent import constants as c
+from agent.core.networks import policy
 from agent.dataset.fills import FillRule
 from agent.dataset.universe import Universe
 from agent.errors import RunError
 from agent.live.export import export
 from agent.live.specification import specification
-from agent.reference.seed_account import SeedAccount
-from agent.reference.trader import Trader
 from tests.live.kinds import KINDS, PLAIN, eventful
 from tests.live.models import random_model
 

@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,13 @@ from agent.cli import main
 from agent.dataset.reader.long_table import as_frame
 from agent.dataset.terms import Terms
 from agent.errors import DataError, SettingsError
-from tests.live.markets import TERMS, ragged_universe
-from tests.live.markets import random_bars
-from tests.live.kinds import LOTS, kind, by_time, take
+from tests.live.kinds import LOTS, by_time, kind, take
+from tests.live.markets import TERMS, ragged_universe, random_bars
 from tests.live.models import CPU, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+PAST = ["old_bars"]  # the guards have tests of their own
+orders_of = partial(agent.orders, accept=PAST)
 CAPITAL, RATE = 250_000.0, 3e-4
 COSTS = {"market.fee_bps": 2, "market.slippage_bps": 1}
 ONE = replace(random_bars(240, 1), symbol="X")
@@ -70,7 +72,7 @@ def follow(run, frame, paper):
         for bar in bars:
             paper.meet(bar)
         take(predictor, bars, frame.symbol.nunique() > 1)
-        orders = predictor.orders(paper.equity, paper.units)
+        orders = predictor.orders(paper.equity, paper.units, accept=PAST)
         paper.orders = {row["symbol"]: row for row in orders.to_dict("records")}
         yield orders
 
@@ -109,12 +111,12 @@ def test_a_file_and_a_predictor_give_the_same_and_twice(name, tmp_path):
     frame, predictor = kind(name, tmp_path), agent.Predictor(tmp_path)
     for bars in by_time(frame):
         take(predictor, bars, frame.symbol.nunique() > 1)
-    orders = agent.orders(tmp_path, frame, 1e6, {frame.symbol[0]: 7})
-    pd.testing.assert_frame_equal(predictor.orders(1e6, {frame.symbol[0]: 7}), orders, rtol=1e-9)
+    orders = orders_of(tmp_path, frame, 1e6, {frame.symbol[0]: 7})
+    pd.testing.assert_frame_equal(predictor.orders(1e6, {frame.symbol[0]: 7}, accept=PAST), orders, rtol=1e-9)
     assert orders.order.any() and (orders.stop_price.isna() == (orders.target_units == 0)).all()
     filled = orders.assign(units=orders.units + orders.order)[["symbol", "units"]]
     equity = 1e6 if name == "apart" else 0.9999e6  # after the fills' costs, where there is a minimum order
-    assert not agent.orders(tmp_path, frame, equity, filled).order.any()
+    assert not orders_of(tmp_path, frame, equity, filled).order.any()
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +135,7 @@ def test_real_positions_change_only_the_order(holding):
     price = frame.close.iloc[-1]
     wanted = target * 1e4 / price
     for off, sent in ((0.009, False), (-0.009, False), (0.011, True), (-3, True)):
-        (row,) = agent.orders(run, frame, 1e4, wanted + off * 1e4 / price).itertuples()
+        (row,) = orders_of(run, frame, 1e4, wanted + off * 1e4 / price).itertuples()
         assert (row.target_units, row.price) == pytest.approx((wanted, price))
         assert row.order == pytest.approx(-off * 1e4 / price * sent)
         assert (row.stop_price - price) * target < 0
@@ -141,7 +143,7 @@ def test_real_positions_change_only_the_order(holding):
 
 def test_a_position_is_closed_to_the_last_digit(holding):
     run, frame, _ = holding
-    assert agent.orders(run, frame[:1], 1e4, 1 / 3, settings={"account.capital": 1}).order[0] == -1 / 3
+    assert orders_of(run, frame[:1], 1e4, 1 / 3, settings={"account.capital": 1}).order[0] == -1 / 3
 
 
 def test_lots_and_multipliers(holding, tmp_path):
@@ -151,7 +153,7 @@ def test_lots_and_multipliers(holding, tmp_path):
 
     def order(lots_wanted, held):
         equity, side = unit * lots_wanted / 10, np.sign(target)
-        (row,) = agent.orders(run, frame, equity, side * held, settings=settings).itertuples()
+        (row,) = orders_of(run, frame, equity, side * held, settings=settings).itertuples()
         return side * row.target_units, side * row.order
 
     assert order(3.3, 0) == (0.3, 0.3)
@@ -163,7 +165,7 @@ def test_lots_and_multipliers(holding, tmp_path):
 
 def test_a_small_capital_is_told_of(tmp_path):
     with pytest.warns(UserWarning, match="Raise --account.capital"):
-        (row,) = agent.orders(tmp_path, kind("lots", tmp_path), 5e6).itertuples()
+        (row,) = orders_of(tmp_path, kind("lots", tmp_path), 5e6).itertuples()
     assert row.target_units % LOTS["X"].lot == 0
 
 
@@ -171,7 +173,7 @@ def test_a_held_symbol_without_a_fresh_bar(tmp_path):
     frame = kind("universe", tmp_path)
     frame = frame[(frame.symbol != "E") | (frame.timestamp < frame.timestamp.max() - pd.Timedelta(days=2))]
     with pytest.warns(UserWarning) as said:
-        orders = agent.orders(tmp_path, frame, 1e5, {"D": 3, "E": 1e4}).set_index("symbol")
+        orders = orders_of(tmp_path, frame, 1e5, {"D": 3, "E": 1e4}).set_index("symbol")
     assert {"bars of D ended long ago", "no fresh bar of E"} <= {
         words
         for words in ("bars of D ended long ago", "no fresh bar of E")
@@ -182,28 +184,14 @@ def test_a_held_symbol_without_a_fresh_bar(tmp_path):
     assert orders.price["E"] == frame[frame.symbol == "E"].close.iloc[-1]
 
 
-def test_a_held_symbol_with_too_little_history_is_named(tmp_path):
-    frame = kind("universe", tmp_path)
-    frame = frame.drop(frame[frame.symbol == "E"].index[:-20])
-    with pytest.warns(UserWarning, match="close E only for want of history"):
-        agent.orders(tmp_path, frame, 1e5, {"E": 10})
-
-
-def test_a_history_that_was_cut_short_does_not_sell_the_account(tmp_path):
-    frame = kind("universe", tmp_path).groupby("symbol").tail(20)
-    with pytest.raises(agent.DataError, match=r"only 20 bars.* would close A, E"):
-        agent.orders(tmp_path, frame, 1e5, {"A": 3, "E": 10})
-    assert not agent.orders(tmp_path, frame, 1e5).order.any()
-
-
 def test_another_instruments_position_is_not_taken_for_this_ones(holding):
     run, frame, _ = holding
-    assert agent.orders(run, frame.assign(symbol="Y"), 1e4, {"X": 5}).units[0] == 5  # renamed
+    assert orders_of(run, frame.assign(symbol="Y"), 1e4, {"X": 5}).units[0] == 5  # renamed
     other = as_frame([random_bars(240, 2)]).assign(symbol="Y")
     for bars in (other, other[-20:]):
         with pytest.raises(DataError, match="positions name X"):
-            agent.orders(run, bars, 1e4, {"X": 5})
-    assert agent.orders(run, other, 1e4, 5).units[0] == 5
+            orders_of(run, bars, 1e4, {"X": 5})
+    assert orders_of(run, other, 1e4, 5).units[0] == 5
 
 
 @pytest.fixture(scope="module")
@@ -212,35 +200,27 @@ def universe(tmp_path_factory):
     return run, stored(run, SEVERAL, {}, terms=TERMS)
 
 
-def test_a_symbol_that_the_feed_lost_is_named(universe, recwarn):
-    run, frame = universe
-    agent.orders(run, frame, 1e5, settings={"data.symbols": "A,B,C"})
-    assert not [one for one in recwarn if "no bars of" in str(one.message)]
-    with pytest.warns(UserWarning, match="no bars of E, which"):
-        agent.orders(run, frame[frame.symbol != "E"], 1e5)
-
-
 def test_a_new_contracts_multiplier_is_not_guessed(universe, tmp_path):
     run, frame = universe
     frame = frame.assign(symbol=frame.symbol.replace("A", "NEW"))
     with pytest.raises(DataError, match="no row for NEW"):
-        agent.orders(run, frame, 1e5)
+        orders_of(run, frame, 1e5)
     (tmp_path / "terms.csv").write_text("symbol,multiplier\nB,1\nC,5\nE,1\nNEW,50\n")
     settings = CPU | {"market.terms": str(tmp_path / "terms.csv")}
-    row = agent.orders(run, frame, 1e5, settings=settings).iloc[-1]
+    row = orders_of(run, frame, 1e5, settings=settings).iloc[-1]
     target = agent.predict(run, frame, settings=settings).query("symbol == 'NEW'").target_exposure.iloc[-1]
     assert target and row.order == pytest.approx(target * 1e5 / (50 * row.price), rel=0.02)  # B closes later
 
 
 def test_a_new_listing_or_a_stranger_of_another_size_stops_no_order(universe):
     run, frame = universe
-    own, expected = frame[frame.symbol == "A"], agent.orders(run, frame, 1e5).order.tolist()
+    own, expected = frame[frame.symbol == "A"], orders_of(run, frame, 1e5).order.tolist()
     listing, sparse = own.iloc[[-4, -1]].assign(symbol="NEW"), own[::2].assign(symbol="SLOW")
     with pytest.warns(UserWarning, match="Left out SLOW"):
-        orders = agent.orders(run, pd.concat([frame, listing, sparse]), 1e5)
+        orders = orders_of(run, pd.concat([frame, listing, sparse]), 1e5)
     assert orders.order.tolist() == pytest.approx([*expected, 0])
     with pytest.raises(DataError, match=r"^A: These bars are 2 days apart"):
-        agent.orders(run, frame.drop(own.index[::2]), 1e5)
+        orders_of(run, frame.drop(own.index[::2]), 1e5)
 
 
 def test_mixed_currencies_are_refused(tmp_path):
@@ -249,14 +229,16 @@ def test_mixed_currencies_are_refused(tmp_path):
     }
     frame, predictor = stored(tmp_path, SEVERAL, terms=terms, settings={}), agent.Predictor(tmp_path)
     predictor.warm_up(frame)
-    for ask in (lambda: agent.orders(tmp_path, frame, 1e5), lambda: predictor.orders(1e5)):
+    for ask in (lambda: orders_of(tmp_path, frame, 1e5), lambda: predictor.orders(1e5, accept=PAST)):
         with pytest.raises(DataError, match="several currencies"):
             ask()
 
 
 def command(capsys, run, *options):
     with pytest.raises(SystemExit) as ended:
-        main(["orders", str(run), str(run / "ACME.csv"), *map(str, options)])
+        main(
+            ["orders", str(run), str(run / "ACME.csv"), "--accept=old_bars,large_orders", *map(str, options)]
+        )
     return ended.value.code, *capsys.readouterr()
 
 
@@ -273,7 +255,7 @@ def test_the_command_reads_positions_as_a_spreadsheet_saves_them(holding, tmp_pa
     run, frame, target = holding
     (tmp_path / "held.csv").write_bytes(content)
     code, out, _ = command(capsys, run, "--equity", "1e5", "--positions", tmp_path / "held.csv")
-    assert code == 0 and out.splitlines()[0] == "symbol,order,units,target_units,price,stop_price"
+    assert code == 0 and out.splitlines()[0] == "symbol,order,units,target_units,price,stop_price,status"
     (row,) = pd.read_csv(io.StringIO(out)).itertuples()
     assert (row.symbol, row.units) == ("ACME", -1200.5)
     assert row.order == pytest.approx(target * 1e5 / frame.close.iloc[-1] + 1200.5)

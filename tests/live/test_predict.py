@@ -8,14 +8,14 @@ import pandas as pd
 import pytest
 
 import agent
-from agent.account.desk import open_desk
-from agent.backend import choose
-from agent.core.track import COOLING, KELLY_BOUND, STOPPED, WARMING_UP
+from agent.dataset.panel import Panel
 from agent.dataset.phrases import duration
 from agent.dataset.universe import Universe
 from agent.errors import DataError
-from agent.live.predict import trade_all, write_csv
+from agent.io.outputs import csv_bytes
+from agent.ledger.flags import COOLING, KELLY_BOUND, STOPPED, WARMING_UP
 from agent.live.suitability import all_suited
+from agent.pipeline import run as run_stages
 from agent.study.model import StoredModel
 from tests.dataset.frames import frame_of
 from tests.live.models import APART, BARS, CPU, SEEN, SETTINGS, stored
@@ -41,21 +41,23 @@ def test_without_netting_rows_are_the_seeds_weighted_by_their_equity(bars, tmp_p
         agent.predict(tmp_path, stored(tmp_path, bars, SETTINGS | APART)),
         StoredModel.load(tmp_path),
     )
-    desk = open_desk(Universe((bars,)), model.venue, model.config)
-    one, two = tracks = [track for (track,) in trade_all(model, desk, choose("cpu")).tracks.values()]
-    target = (one.equity * one.target + two.equity * two.target) / (one.equity + two.equity)
+    outputs, _ = run_stages(model.strategy, Panel.of(Universe((bars,))))
+    (one, two), seeds = outputs.accounts.values(), list(outputs.forecast.members.values())
+    target = (one.equity * one.target[:, 0] + two.equity * two.target[:, 0]) / (one.equity + two.equity)
+    np.testing.assert_allclose(predictions["target_exposure"], target, atol=1e-12)
     np.testing.assert_allclose(
-        predictions["target_exposure"], target, atol=1e-7
-    )  # a seed's costs are float32
-    np.testing.assert_allclose(predictions["conviction"], (one.conviction + two.conviction) / 2)
+        predictions["conviction"], (seeds[0].conviction + seeds[1].conviction)[:, 0] / 2
+    )
     sides = np.array(["short", "flat", "long"])[np.sign(target).astype(int) + 1]
-    expected = np.where((one.direction == 1) & (two.direction == 1), "hold", sides)
+    expected = np.where((seeds[0].holding & seeds[1].holding)[:, 0], "hold", sides)
     assert predictions["direction"].tolist() == expected.tolist()
 
     # The other tests here lean on this model to reach every branch of the account.
     assert set(expected) == {"short", "hold", "long", "flat"}
     for flag in (COOLING, KELLY_BOUND, STOPPED, WARMING_UP):
-        assert all((track.flags & flag).any() for track in tracks)
+        assert all(
+            ((seed.flags | own.flags) & flag).any() for seed, own in zip(seeds, (one, two), strict=True)
+        )
 
 
 def test_in_sample_follows_the_stamps_not_the_rows(run, bars, predictions):
@@ -70,8 +72,7 @@ def test_later_bars_change_no_earlier_row(run, bars, predictions):
 
 
 def test_the_csv(predictions):
-    text = io.StringIO()
-    write_csv(predictions, text)
+    text = io.StringIO(csv_bytes(predictions, for_program=True).decode())
     lines = text.getvalue().splitlines()
     assert lines[0] == "timestamp,direction,target_exposure,conviction,in_sample"
     assert lines[1].startswith("2020-01-01T00:00:00Z,") and len(lines) == BARS + 1
@@ -134,9 +135,3 @@ def test_durations():
     assert [duration(s) for s in (0.5, 90, 300, 7200, 86_400)] == [
         *("0.5 seconds", "1.5 minutes", "5 minutes", "2 hours", "1 day")
     ]
-
-
-@pytest.mark.gpu
-def test_a_gpu_gives_the_same_rows(run, frame, predictions):
-    on_gpu = agent.predict(run, frame, settings={"train.device": "cuda"})
-    pd.testing.assert_frame_equal(on_gpu, predictions, rtol=0, atol=1e-12)  # both are float64

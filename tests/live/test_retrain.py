@@ -11,16 +11,18 @@ import pytest
 
 import agent
 from agent.errors import DataError, RunError
+from agent.forecast.ensemble import Schedule
 from agent.live.retrain import expected_range
 from agent.study.model import StoredModel
-from tests.live.markets import random_bars
 from tests.helpers import bars_frame
-from tests.live.kinds import kind, by_time, take
+from tests.live.kinds import by_time, kind, take
+from tests.live.markets import random_bars
 from tests.live.models import CPU, random_model, stored
 from tests.study.store_run import STORED
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TINY = CPU | {"train.steps": 2048, "train.folds": 1, "train.seeds": 1, "model.hidden": 8}
+PAST = ["old_bars"]
 SEEN, GROWN = 1500, 1800
 
 
@@ -117,22 +119,22 @@ def test_a_saved_predictors_position_is_taken_over(name, tmp_path):
     old.mkdir(), new.mkdir()
     frame, _ = kind(name, old), kind(name, new, first_seed=7)
     model, several = StoredModel.load(new), frame.symbol.nunique() > 1
-    seats = tuple(seat._replace(clock=seat.clock._replace(span=2**62, offset=0)) for seat in model.seats)
-    replace(model, seats=seats, succeeds=StoredModel.load(old).fingerprint).save(new)
+    members = tuple(member._replace(schedule=Schedule(2**62)) for member in model.members)
+    replace(model, members=members, succeeds=StoredModel.load(old).fingerprint).save(new)
     cut, predictor = frame.timestamp.unique()[-12], agent.Predictor(old)
     predictor.warm_up(frame[frame.timestamp <= cut])
     predictor.save(tmp_path / "state.json")
-    before = predictor.orders(1e6)
+    before = predictor.orders(1e6, accept=PAST)
 
     successor = agent.Predictor.restore(new, tmp_path / "state.json")
-    np.testing.assert_allclose(successor.orders(1e6).target_units, before.target_units)
+    np.testing.assert_allclose(successor.orders(1e6, accept=PAST).target_units, before.target_units)
     still = [
         bar | dict.fromkeys(("open", "close"), before.set_index("symbol").price[bar["symbol"]])
         for bar in by_time(frame[frame.timestamp > cut])[0]
     ]
     take(successor, [bar | {"high": bar["close"] * 1.00001, "low": bar["close"]} for bar in still], several)
     held = before.assign(units=before.target_units)[["symbol", "units"]]
-    traded = successor.orders(1e6, held).order
+    traded = successor.orders(1e6, held, accept=PAST).order
     assert before.target_units.any() and (traded.abs() <= 1e-3 * held.units.abs()).all()  # drift by costs
 
 
@@ -146,7 +148,9 @@ def test_a_stop_that_only_the_new_model_has_lies_on_the_losing_side(tmp_path):
         predictor.update(**bar)
         if k % 5 == 4:
             predictor.save(tmp_path / "state.json")
-            (row,) = agent.Predictor.restore(new, tmp_path / "state.json").orders(1e6).itertuples()
+            (row,) = (
+                agent.Predictor.restore(new, tmp_path / "state.json").orders(1e6, accept=PAST).itertuples()
+            )
             sides += [np.sign((row.price - row.stop_price) * row.target_units)] * bool(row.target_units)
     assert len(sides) > 10 and set(sides) == {1}
 
@@ -156,7 +160,7 @@ def test_other_instruments_replace_the_chosen_ones_and_are_owned_up_to(tmp_path)
     seen = {symbol: frame[:650] for symbol, frame in frames.items()}
     old = agent.train(seen, tmp_path / "old", settings=TINY | {"data.symbols": "A,B"}, quiet=True)
     new = agent.retrain(old, frames, tmp_path / "new", settings=CPU | {"data.symbol": "A"}, quiet=True)
-    assert list(StoredModel.load(new).venue.fills) == ["A"]
+    assert list(StoredModel.load(new).fills) == ["A"]
     assert new.summary["previous"]["sentence"].endswith("the instruments differ by B.")
 
 

@@ -1,4 +1,4 @@
-"""One moment at a time, or after a warm-up, every kind of model makes `predict`'s decisions."""
+"""One timestamp at a time, or after a warm-up, every kind of model makes `predict`'s decisions."""
 
 from dataclasses import asdict, replace
 
@@ -9,8 +9,8 @@ import pytest
 import agent
 from agent.errors import DataError
 from agent.study.model import StoredModel
-from tests.live.markets import filled_in, random_bars
-from tests.live.kinds import KINDS, PLAIN, kind, by_time, take
+from tests.live.kinds import KINDS, PLAIN, by_time, kind, take
+from tests.live.markets import PRICES, random_bars
 from tests.live.models import CPU, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -45,8 +45,8 @@ def test_from_the_first_bar(case):
 @pytest.mark.parametrize("share", [0.001, 0.55, 0.7])
 def test_after_a_warm_up_a_save_and_a_second_warm_up(case, share, tmp_path):
     run, frame, expected = case
-    stamps = frame.timestamp.unique()
-    first, second, third, end = stamps[int(share * len(stamps)) + np.array([0, 15, 40, 70])]
+    times = frame.timestamp.unique()
+    first, second, third, end = times[int(share * len(times)) + np.array([0, 15, 40, 70])]
     predictor = agent.Predictor(run)
     predictor.warm_up(frame[frame.timestamp <= first])
     assert_follows(predictor, frame[frame.timestamp.between(first, second, "right")], expected)
@@ -68,13 +68,13 @@ def test_symbols_that_the_model_never_saw_in_any_order(tmp_path):
         assert_follows(agent.Predictor(tmp_path), shuffled, expected)
 
 
-def test_bars_that_come_after_their_moment_has_passed_are_not_skipped_in_silence(tmp_path):
+def test_bars_that_come_after_their_time_has_passed_are_not_skipped_in_silence(tmp_path):
     frame = kind("universe", tmp_path)
-    stamps = frame[frame.symbol == "A"].timestamp
-    early, predictor = frame[frame.timestamp <= stamps.iloc[100]], agent.Predictor(tmp_path)
-    predictor.warm_up(early.drop(stamps.index[100]).query("symbol != 'B'"))
+    times = frame[frame.symbol == "A"].timestamp
+    early, predictor = frame[frame.timestamp <= times.iloc[100]], agent.Predictor(tmp_path)
+    predictor.warm_up(early.drop(times.index[100]).query("symbol != 'B'"))
     with pytest.warns(UserWarning, match="bars of A, B are new"):
-        predictor.warm_up(frame[frame.timestamp <= stamps.iloc[102]])
+        predictor.warm_up(frame[frame.timestamp <= times.iloc[102]])
 
 
 def test_a_new_symbol_that_fills_at_its_close_makes_the_cross_features_wait(tmp_path):
@@ -87,7 +87,10 @@ def test_a_new_symbol_that_fills_at_its_close_makes_the_cross_features_wait(tmp_
     predictor = agent.Predictor(tmp_path)
     predictor.warm_up(frame[frame.timestamp <= cut])
     predictor.save(tmp_path / "state.json")
-    assert '"lagged": true' in (tmp_path / "state.json").read_text() and not StoredModel.load(tmp_path).venue.lagged
+    assert (
+        '"lagged": true' in (tmp_path / "state.json").read_text()
+        and not StoredModel.load(tmp_path).feature_set.lagged
+    )
     expected = agent.predict(tmp_path, frame, settings=CPU)
     assert_follows(
         agent.Predictor.restore(tmp_path, tmp_path / "state.json"), frame[frame.timestamp > cut], expected
@@ -133,11 +136,11 @@ def test_it_says_when_the_account_is_ruined(tmp_path, netting):
         )
 
 
-def test_a_universes_bars_come_a_stamp_at_a_time(tmp_path):
+def test_a_universes_bars_come_a_timestamp_at_a_time(tmp_path):
     frame, predictor = kind("universe", tmp_path), agent.Predictor(tmp_path)
     first, second = by_time(frame)[:2]
     for rows, message in (
-        ([*first, *second], "several stamps"),
+        ([*first, *second], "several timestamps"),
         ([*first, dict(first[0])], "two bars of A"),
         ([first[0] | {"symbol": None}], "`symbol`"),
         ([first[0] | {"split": -2}], "of A at .*split must be"),
@@ -167,7 +170,8 @@ def test_a_neutral_model_given_one_leg_says_why_it_holds_nothing(tmp_path):
 
 
 def test_a_feed_sizes_filled_in_rows_as_a_file_does(tmp_path):
-    bars = filled_in(random_bars(200, 1), np.arange(200) // 40 == 2)
+    bars, idle = random_bars(200, 1), np.arange(200) // 40 == 2
+    bars = replace(bars, **{name: np.where(idle, bars.close[79], getattr(bars, name)) for name in PRICES})
     frame = stored(tmp_path, bars, PLAIN | {"account.target_volatility": 0.5}, 3).assign(symbol="X")
     predictor = agent.Predictor(tmp_path)
     predictor.warm_up(frame[:100])
