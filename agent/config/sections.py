@@ -19,7 +19,6 @@ from agent.dataset.fills import FILLS
 from agent.dataset.reader import ReadOptions
 from agent.errors import SettingsError
 from agent.features.feature_set import FeatureSet
-from agent.features.formulas import extra_columns
 from agent.isv import slots
 from agent.isv.bootstrap import check_setting, setting_slot, starting_row
 
@@ -136,9 +135,7 @@ class DataSettings(ReadOptions):
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns of `features`, then those that only `formulas` read."""
-        if not self.formulas:
-            return self.features
-        return extra_columns(FeatureSet((), self.features, self.named_formulas))
+        return FeatureSet((), self.features, self.named_formulas).extra_columns
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from agent.errors import DataError
 from agent.features.built_in import CROSS_FEATURES, OWN_FEATURES
+from agent.features.formulas import feature_graph
 
 MAX_USER_FEATURES, MAX_FEATURES = 96, 125  # with the account's three, the networks take 128 inputs
 
@@ -35,6 +36,11 @@ class FeatureSet:
         """Every feature, in the order of the columns."""
         formulas = (name for name, _ in self.formulas if not name.startswith("_"))
         return (*self.built_in, *self.columns, *formulas)
+
+    @property
+    def extra_columns(self) -> tuple[str, ...]:
+        """The user's columns that the bars must have: `columns`, then those that only formulas read."""
+        return feature_graph(self).columns if self.formulas else self.columns
 
     @property
     def several(self) -> bool:

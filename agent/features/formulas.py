@@ -4,12 +4,14 @@ import ast
 import reprlib
 from collections.abc import Collection
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from agent.errors import SettingsError
 from agent.features.built_in import FEATURES, NEUTRAL_FEATURES
-from agent.features.feature_set import FeatureSet
 from agent.features.parser import CONSTANTS, FormulaError, Graph, Node, one_line, syntax_tree
+
+if TYPE_CHECKING:
+    from agent.features.feature_set import FeatureSet
 
 # The built-in terms that a user's formula can name. Its prices allow for splits and dividends.
 _ADJUSTED = {name: f"adjusted_{name}" for name in ("open", "high", "low", "close", "volume")}
@@ -24,15 +26,17 @@ class FeatureGraph(NamedTuple):
 
     outputs: the keys of the features, then of the volatility and the risk.
     wrappers: for each feature, the formula that fills and lags it, with `{}` for its own.
+    columns: the user's columns that it reads.
     """
 
     nodes: dict[str, Node]
     outputs: list[str]
     wrappers: list[str]
+    columns: tuple[str, ...]
 
 
 @lru_cache(maxsize=32)
-def feature_graph(feature_set: FeatureSet) -> FeatureGraph:
+def feature_graph(feature_set: "FeatureSet") -> FeatureGraph:
     """The graph of a feature set. A bad formula raises a `SettingsError` that shows its place."""
     graph = Graph()
     features = [(graph.parse(_built_in_formula(feature_set, name)), "{}") for name in feature_set.built_in]
@@ -51,17 +55,12 @@ def feature_graph(feature_set: FeatureSet) -> FeatureGraph:
     for key, node in reversed(graph.nodes.items()):
         if key in needed:
             needed.update(node.arguments)
-    return FeatureGraph({key: node for key, node in graph.nodes.items() if key in needed}, outputs, wrappers)
+    nodes = {key: node for key, node in graph.nodes.items() if key in needed}
+    columns = tuple(node.name for node in nodes.values() if node.operator == "column")
+    return FeatureGraph(nodes, outputs, wrappers, columns)
 
 
-@lru_cache(maxsize=32)
-def extra_columns(feature_set: FeatureSet) -> tuple[str, ...]:
-    """The user's columns that the bars must have: `columns`, then those that only formulas read."""
-    read = (node.name for node in feature_graph(feature_set).nodes.values() if node.operator == "column")
-    return tuple(dict.fromkeys((*feature_set.columns, *read)))
-
-
-def written_out(feature_set: FeatureSet) -> tuple[dict[str, str], list[str]]:
+def written_out(feature_set: "FeatureSet") -> tuple[dict[str, str], list[str]]:
     """The user's formulas as terms, and each feature's whole formula, over those and the built-in terms."""
     terms: dict[str, str] = {}
     term_of: dict[str, str] = {}
@@ -85,7 +84,7 @@ def written_out(feature_set: FeatureSet) -> tuple[dict[str, str], list[str]]:
     return terms, list(map(str.format, feature_graph(feature_set).wrappers, own))
 
 
-def _built_in_formula(feature_set: FeatureSet, name: str) -> str:
+def _built_in_formula(feature_set: "FeatureSet", name: str) -> str:
     return NEUTRAL_FEATURES.get(name, FEATURES[name]) if feature_set.neutral else FEATURES[name]
 
 
@@ -94,7 +93,7 @@ def _built_in_term(name: str, columns: Collection[str]) -> str | None:
     return _ADJUSTED.get(name.lower(), name if name in _OTHER_TERMS and name not in columns else None)
 
 
-def _add_user_formulas(graph: Graph, feature_set: FeatureSet) -> dict[str, str]:
+def _add_user_formulas(graph: Graph, feature_set: "FeatureSet") -> dict[str, str]:
     """The key of each of the user's formulas."""
     keys: dict[str, str] = {}
 

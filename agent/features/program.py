@@ -34,7 +34,7 @@ class Program(NamedTuple):
 @lru_cache(maxsize=32)
 def compile_program(feature_set: FeatureSet) -> Program:
     """The program of a feature set. A register is used again once its value has had its last use."""
-    nodes, outputs, _ = feature_graph(feature_set)
+    nodes, outputs, *_ = feature_graph(feature_set)
     inputs = {key: node for key, node in nodes.items() if node.operator in ("bar", "column")}
     steps = {key: node for key, node in nodes.items() if key not in inputs}
     last_use = {argument: key for key, node in steps.items() for argument in node.arguments}

@@ -5,20 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from agent.account.desk import RISK_DAYS
-from agent.account.team import ALWAYS
 from agent.dataset.bars import NS_PER_SECOND, iso_stamps
-from agent.dataset.cross import SETTLING, gone_after
-from agent.dataset.features import MIN_VOL, TRADED
+from agent.dataset.execution import SETTLING, max_silence
 from agent.dataset.fills import LIMIT_TOLERANCE, MINUTES, FillRule
 from agent.dataset.folds import WARM_UP
 from agent.dataset.terms import terms_to_json
-from agent.study.model import Model
+from agent.features.built_in import FEATURES, RISK_TERMS, TRADED_SHARES
+from agent.study.model import StoredModel
 
-# Over whole columns, in the features' notation, with a seat's own numbers.
+TERMS = {"seconds": "epoch_day * 86400 + day_nanoseconds / 1e9"}  # beside the features' own
+_ALWAYS, _NEVER = "close > 0", "close < 0"
+# The bars on which a seed decides: in the features' notation, with the numbers of its entry in `seats`.
 STRIKES = (
     "(seconds - offset_seconds) // span_seconds != "
-    "(lag(seconds, seconds[0] - bar_seconds) - offset_seconds) // span_seconds if span_seconds else one > 0"
+    "(fillna(lag(seconds, 1), seconds - bar_seconds) - offset_seconds) // span_seconds "
+    f"if span_seconds else {_ALWAYS}"
 )
 SIZING_TERMS = {
     "weight": "equal for each group that has an instrument that counts, and for those within it; 1 for one "
@@ -26,16 +27,10 @@ SIZING_TERMS = {
     "breadth": "1 over the sum of the squared weights",
     "bars": "how many bars the instrument had before this one",
 }
-# Over an instrument's whole columns, in the features' notation: the share of bars that had a trade.
-SIZING_COLUMNS = {
-    name: f"ratio(ema(one * ((high > low) | (close != lag(close, 0))), {span}), ema(one, {span}))"
-    for name, span in TRADED.items()
-}
-SIZING = {
-    "slowness": f"clip(log({RISK_DAYS} * 86400 / (64 * bar_seconds)) / log(16), 0, 1)",
-    "traded_share": "maximum(fast_traded, 1e-300)**(1 - slowness) * maximum(slow_traded, 1e-300)**slowness",
-    "volatility": "vol_proxy * exp(-slowness * vol_ratio) / sqrt(traded_share)",
-    "measured": f"(bars >= {WARM_UP}) & (minimum(vol_proxy, volatility) > {2 * MIN_VOL})",
+# Over an instrument's whole columns, in the features' notation. They never wait a bar, as features may.
+SIZING_COLUMNS = TRADED_SHARES | {name: FEATURES[name] for name in ("vol_proxy", "vol_ratio")}
+SIZING = RISK_TERMS | {
+    "measured": f"(bars >= {WARM_UP}) & (risk > 0)",
     "full": "measured * target_volatility * risk_level * sqrt(minimum(breadth / risk_breadth, 1)) * weight "
     "/ volatility if target_volatility else max_exposure * weight",
 }
@@ -62,30 +57,29 @@ RULES = {
 }
 
 
-def account_specification(model: Model) -> dict[str, Any]:
-    """The fields of `policy.json` on the ladder, the fills and the account. A limit of None is no limit."""
-    rules, venue, terms = model.rules, model.venue, terms_to_json(model.venue.terms)
-    settings = {name: None if value == math.inf else value for name, value in vars(rules).items()}
-    del settings["costs"]
-    settings |= {"by_risk": rules.by_risk, "risk_level": model.risk.level, "risk_breadth": model.risk.breadth}
+def account_specification(model: StoredModel) -> dict[str, Any]:
+    """The fields of `policy.json` on the ensemble, the fills and the account. A limit of None is no limit."""
+    constraints, terms = vars(model.strategy.constraints), terms_to_json(model.terms)
+    settings = {name: None if value == math.inf else value for name, value in constraints.items()}
+    settings |= {"risk_level": model.scale.level, "risk_breadth": model.scale.breadth}
     settings |= {"flat_at": model.config.account.flat_at, "timezone": model.config.data.timezone}
-    settings["gone_after_seconds"] = gone_after(round(model.bar_seconds * NS_PER_SECOND)) / NS_PER_SECOND
-    seats = [
+    settings["gone_after_seconds"] = max_silence(model.execution.bar_ns) / NS_PER_SECOND
+    members = [
         {
-            "share": share,
-            "span_seconds": clock.span / NS_PER_SECOND,
-            "offset_seconds": clock.offset / NS_PER_SECOND,
-            "kelly": kelly._asdict(),
+            "share": member.share,
+            "span_seconds": member.schedule.span / NS_PER_SECOND,
+            "offset_seconds": member.schedule.offset / NS_PER_SECOND,
+            "kelly": member.kelly._asdict(),
         }
-        for share, clock, kelly in model.seats
+        for member in model.members
     ]
     last = str(iso_stamps(np.array([model.last_time]), model.utc)[0])
     return {
-        "seats": seats,
+        "seats": members,
         "strikes": STRIKES,
-        "learns_after": None if model.seen_until == ALWAYS else last,
+        "learns_after": last if model.config.train.learn_to_end else None,
         "instruments": {
-            symbol: _fill(rule) | {"terms": terms.get(symbol, {})} for symbol, rule in venue.fills.items()
+            symbol: _fill(rule) | {"terms": terms.get(symbol, {})} for symbol, rule in model.fills.items()
         },
         "portfolio": {
             "settings": settings,
@@ -98,22 +92,19 @@ def account_specification(model: Model) -> dict[str, Any]:
 
 def _fill(rule: FillRule) -> dict[str, str]:
     """The rule as formulas, in the features' notation."""
-    same = [f"({name} == lag({name}, 0))" for name in ("open", "high", "low", "close")]
+    same = [f"({name} == lag({name}, 1))" for name in ("open", "high", "low", "close")]
     price, minutes = ("open", rule.wide_opens) if rule.fill == "next_open" else ("close", rule.wide_closes)
     barred = [
         *["high == low"] * rule.one_price,
-        *["close == lag(close, 0)"] * rule.same_close,
+        *["close == lag(close, 1)"] * rule.same_close,
         *["volume <= 0"] * rule.zero_volume,
         *[" & ".join([*same, "(high > low)"])] * rule.repeats,
         *[f"isin(seconds // 60 % {MINUTES}, {list(minutes)})"] * bool(minutes),
-        *(
-            f"(seen > 0) & (abs(({price} / lag(close, close[0]) - 1) / {limit} - 1) < {LIMIT_TOLERANCE})"
-            for limit in rule.limits
-        ),
+        *(f"abs(({price} / lag(close, 1) - 1) / {limit} - 1) < {LIMIT_TOLERANCE}" for limit in rule.limits),
     ]
     wickless = "(high <= maximum(open, close)) & (low >= minimum(open, close))"
     return {
         "fill": rule.fill,
-        "no_fill": " | ".join(f"({part})" for part in barred) or "one < 0",
-        "no_range": wickless if rule.wickless else "one < 0",
+        "no_fill": " | ".join(f"({part})" for part in barred) or _NEVER,
+        "no_range": wickless if rule.wickless else _NEVER,
     }

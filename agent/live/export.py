@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import logging
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,20 +15,21 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.members import Policies
+from agent.core.networks import Networks
 from agent.errors import RunError
 from agent.io.extras import install_command
 from agent.io.folder import claim, refuse_overwrite
 from agent.io.storage import write_files
+from agent.isv import slots as s
 from agent.live.specification import INPUTS, OUTPUTS, specification
-from agent.reference.trader import Chooser
-from agent.study.model import Model
+from agent.study.model import StoredModel
 
 GRAPH, SPECIFICATION = "policy.onnx", "policy.json"
 OPSET = 18
 
 
-class Graph(torch.nn.Module):
-    """Every seed's scaler, networks and direction selection, through the functions that evaluation calls."""
+class PolicyGraph(torch.nn.Module):
+    """Every seed's scaler, networks and direction selection without exploration, for ONNX to trace."""
 
     def __init__(self, policies: Policies) -> None:
         super().__init__()
@@ -36,11 +38,23 @@ class Graph(torch.nn.Module):
 
     def forward(self, features: Tensor, account: Tensor) -> tuple[Tensor, ...]:
         """The shapes and meanings are in `INPUTS` and `OUTPUTS`."""
-        chooser = Chooser(**dict(self.named_buffers()))
-        return tuple(output.transpose(0, 1) for output in chooser(features, account.transpose(0, 1)))
+        weights = dict(self.named_buffers())
+        isv = weights.pop("isv")
+        e_dir, sizes = (out.transpose(0, 1) for out in Networks(**weights)(features, account.transpose(0, 1)))
+        q_scale, gain, steepness, threshold = (
+            isv[:, slot.index]
+            for slot in (s.Q_SCALE, s.HOLD_FLOOR_GAIN, s.HOLD_FLOOR_STEEPNESS, s.HOLD_FLOOR_THRESHOLD)
+        )
+        log_soft = (e_dir / q_scale[:, None]).log_softmax(-1)
+        entropy = -(log_soft.exp() * log_soft).sum(-1) / math.log(4)
+        floor = gain * q_scale * torch.sigmoid(steepness * (entropy - threshold))
+        direction = (e_dir + floor[..., None] * (torch.arange(4) == c.HOLD)).argmax(-1)
+        size = torch.where(direction == c.SHORT, *sizes.argmax(-1).unbind(-1))
+        conviction = torch.relu((4 * log_soft.exp().amax(-1) - 1) / 3)
+        return e_dir, sizes, direction, size, conviction
 
 
-def export(model: Model, out: Path) -> list[Path]:
+def export(model: StoredModel, out: Path) -> list[Path]:
     """Write the graph and its specification into the folder `out`, and return their paths."""
     if missing := [name for name in ("onnx", "onnxscript") if importlib.util.find_spec(name) is None]:
         raise RunError(f"export needs {' and '.join(missing)}: {install_command('onnx')}")
@@ -54,12 +68,15 @@ def export(model: Model, out: Path) -> list[Path]:
     return [out / GRAPH, out / SPECIFICATION]
 
 
-def _trace(model: Model) -> Any:
+def _trace(model: StoredModel) -> Any:
     rows = 3  # an example's axis of 1 would be taken for a constant
-    example = torch.zeros(rows, len(model.features)), torch.zeros(rows, len(model.policies), c.ACCOUNT_INPUTS)
+    example = (
+        torch.zeros(rows, len(model.feature_set.names)),
+        torch.zeros(rows, len(model.policies), c.ACCOUNT_INPUTS),
+    )
     with _quiet():
         program = torch.onnx.export(
-            Graph(model.policies).eval(),
+            PolicyGraph(model.policies).eval(),
             example,
             input_names=list(INPUTS),
             output_names=list(OUTPUTS),

@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 
 from agent import constants as c
-from agent.account.team import trading_policies
-from agent.dataset import cross
-from agent.dataset import features as f
 from agent.dataset.bars import iso_stamps
+from agent.features.built_in import TERMS
+from agent.features.feature_set import FeatureSet
+from agent.features.formulas import written_out
+from agent.features.language import BAR_COLUMNS, CROSS_SECTIONAL, FUNCTIONS, NUMPY_FUNCTIONS
+from agent.forecast.policy import Policy
 from agent.isv import slots as s
 from agent.live import account_specification as account
 from agent.live.predict import DIRECTION_NAMES
-from agent.study.model import Model
+from agent.study.model import StoredModel
 
-FORMAT = 2
+FORMAT = 3
 
 # Name: type, axes, meaning.
 INPUTS = {
@@ -29,54 +31,13 @@ OUTPUTS = {
     "conviction": ("float32", ("rows", "seeds"), "0 to 1"),
 }
 
-# The formulas are Python expressions over whole columns, in float64.
-FUNCTIONS = {
-    "lag(x, first)": "x one bar earlier; `first` at the first bar",
-    "ema(x, span)": "y[t] = y[t-1] + 2 / (span + 1) * (x[t] - y[t-1]), from y = 0 before the first bar",
-    "ratio(a, b)": "a / b where b > 0, else 0",
-    "mean_of_all(x), mean_of_group(x)": "over the instruments of a universe, or of this one's group, that "
-    "count at this stamp, each at its latest bar; 0 if none does",
-    "log, exp, sqrt, abs, sin, cos, clip, minimum, maximum, where, cumprod, isin, pi": "as in NumPy",
-}
-COLUMNS = {
-    "open, high, low, close, volume": "the bar's own; volume is 0 if there is none",
-    "seconds": "the bar's stamp in seconds since 1970: in UTC if `utc`, else as written",
-    "one": "1 at every bar",
-}
-TERMS = {
-    "before": "lag(close, close[0])",
-    "r": "log(close / before)",
-    "seen": "lag(one, 0)",
-    "fast": f"ratio(ema(r**2, {f.VOL_SPAN}), ema(seen, {f.VOL_SPAN}))",
-    "slow": f"ratio(ema(r**2, {f.SLOW_SPAN}), ema(seen, {f.SLOW_SPAN}))",
-    "vol": f"maximum(sqrt(maximum(fast, {f.VOL_FLOOR_SHARE}**2 * slow)), {f.MIN_VOL})",
-    "known": f"where(lag(vol, 0) > {f.MIN_VOL}, lag(vol, 0), vol)",
-    "z": f"clip(r / known, -{f.RETURN_CLIP}, {f.RETURN_CLIP})",
-    "top": "maximum(high, maximum(open, close))",
-    "bottom": "minimum(low, minimum(open, close))",
-    "traded": "maximum(volume, 0)",
-    "usual": f"ratio(ema(traded, {f.VOLUME_SPAN}), ema(one, {f.VOLUME_SPAN}))",
-}
-# These replace the terms of their names, for prices that do not allow for dividends and splits already.
-WITH_ACTIONS = {
-    "columns": {"dividend": "cash for each unit, else 0", "split": "new units for each old one, else 1"},
-    "terms": {
-        "before": "where(lag(one, 0) > 0, lag(close, 0) / (split + dividend / close), close)",
-        "traded": "maximum(volume, 0) / cumprod(split)",
-    },
-}
-FORMULAS = {f"trend_{span:g}": f"ema(z, {span}) * sqrt({span})" for span in f.SPANS} | {
-    "vol_proxy": "vol",
-    "vol_ratio": f"log(vol / maximum(sqrt(slow), {f.MIN_VOL}))",
-    "burst": f"ema(abs(z), {f.BURST_SPAN})",
-    "previous_return": "lag(z, 0)",
-    "gap": f"clip(seen * log(open / before) / known, -{f.RETURN_CLIP}, {f.RETURN_CLIP})",
-    "range": "log(1 + log(top / bottom) / vol)",
-    "close_in_range": "ratio((close - bottom) - (top - close), top - bottom)",
-    "volume_surprise": "log(0.1 + ratio(traded, usual))",
-    "day_sin": "sin(2 * pi * (seconds % 86400) / 86400)",
-    "day_cos": "cos(2 * pi * (seconds % 86400) / 86400)",
-    "weekday": "(seconds // 86400 + 3) % 7",
+CONVENTIONS = {
+    "values": "Formulas are Python expressions over one instrument's whole columns, in float64. A number "
+    "stands for a column of it, and a comparison gives 1 or 0. `float32` rounds, and is float64 again after.",
+    "missing": "NaN and infinite values are missing. Statistics skip them, and use the bars that there are so "
+    "far; where they have too few, they are missing themselves.",
+    "across_instruments": f"{', '.join(CROSS_SECTIONAL)} are over the instruments that count at the bar's "
+    "timestamp (see `flat` in `rules`), each at its latest bar. One that does not count has no rank.",
 }
 
 ACCOUNT_TERMS = {
@@ -122,12 +83,13 @@ _RULE_SLOTS = (
 )
 
 
-def specification(model: Model) -> dict[str, Any]:
+def specification(model: StoredModel) -> dict[str, Any]:
     """What `policy.json` holds."""
-    sizes = {"features": len(model.features), "seeds": len(model.policies)}
+    sizes = {"features": len(model.feature_set.names), "seeds": len(model.policies)}
     first, last = iso_stamps(np.array([model.first_time, model.last_time]), model.utc).tolist()
-    built_in = [{"name": name, "formula": _formula(model, name)} for name in model.built_in_features]
-    isv = trading_policies(model.policies, model.rules).isv[0].clip(max=_NEVER)
+    policy = model.strategy.model
+    assert isinstance(policy, Policy)
+    isv = policy.isv[0].clip(max=_NEVER)
     return {
         "format": FORMAT,
         "model": model.fingerprint,
@@ -139,13 +101,7 @@ def specification(model: Model) -> dict[str, Any]:
         "outputs": _tensors(OUTPUTS, sizes),
         "directions": list(DIRECTION_NAMES),
         "sizes": list(c.SIZES),
-        "features": [*built_in, *({"name": name, "column": name} for name in model.user_features)],
-        "feature_notation": {
-            "columns": COLUMNS,
-            "functions": FUNCTIONS,
-            "terms": TERMS,
-            "with_actions": WITH_ACTIONS,
-        },
+        **_features(model.feature_set),
         "account": [{"name": name, "formula": formula} for name, formula in ACCOUNT_INPUTS.items()],
         "account_notation": ACCOUNT_TERMS,
         "rules": RULES,
@@ -154,15 +110,23 @@ def specification(model: Model) -> dict[str, Any]:
     }
 
 
-def _formula(model: Model, name: str) -> str:
-    """A universe's model has cross features, and may see its trends as relative ones, or a bar late."""
-    neutral, crosses = model.rules.neutral, name in cross.CROSS_NAMES
-    own = FORMULAS[name.partition("_")[2] if crosses else name]
-    if name.startswith("universe_"):
-        own = "0 * one" if neutral else f"mean_of_all({own})"
-    elif crosses or (neutral and name.startswith("trend_")):
-        own = f"{own} - mean_of_group({own})"
-    return f"lag({own}, 0)" if model.venue.lagged and (neutral or crosses) else own
+def _features(feature_set: FeatureSet) -> dict[str, Any]:
+    """The formulas that the features stage runs, and their notation."""
+    terms, formulas = written_out(feature_set)
+    features = [
+        {"name": name, "formula": formula} | ({"column": name} if name in feature_set.columns else {})
+        for name, formula in zip(feature_set.names, formulas, strict=True)
+    ]
+    functions = {
+        f"{name}({', '.join(function.parameters)})": ": ".join(
+            filter(None, (function.meaning, function.formula))
+        )
+        for name, function in FUNCTIONS.items()
+    }
+    functions["column(name)"] = "your own column of that name"
+    functions[", ".join((*NUMPY_FUNCTIONS, "isin", "pi", "nan"))] = "as in NumPy"
+    notation = {"columns": BAR_COLUMNS, "functions": functions, "terms": TERMS | account.TERMS | terms}
+    return {"features": features, "feature_notation": notation | {"conventions": CONVENTIONS}}
 
 
 def _tensors(table: dict[str, Any], sizes: dict[str, int]) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from agent.config import Config
 from agent.dataset.costs import Costs
@@ -14,22 +15,24 @@ from agent.dataset.reader.table import listed
 from agent.dataset.terms import Terms, read_terms
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
-from agent.features.feature_set import MAX_FEATURES, MAX_USER_FEATURES, FeatureSet
+from agent.features.feature_set import FeatureSet
 
 
 def examine(
     universe: Universe, config: Config, built_in: tuple[str, ...], terms: Mapping[str, Terms]
 ) -> tuple[ExecutionRules, FeatureSet, list[Doubt]]:
     """The execution rules and the features of a new study, and the doubts about its bars."""
-    columns = tuple(universe.instruments[0].extra)
-    if len(columns) > (limit := min(MAX_USER_FEATURES, MAX_FEATURES - len(built_in))):
-        raise DataError(f"data.features names {len(columns)} columns; the limit is {limit}.")
+    data = config.data
+    columns = tuple(
+        name for name in universe.instruments[0].extra if name in data.features or name not in data.columns
+    )
+    feature_set = FeatureSet(built_in, columns, data.named_formulas, config.account.neutral)
     fills, lagged, doubts = _judged(universe, config, {}, universe.several)
     execution = execution_rules(config, universe.bar_seconds, fills, terms, universe.several)
     if execution.flat_at:
         for bars in universe.instruments:
             execution.flat_at.check(bars, fills[bars.symbol].fill)
-    return execution, FeatureSet(built_in, columns, neutral=config.account.neutral, lagged=lagged), doubts
+    return execution, replace(feature_set, lagged=lagged), doubts
 
 
 def execution_rules(

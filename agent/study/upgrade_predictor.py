@@ -177,7 +177,7 @@ def _feature_state(
                     settled, values, np.nan
                 )
     if feature_set.lagged:  # a feature that waits is `fillna(lag(...), 0)`
-        nodes, outputs, _ = feature_graph(feature_set)
+        nodes, outputs, *_ = feature_graph(feature_set)
         for name, key, values in zip(
             feature_set.names, outputs, np.asarray(crossed, np.float32), strict=False
         ):

@@ -49,7 +49,7 @@ def require_room(universe: Universe, config: Config, built_in: int) -> None:
     train = config.train
     tested = sum(len(fold.test) for fold in calendar_folds(universe, config)) * len(universe.instruments)
     needed = (
-        universe.bars * (_BAR + 4 * (built_in + len(config.data.features)))
+        universe.bars * (_BAR + 4 * (built_in + len(config.data.columns) + len(config.data.formulas)))
         + tested * (_CELL * _ACCOUNTS + _TRACK * train.seeds)
         + train.members * _MEMBER
     )
