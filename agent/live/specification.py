@@ -34,8 +34,8 @@ OUTPUTS = {
 CONVENTIONS = {
     "values": "Formulas are Python expressions over one instrument's whole columns, in float64. A number "
     "stands for a column of it, and a comparison gives 1 or 0. `float32` rounds, and is float64 again after.",
-    "missing": "NaN and infinite values are missing. Statistics skip them, and use the bars that there are so "
-    "far; where they have too few, they are missing themselves.",
+    "missing": "NaN and infinite values are missing. Statistics skip them, and use the bars that there are "
+    "so far; where they have too few, they are missing themselves.",
     "across_instruments": f"{', '.join(CROSS_SECTIONAL)} are over the instruments that count at the bar's "
     "timestamp (see `flat` in `rules`), each at its latest bar. One that does not count has no rank.",
 }

@@ -1,34 +1,34 @@
 """`export`: onnxruntime gives the model's outputs, and the specification is enough to feed it."""
 
 import json
-import re
 import sys
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import torch
+from scipy.special import softmax
 
 from agent import constants as c
-from agent.account.desk import open_desk
-from agent.account.sizing import size, weights
-from agent.account.stretch import Stretch
-from agent.account.team import View, seed_jobs
-from agent.core.jobs import DECIDES
-from agent.core.networks import policy
-from agent.dataset.features import prepare
 from agent.dataset.fills import FillRule
+from agent.dataset.panel import Panel
 from agent.dataset.universe import Universe
 from agent.errors import RunError
+from agent.forecast.policy_network import Weights, choose
+from agent.forecast.policy_position import SETTINGS, network_inputs
+from agent.isv.slots import SLOTS
 from agent.live.export import export
 from agent.live.specification import specification
-from agent.reference.seed_account import SeedAccount
-from agent.reference.trader import Trader
+from agent.pipeline import run
 from tests.live.kinds import KINDS, PLAIN, eventful
 from tests.live.models import random_model
+
+FORMULAS = {
+    "_change": "log(Close / lag(close, 3))",
+    "flow": "rank(mean(_change * volume, 5))",
+    "own": "fillna(noise, 2) + ema(_change, 9) / vol_proxy + trend_4",
+}
 
 
 @pytest.fixture(scope="module")
@@ -47,85 +47,94 @@ def session(exported):
     return onnxruntime.InferenceSession(exported / "policy.onnx", options, ["CPUExecutionProvider"])
 
 
-def notation(spec, bars):
-    """What a reader of policy.json would compute, with pandas' averages."""
+def notation(spec, panel):
+    """What a reader of policy.json would compute with pandas, over all the instruments' rows at once."""
+    bars, owner = panel.bars, panel.instrument
+    groups = np.array([one["terms"].get("group", "") for one in spec["instruments"].values()])
+    silence = int(spec["portfolio"]["settings"]["gone_after_seconds"] * 1e9)
 
-    def ema(x, span):
-        return pd.Series([0.0, *x]).ewm(span=span, adjust=False).mean().to_numpy()[1:]
+    def over_time(function):
+        return lambda x, *n: (
+            pd.Series(x + np.zeros(len(bars))).groupby(owner).transform(function, *n).to_numpy()
+        )
 
-    names = {name: getattr(bars, name) for name in ("open", "high", "low", "close", "volume")}
-    names |= {"seconds": bars.time / 1e9, "one": np.ones(len(bars)), "ema": ema}
-    names |= {"lag": lambda x, first: np.append(first, x[:-1]), "bar_seconds": spec["bar_seconds"]}
-    names |= {"ratio": lambda a, b: np.where(b > 0, a, 0) / np.where(b > 0, b, 1)}
-    names |= {name: getattr(np, name) for name in list(spec["feature_notation"]["functions"])[-1].split(", ")}
-    terms = spec["feature_notation"]["terms"]
-    if bars.split is not None:
-        names |= {"split": bars.split, "dividend": bars.dividend}
-        terms = terms | spec["feature_notation"]["with_actions"]["terms"]
+    def across(function, peers):
+        def of(x):
+            settled = [pd.Series(x[owner == k], bars.time[owner == k])[64:] for k in range(len(groups))]
+            wide = pd.concat(
+                [one.reindex(panel.time, method="ffill", tolerance=silence) for one in settled], axis=1
+            )
+            return wide.T.groupby(peers).transform(function).to_numpy()[owner, panel.time_index]
+
+        return of
+
+    def decay(x, span):
+        return pd.Series([0.0, *x]).ewm(span=span, adjust=False, ignore_na=True).mean().to_numpy()[1:]
+
+    described = spec["feature_notation"]
+    names = {name: getattr(np, name) for name in list(described["functions"])[-1].split(", ")}
+    names |= {
+        name: bars.column(name) for name in ("open", "high", "low", "close", "volume", "dividend", "split")
+    }
+    names["epoch_day"], names["day_nanoseconds"] = divmod(bars.time, 86_400 * 10**9)
+    names |= {
+        "bar_seconds": spec["bar_seconds"],
+        "column": bars.extra.get,
+        "float32": lambda x: np.float32(x).astype(float),
+        "fillna": lambda x, y: np.where(np.isfinite(x), x, y),
+        "lag": over_time(pd.Series.shift),
+        "cumprod": over_time(pd.Series.cumprod),
+        "decay": over_time(decay),
+        "ema": over_time(lambda x, span: x.ewm(span=span, ignore_na=True).mean()),
+        "mean": over_time(lambda x, n: x.rolling(n, min_periods=1).mean()),
+        "mean_of_all": across("mean", np.zeros(len(groups))),
+        "mean_of_group": across("mean", groups),
+        "rank": across(lambda x: x.rank(pct=True), np.zeros(len(groups))),
+    }
+    return with_terms(names, described["terms"])
+
+
+@np.errstate(all="ignore")
+def with_terms(names, terms):
+    names = dict(names)
     for name, formula in terms.items():
         names[name] = eval(formula, names)
     return names
 
 
-def features_by_the_specification(spec, bars, **means):
-    names = notation(spec, bars) | means
-    columns = [
-        eval(f["formula"], names) if "formula" in f else bars.extra[f["column"]] for f in spec["features"]
-    ]
-    return np.array(columns, np.float32).T
-
-
-def described(name):
-    """One kind's specification as JSON has it, its model and its desk."""
-    bars, settings, terms = KINDS[name]
+def described(name, settings=()):
+    """One kind's specification as JSON has it, its model, and the pipeline's outputs on its bars."""
+    bars, own_settings, terms = KINDS[name]
     bars = bars()
-    model = random_model(bars, PLAIN | settings, 3, terms=terms, ladder=True)
-    desk = open_desk(Universe(tuple(bars) if isinstance(bars, list) else (bars,)), model.venue, model.config)
-    return json.loads(json.dumps(specification(model), allow_nan=False)), model, desk
+    bars = bars if isinstance(bars, list) else [bars]
+    if settings:
+        bars = [replace(one, extra={"noise": np.sin(np.arange(len(one)))}) for one in bars]
+    model = random_model(bars, PLAIN | own_settings | dict(settings), 3, terms=terms, ladder=True)
+    outputs, _ = run(model.strategy, Panel.of(Universe(tuple(bars))))
+    return json.loads(json.dumps(specification(model), allow_nan=False)), model, outputs
 
 
 @pytest.mark.parametrize(
-    ("name", "lagged"), [("universe", False), ("universe_lots", True), ("neutral", True)]
+    ("name", "lagged"), [("waits", False), ("universe", False), ("universe_lots", True), ("neutral", True)]
 )
-def test_the_specification_gives_a_universes_features(name, lagged):
-    spec, model, desk = described(name)
-    instruments, gone = desk.universe.instruments, spec["portfolio"]["settings"]["gone_after_seconds"]
-    own, groups = (
-        [notation(spec, bars) for bars in instruments],
-        [one["terms"].get("group") for one in spec["instruments"].values()],
-    )
-    assert model.venue.lagged == lagged
-
-    def mean(formula, members, bars):
-        settled = [pd.Series(eval(formula, own[k]), instruments[k].time)[64:] for k in members]
-        latest = [one.reindex(bars.time, method="ffill", tolerance=int(gone * 1e9)) for one in settled]
-        return pd.concat(latest, axis=1).mean(axis=1).fillna(0).to_numpy()
-
-    quoted = [
-        {"formula": re.sub(r"(mean_of_\w+)\((ema.*?sqrt\(.*?\))\)", r"\1('\2')", f["formula"])}
-        for f in spec["features"]
-    ]
-    for k in (0, 2):  # one is halted and has a split, and one lists late
-        bars, peers = instruments[k], [j for j, group in enumerate(groups) if group == groups[k]]
-        means = {
-            "mean_of_all": partial(mean, members=range(5), bars=bars),
-            "mean_of_group": partial(mean, members=peers, bars=bars),
-        }
-        computed = features_by_the_specification(spec | {"features": quoted}, bars, **means)
-        np.testing.assert_allclose(
-            computed, desk.market.features[desk.listings[k].rows], rtol=1e-6, atol=1e-6
-        )
+def test_the_specification_gives_the_features(name, lagged):
+    spec, model, outputs = described(name, {"data.formulas": FORMULAS, "data.features": "noise"})
+    assert not model.several or model.feature_set.lagged == lagged
+    assert [one["name"] for one in spec["features"][-3:]] == ["noise", "flow", "own"]
+    formulas = {f"feature_{k}": one["formula"] for k, one in enumerate(spec["features"])}
+    names = with_terms(notation(spec, outputs.window.dataset), formulas)
+    computed = np.transpose(np.broadcast_arrays(*(names[name] for name in formulas)))
+    if not model.several:  # an instrument alone counts from its first bar
+        computed[3:64, -2] = 1
+    np.testing.assert_allclose(computed, outputs.features.values, rtol=1e-7, atol=1e-9)  # float32's rounding
 
 
 def test_the_specification_gives_each_seeds_bars_share_and_kelly_estimate():
-    spec, model, desk = described("ladder")
-    names, stretch = (
-        notation(spec, desk.universe.instruments[0]),
-        Stretch.of(desk, range(len(desk.time)), False),
-    )
-    for described_seat, seat in zip(spec["seats"], model.seats, strict=True):
-        (job,) = seed_jobs(stretch, 0, seat, model.rules)
-        assert eval(spec["strikes"], names | described_seat).tolist() == (job.cues & DECIDES > 0).tolist()
+    spec, _, outputs = described("ladder")
+    dataset = outputs.window.dataset
+    names, hours = notation(spec, dataset), np.append(dataset.time[0] - dataset.bar_ns, dataset.time) / 3600e9
+    every, *slower = (eval(spec["strikes"], names | member).tolist() for member in spec["seats"])
+    assert all(every) and slower == [(np.diff((hours - k) // (3 * k)) > 0).tolist() for k in (1, 2)]
     assert [(one["span_seconds"], one["share"]) for one in spec["seats"]] == [
         (0, 1 / 6),
         (10800, 2 / 6),
@@ -148,34 +157,28 @@ def test_the_specification_gives_the_bars_on_which_nothing_fills(model, rule):
     bars = eventful(KINDS["ladder"][0]())
     for column in (bars.open, bars.high, bars.low, bars.close):
         column[10:20] = column[10:20:2].repeat(2)
-    spec = specification(replace(model, venue=replace(model.venue, fills={"X": rule})))
-    names, own = notation(spec, bars), spec["instruments"]["X"]
+    spec = specification(replace(model, fills={"X": rule}))
+    names, own = notation(spec, Panel.of(Universe((bars,)))), spec["instruments"]["X"]
     assert eval(own["no_fill"], names).tolist() == (rule.no_trade(bars) | rule.no_open(bars)).tolist()
     assert (eval(own["no_range"], names).tolist(), own["fill"]) == (rule.no_range(bars).tolist(), rule.fill)
 
 
-@pytest.mark.parametrize("name", ["lots", "target", "universe"])
+@pytest.mark.parametrize("name", ["lots", "target", "universe", "neutral"])
 def test_the_specification_gives_a_full_position(name):
-    spec, model, desk = described(name)
-    stretch = Stretch.of(desk, range(len(desk.time)), close=False)
-    weight, features = weights(stretch.counted, desk.groups), desk.market.features[stretch.rows].astype(float)
-    names = notation(spec, desk.universe.instruments[0]) | spec["portfolio"]["settings"]
-    names |= {one["name"]: features[..., k] for k, one in enumerate(spec["features"])}
+    spec, _, outputs = described(name)
+    window, portfolio = outputs.window, spec["portfolio"]
+    columns = with_terms(notation(spec, window.dataset), portfolio["columns"])
+    counts = pd.DataFrame(window.tradable.T).groupby(window.dataset.groups)
+    weight = (window.tradable.T / counts.transform("sum") / counts.any().sum()).fillna(0).to_numpy().T
+    names = (
+        columns | portfolio["settings"] | {term: columns[term][window.rows] for term in portfolio["columns"]}
+    )
     names |= {"weight": weight, "breadth": 1 / np.maximum((weight**2).sum(1, keepdims=True), 1e-9)}
-    names["bars"] = stretch.rows - desk.market.starts[:-1]
-    for term, formula in spec["portfolio"]["columns"].items():
-        columns = [eval(formula, notation(spec, bars)) for bars in desk.universe.instruments]
-        names[term] = np.concatenate(columns)[stretch.rows]
-    for term, formula in spec["portfolio"]["sizing"].items():
-        names[term] = eval(formula, names)
-    expected = size(stretch, View.of(weight), model.rules, model.risk).full
-    np.testing.assert_allclose(names["full"], expected, rtol=1e-12)
-    assert expected.any() and (spec["settings"]["kelly_warmup_floor"] == 1) == (name != "lots")
-
-
-def test_the_specification_gives_the_features(model, bars):
-    computed = features_by_the_specification(specification(model), bars)
-    np.testing.assert_allclose(computed, prepare(bars).features, rtol=1e-6, atol=1e-9)  # float32's rounding
+    names["bars"] = window.rows - window.dataset.starts[:-1]
+    np.testing.assert_allclose(
+        with_terms(names, portfolio["sizing"])["full"], outputs.targets.full, rtol=1e-12
+    )
+    assert outputs.targets.full.any() and (spec["settings"]["kelly_warmup_floor"] == 1) == (name != "lots")
 
 
 @pytest.mark.parametrize(
@@ -183,12 +186,12 @@ def test_the_specification_gives_the_features(model, bars):
     [(0.0, 1.0, 0.0), (0.52, 1.0, -0.0013), (-0.3, 0.25, 0.01), (0.01, 1.0, 0.001)],
 )
 def test_the_specification_gives_the_account_inputs(model, exposure, cap, stop):
-    spec, account = specification(model), SeedAccount(model.policies.isv[0])
-    account.exposure, account.cap, account.stop = exposure, cap, stop
+    spec = specification(model)
     names = {"exposure": exposure, "cap": cap, "stop": stop, "vol_proxy": 1e-3, **spec["settings"]}
     names |= {name: getattr(np, name) for name in ("sign", "floor", "clip", "maximum")}
     names["size"] = eval(spec["account"][1]["formula"], names)
-    assert tuple(eval(item["formula"], names) for item in spec["account"]) == account.inputs(1e-3)
+    expected = network_inputs(exposure, cap, stop, model.config.isv["stop_loss_vols"] * 1e-3)
+    assert tuple(eval(item["formula"], names) for item in spec["account"]) == expected
 
 
 def test_the_specification_describes_the_graph(exported, session):
@@ -199,27 +202,34 @@ def test_the_specification_describes_the_graph(exported, session):
             (t.name, kinds[t.type], t.shape) for t in actual
         ]
     assert json.loads(session.get_modelmeta().custom_metadata_map["specification"]) == spec
-    assert spec["features"][-1] == {"name": "signal", "column": "signal"}
+    assert spec["features"][-1] == {"name": "signal", "formula": "column('signal')", "column": "signal"}
     assert str(Path(c.__file__).parent).encode() not in (exported / "policy.onnx").read_bytes()
 
 
 @pytest.mark.parametrize("rows", [1, 1200])
 def test_onnxruntime_gives_the_models_outputs(model, bars, session, rows):
-    features, inputs = prepare(bars).features[-rows:], [(0.5, 0.5, 1.25), (-1.0, 1.0, 0.0)]
+    features = run(model.strategy, Panel.of(Universe((bars,))))[0].features.values[-rows:]
+    inputs, weights = [(0.5, 0.5, 1.25), (-1.0, 1.0, 0.0)], Weights.of(model.policies)
     account = np.tile(np.float32(inputs), (rows, 1, 1))
     e_dir, size_logits, direction, size, conviction = session.run(
         None, {"features": features, "account": account}
     )
-    for seed in range(2):
-        names = ("critic", "actor", "mean", "scale")
-        given = [*(getattr(model.policies, name)[seed] for name in names), features, account[:, seed]]
-        values, sizes = policy(*(torch.tensor(array, dtype=torch.float64) for array in given))
-        # The graph is float32, and evaluation float64.
+    for seed, isv in enumerate(model.policies.isv):
+        # The graph is float32, and `predict` float64.
+        own = Weights._make(array[seed] for array in weights)
+        scaled = ((features - own.mean) * own.scale).clip(-c.FEATURE_CLIP, c.FEATURE_CLIP)
+        seen = np.hstack((scaled, account[:, seed]))
+        hidden = ((seen @ own.critic_w1 + own.critic_b1).clip(0) @ own.critic_w2 + own.critic_b2).clip(0)
+        logits = (hidden @ own.critic_w3 + own.critic_b3).reshape(rows, 4, -1)[..., : c.ATOMS]
+        values = softmax(logits, -1) @ (c.V_MIN + c.ATOM_STEP * np.arange(c.ATOMS))
+        sizes = (seen @ own.actor_w1 + own.actor_b1).clip(0) @ own.actor_w2 + own.actor_b2
         np.testing.assert_allclose(e_dir[:, seed], values, atol=1e-5)
-        np.testing.assert_allclose(size_logits[:, seed], sizes, atol=1e-5)
-        expected = np.array(Trader(model.policies, seed).choices(features, inputs[seed]))
+        np.testing.assert_allclose(size_logits[:, seed], sizes[:, :6].reshape(rows, 2, 3), atol=1e-5)
+        settings = np.array([tuple(isv[SLOTS[name].index] for name in SETTINGS.names)], SETTINGS)[0]
+        expected = np.array([choose(weights, seed, settings, row, np.empty((4, c.HEADS))) for row in seen])
+        sided = np.isin(expected[:, 0], (c.SHORT, c.LONG))
         assert direction[:, seed].tolist() == expected[:, 0].tolist()
-        assert size[:, seed].tolist() == expected[:, 1].tolist()
+        assert size[sided, seed].tolist() == expected[sided, 1].tolist()
         np.testing.assert_allclose(conviction[:, seed], expected[:, 2], atol=1e-4)
 
 
