@@ -1,32 +1,33 @@
 """Bars, accounts and whole studies whose decisions come from a script, so that no training is needed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agent import constants as c
 from agent.config import Config
+from agent.core.layout import Layout
 from agent.core.members import History, Policies, Trained
 from agent.dataset.bars import NS_PER_SECOND, Bars
-from agent.dataset.steps import STEP
 from agent.dataset.universe import Universe
 from agent.dataset.window import Window
 from agent.features.feature_set import built_in_features
 from agent.features.scaler import fit_scaler
 from agent.forecast.ensemble import is_due
 from agent.forecast.model import Forecast
-from agent.forecast.policy import Decisions, Policy
+from agent.forecast.policy import Policy, Decisions
+from agent.forecast.policy_position import decide, fill_order
 from agent.isv.slots import SLOTS
 from agent.ledger.backtest import BacktestSpec, backtest
 from agent.ledger.curve import Curve
-from agent.ledger.flags import RUINED, STOPPED
+from agent.ledger.flows import step_into
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.targets import RiskScale
 from agent.study.examine import examine
 from agent.study.outcome import Effort, Outcome
 from agent.study.plan import Plan
 from agent.study.study_data import StudyData
-from tests.seed_account import SeedAccount
 
 HOUR = 3600 * NS_PER_SECOND
 START = int(np.datetime64("2021-01-04", "ns").astype(np.int64))
@@ -80,7 +81,7 @@ def random_directions(count, seed, hold=0.6):
 
 
 def data_of(bars, config, terms=None):
-    """`bars` is one instrument's, or a list of several. Returns their `StudyData` and the doubts."""
+    """The `StudyData` and the doubts. `bars` is one instrument's, or a list of several."""
     universe = Universe(tuple(bars) if isinstance(bars, list) else (bars,))
     execution, feature_set, doubts = examine(
         universe, config, built_in_features(universe.several), terms or {}
@@ -88,8 +89,8 @@ def data_of(bars, config, terms=None):
     return StudyData.of(universe, execution, feature_set), doubts
 
 
-def account(bars, config, targets, terms=None, close=False, vol=None):
-    """The backtest of these positions, [times] or [times, instruments]. None keeps the last."""
+def spec_of(bars, config, targets, terms=None, close=False, vol=None):
+    """A backtest that asks for these positions, [times] or [times, instruments]. None keeps the last."""
     data, _ = data_of(bars, config, terms)
     if vol is not None:
         data.features.volatility[:] = vol
@@ -98,74 +99,87 @@ def account(bars, config, targets, terms=None, close=False, vol=None):
     latest = np.maximum.accumulate(np.where(np.isnan(asked), 0, np.arange(len(asked))[:, None]))
     forecast = Forecast(np.nan_to_num(np.take_along_axis(asked, latest, 0)), ~np.isnan(asked))
     constraints = Constraints.of(config, data.universe.several)
-    return backtest([BacktestSpec(window, data.features, forecast, constraints, RiskScale(0.05))])
+    return BacktestSpec(window, data.features, forecast, constraints, RiskScale(0.05))
 
 
-def ordered(seed, target, size, vol, flat):
-    """A script's entries are plain targets. None keeps the position."""
-    return seed.order(0.0 if flat else seed.exposure if target is None else target, vol)
+def account(*arguments, **options):
+    """The `Backtest` of `spec_of`."""
+    return backtest([spec_of(*arguments, **options)])
 
 
-def decided(seed, direction, size, vol, flat):
-    """A script's entries are directions, which go through the cap and the cooldown at random sizes."""
-    return seed.decide(direction if seed.deciding else c.HOLD, size, 0.5, vol, flat)
+def decided(own, settings, direction, size, flat):
+    """A script of directions goes through the cap and the cooldown, at random sizes."""
+    return decide(own, settings, int(direction) if own["deciding"] else c.HOLD, size, flat)
+
+
+def ordered(own, settings, target, size, flat):
+    """A script of plain targets is taken as it stands. None keeps the position."""
+    own["target"] = 0.0 if flat or own["ruined"] else own["exposure"] if target is None else target
+    return c.HOLD if own["target"] == own["exposure"] else c.LONG if own["target"] > 0 else c.SHORT, 0
 
 
 @dataclass(frozen=True, eq=False)
 class ScriptedPolicy(Policy):
-    """`script(rows, member)` gives the choices on one instrument's rows, and `run` carries each out."""
+    """`script(rows, member)` stands in for the networks, on one instrument's rows of the window."""
 
+    script: Callable = None
+    run: Callable = None
     first_member: int = 0
-    script: object = None
-    run: object = decided
 
     def forecast(self, window, features, state=None):
-        state, dataset = self.initial_state(window.shape[1]), window.dataset
+        state, shape = self.initial_state(window.shape[1]), (len(self.members), *window.shape)
         if not self.members:
             return Forecast.of(np.zeros(window.shape)), state
-        out, steps = Decisions.empty(len(self.members), window), dataset.step_table.T.copy()
-        steps[1:, STEP.vol] = features.volatility
-        for number, member in enumerate(self.members):
-            columns = []
-            for k, rows in enumerate(dataset.rows(window.span)):
-                seed, flat = SeedAccount(self.isv[number]), window.flat[window.has_bar[:, k], k]
-                choices = self.script(rows, self.first_member + member.seed)
-                sizes = np.random.default_rng(0).integers(3, size=len(rows))
-                due = is_due(member.schedule, dataset.bars.time[rows], dataset.previous_time[rows])
-                for i, row in enumerate(rows):
-                    forced = (seed.exposure or seed.target) and seed.settle(
-                        steps[row], revives=self.max_exposure is None
-                    ).flags & (STOPPED | RUINED)
-                    seed.deciding = due[i] or (seed.deciding and steps[row, STEP.blocked] > 0)
-                    order = self.run(seed, choices[i], sizes[i], features.volatility[row], flat[i])
-                    was, hold = seed.signal, order.direction == c.HOLD
-                    if self.max_exposure:
-                        seed.signal, changed = (
-                            order.target / self.max_exposure,
-                            forced or order.target != seed.exposure,
-                        )
-                    else:
-                        seed.signal = was if hold and order.target else order.target
-                        changed = seed.signal != was
-                    growth = -np.inf if seed.ruined else seed.growth
-                    columns.append((seed.signal, bool(changed), 0.5, hold, order.flags, growth))
-                state.positions[number, k] = seed.record
-            for table, values in zip(out, np.array(columns).reshape(-1, 6).T, strict=True):
-                table[number] = window.carried(values, np.zeros(window.shape[1]))
-            out.changed[number] &= window.has_bar
+        out = Decisions._make(np.zeros(shape, kind) for kind in (float, bool, float, bool, np.int8, float))
+        for seed in range(len(self.members)):
+            for k, rows in enumerate(window.dataset.rows(window.span)):
+                if rows:
+                    bars = self._bars(window, features, seed, state.positions[seed, k], rows, k)
+                    for table, values in zip(out, zip(*bars, strict=True), strict=True):
+                        table[seed, :, k] = np.array([0, *values])[window.has_bar[:, k].cumsum()]
+        out.changed[:] &= window.has_bar
         return self.combined(out), state
+
+    def _bars(self, window, features, seed, own, rows, instrument):
+        """For each of these rows, the values of `Decisions`."""
+        dataset, member, settings = window.dataset, self.members[seed], self._settings[seed]
+        choices = self.script(rows, self.first_member + member.seed)
+        sizes = np.random.default_rng(0).integers(3, size=len(rows))
+        due = is_due(member.schedule, dataset.bars.time[rows], dataset.previous_time[rows])
+        flat, by_risk = window.flat[window.has_bar[:, instrument], instrument], self.max_exposure is None
+        own["conviction"] = 0.5
+        for bar, row in enumerate(rows):
+            step = step_into(dataset.step_table, row, own["volatility"])
+            forced_out = fill_order(own, settings, step, True, by_risk)
+            own["volatility"] = features.volatility[row]
+            own["deciding"] = due[bar] or (own["deciding"] and step.blocked > 0)
+            direction, flags = self.run(own, settings, choices[bar], sizes[bar], flat[bar])
+            signal, changed = own["signal"], False
+            if not by_risk:
+                signal = own["target"] / self.max_exposure
+                changed = forced_out or own["target"] != own["exposure"]
+            elif direction != c.HOLD or own["target"] == 0:
+                signal, changed = own["target"], own["target"] != signal
+            own["signal"] = signal
+            yield (
+                signal,
+                changed,
+                0.5,
+                direction == c.HOLD,
+                flags,
+                -np.inf if own["ruined"] else own["growth"],
+            )
 
 
 @dataclass(frozen=True, eq=False)
 class ScriptedPlan(Plan):
-    script: object = None
-    run: object = decided
+    script: Callable = None
+    run: Callable = None
 
     def policy(self, fold, trained):
-        own = vars(super().policy(fold, trained))
-        return ScriptedPolicy(
-            **own, first_member=fold * self.config.train.seeds, script=self.script, run=self.run
-        )
+        real = super().policy(fold, trained)
+        script = {"script": self.script, "run": self.run, "first_member": fold * self.config.train.seeds}
+        return ScriptedPolicy(**vars(real), **script)
 
 
 def with_net(net, **columns):
@@ -178,7 +192,7 @@ def with_net(net, **columns):
 
 
 def untrained(plan, dropped=(), validation_t=None):
-    """A `Trained` with real scalers, no weights, and curves that stay within each slot's bounds."""
+    """A `Trained` with real scalers, weights of 0, and curves that stay within each slot's bounds."""
     members, features = plan.members, plan.data.features.values
     count, random = len(members), np.random.default_rng(0)
     scalers = {
@@ -186,8 +200,9 @@ def untrained(plan, dropped=(), validation_t=None):
         for windows in {member.windows for member in members}
     }
     mean, scale = (np.array(part) for part in zip(*(scalers[m.windows] for m in members), strict=True))
-    weights = np.zeros((count, 1), np.float32)
-    policies = Policies(weights, weights, np.array([m.isv for m in members]), mean, scale)
+    layout = Layout(features.shape[1], 64)
+    critic, actor = (np.zeros((count, size), np.float32) for size in (layout.critic_size, layout.actor_size))
+    policies = Policies(critic, actor, np.array([m.isv for m in members]), mean, scale)
     steps = 2048 * np.arange(1, 101)
     low, high = np.array([(max(s.low, -100), min(s.high, 1e6)) for s in SLOTS.values()]).T
     gone = np.isin(np.arange(count), dropped)
@@ -204,9 +219,10 @@ def untrained(plan, dropped=(), validation_t=None):
 
 
 def outcome_of(plan, trained, script=None, run=decided):
-    """By default, the members choose at random."""
+    """`script(rows, member)` gives a member's directions in one instrument; by default, at random."""
     script = script or (lambda rows, member: random_directions(len(rows), [member, rows.start]))
     scripted = ScriptedPlan(plan.data, plan.config, plan.with_model, plan.masked, script, run)
+    vars(scripted)["members"] = plan.members
     return Outcome.of(scripted, trained, Effort(0, "torch", 0, 0))
 
 
