@@ -429,7 +429,7 @@ def stock(tmp_path_factory):
     ],
 )
 def test_the_last_bar_is_held_to_the_runs_own_calendar(stock, last, now, guard):
-    last, now = (pd.Timestamp(f"2021-{time}", tz="America/New_York") for time in (last, now))
+    frame, predictor = stock[1], agent.Predictor(stock[0])
     (run, frame), predictor = stock, agent.Predictor(stock[0])
     frame = frame[frame.timestamp <= last]
     predictor.warm_up(frame)
