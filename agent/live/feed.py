@@ -44,7 +44,7 @@ class Feed:
     def __init__(self, model: StoredModel, warn: Warn) -> None:
         self._model, self._warn, self._execution = model, warn, model.execution
         self._needs_volume = model.profile.has_volume and not self._execution.several
-        self._columns = model.user_columns
+        self._columns = model.feature_set.extra_columns
         self._sides: Sides | None = None
         self._ignored = {"all": ("dividend", "split"), "splits": ("split",)}.get(
             model.config.data.adjusted, ()

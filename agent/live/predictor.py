@@ -124,7 +124,7 @@ class Predictor:
             raise DataError(
                 "This model trades a universe. Give all the bars of one timestamp to update_many."
             )
-        if unknown := columns.keys() - {*COLUMNS, *model.user_columns}:
+        if unknown := columns.keys() - {*COLUMNS, *model.feature_set.extra_columns}:
             raise TypeError(f"update() got an unexpected keyword argument {unknown.pop()!r}")
         row: dict[str, Any] = {"timestamp": timestamp, "open": open, "high": high, "low": low, "close": close}
         row |= {"volume": volume, "features": features, **columns}

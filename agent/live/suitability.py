@@ -43,11 +43,11 @@ def _with_columns(model: StoredModel, bars: Bars, warn: Callable[[str], None]) -
         warn(zone_warning(model))
     if model.profile.has_volume and not bars.volume.any():
         warn("The model was trained with volume, and these bars have none, which will distort its decisions.")
-    return replace(bars, extra={name: bars.extra[name] for name in model.user_columns})
+    return replace(bars, extra={name: bars.extra[name] for name in model.feature_set.extra_columns})
 
 
 def require_features(model: StoredModel, given: Collection[str]) -> None:
-    if missing := [name for name in model.user_columns if name not in given]:
+    if missing := [name for name in model.feature_set.extra_columns if name not in given]:
         names = ", ".join(map(repr, missing))
         raise DataError(
             f"The model was trained with your own column(s) {names}, and needs them on every bar."

@@ -20,7 +20,6 @@ from agent.dataset.panel import Panel
 from agent.dataset.terms import Terms, terms_from_json, terms_to_json
 from agent.errors import RunError
 from agent.features.feature_set import FeatureSet, built_in_features
-from agent.features.formulas import extra_columns
 from agent.forecast.ensemble import Schedule
 from agent.forecast.policy import ALWAYS, EnsembleMember, Policy
 from agent.forecast.policy_position import Kelly
@@ -74,11 +73,6 @@ class StoredModel:
     def several(self) -> bool:
         """Whether it is a universe's."""
         return self.feature_set.several
-
-    @cached_property
-    def user_columns(self) -> tuple[str, ...]:
-        """Those that every bar must have."""
-        return extra_columns(self.feature_set)
 
     @cached_property
     def execution(self) -> ExecutionRules:

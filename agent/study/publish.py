@@ -25,6 +25,7 @@ from agent.report.summary import summarise
 from agent.study.final_model import final_model
 from agent.study.outcome import Outcome
 from agent.study.record import Record
+from agent.study.run_verdict import RunVerdict
 from agent.study.seal import tuned_yaml, walk_forward_sharpe
 from agent.study.source import Source
 from agent.study.source_notes import source_notes
@@ -51,7 +52,8 @@ def publish(study: Study, outcome: Outcome, observer: Observer) -> dict[str, Any
     """Write every result file, and return the summary."""
     out, config, history = study.out, study.config, outcome.trained.history
     assessment = outcome.assess(study.doubts, study.verdict_from)
-    if model := final_model(outcome, study.record.previous.get("model", "")):
+    verdict = RunVerdict.of(assessment.verdict, assessment.backtest.holdings)
+    if model := final_model(outcome, verdict, study.record.previous.get("model", "")):
         model.save(out)
     else:
         observer.warn("Every member of the last fold diverged, so this run has no model to predict with.")
