@@ -3,20 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-<<<<<<< HEAD
-=======
-from agent.account.desk import built_in_features, open_desk
-from agent.account.team import Clock, Risk, Seat
-from agent.study.habits import Habits
-from agent.study.venue import examine
->>>>>>> stages
 
 from agent import constants as c
 from agent.config import Config
 from agent.core.layout import Layout
 from agent.core.members import Policies
-<<<<<<< HEAD
-from agent.core.networks import Layout, initial_weights
+from agent.core.networks import initial_weights
 from agent.dataset.panel import Panel
 from agent.dataset.reader.long_table import as_frame
 from agent.dataset.universe import Universe
@@ -32,14 +24,6 @@ from agent.study.model import StoredModel
 from agent.study.profile import Profile
 from agent.study.run_verdict import RunVerdict
 from agent.study.study_data import StudyData
-=======
-from agent.core.networks import initial_weights
-from agent.core.records import Kelly
-from agent.dataset.reader.long_table import as_frame
-from agent.dataset.universe import Universe
-from agent.features.scaler import fit_scaler
-from agent.study.model import Model
->>>>>>> stages
 from benchmarks.markets import column_market
 
 CPU = {"train.device": "cpu"}
