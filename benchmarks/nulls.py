@@ -10,7 +10,7 @@ import argparse
 
 import pandas as pd
 
-from agent.evaluation.verdict import T_NEEDED, TRADES_NEEDED
+from agent.evaluation.findings import T_NEEDED, TRADES_NEEDED
 from benchmarks.arena import FREE, Ground, parser_of, pieces, print_table, study, workers
 from benchmarks.markets import NULL_KINDS, NULL_UNIVERSES, null_market, null_universe, planted
 

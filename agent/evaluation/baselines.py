@@ -1,4 +1,4 @@
-"""What the agent must beat. Each rival gives a view, and trades it through the same account."""
+"""What the agent must beat. Each baseline gives a forecast, and trades it through the same account."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,72 +6,64 @@ from functools import partial
 
 import numpy as np
 
-from agent.account.desk import add_own_costs
-from agent.account.period import Brief, Period, Stake
-from agent.account.rules import Rules
-from agent.account.sizing import fit_risk
-from agent.account.stretch import Stretch
-from agent.account.team import Risk, View
-from agent.dataset.bars import Floats
-from agent.dataset.steps import STEP, ledger_steps
-from agent.evaluation.rivals import mlp, momentum, ridge
-from agent.evaluation.rivals.lesson import Lesson
+from agent.dataset.bars import Bars, Floats
+from agent.dataset.dataset import build_dataset
+from agent.dataset.panel import Panel
+from agent.dataset.window import Window
+from agent.forecast import mlp, momentum, ridge
+from agent.forecast.fold_data import FoldData
+from agent.forecast.model import Forecast
 from agent.io.threads import in_threads
+from agent.ledger.backtest import BacktestSpec
+from agent.portfolio.constraints import Constraints
+from agent.portfolio.targets import RiskScale
+from agent.portfolio.volatility_target import fit_scale
 
-# A rival gives a position in caps for each of the market's rows. Only those of the fold's validation and
-# test windows are read, and none may depend on a later bar or on a return after the validation window.
-Rival = Callable[[Lesson], Floats]
-
-
-def equal_risk_long(lesson: Lesson) -> Floats:
-    return np.ones(len(lesson.desk.market.time))
+Baseline = Callable[[FoldData], Floats]
 
 
-def rivals_of(several: bool) -> dict[str, Rival]:
-    """By their names in the summary."""
-    pooled: dict[str, Rival] = {
-        "equal_risk_long": equal_risk_long,
-        "momentum": momentum.positions,
-        "mlp": mlp.positions,
-    }
-    return {"ridge": ridge.positions, **(pooled if several else {})}
+def equal_risk_long(fold: FoldData) -> Floats:
+    return np.ones(len(fold.market.time))
 
 
-def rival_briefs(lessons: Sequence[Lesson]) -> dict[str, list[Brief]]:
-    """Each rival's brief in each fold."""
-    rivals = rivals_of(lessons[0].rules.several)
-    return {name: in_threads(partial(rival_brief, rival), lessons) for name, rival in rivals.items()}
+def baseline_specs(folds: Sequence[FoldData], own: Sequence[BacktestSpec]) -> dict[str, list[BacktestSpec]]:
+    """Each baseline's backtest in each fold, by its name in the summary. own: the agent's."""
+    baselines: dict[str, Baseline] = {"ridge": ridge.positions}
+    if folds[0].dataset.execution.several:
+        baselines |= {
+            "equal_risk_long": equal_risk_long,
+            "momentum": momentum.positions,
+            "mlp": mlp.positions,
+        }
+    pairs = list(zip(folds, own, strict=True))
+    return {name: in_threads(partial(_spec, baseline), pairs) for name, baseline in baselines.items()}
 
 
-def rival_brief(rival: Rival, lesson: Lesson) -> Brief:
-    """A rival has no stop and a cap of 1. Hedged, being long in everything would hold nothing."""
-    neutral = lesson.rules.neutral and rival is not equal_risk_long
-    rules = replace(lesson.rules, stop_loss_vols=0.0, max_exposure=1.0, neutral=neutral)
-    position, risk = rival(lesson), Risk()
+def _spec(baseline: Baseline, pair: tuple[FoldData, BacktestSpec]) -> BacktestSpec:
+    """A baseline has no stop and a cap of 1. Hedged, being long in everything would hold nothing."""
+    fold, own = pair
+    neutral = own.constraints.neutral and baseline is not equal_risk_long
+    constraints = replace(own.constraints, stop_loss_vols=0.0, max_exposure=1.0, neutral=neutral)
+    position, scale = baseline(fold), RiskScale()
 
-    def view(stretch: Stretch) -> View:
-        return View.of(stretch.spread([position[own.start : own.stop] for own in stretch.own]))
+    def forecast(window: Window) -> Forecast:
+        return Forecast.of(window.carried(position[window.own_rows], np.zeros(window.shape[1])))
 
-    if rules.target_volatility:
-        risk = fit_risk(lesson.calibration, view(lesson.calibration), rules)
-    return Brief(lesson.test, rules, risk, [Stake(view(lesson.test))])
+    if constraints.target_volatility:
+        scale = fit_scale(fold.calibration, own.features, forecast(fold.calibration), constraints)
+    return BacktestSpec(own.window, own.features, forecast(own.window), constraints, scale)
 
 
-def buy_and_hold(periods: Sequence[Period]) -> Brief:
+def buy_and_hold(own: Sequence[BacktestSpec]) -> BacktestSpec:
     """All the equity, bought at the first order and kept through every fold, with dividends reinvested.
 
     Several instruments share it by group and instrument, and are rebalanced only as they come and go.
     """
-    first, last, own = periods[0].stretch, periods[-1].stretch, periods[0].rules
-    desk, steps = first.desk, first.desk.market.steps
-    paying = [k for k, bars in enumerate(desk.universe.instruments) if bars.dividend is not None]
-    steps = steps.copy() if paying else steps
-    for k in paying:
-        bars, rows = desk.universe.instruments[k], desk.listings[k].rows
-        steps[rows] = ledger_steps(bars.adjusted(), steps[rows, STEP.vol], desk.venue.fills[bars.symbol])
-        add_own_costs(steps[rows], bars, desk.venue, desk.costs)
-    if paying or desk.flat.any():
-        desk = replace(desk, market=replace(desk.market, steps=steps), flat=np.zeros_like(desk.flat))
-    stretch = Stretch.of(desk, range(first.window.start, last.window.stop), last.close)
-    rules = Rules(own.costs, own.several, cash_rate=own.cash_rate)
-    return Brief(stretch, rules, Risk(), [Stake(View.of(np.ones(stretch.rows.shape)))])
+    first, last, dataset = own[0].window, own[-1].window, own[0].window.dataset
+    if dataset.bars.dividend is not None or dataset.flat.any():
+        bars = Bars.concatenate([dataset.bars_of(k).adjusted() for k in range(len(dataset.symbols))])
+        panel = Panel(bars, dataset.starts, dataset.symbols)
+        dataset = build_dataset(panel, replace(dataset.execution, flat_at=None))[0]
+    window = Window.of(dataset, range(first.span.start, last.span.stop), last.ends_flat)
+    constraints = Constraints(cash_rate=own[0].constraints.cash_rate)
+    return BacktestSpec(window, own[0].features, Forecast.of(np.ones(window.shape)), constraints)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from agent import constants as c
-from agent.account.desk import Desk
 from agent.dataset.bars import Floats
-from agent.dataset.features import fit_scaler
-from agent.evaluation.rivals.lesson import Part
-from agent.evaluation.rivals.ridge import Sizer
-from agent.study.crowding import crowding
+from agent.features.scaler import fit_scaler
+from agent.forecast.fold_data import Part
+from agent.forecast.ridge import Sizer
+from agent.study.dependence import cross_sectional_dependence
+from agent.study.study_data import StudyData, cached_with_data
 
 ROWS = 500_000  # the latest, of all instruments together
 _SAMPLE = 4096  # rows: enough to standardise the features
@@ -28,20 +28,20 @@ class Probe(NamedTuple):
     masked: tuple[int, ...] = ()
     allow_short: bool = True
 
-    def t(self, desk: Desk, intervals: tuple[int, ...]) -> dict[int, float]:
+    def t(self, data: StudyData, intervals: tuple[int, ...]) -> dict[int, float]:
         """That of the rule's net returns, for each interval."""
         if not any(self.training):
             return dict.fromkeys(intervals, 0.0)
-        if (key := (self, intervals)) not in desk.memo:
-            desk.memo[key] = self._measured(desk, intervals)
-        return desk.memo[key]
+        return _measured(data, self, intervals)
 
-    def _measured(self, desk: Desk, intervals: tuple[int, ...]) -> dict[int, float]:
+    def measured(self, data: StudyData, intervals: tuple[int, ...]) -> dict[int, float]:
         windows = [rows[-(ROWS // len(self.training)) :] for rows in self.training]
-        part, features = Part.of(desk, windows), desk.training_market.features
+        part, features = Part.of(data.market, data.dataset.costs.rate, windows), data.market.features
         mean, scale = fit_scaler(features[part.rows[:: len(part.rows) // _SAMPLE + 1]])
         scale[list(self.masked)] = 0
-        luck = crowding(desk, self.training) if desk.venue.several else np.ones(len(scale))
+        luck = (
+            cross_sectional_dependence(data, self.training) if data.execution.several else np.ones(len(scale))
+        )
         design = np.concatenate([features[rows.start : rows.stop] for rows in windows])
         design -= mean
         ahead = np.array([part.ahead(interval) for interval in intervals], np.float32)
@@ -62,3 +62,8 @@ class Probe(NamedTuple):
         position = Sizer.of(forecast).positions(forecast, cost, opens, -float(self.allow_short))
         net = position * gains[steps] - cost * np.abs(np.diff(position, prepend=0))
         return float(net.sum() / np.sqrt(net @ net + c.TINY))
+
+
+@cached_with_data
+def _measured(data: StudyData, probe: Probe, intervals: tuple[int, ...]) -> dict[int, float]:
+    return probe.measured(data, intervals)

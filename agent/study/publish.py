@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from agent.account.desk import Venue
-from agent.backend import Backend
 from agent.config import Config, to_yaml
 from agent.dataset.doubts import Doubt
-from agent.evaluation.advice import advise
+from agent.evaluation.advice import DataKind, advise
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.best import best_sharpe
 from agent.io import formats
@@ -23,25 +21,25 @@ from agent.io.progress import Observer
 from agent.io.storage import atomic, json_files, write_files, write_text
 from agent.io.threads import in_threads
 from agent.report.results import report_html
-from agent.study.habits import Habits
-from agent.study.model import Model
+from agent.report.summary import summarise
+from agent.study.final_model import final_model
 from agent.study.outcome import Outcome
 from agent.study.record import Record
+from agent.study.run_verdict import RunVerdict
 from agent.study.seal import tuned_yaml, walk_forward_sharpe
 from agent.study.source import Source
-from agent.study.source_notes import notes_on
+from agent.study.source_notes import source_notes
 from agent.training.diagnostics import write_diagnostics
 from agent.version import __version__
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """A run that has passed every check. verdict_from: the first moment that no sweep tuned on."""
+    """A run that has passed every check. verdict_from: the first time index that no sweep tuned on."""
 
     out: Path
     source: Source
     record: Record
-    venue: Venue
     doubts: list[Doubt]
     verdict_from: int
 
@@ -50,11 +48,15 @@ class Study:
         return self.source.config
 
 
-def publish(study: Study, outcome: Outcome, backend: Backend, observer: Observer) -> dict[str, Any]:
+def publish(study: Study, outcome: Outcome, observer: Observer) -> dict[str, Any]:
     """Write every result file, and return the summary."""
     out, config, history = study.out, study.config, outcome.trained.history
-    _save_model(study, outcome, observer)
-    assessment = outcome.assess(backend, study.doubts, study.verdict_from)
+    assessment = outcome.assess(study.doubts, study.verdict_from)
+    verdict = RunVerdict.of(assessment.verdict, assessment.backtest.holdings)
+    if model := final_model(outcome, verdict, study.record.previous.get("model", "")):
+        model.save(out)
+    else:
+        observer.warn("Every member of the last fold diverged, so this run has no model to predict with.")
     summary = _summary(study, assessment, outcome, observer.warnings)
     with atomic(out / "diag.jsonl") as partial:
         assert history is not None
@@ -86,39 +88,16 @@ def summary_of(assessment: Assessment, source: Source, warnings: Sequence[str]) 
         symbol: own | {"adjusted": source.adjusted_for.get(symbol)}
         for symbol, own in summary["instruments"].items()
     }
-    data = "built_in" if source.planted else "file" if source.path else "memory"
+    data: DataKind = "built_in" if source.planted else "file" if source.path else "memory"
+    advice = advise(summary, assessment.verdict, assessment.training, data, source.config.train.steps)
     return {
         "format": SUMMARY_FORMAT,
-        **summary,
-        "notes": notes_on(source, summary["notes"]),
-        "advice": advise(summary, assessment.blocking, assessment.training, data, source.config.train.steps),
+        **summarise(assessment, advice, source_notes(source), planted=data == "built_in"),
         "instruments": instruments,
         "left_out": dict(source.left_out),
         "trusted": list(source.config.data.trust),
         "warnings": list(warnings),
     }
-
-
-def _save_model(study: Study, outcome: Outcome, observer: Observer) -> None:
-    universe, team = study.source.universe, outcome.team
-    if team is None:
-        observer.warn("Every member of the last fold diverged, so this run has no model to predict with.")
-        return
-    model = Model(
-        policies=outcome.trained.policies.take(team.members),
-        features=(*study.venue.features, *universe.instruments[0].extra),
-        bar_seconds=universe.bar_seconds,
-        first_time=int(universe.time[0]),
-        last_time=int(universe.time[-1]),
-        utc=bool(universe.utc),
-        config=study.config,
-        venue=study.venue,
-        seats=tuple(team.seats),
-        risk=team.risk,
-        habits=Habits.of(outcome.plan.desk),
-        succeeds=study.record.previous.get("model", ""),
-    )
-    model.save(study.out)
 
 
 def _summary(study: Study, assessment: Assessment, outcome: Outcome, warnings: list[str]) -> dict[str, Any]:
@@ -138,7 +117,7 @@ def _summary(study: Study, assessment: Assessment, outcome: Outcome, warnings: l
     if best := _best_possible(study, assessment):
         summary["best_possible"] = best
     if study.config.train.trial:
-        summary["objective"] = walk_forward_sharpe(assessment.portfolio)
+        summary["objective"] = walk_forward_sharpe(assessment.backtest)
     return plain(summary)
 
 
@@ -147,7 +126,7 @@ def _best_possible(study: Study, assessment: Assessment) -> dict[str, float] | N
     planted, test = study.source.planted, assessment.summary["test"]
     if planted is None or not assessment.judged:
         return None
-    costs = vars(assessment.rules.costs)
+    costs = vars(assessment.dataset.costs)
     if not np.allclose(list(costs.values()), [planted.settings.get(name, 0) for name in costs]):
         return None
     best = best_sharpe(planted, assessment.judged)

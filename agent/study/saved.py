@@ -17,15 +17,12 @@ class Saved:
     """step: the steps that a member has had. trained: the members that have finished, in training order.
 
     effort: that of the whole training, once it is over. population: the state of the members in training.
-    trading: that of the test under way, whose first plan is number `batch`.
     """
 
     step: int = 0
     trained: Trained | None = None
     effort: Effort | None = None
     population: Arrays = field(default_factory=dict)
-    trading: Arrays = field(default_factory=dict)
-    batch: int | None = None
 
     @classmethod
     def latest(cls, checkpoints: Checkpoints | None, config: Config, observer: Observer) -> "Saved":
@@ -38,26 +35,18 @@ class Saved:
         parts = upgrade.checkpoint_parts(upgrade.todays_slots(arrays, facts, config), facts)
         step, trained = facts.get("step", 0), _unpack(parts["trained"]) if "trained" in parts else None
         effort = Effort(step, facts["backend"], facts["steps_per_s"], step) if "backend" in facts else None
-        under_way = parts.get("population", {}), parts.get("trading", {})
-        return cls(step, trained, effort, *under_way, facts.get("batch"))
+        return cls(step, trained, effort, parts.get("population", {}))
 
     def write(self, checkpoints: Checkpoints) -> None:
         trained = _pack(self.trained) if self.trained else {}
-        parts = {"population": self.population, "trained": trained, "trading": self.trading}
+        parts = {"population": self.population, "trained": trained}
         arrays = {f"{stage}/{name}": array for stage, part in parts.items() for name, array in part.items()}
         facts = {"step": self.step, **(vars(self.effort) if self.effort else {})}
-        facts |= {} if self.batch is None else {"batch": self.batch}
         checkpoints.save(arrays, facts | {"slots": upgrade.slot_table()})
 
     def take_population(self) -> Arrays:
         """Only once, since it is that of the first population to be trained."""
         taken, self.population = self.population, {}
-        return taken
-
-    def take_trading(self, batch: int) -> Arrays:
-        if batch != self.batch:
-            return {}
-        taken, self.trading = self.trading, {}
         return taken
 
 

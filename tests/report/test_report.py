@@ -5,15 +5,14 @@ import numpy as np
 import pytest
 
 from agent import constants as c
-from agent.core.jobs import Traded
-from agent.core.records import Kelly
-from agent.core.track import Track
+from agent.evaluation.assessment import assess
 from agent.io import formats
 from agent.isv.slots import controller_outputs
 from agent.report.axes import Axis, Scale, bar_axis
 from agent.report.charts import Band, Chart, Dots, Line, Ranking, Region, growth_axis
 from agent.report.results import report_html
-from tests.evaluation.scripted import HOUR, START, costing, foresight, gapped_bars, study
+from agent.report.summary import summarise
+from tests.evaluation.scripted import HOUR, START, account, costing, foresight, gapped_bars, study
 
 BARS = gapped_bars(1500, 0)
 MARKUP = '</title><b id="theirs">"&\'</b><script>1</script>'
@@ -33,7 +32,7 @@ class Parsed(HTMLParser):
 
 
 def page_of(result, title, warnings=(), *more):
-    return report_html(result, result.summary | {"warnings": list(warnings)}, title, *more)
+    return report_html(result, summarise(result) | {"warnings": list(warnings)}, title, *more)
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +43,8 @@ def result():
 def test_the_verdict_comes_first_and_the_rest_in_order(result):
     text = Parsed(page_of(result, "bars.csv", ["A column may leak."])).text
     parts = (
-        *("Edge found", result.sentence[-60:], "A column may leak.", "has no test"),
-        *("Equity", "fold 2", "drawdown", "Target exposure", "Statistics", "one bar late", "Kelly"),
+        *("Edge found", summarise(result)["sentence"][-60:], "Sharpe ratio", "Equity", "fold 2", "drawdown"),
+        *("A column may leak.", "has no test", "Target exposure", "Statistics", "one bar late", "Kelly"),
         *("From gross to net", "Orders a day", "Leverage", "by year and month", "Horizons"),
         *("By fold", "By seed", "Learning", "Controllers"),
         *(slot.name for slots in controller_outputs().values() for slot in slots),
@@ -112,13 +111,8 @@ def test_awkward_results_still_make_a_clean_page(settings, options, said):
 
 
 def test_a_million_bars_make_a_small_page():
-    def restless(steps, row, cues, _):
-        """A seed that takes a side at random every 400 bars."""
-        target, nothing = np.random.default_rng(0).choice([-1.0, 1.0], 1000).repeat(400), np.zeros(len(steps))
-        codes = np.zeros((2, len(steps)), np.int8)
-        return Traded(Track(np.r_[0, target[:-1]], target, *[nothing] * 4, *codes), Kelly())
-
-    result = study(gapped_bars(1_000_000, 0, vol=1e-3), costing(0, {"isv.interval": 64}), 1, 1, run=restless)
+    sides = np.random.default_rng(0).choice([-1.0, 1.0], 1000).repeat(1000)
+    result = assess(account(gapped_bars(1_000_000, 0, vol=1e-3), costing(0), sides).specs)
     assert len(page_of(result, "bars.csv").encode()) < 500_000  # a tenth of what is promised
 
 
