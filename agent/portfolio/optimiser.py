@@ -1,0 +1,421 @@
+"""The weights for one decision. They maximise, within the limits,
+
+    forecast . w  -  aversion / 2 * (|loadings w - benchmark|^2 + variance . w^2)
+                  -  cost . |w - held|  -  impact . |w - held|^1.5  -  long_carry . w+  -  short_carry . w-
+
+Given a dual variable for each factor and each limit, every weight has a closed form. A group's own two duals
+are found by bracketed searches over its members, and the rest by Newton's method with a line search. So the
+work grows in line with the instruments, however many groups they form.
+
+A limit's dual is capped, which makes the limit an exact penalty: it holds wherever it can, and otherwise
+comes as near as the instruments' bounds allow. The bounds themselves always hold.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.jit import jit
+
+Floats = NDArray[np.float64]
+Records = NDArray[Any]
+
+# One instrument. `variance` is its specific variance, above 0. `low == high` fixes its weight. Neutrality is
+# of `risk` times the weights, where `risk` is at most 1. The solver writes `weight` and the fields after it.
+ASSET = np.dtype(
+    [
+        (name, np.float64)
+        for name in (
+            *("forecast", "variance", "held", "cost", "impact", "long_carry", "short_carry"),
+            *("low", "high", "risk"),
+            *("weight", "slope", "curvature", "long_price", "short_price"),
+        )
+    ]
+)
+# A limit on a sum of weights. `dual` is kept from one decision to the next, as a warm start. The solver
+# writes the sum's `value`, the `status`, and the `penalty` for each unit by which the limit is passed.
+LIMIT = np.dtype([*((name, np.float64) for name in ("low", "high", "dual", "value", "penalty")), ("status", "i8")])
+# The rows of a table of limits. Those of group `g` are `GROUP + 2 * g` and `NEUTRAL + 2 * g`.
+NET, GROSS, GROUP, NEUTRAL = range(4)
+SLACK, BINDING, BROKEN = range(3)
+
+# The penalties, by row, over the largest marginal gain of any weight. Where limits conflict, neutrality
+# gives way first, then the net, then the groups, and the gross last.
+_PENALTIES = (4e4, 64e4, 16e4, 1e4)
+_TOLERANCE = 1e-12  # of a group's sums. Net, gross and the factors rest on those, and get 100 times as much
+_ROUGH_STEPS, _NEWTON_STEPS, _SEARCH_STEPS = 8, 100, 120
+
+
+class Problem(NamedTuple):
+    """assets: `ASSET` records, in the order of their groups. starts: where each group starts, and the end.
+
+    loadings: [factors, assets], in returns. benchmark: its loadings. limits: `LIMIT` records.
+    duals: the factors', which the solver starts from and updates.
+    """
+
+    assets: Records
+    starts: NDArray[np.int64]
+    loadings: Floats
+    benchmark: Floats
+    limits: Records
+    duals: Floats
+
+
+def no_limits(groups: int) -> Records:
+    """A table of limits for so many groups, in which none applies."""
+    limits = np.zeros(GROUP + 2 * groups, LIMIT)
+    limits["low"], limits["high"] = -np.inf, np.inf
+    return limits
+
+
+@jit
+def solve(problem: Problem, aversion: float) -> int:
+    """Write each asset's `weight`, and each limit's `value` and `status`. Returns the Newton steps taken."""
+    assets, starts, limits = problem.assets, problem.starts, problem.limits
+    tolerance, reach = _start(problem, aversion)
+    _solve_groups(assets, starts, limits, tolerance, reach)
+    steps = 0
+    if len(problem.duals) or _residual(limits[NET]) != 0 or _residual(limits[GROSS]) != 0:
+        steps = _newton(problem, aversion, tolerance, reach)
+    broken = False
+    for limit in limits:
+        limit.status = BINDING if limit.dual != 0 else SLACK
+        if not limit.low - 1e3 * tolerance <= limit.value <= limit.high + 1e3 * tolerance:
+            limit.status, broken = BROKEN, True
+    if broken:  # duals at their caps would be a poor start
+        for limit in limits:
+            limit.dual = 0.0
+    return steps
+
+
+@jit(_nrt=False)
+def _start(problem: Problem, aversion: float) -> tuple[float, float]:
+    """Set the penalties, and each asset's prices: its forecast less carry and less what the duals charge.
+
+    From here on a price moves by each dual's step, and is never summed afresh. Large duals that cancel then
+    cost no precision. Returns the tolerance, and the first step of a search that has no slope to go by.
+    """
+    assets, starts, loadings, _, limits, duals = problem
+    size = 0.0
+    for asset in assets:
+        size += max(abs(asset.held), asset.low, -asset.high)
+    size = max(size, 1.0, limits[NET].low, -limits[NET].high)
+    for limit in limits:
+        if math.isinf(limit.high if limit.dual > 0 else limit.low):
+            limit.dual = 0.0
+    gain, rounding = 0.0, 0.0
+    for group in range(len(starts) - 1):
+        shift, tilt = limits[NET].dual + limits[GROUP + 2 * group].dual, limits[NEUTRAL + 2 * group].dual
+        for i in range(starts[group], starts[group + 1]):
+            asset, charge, variance = assets[i], 0.0, assets[i].variance
+            for k in range(len(duals)):
+                charge += loadings[k, i] * duals[k]
+                variance += loadings[k, i] ** 2
+            # Carry that paid both sides would make the problem non-convex: only their difference counts then.
+            spread = max(asset.long_carry + asset.short_carry, 0.0) / 2
+            forecast = asset.forecast - (asset.long_carry - asset.short_carry) / 2
+            price = forecast - charge - shift - tilt * asset.risk
+            asset.long_price = price - spread - limits[GROSS].dual
+            asset.short_price = price + spread + limits[GROSS].dual
+            asset.curvature = aversion * asset.variance
+            if asset.low < asset.high:
+                linear = abs(forecast) + spread + asset.cost + 1.5 * asset.impact * math.sqrt(size)
+                gain = max(gain, linear + aversion * variance * size)
+                rounding += 1e-15 * (asset.cost / asset.curvature + abs(asset.held))
+    gain = gain if gain > 0 else 1.0
+    for row in range(len(limits)):
+        limits[row].penalty = gain * _PENALTIES[row if row < GROUP else GROUP + row % 2]
+    return max(_TOLERANCE * size, rounding), gain / 64
+
+
+@jit(inline="always")
+def _trade(asset: Any, price: float) -> tuple[float, float]:
+    """The best weight at this price, were there no bounds, and its derivative by the price."""
+    gap = price - asset.curvature * asset.held
+    excess = abs(gap) - asset.cost
+    if excess <= 0:
+        return asset.held, 0.0
+    if asset.impact == 0:
+        return asset.held + math.copysign(excess / asset.curvature, gap), 1 / asset.curvature
+    # curvature * trade + 1.5 * impact * sqrt(trade) = excess is a quadratic in the trade's root.
+    half = 0.75 * asset.impact
+    middle = math.sqrt(half**2 + asset.curvature * excess)
+    root = excess / (half + middle)
+    return asset.held + math.copysign(root**2, gap), root / middle
+
+
+@jit(_nrt=False)
+def _respond(members: Records, shift: float, tilt: float) -> tuple[float, float, float, float, float, float]:
+    """Lower each price by `shift + tilt * risk`, and set the weights.
+
+    Returns the net, the net risk and the gross, then the sums of slope times 1, risk and risk squared.
+    """
+    net = risk = gross = slopes = cross = square = 0.0
+    for asset in members:
+        asset.long_price -= shift + tilt * asset.risk
+        asset.short_price -= shift + tilt * asset.risk
+        weight, slope = _trade(asset, asset.long_price)
+        if weight <= 0 and asset.low < 0 and asset.short_price != asset.long_price:
+            weight, slope = _trade(asset, asset.short_price)
+            if weight >= 0:
+                weight, slope = 0.0, 0.0
+        if not asset.low < weight < asset.high:
+            weight, slope = min(max(weight, asset.low), asset.high), 0.0
+        asset.weight, asset.slope = weight, slope
+        net, risk, gross = net + weight, risk + asset.risk * weight, gross + abs(weight)
+        slopes, cross, square = slopes + slope, cross + slope * asset.risk, square + slope * asset.risk**2
+    return net, risk, gross, slopes, cross, square
+
+
+@jit
+def _aim(limit: Any) -> float:
+    """The value that the sum must have for the dual to be right."""
+    if limit.dual == 0:
+        return min(max(limit.value, limit.low), limit.high)
+    return limit.high if limit.dual > 0 else limit.low
+
+
+@jit
+def _residual(limit: Any) -> float:
+    """Above 0 where the dual should rise. It is 0 for a dual that is pressed against its cap."""
+    residual = limit.value - _aim(limit)
+    return 0.0 if abs(limit.dual) >= limit.penalty and residual * limit.dual > 0 else residual
+
+
+@jit
+def _stop(limit: Any, direction: float) -> float:
+    """How far the dual can go in this direction before its aim changes: to 0, or to its cap."""
+    if limit.dual * direction < 0 and limit.low < limit.high:
+        return 0.0
+    return math.copysign(limit.penalty, direction)
+
+
+@jit
+def _room(limit: Any, step: float) -> float:
+    """How many such steps take the dual to its stop."""
+    return (_stop(limit, step) - limit.dual) / step if step != 0 else math.inf
+
+
+@jit
+def _move(limit: Any, step: float) -> float:
+    """Move the dual by this step, or up to its stop. Returns the step taken."""
+    stop = _stop(limit, step)
+    if abs(step) >= abs(stop - limit.dual) * (1 - 1e-7):
+        step, limit.dual = stop - limit.dual, stop
+    else:
+        limit.dual += step
+    return step
+
+
+@jit
+def _is_tight(limit: Any) -> bool:
+    """Whether the dual would move to keep the sum where it is."""
+    return (limit.dual != 0 or limit.low == limit.high) and abs(limit.dual) < limit.penalty
+
+
+@jit
+def _search(
+    residual: float, slope: float, left: float, right: float, reach: float, count: int
+) -> tuple[float, float, float]:
+    """The next step toward the root of a falling function, and the bracket as distances from here.
+
+    It is Newton's step, within a reach that grows. Bisection takes over where that leaves the bracket or
+    is slow.
+    """
+    left, right = (0.0, right) if residual > 0 else (left, 0.0)
+    size = min(abs(residual) / slope if slope > 0 else math.inf, reach * float(1 << min(2 * count, 62)))
+    step = math.copysign(size, residual)
+    if right - left < math.inf and (not left < step < right or (count > 8 and count % 2 == 1)):
+        step = (left + right) / 2
+    return step, left, right
+
+
+@jit(_nrt=False)
+def _neutralise(
+    members: Records, neutral: Any, shift: float, tolerance: float, reach: float
+) -> tuple[float, float, float]:
+    """Shift a group's prices and find its dual of neutrality. Returns its net, gross and the net's slope."""
+    left, right, tilt = -math.inf, math.inf, 0.0
+    for count in range(_SEARCH_STEPS):
+        net, neutral.value, gross, slopes, cross, square = _respond(members, shift, tilt)
+        residual = _residual(neutral)
+        if not abs(residual) > tolerance or count == _SEARCH_STEPS - 1:
+            break
+        tilt, left, right = _search(residual, square, left, right, reach, count)
+        shift, tilt = 0.0, _move(neutral, tilt)
+        left, right = left - tilt, right - tilt
+    return net, gross, slopes - cross**2 / square if square > 0 and _is_tight(neutral) else slopes
+
+
+@jit(_nrt=False)
+def _solve_groups(assets: Records, starts: Any, limits: Records, tolerance: float, reach: float) -> None:
+    """Find each group's two duals, given all the others."""
+    limits[NET].value = limits[GROSS].value = 0.0
+    for group in range(len(starts) - 1):
+        members = assets[starts[group] : starts[group + 1]]
+        limit, neutral = limits[GROUP + 2 * group], limits[NEUTRAL + 2 * group]
+        left, right, shift = -math.inf, math.inf, 0.0
+        for count in range(_SEARCH_STEPS):
+            limit.value, gross, slope = _neutralise(members, neutral, shift, tolerance, reach)
+            residual = _residual(limit)
+            if not abs(residual) > 10 * tolerance or count == _SEARCH_STEPS - 1:
+                break
+            shift, left, right = _search(residual, slope, left, right, reach, count)
+            shift = _move(limit, shift)
+            left, right = left - shift, right - shift
+        limits[NET].value += limit.value
+        limits[GROSS].value += gross
+
+
+@jit(_nrt=False, fastmath={"reassoc", "contract"})
+def dot(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
+@jit(_nrt=False)
+def _hessian(problem: Problem, aversion: float, moving: Any, rows: Floats, hessian: Floats) -> None:
+    """The dual's second derivatives by the factors, the net and the gross, with the groups' duals following.
+
+    It is the Gram matrix of the constraints' rows over the weights that can move, less their projections on
+    the groups' tight constraints, which are the first two of `rows`.
+    """
+    assets, starts, loadings, _, limits, duals = problem
+    factors, count = len(duals), 0
+    for group in range(len(starts) - 1):
+        first = count
+        for i in range(starts[group], starts[group + 1]):
+            if assets[i].slope > 0:
+                root = math.sqrt(assets[i].slope)
+                rows[0, count], rows[1, count], rows[-2, count] = root * assets[i].risk, root, root
+                rows[-1, count] = math.copysign(root, assets[i].weight)
+                moving[count] = i
+                count += 1
+        for k in range(factors):
+            for j in range(first, count):
+                rows[2 + k, j] = loadings[k, moving[j]] * rows[1, j]
+        for own in range(2):
+            if count == first or not _is_tight(limits[NEUTRAL + 2 * group - own]):
+                continue
+            basis = rows[own, first:count]
+            square = dot(basis, basis)
+            if square > 1e-20 * assets[moving[first]].slope:  # else it only repeats the other constraint
+                for row in range(own + 1, len(rows)):
+                    values = rows[row, first:count]
+                    share = dot(values, basis) / square
+                    for j in range(len(basis)):
+                        values[j] -= share * basis[j]
+    for j in range(factors + 2):
+        for k in range(j + 1):
+            hessian[j, k] = hessian[k, j] = dot(rows[2 + j, :count], rows[2 + k, :count])
+        # Net and gross may have no curvature. Their step is then long, and the line search cuts it.
+        hessian[j, j] += 1 / aversion if j < factors else 1e-11 * (hessian[j, j] + 1 / assets[0].curvature)
+
+
+@jit(_nrt=False)
+def _direction(limits: Records, hessian: Floats, residuals: Floats, work: Floats, step: Floats) -> None:
+    """Newton's step. A limit's dual stays where it is slack, or where the step would take it the wrong way."""
+    size = len(step)
+    for j in range(size):
+        step[j] = residuals[j]
+        for k in range(size):
+            work[j, k] = hessian[j, k]
+    for j in range(size - 2):  # eliminate the factors, which leaves two equations
+        for k in range(j + 1, size):
+            ratio = work[j, k] / work[j, j]
+            step[k] -= ratio * step[j]
+            for m in range(k, size):
+                work[k, m] -= ratio * work[j, m]
+    a, b, c, net, gross = work[-2, -2], work[-2, -1], work[-1, -1], step[-2], step[-1]
+    rest = max(c - b * b / a, 1e-12 * c)
+    both = (gross - b / a * net) / rest
+    best, step[-2], step[-1] = 0.0, 0.0, 0.0
+    for first, second in (((net - b * both) / a, both), (net / a, 0.0), (0.0, gross / c)):
+        gain = first * net + second * gross
+        if gain > best and _may_move(limits[NET], first) and _may_move(limits[GROSS], second):
+            best, step[-2], step[-1] = gain, first, second
+    for j in range(size - 3, -1, -1):
+        step[j] = (step[j] - dot(work[j, j + 1 :], step[j + 1 :])) / work[j, j]
+
+
+@jit
+def _may_move(limit: Any, step: float) -> bool:
+    return step == 0 or _is_tight(limit) or _residual(limit) * step > 0
+
+
+@jit(_nrt=False)
+def _advance(problem: Problem, direction: Floats, length: float, change: Floats) -> None:
+    """Move the duals of the factors, the net and the gross, and the prices with them."""
+    assets, _, loadings, _, limits, duals = problem
+    net = _move(limits[NET], length * direction[-2]) if direction[-2] != 0 else 0.0
+    gross = _move(limits[GROSS], length * direction[-1]) if direction[-1] != 0 else 0.0
+    for i in range(len(assets)):
+        change[i] = 0.0
+    for k in range(len(duals)):
+        step, row = length * direction[k], loadings[k]
+        duals[k] += step
+        for i in range(len(assets)):
+            change[i] += step * row[i]
+    for i in range(len(assets)):
+        assets[i].long_price -= change[i] + (net + gross)
+        assets[i].short_price -= change[i] + (net - gross)
+
+
+@jit(_nrt=False)
+def _is_solved(problem: Problem, aversion: float, tolerance: float, weights: Floats, residuals: Floats) -> bool:
+    """Also writes the factors' residuals."""
+    assets, _, loadings, benchmark, limits, duals = problem
+    least = math.inf
+    for i in range(len(assets)):
+        weights[i], least = assets[i].weight, min(least, assets[i].variance)
+    for k in range(len(duals)):
+        residuals[k] = dot(loadings[k], weights) - benchmark[k] - duals[k] / aversion
+    # No weight is further from its optimum than the factors' residual over its specific volatility.
+    settled = dot(residuals[:-2], residuals[:-2]) <= (1e4 * tolerance) ** 2 * least
+    return settled and max(abs(_residual(limits[NET])), abs(_residual(limits[GROSS]))) <= 100 * tolerance
+
+
+@jit
+def _newton(problem: Problem, aversion: float, tolerance: float, reach: float) -> int:
+    """Find the duals of the factors, the net and the gross."""
+    assets, starts, _, _, limits, duals = problem
+    size, net, gross = len(duals) + 2, limits[NET], limits[GROSS]
+    rows, moving = np.empty((size + 2, len(assets))), np.empty(len(assets), np.int64)
+    hessian, work, vectors = np.empty((size, size)), np.empty((size, size)), np.empty((2, size))
+    residuals, direction = vectors[0], vectors[1]
+    if _is_solved(problem, aversion, tolerance, rows[0], residuals):
+        return 0
+    for steps in range(1, _NEWTON_STEPS + 1):
+        net_aim, gross_aim = _aim(net), _aim(gross)
+        residuals[-2], residuals[-1] = net.value - net_aim, gross.value - gross_aim
+        _hessian(problem, aversion, moving, rows, hessian)
+        _direction(limits, hessian, residuals, work, direction)
+        # A rough line search is quickest, but may zigzag across a narrow valley. Later ones are all but exact
+        # and never overshoot, so that each is sure to gain.
+        first = descent = curvature = dot(residuals, direction)
+        lowest, aim, highest = (-0.25, 0.0, 0.5) if steps <= _ROUGH_STEPS else (0.0, 1e-5, 2e-5)
+        room = min(_room(net, direction[-2]), _room(gross, direction[-1]))
+        left, right, longest = -math.inf, math.inf, reach / max(abs(direction[-2]), abs(direction[-1]))
+        for count in range(_SEARCH_STEPS):
+            length, left, right = _search(descent - aim * first, curvature, left, right, longest, count)
+            length = room if length > room * (1 - 1e-6) else length
+            left, right, room = left - length, right - length, room - length
+            _advance(problem, direction, length, rows[0])
+            _solve_groups(assets, starts, limits, tolerance, reach)
+            if _is_solved(problem, aversion, tolerance, rows[0], residuals):
+                return steps
+            residuals[-2], residuals[-1] = net.value - net_aim, gross.value - gross_aim
+            descent = dot(residuals, direction)
+            if math.isnan(descent):
+                return _NEWTON_STEPS
+            if descent >= lowest * first and (descent <= highest * first or room == 0):
+                break
+            _hessian(problem, aversion, moving, rows, hessian)
+            curvature = 0.0
+            for j in range(size):
+                curvature += direction[j] * dot(hessian[j], direction)
+    return _NEWTON_STEPS
