@@ -56,7 +56,9 @@ class PipelineState(NamedTuple):
         return not self.ledger.equity.any()
 
 
-def run(strategy: Strategy, panel: Panel, state: PipelineState | None = None) -> tuple["Outputs", PipelineState]:
+def run(
+    strategy: Strategy, panel: Panel, state: PipelineState | None = None
+) -> tuple["Outputs", PipelineState]:
     """Trade these bars, of which there must be some, all later than those of `state`. None starts from flat."""
     before: Any = state or _NOTHING
     panel, constraints = panel.ordered(before.symbols), strategy.constraints
@@ -65,7 +67,9 @@ def run(strategy: Strategy, panel: Panel, state: PipelineState | None = None) ->
     window = Window.of(dataset)
     features, averages = compute_features(dataset, strategy.feature_set, before.features)
     forecast, memory = strategy.model.forecast(window, features, before.forecast)
-    targets, budgets = target_weights(window, features, forecast, constraints, strategy.scale, before.portfolio)
+    targets, budgets = target_weights(
+        window, features, forecast, constraints, strategy.scale, before.portfolio
+    )
     accounts, balances = trade(window, targets, constraints, before.ledger)
 
     spec = BacktestSpec(window, features, forecast, constraints, strategy.scale)

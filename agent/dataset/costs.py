@@ -1,13 +1,9 @@
 """The costs that a result assumes."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from agent.constants import BASIS_POINT
-from agent.dataset.bars import Bars, Floats
-from agent.dataset.steps import Step
 from agent.dataset.terms import Terms
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from agent.dataset.bars import Bars
 from agent.dataset.clocks import clock_doubts, opens_are_behind
-from agent.dataset.cross import SETTLING
 from agent.dataset.doubts import Doubt, find_doubts, under_fill
 from agent.dataset.doubts.doubt import DAILY_SECONDS
+from agent.dataset.execution import SETTLING
 from agent.dataset.fills import FillRule, closes_only, resolve_fill
 from agent.dataset.pooled import pooled_echoes
 from agent.dataset.universe import Universe

@@ -58,6 +58,9 @@ class Forecast:
 class Model(Protocol):
     """A fitted model. Its `fit` takes a `FoldData`."""
 
+    def initial_state(self, instruments: int) -> Any:
+        """The state before the first bar."""
+
     def forecast(self, window: Window, features: Features, state: Any = None) -> tuple[Forecast, Any]:
         """The forecast over a window, and the state after it. Nothing may depend on a later bar.
 

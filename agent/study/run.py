@@ -10,21 +10,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from agent.account.desk import Venue, open_desk
 from agent.config import Config, to_yaml
 from agent.dataset.doubts import condense
+from agent.dataset.execution import ExecutionRules
 from agent.errors import RunError, SettingsError
+from agent.features.feature_set import FeatureSet
 from agent.io import folder
 from agent.io.checkpoints import Checkpoints
 from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
 from agent.study.connection import check_address, joined
+from agent.study.examine import examine
 from agent.study.plan import Plan
 from agent.study.record import Record
 from agent.study.seal import seal
 from agent.study.source import Data, Source, load_source
-from agent.study.venue import examine
+from agent.study.study_data import StudyData
 from agent.study.wandb import track
 from agent.study.windows import calendar_folds, require_room
 
@@ -61,9 +63,9 @@ def run_study(
         observer.note(f"{out} is already finished.")
         return out
 
-    venue, doubts = examine(source.universe, source.config, record.features, record.terms)
+    execution, feature_set, doubts = examine(source.universe, source.config, record.features, record.terms)
     with ThreadPoolExecutor(2) as pool:  # loading libraries takes seconds, so other work goes on meanwhile
-        plan = pool.submit(_planned, source, venue)
+        plan = pool.submit(_planned, source, execution, feature_set)
         from agent.backend import choose  # only now, so that bad input is refused before torch loads
 
         device = config.train.device
@@ -71,7 +73,7 @@ def run_study(
         backend.wake(pool)
         from agent.study.publish import Study
 
-    study = Study(out, source, record, venue, doubts, verdict_from)
+    study = Study(out, source, record, doubts, verdict_from)
     with joined(ray, device, observer, GO_ON) as cluster, folder.claim(out):
         if stored is None:
             _refuse_occupied(out)  # another process may have come and gone meanwhile
@@ -119,8 +121,8 @@ def _read(
     return source, record
 
 
-def _planned(source: Source, venue: Venue) -> Plan:
-    return Plan(open_desk(source.universe, venue, source.config), source.config).worked_out()
+def _planned(source: Source, execution: ExecutionRules, feature_set: FeatureSet) -> Plan:
+    return Plan(StudyData.of(source.universe, execution, feature_set), source.config).worked_out()
 
 
 def _first_untuned(source: Source, observer: Observer) -> int:

@@ -18,7 +18,7 @@ from agent.core.jobs import FLATTEN, Traded
 from agent.core.members import History, Policies, Trained
 from agent.core.track import Track
 from agent.dataset.bars import NS_PER_SECOND, Bars
-from agent.dataset.features import fit_scaler
+from agent.features.scaler import fit_scaler
 from agent.dataset.steps import STEP
 from agent.dataset.universe import Universe
 from agent.isv.slots import SLOTS

@@ -1,0 +1,80 @@
+"""A study's bars after the first two stages. All of its folds, trials and baselines share them."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
+
+from agent.core.market import Market
+from agent.dataset.dataset import Dataset, LastBars, build_dataset
+from agent.dataset.execution import ExecutionRules
+from agent.dataset.panel import Panel
+from agent.dataset.universe import Universe
+from agent.dataset.window import Window
+from agent.features.compute import Features, FeatureState, compute_features
+from agent.features.feature_set import FeatureSet
+from agent.forecast.training_market import training_market
+from agent.ledger.account import trade
+from agent.pipeline import PipelineState, Strategy
+from agent.portfolio.targets import target_weights
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_CELLS_AT_ONCE = 1_000_000  # times by instruments
+
+
+@dataclass(frozen=True, eq=False)
+class StudyData:
+    """last_bars, feature_state: the two stages' states after the last bar."""
+
+    universe: Universe
+    feature_set: FeatureSet
+    dataset: Dataset
+    features: Features
+    last_bars: LastBars
+    feature_state: FeatureState
+
+    @classmethod
+    def of(cls, universe: Universe, execution: ExecutionRules, feature_set: FeatureSet) -> "StudyData":
+        dataset, last_bars = build_dataset(Panel.of(universe), execution)
+        features, feature_state = compute_features(dataset, feature_set)
+        return cls(universe, feature_set, dataset, features, last_bars, feature_state)
+
+    @property
+    def execution(self) -> ExecutionRules:
+        return self.dataset.execution
+
+    @cached_property
+    def market(self) -> Market:
+        """What the models learn from."""
+        return training_market(self.dataset, self.features, self.feature_set.neutral)
+
+    def final_state(self, strategy: Strategy) -> PipelineState:
+        """The state that `pipeline.run` would end in, without running the first two stages again."""
+        times, step = range(len(self.dataset.time)), _CELLS_AT_ONCE // len(self.dataset.symbols)
+        features, constraints, scale = self.features, strategy.constraints, strategy.scale
+        model: Any = None
+        portfolio = ledger = None
+        for start in times[::step]:
+            window = Window.of(self.dataset, times[start : start + step])
+            forecast, model = strategy.model.forecast(window, features, model)
+            targets, portfolio = target_weights(window, features, forecast, constraints, scale, portfolio)
+            _, ledger = trade(window, targets, constraints, ledger)
+        assert portfolio and ledger
+        return PipelineState(
+            self.dataset.symbols, self.last_bars, self.feature_state, model, portfolio, ledger
+        )
+
+
+def cached_with_data(function: Function) -> Function:
+    """Caches a function of a `StudyData` for as long as that lives, so that a sweep's trials share the work."""
+    known: WeakKeyDictionary[StudyData, dict[Hashable, Any]] = WeakKeyDictionary()
+
+    @wraps(function)
+    def cached(data: StudyData, *arguments: Hashable) -> Any:
+        results = known.setdefault(data, {})
+        if arguments not in results:
+            results[arguments] = function(data, *arguments)
+        return results[arguments]
+
+    return cast(Function, cached)
