@@ -23,6 +23,7 @@ from agent.ledger.account import LedgerState, trade
 from agent.ledger.backtest import Backtest, BacktestSpec
 from agent.ledger.holdings import Holdings
 from agent.portfolio.constraints import Constraints
+from agent.portfolio.history import OptimiserState
 from agent.portfolio.targets import PortfolioState, RiskScale, Targets, target_weights
 
 
@@ -44,7 +45,7 @@ class PipelineState(NamedTuple):
     dataset: LastBars
     features: FeatureState
     forecast: Any
-    portfolio: PortfolioState
+    portfolio: PortfolioState | OptimiserState
     ledger: LedgerState
 
     @property

@@ -16,7 +16,7 @@ from agent.isv.slots import SLOTS, Slot
 _WIDTH_IN_A_PIPE = 200  # so that grep finds whole rows
 FIRST_SETTINGS = (
     *("market.fee_bps", "market.slippage_bps", "market.terms", "data.features", "data.symbols"),
-    *("train.steps", "train.test_start", "train.device", "account.target_volatility", "isv.allow_short"),
+    *("train.steps", "train.test_start", "train.device", "account.target_volatility", "account.allow_short"),
 )
 
 

@@ -21,9 +21,10 @@ from agent.isv import slots
 from agent.isv.bootstrap import check_setting, setting_slot, starting_row
 
 MAX_STEPS = 10**12
+DECISIONS_A_YEAR = {"day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0}
 WANDB_MODES = ("online", "offline", "disabled")
 # Slots that go by another section than `isv`, under the names that a trader looks for.
-SLOT_SECTIONS = {slot.name: "market" for slot in slots.COST_SLOTS}
+SLOT_SECTIONS = {slot.name: "market" for slot in (*slots.COST_SLOTS, slots.IMPACT)}
 SLOT_SECTIONS |= {slot.name: "account" for slot in slots.ACCOUNT_SLOTS}
 
 
@@ -73,6 +74,7 @@ class MarketSettings:
     slippage_bps: float = slots.SLIPPAGE_BPS.default
     carry_long: float = slots.CARRY_LONG.default
     carry_short: float = slots.CARRY_SHORT.default
+    impact: float = slots.IMPACT.default
     spread_column: str | None = _setting(
         "auto",
         "Each bar's ask less bid, in the price's units. auto takes it from bid and ask; none does not.",
@@ -100,9 +102,25 @@ class AccountSettings:
     cash_rate: float = slots.CASH_RATE.default
     flat_at: str | None = _setting(None, "A time of day, such as 15:45, from which nothing is held that day.")
     neutral: bool = _setting(False, "Trade instruments against each other, within their group.")
+    allow_short: int = 1
+    max_weight: float | None = None
+    max_group_weight: float | None = None
+    min_net: float | None = None
+    max_net: float | None = None
+    max_participation: float = slots.MAX_PARTICIPATION.default
+    rebalance: str | None = _setting(None, "day, week, month or quarter: decide on the first bar of each.")
+    benchmark: str | None = _setting(
+        None, "A symbol or a file of bars. Risk and the verdict are relative to it."
+    )
 
     def __post_init__(self) -> None:
         _ = self.flat_seconds
+        if self.rebalance not in (None, *DECISIONS_A_YEAR):
+            raise SettingsError(
+                f"account.rebalance must be day, week, month or quarter, not {self.rebalance!r}."
+            )
+        if self.benchmark is not None and os.path.isfile(path := os.path.expanduser(self.benchmark)):
+            object.__setattr__(self, "benchmark", os.path.abspath(path))
 
     @property
     def flat_seconds(self) -> int | None:

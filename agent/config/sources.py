@@ -26,7 +26,15 @@ def resolve(
     if not isinstance(file, str | os.PathLike | None):
         raise SettingsError("config is the path of a YAML file. Give a mapping as `settings`.")
     stored = {} if file is None else read_file(Path(os.path.expanduser(file)))
-    return Config.of({**stored, **checked(flatten(overrides or {}))})
+    given = checked(flatten(overrides or {}))
+    values = stored | given
+    if given.get("isv.max_exposure") == SETTINGS["isv.max_exposure"].default and not values.get(
+        "account.max_weight"
+    ):
+        values["account.max_weight"] = given[
+            "isv.max_exposure"
+        ]  # stored settings could not show that it was set
+    return Config.of(values)
 
 
 def flatten(settings: Mapping[str, object]) -> dict[str, object]:

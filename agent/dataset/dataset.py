@@ -12,6 +12,7 @@ from agent.dataset.bars import PRICES, Bars, Floats, Ints, Mask
 from agent.dataset.costs import Costs
 from agent.dataset.execution import ExecutionRules, InstrumentTable, max_silence
 from agent.dataset.fills import FillRule
+from agent.dataset.liquidity import usual_liquidity
 from agent.dataset.panel import Panel
 from agent.dataset.state import resumed
 from agent.dataset.steps import STEP, PreviousBars, Step, steps_into
@@ -32,6 +33,7 @@ class LastBars(NamedTuple):
     age: Ints
     eligible: Mask
     flat: Mask
+    liquidity: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,7 @@ class Dataset(Panel):
     These have a value for each row:
     age: the number of bars that the instrument had before it. previous_time: the last of their timestamps.
     eligible: the instrument may be ranked and held from this bar on. flat: `account.flat_at` wants none of it.
+    liquidity: the value that one of its bars has usually traded, up to this one; 0 where it has no volume.
 
     step_table: [columns of `Step`, rows + 1]: the step that ends at each row, and then one of zeros.
     before: each instrument's last bar before these rows.
@@ -52,6 +55,7 @@ class Dataset(Panel):
     previous_time: Ints
     eligible: Mask
     flat: Mask
+    liquidity: Floats
     step_table: Floats
     before: LastBars
 
@@ -84,7 +88,11 @@ class Dataset(Panel):
 
     def with_before(self, name: str) -> NDArray[Any]:
         """A field of `LastBars` for each row, and then its values in `before`, as `Window.rows` indexes it."""
-        values = getattr(self, name) if name in ("age", "eligible", "flat") else self.bars.column(name)
+        values = (
+            getattr(self, name)
+            if name in ("age", "eligible", "flat", "liquidity")
+            else self.bars.column(name)
+        )
         return np.concatenate((values, getattr(self.before, name)))
 
     @cached_property
@@ -92,6 +100,17 @@ class Dataset(Panel):
         """A step's `cost`, were a position closed at each bar's own close. It is laid out as `with_before`."""
         own, k = self.instruments, self._instrument_with_before
         return own.rate[k] + own.per_point[k] / self.with_before("price") + self.with_before("spread") / 2
+
+    @cached_property
+    def returns(self) -> Floats:
+        """For each row, the total return since the instrument's previous bar."""
+        return np.expm1(self.step_table[STEP.log_return, :-1])
+
+    @cached_property
+    def holding_costs(self) -> Floats:
+        """For each row, the mean of the yearly rates that its own terms charged a long and a short."""
+        step = Step(*self.step_table[:, :-1])
+        return (step.long_charge + step.short_charge) / np.where(step.years > 0, 2 * step.years, np.inf)
 
     @cached_property
     def lot_values(self) -> Floats:
@@ -138,8 +157,9 @@ def build_dataset(
 
     eligible = age >= execution.settling_bars
     flat = execution.flat_at.covers(bars) if execution.flat_at else np.zeros(len(bars), bool)
+    liquidity = usual_liquidity(panel, instruments.multiplier, age, execution.bar_ns, before.liquidity)
     after = LastBars._make(column.copy() for column in before)
-    for kept, column in zip(after, (*columns.values(), idle, age, eligible, flat), strict=True):
+    for kept, column in zip(after, (*columns.values(), idle, age, eligible, flat, liquidity), strict=True):
         kept[present] = column[last_rows]
     dataset = Dataset(
         bars=bars,
@@ -151,6 +171,7 @@ def build_dataset(
         previous_time=previous.time,
         eligible=eligible,
         flat=flat,
+        liquidity=liquidity,
         step_table=table,
         before=before,
     )
@@ -164,6 +185,7 @@ def _before_the_first(panel: Panel, bar_ns: int) -> LastBars:
         time=panel.bars.time[first] - bar_ns,
         **{name: far_away.copy() for name in (*PRICES, "price")},
         spread=np.zeros(count),
+        liquidity=np.zeros(count),
         age=np.full(count, -1),
         **{name: np.zeros(count, bool) for name in ("idle", "eligible", "flat")},
     )

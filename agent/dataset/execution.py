@@ -27,7 +27,7 @@ class InstrumentTable(NamedTuple):
     """The execution rules of some instruments, as arrays with a value for each.
 
     rule: a place in `rules`. group: a number that those of one group share. funded: its value ties up cash.
-    lot: what the price is multiplied by to give one lot's value.
+    multiplier, lot: what the price is multiplied by to give the value of one unit, and of one lot.
     rate, carry_long, carry_short: what its own terms add to the `market` costs.
     per_point: its fee for each unit, over its multiplier.
     """
@@ -36,6 +36,7 @@ class InstrumentTable(NamedTuple):
     rule: Ints
     group: Ints
     funded: Mask
+    multiplier: Floats
     lot: Floats
     rate: Floats
     carry_long: Floats
@@ -96,6 +97,7 @@ def _table(execution: ExecutionRules, symbols: tuple[str, ...]) -> InstrumentTab
         rule=np.array(numbers),
         group=np.unique([one.group or "" for one in terms], return_inverse=True)[1],
         funded=np.array([one.funded is not False for one in terms]),
+        multiplier=np.array([one.multiplier or 1.0 for one in terms], float),
         lot=np.array([(one.lot or 1.0) * (one.multiplier or 1.0) for one in terms], float),
         rate=np.array([one.rate - market.rate for one in costs], float),
         carry_long=np.array([one.carry_long - market.carry_long for one in costs], float),

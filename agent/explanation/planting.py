@@ -58,7 +58,7 @@ def _strength(
 ) -> float:
     """The drift, in volatilities, at which the rule with this band can expect `sharpe`."""
     desk, rows = subject.desk, subject.judged_rows
-    position = banded(forecast, band).clip(-subject.config.isv["allow_short"]) * ~desk.flat
+    position = banded(forecast, band).clip(-subject.config.account.allow_short) * ~desk.flat
     earned = float((position * forecast * movable)[rows].sum())
     paid = (np.abs(np.diff(position, prepend=0)) * (desk.costs.rate + step.cost) / step.vol)[rows].sum()
     noise = np.bincount(ticks_of(desk)[rows], (position * move)[rows])

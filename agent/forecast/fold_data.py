@@ -103,7 +103,7 @@ class FoldData:
     @property
     def lowest(self) -> float:
         """The lowest position allowed."""
-        return -1.0 if self.config.isv["allow_short"] else 0.0
+        return -1.0 if self.config.account.allow_short else 0.0
 
     @property
     def pulls(self) -> Floats:

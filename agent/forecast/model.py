@@ -2,13 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from agent.dataset.bars import Floats, Mask
 from agent.dataset.window import Window
 from agent.features.compute import Features
+
+
+class Calibration(NamedTuple):
+    """What bars before a window said of a forecast, which is scaled to a root mean square of 1 on them.
+
+    The expected return a bar, in the instrument's volatility, is `size * confidence` times the forecast.
+    size: the slope that was measured, above 0. confidence: from 0 to 1, by the weight of its evidence.
+    decay: 1 less the forecast's autocorrelation over a bar.
+    shrinkage: of the risk model's correlations toward 0, from 0 to 1.
+    """
+
+    size: float
+    confidence: float
+    decay: float
+    shrinkage: float = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +33,8 @@ class Forecast:
     position: from -1 to 1, in full positions. changed: where that is a new decision, and not only drift.
     conviction: from 0 to 1. holding: where the model chose Hold. flags: for `Holdings.flags`.
     members: an ensemble's own forecasts, by seed. share: a member's share of the capital.
+    calibration: with one, `position` is a forecast of the return, in its own root mean square, and the
+    optimiser chooses the weights.
     """
 
     position: Floats
@@ -27,6 +44,7 @@ class Forecast:
     flags: Any = 0
     members: Mapping[int, "Forecast"] = field(default_factory=dict)
     share: float = 1.0
+    calibration: Calibration | None = None
 
     @classmethod
     def of(cls, position: Floats, before: Floats | None = None) -> "Forecast":
@@ -36,7 +54,7 @@ class Forecast:
 
     def accounts(self, netting: bool) -> Mapping[int, "Forecast"]:
         """By seed, the forecasts that each pay for their own orders: this one, or else its members."""
-        return self.members if self.members and not netting else {0: self}
+        return self.members if self.members and not netting and not self.calibration else {0: self}
 
     def delayed(self, window: Window) -> "Forecast":
         """The same decisions, each one bar of its instrument later."""
@@ -48,7 +66,9 @@ class Forecast:
 
         members = {seed: member.delayed(window) for seed, member in self.members.items()}
         changed = delayed(self.changed) & window.has_bar
-        return Forecast(delayed(self.position), changed, members=members, share=self.share)
+        return Forecast(
+            delayed(self.position), changed, members=members, share=self.share, calibration=self.calibration
+        )
 
     def alone(self) -> "Forecast":
         """A member, with all of the capital."""

@@ -109,10 +109,11 @@ SLIPPAGE_BPS = _setting(1, "slippage_bps", 1, 0, 1000, "slippage, in basis point
 CARRY_LONG = _setting(2, "carry_long", 0, -10, 10, "yearly funding of a long, as a share of its value")
 CARRY_SHORT = _setting(3, "carry_short", 0, -10, 10, "yearly borrow cost of a short, as a share of its value")
 COST_SLOTS = (FEE_BPS, SLIPPAGE_BPS, CARRY_LONG, CARRY_SHORT)
+IMPACT = _setting(4, "impact", 1, 0, 100, "with account.capital, an order pays this many volatilities times the root of its share of a bar's usual volume")
 
 # The account's limits.
-ALLOW_SHORT = _setting(10, "allow_short", 1, 0, 1, "0 makes Short act as Flat", True)
-MAX_EXPOSURE = _setting(11, "max_exposure", 1, 0.01, 20, "the evaluated account's cap: position over equity")
+ALLOW_SHORT = _setting(10, "allow_short", 1, 0, 1, "false is long only", True)
+MAX_EXPOSURE = _setting(11, "max_exposure", 1, 0.01, 20, "a full position over equity. If you set it, it also caps each position under a volatility target")
 DRIFT_LIMIT = _setting(12, "drift_limit", 1.5, 1, 3, "a position past this many caps is cut back to the cap")
 STOP_LOSS_VOLS = _setting(13, "stop_loss_vols", 0, 0, 1000, "stop distance, in entry volatilities; 0 is no stop")
 KELLY_FRACTION = _setting(14, "kelly_fraction", 0.5, 0, 1, "the share of the Kelly exposure to use")
@@ -121,14 +122,19 @@ KELLY_MIN_TRADES = _setting(16, "kelly_min_trades", 50, 1, 1e6, "closed trades t
 KELLY_WARMUP_FLOOR = _setting(17, "kelly_warmup_floor", 0.5, 0.25, 1, "the warm-up cap at no conviction, over max_exposure")
 
 # The account, whose settings are in the `account` section.
-TARGET_VOLATILITY = _setting(20, "target_volatility", 0, 0, 2, "yearly volatility to size for: 0.1 is 10%, and 0 is none. Unset: none for one instrument, 0.1 for several")
+TARGET_VOLATILITY = _setting(20, "target_volatility", 0, 0, 2, "yearly volatility to size for: 0.1 is 10%, and 0 is none. Unset: none for one instrument, 0.1 for several, and a tracking error of 0.05 against a benchmark")
 MAX_LEVERAGE = _setting(21, "max_leverage", 0, 0, 1000, "the most gross exposure. Unset or 0: 10 under a volatility target, else no limit")
 MIN_ORDER = _setting(22, "min_order", 0.01, 0, 1, "a smaller order, in full positions, is not sent, unless it closes a position or restores a limit")
 CAPITAL = _setting(23, "capital", 0, 0, 1e15, "the starting equity. With it, positions are whole lots")
 CASH_RATE = _setting(24, "cash_rate", 0, -0.5, 1, "yearly interest, earned on cash and paid on loans")
-ACCOUNT_SLOTS = (TARGET_VOLATILITY, MAX_LEVERAGE, MIN_ORDER, CAPITAL, CASH_RATE)
 REBALANCE_BAND = _setting(25, "rebalance_band", 0.2, 0, 1, "under a volatility target, the drift in full positions at which an unchanged view is resized")
 MAX_RISK_SCALE = _setting(26, "max_risk_scale", 2.5, 1, 10, "under a volatility target, the most that small or rare positions are scaled up")
+MAX_WEIGHT = _setting(27, "max_weight", 0, 0, 1000, "the largest exposure to one instrument, long or short; 0 is no limit")
+MAX_GROUP_WEIGHT = _setting(28, "max_group_weight", 0, 0, 1000, "the largest net exposure to one group, long or short; 0 is no limit")
+MIN_NET = _setting(29, "min_net", 0, -1000, 1000, "the least sum of the exposures. Unset: none, or 1 if long only against a benchmark")
+MAX_NET = _setting(30, "max_net", 0, -1000, 1000, "the largest sum of the exposures. Unset: none, or 1 if long only against a benchmark")
+MAX_PARTICIPATION = _setting(31, "max_participation", 0.1, 0, 100, "with account.capital, the largest order over a bar's usual volume; 0 is no limit")
+ACCOUNT_SLOTS = (ALLOW_SHORT, TARGET_VOLATILITY, MAX_LEVERAGE, MIN_ORDER, CAPITAL, CASH_RATE, MAX_WEIGHT, MAX_GROUP_WEIGHT, MIN_NET, MAX_NET, MAX_PARTICIPATION)
 
 # The ladder of intervals, over which the seeds spread while `interval` is 0.
 LADDER_RATIO = _setting(40, "ladder_ratio", 2, 2, 16, "each rung's interval over that of the rung below", True)

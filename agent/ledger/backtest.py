@@ -15,6 +15,7 @@ from agent.ledger.account import LedgerState, trade
 from agent.ledger.curve import Curve
 from agent.ledger.holdings import Holdings
 from agent.portfolio.constraints import Constraints
+from agent.portfolio.history import OptimiserState
 from agent.portfolio.targets import RiskScale, Targets, target_weights
 
 
@@ -28,15 +29,17 @@ class BacktestSpec:
     constraints: Constraints
     scale: RiskScale = RiskScale()  # noqa: RUF009 (it is immutable)
 
-    def targets(self) -> Targets:
-        return target_weights(self.window, self.features, self.forecast, self.constraints, self.scale)[0]
+    def targets(self, state: OptimiserState | None = None) -> Targets:
+        return target_weights(self.window, self.features, self.forecast, self.constraints, self.scale, state)[
+            0
+        ]
 
     def late(self) -> "BacktestSpec":
         """Every order a bar later, though the window still ends flat."""
         return replace(self, forecast=self.forecast.delayed(self.window))
 
     def without_lots(self) -> "BacktestSpec":
-        return replace(self, constraints=replace(self.constraints, capital=0.0))
+        return replace(self, constraints=replace(self.constraints, whole_lots=False))
 
     def seed_alone(self, seed: int) -> "BacktestSpec":
         """That of an account which follows one seed; if that was dropped, of one in cash."""
@@ -103,14 +106,19 @@ class Backtest:
 
 
 def backtest(specs: Sequence[BacktestSpec]) -> Backtest:
-    """Each window starts flat, with the equity that the one before it left."""
-    equity, accounts = 1.0, []
+    """Each window starts flat, with the equity that the one before it left, and its optimiser's state."""
+    equity, accounts, state, stop = 1.0, [], None, 0
     for spec in specs:
-        targets, forecasts = spec.targets(), spec.forecast.accounts(spec.constraints.netting)
+        goes_on = spec.forecast.calibration and spec.window.span.start == stop
+        targets, forecasts = (
+            spec.targets(state if goes_on else None),
+            spec.forecast.accounts(spec.constraints.netting),
+        )
         start = LedgerState.initial(np.multiply(targets.shares, equity), spec.window.shape[1])
         holdings, end = trade(spec.window, targets, spec.constraints, start)
         for own, forecast in zip(holdings, forecasts.values(), strict=True):
             own.flags[:] |= forecast.flags
         accounts.append(dict(zip(targets.seeds, holdings, strict=True)))
-        equity = float(end.equity.sum())
+        equity, stop = float(end.equity.sum()), spec.window.span.stop
+        state = targets.optimiser.state if targets.optimiser else None
     return Backtest(specs, accounts)

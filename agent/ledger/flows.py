@@ -76,6 +76,18 @@ def flows(exposure: float, target: float, stop: float, step: Step, terms: Ledger
 
 
 @jit
+def impact_of(exposure: float, flow: Flows, step: Step, rate: float) -> tuple[float, float]:
+    """What the order of a flow, and any stop after it, pay in impact; and the part of a trade that it ended.
+
+    rate: the impact, as a share of the value traded, of an order as large as the account's equity.
+    """
+    order = abs(flow.target - exposure) * (1 + step.gap)
+    stop = max(flow.turnover - order, 0.0) if flow.stopped else 0.0
+    closed = abs(exposure) * (1 + step.gap) if flow.ended else 0.0
+    return rate * (order * np.sqrt(order) + stop * np.sqrt(stop)), rate * closed * np.sqrt(order)
+
+
+@jit
 def settle(exposure: float, target: float, stop: float, step: Step, terms: LedgerTerms) -> Fill:
     """`flows`, for an account that holds this one instrument: it also gives the exposure at the next close."""
     flow = flows(exposure, target, stop, step, terms)

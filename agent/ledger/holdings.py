@@ -19,9 +19,13 @@ class Holdings:
     exposure: position value over equity, before the order. target: the same, as the standing order has it.
     net: the instrument's part of the account's return, after costs. With `interest`, a row's add up to it.
     closing: where the order ended a trade, that trade's part of `net` (its gap, income and exit cost).
-    turnover: the value traded, stops included. cost: the fees and spread paid. flags: see `ledger.flags`.
+    turnover: the value traded, stops included. cost: the fees, spread and impact paid. flags: see `ledger.flags`.
 
-    interest, equity: [times]. Equity is over the whole account's starting capital.
+    These are [times]:
+    interest. equity: over the whole account's starting capital. impact: its part of the row's `cost`.
+    bound, passed: the `LimitFlag`s of the limits that held the orders back, and of those that could not hold.
+    variance, factor_variance: the optimiser's forecast for a bar, relative to any benchmark, and the factors'
+    part of it. factor_net: what the factors earned. These three are 0 without the optimiser.
     """
 
     exposure: Floats
@@ -33,12 +37,21 @@ class Holdings:
     flags: NDArray[np.int8]
     interest: Floats
     equity: Floats
+    impact: Floats
+    variance: Floats
+    factor_variance: Floats
+    factor_net: Floats
+    bound: NDArray[np.int8]
+    passed: NDArray[np.int8]
 
     @classmethod
     def empty(cls, times: int, instruments: int) -> "Holdings":
         tables = dict(zip(cls.__match_args__, np.zeros((6, times, instruments)), strict=False))
         flags = np.zeros((times, instruments), np.int8)
-        return cls(**tables, flags=flags, interest=np.zeros(times), equity=np.zeros(times))
+        totals = dict(zip(cls.__match_args__[7:], np.zeros((6, times)), strict=False))
+        return cls(
+            **tables, flags=flags, **totals, bound=np.zeros(times, np.int8), passed=np.zeros(times, np.int8)
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence["Holdings"]) -> "Holdings":
@@ -61,7 +74,10 @@ class Holdings:
                 (vars(account)[name].T * weight).T for account, weight in zip(accounts, weights, strict=True)
             )
             for name in cls.__match_args__
-            if name not in ("flags", "equity")
+            if name not in ("flags", "equity", "bound", "passed")
+        }
+        sums |= {
+            name: np.bitwise_or.reduce([vars(one)[name] for one in accounts]) for name in ("bound", "passed")
         }
         return cls(
             **sums, flags=np.bitwise_and.reduce([account.flags for account in accounts]), equity=equity

@@ -4,15 +4,17 @@ import math
 from dataclasses import dataclass
 
 from agent.config import Config
+from agent.isv.slots import MAX_EXPOSURE
 
-UNIVERSE_VOLATILITY, SCALED_LEVERAGE = 0.1, 10.0  # where the settings leave them open
+UNIVERSE_VOLATILITY, TRACKING_ERROR, SCALED_LEVERAGE = 0.1, 0.05, 10.0  # where the settings leave them open
 
 
 @dataclass(frozen=True)
 class Constraints:
     """The `account` settings with their defaults worked out, and the slots that limit a position.
 
-    target_volatility and capital are 0 where there is none.
+    target_volatility and capital are 0 where there is none, and a limit that does not apply is infinite.
+    whole_lots: with a capital, positions are whole lots. impact and max_participation need a capital too.
     by_risk: the portfolio sizes every position. Otherwise each seed sizes its own share of the capital.
     """
 
@@ -29,13 +31,30 @@ class Constraints:
     stop_loss_vols: float = 0.0
     rebalance_band: float = math.inf
     max_risk_scale: float = 1.0
+    whole_lots: bool = True
+    impact: float = 0.0
+    allow_short: bool = True
+    max_weight: float = math.inf
+    max_group_weight: float = math.inf
+    min_net: float = -math.inf
+    max_net: float = math.inf
+    max_participation: float = math.inf
+    rebalance: str | None = None
+    benchmark: str | None = None
 
     @classmethod
     def of(cls, config: Config, several: bool) -> "Constraints":
         account = config.account
         target = account.target_volatility
         if target is None:
-            target = UNIVERSE_VOLATILITY if several else 0.0
+            target = TRACKING_ERROR if account.benchmark else UNIVERSE_VOLATILITY if several else 0.0
+        max_weight, max_exposure = account.max_weight or math.inf, config.isv["max_exposure"]
+        if target and max_exposure != MAX_EXPOSURE.default and account.max_weight != 0:
+            max_weight = min(max_weight, max_exposure)
+        low, high = -math.inf, math.inf
+        if account.benchmark and not account.allow_short:  # fully invested, as far as the other end allows
+            low = 1.0 if account.max_net is None else min(account.max_net, 1.0)
+            high = 1.0 if account.min_net is None else max(account.min_net, 1.0)
         slots = ("max_exposure", "drift_limit", "stop_loss_vols", "rebalance_band", "max_risk_scale")
         return cls(
             by_risk=several or target > 0,
@@ -46,5 +65,14 @@ class Constraints:
             min_order=account.min_order,
             capital=account.capital or 0.0,
             cash_rate=account.cash_rate,
+            impact=config.market.impact,
+            allow_short=bool(account.allow_short),
+            max_weight=max_weight,
+            max_group_weight=account.max_group_weight or math.inf,
+            min_net=low if account.min_net is None else account.min_net,
+            max_net=high if account.max_net is None else account.max_net,
+            max_participation=account.max_participation or math.inf,
+            rebalance=account.rebalance,
+            benchmark=account.benchmark,
             **{name: config.isv[name] for name in slots},
         )

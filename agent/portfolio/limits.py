@@ -11,7 +11,9 @@ import numpy as np
 
 from agent.dataset.bars import Floats, Ints, Mask
 from agent.jit import jit
-from agent.portfolio.optimiser import ASSET, GROSS, GROUP, NET, Problem, Records, no_limits, solve
+from agent.portfolio.constraints import Constraints
+from agent.portfolio.optimiser import solve
+from agent.portfolio.problem import ASSET, GROSS, GROUP, NET, Problem, Records, no_limits
 
 ROUNDING = 1e-9  # of a lot or of a limit
 
@@ -46,6 +48,18 @@ class Limits(NamedTuple):
     max_net: float = math.inf
     max_gross: float = math.inf
     max_participation: float = math.inf
+
+    @classmethod
+    def of(cls, constraints: Constraints) -> "Limits":
+        return cls(
+            allow_short=constraints.allow_short,
+            max_weight=float(constraints.max_weight),
+            max_group_weight=float(constraints.max_group_weight),
+            min_net=float(constraints.min_net),
+            max_net=float(constraints.max_net),
+            max_gross=float(constraints.max_leverage),
+            max_participation=float(constraints.max_participation) if constraints.capital else math.inf,
+        )
 
 
 class Book(NamedTuple):
@@ -107,7 +121,10 @@ def set_up(limits: Limits, book: Book, free: Mask, work: Workspace) -> Problem:
             held, most = book.held[k], _largest_order(limits, book, k)
             low, high = (0.0, 0.0) if book.flat[k] else _bounds(limits, held)
             asset.held = held
-            asset.low, asset.high = min(max(low, held - most), held + most), max(min(high, held + most), held - most)
+            asset.low, asset.high = (
+                min(max(low, held - most), held + most),
+                max(min(high, held + most), held - most),
+            )
         count += 1
     work.starts[groups] = count
     table = work.limits[: GROUP + 2 * groups]
@@ -142,34 +159,48 @@ def binding(limits: Limits, book: Book, problem: Problem, members: Ints) -> int:
     for i in range(len(problem.assets)):
         asset, k = problem.assets[i], members[i]
         if book.open_[k] and (asset.weight == asset.low or asset.weight == asset.high):
-            most = _largest_order(limits, book, k)
-            if abs(asset.weight - asset.held) >= most * (1 - ROUNDING) and (asset.weight or not book.flat[k]):
-                flags |= PARTICIPATION
-            elif not book.flat[k]:
-                flags |= WEIGHT if asset.weight != 0 else LONG_ONLY
+            flags |= _bound_by(limits, book, k, asset.weight)
     return flags
 
 
 @jit(_nrt=False)
-def place_within(limits: Limits, book: Book, wanted: Floats, least: Floats, work: Workspace) -> int:
+def _bound_by(limits: Limits, book: Book, k: int, weight: float) -> int:
+    """The flag of the limit behind the bound at which an instrument's weight lies."""
+    if book.flat[k] and weight == 0:
+        return 0
+    if abs(weight - book.held[k]) >= _largest_order(limits, book, k) * (1 - ROUNDING):
+        return PARTICIPATION
+    return WEIGHT if weight != 0 else LONG_ONLY
+
+
+@jit(_nrt=False)
+def place_within(
+    limits: Limits, book: Book, wanted: Floats, least: Floats, work: Workspace
+) -> tuple[int, int]:
     """Set the open instruments' targets as near to `wanted` as the limits and whole lots allow.
 
     least: a smaller order is sent only if it closes a position or a limit needs it.
-    Returns the `LimitFlag`s of the limits that the targets still pass.
+    Returns the `LimitFlag`s of the limits that changed the orders, and of those that the targets still pass.
     """
     problem = set_up(limits, book, book.open_, work)
-    assets, members = problem.assets, work.members
+    assets, members, bound, any_open = problem.assets, work.members, 0, False
     for i in range(len(assets)):
         # Least squares. Costs make it adjust the orders that are going anyway, before it adds small ones,
         # and those before it touches what was to be left alone. A position that is to close stays closed.
         asset, k = assets[i], members[i]
         weight = min(max(wanted[k], asset.low), asset.high)
+        if book.open_[k] and weight != wanted[k]:
+            bound |= _bound_by(limits, book, k, weight)
+        any_open |= book.open_[k]
         small = abs(weight - asset.held) < least[k] and weight != 0 and asset.low <= asset.held <= asset.high
         asset.cost = 1e-1 if weight == asset.held else 1e-2 if small else 0.0
         asset.forecast = asset.weight = asset.held if small else weight
         asset.long_carry = asset.short_carry = 1e-1 if weight == 0 else 0.0
         asset.variance, asset.impact, asset.risk = 1.0, 0.0, 0.0
+    if not any_open:
+        return 0, 0
     if _passed(problem, 0.0):
+        bound |= _passed(problem, 0.0)
         solve(problem, 1.0)
     largest = _round_to_lots(problem, book, members)
 
@@ -178,7 +209,7 @@ def place_within(limits: Limits, book: Book, wanted: Floats, least: Floats, work
         weight = book.target[members[i]] = assets[i].weight
         flags |= WEIGHT * (abs(weight) > limits.drift * limits.max_weight * (1 + ROUNDING))
         flags |= LONG_ONLY * (weight < 0 and not limits.allow_short)
-    return flags
+    return bound, flags
 
 
 @jit(_nrt=False)

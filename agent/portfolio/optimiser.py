@@ -1,7 +1,4 @@
-"""The weights for one decision. They maximise, within the limits,
-
-    forecast . w  -  aversion / 2 * (|loadings w - benchmark|^2 + variance . w^2)
-                  -  cost . |w - held|  -  impact . |w - held|^1.5  -  long_carry . w+  -  short_carry . w-
+"""Solves the `Problem` of one decision.
 
 Given a dual variable for each factor and each limit, every weight has a closed form. A group's own two duals
 are found by bracketed searches over its members, and the rest by Newton's method with a line search. So the
@@ -12,62 +9,20 @@ comes as near as the instruments' bounds allow. The bounds themselves always hol
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from agent.dataset.bars import Floats
 from agent.jit import jit
-
-Floats = NDArray[np.float64]
-Records = NDArray[Any]
-
-# One instrument. `variance` is its specific variance, above 0. `low == high` fixes its weight. Neutrality is
-# of `risk` times the weights, where `risk` is at most 1. The solver writes `weight` and the fields after it.
-ASSET = np.dtype(
-    [
-        (name, np.float64)
-        for name in (
-            *("forecast", "variance", "held", "cost", "impact", "long_carry", "short_carry"),
-            *("low", "high", "risk"),
-            *("weight", "slope", "curvature", "long_price", "short_price"),
-        )
-    ]
-)
-# A limit on a sum of weights. `dual` is kept from one decision to the next, as a warm start. The solver
-# writes the sum's `value`, the `status`, and the `penalty` for each unit by which the limit is passed.
-LIMIT = np.dtype([*((name, np.float64) for name in ("low", "high", "dual", "value", "penalty")), ("status", "i8")])
-# The rows of a table of limits. Those of group `g` are `GROUP + 2 * g` and `NEUTRAL + 2 * g`.
-NET, GROSS, GROUP, NEUTRAL = range(4)
-SLACK, BINDING, BROKEN = range(3)
+from agent.portfolio.duals import aim_of, is_tight, move_dual, residual_of, room_for, search_step
+from agent.portfolio.problem import BINDING, BROKEN, GROSS, GROUP, NET, NEUTRAL, SLACK, Problem, Records
 
 # The penalties, by row, over the largest marginal gain of any weight. Where limits conflict, neutrality
 # gives way first, then the net, then the groups, and the gross last.
 _PENALTIES = (4e4, 64e4, 16e4, 1e4)
 _TOLERANCE = 1e-12  # of a group's sums. Net, gross and the factors rest on those, and get 100 times as much
 _ROUGH_STEPS, _NEWTON_STEPS, _SEARCH_STEPS = 8, 100, 120
-
-
-class Problem(NamedTuple):
-    """assets: `ASSET` records, in the order of their groups. starts: where each group starts, and the end.
-
-    loadings: [factors, assets], in returns. benchmark: its loadings. limits: `LIMIT` records.
-    duals: the factors', which the solver starts from and updates.
-    """
-
-    assets: Records
-    starts: NDArray[np.int64]
-    loadings: Floats
-    benchmark: Floats
-    limits: Records
-    duals: Floats
-
-
-def no_limits(groups: int) -> Records:
-    """A table of limits for so many groups, in which none applies."""
-    limits = np.zeros(GROUP + 2 * groups, LIMIT)
-    limits["low"], limits["high"] = -np.inf, np.inf
-    return limits
 
 
 @jit
@@ -77,7 +32,7 @@ def solve(problem: Problem, aversion: float) -> int:
     tolerance, reach = _start(problem, aversion)
     _solve_groups(assets, starts, limits, tolerance, reach)
     steps = 0
-    if len(problem.duals) or _residual(limits[NET]) != 0 or _residual(limits[GROSS]) != 0:
+    if len(problem.duals) or residual_of(limits[NET]) != 0 or residual_of(limits[GROSS]) != 0:
         steps = _newton(problem, aversion, tolerance, reach)
     broken = False
     for limit in limits:
@@ -169,69 +124,6 @@ def _respond(members: Records, shift: float, tilt: float) -> tuple[float, float,
     return net, risk, gross, slopes, cross, square
 
 
-@jit
-def _aim(limit: Any) -> float:
-    """The value that the sum must have for the dual to be right."""
-    if limit.dual == 0:
-        return min(max(limit.value, limit.low), limit.high)
-    return limit.high if limit.dual > 0 else limit.low
-
-
-@jit
-def _residual(limit: Any) -> float:
-    """Above 0 where the dual should rise. It is 0 for a dual that is pressed against its cap."""
-    residual = limit.value - _aim(limit)
-    return 0.0 if abs(limit.dual) >= limit.penalty and residual * limit.dual > 0 else residual
-
-
-@jit
-def _stop(limit: Any, direction: float) -> float:
-    """How far the dual can go in this direction before its aim changes: to 0, or to its cap."""
-    if limit.dual * direction < 0 and limit.low < limit.high:
-        return 0.0
-    return math.copysign(limit.penalty, direction)
-
-
-@jit
-def _room(limit: Any, step: float) -> float:
-    """How many such steps take the dual to its stop."""
-    return (_stop(limit, step) - limit.dual) / step if step != 0 else math.inf
-
-
-@jit
-def _move(limit: Any, step: float) -> float:
-    """Move the dual by this step, or up to its stop. Returns the step taken."""
-    stop = _stop(limit, step)
-    if abs(step) >= abs(stop - limit.dual) * (1 - 1e-7):
-        step, limit.dual = stop - limit.dual, stop
-    else:
-        limit.dual += step
-    return step
-
-
-@jit
-def _is_tight(limit: Any) -> bool:
-    """Whether the dual would move to keep the sum where it is."""
-    return (limit.dual != 0 or limit.low == limit.high) and abs(limit.dual) < limit.penalty
-
-
-@jit
-def _search(
-    residual: float, slope: float, left: float, right: float, reach: float, count: int
-) -> tuple[float, float, float]:
-    """The next step toward the root of a falling function, and the bracket as distances from here.
-
-    It is Newton's step, within a reach that grows. Bisection takes over where that leaves the bracket or
-    is slow.
-    """
-    left, right = (0.0, right) if residual > 0 else (left, 0.0)
-    size = min(abs(residual) / slope if slope > 0 else math.inf, reach * float(1 << min(2 * count, 62)))
-    step = math.copysign(size, residual)
-    if right - left < math.inf and (not left < step < right or (count > 8 and count % 2 == 1)):
-        step = (left + right) / 2
-    return step, left, right
-
-
 @jit(_nrt=False)
 def _neutralise(
     members: Records, neutral: Any, shift: float, tolerance: float, reach: float
@@ -240,13 +132,13 @@ def _neutralise(
     left, right, tilt = -math.inf, math.inf, 0.0
     for count in range(_SEARCH_STEPS):
         net, neutral.value, gross, slopes, cross, square = _respond(members, shift, tilt)
-        residual = _residual(neutral)
+        residual = residual_of(neutral)
         if not abs(residual) > tolerance or count == _SEARCH_STEPS - 1:
             break
-        tilt, left, right = _search(residual, square, left, right, reach, count)
-        shift, tilt = 0.0, _move(neutral, tilt)
+        tilt, left, right = search_step(residual, square, left, right, reach, count)
+        shift, tilt = 0.0, move_dual(neutral, tilt)
         left, right = left - tilt, right - tilt
-    return net, gross, slopes - cross**2 / square if square > 0 and _is_tight(neutral) else slopes
+    return net, gross, slopes - cross**2 / square if square > 0 and is_tight(neutral) else slopes
 
 
 @jit(_nrt=False)
@@ -259,11 +151,11 @@ def _solve_groups(assets: Records, starts: Any, limits: Records, tolerance: floa
         left, right, shift = -math.inf, math.inf, 0.0
         for count in range(_SEARCH_STEPS):
             limit.value, gross, slope = _neutralise(members, neutral, shift, tolerance, reach)
-            residual = _residual(limit)
+            residual = residual_of(limit)
             if not abs(residual) > 10 * tolerance or count == _SEARCH_STEPS - 1:
                 break
-            shift, left, right = _search(residual, slope, left, right, reach, count)
-            shift = _move(limit, shift)
+            shift, left, right = search_step(residual, slope, left, right, reach, count)
+            shift = move_dual(limit, shift)
             left, right = left - shift, right - shift
         limits[NET].value += limit.value
         limits[GROSS].value += gross
@@ -299,7 +191,7 @@ def _hessian(problem: Problem, aversion: float, moving: Any, rows: Floats, hessi
             for j in range(first, count):
                 rows[2 + k, j] = loadings[k, moving[j]] * rows[1, j]
         for own in range(2):
-            if count == first or not _is_tight(limits[NEUTRAL + 2 * group - own]):
+            if count == first or not is_tight(limits[NEUTRAL + 2 * group - own]):
                 continue
             basis = rows[own, first:count]
             square = dot(basis, basis)
@@ -344,15 +236,15 @@ def _direction(limits: Records, hessian: Floats, residuals: Floats, work: Floats
 
 @jit
 def _may_move(limit: Any, step: float) -> bool:
-    return step == 0 or _is_tight(limit) or _residual(limit) * step > 0
+    return step == 0 or is_tight(limit) or residual_of(limit) * step > 0
 
 
 @jit(_nrt=False)
 def _advance(problem: Problem, direction: Floats, length: float, change: Floats) -> None:
     """Move the duals of the factors, the net and the gross, and the prices with them."""
     assets, _, loadings, _, limits, duals = problem
-    net = _move(limits[NET], length * direction[-2]) if direction[-2] != 0 else 0.0
-    gross = _move(limits[GROSS], length * direction[-1]) if direction[-1] != 0 else 0.0
+    net = move_dual(limits[NET], length * direction[-2]) if direction[-2] != 0 else 0.0
+    gross = move_dual(limits[GROSS], length * direction[-1]) if direction[-1] != 0 else 0.0
     for i in range(len(assets)):
         change[i] = 0.0
     for k in range(len(duals)):
@@ -366,7 +258,9 @@ def _advance(problem: Problem, direction: Floats, length: float, change: Floats)
 
 
 @jit(_nrt=False)
-def _is_solved(problem: Problem, aversion: float, tolerance: float, weights: Floats, residuals: Floats) -> bool:
+def _is_solved(
+    problem: Problem, aversion: float, tolerance: float, weights: Floats, residuals: Floats
+) -> bool:
     """Also writes the factors' residuals."""
     assets, _, loadings, benchmark, limits, duals = problem
     least = math.inf
@@ -376,7 +270,7 @@ def _is_solved(problem: Problem, aversion: float, tolerance: float, weights: Flo
         residuals[k] = dot(loadings[k], weights) - benchmark[k] - duals[k] / aversion
     # No weight is further from its optimum than the factors' residual over its specific volatility.
     settled = dot(residuals[:-2], residuals[:-2]) <= (1e4 * tolerance) ** 2 * least
-    return settled and max(abs(_residual(limits[NET])), abs(_residual(limits[GROSS]))) <= 100 * tolerance
+    return settled and max(abs(residual_of(limits[NET])), abs(residual_of(limits[GROSS]))) <= 100 * tolerance
 
 
 @jit
@@ -390,7 +284,7 @@ def _newton(problem: Problem, aversion: float, tolerance: float, reach: float) -
     if _is_solved(problem, aversion, tolerance, rows[0], residuals):
         return 0
     for steps in range(1, _NEWTON_STEPS + 1):
-        net_aim, gross_aim = _aim(net), _aim(gross)
+        net_aim, gross_aim = aim_of(net), aim_of(gross)
         residuals[-2], residuals[-1] = net.value - net_aim, gross.value - gross_aim
         _hessian(problem, aversion, moving, rows, hessian)
         _direction(limits, hessian, residuals, work, direction)
@@ -398,10 +292,10 @@ def _newton(problem: Problem, aversion: float, tolerance: float, reach: float) -
         # and never overshoot, so that each is sure to gain.
         first = descent = curvature = dot(residuals, direction)
         lowest, aim, highest = (-0.25, 0.0, 0.5) if steps <= _ROUGH_STEPS else (0.0, 1e-5, 2e-5)
-        room = min(_room(net, direction[-2]), _room(gross, direction[-1]))
+        room = min(room_for(net, direction[-2]), room_for(gross, direction[-1]))
         left, right, longest = -math.inf, math.inf, reach / max(abs(direction[-2]), abs(direction[-1]))
         for count in range(_SEARCH_STEPS):
-            length, left, right = _search(descent - aim * first, curvature, left, right, longest, count)
+            length, left, right = search_step(descent - aim * first, curvature, left, right, longest, count)
             length = room if length > room * (1 - 1e-6) else length
             left, right, room = left - length, right - length, room - length
             _advance(problem, direction, length, rows[0])

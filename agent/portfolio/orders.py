@@ -8,8 +8,7 @@ import numpy as np
 from agent.dataset.bars import Floats, Mask
 from agent.jit import jit
 from agent.portfolio.constraints import Constraints
-
-ROUNDING = 1e-9  # of a lot or of a limit
+from agent.portfolio.limits import ROUNDING
 
 
 class OrderRule(NamedTuple):

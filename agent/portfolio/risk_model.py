@@ -53,20 +53,23 @@ class RiskState(NamedTuple):
         return state
 
 
-@jit
+@jit(_nrt=False)
 def observe(state: RiskState, instrument: int, move: float) -> None:
-    """Note an instrument's return in the current bar, over its volatility. -1 stands for the benchmark."""
-    row = int(state.bars[0]) % REFIT_BARS
-    if instrument < 0:
-        state.benchmark[row] += move
-    else:
-        earlier = state.recent[row, instrument]
-        state.recent[row, instrument] = move if math.isnan(earlier) else earlier + move
+    """Note an instrument's return in the current bar, over its volatility."""
+    state.recent[int(state.bars[0]) % REFIT_BARS, instrument] = move
 
 
-@jit
-def end_bar(state: RiskState) -> bool:
-    """Returns whether the model was refitted, so that its loadings have changed."""
+@jit(_nrt=False)
+def skip_bar(state: RiskState) -> None:
+    """Forget what was observed of the current bar."""
+    for instrument in range(state.recent.shape[1]):
+        observe(state, instrument, np.nan)
+
+
+@jit(_nrt=False)
+def end_bar(state: RiskState, benchmark: float) -> bool:
+    """benchmark: its return over its volatility, or 0. Returns whether the loadings have changed."""
+    state.benchmark[int(state.bars[0]) % REFIT_BARS] = benchmark
     state.bars[0] += 1
     if state.bars[0] % REFIT_BARS:
         return False
@@ -103,8 +106,6 @@ def _refit(state: RiskState) -> None:
         for j in range(size):
             for k in range(size):
                 gram[j, k] += column[j] * column[k]
-    for bar in range(REFIT_BARS):
-        benchmark[bar] = 0.0
     if listed < 2:  # one instrument has no factors, and this is most of the work
         return
     vectors = np.linalg.eigh(gram)[1]
@@ -162,7 +163,9 @@ def fit_loadings(state: RiskState, loadings: Floats) -> int:
             explained += loadings[i, k] ** 2
         room = max(1 - LEAST_SPECIFIC - loadings[i, 0] ** 2, 0.0)
         for k in range(1, 1 + FACTORS):
-            loadings[i, k] = loadings[i, k] * math.sqrt(room / max(explained, room, 1e-24)) if k <= factors else 0
+            loadings[i, k] = (
+                loadings[i, k] * math.sqrt(room / max(explained, room, 1e-24)) if k <= factors else 0
+            )
     return 1 + factors
 
 

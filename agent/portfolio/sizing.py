@@ -1,11 +1,11 @@
 """How large a forecast's positions are, and how much of the cost of trading each decision is charged."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from agent.dataset.bars import Floats
+from agent.forecast.model import Calibration
 from agent.jit import jit
 
 FULL_AT = 1.5  # the forecast that takes a full position, over its root mean square
@@ -13,21 +13,6 @@ MOST_RISK = 2.0  # at one time, over the target: a forecast that is stronger sti
 SAMPLES = 50.0  # independent forecasts that an average of the portfolio's risk rests on
 FASTEST = 0.05  # the most weight that one bar has in such an average
 ERROR_BARS, ERROR_YEARS = 90.0, 0.35  # the memory of the risk model's error is the longer of these
-
-
-class Calibration(NamedTuple):
-    """What bars before a window said of a forecast, which is scaled to a root mean square of 1 on them.
-
-    The expected return a bar, in the instrument's volatility, is `size * confidence` times the forecast.
-    size: the slope that was measured, above 0. confidence: from 0 to 1, by the weight of its evidence.
-    decay: 1 less the forecast's autocorrelation over a bar.
-    shrinkage: of the risk model's correlations toward 0, from 0 to 1.
-    """
-
-    size: float
-    confidence: float
-    decay: float
-    shrinkage: float = 0.5
 
 
 # The places in a vector of averages. The first four are variances for each instrument, at an aversion of 1:
@@ -73,7 +58,9 @@ def aversion_for(averages: Floats, ideal: float, count: int, target: float, most
 
 
 @jit
-def note_decision(averages: Floats, ideal: float, held: float, count: int, own: Calibration, bars: float) -> None:
+def note_decision(
+    averages: Floats, ideal: float, held: float, count: int, own: Calibration, bars: float
+) -> None:
     """held: the variance of the weights chosen, times the aversion squared. bars: since the last decision."""
     rate = 1 - (1 - min(count * own.decay / SAMPLES, FASTEST)) ** bars
     if averages[_WEIGHT] == 0:  # a start from a forecast of the usual size, which is held in full

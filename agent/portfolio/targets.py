@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.dataset.bars import Floats, Ints, Mask
+from agent.dataset.bars import NS_PER_DAY, Floats, Ints, Mask
 from agent.dataset.folds import WARM_UP
 from agent.dataset.state import resumed
 from agent.dataset.window import Window
 from agent.features.compute import Features
 from agent.forecast.model import Forecast
 from agent.portfolio.constraints import Constraints
+from agent.portfolio.history import OptimiserState
+from agent.portfolio.optimised import optimiser_for
+from agent.portfolio.rebalance import Optimiser
 
 
 class RiskScale(NamedTuple):
@@ -34,6 +37,9 @@ class Targets:
     weights: [sub-accounts, times, instruments], the exposures wanted. changed: where one is worth an order.
     full: [times, instruments], the exposure of a full position.
     volatility: for each of the dataset's rows, the unit of a new position's stop.
+    open_: [times, instruments], where an order may be placed.
+    optimiser: for a calibrated forecast. It chooses the weights as the ledger goes, since they depend on what
+    is held, and `weights`, `changed` and `full` are then zeros.
     seeds, shares: each sub-account's number, and its share of the starting capital.
     """
 
@@ -43,6 +49,8 @@ class Targets:
     volatility: Floats
     seeds: tuple[int, ...]
     shares: tuple[float, ...]
+    open_: Mask
+    optimiser: Optimiser | None = None
 
 
 class PortfolioState(NamedTuple):
@@ -66,8 +74,21 @@ def target_weights(
     forecast: Forecast,
     constraints: Constraints,
     scale: RiskScale,
-    state: PortfolioState | None = None,
-) -> tuple[Targets, PortfolioState]:
+    state: Any = None,
+) -> tuple[Targets, PortfolioState | OptimiserState]:
+    """The optimiser's state is complete only once `ledger.trade` has gone through these targets, once."""
+    takes_orders = (
+        window.has_bar & (_is_due(window, constraints.rebalance) | window.flat) | window.written_off
+    )
+    if forecast.calibration:
+        optimiser, zeros = (
+            optimiser_for(window, features, forecast, constraints, state),
+            np.zeros((1, *window.shape)),
+        )
+        targets = Targets(
+            zeros, zeros > 0, zeros[0], features.volatility, (0,), (1.0,), takes_orders, optimiser
+        )
+        return targets, optimiser.state
     accounts, groups, count = forecast.accounts(constraints.netting), window.dataset.groups, window.shape[1]
     before = resumed(state, count, partial(PortfolioState.initial, len(accounts), count))
     budget, risk = risk_budgets(window.tradable, groups), window.latest(features.risk, before.risk)
@@ -88,14 +109,13 @@ def target_weights(
     if not constraints.target_volatility:  # nothing else would rebalance as instruments come and go
         changed |= (budget != _previous(budget, before.budget)).any(1, keepdims=True)
     changed |= window.flat | _previous(window.flat, before.flat)
-    takes_orders = window.has_bar | window.written_off
     changed = _until_ordered(changed, takes_orders, before.pending)
 
     shares = tuple(account.share for account in accounts.values())
     after = PortfolioState(
         risk[-1], budget[-1], full[-1], window.flat[-1], changed[:, -1] & ~takes_orders[-1]
     )
-    return Targets(weights, changed, full, features.volatility, tuple(accounts), shares), after
+    return Targets(weights, changed, full, features.volatility, tuple(accounts), shares, takes_orders), after
 
 
 def risk_budgets(tradable: Mask, groups: Ints) -> Floats:
@@ -117,6 +137,23 @@ def allowed(position: Floats, flat: Mask, groups: Ints, neutral: bool) -> Floats
         return position
     mean = _group_sums(position, groups) / np.maximum(_group_sums(~flat, groups), 1)
     return (position - mean) * ~flat / 2
+
+
+def _is_due(window: Window, rebalance: str | None) -> Mask | bool:
+    """Whether each instrument's latest bar is its first of a day, a week, a month or a quarter."""
+    if rebalance is None:
+        return True
+
+    def period(time: Ints) -> Ints:
+        days = time // NS_PER_DAY
+        if rebalance in ("day", "week"):
+            return days if rebalance == "day" else (days + 4) // 7  # from Sunday, when some markets open
+        return days.astype("datetime64[D]").astype("datetime64[M]").astype(int) // (
+            1 if rebalance == "month" else 3
+        )
+
+    previous = window.latest(window.dataset.previous_time, window.dataset.before.time)
+    return period(window.time)[:, None] != period(previous)
 
 
 def _previous(table: NDArray[Any], before: NDArray[Any]) -> NDArray[Any]:

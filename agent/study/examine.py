@@ -93,8 +93,10 @@ def _judged(
 
 
 def _check_hedges(universe: Universe, config: Config, terms: Mapping[str, Terms]) -> None:
-    if not config.isv["allow_short"]:
-        raise SettingsError("account.neutral hedges each long with shorts, which isv.allow_short=0 forbids.")
+    if not config.account.allow_short:
+        raise SettingsError(
+            "account.neutral hedges each long with shorts, which account.allow_short=false forbids."
+        )
     if len(_unhedged(universe, terms)) == len(universe.symbols):
         raise SettingsError(
             "account.neutral trades instruments against each other, and needs two or more in one group."

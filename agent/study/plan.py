@@ -59,7 +59,7 @@ class Plan:
         # Raw volatility would name the instrument.
         masked = (*self.masked, *([data.features.names.index("vol_proxy")] if data.execution.several else ()))
         earliest = tuple(one.train for one in self._windows(self.folds[0]))  # it is before every test
-        probe = Probe(earliest, masked, bool(config.isv["allow_short"]))
+        probe = Probe(earliest, masked, bool(config.account.allow_short))
         for index, fold in enumerate(self.folds):
             windows = self._windows(fold)
             training, sparsity = tuple(one.train for one in windows), tuple[float, ...]()

@@ -10,6 +10,7 @@ from agent.features.compute import state_from_rows, state_names
 from agent.io.storage import Arrays
 from agent.ledger.account import LedgerState
 from agent.pipeline import PipelineState, Strategy
+from agent.portfolio.history import OptimiserState
 from agent.portfolio.targets import PortfolioState
 
 
@@ -41,6 +42,6 @@ def state_from_arrays(arrays: Arrays, symbols: Sequence[str], strategy: Strategy
         dataset=last_bars,
         features=state_from_rows(strategy.feature_set, stage("features."), last_bars.time),
         forecast=forecast,
-        portfolio=PortfolioState(**stage("portfolio.")),
+        portfolio=(OptimiserState if "portfolio.sketch" in arrays else PortfolioState)(**stage("portfolio.")),
         ledger=LedgerState(**stage("ledger.")),
     )

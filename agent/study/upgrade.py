@@ -29,6 +29,9 @@ BEFORE_IT_EXISTED: dict[str, Any] = {
     "market.fill": "next_open",
     "account.netting": False,
     "account.min_order": 0,
+    "market.impact": 0,
+    "account.max_participation": 0,
+    "account.max_weight": 0,
     "data.trust": ("all",),
 }
 

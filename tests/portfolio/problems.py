@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
-from agent.portfolio.optimiser import ASSET, GROSS, GROUP, NET, NEUTRAL, Problem, no_limits
+from agent.portfolio.problem import ASSET, GROSS, GROUP, NET, NEUTRAL, Problem, no_limits
 
 
 def random_problem(seed, names=None, factors=None, groups=None, feasible=True):
@@ -110,7 +110,9 @@ def least_excess(problem, penalties):
     for limit, value, penalty in zip(problem.limits, values, penalties, strict=True):
         total += penalty * cp.pos(value - limit["high"]) if limit["high"] < np.inf else 0
         total += penalty * cp.pos(limit["low"] - value) if limit["low"] > -np.inf else 0
-    return cp.Problem(cp.Minimize(total + 0 * weights.sum()), _bounds(problem.assets, weights)).solve(cp.CLARABEL)
+    return cp.Problem(cp.Minimize(total + 0 * weights.sum()), _bounds(problem.assets, weights)).solve(
+        cp.CLARABEL
+    )
 
 
 def _bounds(assets, weights):
