@@ -19,7 +19,15 @@ from agent.features.compute import Features
 from agent.forecast.ensemble import Schedule, is_due
 from agent.forecast.model import Forecast
 from agent.forecast.policy_network import Weights, choose
-from agent.forecast.policy_position import POSITION, SETTINGS, Kelly, decide, fill_order, network_inputs
+from agent.forecast.policy_position import (
+    POSITION,
+    SETTINGS,
+    Kelly,
+    decide,
+    fill_order,
+    kelly_cap,
+    network_inputs,
+)
 from agent.io.threads import in_threads
 from agent.isv import slots as s
 from agent.jit import jit
@@ -39,7 +47,10 @@ class EnsembleMember(NamedTuple):
 
 
 class PolicyState(NamedTuple):
-    positions: NDArray[Any]  # [seeds, instruments] of `POSITION`
+    """positions: [seeds, instruments] of `POSITION`. signal: the ensemble's, in caps."""
+
+    positions: NDArray[Any]
+    signal: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +85,21 @@ class Policy:
         positions["cooldown"] = self.isv[:, [s.COOLDOWN_BARS_REMAINING.index]]
         for name in Kelly._fields:
             positions[name] = np.reshape([getattr(member.kelly, name) for member in self.members], (-1, 1))
-        return PolicyState(positions)
+        return PolicyState(positions, np.zeros(instruments))
+
+    def holding(self, position: Floats, stop: Floats, volatility: Floats, conviction: Floats) -> PolicyState:
+        """The state in which every seed holds these positions. A stop of NaN is placed anew."""
+        state = self.initial_state(len(position))
+        own, settings = state.positions, self._settings
+        own["exposure"] = own["target"] = position
+        own["signal"] = state.signal[:] = position / (self.max_exposure or 1)
+        own["volatility"] = own["entry_vol"] = volatility
+        own["conviction"] = conviction
+        fresh = -np.sign(position) * settings["stop_loss_vols"][:, None] * volatility
+        own["stop"] = np.where(np.isnan(stop), fresh, stop)
+        for seed, k in np.ndindex(own.shape):
+            own["cap"][seed, k] = max(abs(position[k]), kelly_cap(own[seed, k], settings[seed]))
+        return state
 
     def forecast(
         self, window: Window, features: Features, state: PolicyState | None = None
@@ -83,8 +108,7 @@ class Policy:
         state = resumed(state, count, partial(self.initial_state, count))
         if not self.members:
             return Forecast.of(np.zeros(window.shape)), state
-        shape = (len(self.members), *window.shape)
-        out = _Decisions._make(np.empty(shape, kind) for kind in (float, bool, float, bool, np.int8, float))
+        out = Decisions.empty(len(self.members), window)
         bars = _BarInputs(
             *(features.values, features.volatility, dataset.step_table, dataset.bars.time),
             *(dataset.previous_time, window.rows, window.has_bar, window.flat),
@@ -96,9 +120,11 @@ class Policy:
             trade(*edges)
         else:
             in_threads(lambda ends: trade(*ends), pairwise(edges))
-        return self._combined(out), state
+        forecast = self.combined(out)
+        return forecast, state._replace(signal=forecast.position[-1])
 
-    def _combined(self, out: "_Decisions") -> Forecast:
+    def combined(self, out: "Decisions") -> Forecast:
+        """The seeds' decisions as the ensemble's."""
         shares = np.array([member.share for member in self.members])[:, None, None]
         with np.errstate(divide="ignore"):
             logs = np.log(shares) + (0 if self.max_exposure is None else out.growth)
@@ -152,7 +178,7 @@ class _BarInputs(NamedTuple):
     flat: Mask
 
 
-class _Decisions(NamedTuple):
+class Decisions(NamedTuple):
     """[seeds, times, instruments]: the arrays of a `Forecast`, and the logarithm of each seed's equity."""
 
     position: Floats
@@ -162,9 +188,14 @@ class _Decisions(NamedTuple):
     flags: NDArray[np.int8]
     growth: Floats
 
+    @classmethod
+    def empty(cls, seeds: int, window: Window) -> "Decisions":
+        kinds = float, bool, float, bool, np.int8, float
+        return cls._make(np.empty((seeds, *window.shape), kind) for kind in kinds)
+
 
 @jit
-def _trade(seeds: _Seeds, positions: Any, bars: _BarInputs, out: _Decisions, first: int, stop: int) -> None:
+def _trade(seeds: _Seeds, positions: Any, bars: _BarInputs, out: Decisions, first: int, stop: int) -> None:
     """Take some of `positions`, numbered seed by seed, through the window."""
     width, by_risk = bars.features.shape[1], not seeds.max_exposure
     inputs, scratch = np.empty(width + c.ACCOUNT_INPUTS), np.empty((4, c.HEADS))

@@ -80,7 +80,7 @@ class Result:
 
     @cached_property
     def returns(self) -> pd.Series:
-        """The net return of each judged bar, by the timestamp of the bar that earned it. After ruin it is 0."""
+        """The net return of each judged bar, by the timestamp of the bar that earned it; 0 after ruin."""
         judged = self.equity.iloc[self.summary["test"]["bars_left_out"] :]
         index = pd.DatetimeIndex(judged["timestamp"][1:])
         return pd.Series(simple_returns(judged["equity"].to_numpy(float)), index, name="returns")
@@ -119,9 +119,8 @@ class Result:
             command = replace(command, settings={**_changed_settings(run, config), **command.settings})
         new = self.folder and _unused_beside(self.folder, command.name)
         paths = {RUN: run, RUN_CONFIG: run and run / CONFIG, DATA: data, NEW: new}
-        return advice["text"], command_line(
-            command, {name: str(path) for name, path in paths.items() if path}
-        )
+        known = {name: str(path) for name, path in paths.items() if path}
+        return advice["text"], command_line(command, known)
 
     def _remarks(self) -> list[str]:
         summary = self.summary
