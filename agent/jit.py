@@ -18,6 +18,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def jit(function: Function | None = None, **options: Any) -> Any:
     """`@jit` or `@jit(**options)`: `numba.njit`, cached and without the GIL. Dividing by 0 is as in numpy.
 
+    `_nrt=False` spares a function that makes no array the counting of references to those that it is given.
+
     numba notices a change to a function's own file, but not to the functions and constants that the file
     imports, and would go on running the old code. So the cache's folder is named after those too.
     """
@@ -26,7 +28,8 @@ def jit(function: Function | None = None, **options: Any) -> Any:
     usual, root = numba.config.CACHE_DIR, _cache_root()
     numba.config.CACHE_DIR = str(root / _digest(function.__module__)) if root else ""
     try:
-        return numba.njit(**{"cache": bool(root), "nogil": True, "error_model": "numpy"} | options)(function)
+        defaults = {"cache": bool(root), "nogil": True, "error_model": "numpy", "_nrt": True}
+        return numba.njit(**defaults | options)(function)
     finally:
         numba.config.CACHE_DIR = usual
 
