@@ -24,6 +24,7 @@ BITS = {
 }
 LONGEST_WAIT = 256  # timestamps of the feed, for an instrument's next bars
 LONGEST_HOLD = 20  # bars: a gap holds orders back for as many as are missing, up to this
+ENOUGH_HISTORY = 250  # bars: by then all but the two slowest trends have mostly formed
 STRANGE_VOL = 3  # times the highest of training
 
 
@@ -31,21 +32,24 @@ STRANGE_VOL = 3  # times the highest of training
 class ScreenState:
     """time: the feed's last timestamp. steps: how many it has had. memory: a record for each instrument.
 
-    faults: those that still hold orders back.
+    faults: those that still hold orders back. utc: whether the timestamps have a zone.
     """
 
     time: int = EARLIEST
     steps: int = 0
     memory: Any = field(default_factory=lambda: np.zeros(0, b.MEMORY))
     faults: tuple[Fault, ...] = ()
+    utc: bool = True
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"memory": self.memory.tolist()}
+        return vars(self) | {"memory": {name: self.memory[name].tolist() for name in self.memory.dtype.names}}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ScreenState":
-        memory = np.array(list(map(tuple, stored["memory"])), b.MEMORY)
-        return cls(stored["time"], stored["steps"], memory, tuple(map(Fault._make, stored["faults"])))
+        memory = np.zeros(len(stored["memory"].get("count", ())), b.MEMORY)
+        for name, values in stored["memory"].items():
+            memory[name] = values
+        return cls(**stored | {"memory": memory, "faults": tuple(map(Fault._make, stored["faults"]))})
 
 
 class Screened(NamedTuple):
@@ -117,6 +121,13 @@ class Screen:
         settled = self._holding(settled, [*state.faults, *(one for one in faults if one.time < time[first])])
         return Screened(_taken(panel, rows, found), faults, after, int(time[first]), settled)
 
+    def state_at(self, panel: Panel, time: int) -> ScreenState:
+        """The state after the bars up to that time, which are trusted. Each instrument's last few are enough."""
+        stop = panel.rows_from(int(panel.time.searchsorted(time, "right")))
+        back = stop[panel.instrument] - np.arange(len(panel.bars))
+        last = panel.where((back > 0) & (back <= ENOUGH_HISTORY))
+        return self.judge(last, ScreenState(), (), np.ones(len(last.bars), bool)).state
+
     def compare(self, panel: Panel) -> tuple[Mask, list[Fault]]:
         """Which rows are as the model trained on them, and the latest stretch of each instrument that is not."""
         same, faults = np.zeros(len(panel.bars), bool), []
@@ -161,7 +172,7 @@ class Screen:
         deadlines = np.concatenate((deadlines[panel.time_index], time[-1:]))
         order = panel.time_index.argsort(kind="stable")[: np.count_nonzero(panel.time_index < stop)]
         b.judge_rows(rows, order, state.time, deadlines, self.bar_ns, self.tolerances, memory, found)
-        return found, ScreenState(int(time[stop - 1]), state.steps + stop, memory)
+        return found, ScreenState(int(time[stop - 1]), state.steps + stop, memory, utc=panel.utc)
 
     def _gaps(
         self, panel: Panel, state: ScreenState, waived: Collection[Waiver], trusted: Mask | None
