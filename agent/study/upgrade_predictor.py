@@ -134,7 +134,7 @@ def _arrays(stored: Mapping[str, Any], strategy: Strategy) -> Arrays:
         "dataset": {
             **{name: last.column(name) for name in ("time", "open", "high", "low", "close", "price")},
             **{"spread": spread, "idle": idle, "age": age, "eligible": eligible},
-            liquidity=np.zeros(len(age)),
+            "liquidity": np.zeros(len(age)),
             "flat": table("flat", kind=bool) & eligible & ~silent,
         },
         "features": dict(zip(state_names(feature_set), memory, strict=True)),
