@@ -24,7 +24,7 @@ from agent.backend import choose
 from agent.dataset.bars import Bars
 from agent.dataset.synthetic import ReturnPath, to_bars
 from agent.explanation.budget import Budget
-from agent.explanation.diagnosis import CAUSES, Diagnosis
+from agent.explanation.causes import CAUSES, VariantResults
 from agent.explanation.scores import VariantPlan, VariantScore, score
 from agent.explanation.subject import Subject
 from agent.explanation.summary import SIGNIFICANT
@@ -108,7 +108,7 @@ def needed(kind: str, subject: Subject) -> list[Variant]:
     return [*deciding, Variant(STEPS, more)]
 
 
-def findings_of(task: Task, args: argparse.Namespace) -> list[Diagnosis]:
+def findings_of(task: Task, args: argparse.Namespace) -> list[VariantResults]:
     """All the markets' variants that can train together do."""
     kind, paths = task
     subjects = [subject_of(kind, path, args) for path in paths]
@@ -124,10 +124,10 @@ def findings_of(task: Task, args: argparse.Namespace) -> list[Diagnosis]:
         plans = [VariantPlan(*case[:2], plan_of(*case)) for case in batch]
         for (subject, variant, _), own in zip(batch, score(engine, plans), strict=True):
             scores[subject][variant] = own
-    return [Diagnosis(own) for own in scores.values()]
+    return [VariantResults(own) for own in scores.values()]
 
 
-def report_causes(found: dict[str, list[Diagnosis]]) -> bool:
+def report_causes(found: dict[str, list[VariantResults]]) -> bool:
     named = {
         kind: Counter(one.cause(one.real.doubted, one.real.edge) for one in found[kind]) for kind in CAUSES
     }
@@ -137,7 +137,7 @@ def report_causes(found: dict[str, list[Diagnosis]]) -> bool:
     return all(own[kind] >= GOALS["right"] * own.total() for kind, own in named.items())
 
 
-def report_nulls(found: dict[str, list[Diagnosis]]) -> bool:
+def report_nulls(found: dict[str, list[VariantResults]]) -> bool:
     p_values, traded = np.array([[one.p_value, bool(one.real.sharpe)] for one in found["null"]]).T
     levels = (SIGNIFICANT, 0.1, 0.25, 0.5)
     row = [len(p_values), int(traded.sum()), *(int((p_values <= level).sum()) for level in levels)]
@@ -145,7 +145,7 @@ def report_nulls(found: dict[str, list[Diagnosis]]) -> bool:
     return bool(np.mean(p_values <= SIGNIFICANT) <= GOALS["false alarms"])
 
 
-def report_columns(found: dict[str, list[Diagnosis]]) -> bool:
+def report_columns(found: dict[str, list[VariantResults]]) -> bool:
     gains = [one.gains(COLUMN) for one in found["columns"]]
     t, gain = (
         {name: np.array([one[name][key] for one in gains], float) for name in gains[0]}

@@ -1,6 +1,6 @@
-"""What the run's own policy does: the features that it leans on, its position against them, and its trades.
+"""What the run's own model does: the features that it relies on, its position against them, and its trades.
 
-None of it is retrained. It comes from the run's model, its positions and its trades.
+Nothing here is retrained. It comes from the run's model, its positions and its trades.
 """
 
 import os
@@ -9,28 +9,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 
-from agent import constants as c
-from agent.core.networks import policy
 from agent.dataset.bars import Floats
-from agent.errors import RunError
+from agent.dataset.window import Window
 from agent.explanation.subject import Subject
-from agent.io.storage import reason
 from agent.study import model as model_file
-from agent.study.model import Model
+from agent.study.model import StoredModel
 from agent.study.result import Result
 
-SAMPLE, SEEDS = 1024, 8  # the most bars and seeds on which the model is tried
+CELLS, FEWEST_TIMES = 4096, 64  # the model is tried on about so many of the latest bars, at so many times
 SHOWN, BINS, RANKED = 2, 12, 8
 
 
 def behaviour(subject: Subject, run: Result) -> dict[str, Any]:
     """`leans_on`: features and their shares. `responses`: the position against the first two. `holding`."""
-    shares = _reliance(subject, Model.load(run)) if os.path.isfile(Path(run) / model_file.FILE) else []
+    has_model = os.path.isfile(Path(run) / model_file.FILE)
+    shares = _importance(subject, StoredModel.load(run)) if has_model else []
     ranked = [k for k in np.argsort(np.negative(shares), kind="stable")[:RANKED] if shares[k] > 0]
-    position, features = _positions(subject, run), subject.desk.market.features
+    position, features = _positions(subject, run), subject.data.features.values
     return {
         "leans_on": [{"feature": subject.features[k], "share": shares[k]} for k in ranked],
         "responses": [
@@ -41,42 +38,27 @@ def behaviour(subject: Subject, run: Result) -> dict[str, Any]:
     }
 
 
-@torch.inference_mode()
-def _reliance(subject: Subject, model: Model) -> list[float]:
-    """Each feature's share of how far Long's value over Short's moves when that feature alone is shuffled."""
-    random, rows = np.random.default_rng(0), np.flatnonzero(subject.judged_rows)
-    seen = torch.from_numpy(subject.desk.market.features[random.permutation(rows)[:SAMPLE]])
-    flat, moved = torch.zeros(len(seen), c.ACCOUNT_INPUTS), np.zeros(seen.shape[1])
-    for seed in np.argsort([-seat.share for seat in model.seats], kind="stable")[:SEEDS]:
-        networks = {name: torch.tensor(array[seed]) for name, array in model.policies.arrays().items()}
-        del networks["isv"]
-        leans = []
-        for column in (None, *range(seen.shape[1])):
-            shown = seen.clone()
-            if column is not None:
-                shown[:, column] = seen[:, column].roll(1)  # the rows are in a random order
-            values = policy(**networks, features=shown, account=flat)[0]
-            leans.append((values[:, c.LONG] - values[:, c.SHORT]).numpy())
-        moved += model.seats[seed].share * np.abs(np.subtract(leans[1:], leans[0])).mean(1)
+def _importance(subject: Subject, stored: StoredModel) -> list[float]:
+    """Permutation importance: each feature's share of how far the forecast moves when it alone is shuffled."""
+    times = max(CELLS // len(subject.dataset.symbols), FEWEST_TIMES)
+    window, own = Window.of(subject.dataset, subject.judged[-times:]), subject.data.features
+    model, features, rows = stored.strategy.model, own._replace(values=own.values.copy()), window.own_rows
+    order, whole = np.random.default_rng(0).permutation(rows), model.forecast(window, own)[0].position
+    moved = np.zeros(len(own.names))
+    for column in range(len(moved)):
+        features.values[rows, column] = own.values[order, column]
+        moved[column] = np.abs(model.forecast(window, features)[0].position - whole).mean()
+        features.values[rows, column] = own.values[rows, column]
     return (moved / (moved.sum() or 1.0)).tolist()
 
 
 def _positions(subject: Subject, run: Result) -> Floats:
-    """The run's exposure on each judged row of the market, over its instrument's largest."""
-    desk = subject.desk
-    rows = np.flatnonzero(desk.market.time >= desk.time[subject.tested.start])
-    path = Path(run) / ("positions.csv" if desk.universe.several else "equity.csv")
-    try:
-        listed = pd.read_csv(path, usecols=["target_exposure"], dtype=float)["target_exposure"].to_numpy()
-    except (OSError, ValueError) as error:
-        raise RunError(f"Cannot read {path}: {reason(error)}.") from None
-    if len(listed) != len(rows):
-        raise RunError(f"{path} is damaged: it has {len(listed):,} rows, where {len(rows):,} were tested.")
-    exposure = np.zeros(len(desk.market.time))
-    exposure[rows[np.argsort(desk.market.time[rows], kind="stable")]] = listed  # by stamp, then by symbol
-    for listing in desk.listings:
-        exposure[listing.rows] /= np.abs(exposure[listing.rows]).max() or 1.0
-    return exposure[subject.judged_rows]
+    """The run's exposure on each judged row, over its instrument's largest."""
+    dataset, table = subject.dataset, run.positions if subject.data.universe.several else run.equity
+    rows, exposure = np.flatnonzero(dataset.time_index >= subject.tested.start), np.zeros(len(dataset.bars))
+    exposure[rows[np.argsort(dataset.time_index[rows], kind="stable")]] = table["target_exposure"]
+    largest = np.maximum.reduceat(np.abs(exposure), dataset.starts[:-1])
+    return (exposure / np.where(largest > 0, largest, 1.0)[dataset.instrument])[subject.judged_rows]
 
 
 def _response(feature: NDArray[np.float32], position: Floats) -> dict[str, list[float]]:
@@ -92,7 +74,7 @@ def _response(feature: NDArray[np.float32], position: Floats) -> dict[str, list[
 def _holding(subject: Subject, trades: pd.DataFrame) -> dict[str, Any]:
     """The trades opened on judged bars, by their length: 1 bar, 2 to 3, 4 to 7 and so on."""
     opened = trades["entry_time"].to_numpy("datetime64[ns]").astype(np.int64)
-    bars = trades["bars"].to_numpy(np.int64)[opened >= subject.desk.time[subject.judged.start]].clip(1)
+    bars = trades["bars"].to_numpy(np.int64)[opened >= subject.dataset.time[subject.judged.start]].clip(1)
     if not len(bars):
         return {"trades": 0, "median_bars": None, "lengths": []}
     counts = np.bincount(np.log2(bars).astype(int)).tolist()

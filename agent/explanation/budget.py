@@ -17,8 +17,8 @@ MORE, LEAST_MORE = 4, 1.5  # times the run's steps: what is tried, and the least
 AMPLE_TICKS = {True: 1500, False: 500}  # "more steps" are never fewer, on a GPU or not
 PLANTED_TICKS, HOPELESS_YEARS = 150, 3  # in fewer years, no training finds a Sharpe ratio of 1
 GPU_MEMBERS, CPU_MEMBERS = 256, 16  # in a batch
-BATCH_BYTES = 2**31  # of its desks. On a GPU, the next batch's are made meanwhile
-_BAR, _CELL = 400, 250  # bytes that a desk takes for a bar, and for an instrument at a moment
+BATCH_BYTES = 2**31  # of its datasets. On a GPU, the next batch's are made meanwhile
+_BAR, _CELL = 400, 250  # bytes for each bar, and for each instrument at each time
 _STEPS_A_SECOND, _BARS_A_SECOND = {True: 300e6, False: 170e3}, {True: 500e3, False: 80e3}  # on a GPU or not
 
 
@@ -45,9 +45,8 @@ class Budget:
         longest = max(steps, subject.config.train.steps)
         ample = _round(AMPLE_TICKS[on_gpu] * subject.config.model.steps_per_tick)
         more = min(max(MORE * longest, ample), MAX_STEPS)
-        planted = _round(PLANTED_TICKS * subject.config.model.steps_per_tick) * (
-            subject.years > HOPELESS_YEARS
-        )
+        per_tick = subject.config.model.steps_per_tick
+        planted = _round(PLANTED_TICKS * per_tick) if subject.years > HOPELESS_YEARS else 0
         if not on_gpu:
             each = CPU_STEPS // studies
             if "train.seeds" not in given:
@@ -60,7 +59,7 @@ class Budget:
                 more = min(more, _round(CPU_MORE_STEPS // (seeds * folds)))
             planted = min(planted, _round(2 * each // (seeds * folds)))
         room = min(
-            (GPU_MEMBERS if on_gpu else CPU_MEMBERS) // (seeds * folds), BATCH_BYTES // desk_bytes(subject)
+            (GPU_MEMBERS if on_gpu else CPU_MEMBERS) // (seeds * folds), BATCH_BYTES // dataset_bytes(subject)
         )
         batch = -(-studies // -(-studies // max(room, 1)))  # nearly equal batches
         return cls(
@@ -78,11 +77,11 @@ class Budget:
     def seconds(self, subject: Subject, steps: int, on_gpu: bool) -> float:
         """A guess at what one study of so many steps takes."""
         training = steps * self.seeds * self.folds / _STEPS_A_SECOND[on_gpu]
-        return training + subject.desk.universe.bars / _BARS_A_SECOND[on_gpu]
+        return training + subject.data.universe.bars / _BARS_A_SECOND[on_gpu]
 
 
-def desk_bytes(subject: Subject) -> int:
-    universe = subject.desk.universe
+def dataset_bytes(subject: Subject) -> int:
+    universe = subject.data.universe
     cells = len(universe) * len(universe.instruments)
     return universe.bars * (_BAR + 4 * len(subject.features)) + cells * _CELL
 

@@ -9,36 +9,30 @@ from typing import Any
 
 import numpy as np
 
-from agent.account.desk import Desk
+from agent.dataset.dataset import Dataset
+from agent.study.study_data import StudyData
 from agent.dataset.bars import Bars, Floats, Ints, Mask
 from agent.dataset.fills import FillRule, same_but_for_close
 from agent.dataset.steps import extremes
 from agent.dataset.universe import Universe
 
 
-def ticks_of(desk: Desk) -> Ints:
-    """For each row of the market, the number of the clock's bar that it falls in, from 0.
-
-    A universe's closes may be hours apart and still share their news.
-    """
-    return desk.bar_numbers[np.searchsorted(desk.time, desk.market.time)]
+def bar_of_row(dataset: Dataset) -> Ints:
+    """For each row, the number of its bar. Closes that are hours apart share one, as they share their news."""
+    return dataset.bar_numbers[dataset.time_index]
 
 
-def random_signs(desk: Desk, seed: tuple[int, ...]) -> Floats:
-    """For each row of the market: -1 where the move into that bar is to be mirrored, else 1."""
-    ticks = ticks_of(desk)
-    return np.random.default_rng(seed).choice([-1.0, 1.0], ticks.max() + 1)[ticks]
+def random_signs(dataset: Dataset, seed: tuple[int, ...]) -> Floats:
+    """For each row: -1 where the move into that bar is to be mirrored, else 1."""
+    bars = bar_of_row(dataset)
+    return np.random.default_rng(seed).choice([-1.0, 1.0], bars.max() + 1)[bars]
 
 
-def copy_of(desk: Desk, signs: Floats, push: Floats | None = None) -> Universe:
-    """The desk's bars with these signs. push: a log return to add to the move into each bar."""
-    push = np.zeros(len(signs)) if push is None else push
-    return Universe(
-        tuple(
-            _rebuilt(bars, desk.venue.fills[bars.symbol], signs[listing.rows], push[listing.rows])
-            for bars, listing in zip(desk.universe.instruments, desk.listings, strict=True)
-        )
-    )
+def copy_of(data: StudyData, signs: Floats, drift: Floats | None = None) -> Universe:
+    """The bars with these signs. drift: for each row, a log return to add to the move into that bar."""
+    ends, drift = data.dataset.starts[1:-1], np.zeros(len(signs)) if drift is None else drift
+    each = zip(data.universe.instruments, np.split(signs, ends), np.split(drift, ends), strict=True)
+    return Universe(tuple(_rebuilt(bars, data.execution.fill_of(bars.symbol), *own) for bars, *own in each))
 
 
 def moves(bars: Bars, rule: FillRule) -> tuple[Floats, Floats]:
@@ -54,11 +48,11 @@ def moves(bars: Bars, rule: FillRule) -> tuple[Floats, Floats]:
     return np.where(still | copied, 0.0, total - body), np.where(still, 0.0, np.where(copied, total, body))
 
 
-def _rebuilt(bars: Bars, rule: FillRule, signs: Floats, push: Floats) -> Bars:
+def _rebuilt(bars: Bars, rule: FillRule, signs: Floats, drift: Floats) -> Bars:
     gap, body = moves(bars, rule)
     # Where the close stands for all four prices, the whole move is the gap.
-    more_gap = _mirroring(gap, signs) + push * ((gap != 0) & (body == 0))
-    more_body = _mirroring(body, signs) + push * (body != 0)
+    more_gap = _mirroring(gap, signs) + drift * ((gap != 0) & (body == 0))
+    more_body = _mirroring(body, signs) + drift * (body != 0)
     factor = np.exp(np.cumsum(more_gap + more_body))
     close = bars.close * factor
     opening = np.where(
@@ -71,7 +65,9 @@ def _rebuilt(bars: Bars, rule: FillRule, signs: Floats, push: Floats) -> Bars:
     high, low = np.maximum(opening, close) * upper, np.minimum(opening, close) / lower
     own = np.maximum.accumulate(np.arange(len(bars)) * ~_repeats(bars, rule))
     prices: dict[str, Any] = {"open": opening[own], "high": high[own], "low": low[own], "close": close}
-    return replace(bars, **prices, dividend=None if bars.dividend is None else bars.dividend * factor)
+    for name in ("dividend", "price"):
+        prices[name] = None if getattr(bars, name) is None else getattr(bars, name) * factor
+    return replace(bars, **prices)
 
 
 def _mirroring(move: Floats, signs: Floats) -> Floats:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from agent.account.desk import Desk
 from agent.config import Config
 from agent.config.sections import checked
 from agent.config.sources import flatten
@@ -30,12 +29,10 @@ from agent.study.connection import check_address
 from agent.study.record import DataRecord, Record
 from agent.study.result import Result
 from agent.study.source import Data, load_source
-from agent.study.upgrade_journals import explanation_journal, move_explanation, run_as_explained
-from agent.study.venue import revisit
+from agent.study.upgrade_journals import explanation_journal, move_explanation, run_as_explained, unheeded_doubts
 
 EFFORT = ("train.steps", "train.seeds", "train.folds")
 _OTHER_SETTINGS = ("train.device", "data.join")
-_NOT_MENDED = "isv-agent 0.1.0 filled orders there all the same. Train again: this version does not."
 
 
 def explain(
@@ -62,8 +59,8 @@ def explain(
         backend = choose(device if ray is None else "cpu")
         backend.wake(pool)
         from agent.explanation.behaviour import behaviour
-        from agent.explanation.budget import Budget, desk_bytes
-        from agent.explanation.diagnosis import Diagnosis
+        from agent.explanation.budget import Budget, dataset_bytes
+        from agent.explanation.causes import VariantResults
         from agent.explanation.driver import batches_of, score_batches
         from agent.explanation.report import report_html
         from agent.explanation.summary import effort_in_words, summarise
@@ -82,20 +79,20 @@ def explain(
         if begun:  # perhaps on another device, whose budget then holds
             budget = journal.read("explain", lambda stored: Budget(**stored["budget"]))
         batches = batches_of(variants, budget)
-        needed = (1 + executor.on_gpu) * budget.batch * desk_bytes(subject)
+        needed = (1 + executor.on_gpu) * budget.batch * dataset_bytes(subject)
         require_memory(needed, "Explain a run on fewer bars or instruments.")
         journal.write("explain", {"of": of, "budget": asdict(budget)})
         observer.note(f"Explaining {Path(run)} on {executor}.")
         observer.note(effort_in_words(subject, budget, sum(map(len, batches)), effort))
-        diagnosis = Diagnosis(score_batches(subject, batches, budget, journal, executor))
-        summary = summarise(subject, run.summary, diagnosis, budget, effort)
+        results = VariantResults(score_batches(subject, batches, budget, journal, executor))
+        summary, conclusion = summarise(subject, run.summary, results, budget, effort)
         summary |= {
             "policy": plain(policy),
             "data": record.data.name,
-            "symbols": list(map(printable, subject.desk.universe.symbols)),
+            "symbols": list(map(printable, subject.dataset.symbols)),
             "warnings": observer.warnings,
         }
-        write_files(out, {"report.html": report_html(summary), **json_files(folder.SUMMARY, summary)})
+        write_files(out, {"report.html": report_html(summary, conclusion), **json_files(folder.SUMMARY, summary)})
     return Explanation(out, summary)
 
 
@@ -145,28 +142,14 @@ def _bars(record: Record, data: "Data | None", given: Mapping[str, Any]) -> Univ
 def _subject(run: Result, record: Record, bars: Universe, effort: Mapping[str, Any]) -> Subject:
     if not bars.several:  # its one instrument may go by another name in another file
         record = replace(record, terms=dict(zip(bars.symbols, record.terms.values(), strict=False)))
-    desk, doubts = record.open_desk(bars)
+    data, doubts = record.prepare(bars)
     if not run.summary["findings"]["bars_checked"]:
-        doubts = _unheeded_doubts(desk, record.config)
-    subject = Subject(desk, record.config, doubts)
+        doubts = unheeded_doubts(bars, data.execution, record.config)
+    subject = Subject(data, record.config, doubts)
     if len(subject.judged) < MIN_JUDGED:
         raise DataError(
             f"This run's settings were tuned on bars up to {record.config.tuned.last_bar}, and fewer than "
             f"{MIN_JUDGED} come later, so it has no result to explain. Train on later bars."
         )
-    _ = Subject(desk, record.config.updated(effort)).tested  # it refuses more folds than the bars allow
+    _ = Subject(data, record.config.updated(effort)).tested  # it refuses more folds than the bars allow
     return subject
-
-
-def _unheeded_doubts(desk: Desk, config: Config) -> list[Doubt]:
-    """No remedy was in force, so the bars on which it would have stopped a fill stay in doubt."""
-    doubts = revisit(desk.venue, desk.universe, config.updated({"data.trust": ()}))[1]
-    (bars,) = desk.universe.instruments
-    rule = resolve_fill(bars, doubts)
-    rows = tuple(np.flatnonzero(rule.no_trade(bars) | rule.no_open(bars) | (not bars.has_open)).tolist())
-    return [
-        replace(doubt, effect=ROWS, rows=rows, advice=_NOT_MENDED, action=Action.NOT_MENDED)
-        if doubt.effect == MENDED
-        else doubt
-        for doubt in doubts
-    ]

@@ -10,7 +10,7 @@ from agent.io import formats
 from agent.report.axes import Axis
 from agent.report.charts import HALF, Band, Chart, Dots, Line, Ranking, Series
 from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
-from agent.report.sentences.verdict import t_text
+from agent.report.sentences.verdict import Conclusion, t_text
 from agent.report.tables import period
 
 Summary = Mapping[str, Any]
@@ -19,16 +19,17 @@ Rows = Sequence[Mapping[str, Any]]  # of studies
 _HEIGHT = 240
 
 
-def report_html(summary: Summary) -> str:
+def report_html(summary: Summary, conclusion: Conclusion) -> str:
     judged = summary["judged"]
     span = period(judged["first_timestamp"], judged["last_timestamp"])
     bars = formats.plural(judged["bars"], "bar")
-    parts = (_costs, _shuffles, _planted, _steps, _left_out, _habits)
+    parts = (_costs, _shuffles, _planted, _steps, _left_out, _behaviour)
     return Page(
         title=with_symbol(summary["data"], summary["symbols"]),
         subtitle=f"Why the verdict was {summary['run']['verdict']}, on {bars} from {span}",
         verdict=summary["cause"],
-        sentence=summary["sentence"],
+        heading=conclusion.heading,
+        sentence=conclusion.body,
         advice=summary["advice"],
         tiles=_tiles(summary),
         notes=[*summary["warnings"], *summary["notes"]],
@@ -155,14 +156,14 @@ def _left_out(summary: Summary) -> Section:
     ]
     return Section(
         "Which inputs help?",
-        "The study, retrained without each of your columns (data.features) and each family of built-in "
+        "The study, retrained without each of your columns and formulas, and each family of built-in "
         f"features. The t is of the difference on the same bars. Under {T_NEEDED:g} it may well be luck, and "
         "among many inputs one may pass that by luck too. Inputs that say the same cover for each other.",
         [Ranking(rows, "The Sharpe ratio that each adds")],
     )
 
 
-def _habits(summary: Summary) -> Section:
+def _behaviour(summary: Summary) -> Section:
     policy, holding = summary["policy"], summary["policy"]["holding"]
     pieces: list[Piece] = [_response(own) for own in policy["responses"]]
     if policy["leans_on"]:
@@ -170,7 +171,7 @@ def _habits(summary: Summary) -> Section:
         pieces.append(Ranking(shares, "What the model leans on"))
         text = (
             "The run's own tested positions, where 1 is the largest that it took, against the two features "
-            "that its model leans on most. Leaning is how far the model's choice moves when that feature "
+            "that its model leans on most. Leaning is how far the model's forecast moves when that feature "
             "alone is shuffled."
         )
     else:
@@ -192,7 +193,7 @@ def _habits(summary: Summary) -> Section:
         text += f" It made {trades}, and the median one lasted {median}."
     else:
         text += " It made no trades on these bars."
-    return Section("What does the policy do?", text, [Grid(pieces)])
+    return Section("What does the model do?", text, [Grid(pieces)])
 
 
 def _response(own: Mapping[str, Any]) -> Chart:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from agent.account.portfolio import Portfolio, run_accounts
+from agent.ledger.backtest import Backtest, backtest
 from agent.config import Config
 from agent.dataset.bars import Floats
 from agent.evaluation.statistics import sharpe
@@ -27,8 +28,8 @@ class VariantScore:
     """What one study's account did on the judged bars, as JSON data. A ruined one has no Sharpe ratio.
 
     edge: whether its verdict would be that. doubted: whether a flaw in the bars leaves it none.
-    intervals: the rungs that its seeds took.
-    blocks: for a paired test, its returns over their deviation, summed over up to `BLOCKS` runs of bars.
+    intervals: the decision intervals of its seeds.
+    blocks: for a paired test, its standardised returns, summed over up to `BLOCKS` runs of bars.
     """
 
     sharpe: float | None
@@ -53,33 +54,26 @@ def plans_of(subject: Subject, variants: Sequence[Variant], config: Config) -> l
 
 def score(engine: Engine, batch: Sequence[VariantPlan]) -> list[VariantScore]:
     """The plans share their `model` settings, steps and number of features."""
-    scores: list[VariantScore] = []
-    for outcomes in engine.fit_batches([one.plan for one in batch]):
-        briefs = {k: [period.brief() for period in one.periods] for k, one in enumerate(outcomes)}
-        for k, account in run_accounts(briefs, engine.backend).items():
-            subject, variant, _ = batch[len(scores)]
-            scores.append(_score(subject, variant, outcomes[k], account))
-    for one in batch:
-        one.plan.desk.memo.clear()  # it refers to its desk, which would outlive the batch
-    return scores
+    outcomes = chain.from_iterable(engine.fit_batches([one.plan for one in batch]))
+    return [_score(*one, backtest(outcome.specs)) for one, outcome in zip(batch, outcomes, strict=True)]
 
 
-def _score(subject: Subject, variant: Variant, outcome: Outcome, account: Portfolio) -> VariantScore:
+def _score(subject: Subject, variant: Variant, plan: Plan, account: Backtest) -> VariantScore:
     first = subject.judged.start
     doubts = () if variant.kind in (SHUFFLED, PLANTED) else subject.doubts
     curve, verdict = account.curve[first - account.span.start :], judge(account, first, doubts, trades=0)
     return VariantScore(
-        sharpe=plain(sharpe(curve, subject.desk.time[first:])),
+        sharpe=plain(sharpe(curve, subject.dataset.time[first:])),
         edge=verdict.outcome == "edge",
         doubted=verdict.doubt is not None,
         t_net=plain(verdict.evidence.t_net),
         t_timing=plain(verdict.evidence.t_timing),
-        intervals=sorted({member.role.interval for member in outcome.plan.members}),
+        intervals=sorted({member.role.interval for member in plan.members}),
         blocks=_blocks(curve.bar_excess) if variant.kind in (REAL, COLUMN, FAMILY) else [],
     )
 
 
 def _blocks(returns: Floats) -> list[float]:
     starts = np.unique(np.arange(BLOCKS) * len(returns) // BLOCKS)
-    deviation = returns.std()
-    return (np.add.reduceat(returns, starts) / deviation if deviation > 0 else np.zeros(len(starts))).tolist()
+    scale = returns.std()
+    return (np.add.reduceat(returns, starts) / scale if scale > 0 else np.zeros(len(starts))).tolist()

@@ -7,7 +7,7 @@ from agent.dataset.doubts import BLOCKS, Doubt, condense
 from agent.dataset.phrases import duration
 from agent.evaluation.findings import Reason
 from agent.explanation.budget import Budget
-from agent.explanation.diagnosis import Diagnosis
+from agent.explanation.causes import CAUSES, VariantResults
 from agent.explanation.planting import memory_of
 from agent.explanation.scores import VariantScore
 from agent.explanation.subject import Subject
@@ -15,8 +15,12 @@ from agent.explanation.variants import COLUMN, FAMILY, MODEST, PLANTED, SHUFFLED
 from agent.io import formats
 from agent.io.folder import SUMMARY_FORMAT
 from agent.io.outputs import plain
+from agent.report.sentences.verdict import Conclusion
 from agent.version import __version__
 
+_HEADINGS = dict(
+    zip(CAUSES, ("Doubtful data", "An edge", "Costs", "Undertrained", "Too few bars", "Nothing found"), strict=True)
+)
 SIGNIFICANT = 0.05
 REUSED = (
     "These studies have reused the run's test bars. Settings or columns that you choose from them need later "
@@ -30,24 +34,24 @@ _SECONDS_A_YEAR = 365.25 * 86_400
 
 
 def summarise(
-    subject: Subject, run: Mapping[str, Any], diagnosis: Diagnosis, budget: Budget, given: Mapping[str, Any]
-) -> dict[str, Any]:
+    subject: Subject, run: Mapping[str, Any], results: VariantResults, budget: Budget, given: Mapping[str, Any]
+) -> tuple[dict[str, Any], Conclusion]:
     """run: the summary of the run that is explained. given: the effort that the user asked for."""
-    doubt, oversized = _doubt(subject, run, diagnosis.real), Reason(run["findings"]["reason"]).too_large
+    doubt, oversized = _doubt(subject, run, results.real), Reason(run["findings"]["reason"]).too_large
     lengths = [
-        (budget.steps, diagnosis.real),
-        *((variant.value, score) for variant, score in diagnosis.of(STEPS)),
+        (budget.steps, results.real),
+        *((variant.value, score) for variant, score in results.of(STEPS)),
     ]
     summary = {
         "format": SUMMARY_FORMAT,
-        "cause": diagnosis.cause(bool(doubt), run["verdict"] == "edge" and not oversized),
+        "cause": results.cause(bool(doubt), run["verdict"] == "edge" and not oversized),
         "sentence": "",
         "advice": "",
-        "p_value": diagnosis.p_value,
-        "features": diagnosis.gains(COLUMN),
-        "families": diagnosis.gains(FAMILY),
-        "tradable_up_to_bps": diagnosis.dearest(subject.cost_bps),
-        "weakest_found": diagnosis.weakest,
+        "p_value": results.p_value,
+        "features": results.gains(COLUMN),
+        "families": results.gains(FAMILY),
+        "tradable_up_to_bps": results.dearest(subject.cost_bps),
+        "weakest_found": results.weakest,
         "run": {
             "verdict": run["verdict"],
             "sharpe": run["test"]["sharpe"],
@@ -58,34 +62,34 @@ def summarise(
             "steps": budget.steps,
             "seeds": budget.seeds,
             "folds": budget.folds,
-            **_row(diagnosis.real),
+            **_row(results.real),
         },
         "judged": {
             "bars": len(subject.judged),
             "years": subject.years,
-            "first_timestamp": subject.desk.universe.stamp(subject.judged.start),
-            "last_timestamp": subject.desk.universe.stamp(-1),
+            "first_timestamp": subject.dataset.timestamp(subject.judged.start),
+            "last_timestamp": subject.dataset.timestamp(-1),
         },
-        "costs": [{"cost_bps": bps, **_row(score)} for bps, score in diagnosis.ladder(subject.cost_bps)],
+        "costs": [{"cost_bps": bps, **_row(score)} for bps, score in results.ladder(subject.cost_bps)],
         "steps": [{"steps": steps, **_row(score)} for steps, score in lengths],
-        "shuffles": [_row(score) for _, score in diagnosis.of(SHUFFLED)],
+        "shuffles": [_row(score) for _, score in results.of(SHUFFLED)],
         "planted": [
             {"planted_sharpe": sharpe, **_row(score)}
-            for sharpe in diagnosis.strengths
-            for _, score in diagnosis.of(PLANTED, sharpe)
+            for sharpe in results.strengths
+            for _, score in results.of(PLANTED, sharpe)
         ],
         "planted_steps": budget.planted_steps,
         "planted_memory_bars": memory_of(subject),
         "version": __version__,
     }
-    sentence, advice = _conclusion(summary, doubt)
+    heading, (body, advice) = _HEADINGS[str(summary["cause"])], _conclusion(summary, doubt)
     if oversized and not doubt:
-        sentence += _OVERSIZED
+        body += _OVERSIZED
         advice = "Train again with smaller ones (--account.target_volatility), and explain that run."
-    summary["sentence"], summary["advice"] = sentence, advice
-    effort = effort_in_words(subject, budget, len(diagnosis.scores), given)
-    summary["notes"] = [*_cautions(subject, summary, diagnosis), effort, REUSED]
-    return plain(summary)
+    summary["sentence"], summary["advice"] = str(Conclusion(heading, body)), advice
+    effort = effort_in_words(subject, budget, len(results.scores), given)
+    summary["notes"] = [*_cautions(subject, summary, results), effort, REUSED]
+    return plain(summary), Conclusion(heading, body)
 
 
 def effort_in_words(subject: Subject, budget: Budget, studies: int, given: Mapping[str, Any]) -> str:
@@ -125,7 +129,7 @@ def _doubt(subject: Subject, run: Mapping[str, Any], real: VariantScore) -> Doub
 
 
 def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, str]:
-    """The cause in a sentence, and the next step."""
+    """What follows the heading of the cause, and the next step."""
     cause, run, judged = summary["cause"], summary["run"], summary["judged"]
     paid, dearest = formats.basis_points(run["cost_bps"]), summary["tradable_up_to_bps"]
     modest = [row["edge"] for row in summary["planted"] if row["planted_sharpe"] == MODEST]
@@ -137,13 +141,13 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
     )
     if doubt:
         return (
-            f"Doubtful data: {doubt.sentence} No figure from this run shows an edge that could be traded.",
+            f"{doubt.sentence} No figure from this run shows an edge that could be traded.",
             doubt.advice,
         )
     if cause == "edge":
         reach = f"; retrained, it shows at costs of up to {formats.basis_points(dearest)}" if dearest else ""
         return (
-            f"An edge: the run found one at {paid} an order{reach}, and its p-value against shuffled bars is "
+            f"the run found one at {paid} an order{reach}, and its p-value against shuffled bars is "
             f"{formats.number(summary['p_value'])}.",
             "Backtest it on later bars before you risk money.",
         )
@@ -155,7 +159,7 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
             else "but it does not hold up at the higher costs that were tried"
         )
         return (
-            f"Costs: there is an edge at zero cost (a Sharpe ratio of {free}), "
+            f"there is an edge at zero cost (a Sharpe ratio of {free}), "
             f"{reach}. The run paid {paid}, and found none.",
             "At the run's own costs it is a close call. Train with more seeds, and judge on later bars."
             if dearest and dearest >= run["cost_bps"]
@@ -164,12 +168,12 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
     if cause == "undertrained":
         more = summary["steps"][-1]
         return (
-            f"Undertrained: with {more['steps']:,} steps, where the run had {run['steps']:,}, there is an "
+            f"with {more['steps']:,} steps, where the run had {run['steps']:,}, there is an "
             f"edge (a Sharpe ratio of {formats.number(more['sharpe'])}).",
             f"Train again with --train.steps={more['steps']}.",
         )
     if cause == "too_few_bars":
-        missed = f"Too few bars: in these {span} of tests, {planted}, so a real one could well be missed."
+        missed = f"in these {span} of tests, {planted}, so a real one could well be missed."
         if weakest := summary["weakest_found"]:
             return (
                 f"{missed} The weakest that was found had a ratio of {weakest:g}.",
@@ -184,14 +188,14 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
         )
     tried = "even at zero cost or with more steps" if len(summary["steps"]) > 1 else "even at zero cost"
     return (
-        f"Nothing found: no edge shows, {tried}, although in these {span} of tests {planted}. "
+        f"no edge shows, {tried}, although in these {span} of tests {planted}. "
         "A fainter edge, or one of another shape, could still be missed.",
         "Try other information (--data.features, --data.join) or another market. Tuning would only fit the "
         "noise.",
     )
 
 
-def _cautions(subject: Subject, summary: Mapping[str, Any], diagnosis: Diagnosis) -> list[str]:
+def _cautions(subject: Subject, summary: Mapping[str, Any], results: VariantResults) -> list[str]:
     cause, notes = summary["cause"], []
     if cause == "edge" and summary["p_value"] > SIGNIFICANT:
         notes.append("Some shuffled copies, which hold nothing to find, did as well. The edge may be luck.")
@@ -200,19 +204,19 @@ def _cautions(subject: Subject, summary: Mapping[str, Any], diagnosis: Diagnosis
             "No shuffled copy did as well as the real bars. Luck does that one time in 20, and it does not "
             "mean that the account made money."
         )
-    if cause != "doubtful_data" and diagnosis.real.edge != (cause == "edge"):
+    if cause != "doubtful_data" and results.real.edge != (cause == "edge"):
         notes.append(
-            f"Retrained here, the run's own study shows {'an' if diagnosis.real.edge else 'no'} edge, unlike "
+            f"Retrained here, the run's own study shows {'an' if results.real.edge else 'no'} edge, unlike "
             "the run. Its verdict depends on the training."
         )
-    if cause == "costs" and diagnosis.shows_edge(STEPS):
+    if cause == "costs" and results.shows_edge(STEPS):
         notes.append(
             f"With --train.steps={summary['steps'][-1]['steps']} there is an edge at the run's costs too."
         )
     if summary["planted_steps"] > summary["retrained"]["steps"]:
         steps = summary["planted_steps"]
         notes.append(f"The planted signals had {steps:,} steps, so that short training would not hide them.")
-    if not diagnosis.of(STEPS):
+    if not results.of(STEPS):
         notes.append("More steps than the run's were not tried, since a CPU would take too long for them.")
     if subject.judged != subject.tested:
         notes.append(

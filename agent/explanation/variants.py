@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agent.account.desk import Desk, open_desk
+from agent.dataset.costs import Costs
+from agent.dataset.dataset import build_dataset
+from agent.dataset.panel import Panel
+from agent.study.study_data import StudyData
 from agent.config import Config
 from agent.constants import BASIS_POINT
-from agent.dataset.cross import CROSS_NAMES
+from agent.features.built_in import CROSS_FEATURES
 from agent.dataset.universe import Universe
 from agent.explanation.copies import copy_of, random_signs
 from agent.explanation.planting import trend
 from agent.explanation.subject import Subject
-from agent.isv.slots import COST_SLOTS, FEE_BPS
+from agent.isv.slots import COST_SLOTS, FEE_BPS, IMPACT
 from agent.study.plan import Plan
 
 REAL, COSTS, STEPS, SHUFFLED, PLANTED, COLUMN, FAMILY = (
@@ -23,17 +26,15 @@ REAL, COSTS, STEPS, SHUFFLED, PLANTED, COLUMN, FAMILY = (
 SHUFFLES = 19  # the fewest with which a p-value can be 0.05
 MODEST = 1.0  # the yearly Sharpe ratio that a file is long enough to show, or is not
 PLANTINGS = 5  # of that one, since a single one would be found or missed by luck
-CHEAPER, DEARER = (
-    (0.1, 0.25, 0.5, 2.0),
-    (0.5, 2.0, 4.0, 8.0),
-)  # times the run's costs: without an edge, with one
+CHEAPER = (0.1, 0.25, 0.5, 2.0)  # times the run's costs, where it has no edge
+DEARER = (0.5, 2.0, 4.0, 8.0)  # where it has one
 FEES = (0.01, 0.03, 0.1, 0.3)  # in volatilities, for a run that paid none
 _FAMILIES = {
     "volatility": ("vol_proxy", "vol_ratio", "burst", "range"),
     "last bars": ("previous_return", "gap", "close_in_range"),
     "volume": ("volume_surprise",),
     "calendar": ("day_sin", "day_cos", "weekday"),
-    "universe": CROSS_NAMES,
+    "universe": tuple(CROSS_FEATURES),
 }
 _SCALED_TERMS = (*(slot.name for slot in COST_SLOTS), "fee_per_unit")
 
@@ -61,34 +62,33 @@ def variants_of(subject: Subject, has_edge: bool) -> list[Variant]:
 
 
 def families(subject: Subject) -> dict[str, list[int]]:
-    """The columns of each family of built-in features, but for one that never varies in these bars."""
+    """The columns of each family of built-in features, but for a family that never varies in these bars."""
     named = {feature: family for family, features in _FAMILIES.items() for feature in features}
     found: dict[str, list[int]] = {}
-    for column, name in enumerate(subject.desk.venue.features):
-        found.setdefault("trends" if name.startswith("trend_") else named.get(name, "other"), []).append(
-            column
-        )
-    features = subject.desk.market.features
-    return {name: own for name, own in found.items() if any(np.ptp(features[:, k]) > 1e-6 for k in own)}
+    for column, name in enumerate(subject.data.feature_set.built_in):
+        family = "trends" if name.startswith("trend_") else named.get(name, "other")
+        found.setdefault(family, []).append(column)
+    values = subject.data.features.values
+    return {name: own for name, own in found.items() if any(np.ptp(values[:, k]) > 1e-6 for k in own)}
 
 
 def plan_of(subject: Subject, variant: Variant, config: Config) -> Plan:
     """config: the subject's, at the steps, seeds and folds that all the variants have."""
-    desk, masked, (kind, value, copy) = subject.desk, [], variant
+    data, masked, (kind, value, copy) = subject.data, [], variant
     if kind == COLUMN:
-        masked = [len(desk.venue.features) + subject.columns.index(value)]
+        masked = [len(data.feature_set.built_in) + subject.columns.index(value)]
     elif kind == FAMILY:
         masked = families(subject)[value]
     elif kind == STEPS:
         config = config.updated({"train.steps": value})
     elif kind == COSTS:
-        desk, config = _at_cost(subject, config, value)
+        data, config = _at_cost(subject, config, value)
     elif kind in (SHUFFLED, PLANTED):
         seed = (config.train.seed % 2**64, int(kind == PLANTED), copy)
-        signs = random_signs(desk, seed) if copy else np.ones(len(desk.market.time))
-        push = trend(subject, signs, value) if kind == PLANTED else None
-        desk = open_desk(copy_of(desk, signs, push), desk.venue, config)
-    return Plan(desk, config, with_model=False, masked=tuple(masked)).worked_out()
+        signs = random_signs(data.dataset, seed) if copy else np.ones(len(data.dataset.bars))
+        drift = trend(subject, signs, value) if kind == PLANTED else None
+        data = StudyData.of(copy_of(data, signs, drift), data.execution, data.feature_set)
+    return Plan(data, config, with_model=False, masked=tuple(masked)).worked_out()
 
 
 def _cost_levels(subject: Subject, has_edge: bool) -> list[float]:
@@ -106,17 +106,17 @@ def _strengths(years: float) -> list[float]:
     return [sharpe for sharpe in (middle / 2, middle, 2 * middle, 4 * middle) if sharpe != MODEST][:3]
 
 
-def _at_cost(subject: Subject, config: Config, bps: float) -> tuple[Desk, Config]:
-    """Every cost in proportion: the settings', each instrument's terms and the spreads. Funding stays."""
-    desk = subject.desk
+def _at_cost(subject: Subject, config: Config, bps: float) -> tuple[StudyData, Config]:
+    """Every cost in proportion: the settings', each instrument's terms, spreads and impact. Funding stays."""
+    data, execution = subject.data, subject.data.execution
     times = bps / subject.cost_bps if subject.cost_bps else float(bps > 0)
     costs = {
-        slot.name: min(max(getattr(desk.costs, slot.name) * times, slot.low), slot.high)
-        for slot in COST_SLOTS
+        slot.name: min(max(getattr(config.market, slot.name) * times, slot.low), slot.high)
+        for slot in (*COST_SLOTS, IMPACT)
     }
     terms = {
         symbol: replace(own, **{k: v * times for k in _SCALED_TERMS if (v := getattr(own, k)) is not None})
-        for symbol, own in desk.venue.terms.items()
+        for symbol, own in execution.terms.items()
     }
     if not subject.cost_bps:  # there is nothing to multiply
         costs["fee_bps"] = bps
@@ -124,7 +124,8 @@ def _at_cost(subject: Subject, config: Config, bps: float) -> tuple[Desk, Config
     config = config.updated({f"market.{name}": cost for name, cost in costs.items()})
     instruments = (
         bars if bars.spread is None else replace(bars, spread=bars.spread * times)
-        for bars in desk.universe.instruments
+        for bars in data.universe.instruments
     )
-    priced = open_desk(Universe(tuple(instruments)), replace(desk.venue, terms=terms), config)
-    return replace(priced, market=replace(priced.market, features=desk.market.features)), config
+    universe = Universe(tuple(instruments))
+    dataset, _ = build_dataset(Panel.of(universe), replace(execution, costs=Costs.of(config), terms=terms))
+    return replace(data, universe=universe, dataset=dataset), config

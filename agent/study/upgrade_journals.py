@@ -3,13 +3,23 @@
 import json
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from agent.config import Config
+from agent.dataset.doubts import MENDED, ROWS, Action, Doubt
+from agent.dataset.execution import ExecutionRules
+from agent.dataset.fills import resolve_fill
+from agent.dataset.universe import Universe
+from agent.study.examine import revisit
 from agent.io.journal import JOURNAL, Journal
 from agent.io.storage import digest, make_folder
 from agent.study import upgrade
 
+_NOT_MENDED = "isv-agent 0.1.0 filled orders there all the same. Train again: this version does not."
 # What 0.2.0 filled in for a run of 0.1.0, before it took the digest that names the run in an explanation.
 _ADDED_IN_FORMAT_2 = """
 train.test_start=null train.learn_to_end=false market.spread_column=null market.funding_column=null
@@ -32,6 +42,14 @@ def stopped_group(journal: Journal, first: int, trials: int) -> str | None:
     return name if (journal.folder / "checkpoints" / name).is_dir() else None
 
 
+def todays_sealed_result(result: Mapping[str, Any]) -> dict[str, Any]:
+    """A sealed test's result. Earlier releases kept the conclusion only as a sentence, and 0.1.0 no doubts."""
+    summary = {**result["summary"]}
+    for name, empty in (("doubts", list), ("instruments", dict)):
+        summary.setdefault(name, empty())
+    return {"conclusion": ["", summary["sentence"]], **result, "summary": summary}
+
+
 def run_as_explained(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of run.json whose digest names the run in an explanation's journal."""
     fields = {name: value for name, value in stored.items() if name != "format"}
@@ -40,6 +58,16 @@ def run_as_explained(stored: Mapping[str, Any]) -> dict[str, Any]:
     added = {key: json.loads(text) for key, text in (pair.split("=") for pair in _ADDED_IN_FORMAT_2.split())}
     listed = {"built_in_features": upgrade.stored_features(stored), "terms": {}}
     return fields | listed | {"settings": added | stored["settings"]}
+
+
+def unheeded_doubts(universe: Universe, execution: ExecutionRules, config: Config) -> list[Doubt]:
+    """The doubts about a run of 0.1.0. It mended none, so the bars where it should not have filled stay."""
+    doubts = revisit(execution, False, universe, config.updated({"data.trust": ()})).doubts
+    (bars,) = universe.instruments
+    rule = resolve_fill(bars, doubts)
+    rows = tuple(np.flatnonzero(rule.no_trade(bars) | rule.no_open(bars) | (not bars.has_open)).tolist())
+    unmended: dict[str, Any] = {"effect": ROWS, "rows": rows, "advice": _NOT_MENDED, "action": Action.NOT_MENDED}
+    return [replace(doubt, **unmended) if doubt.effect == MENDED else doubt for doubt in doubts]
 
 
 def move_explanation(out: Path) -> None:

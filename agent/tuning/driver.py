@@ -11,7 +11,10 @@ from agent.io.outputs import csv_bytes
 from agent.io.storage import atomic, make_folder, write_files
 from agent.study.executor import Executor, WorkerDiedError
 from agent.training.diagnostics import write_diagnostics
-from agent.tuning.scoring import SweepData, group_task, sealed_task
+from agent.tuning.scoring import group_task, sealed_task
+from agent.tuning.sweep_data import SweepData
+from agent.study.upgrade_journals import todays_sealed_result
+from agent.config.sections import SETTINGS
 from agent.tuning.search import Search
 from agent.tuning.trials import Group, Trial, TrialLog, TrialScore, best, table
 
@@ -41,7 +44,7 @@ def split(trials: Sequence[Trial], size: int) -> list[Group]:
     """Groups of at most `size` trials, which agree on all but their ISV values and their seed."""
     alike: dict[tuple[Any, ...], Group] = {}
     for trial in trials:
-        shape = (v for key, v in trial.values.items() if not key.startswith("isv.") and key != "train.seed")
+        shape = (v for key, v in trial.values.items() if not SETTINGS[key].slot and key != "train.seed")
         alike.setdefault(tuple(shape), []).append(trial)
     return [same[start : start + size] for same in alike.values() for start in range(0, len(same), size)]
 
@@ -69,7 +72,7 @@ def sealed_result(trial: Trial, log: TrialLog, data: SweepData, executor: Execut
         executor.observer.note(f"Testing {who} on the sealed bars.")
         for _, future in executor.run([task], data, log.journal, "Sealed test", 0, 1):
             log.journal.write(task.name, {"result": future.result()})
-    return log.journal.read(task.name, itemgetter("result"))
+    return log.journal.read(task.name, lambda stored: todays_sealed_result(stored["result"]))
 
 
 def _score_groups(

@@ -13,11 +13,12 @@ from agent.report.charts import THIRD, Chart, Dots, Line, Ranking, Series
 from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
 from agent.report.sentences.verdict import t_text
 from agent.tuning.space import Interval, Parameter
-from agent.tuning.summary import CONFIDENT, setting_text
+from agent.tuning.summary import CONFIDENT, setting_text, which_trial
 
 Summary = Mapping[str, Any]
 
 TOP_ROWS, MOST_ROWS = 10, 2000
+LABEL, MOST_LABELS = 10, 4  # characters in a label of a chart of choices, and how many fit
 
 
 def report_html(
@@ -35,9 +36,19 @@ def report_html(
     sections = [_sealed(summary, sealed), _trials(summary, trials)]
     if parameters:
         sections.append(_settings(summary, trials, parameters))
-    title = with_symbol(data["name"], list(summary["winner"]["sealed"].get("instruments", ())))
-    notes, said = [*summary["warnings"], *summary["notes"]], (summary["verdict"], summary["sentence"])
-    return Page(title, subtitle, *said, _tiles(summary), notes, sections, summary["doubts"]).html()
+    winner = sealed[summary["winner"]["trial"]]
+    heading, body = winner["conclusion"]
+    return Page(
+        title=with_symbol(data["name"], list(winner["summary"]["instruments"])),
+        subtitle=subtitle,
+        verdict=summary["verdict"],
+        heading=heading,
+        sentence=f"{body} {which_trial(summary, summary['trials'])}",
+        tiles=_tiles(summary),
+        notes=[*summary["warnings"], *summary["notes"]],
+        sections=sections,
+        doubts=summary["doubts"],
+    ).html()
 
 
 def _tiles(summary: Summary) -> list[Tile]:
@@ -124,6 +135,17 @@ def _dots(summary: Summary, trials: pd.DataFrame, x: str, named: bool = False) -
     return [Dots(rows["objective"], rows[x], name if named else "", style) for name, style, rows in kinds]
 
 
+def _setting_chart(summary: Summary, trials: pd.DataFrame, key: str, parameter: Parameter) -> Chart:
+    if pd.api.types.is_numeric_dtype(trials[key]):
+        x = Axis(log=isinstance(parameter, Interval) and parameter.log and bool((trials[key] > 0).all()))
+    else:
+        places, values = pd.factorize(trials[key])
+        ticks = [(k, setting_text(value)[:LABEL]) for k, value in enumerate(values)]
+        x = Axis("", -0.5, len(ticks) - 0.5, ticks=ticks[:: -(-len(ticks) // MOST_LABELS)])
+        trials = trials.assign(**{key: places})
+    return Chart(_dots(summary, trials, key), key, x, width=THIRD, height=180)
+
+
 def _settings(summary: Summary, trials: pd.DataFrame, parameters: Mapping[str, Parameter]) -> Section:
     effects: Sequence[Mapping[str, Any]] = summary["importance"]
     bars = [
@@ -134,11 +156,7 @@ def _settings(summary: Summary, trials: pd.DataFrame, parameters: Mapping[str, P
         )
         for row in effects
     ]
-    charts = []
-    for key in (row["setting"] for row in effects):
-        parameter = parameters[key]
-        log = isinstance(parameter, Interval) and parameter.log and bool((trials[key] > 0).all())
-        charts.append(Chart(_dots(summary, trials, key), key, Axis(log=log), width=THIRD, height=180))
+    charts = [_setting_chart(summary, trials, row["setting"], parameters[row["setting"]]) for row in effects]
     text = (
         "A bar is the share of the differences in rank between trials that only this setting explains. "
         "Settings that matter only in combination do not show."

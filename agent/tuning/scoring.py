@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from agent.account.desk import Desk
-from agent.account.portfolio import Portfolio, run_accounts
 from agent.core.members import History
 from agent.dataset.bars import Mask
 from agent.dataset.doubts import Doubt
@@ -16,6 +15,10 @@ from agent.dataset.universe import Universe
 from agent.evaluation.statistics import performance
 from agent.io.journal import Journal
 from agent.io.outputs import plain
+from agent.ledger.backtest import Backtest, backtest
+from agent.report.sentences.verdict import conclusion
+from agent.report.summary import summarise
+from agent.tuning.sweep_data import SweepData
 from agent.study.executor import Task
 from agent.study.fit import Engine
 from agent.study.plan import Plan
@@ -29,79 +32,68 @@ CURVE_POINTS = 1000  # of the equity on the sealed bars, for the report
 DIAGNOSTIC_POINTS = 11  # of each member; a run's 102 would take 7 MB a trial
 
 
-@dataclass(frozen=True, eq=False)
-class SweepData:
-    """The bars that a sweep's tasks share, and the settings that each trial's values change."""
-
-    universe: Universe
-    record: Record
-
-    @cached_property
-    def _opened(self) -> tuple[Desk, list[Doubt]]:
-        return self.record.open_desk(self.universe)
-
-    def plans(self, group: Group) -> list[Plan]:
-        """Each trial has the seeds that `train` would give it, and no last fold, since that has no test."""
-        return [Plan(self._opened[0], self.record.config.updated(t.values), with_model=False) for t in group]
-
-    def sealed_plan(self, trial: Trial) -> tuple[Plan, list[Doubt]]:
-        """The study that `train --config best.yaml` runs, so that the two agree."""
-        (desk, doubts), config = self._opened, self.record.config.updated(trial.values)
-        # A last fold that trains beside the others can change their last bits on a CPU.
-        return Plan(desk, config, with_model=not config.train.learn_to_end), doubts
-
-
 def group_task(group: Group, journal: Journal) -> Task:
     """Its result is each trial's score and its members' diagnostics."""
     earlier = stopped_group(journal, group[0].number, len(group))
     name = earlier or f"group-{group[0].number:06d}-{len(group)}"
-    return Task(name, partial(SweepData.plans, group=group), partial(_scores, not earlier), len(group))
+    return Task(name, partial(_plans, group), partial(_scores, not earlier), len(group))
 
 
 def sealed_task(trial: Trial) -> Task:
-    """Its result is JSON data: a run's `summary`, judged on the sealed bars alone, and equity `curves`."""
-    return Task(f"sealed-{trial.number:06d}", partial(SweepData.sealed_plan, trial=trial), _sealed_test)
+    """Its result is JSON data: a run's `summary` for the sealed bars, its `conclusion`, and `curves`."""
+    return Task(f"sealed-{trial.number:06d}", partial(_sealed_plan, trial), _sealed_test)
+
+
+def _plans(group: Group, data: SweepData) -> list[Plan]:
+    """Each trial has the seeds that `train` would give it, and no last fold, since that has no test."""
+    return [Plan(data.prepared(trial)[0], data.config(trial), with_model=False) for trial in group]
 
 
 def _scores(diagnose: bool, engine: Engine, plans: Sequence[Plan]) -> list[tuple[TrialScore, History | None]]:
     engine.diagnostics, results = diagnose, []
-    for outcomes in engine.fit_batches(plans):
-        briefs = {k: [period.brief() for period in one.periods] for k, one in enumerate(outcomes)}
-        for k, account in run_accounts(briefs, engine.backend).items():
-            history = outcomes[k].trained.history
-            if history is not None:
-                points = _evenly(len(history.steps), DIAGNOSTIC_POINTS)
-                history = History(history.steps[points], history.isv[points])
-            results.append((_score(account, outcomes[k].trained.dropped), history))
+    for outcome in chain.from_iterable(engine.fit_batches(plans)):
+        if (history := outcome.trained.history) is not None:
+            points = _evenly(len(history.steps), DIAGNOSTIC_POINTS)
+            history = History(history.steps[points], history.isv[points])
+        results.append((_score(backtest(outcome.specs), outcome.trained.dropped), history))
     return results
 
 
-def _score(portfolio: Portfolio, dropped: Mask) -> TrialScore:
-    curve = portfolio.curve
+def _score(account: Backtest, dropped: Mask) -> TrialScore:
+    curve = account.curve
     if dropped.all():
         return TrialScore(error="Every member diverged.")
     if curve.ruined.any():
         return TrialScore(error="Its account was ruined.")
-    figures = performance(curve, portfolio.time) | shape_of(curve.excess)
+    figures = performance(curve, account.time) | shape_of(curve.excess)
     figures |= {"test_bars": len(curve), "dropped_members": int(dropped.sum())}
     figures["total_return"] = float(curve.equity[-1] - 1)  # one that outgrew any market still has its place
-    objective, kept = walk_forward_sharpe(portfolio), {name: figures[name] for name in FIGURES}
+    objective, kept = walk_forward_sharpe(account), {name: figures[name] for name in FIGURES}
     if not np.isfinite([objective, *kept.values()]).all():
         return TrialScore(error="Its results are not finite.")
     return TrialScore(objective, kept)
 
 
-def _sealed_test(engine: Engine, inputs: tuple[Plan, list[Doubt]]) -> dict[str, Any]:
-    plan, doubts = inputs
+def _sealed_plan(trial: Trial, data: SweepData) -> tuple[Plan, list[Doubt], bool]:
+    """The study that `train --config best.yaml` runs, its doubts, and whether its market is the built-in."""
+    (study_data, doubts), config = data.prepared(trial), data.config(trial)
+    # A last fold that trains beside the others can change their last bits on a CPU.
+    plan = Plan(study_data, config, with_model=not config.train.learn_to_end)
+    return plan, doubts, data.record.data.built_in
+
+
+def _sealed_test(engine: Engine, inputs: tuple[Plan, list[Doubt], bool]) -> dict[str, Any]:
+    plan, doubts, planted = inputs
     (outcome,) = engine.fit([plan])
-    result = outcome.assess(engine.backend, doubts, seen_count(len(plan.desk.universe)))
+    result = outcome.assess(doubts, seen_count(len(plan.data.universe)))
     rows = _evenly(len(result.judged), CURVE_POINTS)
     curves = {
         "time": result.judged_time[rows],
-        "agent": result.judged_part(result.portfolio).equity[rows],
-        "buy_and_hold": result.judged_part(result.rivals["buy_and_hold"]).equity[rows],
+        "agent": result.judged_part(result.backtest).equity[rows],
+        "buy_and_hold": result.judged_part(result.baselines["buy_and_hold"]).equity[rows],
     }
-    return {"summary": {"backend": outcome.effort.backend, **result.summary}, "curves": plain(curves)}
+    summary = {"backend": outcome.effort.backend, **summarise(result, planted=planted)}
+    return plain({"summary": summary, "conclusion": conclusion(result), "curves": curves})
 
 
 def _evenly(count: int, most: int) -> list[int]:

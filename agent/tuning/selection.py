@@ -30,13 +30,13 @@ def shape_of(returns: Floats) -> dict[str, float]:
 
 
 def expected_best(sharpes: Sequence[float]) -> float:
-    """The highest Sharpe ratio to expect from so many trials, so spread, if none has any skill."""
+    """The highest Sharpe ratio to expect from so many trials, with this spread, if none has any skill."""
     count = len(sharpes)
     if count < 2:
         return 0.0
     gamma = np.euler_gamma
-    deviations = (1 - gamma) * ndtri(1 - 1 / count) + gamma * ndtri(1 - 1 / (count * math.e))
-    return float(np.std(sharpes, ddof=1) * deviations)
+    expected = (1 - gamma) * ndtri(1 - 1 / count) + gamma * ndtri(1 - 1 / (count * math.e))
+    return float(np.std(sharpes, ddof=1) * expected)
 
 
 def deflated_sharpe(winner: Mapping[str, float], sharpes: Sequence[float]) -> float:
@@ -59,7 +59,7 @@ def importance(trials: pd.DataFrame, settings: Sequence[str]) -> list[dict[str, 
     scored = trials[trials["objective"].notna()]
     ranks = scored["objective"].rank().to_numpy()
     bins = min(max(1 + len(scored) // (TRIALS_A_BIN * max(len(settings), 1)), 2), MAX_BINS)
-    columns = {key: _indicators(scored[key].to_numpy(float), bins) for key in settings}
+    columns = {key: _indicators(scored[key], bins) for key in settings}
     total, (left, free) = _unexplained(ranks, [])[0], _unexplained(ranks, list(columns.values()))
     rows: list[dict[str, Any]] = []
     for key in settings:
@@ -74,12 +74,12 @@ def importance(trials: pd.DataFrame, settings: Sequence[str]) -> list[dict[str, 
     return sorted(rows, key=lambda row: -row["share"])
 
 
-def _indicators(values: Floats, bins: int) -> Floats:
-    """[trials, bins] of 0 and 1. Each value has its own bin if they are few; else the bins are quantiles."""
-    distinct, labels = np.unique(values, return_inverse=True)
-    if len(distinct) > bins:
+def _indicators(values: pd.Series, bins: int) -> Floats:
+    """[trials, bins] of 0 and 1. Many distinct numbers are put in quantiles; any other value has its own."""
+    labels = pd.factorize(values)[0]
+    if pd.api.types.is_numeric_dtype(values) and labels.max() >= bins:
         labels = np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
-    return np.eye(bins)[labels]
+    return np.eye(labels.max() + 1)[labels]
 
 
 def _unexplained(ranks: Floats, blocks: list[Floats]) -> tuple[float, int]:

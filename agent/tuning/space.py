@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from agent.config.casting import cast
 from agent.config.sections import SETTINGS, Config, checked
@@ -14,13 +14,21 @@ from agent.errors import SettingsError
 
 MAX_GRID_VALUES = 100_000
 _WHOLE = re.compile(r"[-+]?[0-9][0-9_]*")  # as in W&B, 8.0 and 1e3 are written as fractions
-_TUNABLE = ("isv.", "model.", "train.steps", "train.folds", "train.seeds", "train.seed")
+_FREE = (
+    *("isv.", "model.", "account.", "data.features", "data.formulas"),
+    *("train.steps", "train.folds", "train.seed"),
+)
+_COSTS = "costs are facts, not choices, and the cheapest would always win"
+_SAME_BARS = "every trial must be scored on the same bars"
 _WHY_NOT = {
-    "market.": "costs are facts, not choices, and the cheapest would always win",
-    "account.": "it describes your account, and is no choice of the agent's",
-    "train.test_start": "every trial must be scored on the same bars",
-    "data.": "every trial must see the same bars, with the same last fifth sealed",
-    "train.test_share": "every trial must be scored on the same bars",
+    "market.": _COSTS,
+    "account.capital": f"it sets the impact of an order, and {_COSTS}",
+    **dict.fromkeys(
+        ("account.cash_rate", "account.benchmark", "account.currency"),
+        "every trial's return must be measured against the same thing",
+    ),
+    "train.test_": _SAME_BARS,
+    "data.": f"{_SAME_BARS}, with the same last fifth sealed",
 }
 # W&B's names. Each gives: is the draw logarithmic, and what turns a written bound into a value.
 _RANGES: dict[str, tuple[bool, Callable[[float], float]]] = {
@@ -78,12 +86,10 @@ Parameter = Choice | Interval
 
 
 def check_sweepable(key: str) -> None:
-    """Refuse to vary a setting that is not the agent's to choose."""
-    if not key.startswith(_TUNABLE):
-        why = next(
-            (why for start, why in _WHY_NOT.items() if key.startswith(start)),
-            "it is not one of the agent's choices",
-        )
+    """Refuse to vary a setting that changes the tested bars or their costs, or that no test depends on."""
+    if key in _WHY_NOT or not key.startswith(_FREE):
+        reasons = (why for start, why in _WHY_NOT.items() if key.startswith(start))
+        why = next(reasons, "a trial's result does not depend on it")
         raise SettingsError(f"A sweep over {key} is refused: {why}. Give it one value, as --{key}=VALUE.")
 
 
@@ -118,6 +124,8 @@ def _choice(key: str, spec: Mapping[str, Any]) -> Choice:
 
 def _interval(key: str, spec: Mapping[str, Any]) -> Interval:
     check_sweepable(key)
+    if not {int, float} & {SETTINGS[key].kind, *get_args(SETTINGS[key].kind)}:
+        raise SettingsError(f"{key} is not a number, so it needs `value` or `values`.")
     integers = all(_WHOLE.fullmatch(str(spec.get(end))) for end in ("min", "max"))
     name = spec.get("distribution") or ("int_uniform" if integers else "uniform")
     if not isinstance(name, str) or name not in _RANGES:
@@ -148,7 +156,7 @@ def _check_interval(key: str, interval: Interval) -> None:
     if interval.log and interval.low <= 0:
         raise SettingsError("A logarithmic range must start above 0.")
     step = 1 if interval.integers else interval.step
-    if SETTINGS[key].kind is int and not (step and step == int(step)):
+    if SETTINGS[key].kind in (int, int | None) and not (step and step == int(step)):
         raise SettingsError("It takes whole numbers: use int_uniform, or a q_ distribution with a whole q.")
     low, high = interval.value(interval.low), interval.value(interval.high)
     # A cap may be 0 although the values next to 0 are out of its bounds, so look just inside each end too.
@@ -158,12 +166,12 @@ def _check_interval(key: str, interval: Interval) -> None:
 
 
 def _valid(key: str, written: object) -> Any:
-    """The value as its setting's type. Shapes that only clash with each other are left for their trial."""
+    """The value as its setting's type. One that only clashes with another setting is left for its trial."""
     value = checked({key: written})[key]
-    if key.startswith("model."):
+    if key.startswith("model.") and key.removeprefix("model.") in SHAPE_BOUNDS:
         low, high = SHAPE_BOUNDS[key.removeprefix("model.")]
         if not low <= value <= high:
             raise SettingsError(f"{key} must lie between {low} and {high}, not {value}.")
-    else:
+    elif not key.startswith("model."):
         Config.of({key: value})
     return value

@@ -32,13 +32,12 @@ def summarise(
     finished = log.finished
     scores = [score for _, score in finished if score.objective is not None]
     results = {"winner": _entry(winner, sealed), "defaults": _entry(finished[0], sealed)}
-    idle = winner[1].figures["time_in_market"] == 0
     summary = {
         "format": FORMAT,
         "verdict": results["winner"]["sealed"]["verdict"],
-        "sentence": _sentence(results["winner"], results["defaults"], len(finished), idle),
+        "sentence": f"{results['winner']['sealed']['sentence']} {which_trial(results, len(finished))}",
         "notes": [],
-        "doubts": results["winner"]["sealed"].get("doubts", []),
+        "doubts": results["winner"]["sealed"]["doubts"],
         "method": sweep.method,
         "trials": len(finished),
         "failed_trials": len(finished) - len(scores),
@@ -67,12 +66,14 @@ def _entry(finished: Finished, sealed: Mapping[int, Mapping[str, Any]]) -> dict[
         "trial": trial.number,
         "settings": trial.values,
         "objective": score.objective,
+        "traded": bool(score.figures.get("time_in_market")),
         "sealed": sealed[trial.number]["summary"],
     }
 
 
-def _sentence(winner: Mapping[str, Any], defaults: Mapping[str, Any], trials: int, idle: bool) -> str:
-    """idle: the winner never held a position in its trial."""
+def which_trial(summary: Mapping[str, Any], trials: int) -> str:
+    """What follows the verdict: which trial won, and how the defaults did."""
+    winner, defaults = summary["winner"], summary["defaults"]
     among = f"the best of {formats.plural(trials, 'trial')}"
     which = f"These are the defaults, which were {among}."
     if winner["trial"]:
@@ -81,9 +82,9 @@ def _sentence(winner: Mapping[str, Any], defaults: Mapping[str, Any], trials: in
             f"This is trial {winner['trial']}, {among}; "
             f"on the same bars the defaults have a Sharpe ratio of {theirs}."
         )
-    if idle:
+    if not winner["traded"]:
         which += " The winner never traded in its trial: cash scores 0, and no trial that traded did better."
-    return f"{winner['sealed']['sentence']} {which}"
+    return which
 
 
 def _notes(summary: Mapping[str, Any]) -> list[str]:
@@ -109,5 +110,5 @@ def _notes(summary: Mapping[str, Any]) -> list[str]:
     return notes + winner["sealed"]["notes"]
 
 
-def setting_text(value: float) -> str:
-    return str(value) if isinstance(value, int) else f"{value:.4g}"
+def setting_text(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else formats.setting(value) or "none"

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from agent.account.costs import Costs
+from agent.dataset.costs import Costs
 from agent.config import Config, resolve
 from agent.config.casting import cast
 from agent.config.sections import checked
@@ -15,7 +16,8 @@ from agent.io import formats
 from agent.io.folder import SUMMARY, claim
 from agent.io.journal import JOURNAL
 from agent.io.progress import Observer
-from agent.io.storage import json_files, write_files
+from agent.io.outputs import plain
+from agent.io.storage import digest, json_files, write_files
 from agent.study.connection import check_address
 from agent.study.record import Record
 from agent.study.seal import seal, tuned_yaml
@@ -24,6 +26,7 @@ from agent.tuning.report import report_html
 from agent.tuning.result import SweepResult
 from agent.tuning.search import Search
 from agent.tuning.summary import summarise
+from agent.tuning.sweep_data import SweepData, read_sweep_data
 from agent.tuning.sweep_file import SweepFile, read_sweep_file
 from agent.tuning.trials import Finished, TrialLog, best, table
 
@@ -51,8 +54,8 @@ def run_sweep(
     check_address(ray)
     folder = Path(out)
     stored = Record.read(folder / JOURNAL / "sweep.json")
-    source = load_source(data, settings if stored is None else stored.continued_with(settings))
-    record = Record.of(source, stored)
+    settings = settings if stored is None else stored.continued_with(settings)
+    source, everything = read_sweep_data(data, settings, sweep.parameters, stored)
     seen = seal(source.universe, source.config)
     for warning in (*sweep.warnings, *source.warnings):
         observer.warn(warning)
@@ -61,22 +64,21 @@ def run_sweep(
     from agent.backend import choose  # only now, so that bad input is refused before torch loads
     from agent.study.executor import open_executor
     from agent.tuning.driver import run_trials, sealed_result
-    from agent.tuning.scoring import SweepData
 
     device = source.config.train.device
     backend = choose(device if ray is None else "cpu")
     with claim(folder):
-        log = TrialLog(folder, {"search": sweep.described(), **record.content()})
+        log = TrialLog(folder, {"search": _described(sweep, everything), **everything.record.content()})
         _check_resumable(log.finished, trials, observer)
         with open_executor(ray, device, backend, observer) as executor:
             _note_start(source, seen, observer)
-            run_trials(trials, group, search, log, SweepData(seen, record), executor)
-            winner, everything = _winner(log.finished), SweepData(source.universe, record)
+            run_trials(trials, group, search, log, everything.head(len(seen)), executor)
+            winner = _winner(log.finished)
             tested = (log.finished[0][0], winner[0])
             sealed = {trial.number: sealed_result(trial, log, everything, executor) for trial in tested}
         summary = summarise(sweep, source, log, winner, sealed, observer.warnings)
         frame = table(log.finished)
-        best_yaml = tuned_yaml(source.config.updated(winner[0].values), seen)
+        best_yaml = tuned_yaml(everything.config(winner[0]), everything.universe(winner[0]).head(len(seen)))
         page = report_html(summary, frame, sweep.parameters, sealed)
         write_files(folder, {"best.yaml": best_yaml, "report.html": page, **json_files(SUMMARY, summary)})
     return SweepResult(folder, summary, frame)
@@ -92,6 +94,13 @@ def _count(option: str, value: object) -> int:
 def _settings(sweep: SweepFile, file: PathLike | None, overrides: Mapping[str, object]) -> Config:
     """`--config`, then the sweep file's single values, then the flags."""
     return resolve(file, sweep.fixed | checked(flatten(overrides)))
+
+
+def _described(sweep: SweepFile, data: SweepData) -> dict[str, Any]:
+    """What may not change on resuming, beside the settings and the bars of trial 0."""
+    fingerprints = [universe.fingerprint() for universe in data.universes.values()]
+    columns = {"the fingerprint of its columns": digest(fingerprints)[:16]} if len(fingerprints) > 1 else {}
+    return plain(sweep.described()) | columns
 
 
 def _within(limit: int | None, trials: int, observer: Observer) -> int:

@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from agent.config.sections import checked
+from agent.io import formats
 from agent.errors import SettingsError
 from agent.io.folder import RUN_FILES, refuse_overwrite
 from agent.io.journal import JOURNAL, Journal
@@ -54,7 +56,7 @@ class TrialLog:
         else:
             refuse_overwrite(out, (*RUN_FILES, "best.yaml"))
         for name in self.journal.names("asked-"):
-            self._groups += self.journal.read(name, lambda s: [[Trial(**t) for t in g] for g in s["groups"]])
+            self._groups += self.journal.read(name, _groups_in)
         for name in self.journal.names("scores-"):
             self._scores |= self.journal.read(
                 name, lambda s: {int(number): TrialScore(**score) for number, score in s["scores"].items()}
@@ -103,12 +105,21 @@ def table(finished: Sequence[Finished]) -> pd.DataFrame:
             "trial": trial.number,
             "state": "failed" if score.objective is None else "complete",
             "objective": float("nan") if score.objective is None else score.objective,
-            **trial.values,
+            **{key: _cell(value) for key, value in trial.values.items()},
             **{name: score.figures.get(name, float("nan")) for name in FIGURES},
             "error": score.error,
         }
         for trial, score in finished
     )
+
+
+def _groups_in(entry: Mapping[str, Any]) -> list[Group]:
+    return [[Trial(one["number"], checked(one["values"])) for one in group] for group in entry["groups"]]
+
+
+def _cell(value: Any) -> Any:
+    """A number as it is, and any other setting as it would be typed."""
+    return value if type(value) in (int, float) else formats.setting(value) or "none"
 
 
 def _check_unchanged(before: Mapping[str, Any], after: Mapping[str, Any]) -> None:

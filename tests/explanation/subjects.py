@@ -12,5 +12,5 @@ from agent.study.source import Source
 def subject_of(instruments, settings=None, terms=None):
     config, universe = Config.of(settings or {}), Universe(tuple(instruments))
     record = replace(Record.of(Source(universe, config, [], "bars"), None), terms=terms or {})
-    desk, doubts = record.open_desk(universe)
-    return Subject(desk, config, doubts)
+    data, doubts = record.prepare(universe)
+    return Subject(data, config, doubts)

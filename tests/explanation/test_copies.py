@@ -19,8 +19,8 @@ from tests.explanation.subjects import subject_of
 
 
 def shuffled(instruments, seed=0):
-    desk = subject_of(instruments).desk
-    return copy_of(desk, random_signs(desk, (seed,))).instruments
+    data = subject_of(instruments).data
+    return copy_of(data, random_signs(data.dataset, (seed,))).instruments
 
 
 def returns(bars):
@@ -79,10 +79,10 @@ def test_instruments_stay_linked_across_other_closing_hours_and_holidays():
 def test_bars_keep_their_shapes_and_those_that_cannot_be_traded_stay_so(kind):
     bars = flawed(kind, 1500, 0)
     subject = subject_of([bars])
-    desk = plan_of(subject, Variant(SHUFFLED, None, 1), subject.config).desk
-    (copy,) = desk.universe.instruments
+    data = plan_of(subject, Variant(SHUFFLED, None, 1), subject.config).data
+    (copy,) = data.universe.instruments
     assert not np.allclose(copy.close, bars.close, rtol=0.01)
-    barred = desk.market.steps[:, STEP.blocked] - subject.desk.market.steps[:, STEP.blocked]
+    barred = data.dataset.steps[:, STEP.blocked] - subject.dataset.steps[:, STEP.blocked]
     assert barred.min() == 0
     assert barred.mean() <= 0.005 * (kind == "limit_lock")  # a mirrored move may land on a limit by chance
     assert (copy.high >= np.maximum(copy.open, copy.close)).all()
@@ -99,7 +99,7 @@ def test_bars_keep_their_shapes_and_those_that_cannot_be_traded_stay_so(kind):
 
 def test_a_mirrored_bar_swaps_its_wicks():
     bars = null_market("random_walk", 600, 0)
-    (copy,) = copy_of(subject_of([bars]).desk, -np.ones(600)).instruments
+    (copy,) = copy_of(subject_of([bars]).data, -np.ones(600)).instruments
     upper, lower = copy.high / np.maximum(copy.open, copy.close), np.minimum(bars.open, bars.close) / bars.low
     assert upper[1:] == approx(lower[1:])
 
@@ -130,11 +130,11 @@ def test_a_rule_that_knows_the_planted_trend_earns_its_sharpe_ratio(sharpe, fee_
     subject = subject_of(
         walks, {"market.fee_bps": fee_bps, "market.slippage_bps": 0, "train.test_share": 0.9}
     )
-    signs = random_signs(subject.desk, (1,))
+    signs = random_signs(subject.dataset, (1,))
     push = trend(subject, signs, sharpe)
     net = 0
     for bars, drift in zip(
-        copy_of(subject.desk, signs, push).instruments, push.reshape(-1, days), strict=True
+        copy_of(subject.data, signs, push).instruments, push.reshape(-1, days), strict=True
     ):
         side = np.where(np.abs(drift) > 0.25 * drift.std(), np.sign(drift), np.nan)[1:]
         side = np.nan_to_num(side[np.maximum.accumulate(np.arange(days - 1) * np.isfinite(side))])
@@ -151,16 +151,16 @@ def test_jumps_count_in_full_against_a_planted_trend():
     )  # 40 deviations: four fifths of the variance
     bars = replace(bars, **{name: getattr(bars, name) * jumps for name in PRICES})
     subject = subject_of([bars], {"market.fee_bps": 0, "market.slippage_bps": 0, "train.test_share": 0.9})
-    signs = random_signs(subject.desk, (1,))
+    signs = random_signs(subject.dataset, (1,))
     push = trend(subject, signs, 1)
-    (copy,) = copy_of(subject.desk, signs, push).instruments
-    vol = subject.desk.market.steps[2000:-1, STEP.vol]
+    (copy,) = copy_of(subject.data, signs, push).instruments
+    vol = subject.data.features.volatility[2000:-1]
     expected, risk = np.mean(np.abs(push[2001:]) / vol), np.std(returns(copy)[2000:] / vol)
     assert expected / risk * 261**0.5 == approx(1, abs=0.1)
 
 
 def test_the_planted_drift_owes_nothing_to_the_bar_that_it_moves():
     subject = subject_of([null_market("random_walk", 20_000, 0)])
-    push, move = trend(subject, np.ones(20_000), 1), returns(subject.desk.universe.instruments[0])
+    push, move = trend(subject, np.ones(20_000), 1), returns(subject.data.universe.instruments[0])
     assert abs(correlation(push[1:], move)) < 0.025
     assert correlation(push[2:], move[:-1]) > 0.05

@@ -4,8 +4,8 @@ import pytest
 
 from agent.dataset.doubts import ROWS
 from agent.explanation.budget import Budget
-from agent.explanation.diagnosis import Diagnosis
-from agent.explanation.explain import _unheeded_doubts
+from agent.explanation.causes import VariantResults
+from agent.study.upgrade_journals import unheeded_doubts
 from agent.explanation.scores import VariantScore
 from agent.explanation.summary import summarise
 from agent.explanation.variants import COSTS, PLANTED, REAL, variants_of
@@ -36,7 +36,7 @@ NO_EDGE = OLD_EDGE | {
 def explained(bars, run, edge=lambda variant: False):
     subject = subject_of([bars])
     scores = {variant: VariantScore(1.0, edge(variant)) for variant in variants_of(subject, False)}
-    return summarise(subject, todays_summary(run), Diagnosis(scores), Budget(1, 1, 1, None, 1, 1), {})
+    return summarise(subject, todays_summary(run), VariantResults(scores), Budget(1, 1, 1, None, 1, 1), {})[0]
 
 
 def test_a_doubt_is_the_cause_though_ruin_is_said_first(tmp_path):
@@ -73,7 +73,8 @@ def test_an_old_edge_stands_beside_a_doubt_only_if_retraining_clears_it():
 def test_an_old_run_is_not_said_to_have_had_a_remedy():
     bars = flawed("thin", 700, 0)
     subject = subject_of([bars], BEFORE_IT_EXISTED)
-    (doubt,) = [one for one in _unheeded_doubts(subject.desk, subject.config) if one.kind == "no_trade"]
+    doubts = unheeded_doubts(subject.data.universe, subject.data.execution, subject.config)
+    (doubt,) = [one for one in doubts if one.kind == "no_trade"]
     assert doubt.effect == ROWS and "0.1.0 filled orders there" in doubt.remedy
     assert set(doubt.rows) >= set((bars.volume == 0).nonzero()[0].tolist()) != set()
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from agent.dataset.steps import STEP
+from agent.dataset.steps import STEP, Step
 from agent.dataset.synthetic import weekdays
 from agent.explanation.budget import Budget
-from agent.explanation.diagnosis import Diagnosis
+from agent.explanation.causes import VariantResults
 from agent.explanation.driver import batches_of
 from agent.explanation.scores import VariantScore, plans_of, score
 from agent.explanation.variants import (
@@ -56,25 +56,23 @@ def test_each_cost_chooses_its_own_intervals_on_the_same_features(walk):
     free, dear = (plan_of(subject, Variant(COSTS, bps), subject.config) for bps in (0, 12))
     assert (free.members[0].interval, dear.config.market.fee_bps) == (1, 10)
     assert dear.members[0].interval > 4
-    assert free.desk.market.features is subject.desk.market.features
+    assert free.data.features is subject.data.features
 
 
 @pytest.mark.parametrize("times", [0, 0.25])
 def test_spreads_terms_and_carry_scale_with_the_fee_and_funding_does_not(times):
-    def paid(desk):
-        steps = desk.market.steps
-        return desk.costs.rate + steps[:, STEP.cost], steps[
-            :, STEP.long_charge
-        ] + desk.costs.carry_long * steps[:, STEP.years]
+    def paid(dataset):
+        step, costs = Step(*dataset.steps.T), dataset.costs
+        return costs.rate + step.cost, step.long_charge + costs.carry_long * step.years
 
     instruments = [
         replace(bars, spread=np.full(len(bars), 0.002), funding=np.full(len(bars), 1e-4))
         for bars in ragged_universe()
     ]
     subject = subject_of(instruments, {"market.carry_long": 0.05, "market.fill": "next_open"}, TERMS)
-    cost, carry = paid(plan_of(subject, Variant(COSTS, times * subject.cost_bps), subject.config).desk)
-    whole, charged = paid(subject.desk)
-    funding = 1e-4 * (subject.desk.market.steps[:, STEP.years] > 0)
+    cost, carry = paid(plan_of(subject, Variant(COSTS, times * subject.cost_bps), subject.config).data.dataset)
+    whole, charged = paid(subject.dataset)
+    funding = 1e-4 * (subject.dataset.steps[:, STEP.years] > 0)
     assert cost == approx(times * whole, abs=1e-15)
     assert carry == approx(funding + times * (charged - funding), abs=1e-15)
 
@@ -128,7 +126,7 @@ def test_a_cpu_gives_up_seeds_on_a_long_file_however_short_the_training():
 def test_a_copys_bars_are_freed_with_its_batch(walk, twin):
     subject = subject_of([walk[:700]], TINY | {"train.steps": 1})
     batch = plans_of(subject, [Variant(SHUFFLED, None, copy) for copy in (1, 2)], subject.config)
-    features = weakref.ref(batch[0].plan.desk.market.features)
+    features = weakref.ref(batch[0].plan.data.features.values)
     gc.disable()  # the command line all but does
     try:
         assert len(score(Engine(twin), batch)) == 2
@@ -146,7 +144,7 @@ def findings(free=False, longer=False, found=5):
         Variant(STEPS, 9): longer,
         Variant(PLANTED, 4.0): True,
     }
-    return Diagnosis(planted | {variant: VariantScore(1.0, edge) for variant, edge in others.items()})
+    return VariantResults(planted | {variant: VariantScore(1.0, edge) for variant, edge in others.items()})
 
 
 def test_the_cause_is_the_first_that_holds():
@@ -173,16 +171,16 @@ def test_the_cause_is_the_first_that_holds():
 def test_a_lone_edge_on_a_ladder_is_taken_for_luck(edges, dearest, weakest):
     scores = [VariantScore(1.0, mark == "+") for mark in edges]
     costs = [*(Variant(COSTS, bps) for bps in (0, 1, 3)), Variant(REAL)]
-    assert Diagnosis(dict(zip(costs, scores, strict=True))).dearest(own_bps=6) == dearest
+    assert VariantResults(dict(zip(costs, scores, strict=True))).dearest(own_bps=6) == dearest
     planted = [Variant(PLANTED, sharpe) for sharpe in (1, 2, 4, 8)]
-    assert Diagnosis(dict(zip(planted, scores, strict=True))).weakest == weakest
+    assert VariantResults(dict(zip(planted, scores, strict=True))).weakest == weakest
 
 
 @pytest.mark.parametrize(("real", "expected"), [(9.0, 0.05), (2.0, 0.15), (0.0, 0.95), (None, 1.0)])
 def test_the_p_value_counts_ties_against_the_real_bars(real, expected):
     copies = [3.0, 2.0, *[0.0] * 16, None]
     scores = {Variant(SHUFFLED, None, k + 1): VariantScore(sharpe) for k, sharpe in enumerate(copies)}
-    assert Diagnosis({Variant(REAL): VariantScore(real), **scores}).p_value == approx(expected)
+    assert VariantResults({Variant(REAL): VariantScore(real), **scores}).p_value == approx(expected)
 
 
 def test_a_gains_t_is_paired_so_that_shared_luck_cancels():
@@ -192,5 +190,5 @@ def test_a_gains_t_is_paired_so_that_shared_luck_cancels():
         Variant(REAL): VariantScore(1.5, blocks=list(luck + gain)),
         Variant(COLUMN, "x"): VariantScore(1.0, blocks=list(luck)),
     }
-    (found,) = Diagnosis(scores).gains(COLUMN).values()
+    (found,) = VariantResults(scores).gains(COLUMN).values()
     assert found == {"gain": 0.5, "t": approx(0.01 / 0.1 * 32, rel=0.15), "sharpe_without": 1.0}

@@ -27,7 +27,7 @@ GROUPED = TINY | {"model.batch": 2048, "train.seeds": 3, "train.steps": 512}
 
 def plan_of(seed, settings):
     source = Source(Universe((planted("trend", 1200, seed).bars,)), Config.of(settings), [], "trend")
-    return Plan(Record.of(source, None).open_desk(source.universe)[0], source.config)
+    return Plan(Record.of(source, None).prepare(source.universe)[0], source.config)
 
 
 class Backwards(Executor):
@@ -49,8 +49,8 @@ class Backwards(Executor):
 
 def assert_same(outcome, expected):
     np.testing.assert_array_equal(outcome.trained.policies.critic, expected.trained.policies.critic)
-    for period, other in zip(outcome.periods, expected.periods, strict=True):
-        np.testing.assert_array_equal(period.view.position, other.view.position)
+    for spec, other in zip(outcome.specs, expected.specs, strict=True):
+        np.testing.assert_array_equal(spec.forecast.position, other.forecast.position)
 
 
 def test_groups_that_end_in_any_order_give_the_local_bits_and_resume_here(twin, tmp_path, monkeypatch):
@@ -68,12 +68,12 @@ def test_groups_that_end_in_any_order_give_the_local_bits_and_resume_here(twin, 
     assert_same(resumed, local)
 
 
-def test_plans_on_several_desks_trade_together_as_they_would_alone(twin):
+def test_plans_on_several_markets_train_together_as_they_would_alone(twin):
     settings = TINY | {"train.seeds": 1, "train.steps": 256, "isv.hold_floor_gain": 0}
     plans = [plan_of(0, settings), plan_of(1, settings | {"train.test_share": 0.2})]
     (together,) = Engine(twin).fit_batches(plans)
     for outcome, plan in zip(together, plans, strict=True):
-        assert any(period.view.position.any() for period in outcome.periods)
+        assert any(spec.forecast.position.any() for spec in outcome.specs)
         assert_same(outcome, Engine(twin).fit([plan])[0])
 
 

@@ -53,6 +53,12 @@ def test_a_peak_and_a_choice_matter_and_a_follower_does_not():
     assert mattered(trials) == ["peak", "choice"]
 
 
+def test_each_of_many_choices_has_a_bin_of_its_own():
+    trials = pd.DataFrame({"kind": list("abcdefgh") * 5})
+    trials["objective"] = trials["kind"].isin(list("beg")) + 0.1 * np.random.default_rng(0).random(40)
+    assert mattered(trials) == ["kind"]
+
+
 def test_one_settings_test_is_a_one_way_analysis_of_ranks():
     rng = np.random.default_rng(1)
     trials = pd.DataFrame({"x": np.arange(30) % 3, "objective": rng.standard_normal(30)})

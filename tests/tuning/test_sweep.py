@@ -10,7 +10,7 @@ import agent
 from agent.cli import main
 from agent.config import Config
 from agent.isv.slots import GAMMA
-from agent.study import exam
+from agent.study import fit
 from agent.training.population import Population
 from agent.tuning.selection import deflated_sharpe
 from tests.tuning import tiny
@@ -83,7 +83,7 @@ def test_an_objective_is_the_same_alone_and_in_a_group(
     settings, random_file, bars_file, tmp_path, monkeypatch
 ):
     alone = tiny.sweep(random_file, bars_file, tmp_path / "alone", 3, settings, group=1).trials["objective"]
-    monkeypatch.setattr(exam, "BYTES_AT_ONCE", 6000)  # so that the group is also traded in several parts
+    monkeypatch.setattr(fit, "BYTES_AT_ONCE", 6000)  # so that the group is also traded in several parts
     on_gpu = settings.get("train.device") == "cuda"
     together = tiny.sweep(random_file, bars_file, tmp_path / "all", 40 if on_gpu else 6, settings)
     assert alone.nunique() > 1
@@ -157,3 +157,41 @@ def test_another_results_folder_is_not_overwritten(swept, random_file, bars_file
     shutil.copy(swept.folder / "summary.json", tmp_path)
     with pytest.raises(agent.RunError, match=r"already holds summary\.json"):
         tiny.sweep(random_file, bars_file, tmp_path, 2)
+
+
+@pytest.fixture(scope="module")
+def with_columns(trend_bars):
+    """`late` has no value on the first 100 bars."""
+    noise = np.random.default_rng(0).standard_normal((2, len(trend_bars)))
+    return tiny.frame(trend_bars).assign(early=noise[0], late=np.where(np.arange(2000) < 100, np.nan, noise[1]))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_features_formulas_and_limits_vary_on_the_same_bars(with_columns, tmp_path, populations):
+    parameters = {
+        "data.features": {"values": [["early"], ["early", "late"]]},
+        "data.formulas": {"values": [[], ["move = close / lag(close, 3) - 1"]]},
+        "account.max_leverage": {"value": 1},
+        "account.allow_short": {"values": [True, False]},
+    }
+    file, settings = tiny.sweep_file(tmp_path, parameters, "grid"), {"train.folds": 1, "train.steps": 512}
+    result = tiny.sweep(file, with_columns, tmp_path / "out", 9, settings)
+    trials, built_in = result.trials, populations[0][0][0].features.shape[1]
+    assert set(trials["state"]) == {"complete"} and set(trials["test_bars"]) == {608}  # 0.4 x 0.8 x 1,900
+    assert list(trials["data.features"]) == ["none"] + ["early"] * 4 + ["early,late"] * 4
+    sizes = [(market.features.shape[1] - built_in, len(members)) for [market], members, _ in populations[:5]]
+    assert sizes == [(0, 1), (1, 2), (2, 2), (2, 2), (3, 2)]
+
+    trained = agent.train(with_columns, tmp_path / "run", config=result.folder / "best.yaml", quiet=True)
+    assert trained.summary["test"] == result.summary["winner"]["sealed"]["test"]
+    assert not any("tuned on" in warning for warning in trained.summary["warnings"])
+    assert tiny.sweep(file, with_columns, tmp_path / "out", 9, settings).summary == result.summary
+    with pytest.raises(agent.SettingsError, match="fingerprint"):
+        tiny.sweep(file, with_columns.assign(late=-with_columns["late"]), tmp_path / "out", 9, settings)
+
+
+def test_a_swept_column_that_is_missing_is_refused_before_anything_trains(with_columns, tmp_path):
+    file = tiny.sweep_file(tmp_path, {"data.features": {"values": ["early", "absent"]}}, "grid")
+    with pytest.raises(agent.IsvAgentError, match=r"data\.features=absent"):
+        tiny.sweep(file, with_columns, tmp_path / "out", 3)
+    assert not (tmp_path / "out").exists()

@@ -16,7 +16,9 @@ CAUSES = ("doubtful_data", "edge", "costs", "undertrained", "too_few_bars", "not
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class VariantResults:
+    """The score of every variant."""
+
     scores: Mapping[Variant, VariantScore]
 
     @property
