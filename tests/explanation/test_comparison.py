@@ -9,7 +9,7 @@ import pytest
 import agent
 from agent.dataset.terms import Terms
 from agent.study.source import read_source
-from tests.account.units import DAY
+from tests.ledger.units import DAY
 from tests.evaluation.scripted import HOUR, START, costing
 from tests.helpers import bars_frame, command, refusal
 from tests.report import studies

@@ -29,7 +29,7 @@ from agent.explanation.variants import (
 )
 from agent.study.fit import Engine
 from benchmarks.markets import column_market, null_market
-from tests.account.units import TERMS, ragged_universe
+from tests.ledger.units import TERMS, ragged_universe
 from tests.explanation.subjects import subject_of
 from tests.helpers import TINY
 

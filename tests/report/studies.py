@@ -14,7 +14,7 @@ from agent.study.plan import Plan
 from agent.study.publish import Study, publish
 from agent.study.record import Record
 from agent.study.source import Source
-from tests.account.units import DAY, TERMS, ragged_universe
+from tests.ledger.units import DAY, TERMS, ragged_universe
 from tests.evaluation.scripted import (
     START,
     costing,

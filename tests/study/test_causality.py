@@ -11,9 +11,9 @@ import agent
 from agent.dataset.reader.long_table import as_frame
 from agent.study.fit import Engine
 from agent.study.plan import Plan
-from tests.account.units import ragged_universe
-from tests.evaluation.scripted import costing, desk_of, gapped_bars, rescaled
+from tests.evaluation.scripted import costing, data_of, gapped_bars, rescaled
 from tests.helpers import TINY
+from tests.ledger.units import ragged_universe
 
 BARS = 4000
 LIVELY = {"isv.weight_decay": 0, "isv.input_sparsity": 0, "isv.hold_floor_gain": 0}
@@ -34,8 +34,8 @@ def changed_from(bars, bar):
 
 
 def run(bars, backend, config=CONFIG):
-    plan = Plan(desk_of(bars, config)[0], config, with_model=False)
-    return Engine(backend).fit([plan])[0].assess(backend)
+    plan = Plan(data_of(bars, config)[0], config, with_model=False)
+    return Engine(backend).fit([plan])[0].assess()
 
 
 @pytest.fixture(scope="module", params=["twin", pytest.param("kernels", marks=pytest.mark.gpu)])
@@ -55,7 +55,7 @@ def original(path):
 @pytest.mark.parametrize("bar", [1, 2, 33, 700, 3999])
 def test_changing_later_bars_changes_no_earlier_feature(bar):
     before, after = (
-        desk_of(bars, CONFIG)[0].market for bars in (trending(0), changed_from(trending(0), bar))
+        data_of(bars, CONFIG)[0].market for bars in (trending(0), changed_from(trending(0), bar))
     )
     assert (before.features[:bar] == after.features[:bar]).all()
     assert (before.steps[: bar - 1] == after.steps[: bar - 1]).all()
@@ -77,7 +77,7 @@ def test_changing_later_bars_changes_no_earlier_fitted_value_weight_or_decision(
     rows = max(bar - 2400, 0)
     pd.testing.assert_frame_equal(original.equity[:rows], changed.equity[:rows], check_exact=True)
     assert not original.equity[rows:].equals(changed.equity[rows:])
-    ridges = [result.rivals["ridge"].curve.target[:rows] for result in (original, changed)]
+    ridges = [result.baselines["ridge"].curve.target[:rows] for result in (original, changed)]
     np.testing.assert_allclose(*ridges, atol=1e-12)
 
 
@@ -105,10 +105,10 @@ def test_no_later_bar_of_any_instrument_changes_an_earlier_position(path, more):
         earlier = old["timestamp"].array.asi8 < instruments[k].time[bar]
         pd.testing.assert_frame_equal(old[earlier], new[earlier], check_exact=True)
         assert old[earlier]["target_exposure"].any() and not old.equals(new)
-        for name, rival in before.rivals.items():
-            rows = rival.time < instruments[k].time[bar]
+        for name, baseline in before.baselines.items():
+            rows = baseline.time < instruments[k].time[bar]
             np.testing.assert_allclose(
-                rival.curve.target[rows], after.rivals[name].curve.target[rows], atol=1e-9
+                baseline.curve.target[rows], after.baselines[name].curve.target[rows], atol=1e-9
             )
 
 
@@ -118,7 +118,7 @@ def test_with_plain_dates_and_fills_at_the_close_no_instrument_sees_anothers_clo
     ]
     other = [changed_from(instruments[0], 300), *instruments[1:]]
     for fill, lag in (("close", 1), ("next_close", 0)):
-        before, after = (desk_of(bars, costing(1, {"market.fill": fill}))[0] for bars in (instruments, other))
+        before, after = (data_of(bars, costing(1, {"market.fill": fill}))[0] for bars in (instruments, other))
         rows = before.listings[2].rows
         differs = (before.market.features[rows] != after.market.features[rows]).any(1)
         assert instruments[2].time[differs.argmax()] == instruments[0].time[300 + lag]

@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from agent.account.rules import Rules
 from agent.account.shares import rung_scores, rung_weights, seed_shares
 from agent.account.stretch import Stretch
 from agent.account.team import Clock, Seat, seed_jobs
-from agent.config import Config
 from agent.core.jobs import DECIDES
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent.config import Config
 from agent.study import ladder
 from agent.study.plan import Plan
-from tests.evaluation.scripted import CPU, HOUR, START, costing, desk_of, gapped_bars, outcome_of, untrained
+from tests.evaluation.scripted import HOUR, START, costing, data_of, gapped_bars, outcome_of, untrained
 
 DAY = 24 * HOUR
 WEEKDAYS = pd.bdate_range("2001-01-01", periods=3000).as_unit("ns").asi8
@@ -89,9 +89,9 @@ def test_a_span_of_the_clock_holds_about_an_interval_of_bars(time, bar, interval
 
 def decision_stamps(bars, clock):
     config = costing(1)
-    desk, _ = desk_of(bars, config)
-    desk = replace(desk, bar_ns=HOUR)
-    (job,) = seed_jobs(Stretch.of(desk, range(len(bars)), False), 0, Seat(1, clock), Rules.of(config, False))
+    data, _ = data_of(bars, config)
+    data = replace(data, bar_ns=HOUR)
+    (job,) = seed_jobs(Stretch.of(data, range(len(bars)), False), 0, Seat(1, clock), Rules.of(config, False))
     return bars.time[job.cues & DECIDES > 0]
 
 
@@ -108,12 +108,12 @@ def test_decision_bars_do_not_depend_on_where_the_history_starts(start, span, of
 def plan():
     config = costing(1, {"isv.interval": 0, "train.folds": 2, "train.seeds": 3, "isv.kelly_alpha": 0.01})
     config = config.updated({"isv.ladder_ratio": 4, "isv.ladder_softness": 4})
-    return Plan(desk_of(gapped_bars(5000, 0), config)[0], config)
+    return Plan(data_of(gapped_bars(5000, 0), config)[0], config)
 
 
 def test_seeds_on_one_rung_take_different_phases(plan):
     assert [member.role[:] for member in plan.members[:3]] == [(0, 0, 1), (0, 1, 4), (0, 2, 1)]
-    both = Plan(plan.desk, plan.config.updated({"isv.interval": 8, "train.seeds": 2}))
+    both = Plan(plan.data, plan.config.updated({"isv.interval": 8, "train.seeds": 2}))
     assert both.clocks(0) == [Clock(8 * HOUR, 0), Clock(8 * HOUR, 4 * HOUR)]
 
 
@@ -129,7 +129,7 @@ def test_the_model_learns_to_the_last_bar_and_takes_the_rest_from_the_tested_fol
     first, second = np.array([1, math.e]) / (1 + math.e), np.array([math.e, 1, 1]) / (2 + math.e)
     mean = np.array([(first[0] + second[0]) / 2, (first[1] + second[1]) / 2, second[2]])
     assert [seat.share for seat in outcome.team.seats] == pytest.approx(mean / mean.sum())
-    trades = outcome.assess(CPU).summary["seeds"][0]["trades"]
+    trades = outcome.assess().summary["seeds"][0]["trades"]
     kelly = outcome.team.seats[0].kelly
     assert kelly.trades == trades > 100
     assert kelly.weight == pytest.approx((1 - 0.99**trades) / 0.01, rel=1e-5)

@@ -10,9 +10,9 @@ import pytest
 import agent
 from agent.dataset.reader.long_table import as_frame
 from agent.study.model import Model
-from tests.account.units import DAY, ragged_universe
 from tests.evaluation.scripted import gapped_bars
 from tests.helpers import TINY, command, flags, refusal
+from tests.ledger.units import DAY, ragged_universe
 from tests.study.test_causality import LIVELY
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -3,22 +3,21 @@
 import numpy as np
 import pytest
 
-from agent.ledger.trades import TradeBook
-from agent.core.jobs import ORDINARY
-from agent.ledger.flags import STOPPED
-from benchmarks.markets.prepared import prepare
 from agent.dataset.steps import STEP
+from agent.ledger.flags import STOPPED
+from agent.ledger.trades import TradeBook
+from benchmarks.markets.prepared import prepare
 from tests.evaluation.scripted import (
     APART,
     account,
     bars_of,
     costing,
-    decided,
     gapped_bars,
     random_directions,
     rescaled,
     study,
 )
+from tests.seed_account import SeedAccount
 
 SEEDS = range(8)
 STRICT = {"stop_loss_vols": 1.5, "cooldown_streak": 3, "carry_long": 0.3, "carry_short": 0.5}
@@ -87,7 +86,8 @@ def test_trades_add_up_to_equity(settings, seed):
     assert summed.to_numpy() == pytest.approx(by_fold.to_numpy(), abs=1e-11)
     assert trades["pnl"].sum() == pytest.approx(equity["equity"].iloc[-1] - 1, abs=1e-11)
     for (fold, seed), own in trades.groupby(["fold", "seed"]):
-        assert (1 + own["return"]).prod() == pytest.approx(result.periods[fold].tracks[seed][0].equity[-1])
+        alone = result.backtest.accounts[fold][seed].equity
+        assert (1 + own["return"]).prod() == pytest.approx(alone[-1] / alone[0])
         assert (own["entry_time"].to_numpy()[1:] >= own["exit_time"].to_numpy()[:-1]).all()
 
 
@@ -98,7 +98,7 @@ def test_a_stop_fills_at_its_price_or_at_a_worse_open(side, seed):
         """In at 100 with a stop 2 away; the next bar opens `opening` against it, and trades to 9 against."""
         opens, closes = [100, 100, 100 - side * opening, 100], [100, 100, 100 - side * 9, 100]
         held = account(bars_of(opens, closes), costing(0, stop_loss_vols=2), [side, *[None] * 3], vol=0.01)
-        assert held.holdings[0].flags[1] & STOPPED and held.holdings[0].exposure[2] == 0
+        assert held.holdings.flags[1] & STOPPED and held.holdings.exposure[2] == 0
         assert trades_of(held)["ended_by"].tolist() == ["stop"]
         return 100 + side * 100 * (held.curve.equity[-1] - 1)
 
@@ -136,7 +136,14 @@ def test_prices_at_a_millionth_and_a_million_give_the_same_returns(factor, seed)
     # Features are float32, so a last bit may differ; the stop's distance is read from one of them.
     np.testing.assert_allclose(scaled.features, usual.features, rtol=1e-6, atol=1e-9)
     np.testing.assert_allclose(scaled.steps[:, : STEP.vol], usual.steps[:, : STEP.vol], atol=1e-14)
-    row, cues = costing(6, **STRICT).isv_row(), np.full(500, ORDINARY)
-    first, second = (decided(market.steps, row, cues, directions).track for market in (usual, scaled))
-    np.testing.assert_allclose(second.net, first.net, atol=1e-8)
-    assert (first.flags & STOPPED).any() and (first.flags == second.flags).all()
+
+    def traded(market):
+        seed, outcomes = SeedAccount(costing(6, **STRICT).isv_row()), []
+        for direction, step in zip(directions, market.steps, strict=True):
+            seed.decide(direction, 2, 0.5, step[STEP.vol])
+            outcomes.append(seed.settle(step))
+        return np.array(outcomes).T
+
+    (first, *_, flags), (second, *_, scaled_flags) = traded(usual), traded(scaled)
+    np.testing.assert_allclose(second, first, atol=1e-8)
+    assert (flags == STOPPED).any() and (flags == scaled_flags).all()

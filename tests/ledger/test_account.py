@@ -6,18 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from agent.account.sizing import size, weights
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent import constants as c
-from agent.ledger.curve import MOST_GROWTH, compounded
-from agent.account.sizing import size, weights
-from agent.ledger.trades import TradeBook
 from agent.dataset.terms import Terms
-from agent.reference import portfolio
+from agent.ledger.curve import MOST_GROWTH, compounded
+from agent.ledger.trades import TradeBook
 from agent.report.summary import summarise
-from tests.account.units import TERMS, equity_from_positions, ragged_universe
 from tests.evaluation.scripted import APART, account, bars_of, costing, foresight, gapped_bars, study
+from tests.ledger.units import TERMS, equity_from_positions, ragged_universe
 
 few = settings(max_examples=12, deadline=None, derandomize=True)
 seeds = st.integers(0, 10**6)
@@ -71,12 +70,12 @@ def test_a_ledger_in_units_gives_a_portfolios_equity_from_its_positions(more):
     terms = TERMS if config.account.netting else {}
     result = study(instruments, config, folds=2, terms=terms)
     tables, fill = result.tables(), config.market.fill.replace("auto", "next_open")
-    ends = [int(period.stretch.time[-1]) for period in result.periods]
+    ends = [int(spec.window.time[-1]) for spec in result.backtest.specs]
     theirs = equity_from_positions(
         instruments, tables["positions"], config.market, terms, fill, config.account.cash_rate, ends
     )
     ours = tables["equity"]["equity"].to_numpy()
-    fold_two = len(result.periods[0].stretch.time)
+    fold_two = len(result.backtest.specs[0].window.time)
     theirs[fold_two:] *= theirs[fold_two - 1] / theirs[fold_two]  # no time passes between two folds
     np.testing.assert_allclose(ours, theirs, rtol=1e-7 if config.account.cash_rate else 1e-11)
     assert set(tables["trades"]["symbol"]) >= set("ABCD") and np.ptp(ours) > 0.005
@@ -87,7 +86,7 @@ def test_a_delisted_position_is_closed_only_once_later_bars_show_it_gone():
     moments = len(np.unique(np.concatenate([bars.time for bars in instruments])))
     held = account(instruments, costing(1), np.ones((moments, 5)))
     days_silent = (held.time - instruments[3].time[-1]) / (86_400 * 10**9)
-    exposure = held.holdings[0].exposure[:, 3]
+    exposure = held.holdings.exposure[:, 3]
     assert (exposure[(days_silent >= 0) & (days_silent <= 14)] > 0).all()
     assert not exposure[days_silent > 15].any()
     trade = TradeBook(held).frame().set_index("symbol").loc["D"]
@@ -114,7 +113,7 @@ def test_trades_and_interest_add_up_to_equity(seed, several, netting, cash_rate,
     more = {"account.netting": netting, "account.cash_rate": cash_rate}
     result = study(bars, costing(8, more, stop_loss_vols=stop, carry_short=0.1), folds=2, terms=TERMS)
     equity, trades = result.equity["equity"], result.book.frame()
-    interest = np.concatenate([holdings.interest for holdings in result.portfolio.holdings]) @ equity
+    interest = np.concatenate([holdings.interest for holdings in result.backtest.holdings]) @ equity
     assert trades["pnl"].sum() + interest == pytest.approx(equity.iloc[-1] - 1, abs=1e-11)
     assert len(trades) > 20 and bool(interest) == bool(cash_rate)
     assert set(trades["seed"]) == ({0} if netting else {0, 1})
@@ -131,7 +130,7 @@ def test_no_order_passes_a_limit(seed, several, leverage, capital, min_order):
     held = account(
         bars, costing(5, more | {"account.target_volatility": 0.3 * several}, max_exposure=2), targets
     )
-    (brief,), (holdings,) = held.briefs, held.holdings
+    (brief,), holdings = held.briefs, held.holdings
     wish, target, exposure = (
         size(brief.stretch, brief.stakes[0].view, brief.rules, brief.risk),
         holdings.target,
@@ -166,23 +165,7 @@ def test_all_positions_shrink_together_under_the_limit():
     instruments = [replace(gapped_bars(100, k), symbol=symbol) for k, symbol in enumerate("AB")]
     config = costing(0, {"account.target_volatility": 0, "account.max_leverage": 0.6}, max_exposure=2)
     targets = np.where(np.arange(100)[:, None] == 70, [1, -0.5], np.nan)
-    assert account(instruments, config, targets).holdings[0].target[70] == pytest.approx([0.4, -0.2])
-
-
-@pytest.mark.parametrize(
-    "more", [{}, {"account.cash_rate": 0.3, "account.capital": 5000}, {"account.target_volatility": 0.5}]
-)
-def test_long_holds_worked_out_at_once_are_those_of_a_bar_at_a_time(more, monkeypatch):
-    random = np.random.default_rng(0)
-    targets = np.where(random.random(4000) < 0.006, random.uniform(-1, 1, 4000), np.nan)
-    bars = replace(gapped_bars(4000, 1), funding=random.normal(0, 1e-4, 4000))
-    config = costing(5, more, stop_loss_vols=12, carry_long=0.2, drift_limit=1.05)
-    (at_once,) = account(bars, config, targets).holdings
-    monkeypatch.setattr(portfolio, "_run_one", lambda mandate: portfolio._run_many([mandate])[0])
-    (in_turn,) = account(bars, config, targets).holdings
-    for name, values in vars(in_turn).items():
-        np.testing.assert_allclose(getattr(at_once, name), values, atol=1e-12, err_msg=name)
-    assert in_turn.flags.any()
+    assert account(instruments, config, targets).holdings.target[70] == pytest.approx([0.4, -0.2])
 
 
 def test_risk_is_shared_by_group_and_then_by_instrument():
@@ -198,7 +181,7 @@ def test_neutral_positions_add_to_nothing_in_risk_within_each_group():
     config = costing(1, {"account.neutral": True, "account.min_order": 0}, rebalance_band=0)
     terms = {symbol: Terms(group=group) for symbol, group in zip("ABCDE", "xxxyy", strict=True)}
     result = study(instruments, config, folds=1, terms=terms)
-    risk = result.portfolio.holdings[0].target * result.periods[0].stretch.risk
+    risk = result.backtest.holdings.target * result.backtest.specs[0].stretch.risk
     assert np.abs(risk).mean() > 1e-5
     np.testing.assert_allclose([risk[:, :3].sum(1), risk[:, 3:].sum(1)], 0, atol=1e-15)
 

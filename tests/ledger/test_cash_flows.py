@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agent.ledger.statement import statement
-from agent.ledger.trades import TradeBook
 from agent.dataset.steps import Step
 from agent.dataset.terms import Terms
 from agent.errors import SettingsError
 from agent.evaluation.verdict import judge
+from agent.ledger.statement import statement
+from agent.ledger.trades import TradeBook
 from tests.evaluation.scripted import HOUR, START, account, bars_of, costing, gapped_bars, study
 
 KEEP = [None] * 3
@@ -179,7 +179,7 @@ def session_bars(days=60):
 @pytest.mark.parametrize(("zone", "flat_at"), [(None, "20:00"), ("+02:00", "22:00")])
 def test_flat_at_holds_nothing_overnight(zone, flat_at):
     bars, config = session_bars(), costing(1, {"account.flat_at": flat_at, "data.timezone": zone})
-    (holdings,) = account(bars, config, np.ones(len(bars))).holdings
+    holdings = account(bars, config, np.ones(len(bars))).holdings
     by_hour = holdings.target.reshape(-1, 8)
     assert (by_hour[:, :6] > 0.98).all() and not by_hour[:, 6:].any()
     assert not holdings.exposure.reshape(-1, 8)[:, 7].any()
@@ -195,8 +195,8 @@ def test_a_flat_at_that_cannot_work_is_refused(flat_at, message):
 
 def test_training_earns_nothing_overnight_and_pays_to_leave():
     bars = session_bars()
-    desk = account(bars, costing(10, {"account.flat_at": "20:00"}), np.ones(480)).desk
-    step = Step(*desk.training_market.steps.T)
+    data = account(bars, costing(10, {"account.flat_at": "20:00"}), np.ones(480)).desk
+    step = Step(*data.market.steps.T)
     # Long from the 14:00 bar's close through a day: out at 21:00's open, and back in at 15:00's open.
     by_day = bars.open[7] / bars.close[0] * bars.close[9] / bars.open[9]
     assert np.prod(1 + step.move[:9]) == pytest.approx(by_day)

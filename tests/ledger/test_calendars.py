@@ -5,28 +5,27 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-
-from agent import constants as c
 from agent.account.rules import Rules
 from agent.account.sizing import fit_risk
 from agent.account.stretch import Stretch
 from agent.account.team import View
+
+from agent import constants as c
 from agent.dataset.reader.long_table import as_frame
 from agent.dataset.steps import STEP
 from agent.dataset.terms import Terms
 from agent.dataset.universe import Universe, bar_numbers
 from agent.errors import DataError, SettingsError
 from agent.report.summary import summarise
-from agent.study.source import Source, cost_warnings, load_source
 from agent.study.examine import revisit, terms_for
+from agent.study.source import Source, cost_warnings, load_source
 from agent.study.windows import calendar_folds
-from tests.account.units import DAY
 from tests.evaluation.scripted import (
     HOUR,
     START,
     account,
     costing,
-    desk_of,
+    data_of,
     filled_in,
     gapped_bars,
     ordered,
@@ -34,6 +33,7 @@ from tests.evaluation.scripted import (
     rescaled,
     study,
 )
+from tests.ledger.units import DAY
 
 
 def daily(bars, symbol, later=0):
@@ -76,8 +76,8 @@ def test_sessions_of_two_bars_are_not_left_out_for_their_nights():
 
 
 def test_neutral_training_hedges_a_bar_with_that_bar_alone():
-    desk, _ = desk_of([two_a_day(0, symbol)[1:] for symbol in "AB"], costing(1, {"account.neutral": True}))
-    assert desk.training_market.steps[100:200, STEP.move] == pytest.approx(0, abs=1e-12)
+    data, _ = data_of([two_a_day(0, symbol)[1:] for symbol in "AB"], costing(1, {"account.neutral": True}))
+    assert data.market.steps[100:200, STEP.move] == pytest.approx(0, abs=1e-12)
 
 
 def test_a_universe_that_narrows_before_the_test_keeps_to_its_volatility_target():
@@ -90,8 +90,8 @@ def test_a_universe_that_narrows_before_the_test_keeps_to_its_volatility_target(
 @pytest.mark.parametrize("minutes_apart", [0, 1])
 def test_copies_of_one_price_are_sized_as_one_instrument(minutes_apart):
     instruments = [daily(gapped_bars(900, 0), f"S{k}", k * minutes_apart * HOUR // 60) for k in range(9)]
-    desk, _ = desk_of(instruments, config := costing(0))
-    stretch = Stretch.of(desk, range(len(desk.time)), False)
+    data, _ = data_of(instruments, config := costing(0))
+    stretch = Stretch.of(data, range(len(desk.time)), False)
     risk = fit_risk(stretch, View.of(np.ones(stretch.rows.shape)), Rules.of(config, True))
     assert risk.level == pytest.approx(365.25**-0.5, rel=0.04)
 
@@ -102,8 +102,8 @@ def test_flat_at_is_read_as_stamped_across_summer_time():
     stamps = (days + pd.to_timedelta(np.tile(np.arange(10, 17), 100), "h")).tz_localize("America/New_York")
     config = costing(1, {"account.flat_at": "15:00"})
     source = load_source(as_frame([bars]).assign(timestamp=stamps.astype(str)), config)
-    desk, _ = desk_of(source.universe.instruments[0], config)
-    assert desk.flat.tolist() == [False, False, False, False, False, True, True] * 100
+    data, _ = data_of(source.universe.instruments[0], config)
+    assert data.dataset.flat.tolist() == [False, False, False, False, False, True, True] * 100
     assert any("stamps' own clock" in text for text in source.warnings)
 
 
@@ -116,8 +116,8 @@ def never_shut(bars):
 def test_cross_features_wait_wherever_an_order_fills_at_the_deciding_close():
     a, b, new = (daily(gapped_bars(300, k), symbol) for k, symbol in enumerate("ABC"))
     config, at_close = costing(1), costing(1, {"market.fill": "close"})
-    venue = desk_of([a, b], config)[0].venue
-    assert not venue.lagged and desk_of([a, never_shut(b)], config)[0].venue.lagged
+    venue = data_of([a, b], config)[0].venue
+    assert not venue.lagged and data_of([a, never_shut(b)], config)[0].venue.lagged
     assert not revisit(venue, Universe((a, b, new)), config)[0].lagged
     assert revisit(venue, Universe((a, b, never_shut(new))), config)[0].lagged
     assert revisit(venue, Universe((a, b)), at_close, new_fill=True)[0].lagged
@@ -132,8 +132,8 @@ def test_a_neutral_account_that_may_not_short_is_refused():
 def test_a_filled_in_weekend_does_not_lever_up_the_week():
     minute = np.arange(7000)
     bars = replace(gapped_bars(7000, 0, vol=0.001), time=START + minute * HOUR // 60)
-    desk, _ = desk_of(filled_in(bars, (minute >= 3000) & (minute < 5880)), costing(1))
-    assert desk.risk[[2999, 5879, 5920, 6999]] == pytest.approx(0.001 * 1.25**0.5, rel=0.25)
+    data, _ = data_of(filled_in(bars, (minute >= 3000) & (minute < 5880)), costing(1))
+    assert data.features.risk[[2999, 5879, 5920, 6999]] == pytest.approx(0.001 * 1.25**0.5, rel=0.25)
 
 
 def test_a_price_that_is_carried_on_after_delisting_takes_no_leverage_from_the_rest():
@@ -182,7 +182,7 @@ def test_buy_and_hold_borrows_nothing_when_an_instrument_lists():
     risen = rescaled(daily(gapped_bars(600, 0, vol=1e-4), "A"), np.where(np.arange(600) < 400, 1, 3))
     others = [daily(gapped_bars(600, 1, vol=1e-4), "B"), daily(gapped_bars(600, 2, vol=1e-4), "C")[400:]]
     terms = {"A": Terms(group="x"), "B": Terms(group="y"), "C": Terms(group="y")}
-    (held,) = study([risen, *others], costing(0), 1, 1, terms=terms).rivals["buy_and_hold"].holdings
+    held = study([risen, *others], costing(0), 1, 1, terms=terms).baselines["buy_and_hold"].holdings
     assert held.target[[60, 110]] == pytest.approx(np.array([[0.75, 0.25, 0], [0.5, 0.25, 0.25]]), abs=0.01)
 
 

@@ -6,13 +6,13 @@ import pytest
 from agent.config import Config
 from agent.study.plan import Plan
 from benchmarks.markets import planted_universe
-from tests.evaluation.scripted import desk_of
+from tests.evaluation.scripted import data_of
 
 
 def pulls(instruments, **settings):
     config = Config.of({"train.folds": 1, "train.test_share": 0.1, **settings})
-    desk = desk_of(list(instruments), config)[0]
-    return dict(zip(desk.venue.features, Plan(desk, config).members[0].sparsity, strict=False))
+    data = data_of(list(instruments), config)[0]
+    return dict(zip(data.features.names, Plan(data, config).members[0].sparsity, strict=False))
 
 
 @pytest.fixture(scope="module")
