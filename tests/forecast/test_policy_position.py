@@ -1,170 +1,106 @@
-"""Jobs: each cue and a blocked bar by hand, kernel against twin, and slices."""
+"""One seed's position, by hand: Kelly's cap, the cooldown, stops, ruin and orders that cannot fill."""
 
-import json
-from dataclasses import fields
 from math import inf
 
 import numpy as np
-import pytest
-from agent.core.jobs import DECIDES, FLATTEN, LEARNS, ORDINARY, REVIVES, Job
-from agent.reference.trader import Trader
 from pytest import approx
 
 from agent import constants as c
-from agent.core import trading
-from agent.core.records import Kelly
 from agent.isv.bootstrap import starting_row
-from agent.ledger.flags import COOLING, RUINED, STOPPED, WAITED, Track
+from agent.ledger.flags import COOLING, KELLY_BOUND, RUINED, STOPPED, WAITED
 from tests.seed_account import SeedAccount
-from tests.triton_kernels.states import (
-    RAGGED,
-    VARIED,
-    favouring,
-    fixed_policies,
-    market_for,
-    members_of,
-    new_state,
-    policies_of,
-    roughen,
-    steady_market,
-    step_row,
-)
+from tests.triton_kernels.states import step_row
 
-PLAIN = {"fee_bps": 0, "slippage_bps": 0, "kelly_warmup_floor": 1, "kelly_alpha": 0.5}
+FREE = {"fee_bps": 0, "slippage_bps": 0}
+PLAIN = FREE | {"kelly_warmup_floor": 1, "kelly_alpha": 0.5}
+KELLY = FREE | {"max_exposure": 10, "kelly_min_trades": 4, "kelly_alpha": 1e-4, "kelly_fraction": 0.25}
 SHUT = {"blocked": 1, "low": inf, "high": -inf}
-D, F = ORDINARY, ORDINARY | FLATTEN
+S, H, L, F = c.SHORT, c.HOLD, c.LONG, c.FLAT
 
 
-@pytest.fixture
-def traded(twin, backend):
-    """A policy that always picks `direction`, over these steps and one more row."""
-
-    def run(direction, steps, cues, kelly=(), **settings):
-        market = steady_market()
-        for bar, step in enumerate(steps):
-            market.steps[bar] = step_row(**step)
-        policies = fixed_policies(twin, favouring(direction), PLAIN | settings)
-        job = Job(0, range(len(cues)), np.array(cues, np.int8), Kelly(*kelly))
-        return backend.module("trade").trade(market, policies, [job], backend.device)[0]
-
-    return run
+def traded(directions, steps, kelly=(), learns=None, revives=(), **settings):
+    """The seed after these choices at full size, and its targets, net returns and flags."""
+    seed, rows = SeedAccount(starting_row(PLAIN | settings), kelly), []
+    for bar, direction in enumerate(directions):
+        order, step = seed.decide(direction, 2, 1.0, 0.01), steps[bar] if bar < len(steps) else {}
+        net, _, _, flags = seed.settle(step_row(**step), learns is None or bar in learns, bar in revives)
+        rows.append((order.target, net, order.flags | flags))
+    return seed, *np.array(rows).T
 
 
-def test_between_decisions_it_holds_and_is_still_cut_back(traded):
-    track, _ = traded(c.SHORT, [{"move": 0.1}] * 5, [0, D, 0, 0, 0, D])
-    assert track.target == approx([0, -1, -11 / 9, -1, -11 / 9, -1])  # 121 / 79 is past the drift limit
-    assert track.direction.tolist() == [c.HOLD, c.SHORT, c.HOLD, c.HOLD, c.HOLD, c.SHORT]
-    assert track.conviction == approx([0, 1, 1, 1, 1, 1])
+def after_trades(moves, vol=0.01, **settings):
+    """A seed that has opened and closed a long over each of these moves."""
+    seed = SeedAccount(starting_row(KELLY | settings))
+    for move in moves:
+        seed.decide(L, 2, 0.0, vol)
+        seed.settle(step_row(move=move))
+        seed.decide(F, 2, 0.0, vol)
+        seed.settle(step_row())
+    return seed
 
 
-def test_stops_carry_and_the_cooldown_run_between_decisions(traded):
-    steps = [{}, {"years": 0.1}, {"move": -0.03}, {}, {}]
+def test_until_there_are_enough_trades_the_cap_rests_on_conviction():
+    seed = after_trades([-0.01] * 3, kelly_warmup_floor=0.4)
+    assert [seed.kelly_cap(conviction, 0.01) for conviction in (0, 0.5, 1)] == approx([4, 7, 10])
+
+
+def test_kelly_s_cap_matches_the_formula_between_its_limits():
+    # Four trades lose 1, win 2, lose 1 and win 2 volatilities, too little to compound. The fifth opens at a
+    # volatility of 0.02. Evenly weighted, Kelly risks 1/2 - 1/4 of equity on a loss of one volatility, which
+    # is an exposure of 12.5. With each trade counting twice the one before, it risks 2/3 - 1/6.
+    changes = [{"kelly_alpha": 0.5}, *({"kelly_fraction": share} for share in (0.25, 0.6, 1, 0.1))]
+    seeds = [after_trades((-1e-5, 2e-5, -1e-5, 2e-5), 1e-5, **change) for change in changes]
+    orders = [seed.decide(L, 2, 0.0, 0.02) for seed in seeds]
+    assert [order.target for order in orders] == approx([6.25, 3.125, 7.5, 10, 2.5], rel=1e-3)
+    assert [order.flags for order in orders] == [KELLY_BOUND] * 3 + [0, KELLY_BOUND]
+
+
+def test_a_record_with_no_wins_or_no_losses_is_safe():
+    assert after_trades([-0.01] * 4).kelly_cap(1.0, 0.01) == 2.5
+    assert after_trades([0.01] * 4).kelly_cap(0.0, 0.01) == 10
+    assert after_trades([0.01] * 4).kelly_cap(0.0, 50.0) == approx(0.25 / (c.EPS_PNL * 50))
+
+
+def test_a_position_that_is_held_is_still_cut_back():
+    _, targets, _, _ = traded([H, S, H, H, H, S], [{"move": 0.1}] * 5)
+    assert targets == approx([0, -1, -11 / 9, -1, -11 / 9, -1])  # 121 / 79 is past the drift limit
+
+
+def test_stops_carry_and_the_cooldown_run_while_it_holds():
     rules = {"stop_loss_vols": 2, "carry_long": 0.5, "cooldown_streak": 1, "cooldown_bars": 2}
-    track, _ = traded(c.LONG, steps, [D, 0, 0, 0, 0, D], **rules)
-    assert track.net == approx([0, -0.05, -0.02 / 0.95, 0, 0, 0])
-    assert track.flags.tolist() == [0, 0, STOPPED, COOLING, COOLING, 0] and track.target[-1] == 1
+    _, targets, net, flags = traded([L, H, H, H, H, L], [{}, {"years": 0.1}, {"move": -0.03}], **rules)
+    assert net == approx([0, -0.05, -0.02 / 0.95, 0, 0, 0])
+    assert flags.tolist() == [0, 0, STOPPED, COOLING, COOLING, 0] and targets[-1] == 1
 
 
-def test_flatten_overrides_the_policy_and_needs_no_decision(traded):
-    track, _ = traded(c.LONG, [], [D, F, D, FLATTEN, 0])
-    assert track.target.tolist() == [1, 0, 1, 0, 0] and track.turnover.tolist() == [1, 1, 1, 1, 0]
+def test_having_to_be_flat_overrides_the_choice_and_the_cooldown():
+    seed = SeedAccount(starting_row(PLAIN))
+    seed.exposure, seed.cooldown = 1.0, 3
+    assert seed.decide(L, 2, 1.0, 0.01, flat=True) == (F, 0, 0)
 
 
-def test_kelly_starts_from_its_sums_and_learns_only_on_cue(traded):
-    # Three trades win 2, lose 1 and lose 3 volatilities. The last order is never filled.
-    steps = [{"move": 0.02}, {}, {"move": -0.01}, {}, {"move": -0.03}, {}, {"move": 0.5}]
-    cues = [DECIDES, FLATTEN | LEARNS, D, FLATTEN, DECIDES, F, D, F]
-    _, kelly = traded(c.LONG, steps, cues, kelly=(7, 4, 2, 8, 4))
-    assert kelly == approx((9, 2.5, 1, 2 + 1 / 1.02, 1 + 3 / 0.97))  # each over the equity at its end
+def test_kelly_starts_from_its_sums_and_learns_only_when_told():
+    # Three trades win 2, lose 1 and lose 3 volatilities.
+    steps = [{"move": 0.02}, {}, {"move": -0.01}, {}, {"move": -0.03}]
+    seed, *_ = traded([L, F] * 3, steps, kelly=(7, 4, 2, 8, 4), learns={1, 2, 5})
+    assert seed.kelly == approx((9, 2.5, 1, 2 + 1 / 1.02, 1 + 3 / 0.97))  # each over the equity at its end
 
 
-def test_given_sums_set_the_cap_from_the_first_trade(traded):
+def test_given_sums_set_the_cap_from_the_first_trade():
     # Half the trades win 2 and half lose 1: Kelly risks a quarter, an exposure of 25 at this volatility.
-    track, _ = traded(c.LONG, [], [D], kelly=(50, 10, 5, 10, 5), max_exposure=20, kelly_fraction=0.5)
-    assert track.target == approx([12.5])
+    _, targets, _, _ = traded([L], [], kelly=(50, 10, 5, 10, 5), max_exposure=20, kelly_fraction=0.5)
+    assert targets == approx([12.5])
 
 
-def test_a_revived_account_trades_on_and_remembers_the_loss(traded):
+def test_a_revived_seed_trades_on_and_remembers_the_loss():
     steps = [{"move": 2.0}, {"move": -0.1}, {"move": 2.0}]
-    track, kelly = traded(c.SHORT, steps, [D | REVIVES, D, DECIDES, D])
-    assert track.net == approx([-1, 0.1, -1, 0]) and track.target.tolist() == [-1, -1, -1, 0]
-    assert track.flags.tolist() == [0, 0, RUINED, RUINED] and kelly == approx((1, 1, 0, 0, 100))
+    seed, targets, net, flags = traded([S] * 4, steps, learns={0, 1}, revives={0})
+    assert net == approx([-1, 0.1, -1, 0]) and targets.tolist() == [-1, -1, -1, 0]
+    assert flags.tolist() == [0, 0, RUINED, RUINED] and seed.kelly == approx((1, 1, 0, 0, 100))
 
 
-def test_a_blocked_order_is_recorded_and_neither_fills_nor_counts(traded):
+def test_a_blocked_order_neither_fills_nor_counts():
     steps = [SHUT, {"move": -0.01}, SHUT | {"move": 0.005}, SHUT, {}]
-    track, kelly = traded(c.LONG, steps, [D, D, F, 0, F, D], cooldown_streak=1, cooldown_bars=3)
-    assert track.target == approx([1, 1, 0, 1, 0, 0]) and track.exposure == approx([0, 0, 1, 1, 1, 0])
-    assert track.flags.tolist() == [WAITED, 0, WAITED, 0, 0, COOLING]
-    assert track.net == approx([0, -0.01, 0.005, 0, 0, 0]) and kelly.trades == 1
-
-
-def test_a_saved_account_still_takes_back_the_count_of_an_order_that_waits():
-    isv = starting_row(PLAIN | {"cooldown_streak": 1})
-    account = SeedAccount(isv)
-    account.decide(c.LONG, 2, 0.25, 0.01)
-    account.settle(step_row(move=-0.01))
-    assert account.decide(c.SHORT, 2, 0.5, 0.01).target == 0 and account.cooldown
-    account = SeedAccount(isv, json.loads(json.dumps(account.state())))
-    assert account.settle(step_row(**SHUT)).flags == WAITED
-    assert (account.cooldown, account.exposure, account.conviction) == (0, approx(1), 0.5)
-
-
-@pytest.fixture(scope="module")
-def mixed(twin):
-    """Ragged jobs that share two policies, with every cue, on bars with frictions."""
-    busy = {"stop_loss_vols": 0.5, "hold_floor_gain": 0, "kelly_min_trades": 2, "cooldown_bars": 2}
-    policies = policies_of(roughen(new_state(twin, members_of(VARIED[2], VARIED[1] | busy))))
-    rng, jobs = np.random.default_rng(3), []
-    for member, rows in ((1, range(300, 327)), (0, range(0)), (0, range(990, 1000)), (1, range(45, 46))):
-        bits = rng.random((len(rows), 4)) < (0.6, 0.1, 0.7, 0.5)
-        cues = (bits @ (DECIDES, FLATTEN, LEARNS, REVIVES)).astype(np.int8)
-        jobs.append(Job(member, rows, cues, Kelly(1, 1, 0.5, 0.7, 0.4)))
-    return market_for(RAGGED), policies, jobs
-
-
-def assert_alike(ours, theirs):
-    for (track, kelly), (other, sums) in zip(ours, theirs, strict=True):
-        assert kelly == approx(sums, abs=1e-10)  # all in float64
-        for name in (field.name for field in fields(Track)):
-            assert getattr(track, name) == approx(getattr(other, name), abs=1e-10), name
-
-
-def test_slices_pass_between_kernel_and_twin_and_give_the_whole(twin, kernels, mixed, monkeypatch):
-    whole = twin.module("trade").trade(*mixed, twin.device)
-    assert np.bitwise_or.reduce(whole[0].track.flags) & (STOPPED | WAITED) == STOPPED | WAITED
-    assert_alike(kernels.module("trade").trade(*mixed, kernels.device), whole)
-
-    monkeypatch.setattr(trading, "SLICE_BARS", 4)
-    relay, progress = twin.module("trade").Trading(*mixed, twin.device), []
-    while not relay.done:
-        saved, backend = relay.state_dict(), (kernels, twin)[len(progress) % 2]
-        relay = backend.module("trade").Trading(*mixed, backend.device)
-        relay.load_state_dict(saved)
-        relay.advance()
-        progress.append(38 * relay.progress)
-    assert progress == approx([9, 17, 23, 27, 31, 35, 38])
-    assert_alike(relay.results(), whole)
-
-
-def test_a_job_s_bits_do_not_depend_on_its_neighbours(backend, mixed):
-    market, policies, jobs = mixed
-    trade = backend.module("trade").trade
-    [alone] = trade(market, policies, jobs[2:3], backend.device)
-    _, among, _ = trade(market, policies, jobs[1:], backend.device)
-    assert alone.kelly == among.kelly
-    assert all(x.tobytes() == vars(among.track)[name].tobytes() for name, x in vars(alone.track).items())
-
-
-def test_the_twin_shows_the_networks_only_the_rows_that_decide(twin, mixed, monkeypatch):
-    market, policies, [job, *_] = mixed
-    seen, choices = [], Trader.choices
-    monkeypatch.setattr(Trader, "choices", lambda *given: seen.append(len(given[1])) or choices(*given))
-    twin.module("trade").trade(market, policies, [job], twin.device)
-    assert set(seen) == {np.count_nonzero(job.cues & DECIDES)}
-
-
-@pytest.mark.parametrize(("member", "rows"), [(2, range(5)), (0, range(996, 1001)), (0, range(-1, 4))])
-def test_a_job_outside_the_policies_or_the_market_is_refused(backend, mixed, member, rows):
-    with pytest.raises(ValueError, match="A job"):
-        backend.module("trade").trade(*mixed[:2], [Job(member, rows, np.ones(5, np.int8))], backend.device)
+    seed, targets, net, flags = traded([L, L, F, H, F, L], steps, cooldown_streak=1, cooldown_bars=3)
+    assert targets == approx([1, 1, 0, 1, 0, 0]) and flags.tolist() == [WAITED, 0, WAITED, 0, 0, COOLING]
+    assert net == approx([0, -0.01, 0.005, 0, 0, 0]) and seed.trades == 1

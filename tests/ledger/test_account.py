@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from agent.account.sizing import size, weights
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,6 +13,7 @@ from agent import constants as c
 from agent.dataset.terms import Terms
 from agent.ledger.curve import MOST_GROWTH, compounded
 from agent.ledger.trades import TradeBook
+from agent.portfolio.targets import risk_budgets
 from agent.report.summary import summarise
 from tests.evaluation.scripted import APART, account, bars_of, costing, foresight, gapped_bars, study
 from tests.ledger.units import TERMS, equity_from_positions, ragged_universe
@@ -113,7 +113,7 @@ def test_trades_and_interest_add_up_to_equity(seed, several, netting, cash_rate,
     more = {"account.netting": netting, "account.cash_rate": cash_rate}
     result = study(bars, costing(8, more, stop_loss_vols=stop, carry_short=0.1), folds=2, terms=TERMS)
     equity, trades = result.equity["equity"], result.book.frame()
-    interest = np.concatenate([holdings.interest for holdings in result.backtest.holdings]) @ equity
+    interest = result.backtest.holdings.interest @ equity
     assert trades["pnl"].sum() + interest == pytest.approx(equity.iloc[-1] - 1, abs=1e-11)
     assert len(trades) > 20 and bool(interest) == bool(cash_rate)
     assert set(trades["seed"]) == ({0} if netting else {0, 1})
@@ -130,20 +130,16 @@ def test_no_order_passes_a_limit(seed, several, leverage, capital, min_order):
     held = account(
         bars, costing(5, more | {"account.target_volatility": 0.3 * several}, max_exposure=2), targets
     )
-    (brief,), holdings = held.briefs, held.holdings
-    wish, target, exposure = (
-        size(brief.stretch, brief.stakes[0].view, brief.rules, brief.risk),
-        holdings.target,
-        holdings.exposure,
-    )
-    grows = wish.live & ((np.abs(target) > np.abs(exposure)) | (target * exposure < 0))
+    (spec,), target, exposure = held.specs, held.holdings.target, held.holdings.exposure
+    full, open_ = spec.targets().full, spec.window.has_bar | spec.window.written_off
+    grows = open_ & ((np.abs(target) > np.abs(exposure)) | (target * exposure < 0))
     assert grows.any()
-    assert (np.abs(target)[grows] <= wish.full[grows] * (1 + 1e-8)).all()
+    assert (np.abs(target)[grows] <= full[grows] * (1 + 1e-8)).all()
     assert (np.abs(target).sum(1)[grows.any(1)] <= leverage * (1 + 1e-8)).all()
-    assert (np.abs(target)[wish.live] <= 1.5 * wish.full[wish.live] * (1 + 1e-8)).all()
+    assert (np.abs(target)[open_] <= 1.5 * full[open_] * (1 + 1e-8)).all()
     if capital:
-        lots = target * held.curve.equity[:, None] * capital / brief.stretch.column("close")
-        np.testing.assert_allclose(lots[wish.live], lots[wish.live].round(), atol=1e-6)
+        lots = target * held.curve.equity[:, None] * capital / held.dataset.bars.close[held.rows]
+        np.testing.assert_allclose(lots[open_], lots[open_].round(), atol=1e-6)
 
 
 def test_a_seed_alone_keeps_to_the_accounts_limit_on_leverage():
@@ -171,7 +167,7 @@ def test_all_positions_shrink_together_under_the_limit():
 def test_risk_is_shared_by_group_and_then_by_instrument():
     counted = np.array([[1, 1, 1, 1], [1, 0, 1, 1], [1, 1, 1, 0], [0, 0, 0, 0]], bool)
     expected = [[1 / 6, 1 / 6, 1 / 6, 1 / 2], [1 / 4, 0, 1 / 4, 1 / 2], [1 / 3, 1 / 3, 1 / 3, 0], [0] * 4]
-    np.testing.assert_allclose(weights(counted, np.array([0, 0, 0, 1])), expected)
+    np.testing.assert_allclose(risk_budgets(counted, np.array([0, 0, 0, 1])), expected)
 
 
 def test_neutral_positions_add_to_nothing_in_risk_within_each_group():
@@ -181,7 +177,7 @@ def test_neutral_positions_add_to_nothing_in_risk_within_each_group():
     config = costing(1, {"account.neutral": True, "account.min_order": 0}, rebalance_band=0)
     terms = {symbol: Terms(group=group) for symbol, group in zip("ABCDE", "xxxyy", strict=True)}
     result = study(instruments, config, folds=1, terms=terms)
-    risk = result.backtest.holdings.target * result.backtest.specs[0].stretch.risk
+    risk = result.backtest.holdings.target * result.backtest.specs[0].features.risk[result.backtest.rows]
     assert np.abs(risk).mean() > 1e-5
     np.testing.assert_allclose([risk[:, :3].sum(1), risk[:, 3:].sum(1)], 0, atol=1e-15)
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from agent.account.rules import Rules
-from agent.account.sizing import fit_risk
-from agent.account.stretch import Stretch
-from agent.account.team import View
 
 from agent import constants as c
 from agent.dataset.reader.long_table import as_frame
 from agent.dataset.steps import STEP
 from agent.dataset.terms import Terms
 from agent.dataset.universe import Universe, bar_numbers
+from agent.dataset.window import Window
 from agent.errors import DataError, SettingsError
+from agent.forecast.model import Forecast
+from agent.portfolio.constraints import Constraints
+from agent.portfolio.volatility_target import fit_scale
 from agent.report.summary import summarise
 from agent.study.examine import revisit, terms_for
 from agent.study.source import Source, cost_warnings, load_source
@@ -91,8 +91,8 @@ def test_a_universe_that_narrows_before_the_test_keeps_to_its_volatility_target(
 def test_copies_of_one_price_are_sized_as_one_instrument(minutes_apart):
     instruments = [daily(gapped_bars(900, 0), f"S{k}", k * minutes_apart * HOUR // 60) for k in range(9)]
     data, _ = data_of(instruments, config := costing(0))
-    stretch = Stretch.of(data, range(len(desk.time)), False)
-    risk = fit_risk(stretch, View.of(np.ones(stretch.rows.shape)), Rules.of(config, True))
+    window = Window.of(data.dataset)
+    risk = fit_scale(window, data.features, Forecast.of(np.ones(window.shape)), Constraints.of(config, True))
     assert risk.level == pytest.approx(365.25**-0.5, rel=0.04)
 
 
@@ -116,11 +116,11 @@ def never_shut(bars):
 def test_cross_features_wait_wherever_an_order_fills_at_the_deciding_close():
     a, b, new = (daily(gapped_bars(300, k), symbol) for k, symbol in enumerate("ABC"))
     config, at_close = costing(1), costing(1, {"market.fill": "close"})
-    venue = data_of([a, b], config)[0].venue
-    assert not venue.lagged and data_of([a, never_shut(b)], config)[0].venue.lagged
-    assert not revisit(venue, Universe((a, b, new)), config)[0].lagged
-    assert revisit(venue, Universe((a, b, never_shut(new))), config)[0].lagged
-    assert revisit(venue, Universe((a, b)), at_close, new_fill=True)[0].lagged
+    data = data_of([a, b], config)[0]
+    assert not data.feature_set.lagged and data_of([a, never_shut(b)], config)[0].feature_set.lagged
+    assert not revisit(data.execution, False, Universe((a, b, new)), config).lagged
+    assert revisit(data.execution, False, Universe((a, b, never_shut(new))), config).lagged
+    assert revisit(data.execution, False, Universe((a, b)), at_close, new_fill=True).lagged
 
 
 def test_a_neutral_account_that_may_not_short_is_refused():
@@ -140,7 +140,7 @@ def test_a_price_that_is_carried_on_after_delisting_takes_no_leverage_from_the_r
     dead = filled_in(gapped_bars(1500, 0), np.arange(1500) >= 300)
     config = costing(0, {"data.trust": (), "account.max_leverage": 1.5})
     held = account([daily(dead, "A"), daily(gapped_bars(1500, 1), "B")], config, np.ones((1500, 2)))
-    (holdings,), full = held.holdings, 0.1 * 0.05 / 2 / (0.01 * 1.25**0.5)
+    holdings, full = held.holdings, 0.1 * 0.05 / 2 / (0.01 * 1.25**0.5)
     assert holdings.target[300:, 0].max() < 1.5 * full
     assert holdings.target[1000:, 1].mean() == pytest.approx(full, rel=0.15)
 

@@ -11,7 +11,7 @@ from agent.errors import SettingsError
 from agent.evaluation.verdict import judge
 from agent.ledger.statement import statement
 from agent.ledger.trades import TradeBook
-from tests.evaluation.scripted import HOUR, START, account, bars_of, costing, gapped_bars, study
+from tests.evaluation.scripted import HOUR, START, account, bars_of, costing, data_of, gapped_bars, study
 
 KEEP = [None] * 3
 FREE = costing(0)
@@ -195,7 +195,7 @@ def test_a_flat_at_that_cannot_work_is_refused(flat_at, message):
 
 def test_training_earns_nothing_overnight_and_pays_to_leave():
     bars = session_bars()
-    data = account(bars, costing(10, {"account.flat_at": "20:00"}), np.ones(480)).desk
+    data = data_of(bars, costing(10, {"account.flat_at": "20:00"}))[0]
     step = Step(*data.market.steps.T)
     # Long from the 14:00 bar's close through a day: out at 21:00's open, and back in at 15:00's open.
     by_day = bars.open[7] / bars.close[0] * bars.close[9] / bars.open[9]

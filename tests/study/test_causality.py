@@ -119,7 +119,7 @@ def test_with_plain_dates_and_fills_at_the_close_no_instrument_sees_anothers_clo
     other = [changed_from(instruments[0], 300), *instruments[1:]]
     for fill, lag in (("close", 1), ("next_close", 0)):
         before, after = (data_of(bars, costing(1, {"market.fill": fill}))[0] for bars in (instruments, other))
-        rows = before.listings[2].rows
+        rows = before.dataset.instrument == 2
         differs = (before.market.features[rows] != after.market.features[rows]).any(1)
         assert instruments[2].time[differs.argmax()] == instruments[0].time[300 + lag]
 

@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from agent.account.rules import Rules
-from agent.account.shares import rung_scores, rung_weights, seed_shares
-from agent.account.stretch import Stretch
-from agent.account.team import Clock, Seat, seed_jobs
-from agent.core.jobs import DECIDES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.config import Config
+from agent.dataset.costs import Costs
+from agent.dataset.dataset import build_dataset
+from agent.dataset.execution import ExecutionRules
+from agent.dataset.fills import FillRule
+from agent.dataset.panel import Panel
+from agent.dataset.universe import Universe
+from agent.forecast.ensemble import Schedule, interval_scores, interval_weights, is_due, member_shares
 from agent.study import ladder
 from agent.study.plan import Plan
 from tests.evaluation.scripted import HOUR, START, costing, data_of, gapped_bars, outcome_of, untrained
@@ -67,13 +69,13 @@ def test_where_every_bar_is_affordable_the_first_seed_stays_there():
 
 
 def test_weights_follow_validation_and_seeds_share_a_rung():
-    scores = rung_scores([1, 4, 16, 1], np.array([-3.0, 2.0, 4.0, 1.0]))
-    weights, total = rung_weights(scores, 4), 1 + math.e + math.e**4
+    scores = interval_scores([1, 4, 16, 1], np.array([-3.0, 2.0, 4.0, 1.0]))
+    weights, total = interval_weights(scores, 4), 1 + math.e + math.e**4
     assert weights == pytest.approx({1: 1 / total, 4: math.e / total, 16: math.e**4 / total})
-    assert seed_shares([1, 4, 16, 1], weights) == pytest.approx(
+    assert member_shares([1, 4, 16, 1], weights) == pytest.approx(
         np.array([0.5, math.e, math.e**4, 0.5]) / total
     )
-    assert rung_weights({1: 500.0, 4: 0.0}, 4) == {1: 1, 4: 0}
+    assert interval_weights({1: 500.0, 4: 0.0}, 4) == {1: 1, 4: 0}
 
 
 @pytest.mark.parametrize("interval", [4, 16, 64])
@@ -83,22 +85,20 @@ def test_weights_follow_validation_and_seeds_share_a_rung():
     ids=["always", "daily", "sessions"],
 )
 def test_a_span_of_the_clock_holds_about_an_interval_of_bars(time, bar, interval):
-    clock = Clock(ladder.span_bars(time, bar, interval) * bar)
-    assert 0.85 < len(time) / clock.strikes(time[1:], time[:-1]).sum() / interval < 1.2
+    clock = Schedule(ladder.span_bars(time, bar, interval) * bar)
+    assert 0.85 < len(time) / is_due(clock, time[1:], time[:-1]).sum() / interval < 1.2
 
 
-def decision_stamps(bars, clock):
-    config = costing(1)
-    data, _ = data_of(bars, config)
-    data = replace(data, bar_ns=HOUR)
-    (job,) = seed_jobs(Stretch.of(data, range(len(bars)), False), 0, Seat(1, clock), Rules.of(config, False))
-    return bars.time[job.cues & DECIDES > 0]
+def decision_stamps(bars, schedule):
+    execution = ExecutionRules(Costs(0, 0, 0, 0), 3600, {"": FillRule()})
+    dataset, _ = build_dataset(Panel.of(Universe((bars,))), execution)
+    return bars.time[is_due(schedule, bars.time, dataset.previous_time)]
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(1, 600), st.integers(2, 90), st.integers(0, 89))
 def test_decision_bars_do_not_depend_on_where_the_history_starts(start, span, offset):
-    bars, clock = replace(gapped_bars(900, 0), time=SESSIONS[:900]), Clock(span * HOUR, offset * HOUR)
+    bars, clock = replace(gapped_bars(900, 0), time=SESSIONS[:900]), Schedule(span * HOUR, offset * HOUR)
     whole, later = decision_stamps(bars, clock), decision_stamps(bars[start:], clock)
     assert later[later > bars.time[start]].tolist() == whole[whole > bars.time[start]].tolist()
     assert set(later) <= set(whole)  # the very first bar decides only if it surely would have
@@ -114,7 +114,7 @@ def plan():
 def test_seeds_on_one_rung_take_different_phases(plan):
     assert [member.role[:] for member in plan.members[:3]] == [(0, 0, 1), (0, 1, 4), (0, 2, 1)]
     both = Plan(plan.data, plan.config.updated({"isv.interval": 8, "train.seeds": 2}))
-    assert both.clocks(0) == [Clock(8 * HOUR, 0), Clock(8 * HOUR, 4 * HOUR)]
+    assert both.schedules(0) == [Schedule(8 * HOUR, 0), Schedule(8 * HOUR, 4 * HOUR)]
 
 
 def test_the_model_learns_to_the_last_bar_and_takes_the_rest_from_the_tested_folds(plan):
@@ -128,8 +128,8 @@ def test_the_model_learns_to_the_last_bar_and_takes_the_rest_from_the_tested_fol
     outcome = outcome_of(plan, trained)
     first, second = np.array([1, math.e]) / (1 + math.e), np.array([math.e, 1, 1]) / (2 + math.e)
     mean = np.array([(first[0] + second[0]) / 2, (first[1] + second[1]) / 2, second[2]])
-    assert [seat.share for seat in outcome.team.seats] == pytest.approx(mean / mean.sum())
+    assert [seat.share for seat in outcome.model.members] == pytest.approx(mean / mean.sum())
     trades = outcome.assess().summary["seeds"][0]["trades"]
-    kelly = outcome.team.seats[0].kelly
+    kelly = outcome.model.members[0].kelly
     assert kelly.trades == trades > 100
     assert kelly.weight == pytest.approx((1 - 0.99**trades) / 0.01, rel=1e-5)
