@@ -78,7 +78,7 @@ class TradingEnv(gymnasium.Env[Observation, np.int64]):
         prepared, doubts = record.prepare(source.universe)
         for doubt in condense(doubts):
             warnings.warn(f"{doubt.sentence} {doubt.remedy}", stacklevel=2)
-        windows, isv = calendar_folds(source.universe, source.config)[fold], source.config.isv
+        windows, isv = calendar_folds(source.universe, source.config)[fold], source.config.slot_values()
         dataset, features, span = prepared.dataset, prepared.features, getattr(windows, part)
         mean, scale = fit_scaler(features.values[windows.train.start : windows.train.stop])
         rows, costs = slice(span.start, span.stop), dataset.costs

@@ -40,6 +40,7 @@ APART = {
 def costing(bps, more=None, **slots):
     """Settings under which every order fills at the next open, and every seed decides on every bar."""
     plain = {"market.fee_bps": bps, "market.slippage_bps": 0, "isv.interval": 1, "data.trust": "all"}
+    plain |= {"market.impact": 0, "account.max_participation": 0}
     return Config.of(plain).updated(
         {**{f"isv.{name}": value for name, value in slots.items()}, **(more or {})}
     )
