@@ -15,6 +15,8 @@ from agent.dataset.bars import Floats, Ints, Mask
 from agent.features import statistics
 from agent.jit import jit
 
+SORT_FROM = 1000  # rows of one time and group. Below that, counting is quicker than sorting
+
 
 class Op(IntEnum):
     """The operations, named as in the language or in numpy. Those of one kind stand together."""
@@ -293,19 +295,24 @@ def _cross_sectional(
             if math.isfinite(latest[k]) and now - last_time[k] <= max_silence:
                 values[end[groups[k] * grouped]] = latest[k]
                 end[groups[k] * grouped] += 1
+        is_sorted = stop - start > SORT_FROM * count
         for g in range(count):
             if op == Op.MEAN_OF_ALL:
                 moment[g] = statistics.mean(values, first[g], end[g])
             elif op == Op.STD_OF_ALL:
                 moment[g] = statistics.standard_deviation(values, first[g], end[g])
-            else:
+            elif is_sorted:
                 statistics.sort(values, spare, first[g], end[g])
         for row in range(start, stop):
             g = groups[owner[row]] * grouped
             if op <= Op.STD_OF_ALL:
                 out[row] = moment[g]
             elif math.isfinite(latest[owner[row]]):
-                rank, size = statistics.sorted_rank(values, first[g], end[g], x[row]), end[g] - first[g]
+                if is_sorted:
+                    rank = statistics.sorted_rank(values, first[g], end[g], x[row])
+                else:
+                    rank = statistics.counted_rank(values, first[g], end[g], x[row])
+                size = end[g] - first[g]
                 out[row] = rank / size if op == Op.RANK else statistics.normal_quantile((rank - 0.5) / size)
             else:
                 out[row] = np.nan

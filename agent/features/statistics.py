@@ -82,6 +82,16 @@ def standard_deviation(values: Floats, first: int, end: int) -> float:
     return math.sqrt((squares - total * total / count) / (count - 1)) if count > 1 else np.nan
 
 
+@jit(forceinline=True)
+def counted_rank(values: Floats, first: int, end: int, value: float) -> float:
+    """The rank, from 1, of one of the values. Ties share their mean."""
+    below = not_above = 0
+    for place in range(np.uint64(first), np.uint64(end)):  # unsigned, so that the loop is vectorised
+        below += values[place] < value
+        not_above += values[place] <= value
+    return (below + 1 + not_above) / 2
+
+
 @jit
 def sort(values: Floats, spare: Floats, first: int, end: int) -> None:
     """A merge sort without branches on the data. numba's own is slower, and takes seconds to compile."""
@@ -103,7 +113,7 @@ def sort(values: Floats, spare: Floats, first: int, end: int) -> None:
 
 @jit(forceinline=True)
 def sorted_rank(values: Floats, first: int, end: int, value: float) -> float:
-    """The rank, from 1, of one of the sorted values. Ties share their mean."""
+    """The same as `counted_rank`, among sorted values."""
     lowest, highest, size = first - 1, first, end - first  # the last places below it, and not above it
     while size > 1:
         half = size // 2

@@ -132,7 +132,7 @@ def test_no_function_goes_untested():
     assert tested == set(FUNCTIONS)
 
 
-@pytest.mark.parametrize("count", [2, 3, 64, 333])
+@pytest.mark.parametrize("count", [2, 3, 333, 1024, 1111])
 def test_ranks_and_normal_scores_of_a_wide_cross_section(count):
     one, random = FRAME[FRAME.symbol == "D"].head(66), np.random.default_rng(count)
     frame = one.loc[np.tile(one.index, count)].reset_index(drop=True)
