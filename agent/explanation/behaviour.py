@@ -39,7 +39,7 @@ def behaviour(subject: Subject, run: Result) -> dict[str, Any]:
 
 
 def _importance(subject: Subject, stored: StoredModel) -> list[float]:
-    """Permutation importance: each feature's share of how far the forecast moves when it alone is shuffled."""
+    """Permutation importance: each feature's share of how far the forecast moves when it is shuffled."""
     times = max(CELLS // len(subject.dataset.symbols), FEWEST_TIMES)
     window, own = Window.of(subject.dataset, subject.judged[-times:]), subject.data.features
     model, features, rows = stored.strategy.model, own._replace(values=own.values.copy()), window.own_rows

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from agent.dataset.dataset import Dataset
-from agent.study.study_data import StudyData
 from agent.dataset.bars import Bars, Floats, Ints, Mask
+from agent.dataset.dataset import Dataset
 from agent.dataset.fills import FillRule, same_but_for_close
 from agent.dataset.steps import extremes
 from agent.dataset.universe import Universe
+from agent.study.study_data import StudyData
 
 
 def bar_of_row(dataset: Dataset) -> Ints:
-    """For each row, the number of its bar. Closes that are hours apart share one, as they share their news."""
+    """For each row, the number of its bar. Closes that are hours apart share their news, and so a bar."""
     return dataset.bar_numbers[dataset.time_index]
 
 

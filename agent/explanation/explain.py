@@ -12,8 +12,6 @@ import numpy as np
 from agent.config import Config
 from agent.config.sections import checked
 from agent.config.sources import flatten
-from agent.dataset.doubts import MENDED, ROWS, Action, Doubt
-from agent.dataset.fills import resolve_fill
 from agent.dataset.universe import Universe
 from agent.errors import DataError, RunError, SettingsError
 from agent.evaluation.findings import MIN_JUDGED
@@ -29,7 +27,12 @@ from agent.study.connection import check_address
 from agent.study.record import DataRecord, Record
 from agent.study.result import Result
 from agent.study.source import Data, load_source
-from agent.study.upgrade_journals import explanation_journal, move_explanation, run_as_explained, unheeded_doubts
+from agent.study.upgrade_journals import (
+    explanation_journal,
+    move_explanation,
+    run_as_explained,
+    unheeded_doubts,
+)
 
 EFFORT = ("train.steps", "train.seeds", "train.folds")
 _OTHER_SETTINGS = ("train.device", "data.join")
@@ -92,7 +95,9 @@ def explain(
             "symbols": list(map(printable, subject.dataset.symbols)),
             "warnings": observer.warnings,
         }
-        write_files(out, {"report.html": report_html(summary, conclusion), **json_files(folder.SUMMARY, summary)})
+        write_files(
+            out, {"report.html": report_html(summary, conclusion), **json_files(folder.SUMMARY, summary)}
+        )
     return Explanation(out, summary)
 
 

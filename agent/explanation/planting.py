@@ -11,12 +11,12 @@ import numpy as np
 
 from agent.constants import BASIS_POINT
 from agent.dataset.bars import Floats
-from agent.features.built_in import RETURN_CLIP
 from agent.dataset.filters import decayed_sum
 from agent.dataset.steps import Step
 from agent.dataset.synthetic import banded
-from agent.explanation.copies import moves, bar_of_row
+from agent.explanation.copies import bar_of_row, moves
 from agent.explanation.subject import Subject
+from agent.features.built_in import RETURN_CLIP
 
 MEMORY = (32, 250)  # bars: the most is as far back as the features see
 BANDS = (0.0, 0.25, 0.5, 1.0)  # in standard deviations of the drift
@@ -24,9 +24,7 @@ STRONGEST = 1.0  # the drift's standard deviation, in volatilities
 
 
 def memory_of(subject: Subject) -> int:
-    """The bars over which the drift fades: enough that costs take about a quarter of a Sharpe ratio of 1, where the
-    features allow.
-    """
+    """The bars over which the drift fades: enough that costs take about a quarter of a Sharpe ratio of 1."""
     edge_a_bar = math.sqrt(subject.years / subject.judged_rows.sum())
     cost = subject.cost_bps * BASIS_POINT / subject.volatility
     return round(min(max(10 * cost / edge_a_bar, MEMORY[0]), MEMORY[1]))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.ledger.backtest import Backtest, backtest
 from agent.config import Config
 from agent.dataset.bars import Floats
 from agent.evaluation.statistics import sharpe
@@ -16,8 +15,8 @@ from agent.explanation.subject import Subject
 from agent.explanation.variants import COLUMN, FAMILY, PLANTED, REAL, SHUFFLED, Variant, plan_of
 from agent.io.outputs import plain
 from agent.io.threads import in_threads
+from agent.ledger.backtest import Backtest, backtest
 from agent.study.fit import Engine
-from agent.study.outcome import Outcome
 from agent.study.plan import Plan
 
 BLOCKS = 1024

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from agent.dataset.dataset import Dataset
-from agent.study.study_data import StudyData
 from agent.config import Config
 from agent.constants import BASIS_POINT
 from agent.dataset.bars import NS_PER_YEAR, Mask
+from agent.dataset.dataset import Dataset
 from agent.dataset.doubts import Doubt
 from agent.dataset.steps import STEP
+from agent.study.study_data import StudyData
 from agent.study.windows import calendar_folds
 
 

@@ -19,7 +19,11 @@ from agent.report.sentences.verdict import Conclusion
 from agent.version import __version__
 
 _HEADINGS = dict(
-    zip(CAUSES, ("Doubtful data", "An edge", "Costs", "Undertrained", "Too few bars", "Nothing found"), strict=True)
+    zip(
+        CAUSES,
+        ("Doubtful data", "An edge", "Costs", "Undertrained", "Too few bars", "Nothing found"),
+        strict=True,
+    )
 )
 SIGNIFICANT = 0.05
 REUSED = (
@@ -34,7 +38,11 @@ _SECONDS_A_YEAR = 365.25 * 86_400
 
 
 def summarise(
-    subject: Subject, run: Mapping[str, Any], results: VariantResults, budget: Budget, given: Mapping[str, Any]
+    subject: Subject,
+    run: Mapping[str, Any],
+    results: VariantResults,
+    budget: Budget,
+    given: Mapping[str, Any],
 ) -> tuple[dict[str, Any], Conclusion]:
     """run: the summary of the run that is explained. given: the effort that the user asked for."""
     doubt, oversized = _doubt(subject, run, results.real), Reason(run["findings"]["reason"]).too_large

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agent.config import Config
+from agent.constants import BASIS_POINT
 from agent.dataset.costs import Costs
 from agent.dataset.dataset import build_dataset
 from agent.dataset.panel import Panel
-from agent.study.study_data import StudyData
-from agent.config import Config
-from agent.constants import BASIS_POINT
-from agent.features.built_in import CROSS_FEATURES
 from agent.dataset.universe import Universe
 from agent.explanation.copies import copy_of, random_signs
 from agent.explanation.planting import trend
 from agent.explanation.subject import Subject
+from agent.features.built_in import CROSS_FEATURES
 from agent.isv.slots import COST_SLOTS, FEE_BPS, IMPACT
 from agent.study.plan import Plan
+from agent.study.study_data import StudyData
 
 REAL, COSTS, STEPS, SHUFFLED, PLANTED, COLUMN, FAMILY = (
     *("real", "costs", "steps", "shuffled", "planted", "column", "family"),

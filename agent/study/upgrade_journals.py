@@ -14,10 +14,10 @@ from agent.dataset.doubts import MENDED, ROWS, Action, Doubt
 from agent.dataset.execution import ExecutionRules
 from agent.dataset.fills import resolve_fill
 from agent.dataset.universe import Universe
-from agent.study.examine import revisit
 from agent.io.journal import JOURNAL, Journal
 from agent.io.storage import digest, make_folder
 from agent.study import upgrade
+from agent.study.examine import revisit
 
 _NOT_MENDED = "isv-agent 0.1.0 filled orders there all the same. Train again: this version does not."
 # What 0.2.0 filled in for a run of 0.1.0, before it took the digest that names the run in an explanation.
@@ -43,7 +43,7 @@ def stopped_group(journal: Journal, first: int, trials: int) -> str | None:
 
 
 def todays_sealed_result(result: Mapping[str, Any]) -> dict[str, Any]:
-    """A sealed test's result. Earlier releases kept the conclusion only as a sentence, and 0.1.0 no doubts."""
+    """Earlier releases kept a sealed test's conclusion only as a sentence, and 0.1.0 kept no doubts."""
     summary = {**result["summary"]}
     for name, empty in (("doubts", list), ("instruments", dict)):
         summary.setdefault(name, empty())
@@ -66,7 +66,12 @@ def unheeded_doubts(universe: Universe, execution: ExecutionRules, config: Confi
     (bars,) = universe.instruments
     rule = resolve_fill(bars, doubts)
     rows = tuple(np.flatnonzero(rule.no_trade(bars) | rule.no_open(bars) | (not bars.has_open)).tolist())
-    unmended: dict[str, Any] = {"effect": ROWS, "rows": rows, "advice": _NOT_MENDED, "action": Action.NOT_MENDED}
+    unmended: dict[str, Any] = {
+        "effect": ROWS,
+        "rows": rows,
+        "advice": _NOT_MENDED,
+        "action": Action.NOT_MENDED,
+    }
     return [replace(doubt, **unmended) if doubt.effect == MENDED else doubt for doubt in doubts]
 
 

@@ -1,21 +1,20 @@
 """A sweep's loop: ask for a round of trials, train them in groups, and record their scores."""
 
 from collections.abc import Sequence
-from operator import itemgetter
 from typing import Any
 
 from agent.config import Config
+from agent.config.sections import SETTINGS
 from agent.errors import IsvAgentError, RunError
 from agent.io import formats
 from agent.io.outputs import csv_bytes
 from agent.io.storage import atomic, make_folder, write_files
 from agent.study.executor import Executor, WorkerDiedError
+from agent.study.upgrade_journals import todays_sealed_result
 from agent.training.diagnostics import write_diagnostics
 from agent.tuning.scoring import group_task, sealed_task
-from agent.tuning.sweep_data import SweepData
-from agent.study.upgrade_journals import todays_sealed_result
-from agent.config.sections import SETTINGS
 from agent.tuning.search import Search
+from agent.tuning.sweep_data import SweepData
 from agent.tuning.trials import Group, Trial, TrialLog, TrialScore, best, table
 
 GPU_MEMBERS = 1024  # enough to hide a population's start-up; it splits itself to fit the card

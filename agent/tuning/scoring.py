@@ -1,8 +1,7 @@
 """A sweep's two kinds of task: scoring a group of trials, and testing one trial on the sealed bars."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -11,21 +10,19 @@ import numpy as np
 from agent.core.members import History
 from agent.dataset.bars import Mask
 from agent.dataset.doubts import Doubt
-from agent.dataset.universe import Universe
 from agent.evaluation.statistics import performance
 from agent.io.journal import Journal
 from agent.io.outputs import plain
 from agent.ledger.backtest import Backtest, backtest
 from agent.report.sentences.verdict import conclusion
 from agent.report.summary import summarise
-from agent.tuning.sweep_data import SweepData
 from agent.study.executor import Task
 from agent.study.fit import Engine
 from agent.study.plan import Plan
-from agent.study.record import Record
 from agent.study.seal import seen_count, walk_forward_sharpe
 from agent.study.upgrade_journals import stopped_group
 from agent.tuning.selection import shape_of
+from agent.tuning.sweep_data import SweepData
 from agent.tuning.trials import FIGURES, Group, Trial, TrialScore
 
 CURVE_POINTS = 1000  # of the equity on the sealed bars, for the report

@@ -5,23 +5,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from agent.dataset.costs import Costs
 from agent.config import Config, resolve
 from agent.config.casting import cast
 from agent.config.sections import checked
 from agent.config.sources import flatten
+from agent.dataset.costs import Costs
 from agent.dataset.universe import Universe
 from agent.errors import RunError, SettingsError
 from agent.io import formats
 from agent.io.folder import SUMMARY, claim
 from agent.io.journal import JOURNAL
-from agent.io.progress import Observer
 from agent.io.outputs import plain
+from agent.io.progress import Observer
 from agent.io.storage import digest, json_files, write_files
 from agent.study.connection import check_address
 from agent.study.record import Record
 from agent.study.seal import seal, tuned_yaml
-from agent.study.source import Data, Source, load_source
+from agent.study.source import Data, Source
 from agent.tuning.report import report_html
 from agent.tuning.result import SweepResult
 from agent.tuning.search import Search

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from agent.config.sections import checked
-from agent.io import formats
 from agent.errors import SettingsError
+from agent.io import formats
 from agent.io.folder import RUN_FILES, refuse_overwrite
 from agent.io.journal import JOURNAL, Journal
 from agent.io.storage import DamagedFileError

@@ -9,9 +9,9 @@ import pytest
 import agent
 from agent.dataset.terms import Terms
 from agent.study.source import read_source
-from tests.ledger.units import DAY
 from tests.evaluation.scripted import HOUR, START, costing
 from tests.helpers import bars_frame, command, refusal
+from tests.ledger.units import DAY
 from tests.report import studies
 from tests.report.studies import BARS, published, seeing
 from tests.report.test_report import Parsed

@@ -14,8 +14,8 @@ from agent.explanation.planting import memory_of, trend
 from agent.explanation.variants import SHUFFLED, Variant, plan_of
 from benchmarks.markets import null_market, planted
 from benchmarks.markets.flaws import flawed
-from tests.ledger.units import ragged_universe
 from tests.explanation.subjects import subject_of
+from tests.ledger.units import ragged_universe
 
 
 def shuffled(instruments, seed=0):

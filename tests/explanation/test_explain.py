@@ -19,9 +19,9 @@ from agent.study.record import Record
 from agent.training.population import Population
 from benchmarks.markets import planted
 from benchmarks.markets.flaws import flawed
-from tests.ledger.units import ragged_universe
 from tests.clusters import losing_a_node, needs_ray
 from tests.helpers import TINY, bars_frame, command, contents, flags, refusal
+from tests.ledger.units import ragged_universe
 from tests.study.store_run import STORED
 
 SMALL = TINY | {"train.steps": 256, "train.folds": 1, "train.seeds": 1}

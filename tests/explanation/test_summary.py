@@ -5,11 +5,11 @@ import pytest
 from agent.dataset.doubts import ROWS
 from agent.explanation.budget import Budget
 from agent.explanation.causes import VariantResults
-from agent.study.upgrade_journals import unheeded_doubts
 from agent.explanation.scores import VariantScore
 from agent.explanation.summary import summarise
 from agent.explanation.variants import COSTS, PLANTED, REAL, variants_of
 from agent.study.upgrade import BEFORE_IT_EXISTED
+from agent.study.upgrade_journals import unheeded_doubts
 from agent.study.upgrade_summary import todays_summary
 from benchmarks.markets import null_market
 from benchmarks.markets.flaws import flawed

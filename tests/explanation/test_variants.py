@@ -29,9 +29,9 @@ from agent.explanation.variants import (
 )
 from agent.study.fit import Engine
 from benchmarks.markets import column_market, null_market
-from tests.ledger.units import TERMS, ragged_universe
 from tests.explanation.subjects import subject_of
 from tests.helpers import TINY
+from tests.ledger.units import TERMS, ragged_universe
 
 FREE = {"market.fee_bps": 0, "market.slippage_bps": 0}
 
@@ -70,7 +70,9 @@ def test_spreads_terms_and_carry_scale_with_the_fee_and_funding_does_not(times):
         for bars in ragged_universe()
     ]
     subject = subject_of(instruments, {"market.carry_long": 0.05, "market.fill": "next_open"}, TERMS)
-    cost, carry = paid(plan_of(subject, Variant(COSTS, times * subject.cost_bps), subject.config).data.dataset)
+    cost, carry = paid(
+        plan_of(subject, Variant(COSTS, times * subject.cost_bps), subject.config).data.dataset
+    )
     whole, charged = paid(subject.dataset)
     funding = 1e-4 * (subject.dataset.steps[:, STEP.years] > 0)
     assert cost == approx(times * whole, abs=1e-15)

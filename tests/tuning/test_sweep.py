@@ -163,7 +163,9 @@ def test_another_results_folder_is_not_overwritten(swept, random_file, bars_file
 def with_columns(trend_bars):
     """`late` has no value on the first 100 bars."""
     noise = np.random.default_rng(0).standard_normal((2, len(trend_bars)))
-    return tiny.frame(trend_bars).assign(early=noise[0], late=np.where(np.arange(2000) < 100, np.nan, noise[1]))
+    return tiny.frame(trend_bars).assign(
+        early=noise[0], late=np.where(np.arange(2000) < 100, np.nan, noise[1])
+    )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
