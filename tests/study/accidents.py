@@ -12,7 +12,6 @@ from pathlib import Path
 
 from agent.cli import main
 from agent.io import storage
-from agent.reference import trade
 from agent.study import fit
 from agent.training import population
 
