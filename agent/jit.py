@@ -31,6 +31,11 @@ def jit(function: Function | None = None, **options: Any) -> Any:
         numba.config.CACHE_DIR = usual
 
 
+def inner(function: Function) -> Any:
+    """For a function that only compiled functions call. It compiles sooner, and is cached within them."""
+    return jit(function, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
 @cache
 def _cache_root() -> Path | None:
     """In the user's cache, so that a read-only install has one too. None if it cannot be written."""

@@ -6,9 +6,10 @@ to what tensor cores want. Padding is 0 and gets no gradient, so it stays 0.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from torch import Tensor
 from agent import constants as c
 
 Shapes = tuple[tuple[int, ...], ...]
+Weights = TypeVar("Weights", Tensor, NDArray[Any])
 
 PADDING_LOGIT = -1e4  # the bias of a padded atom, which so has no mass
 PRIOR_DEVIATION = 2.0  # of the critic's first distributions: about that of a discounted sum of unit returns
@@ -71,10 +73,16 @@ class Layout:
         return sum(map(prod, self.actor))
 
 
-def unpack(flat: Tensor, shapes: Shapes) -> list[Tensor]:
+@cache
+def offsets(shapes: Shapes) -> tuple[int, ...]:
+    """Where each matrix and bias begins in a flat row."""
+    return tuple(accumulate(map(prod, shapes[:-1]), initial=0))
+
+
+def unpack(flat: Weights, shapes: Shapes) -> list[Weights]:
     """Views of each matrix and bias in `flat`, whose leading axes are kept."""
-    ends = accumulate(map(prod, shapes))
-    return [flat[..., end - prod(s) : end].unflatten(-1, s) for s, end in zip(shapes, ends, strict=True)]
+    parts = zip(offsets(shapes), shapes, strict=True)
+    return [flat[..., at : at + prod(shape)].reshape(*flat.shape[:-1], *shape) for at, shape in parts]
 
 
 def atoms(like: Tensor) -> Tensor:

@@ -102,7 +102,7 @@ class State:
         self.ratios = new(horizon * lanes)  # 0 where no size was drawn
         self.drawn, self.importance = new(batch, dtype=torch.int32), new(batch)
         self.outcomes = new(len(OUTCOME), 4, batch)
-        self.targets = new(4, batch, c.PADDED_ATOMS, dtype=torch.float16)
+        self.targets = new(4, batch, c.PADDED_ATOMS, dtype=self.critic.gradient.dtype)
         self.readings = new(len(READING), 4, batch)
         self.validation_sums = new(len(VALIDATION_SUMS), c.VALIDATION_LANES)
 

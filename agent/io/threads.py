@@ -1,9 +1,9 @@
 """Array work side by side. numpy and Arrow free the GIL, so threads will do."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -11,10 +11,18 @@ Made = TypeVar("Made")
 MOST_THREADS = 4  # each holds its own temporaries
 
 
+@cache
+def cores() -> int:
+    """Those that this process may use, given its affinity and its container's CPU quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
 @contextmanager
 def threads() -> Iterator[ThreadPoolExecutor]:
     """On leaving, work that has not begun is dropped, so an error or a stop does not wait for it."""
-    pool = ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(min(MOST_THREADS, cores()))
     try:
         yield pool
     finally:

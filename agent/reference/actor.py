@@ -1,72 +1,140 @@
 """The size actor's advantages (Schulman et al., 2016) and its PPO gradient (Schulman et al., 2017)."""
 
+from math import exp, log, sqrt
+
 import numpy as np
-import torch
+from numpy import float64
 
 from agent import constants as c
-from agent.core.records import FRESH, Fresh
+from agent.core.networks import offsets
+from agent.core.records import FRESH, ActorRow
 from agent.core.state import State
-from agent.isv import slots as s
-from agent.reference.arrays import Arrays, silent
-from agent.reference.forward import Actor, features_at, observe, size_logits
-from agent.reference.isv import read
-from agent.reference.orders import fresh_bars
+from agent.jit import inner, jit
+from agent.reference.backward import store_gradient, through_layer
+from agent.reference.forward import (
+    LINEAR,
+    RELU,
+    MemberMarket,
+    actors_of,
+    layer,
+    markets_of,
+    observe,
+    size_logits,
+    size_odds,
+)
+from agent.reference.launch import TILE, Array, Slots, by_name, clip, launch, launch_tiles
+from agent.reference.places import bar_of_step
 
-_SIZES = np.arange(len(c.SIZES), dtype=np.float32)[:, None]
+
+@jit
+def _estimate_advantages(
+    isv: Slots, fresh: Array, rewards: Array, last_value: Array, advantages: Array
+) -> None:
+    for lane in range(len(last_value)):
+        advantage, next_value = 0.0, last_value[lane]
+        for bar in range(len(advantages) - 1, -1, -1):
+            reward, value = 0.0, fresh[FRESH.value, bar, lane]
+            for component in range(len(rewards)):
+                reward += rewards[component, bar, lane]
+            error = clip(reward, -c.MAX_REWARD, c.MAX_REWARD) + isv.gamma * next_value - value
+            advantage = error + isv.gamma * isv.gae_lambda * (1 - fresh[FRESH.ruined, bar, lane]) * advantage
+            advantages[bar, lane], next_value = advantage, value
 
 
 def estimate_advantages(state: State) -> None:
     """GAE over this tick's steps. Ruin cuts the trace but still bootstraps. Writes `advantages`."""
-    gamma, values = read(state.isv, s.GAMMA)[..., None], state.fresh[:, FRESH.value]
-    following = torch.cat((values[:, 1:], state.last_value[:, None]), 1)
-    errors = state.rewards.sum(1).clamp(-c.MAX_REWARD, c.MAX_REWARD) + gamma * following - values
-    decay = gamma * read(state.isv, s.GAE_LAMBDA)[..., None] * (1 - state.fresh[:, FRESH.ruined])
-    advantage = torch.zeros_like(state.last_value)
-    for bar in reversed(range(state.shape.horizon)):
-        advantage = errors[:, bar] + decay[:, bar] * advantage
-        state.advantages[:, bar] = advantage
+    launch(
+        _estimate_advantages,
+        by_name(state.isv),
+        state.fresh,
+        state.rewards,
+        state.last_value,
+        state.advantages,
+    )
 
 
-@silent
+@inner
+def _surrogate_slope(ratio: float, advantage: float, isv: Slots) -> float:
+    """Of PPO's clipped objective, against the logarithm of the ratio. The advantage is standardised here."""
+    variance = isv.advantage_var if isv.advantage_weight > 0 else 1.0
+    scaled = (advantage - isv.advantage_mean) / sqrt(variance + c.TINY)
+    scaled = clip(scaled, -c.MAX_ADVANTAGE, c.MAX_ADVANTAGE)
+    unclipped = np.sign(scaled) * (ratio - 1) <= isv.ppo_clip
+    return scaled * ratio if unclipped and 1 / isv.ppo_ratio_clamp <= ratio <= isv.ppo_ratio_clamp else 0.0
+
+
+@jit
+def _actor_gradient(
+    start: int,
+    stop: int,
+    first_step: int,
+    half_batch: int,
+    isv: Slots,
+    market: MemberMarket,
+    actor: ActorRow,
+    at: ActorRow,
+    fresh_bar: Array,
+    fresh: Array,
+    advantages: Array,
+    ratios: Array,
+    partial_sums: Array,
+) -> None:
+    x = np.empty((stop - start, len(market.mean)), np.float32)
+    for row in range(len(x)):
+        k = first_step + start + row
+        position, distance = float64(fresh[FRESH.seen_position, k]), float64(fresh[FRESH.seen_stop, k])
+        observe(x, row, market, bar_of_step(k, fresh_bar, isv), position, distance)
+    hidden = layer(x, actor.w1, actor.b1, RELU)
+    outputs = layer(hidden, actor.w2, actor.b2, LINEAR)
+
+    log_prior = log(isv.size_prior_quarter), log(isv.size_prior_half), log(isv.size_prior_full)
+    d_outputs = np.empty(outputs.shape, np.float32)
+    for row in range(len(x)):
+        k = first_step + start + row
+        for output in range(c.ACTOR_OUTPUTS):
+            d_outputs[row, output] = 0
+        value_error = outputs[row, c.ACTOR_VALUE] - advantages[k] - fresh[FRESH.value, k]
+        d_outputs[row, c.ACTOR_VALUE], ratios[k] = isv.value_loss_weight * value_error / half_batch, 0
+        taken, short = int(fresh[FRESH.size, k]), fresh[FRESH.direction, k] == c.SHORT
+        if taken < 0:
+            continue
+        logits, divergence = size_logits(outputs, row, short), 0.0
+        odds, normaliser = size_odds(logits)
+        ratios[k] = ratio = exp(logits[taken] - normaliser - fresh[FRESH.log_prob, k])
+        slope = _surrogate_slope(ratio, advantages[k], isv)
+        for size in range(3):
+            divergence += odds[size] * (logits[size] - log_prior[size])
+        for size in range(3):
+            d_prior = odds[size] * (logits[size] - log_prior[size] - divergence)
+            d_logit = slope * (odds[size] - (size == taken)) + isv.size_prior_weight * d_prior
+            d_outputs[row, size if short else 3 + size] = d_logit / half_batch
+
+    gradient = partial_sums[start // c.ROW_TILE]
+    store_gradient(gradient, at.w2, at.b2, hidden, d_outputs)
+    store_gradient(gradient, at.w1, at.b1, x, through_layer(hidden, actor.w2, d_outputs))
+
+
 def actor_gradient(state: State, half: int) -> None:
     """Write `actor.gradient` and `ratios` for one half (0 or 1) of this tick's steps.
 
     Each row adds `value_loss_weight * value error ** 2 / 2`, and one that drew a size adds PPO's clipped
     loss and `size_prior_weight * KL(policy, prior)`. The sum is divided by `half_batch`.
     """
-    isv, actor = state.isv.numpy(), Actor.of(state.actor.online, state.layout)
-    rows = slice(half * state.half_batch, (half + 1) * state.half_batch)
-    fresh = Fresh(*state.fresh.flatten(2).numpy()[..., rows].swapaxes(0, 1))
-    advantage = state.advantages.flatten(1).numpy()[:, rows]
-    if not advantage.shape[1]:
-        state.actor.gradient.zero_()
-        return
-    x = observe(features_at(state, fresh_bars(state)[:, rows]), fresh.seen_position, fresh.seen_stop)
-    hidden = actor.hidden(x)
-    outputs = actor.head(hidden).numpy()
-    log_probs = Arrays.log_softmax(size_logits(outputs, fresh.direction), 1)
-    probs, drew_size, taken = np.exp(log_probs), fresh.size >= 0, fresh.size[:, None] == _SIZES
-    ratio = np.exp((log_probs * taken).sum(1) - fresh.log_prob)
-    state.ratios.numpy()[:, rows] = np.where(drew_size, ratio, 0)
-
-    variance = np.where(read(isv, s.ADVANTAGE_WEIGHT) > 0, read(isv, s.ADVANTAGE_VAR), 1)
-    scaled = (advantage - read(isv, s.ADVANTAGE_MEAN)) / np.sqrt(variance + c.TINY)
-    scaled, clamp = scaled.clip(-c.MAX_ADVANTAGE, c.MAX_ADVANTAGE), read(isv, s.PPO_RATIO_CLAMP)
-    moving = (
-        (np.sign(scaled) * (ratio - 1) <= read(isv, s.PPO_CLIP)) & (ratio <= clamp) & (ratio * clamp >= 1)
+    first_step = half * state.half_batch
+    state.actor.gradient.numpy().fill(0)
+    launch_tiles(
+        _actor_gradient,
+        min(state.half_batch, state.shape.steps_per_tick - first_step),
+        2 * TILE,
+        first_step,
+        state.half_batch,
+        by_name(state.isv),
+        markets_of(state),
+        actors_of(state, state.actor.online),
+        ActorRow(*offsets(state.layout.actor)),
+        state.fresh_bar,
+        state.fresh.flatten(2),
+        state.advantages.flatten(1),
+        state.ratios,
+        state.actor.gradient,
     )
-    excess = log_probs - np.log(np.stack([read(isv, slot) for slot in s.SIZE_PRIOR], 1))
-    d_prior = probs * (excess - (probs * excess).sum(1, keepdims=True))
-    d_sizes = np.where(moving, scaled * ratio, 0)[:, None] * (probs - taken)
-    d_sizes = (d_sizes + read(isv, s.SIZE_PRIOR_WEIGHT)[..., None] * d_prior) * drew_size[:, None]
-    d_value = read(isv, s.VALUE_LOSS_WEIGHT) * (outputs[:, c.ACTOR_VALUE] - advantage - fresh.value)
-    short = (fresh.direction == c.SHORT)[:, None]
-    parts = d_sizes * short, d_sizes * ~short, d_value[:, None], np.zeros_like(d_value[:, None])
-    d_outputs = torch.from_numpy(np.concatenate(parts, 1) / state.half_batch)
-    d_hidden = (actor.w2 @ d_outputs).mul_(hidden.sign())
-
-    gradient = Actor.of(state.actor.gradient.zero_()[:, 0], state.layout)
-    gradient.w1.copy_(x @ d_hidden.mT)
-    gradient.w2.copy_(hidden @ d_outputs.mT)
-    gradient.b1.copy_(d_hidden.sum(2))
-    gradient.b2.copy_(d_outputs.sum(2))

@@ -1,38 +1,44 @@
-"""The losing streak and the cooldown that it starts. Each array is [members, lanes]."""
+"""The losing streak and the cooldown that it starts."""
 
-import numpy as np
 import torch
+from numpy import float64
 from torch import Tensor
 
-from agent.isv import slots as s
-from agent.reference.arrays import Array
-from agent.reference.isv import read
+from agent.jit import inner, jit
+from agent.reference.launch import Array, Slots, by_name, launch
 
 
-def count_down(cooldown: Array) -> Array:
-    return np.maximum(cooldown - 1, 0)
+@inner
+def count_down(cooldown: float) -> float:
+    return max(cooldown - 1, 0.0)
 
 
+@inner
 def count_trade(
-    streak: Array, cooldown: Array, ended: Array, pnl: Array, isv: Array
-) -> tuple[Array, Array, Array]:
-    """Count the trades that `ended`. Returns the streak, the cooldown, and where it has just started."""
-    bars = read(isv, s.COOLDOWN_BARS)
-    streak = np.where(ended, (streak + 1) * (pnl < 0), streak)
-    tripped = ended & (streak >= read(isv, s.COOLDOWN_STREAK)) & (bars > 0)
-    return streak * ~tripped, np.where(tripped, bars, cooldown), tripped
+    streak: float, cooldown: float, ended: bool, pnl: float, isv: Slots
+) -> tuple[float, float, bool]:
+    """Count a trade if one `ended`. Returns the streak, the cooldown, and whether it has just started."""
+    if ended:
+        streak = streak + 1 if pnl < 0 else 0.0
+        if streak >= isv.cooldown_streak and isv.cooldown_bars > 0:
+            return 0.0, float64(isv.cooldown_bars), True
+    return streak, cooldown, False
 
 
-def cool(streak: Array, cooldown: Array, ended: Array, pnl: Array, isv: Array) -> tuple[Array, Array, Array]:
-    """One bar: count down, then count the trade."""
-    return count_trade(streak, count_down(cooldown), ended, pnl, isv)
+@jit
+def _update_cooldown(
+    streak: Array, cooldown: Array, tripped: Array, ended: Array, pnl: Array, isv: Slots
+) -> None:
+    for lane in range(len(streak)):
+        streak[lane], cooldown[lane], tripped[lane] = count_trade(
+            streak[lane], count_down(cooldown[lane]), ended[lane], pnl[lane], isv
+        )
 
 
 def update_cooldown(
     streak: Tensor, cooldown: Tensor, ended: Tensor, pnl: Tensor, isv: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """`cool` on tensors."""
-    streak, cooldown, tripped = map(
-        torch.from_numpy, cool(*map(np.asarray, (streak, cooldown, ended, pnl, isv)))
-    )
-    return streak, cooldown, tripped
+    """One bar on its own, for the oracle tests: count down, then count the trade. [members, lanes] each."""
+    results = streak.double(), cooldown.double(), torch.empty_like(ended)
+    launch(_update_cooldown, *results, ended, pnl.double(), by_name(isv))
+    return results[0].float(), results[1].float(), results[2]

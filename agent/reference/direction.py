@@ -1,57 +1,119 @@
-"""Thompson direction selection with the Hold floor and the cooldown's short-circuit.
+"""Thompson direction selection with the Hold floor and the cooldown's short-circuit."""
 
-Directions lie on axis 1 and lanes on the last axis, so that every step is vectorised over lanes.
-"""
-
-from math import log
-from typing import Any
+from math import exp, log
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
+from numpy import float64
 from torch import Tensor
 
 from agent import constants as c
-from agent.core.networks import atoms
 from agent.core.records import Selection
 from agent.isv import slots as s
-from agent.reference.arrays import Array, Arrays, silent
+from agent.jit import inner, jit
+from agent.reference.arrays import Arrays
+from agent.reference.distributions import distributions, draw
+from agent.reference.forward import HEAD
 from agent.reference.isv import read
+from agent.reference.launch import Array, Slots, by_name, launch, store
 
-_RUNNING_SUM = torch.ones(c.ATOMS // 3 - 1, c.ATOMS // 3 - 1).tril()
-_MOMENTS = torch.stack((torch.ones(c.ATOMS), atoms(torch.ones(()))))
-
-
-def masses(logits: Tensor) -> Tensor:
-    """In place: each atom's mass, not yet normalised. [..., atoms, lanes]. Quicker than `softmax`."""
-    shifted = logits.sub_(logits.amax(-2, keepdim=True)).numpy()
-    np.exp(shifted, out=shifted)
-    return logits
+ByDirection: TypeAlias = tuple[float, float, float, float]
 
 
-def expected_values(mass: Tensor) -> Array:
-    """Pass 1. Returns [..., lanes]."""
-    moments = (_MOMENTS @ mass).numpy()
-    return moments[..., 1, :] / moments[..., 0, :]
+@inner
+def by_direction(planes: Array, row: int) -> ByDirection:
+    return float64(planes[0, row]), float64(planes[1, row]), float64(planes[2, row]), float64(planes[3, row])
 
 
-def draw(mass: Tensor, uniforms: Array) -> Array:
-    """One return from each distribution, by its inverse CDF, which overwrites `mass`."""
-    # Sums within runs of three atoms, then from run to run: many times quicker than `cumsum`.
-    runs = mass.view(-1, c.ATOMS // 3, 3, mass.shape[-1])
-    first, second, third = runs.unbind(2)
-    third.add_(second.add_(first))
-    runs[:, 1:].add_((_RUNNING_SUM @ third[:, :-1]).unsqueeze(2))
-    marks = (torch.from_numpy(uniforms) * mass[:, :, -1]).unsqueeze(2)
-    return c.V_MIN + c.ATOM_STEP * mass[:, :, :-1].le_(marks).sum(2).numpy()
+@inner
+def first_best(values: tuple[float, ...]) -> int:
+    """The index of the first maximum. It is in range even among NaNs."""
+    best = 0
+    for k in range(1, len(values)):
+        if values[k] > values[best]:
+            best = k
+    return best
 
 
-def first_best(values: Array) -> Array:
-    """The index of the first maximum on axis 1. `argmax` is many times slower across an outer axis."""
-    below = (values < values.max(1, keepdims=True)).view(np.int8).swapaxes(0, 1)
-    index = below[-2]
-    for lower in below[-3::-1]:
-        index = lower * (1 + index)
-    return index
+@inner
+def _softmax(e_dir: ByDirection, isv: Slots) -> tuple[float, float]:
+    """Of `e_dir / q_scale`: the largest probability, and the entropy."""
+    best, total, weighted = e_dir[first_best(e_dir)], 0.0, 0.0
+    for direction in range(4):
+        logit = (e_dir[direction] - best) / isv.q_scale
+        weight = exp(logit)
+        total += weight
+        weighted += weight * logit
+    return 1 / total, log(total) - weighted / total
+
+
+@inner
+def _hold_floor(e_dir: ByDirection, isv: Slots) -> float:
+    """What an unsure policy adds to Hold. Reads 426 to 429."""
+    unsure = _softmax(e_dir, isv)[1] / log(4.0) - isv.hold_floor_threshold
+    return isv.hold_floor_gain * isv.q_scale / (1 + exp(-isv.hold_floor_steepness * unsure))
+
+
+@inner
+def is_cooling(cooldown: float, bar: int, isv: Slots) -> bool:
+    """Whether a lane's own counter, or slot 435, forces Hold at this bar of the tick."""
+    return cooldown > 0 or isv.cooldown_bars_remaining > bar
+
+
+@inner
+def direction_of(e_dir: ByDirection, samples: ByDirection, cooling: bool, isv: Slots) -> int:
+    """Pass 2, at the temperature in the ISV. With `e_dir` as the samples, it is the greedy policy."""
+    if cooling:
+        return np.int64(c.HOLD)
+    short, hold, long, flat = e_dir
+    q_eff = (
+        short + isv.temperature * (samples[c.SHORT] - short),
+        hold + isv.temperature * (samples[c.HOLD] - hold) + _hold_floor(e_dir, isv),
+        long + isv.temperature * (samples[c.LONG] - long),
+        flat + isv.temperature * (samples[c.FLAT] - flat),
+    )
+    return first_best(q_eff)
+
+
+@inner
+def describe(direction: int, e_dir: ByDirection, isv: Slots) -> Selection:
+    """That direction, with the convictions and gaps, which come from `e_dir` alone."""
+    short, hold, long, flat = e_dir
+    side, rest = max(short, long), max(hold, flat)
+    lower_side, lower_rest = min(short, long), min(hold, flat)
+    best, lead = max(side, rest), max(side - flat, 0.0) / isv.q_scale
+    return Selection(
+        direction=float64(direction),
+        conviction=max((4 * _softmax(e_dir, isv)[0] - 1) / 3, 0.0),
+        q_gap=best - max(min(side, rest), max(lower_side, lower_rest)),
+        magnitude_conviction=lead / (1 + lead),
+        q_spread=best - min(lower_side, lower_rest),
+    )
+
+
+@jit
+def _select_direction(
+    logits: Array, bias: Array, uniforms: Array, cooldown: Array, isv: Slots, selections: Array
+) -> None:
+    returns = distributions(logits, bias)
+    samples = draw(returns.mass, returns.total, uniforms)
+    for lane in range(len(cooldown)):
+        e_dir, cooling = by_direction(returns.mean, lane), is_cooling(cooldown[lane], 0, isv)
+        direction = direction_of(e_dir, by_direction(samples, lane), cooling, isv)
+        store(selections, lane, describe(direction, e_dir, isv))
+
+
+def select_direction(logits: Tensor, uniforms: Tensor, cooldown: Tensor, isv: Tensor) -> Selection:
+    """Both passes on their own, for the oracle tests.
+
+    logits: [members, 4, atoms, lanes]. uniforms: [members, 4, lanes]. cooldown: [members, lanes].
+    """
+    padded = torch.nn.functional.pad(logits, (0, 0, 0, HEAD - c.ATOMS)).flatten(1, 2)
+    planes = torch.empty(len(isv), len(Selection._fields), cooldown.shape[1])
+    launch(_select_direction, padded, torch.zeros(padded.shape[:2]), uniforms, cooldown, by_name(isv), planes)
+    selection = Selection(*planes.unbind(1))
+    return selection._replace(direction=selection.direction.long())
 
 
 def hold_floor(e_dir: Any, isv: Any, ops: Any = Arrays) -> Any:
@@ -66,48 +128,3 @@ def conviction(e_dir: Any, isv: Any, ops: Any = Arrays) -> Any:
     """How far the best direction leads, from 0 to 1."""
     soft = ops.softmax(e_dir / read(isv, s.Q_SCALE)[:, None], 1)
     return ops.relu((4 * ops.amax(soft, 1) - 1) / 3)
-
-
-def direction_of(
-    e_dir: Array, samples: Array, temperature: Array | float, cooling: Array, isv: Array
-) -> Array:
-    """Pass 2. e_dir, samples: [members, 4, lanes]. cooling: bool [members, lanes]. Reads 426 to 429."""
-    q_eff = e_dir + temperature * (samples - e_dir)
-    q_eff[:, c.HOLD] += hold_floor(e_dir, isv)
-    return np.where(cooling, c.HOLD, first_best(q_eff))
-
-
-def describe(direction: Array, e_dir: Array, isv: Array) -> Selection:
-    """That direction, with the convictions and gaps of e_dir."""
-    q_scale = read(isv, s.Q_SCALE)
-    short, hold, long, flat = e_dir.swapaxes(0, 1)
-    side, rest = np.maximum(short, long), np.maximum(hold, flat)
-    best = np.maximum(side, rest)
-    lower_side, lower_rest = np.minimum(short, long), np.minimum(hold, flat)
-    second = np.maximum(np.minimum(side, rest), np.maximum(lower_side, lower_rest))
-    lead = np.maximum(side - flat, 0) / q_scale
-    return Selection(
-        direction=direction,
-        conviction=conviction(e_dir, isv),
-        q_gap=best - second,
-        magnitude_conviction=lead / (1 + lead),
-        q_spread=best - np.minimum(lower_side, lower_rest),
-    )
-
-
-def is_cooling(cooldown: Array, bar: int, isv: Array) -> Array:
-    """Whether a lane's own counter, or slot 435, forces Hold at this bar of the tick."""
-    return (cooldown > 0) | (read(isv, s.COOLDOWN_BARS_REMAINING) > bar)
-
-
-@silent
-def select_direction(logits: Tensor, uniforms: Tensor, cooldown: Tensor, isv: Tensor) -> Selection:
-    """Both passes, at the temperature in the ISV.
-
-    logits: [members, 4, atoms, lanes]. uniforms: [members, 4, lanes]. cooldown: [members, lanes].
-    """
-    mass, slots = masses(logits.clone(memory_format=torch.contiguous_format)), isv.numpy()
-    e_dir, samples = expected_values(mass), draw(mass, uniforms.numpy())
-    temperature, cooling = read(slots, s.TEMPERATURE)[:, None], is_cooling(cooldown.numpy(), 0, slots)
-    direction = direction_of(e_dir, samples, temperature, cooling, slots).astype(np.int64)
-    return Selection(*map(torch.from_numpy, describe(direction, e_dir, slots)))

@@ -1,51 +1,101 @@
 """The end of a tick, once for each member: moments, the controllers' signals, and the counters."""
 
-import torch
-from torch import Tensor
+from math import isfinite, log, nan, sqrt
+
+import numpy as np
+from numpy import float64
 
 from agent import constants as c
-from agent.core.records import LANE, READING, TALLIES, LearnerSignals
+from agent.core.records import LANE, READING, LearnerSignals
 from agent.core.state import State
 from agent.isv import slots as s
-from agent.reference.isv import read
+from agent.jit import inner, jit
+from agent.reference.launch import Array, Slots, by_name, launch
 from agent.reference.moments import update_kurtosis, update_variance
 from agent.reference.optimizer import refresh_due
 
+_FIRST_TALLY, _FIRST_LEARNER_SIGNAL = s.SHARE_SHORT.index, s.TARGET_GAP.index
 
-def _blend(stored: Tensor, observed: Tensor, alpha: Tensor | float) -> None:
-    blended = stored + alpha * (observed - stored)
-    stored.copy_(torch.where(blended.isfinite(), blended, stored))
+
+@inner
+def _blend(slots: Array, slot: int, observed: float, alpha: float) -> None:
+    """A reading that is missing or not finite leaves the signal as it was."""
+    blended = np.float32(slots[slot] + alpha * (observed - slots[slot]))
+    if isfinite(blended):
+        slots[slot] = blended
+
+
+@inner
+def _learner_signals(isv: Slots, readings: Array, ratios: Array, advantages: Array) -> LearnerSignals:
+    gap = edge_mass = loss = divergence = largest = advantage = sizes_drawn = 0.0
+    for k in range(readings.shape[1]):
+        gap += readings[READING.target_gap, k]
+        edge_mass += readings[READING.edge_mass, k]
+        loss += readings[READING.loss, k]
+    for step in range(len(ratios)):
+        advantage += abs(advantages[step])
+        ratio = float64(ratios[step])
+        if ratio != 0:
+            sizes_drawn += 1
+            divergence += ratio - 1 - log(ratio)
+            largest = max(largest, max(ratio, 1 / ratio))
+    return LearnerSignals(
+        # Adam's jitter fades with its rate.
+        target_gap=gap / readings.shape[1] / sqrt(max(float64(isv.lr_factor), c.MIN_LR_FACTOR)),
+        edge_mass=edge_mass / readings.shape[1],
+        critic_loss=loss / readings.shape[1],
+        actor_kl=divergence / sizes_drawn,
+        largest_ratio=largest if sizes_drawn else nan,
+        advantage_abs=advantage / len(ratios),
+    )
+
+
+@jit
+def _finish_tick(
+    isv: Slots,
+    slots: Array,
+    tick: int,
+    action_alpha: float,
+    lanes: Array,
+    tallies: Array,
+    readings: Array,
+    ratios: Array,
+    advantages: Array,
+) -> None:
+    """`slots` is `isv` by index, for the signals that lie side by side."""
+    alpha = isv.signal_alpha if tick else 1.0
+    if not tick:
+        isv.share_short = isv.share_hold = isv.share_long = isv.share_flat = 0.25
+    for k in range(tallies.shape[1]):
+        total = 0.0
+        for tile in range(len(tallies)):
+            total += tallies[tile, k]
+        _blend(slots, _FIRST_TALLY + k, total / len(ratios), action_alpha if k < 4 else alpha)
+    signals = _learner_signals(isv, readings, ratios, advantages)
+    for k in range(len(signals)):
+        _blend(slots, _FIRST_LEARNER_SIGNAL + k, signals[k], alpha)
+
+    horizon = len(ratios) // lanes.shape[1]
+    least = lanes[LANE.cooldown, 0] if lanes.shape[1] == 1 else 0.0  # a single lane keeps its cooldown here
+    isv.cooldown_bars_remaining = max(isv.cooldown_bars_remaining - horizon, least)
 
 
 def finish_tick(state: State) -> None:
     """Write slots 300 to 345 and 435, and move `tick` and `collected` on."""
-    isv, shape, first = state.isv, state.shape, state.tick[:, None] == 0
-    update_variance(state.advantages.flatten(1), isv)
-    update_kurtosis(state.readings[:, READING.td_error].flatten(1), isv)
-
-    alpha = torch.where(first, 1, read(isv, s.SIGNAL_ALPHA))
-    stored, means = (
-        isv.narrow(1, s.SHARE_SHORT.index, len(TALLIES)),
-        state.tallies.sum(1) / shape.steps_per_tick,
+    readings, advantages = state.readings.flatten(2), state.advantages.flatten(1)
+    update_variance(advantages, state.isv)
+    update_kurtosis(readings[:, READING.td_error], state.isv)
+    counters = state.tick, state.shape.action_alpha, state.lanes
+    launch(
+        _finish_tick,
+        by_name(state.isv),
+        state.isv,
+        *counters,
+        state.tallies,
+        readings,
+        state.ratios,
+        advantages,
     )
-    _blend(stored[:, :4].masked_fill_(first, 0.25), means[:, :4], shape.action_alpha)
-    _blend(stored[:, 4:], means[:, 4:], alpha)
-
-    gap, edge_mass, loss = state.readings[:, : READING.td_error].mean((2, 3)).T
-    drew_size = state.ratios != 0
-    ratios = torch.where(drew_size, state.ratios, 1)
-    learners = LearnerSignals(
-        # Adam's jitter fades with its rate.
-        target_gap=gap / isv[:, s.LR_FACTOR.index].clamp_min(c.MIN_LR_FACTOR).sqrt(),
-        edge_mass=edge_mass,
-        critic_loss=loss,
-        actor_kl=(ratios - 1 - ratios.log()).sum(1) / drew_size.sum(1),  # missing if no size was drawn
-        largest_ratio=torch.where(drew_size.any(1), torch.maximum(ratios, 1 / ratios).amax(1), torch.nan),
-        advantage_abs=state.advantages.abs().mean((1, 2)),
-    )
-    _blend(isv.narrow(1, s.TARGET_GAP.index, len(learners)), torch.stack(learners, 1), alpha)
-
-    pause = read(isv, s.COOLDOWN_BARS_REMAINING).sub_(shape.horizon)
-    pause.clamp_min_(state.lanes[:, LANE.cooldown] if shape.lanes == 1 else 0)
-    state.collected.copy_(torch.where(refresh_due(state)[:, 0], 0, state.collected + shape.steps_per_tick))
+    collected = state.collected.numpy()
+    collected[:] = np.where(refresh_due(state), 0, collected + state.shape.steps_per_tick)
     state.tick += 1

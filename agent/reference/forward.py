@@ -1,113 +1,114 @@
-"""What the networks see, and their forward passes. Activations are [members, units, rows]."""
+"""What the networks see, and their layers. Activations are [rows, units], in float32."""
 
+from math import exp, log
 from typing import NamedTuple
 
 import numpy as np
-import torch
+from numpy import float64
 from torch import Tensor
 
 from agent import constants as c
-from agent.core.networks import Layout, unpack
-from agent.core.records import ORIGIN, LedgerTerms
+from agent.core.networks import unpack
+from agent.core.records import ActorRow, LedgerTerms
 from agent.core.state import State
-from agent.reference.arrays import Array
+from agent.jit import inner
+from agent.reference.launch import Array, clip
+
+# A direction's logits, with one padded atom that has no mass: BLAS is a third slower on an odd count.
+HEAD = c.ATOMS + 1
+RELU, LINEAR = np.float32(0), np.float32(-np.inf)  # as a layer's lowest output
 
 
-def features_at(state: State, bars: Array) -> Tensor:
-    """Standardised, clipped features of `bars` [members, rows], as [members, inputs, rows]."""
-    places = torch.from_numpy(bars + state.origins.numpy()[:, ORIGIN.features, None])
-    rows = state.market.features.index_select(0, places.flatten()).view(*bars.shape, -1)
-    return (
-        rows.sub_(state.mean[:, None]).mul_(state.scale[:, None]).clamp_(-c.FEATURE_CLIP, c.FEATURE_CLIP).mT
-    )
+class MemberMarket(NamedTuple):
+    """One member's rows of the market's tables, and how it standardises the features."""
 
-
-def account_inputs(exposure: Array, stop: Array, vol: Array, terms: LedgerTerms) -> tuple[Array, Array]:
-    """The position in caps, and the way to the stop in stop distances, both in quarters."""
-    side, stop_vols = np.sign(exposure), terms.stop_vols
-    position = side * np.maximum(np.floor(abs(exposure) * 4 + 0.5), 1) / 4
-    distance = np.minimum(np.maximum(-side * stop / (stop_vols * vol), 0), c.MAX_STOP_INPUT)
-    return position, np.where(stop_vols > 0, np.floor(distance * 4 + 0.5) / 4, 0)
-
-
-def observe(features: Tensor, position: Array, stop: Array) -> Tensor:
-    """Write the account's inputs into the last rows of `features`."""
-    own = features.numpy()[:, -c.ACCOUNT_INPUTS :]
-    own[:, 0], own[:, 1], own[:, 2] = position, abs(position), stop
-    return features
-
-
-def _layer(weights: Tensor, bias: Tensor, x: Tensor) -> Tensor:
-    return torch.baddbmm(bias[..., None], weights.mT, x)
+    features: Array
+    steps: Array
+    mean: Array
+    scale: Array
 
 
 class Critic(NamedTuple):
-    """The critic's weights, without the padded atoms."""
+    """One member's critic. Its last layer is [4 * HEAD, hidden units], so that logits lie along rows."""
 
-    w1: Tensor
-    w2: Tensor
-    w3: Tensor
-    b1: Tensor
-    b2: Tensor
-    b3: Tensor
-
-    @classmethod
-    def of(cls, flat: Tensor, layout: Layout) -> "Critic":
-        w1, w2, w3, b1, b2, b3 = unpack(flat, layout.critic)
-        return cls(w1, w2, real_atoms(w3).flatten(-2), b1, b2, real_atoms(b3).flatten(-2))
-
-    def hidden(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        first = _layer(self.w1, self.b1, x).relu_()
-        return first, _layer(self.w2, self.b2, first).relu_()
-
-    def head(self, hidden: Tensor) -> Tensor:
-        """Logits, [members, 4, atoms, rows]."""
-        return _layer(self.w3, self.b3, hidden).unflatten(1, (4, c.ATOMS))
-
-    def logits(self, x: Tensor) -> Tensor:
-        return self.head(self.hidden(x)[1])
-
-    def chosen_logits(self, x: Tensor, direction: Tensor) -> Tensor:
-        """One direction's for each row, [members, rows, atoms]. Sorted rows need only their own heads."""
-        first = torch.baddbmm(self.b1[:, None], x.mT, self.w1).relu_()
-        hidden = torch.baddbmm(self.b2[:, None], first, self.w2).relu_().flatten(0, 1)
-        heads = (direction + 4 * torch.arange(len(x))[:, None]).flatten()
-        order, counts = heads.argsort(stable=True), heads.bincount(minlength=4 * len(x)).tolist()
-        weights = [head for own in self.w3 for head in own.split(c.ATOMS, 1)]
-        groups = zip(
-            self.b3.reshape(-1, c.ATOMS), hidden.index_select(0, order).split(counts), weights, strict=True
-        )
-        logits = torch.cat([torch.addmm(*group) for group in groups])
-        return torch.empty_like(logits).index_copy_(0, order, logits).view(*direction.shape, c.ATOMS)
+    w1: Array
+    w2: Array
+    heads: Array
+    b1: Array
+    b2: Array
+    head_bias: Array
 
 
-class Actor(NamedTuple):
-    w1: Tensor
-    w2: Tensor
-    b1: Tensor
-    b2: Tensor
-
-    @classmethod
-    def of(cls, flat: Tensor, layout: Layout) -> "Actor":
-        w1, w2, b1, b2 = unpack(flat, layout.actor)
-        return cls(w1, w2, b1, b2[:, : c.ACTOR_OUTPUTS])
-
-    def hidden(self, x: Tensor) -> Tensor:
-        return _layer(self.w1, self.b1, x).relu_()
-
-    def head(self, hidden: Tensor) -> Tensor:
-        """[members, 8, rows]: Short's size logits, Long's, then the value."""
-        return _layer(self.w2, self.b2, hidden)
-
-    def outputs(self, x: Tensor) -> Tensor:
-        return self.head(self.hidden(x))
+def markets_of(state: State) -> list[MemberMarket]:
+    features, steps = state.market.features.numpy(), state.market.steps.numpy()
+    own = zip(state.origins.tolist(), state.mean.numpy(), state.scale.numpy(), strict=True)
+    return [MemberMarket(features[first:], steps[step:], mean, scale) for (first, step), mean, scale in own]
 
 
-def real_atoms(heads: Tensor) -> Tensor:
-    """A view [..., 4, atoms] of the last layer's weights or bias."""
-    return heads.unflatten(-1, (4, c.PADDED_ATOMS))[..., : c.ATOMS]
+def critics_of(state: State, weights: Tensor) -> list[Critic]:
+    w1, w2, w3, b1, b2, b3 = unpack(weights.numpy(), state.layout.critic)
+    members, width = b2.shape
+    heads = w3.mT.reshape(members, 4, -1, width)[:, :, :HEAD].copy().reshape(members, -1, width)
+    head_bias = b3.reshape(members, 4, -1)[..., :HEAD].reshape(members, -1)
+    return list(map(Critic, w1, w2, heads, b1, b2, head_bias))
 
 
-def size_logits(outputs: Array, direction: Array) -> Array:
-    """The chosen side's logits, [members, 3, rows]."""
-    return np.where((direction == c.SHORT)[:, None], outputs[:, :3], outputs[:, 3:6])
+def actors_of(state: State, weights: Tensor) -> list[ActorRow]:
+    return list(map(ActorRow, *unpack(weights.numpy(), state.layout.actor)))
+
+
+@inner
+def account_inputs(exposure: float, stop: float, vol: float, terms: LedgerTerms) -> tuple[float, float]:
+    """The position, and the distance to the stop over a new stop's, both rounded to quarters."""
+    side = np.sign(exposure)
+    position = side * max(np.floor(abs(exposure) * 4 + 0.5), 1.0) / 4
+    if not terms.stop_vols > 0:
+        return position, 0.0
+    distance = clip(-side * stop / (terms.stop_vols * vol), 0.0, c.MAX_STOP_INPUT)
+    return position, np.floor(distance * 4 + 0.5) / 4
+
+
+@inner
+def observe(x: Array, row: int, market: MemberMarket, bar: int, position: float, distance: float) -> None:
+    """Write one row of the networks' inputs: the bar's standardised features, then the account's inputs."""
+    inputs, limit = x.shape[1], np.float32(c.FEATURE_CLIP)
+    for k in range(inputs):
+        x[row, k] = clip((market.features[bar, k] - market.mean[k]) * market.scale[k], -limit, limit)
+    x[row, inputs - 3], x[row, inputs - 2], x[row, inputs - 1] = position, abs(position), distance
+
+
+@inner
+def layer(x: Array, weights: Array, bias: Array, lowest: float) -> Array:
+    out = np.dot(x, weights)
+    for row in range(len(out)):
+        for unit in range(out.shape[1]):
+            value = out[row, unit] + bias[unit]
+            out[row, unit] = lowest if value < lowest else value
+    return out
+
+
+@inner
+def critic_hidden(critic: Critic, x: Array) -> Array:
+    return layer(layer(x, critic.w1, critic.b1, RELU), critic.w2, critic.b2, RELU)
+
+
+@inner
+def actor_outputs(actor: ActorRow, x: Array) -> Array:
+    """[rows, 8]: Short's three size logits, Long's, the value, and padding."""
+    return layer(layer(x, actor.w1, actor.b1, RELU), actor.w2, actor.b2, LINEAR)
+
+
+@inner
+def size_logits(outputs: Array, row: int, short: bool) -> tuple[float, float, float]:
+    """Short's, or else Long's."""
+    first = 0 if short else len(c.SIZES)
+    return float64(outputs[row, first]), float64(outputs[row, first + 1]), float64(outputs[row, first + 2])
+
+
+@inner
+def size_odds(logits: tuple[float, float, float]) -> tuple[tuple[float, float, float], float]:
+    """Each size's probability, and what to take from a logit to get the logarithm of that."""
+    top = max(logits[0], logits[1], logits[2])
+    quarter, half, full = exp(logits[0] - top), exp(logits[1] - top), exp(logits[2] - top)
+    total = quarter + half + full
+    return (quarter / total, half / total, full / total), top + log(total)

@@ -1,32 +1,45 @@
 """One bar of one training account, from its direction to its next state."""
 
-import numpy as np
+from numpy import float64
 
-from agent.core.records import Fill, Lane, LedgerTerms
+from agent.core.records import LANE, Fill, Lane, LedgerTerms
 from agent.dataset.steps import Step
-from agent.reference.arrays import Array
-from agent.reference.cooldown import cool, count_down, count_trade
-from agent.reference.ledger import settle
+from agent.jit import inner
+from agent.ledger.flows import settle
+from agent.reference.cooldown import count_down, count_trade
+from agent.reference.launch import Array, Slots
 from agent.reference.orders import wanted_exposure
 
 
-def advance(
-    lane: Lane, direction: Array, size: Array, step: Step, terms: LedgerTerms, isv: Array
-) -> tuple[Lane, Array, Fill]:
-    """The next state, the target that was ordered, and its fill."""
-    target = wanted_exposure(direction, size, lane.exposure, isv)
-    judged = lane.pnl - terms.rate * abs(lane.exposure)  # at the close, before the fill is known
-    ends = (lane.exposure != 0) & (lane.exposure * target <= 0)
-    streak, cooldown, tripped = cool(lane.streak, lane.cooldown, ends, judged, isv)
-    target = np.where(tripped, 0, target)
+@inner
+def lane_at(lanes: Array, lane: int) -> Lane:
+    return Lane(
+        exposure=float64(lanes[LANE.exposure, lane]),
+        stop=float64(lanes[LANE.stop, lane]),
+        held=float64(lanes[LANE.held, lane]),
+        pnl=float64(lanes[LANE.pnl, lane]),
+        streak=float64(lanes[LANE.streak, lane]),
+        cooldown=float64(lanes[LANE.cooldown, lane]),
+    )
 
-    blocked = step.blocked > 0  # an order that does not fill ends no trade
-    streak = np.where(blocked, lane.streak, streak)
-    cooldown = np.where(blocked, count_down(lane.cooldown), cooldown)
-    fill = settle(lane.exposure, target, lane.stop, step, terms, np)
-    goes_on, still_open = ~fill.ended, fill.exposure != 0
-    pnl = (lane.pnl * goes_on + fill.net - fill.closing) / np.where(fill.ruined, 1, 1 + fill.net)
+
+@inner
+def advance(
+    lane: Lane, direction: int, size: int, step: Step, terms: LedgerTerms, isv: Slots
+) -> tuple[Lane, float, Fill]:
+    """The next state, the target that was ordered, and its fill."""
+    target, counted_down = wanted_exposure(direction, size, lane.exposure, isv), count_down(lane.cooldown)
+    ends = lane.exposure != 0 and lane.exposure * target <= 0
+    judged = lane.pnl - terms.rate * abs(lane.exposure)  # at the close, before the fill is known
+    streak, cooldown, tripped = count_trade(lane.streak, counted_down, ends, judged, isv)
+    if tripped:
+        target = 0.0
+    if step.blocked > 0:  # an order that does not fill ends no trade
+        streak, cooldown = lane.streak, counted_down
+
+    fill = settle(lane.exposure, target, lane.stop, step, terms)
+    held, pnl = (0.0, 0.0) if fill.ended else (lane.held, lane.pnl)
+    pnl = (pnl + fill.net - fill.closing) / (1.0 if fill.ruined else 1 + fill.net)
     streak, cooldown, _ = count_trade(streak, cooldown, fill.stopped, pnl, isv)
-    held = (lane.held * goes_on + 1) * still_open
-    following = Lane(fill.exposure, fill.stop, held, np.where(still_open, pnl, 0), streak, cooldown)
-    return following, target, fill
+    held, pnl = (held + 1, pnl) if fill.exposure != 0 else (0.0, 0.0)
+    return Lane(fill.exposure, fill.stop, held, pnl, streak, cooldown), target, fill

@@ -1,45 +1,76 @@
 """Streaming variance and kurtosis: each batch's central moments are mixed in with weight `stream_alpha`."""
 
-import torch
+from math import isfinite
+
+import numpy as np
+from numpy import float64
 from torch import Tensor
 
 from agent import constants as c
-from agent.isv import slots as s
+from agent.jit import inner, jit
+from agent.reference.launch import Array, Slots, by_name, launch
+
+Moments = tuple[float, float, float, float]  # the mean, and the second to fourth central moments
 
 
-def _about(offset: Tensor, second: Tensor, third: Tensor, fourth: Tensor) -> Tensor:
-    """Central moments 2 to 4, taken instead about a point `offset` below the mean."""
-    return torch.stack(
-        (
-            second + offset**2,
-            third + 3 * offset * second + offset**3,
-            fourth + 4 * offset * third + 6 * offset**2 * second + offset**4,
-        )
+@inner
+def _about(point: float, moments: Moments) -> Moments:
+    """The first to fourth moments about `point`."""
+    mean, second, third, fourth = moments
+    offset = mean - point
+    square = offset * offset
+    return (
+        offset,
+        second + square,
+        third + offset * (3 * second + square),
+        fourth + 4 * offset * third + square * (6 * second + square),
     )
 
 
-def _merge(values: Tensor, isv: Tensor, weight: s.Slot, orders: int) -> Tensor:
-    """Update the slots from `weight` on: the weight, the mean, then `orders` central moments."""
-    stored = isv[:, weight.index : weight.index + 2 + orders]
-    seen, mean, *central = torch.nn.functional.pad(stored, (0, 3 - orders)).T
-    shifted = values - values[:, :1]  # exact for a constant stream, and small for a large mean
-    centre = shifted.mean(1)
-    deviation = shifted - centre[:, None]
-    square = deviation * deviation
-    batch = square.mean(1), (square * deviation).mean(1), (square * square).mean(1)
-    alpha = torch.where(seen > 0, isv[:, s.STREAM_ALPHA.index], 1)
-    delta = values[:, 0] - mean + centre
-    moments = (1 - alpha) * _about(-alpha * delta, *central) + alpha * _about((1 - alpha) * delta, *batch)
-    merged = torch.stack((torch.ones_like(mean), mean + alpha * delta, *moments[:orders]), 1)
-    return stored.copy_(torch.where(merged.isfinite().all(1, keepdim=True), merged, stored))
+@inner
+def _mixed(stored: Moments, values: Array, alpha: float) -> Moments:
+    mean = second = third = fourth = 0.0
+    for k in range(len(values)):
+        mean += values[k]
+    mean /= len(values)
+    for k in range(len(values)):
+        centred = values[k] - mean
+        square = centred * centred
+        second, third, fourth = second + square, third + square * centred, fourth + square * square
+    batch = mean, second / len(values), third / len(values), fourth / len(values)
+
+    mean = stored[0] + alpha * (mean - stored[0])
+    old, new, kept = _about(mean, stored), _about(mean, batch), 1 - alpha
+    return (
+        mean,
+        kept * old[1] + alpha * new[1],
+        kept * old[2] + alpha * new[2],
+        kept * old[3] + alpha * new[3],
+    )
+
+
+@jit
+def _update_variance(values: Array, isv: Slots) -> None:
+    stored = float64(isv.advantage_mean), float64(isv.advantage_var), 0.0, 0.0
+    mean, variance, _, _ = _mixed(stored, values, isv.stream_alpha if isv.advantage_weight > 0 else 1.0)
+    if isfinite(np.float32(variance)):
+        isv.advantage_weight, isv.advantage_mean, isv.advantage_var = 1, mean, variance
+
+
+@jit
+def _update_kurtosis(values: Array, isv: Slots) -> None:
+    stored = float64(isv.td_mean), float64(isv.td_var), float64(isv.td_m3), float64(isv.td_m4)
+    mean, second, third, fourth = _mixed(stored, values, isv.stream_alpha if isv.td_weight > 0 else 1.0)
+    if isfinite(np.float32(fourth)):
+        isv.td_weight, isv.td_mean, isv.td_var, isv.td_m3, isv.td_m4 = 1, mean, second, third, fourth
+        isv.td_kurtosis = fourth / max(second * second, c.M2_SQ_FLOOR)
 
 
 def update_variance(values: Tensor, isv: Tensor) -> None:
     """Mix in advantages [members, n]. Writes slots 300 to 302; a batch that is not finite changes nothing."""
-    _merge(values, isv, s.ADVANTAGE_WEIGHT, 1)
+    launch(_update_variance, values, by_name(isv))
 
 
 def update_kurtosis(values: Tensor, isv: Tensor) -> None:
     """Mix in TD errors [members, n]. Writes slots 303 to 308."""
-    _, _, second, _, fourth = _merge(values, isv, s.TD_WEIGHT, 3).T
-    isv[:, s.TD_KURTOSIS.index] = fourth / (second * second).clamp_min(c.M2_SQ_FLOOR)
+    launch(_update_kurtosis, values, by_name(isv))

@@ -1,63 +1,75 @@
-"""Orders of training lanes, whose cap is 1, and what the ledger needs to fill them: [members, lanes] each."""
+"""The orders of a training lane, whose largest position is 1, and what the ledger needs to fill them."""
+
+from math import sqrt
 
 import numpy as np
 import torch
+from numpy import float64
 from torch import Tensor
 
 from agent import constants as c
-from agent.core.records import ORIGIN, Fill, LedgerTerms
-from agent.core.state import State
+from agent.core.records import Fill, LedgerTerms
 from agent.dataset.steps import STEP, Step
-from agent.isv import slots as s
-from agent.reference.arrays import Array, silent
-from agent.reference.isv import read
-from agent.reference.ledger import settle
-
-_SIZES = np.array(c.SIZES, np.float32)
+from agent.jit import inner, jit
+from agent.ledger.flows import settle
+from agent.reference.launch import Array, Slots, by_name
 
 
-def interval_of(isv: Array) -> Array:
-    """The rows in a training step, [members, 1]."""
-    return np.maximum(read(isv, s.INTERVAL), 1).astype(np.int64)
+@inner
+def interval_of(isv: Slots) -> int:
+    """The bars in a training step."""
+    return max(int(isv.interval), 1)
 
 
-def fresh_bars(state: State) -> Array:
-    """The bar of each of this tick's steps, [members, horizon * lanes]."""
-    ahead = interval_of(state.isv.numpy()) * np.arange(state.shape.horizon)
-    return (state.fresh_bar.numpy()[:, None] + ahead[..., None]).reshape(len(ahead), -1)
+@inner
+def step_at(steps: Array, bar: int) -> Step:
+    return Step(
+        gap=float64(steps[bar, STEP.gap]),
+        move=float64(steps[bar, STEP.move]),
+        low=float64(steps[bar, STEP.low]),
+        high=float64(steps[bar, STEP.high]),
+        years=float64(steps[bar, STEP.years]),
+        vol=float64(steps[bar, STEP.vol]),
+        log_return=float64(steps[bar, STEP.log_return]),
+        stop_from=float64(steps[bar, STEP.stop_from]),
+        blocked=float64(steps[bar, STEP.blocked]),
+        cost=float64(steps[bar, STEP.cost]),
+        income=float64(steps[bar, STEP.income]),
+        long_charge=float64(steps[bar, STEP.long_charge]),
+        short_charge=float64(steps[bar, STEP.short_charge]),
+    )
 
 
-def steps_at(state: State, bars: Array) -> Step:
-    rows = state.market.steps.numpy().take(bars + state.origins.numpy()[:, ORIGIN.steps, None], 0)
-    return Step(*rows.transpose(2, 0, 1)[: len(STEP)].copy())
-
-
-def vol_at(state: State, bars: Array) -> Array:
-    return state.market.steps.numpy()[bars + state.origins.numpy()[:, ORIGIN.steps, None], STEP.vol]
-
-
-def lane_terms(isv: Array) -> LedgerTerms:
-    """A step's volatility grows with the root of its interval, and the way to a stop must not."""
+@inner
+def lane_terms(isv: Slots) -> LedgerTerms:
+    """A step's volatility grows with the root of its interval, and the distance to a stop must not."""
     return LedgerTerms(
-        rate=(read(isv, s.FEE_BPS) + read(isv, s.SLIPPAGE_BPS)) * c.BASIS_POINT,
-        carry_long=read(isv, s.CARRY_LONG),
-        carry_short=read(isv, s.CARRY_SHORT),
-        stop_vols=read(isv, s.STOP_LOSS_VOLS) / np.sqrt(np.maximum(read(isv, s.INTERVAL), 1)),
+        rate=(isv.fee_bps + isv.slippage_bps) * c.BASIS_POINT,
+        carry_long=float64(isv.carry_long),
+        carry_short=float64(isv.carry_short),
+        stop_vols=isv.stop_loss_vols / sqrt(interval_of(isv)),
     )
 
 
-def wanted_exposure(direction: Array, size: Array, exposure: Array, isv: Array) -> Array:
-    """The order for a direction and a size (0 to 2). Hold trades nothing, short of the drift limit."""
-    share = _SIZES.take(size)
-    sized = share * (direction == c.LONG) - share * (direction == c.SHORT) * read(isv, s.ALLOW_SHORT)
-    held = np.where(abs(exposure) > read(isv, s.DRIFT_LIMIT), np.sign(exposure), exposure)
-    return np.where(direction == c.HOLD, held, sized)
+@inner
+def wanted_exposure(direction: int, size: int, exposure: float, isv: Slots) -> float:
+    """The target for a direction and an index into `SIZES`. Hold trades nothing, short of the drift limit."""
+    if direction == c.HOLD:
+        return np.sign(exposure) if abs(exposure) > isv.drift_limit else exposure
+    if direction == c.LONG:
+        return c.SIZES[size]
+    return -c.SIZES[size] if direction == c.SHORT and isv.allow_short else 0.0
 
 
-@silent
+@jit
+def _fill_orders(exposure: Array, target: Array, stop: Array, steps: Array, isv: Slots) -> list[Fill]:
+    terms = lane_terms(isv)
+    return [settle(exposure[k], target[k], stop[k], step_at(steps, k), terms) for k in range(len(steps))]
+
+
 def fill_orders(exposure: Tensor, target: Tensor, stop: Tensor, steps: Tensor, isv: Tensor) -> Fill:
-    """`settle` on tensors and a lane's terms, with steps as [members, lanes, columns]."""
-    step, terms = Step(*steps.numpy().transpose(2, 0, 1)), lane_terms(isv.numpy())
-    return Fill(
-        *map(torch.from_numpy, settle(exposure.numpy(), target.numpy(), stop.numpy(), step, terms, np))
-    )
+    """The ledger on its own, for the oracle tests. steps: [members, lanes, columns]."""
+    lanes = (one.double().numpy() for one in (exposure, target, stop))
+    fills = torch.tensor(list(map(_fill_orders, *lanes, steps.numpy(), by_name(isv))))
+    numbers = Fill(*fills.unbind(2))
+    return numbers._replace(ended=numbers.ended > 0, stopped=numbers.stopped > 0, ruined=numbers.ruined > 0)

@@ -1,38 +1,71 @@
-"""Where each training lane begins a tick. Each array is [members, lanes]."""
+"""Where each training lane begins a tick."""
 
 import numpy as np
 
 from agent import constants as c
-from agent.core.records import Lane, Span
+from agent.core.records import LANE, SPAN
 from agent.core.state import State
-from agent.isv import slots as s
-from agent.reference import random
-from agent.reference.arrays import Array
-from agent.reference.isv import read
+from agent.jit import inner, jit
+from agent.reference.launch import Array, Slots, by_name, launch
+from agent.reference.orders import interval_of
+from agent.reference.random import bits, uniform
 
 
-def _last_at_most(keys: Array, values: Array) -> Array:
-    """The index of the last key that is at most each value, or 0."""
-    return np.maximum(
-        [own.searchsorted(sought, "right") - 1 for own, sought in zip(keys, values, strict=True)], 0
-    )
+@inner
+def _last_at_most(keys: Array, value: int) -> int:
+    """The index of the last key that is at most `value`, or 0."""
+    low, high = 0, len(keys)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if keys[middle] <= value else (low, middle)
+    return low
 
 
-def place_lanes(state: State) -> tuple[Array, Lane]:
-    """Each lane's first row, and its account.
+@jit
+def _place_lanes(
+    isv: Slots,
+    seed: int,
+    tick: int,
+    spans: Array,
+    places: int,
+    horizon: int,
+    bars: Array,
+    lanes: Array,
+    fresh_bar: Array,
+) -> None:
+    for lane in range(len(bars)):
+        fresh_bar[lane] = bar = np.int64(bars[lane])
+        own = _last_at_most(spans[SPAN.first], -1 - bar if bar < 0 else bar)
+        restless = uniform(bits(seed, tick, np.int64(c.MOVE_STREAM), lane)) * isv.lane_bars < horizon
+        if restless or not spans[SPAN.first, own] <= bar <= spans[SPAN.last, own]:
+            place = bits(seed, tick, np.int64(c.PLACE_STREAM), lane) % places
+            new = _last_at_most(spans[SPAN.places_before], place)
+            fresh_bar[lane] = spans[SPAN.first, new] + place - spans[SPAN.places_before, new]
+            if new != own:
+                for plane in (LANE.exposure, LANE.stop, LANE.held, LANE.pnl):
+                    lanes[plane, lane] = 0
+
+
+def place_lanes(state: State) -> None:
+    """Write `fresh_bar`, each lane's first bar.
 
     A lane moves at random, at its window's end, and after ruin. It lands evenly on the places of all the
     windows, and keeps its position only within one instrument.
     """
-    spans, bar = Span(*state.spans.numpy().swapaxes(0, 1)), state.bar.numpy()
-    bits = random.bits(state, range(c.MOVE_STREAM, c.PLACE_STREAM + 1), state.shape.lanes)
-    restless = random.uniform(bits[:, 0]) * read(state.isv.numpy(), s.LANE_BARS) < state.shape.horizon
-    member, own = np.arange(len(bar))[:, None], _last_at_most(spans.first, np.where(bar < 0, -1 - bar, bar))
-    moves = restless | (bar < spans.first[member, own]) | (bar > spans.last[member, own])
-    place = bits[:, 1] % state.places.numpy()[:, None]
-    new = _last_at_most(spans.places_before, place)
-    first = np.where(moves, (spans.first - spans.places_before)[member, new] + place, bar)
+    windows = state.spans, state.places, state.shape.horizon
+    launch(
+        _place_lanes,
+        by_name(state.isv),
+        state.seed,
+        state.tick,
+        *windows,
+        state.bar,
+        state.lanes,
+        state.fresh_bar,
+    )
 
-    lane, leaves = Lane(*state.lanes.numpy().swapaxes(0, 1)), moves & (new != own)
-    flat = {name: np.where(leaves, 0, getattr(lane, name)) for name in ("exposure", "stop", "held", "pnl")}
-    return first, lane._replace(**flat)
+
+@inner
+def bar_of_step(step: int, fresh_bar: Array, isv: Slots) -> int:
+    """The bar of one of this tick's steps, which are numbered by lane within each bar."""
+    return fresh_bar[step % len(fresh_bar)] + step // len(fresh_bar) * interval_of(isv)

@@ -1,22 +1,41 @@
 """C51's projection of a shifted, discounted distribution back on the atoms (Bellemare et al., 2017)."""
 
+import numpy as np
+import torch
+from numpy import float64
 from torch import Tensor
 
 from agent import constants as c
-from agent.core.networks import atoms
-from agent.isv import slots as s
-from agent.reference.isv import read
+from agent.jit import inner, jit
+from agent.reference.launch import Array, Slots, by_name, launch
+
+
+@inner
+def project_row(mass: Array, row: int, total: float, reward: float, isv: Slots, target: Array) -> None:
+    """Write the distribution of `reward_scale * reward + gamma * return` into `target`.
+
+    The return's is `mass[:, row] / total`. Each moved atom is shared between its two neighbours.
+    """
+    first = (isv.reward_scale * reward + (isv.gamma - 1.0) * c.V_MIN) / c.ATOM_STEP  # where atom 0 lands
+    for atom in range(len(target)):
+        target[atom] = 0
+    for atom in range(c.ATOMS):
+        place = first + float64(isv.gamma) * atom
+        place = min(place, c.ATOMS - 1.0) if place > 0 else 0.0  # NaN too gives 0
+        below, probability = min(int(place), c.ATOMS - 2), mass[atom, row] * (1 / total)
+        upper = np.float32((place - below) * probability)
+        target[below] += np.float32(probability) - upper
+        target[below + 1] += upper
+
+
+@jit
+def _project(probs: Array, reward: Array, isv: Slots, targets: Array) -> None:
+    for row in range(len(reward)):
+        project_row(probs, row, np.float32(1), reward[row], isv, targets[row])
 
 
 def project(probs: Tensor, reward: Tensor, isv: Tensor) -> Tensor:
-    """The distribution of `reward_scale * reward + gamma * return`, back on the atoms.
-
-    probs: [members, rows, atoms]. reward: [members, rows].
-    """
-    moved = (read(isv, s.REWARD_SCALE) * reward)[..., None] + read(isv, s.GAMMA)[..., None] * atoms(probs)
-    place = moved.sub_(c.V_MIN).div_(c.ATOM_STEP).nan_to_num_().clamp_(0, c.ATOMS - 1)
-    below = place.floor().clamp_max_(c.ATOMS - 2)
-    upper, index = place.sub_(below).mul_(probs), below.long()
-    projected = probs.new_zeros(probs.shape).scatter_add_(2, index, probs - upper)
-    projected[..., 1:].scatter_add_(2, index, upper)
-    return projected
+    """The projection on its own, for the oracle tests. probs: [members, rows, atoms]."""
+    targets = torch.empty_like(probs)
+    launch(_project, probs.mT.contiguous(), reward, by_name(isv), targets)
+    return targets

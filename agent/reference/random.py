@@ -1,27 +1,29 @@
 """Counter-based random numbers: a hash of the member's seed, the tick, a stream and an index."""
 
-import numpy as np
-
 from agent import constants as c
-from agent.core.state import State
-from agent.reference.arrays import Array
+from agent.jit import inner
+
+_WORD = 2**32 - 1
+UNIFORM_BITS = 24
 
 
-def _mix(x: Array) -> Array:
+@inner
+def _mix(x: int) -> int:
     """A 32-bit bijection in which every input bit moves every output bit (Wellons' lowbias32 constants)."""
-    x = x.astype(np.uint32, copy=False)
-    x = (x ^ x >> 16) * c.MIX_FIRST
-    x = (x ^ x >> 15) * c.MIX_SECOND
+    x &= _WORD
+    x = (x ^ x >> 16) * c.MIX_FIRST & _WORD
+    x = (x ^ x >> 15) * c.MIX_SECOND & _WORD
     return x ^ x >> 16
 
 
-def bits(state: State, streams: range, count: int) -> Array:
-    """[members, streams, count] in uint32."""
-    counter = state.tick.numpy()[:, None] * c.STREAMS + np.array(streams) + c.GOLDEN
-    key = _mix(_mix(state.seed.numpy())[:, None] ^ _mix(counter))
-    return _mix(key[..., None] + np.arange(count, dtype=np.uint32) * c.GOLDEN)
+@inner
+def bits(seed: int, tick: int, stream: int, index: int) -> int:
+    """32 random bits."""
+    key = _mix(_mix(seed) ^ _mix(tick * c.STREAMS + stream + c.GOLDEN))
+    return _mix(key + index * c.GOLDEN)
 
 
-def uniform(random_bits: Array) -> Array:
-    """Floats in [0, 1)."""
-    return (random_bits >> 8).astype(np.float32) * 2.0**-24
+@inner
+def uniform(random_bits: int) -> float:
+    """A number in [0, 1) that float32 holds exactly."""
+    return (random_bits >> (32 - UNIFORM_BITS)) / 2**UNIFORM_BITS

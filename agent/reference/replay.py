@@ -1,54 +1,89 @@
 """Prioritised replay (Schaul et al., 2016) over integer priorities, whose sums are exact in any order."""
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy import float64
 
 from agent import constants as c
+from agent.core.records import POSITION, READING, Position
 from agent.core.state import State
-from agent.isv import slots as s
-from agent.reference import random
-from agent.reference.isv import read
+from agent.jit import inner, jit
+from agent.reference.launch import Array, Slots, by_name, launch
+from agent.reference.random import UNIFORM_BITS, bits
 
 
-def fresh_rows(state: State) -> Tensor:
-    """Where this tick's steps lie in the ring, [members, horizon * lanes]."""
-    count = state.shape.steps_per_tick
-    return (state.tick[:, None] * count + torch.arange(count, device=state.tick.device)) % state.shape.replay
+@inner
+def position_at(positions: Array, row: int) -> Position:
+    """What a lane held at a row of the ring."""
+    return Position(
+        exposure=float64(positions[POSITION.exposure, row]),
+        stop=float64(positions[POSITION.stop, row]),
+        held=float64(positions[POSITION.held, row]),
+    )
 
 
-def set_priorities(state: State, rows: Tensor, priorities: Tensor) -> None:
-    """Rows may repeat, with equal priorities. Their leaves' sums follow."""
-    state.priorities.scatter_(1, rows, priorities)
-    torch.sum(state.priorities.unflatten(1, (-1, c.REPLAY_LEAF)), 2, dtype=torch.int32, out=state.leaves)
+@inner
+def _set_priority(priorities: Array, leaves: Array, row: int, priority: int) -> None:
+    leaves[row // c.REPLAY_LEAF] += priority - priorities[row]
+    priorities[row] = priority
+
+
+@jit
+def _renew(tick: int, steps: int, replay: int, priorities: Array, leaves: Array) -> None:
+    for step in range(steps):
+        _set_priority(priorities, leaves, (tick * steps + step) % replay, np.int64(c.PRIORITY_UNIT))
 
 
 def renew(state: State) -> None:
     """Give the rows that this tick's rollout writes the priority of a new row."""
-    rows = fresh_rows(state)
-    set_priorities(state, rows, torch.full_like(rows, c.PRIORITY_UNIT, dtype=torch.int32))
+    launch(_renew, state.tick, state.shape.steps_per_tick, state.shape.replay, state.priorities, state.leaves)
 
 
-def priority_of(error: Tensor, isv: Tensor) -> Tensor:
-    """The priority for an absolute TD error [members, rows]."""
-    value = c.PRIORITY_UNIT * (error + read(isv, s.PRIORITY_FLOOR)) ** read(isv, s.PER_ALPHA)
-    return (value.nan_to_num(1) + 0.5).clamp(1, c.MAX_PRIORITY).int()
+@jit
+def _reprioritise(isv: Slots, drawn: Array, errors: Array, priorities: Array, leaves: Array) -> None:
+    for k in range(len(drawn)):
+        error = 0.0
+        for direction in range(4):
+            error += abs(errors[direction, k]) / 4
+        value = c.PRIORITY_UNIT * (error + isv.priority_floor) ** isv.per_alpha + 0.5
+        priority = int(min(value, c.MAX_PRIORITY)) if value >= 1 else 1  # NaN too gives 1
+        _set_priority(priorities, leaves, np.int64(drawn[k]), priority)
+
+
+def reprioritise(state: State) -> None:
+    """Give each drawn row the priority of its mean absolute TD error."""
+    errors = state.readings.numpy()[:, READING.td_error]
+    launch(_reprioritise, by_name(state.isv), state.drawn, errors, state.priorities, state.leaves)
+
+
+@jit
+def _sample(
+    seed: int,
+    tick: int,
+    steps: int,
+    replay: int,
+    priorities: Array,
+    leaves: Array,
+    drawn: Array,
+    importance: Array,
+) -> None:
+    total, filled = 0, min((tick + 1) * steps, replay)
+    for leaf in range(len(leaves)):
+        total += leaves[leaf]
+    leaf = before = 0  # the marks only rise, so one walk along the leaves finds them all
+    for k in range(len(drawn)):
+        offset = bits(seed, tick, np.int64(c.REPLAY_STREAM), k) >> (32 - UNIFORM_BITS)
+        mark = (k * total + (offset * total >> UNIFORM_BITS)) // len(drawn)
+        while leaf < len(leaves) - 1 and before + leaves[leaf] <= mark:
+            before += leaves[leaf]
+            leaf += 1
+        row, rest = leaf * c.REPLAY_LEAF, mark - before
+        while row < replay - 1 and priorities[row] <= rest:
+            rest -= priorities[row]
+            row += 1
+        drawn[k], importance[k] = row, total / filled / priorities[row]
 
 
 def sample(state: State) -> None:
     """Draw one row from each equal share of the total priority. Writes `drawn` and `importance`."""
-    shape, leaves = state.shape, state.leaves.numpy()
-    ends = leaves.cumsum(1, np.int64)
-    total, member = ends[:, -1:], np.arange(len(ends))[:, None]
-    offsets = random.bits(state, range(c.REPLAY_STREAM, c.REPLAY_STREAM + 1), shape.batch)[:, 0]
-    marks = (np.arange(shape.batch) * total + ((offsets >> 8) * total >> 24)) // shape.batch
-    leaf = np.array([own.searchsorted(sought, "right") for own, sought in zip(ends, marks, strict=True)])
-    within = torch.from_numpy(marks - (ends - leaves)[member, leaf])
-    rows = torch.from_numpy(state.priorities.numpy().reshape(len(ends), -1, c.REPLAY_LEAF)[member, leaf])
-    drawn = torch.searchsorted(rows.cumsum(2), within[..., None], right=True)[..., 0]
-    drawn += torch.from_numpy(leaf * c.REPLAY_LEAF)
-    filled = ((state.tick[:, None] + 1) * shape.steps_per_tick).clamp_max(shape.replay)
-    state.drawn.copy_(drawn)
-    state.importance.copy_(
-        torch.from_numpy(total).float() / filled.float() / state.priorities.gather(1, drawn)
-    )
+    ring = state.shape.steps_per_tick, state.shape.replay, state.priorities, state.leaves
+    launch(_sample, state.seed, state.tick, *ring, state.drawn, state.importance)

@@ -1,4 +1,4 @@
-"""The reward's components, in volatilities. Each array is [members, rows]."""
+"""The reward's components, in volatilities."""
 
 import numpy as np
 import torch
@@ -8,45 +8,63 @@ from agent import constants as c
 from agent.core.records import Fill, Reward
 from agent.dataset.steps import Step
 from agent.isv import slots as s
-from agent.reference.arrays import Array, silent
-from agent.reference.isv import read
+from agent.jit import inner, jit
+from agent.reference.launch import Array, Slots, by_name, clip, launch
+
+# The trade reward's caps and the Hold reward's have the same bounds.
+_LEAST_POSITIVE, _MOST_POSITIVE = np.float32(s.REWARD_POS_CAP.low), np.float32(s.REWARD_POS_CAP.high)
+_LEAST_NEGATIVE, _MOST_NEGATIVE = np.float32(s.REWARD_NEG_CAP.low), np.float32(s.REWARD_NEG_CAP.high)
 
 
-def _cap(isv: Array, slot: s.Slot, default: float) -> Array:
-    value = read(isv, slot)
-    return np.where((value >= slot.low) & (value <= slot.high), value, default)
+@inner
+def asymmetric_cap(x: float, positive: float, negative: float) -> float:
+    """Clamp to a pair of cap slots' values. One that is 0, non-finite or out of bounds reads as +5 or -10."""
+    high = positive if _LEAST_POSITIVE <= positive <= _MOST_POSITIVE else c.DEFAULT_POS_CAP
+    low = negative if _LEAST_NEGATIVE <= negative <= _MOST_NEGATIVE else c.DEFAULT_NEG_CAP
+    return clip(x, low, high)
 
 
-def asymmetric_cap(x: Array, isv: Array, positive: s.Slot, negative: s.Slot) -> Array:
-    """Clamp to a pair of cap slots. One that is 0, non-finite or out of bounds reads as +5 or -10."""
-    return np.minimum(
-        np.maximum(x, _cap(isv, negative, c.DEFAULT_NEG_CAP)), _cap(isv, positive, c.DEFAULT_POS_CAP)
+@inner
+def _hold_reward(direction: int, log_return: float, vol: float, isv: Slots) -> tuple[float, float]:
+    """The reward, and which cap clipped it: 1, 0 or -1."""
+    missed = -log_return / vol if direction == c.HOLD else 0.0
+    capped = asymmetric_cap(missed, isv.hold_reward_pos_cap, isv.hold_reward_neg_cap)
+    return isv.shaping_scale * capped, np.sign(missed - capped)
+
+
+@inner
+def shape_reward(direction: int, exposure: float, held: float, fill: Fill, step: Step, isv: Slots) -> Reward:
+    """The reward of one bar. `exposure` and `held` are as before the order."""
+    hold, hold_clipped = _hold_reward(direction, step.log_return, step.vol, isv)
+    trade = fill.gross / step.vol + (hold if fill.stopped else 0.0)
+    base = asymmetric_cap(trade, isv.reward_pos_cap, isv.reward_neg_cap)
+
+    tied_up = abs(exposure) * held if fill.ended else 0.0  # exposure times bars, of the trades that end
+    if fill.stopped:
+        tied_up += abs(fill.target) * (1.0 if fill.ended else held + 1)
+    lump_sum = -tied_up * isv.shaping_scale * isv.lump_sum_rate
+    lump_sum = asymmetric_cap(lump_sum, isv.reward_pos_cap, isv.reward_neg_cap)
+    return Reward(
+        base=base,
+        cost=-fill.cost / step.vol,
+        carry=-fill.carry / step.vol,
+        micro=hold if fill.target != 0 and not fill.stopped else 0.0,
+        opp_cost=lump_sum + (hold if fill.target == 0 else 0.0),
+        clipped=np.sign(trade - base),
+        hold_clipped=hold_clipped,
     )
 
 
-def _hold_reward(direction: Array, log_return: Array, vol: Array, isv: Array) -> tuple[Array, Array]:
-    missed = np.where(direction == c.HOLD, -log_return / vol, 0)
-    capped = asymmetric_cap(missed, isv, s.HOLD_REWARD_POS_CAP, s.HOLD_REWARD_NEG_CAP)
-    return read(isv, s.SHAPING_SCALE) * capped, np.sign(missed - capped)
+@jit
+def _hold_opportunity_cost(
+    direction: Array, log_return: Array, vol: Array, isv: Slots, reward: Array
+) -> None:
+    for row in range(len(reward)):
+        reward[row] = _hold_reward(direction[row], log_return[row], vol[row], isv)[0]
 
 
-@silent
 def hold_opportunity_cost(direction: Tensor, log_return: Tensor, vol: Tensor, isv: Tensor) -> Tensor:
-    """Sitting out a rise costs, and sitting out a fall pays. 0 unless the direction is Hold."""
-    return torch.from_numpy(_hold_reward(*map(np.asarray, (direction, log_return, vol, isv)))[0])
-
-
-def shape_reward(
-    direction: Array, exposure: Array, held: Array, fill: Fill, step: Step, isv: Array
-) -> Reward:
-    """The reward of one bar. `exposure` and `held` are as before the order."""
-    hold, hold_clipped = _hold_reward(direction, step.log_return, step.vol, isv)
-    target = fill.target
-    positioned = (target != 0) & ~fill.stopped
-    trade = fill.gross / step.vol + hold * fill.stopped
-    base = asymmetric_cap(trade, isv, s.REWARD_POS_CAP, s.REWARD_NEG_CAP)
-    tied_up = fill.ended * abs(exposure) * held + fill.stopped * abs(target) * (held * ~fill.ended + 1)
-    lump_sum = -read(isv, s.SHAPING_SCALE) * read(isv, s.LUMP_SUM_RATE) * tied_up
-    opp_cost = hold * (target == 0) + asymmetric_cap(lump_sum, isv, s.REWARD_POS_CAP, s.REWARD_NEG_CAP)
-    cost, carry = -fill.cost / step.vol, -fill.carry / step.vol
-    return Reward(base, cost, carry, hold * positioned, opp_cost, np.sign(trade - base), hold_clipped)
+    """The Hold reward on its own, for the oracle tests: sitting out a rise costs, and a fall pays."""
+    reward = torch.empty_like(vol)
+    launch(_hold_opportunity_cost, direction, log_return.double(), vol.double(), by_name(isv), reward)
+    return reward

@@ -1,106 +1,145 @@
 """`horizon` steps for every lane: networks, direction, size and ledger."""
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy import float64
 
 from agent import constants as c
-from agent.core.records import Decision, Lane, LedgerTerms, Position
+from agent.core.records import DECISION, POSITION, ActorRow, Decision
 from agent.core.state import State
-from agent.dataset.steps import Step
-from agent.isv import slots as s
-from agent.reference import random
-from agent.reference.arrays import Array, Arrays, silent
-from agent.reference.direction import (
-    direction_of,
-    draw,
-    expected_values,
-    first_best,
-    is_cooling,
-    masses,
+from agent.dataset.steps import STEP
+from agent.jit import jit
+from agent.reference.direction import by_direction, direction_of, first_best, is_cooling
+from agent.reference.distributions import distributions, draw
+from agent.reference.forward import (
+    Critic,
+    MemberMarket,
+    account_inputs,
+    actor_outputs,
+    actors_of,
+    critic_hidden,
+    critics_of,
+    markets_of,
+    observe,
+    size_logits,
+    size_odds,
 )
-from agent.reference.forward import Actor, Critic, account_inputs, features_at, observe, size_logits
-from agent.reference.isv import read
-from agent.reference.lane import advance
-from agent.reference.orders import fresh_bars, interval_of, lane_terms, steps_at, vol_at
-from agent.reference.places import place_lanes
-from agent.reference.replay import fresh_rows
+from agent.reference.lane import advance, lane_at
+from agent.reference.launch import TILE, Array, Slots, by_name, launch, launch_tiles, store
+from agent.reference.orders import interval_of, lane_terms, step_at
+from agent.reference.places import bar_of_step, place_lanes
+from agent.reference.random import bits, uniform
 
 
-def one_bar(
+@jit
+def _rollout(
+    start: int,
+    stop: int,
+    isv: Slots,
+    seed: int,
+    tick: int,
+    market: MemberMarket,
     critic: Critic,
-    actor: Actor,
-    lane: Lane,
-    features: Tensor,
-    step: Step,
-    uniforms: Array,
-    cooling: Array,
-    terms: LedgerTerms,
-    isv: Array,
-) -> tuple[Lane, Decision, Array]:
-    """The next state, the decision, and where it brought ruin."""
-    seen = account_inputs(lane.exposure, lane.stop, step.vol, terms)
-    x = observe(features, *seen)
-    mass, temperature = masses(critic.logits(x)), read(isv, s.TEMPERATURE)[:, None]
-    e_dir = expected_values(mass)
-    direction = direction_of(e_dir, draw(mass, uniforms[:, :4]), temperature, cooling, isv)
-    outputs = actor.outputs(x).numpy()
-    quarter, half, full = Arrays.log_softmax(size_logits(outputs, direction), 1).swapaxes(0, 1)
-    mark = uniforms[:, c.SIZE_STREAM]
-    size = np.add(np.exp(quarter) <= mark, np.exp(quarter) + np.exp(half) <= mark, dtype=np.int8)
-    following, target, fill = advance(lane, direction, size, step, terms, isv)
-    decision = Decision(
-        direction=direction,
-        e_short=e_dir[:, c.SHORT],
-        e_hold=e_dir[:, c.HOLD],
-        e_long=e_dir[:, c.LONG],
-        e_flat=e_dir[:, c.FLAT],
-        exposure=lane.exposure,
-        stop=lane.stop,
-        held=lane.held,
-        target=target,
-        size=size,
-        log_prob=np.where(size == 0, quarter, np.where(size == 1, half, full)),
-        value=outputs[:, c.ACTOR_VALUE],
-        modes=3 * first_best(outputs[:, :3]) + first_best(outputs[:, 3:6]),
-        seen_position=seen[0],
-        seen_stop=seen[1],
-    )
-    return following, decision, fill.ruined
+    actor: ActorRow,
+    fresh_bar: Array,
+    next_bar: Array,
+    lanes: Array,
+    decisions: Array,
+    last_value: Array,
+) -> None:
+    """Lanes `start` to `stop`. A step's number counts lanes within bars, and indexes `decisions`."""
+    count, terms, interval = len(fresh_bar), lane_terms(isv), interval_of(isv)
+    horizon = decisions.shape[1] // count
+    x = np.empty((stop - start, len(market.mean)), np.float32)
+    uniforms = np.empty((c.SIZE_STREAM + 1, stop - start), np.float32)
+    for lane in range(start, stop):
+        next_bar[lane] = fresh_bar[lane] + horizon * interval
+
+    for ahead in range(horizon + 1):
+        for row in range(len(x)):
+            account, bar = lane_at(lanes, start + row), fresh_bar[start + row] + ahead * interval
+            position, distance = account_inputs(
+                account.exposure, account.stop, market.steps[bar, STEP.vol], terms
+            )
+            observe(x, row, market, bar, position, distance)
+        outputs = actor_outputs(actor, x)
+        if ahead == horizon:  # only the value is needed, for the advantages
+            for row in range(len(x)):
+                last_value[start + row] = outputs[row, c.ACTOR_VALUE]
+            break
+
+        for stream in range(len(uniforms)):
+            for row in range(len(x)):
+                uniforms[stream, row] = uniform(bits(seed, tick, stream, ahead * count + start + row))
+        returns = distributions(np.dot(critic.heads, critic_hidden(critic, x).T), critic.head_bias)
+        samples = draw(returns.mass, returns.total, uniforms)
+
+        for row in range(len(x)):
+            lane = start + row
+            account, e_dir = lane_at(lanes, lane), by_direction(returns.mean, row)
+            cooling = is_cooling(account.cooldown, ahead, isv)
+            direction = direction_of(e_dir, by_direction(samples, row), cooling, isv)
+            logits, mark = size_logits(outputs, row, direction == c.SHORT), uniforms[c.SIZE_STREAM, row]
+            odds, normaliser = size_odds(logits)
+            size = (odds[0] <= mark) + (odds[0] + odds[1] <= mark)
+            step = step_at(market.steps, fresh_bar[lane] + ahead * interval)
+            following, target, fill = advance(account, direction, size, step, terms, isv)
+            store(lanes, lane, following)
+            if fill.ruined:
+                next_bar[lane] = -1 - (fresh_bar[lane] + horizon * interval)
+            decision = Decision(
+                direction=float64(direction),
+                e_short=e_dir[c.SHORT],
+                e_hold=e_dir[c.HOLD],
+                e_long=e_dir[c.LONG],
+                e_flat=e_dir[c.FLAT],
+                exposure=account.exposure,
+                stop=account.stop,
+                held=account.held,
+                target=target,
+                size=float64(size),
+                log_prob=logits[size] - normaliser,
+                value=float64(outputs[row, c.ACTOR_VALUE]),
+                modes=3.0 * first_best(size_logits(outputs, row, True))
+                + first_best(size_logits(outputs, row, False)),
+                seen_position=float64(x[row, -3]),
+                seen_stop=float64(x[row, -1]),
+            )
+            store(decisions, ahead * count + lane, decision)
 
 
-@silent
+@jit
+def _remember(
+    isv: Slots, tick: int, fresh_bar: Array, decisions: Array, bars: Array, positions: Array, sizes: Array
+) -> None:
+    """Copy this tick's steps into the replay ring."""
+    steps = decisions.shape[1]
+    for step in range(steps):
+        row = (tick * steps + step) % len(bars)
+        bars[row], sizes[row] = bar_of_step(step, fresh_bar, isv), decisions[DECISION.modes, step]
+        positions[POSITION.exposure, row] = decisions[DECISION.exposure, step]
+        positions[POSITION.stop, row] = decisions[DECISION.stop, step]
+        positions[POSITION.held, row] = decisions[DECISION.held, step]
+
+
 def rollout(state: State) -> None:
     """Move the lanes on, and write `fresh_bar`, `decisions`, `last_value` and the replay ring."""
-    isv, lanes, horizon = state.isv.numpy(), state.shape.lanes, state.shape.horizon
-    critic, actor = Critic.of(state.critic.online, state.layout), Actor.of(state.actor.lagged, state.layout)
-    (first, lane), terms = place_lanes(state), lane_terms(isv)
-    bars = first[:, None] + (interval_of(isv) * np.arange(horizon + 1))[..., None]  # [members, bars, lanes]
-    uniforms = random.uniform(random.bits(state, range(c.SIZE_STREAM + 1), horizon * lanes))
-    uniforms, decisions = uniforms.reshape(len(isv), -1, horizon, lanes), state.decisions.numpy()
-
-    ruined = np.zeros(first.shape, bool)
-    for bar in range(horizon):
-        features, step = features_at(state, bars[:, bar]), steps_at(state, bars[:, bar])
-        cooling = is_cooling(lane.cooldown, bar, isv)
-        lane, decision, ruin = one_bar(
-            critic, actor, lane, features, step, uniforms[:, :, bar], cooling, terms, isv
-        )
-        for plane, values in enumerate(decision):
-            decisions[:, plane, bar] = values
-        ruined |= ruin
-
-    end = bars[:, -1]
-    x = observe(features_at(state, end), *account_inputs(lane.exposure, lane.stop, vol_at(state, end), terms))
-    state.last_value.copy_(actor.outputs(x)[:, c.ACTOR_VALUE])
-    state.fresh_bar.numpy()[:], state.bar.numpy()[:] = first, np.where(ruined, -1 - end, end)
-    state.lanes.numpy()[:] = np.stack(lane, 1)
-    _remember(state)
-
-
-def _remember(state: State) -> None:
-    rows, made = fresh_rows(state), Decision(*state.decisions.flatten(2).unbind(1))
-    positions = torch.stack(Position(made.exposure, made.stop, made.held), 1)
-    state.replay_bar.scatter_(1, rows, torch.from_numpy(fresh_bars(state)).int())
-    state.replay_lane.scatter_(2, rows[:, None].expand_as(positions), positions)
-    state.replay_sizes.scatter_(1, rows, made.modes.to(torch.int8))
+    isv, decisions = by_name(state.isv), state.decisions.flatten(2)
+    place_lanes(state)
+    launch_tiles(
+        _rollout,
+        state.shape.lanes,
+        TILE,
+        isv,
+        state.seed,
+        state.tick,
+        markets_of(state),
+        critics_of(state, state.critic.online),
+        actors_of(state, state.actor.lagged),
+        state.fresh_bar,
+        state.bar,
+        state.lanes,
+        decisions,
+        state.last_value,
+    )
+    ring = state.replay_bar, state.replay_lane, state.replay_sizes
+    launch(_remember, isv, state.tick, state.fresh_bar, decisions, *ring)

@@ -5,64 +5,163 @@ bar is known. Every drawn row therefore gives four targets, which share one draw
 """
 
 import numpy as np
-from torch import Tensor
+from numpy import float64
 
 from agent import constants as c
-from agent.core.networks import atoms
-from agent.core.records import POSITION, READING, Outcome, Position
+from agent.core.records import OUTCOME, READING
 from agent.core.state import State
-from agent.reference.arrays import Array, silent
-from agent.reference.direction import expected_values, first_best, masses
-from agent.reference.forward import Critic, account_inputs, features_at, observe
-from agent.reference.ledger import settle
-from agent.reference.orders import interval_of, lane_terms, steps_at, vol_at, wanted_exposure
-from agent.reference.projection import project
+from agent.dataset.steps import STEP
+from agent.jit import inner, jit
+from agent.ledger.flows import settle
+from agent.reference.direction import by_direction, first_best
+from agent.reference.distributions import distributions
+from agent.reference.forward import (
+    HEAD,
+    Critic,
+    MemberMarket,
+    account_inputs,
+    critic_hidden,
+    critics_of,
+    markets_of,
+    observe,
+)
+from agent.reference.launch import TILE, Array, Slots, by_name, launch_tiles
+from agent.reference.orders import interval_of, lane_terms, step_at, wanted_exposure
+from agent.reference.projection import project_row
+from agent.reference.replay import position_at
 from agent.reference.reward import shape_reward
 
 
-def drawn_rows(state: State) -> tuple[Array, Position]:
-    """The drawn rows' bars and positions, each [members, rows]."""
-    rows = state.drawn.long()
-    lanes = state.replay_lane.gather(2, rows[:, None].expand(-1, len(POSITION), -1))
-    return state.replay_bar.gather(1, rows).numpy(), Position(*lanes.numpy().swapaxes(0, 1))
+@inner
+def _next_inputs(
+    start: int,
+    stop: int,
+    market: MemberMarket,
+    bars: Array,
+    drawn: Array,
+    interval: int,
+    outcomes: Array,
+    best: int,
+) -> tuple[Array, Array]:
+    """The critic's inputs after each direction of each row, and which of them is whose: [4, rows].
+
+    Hold mostly leads where another direction does, and then shares its inputs. Unless `best` is -1, only
+    outcomes with that best next direction are taken, and the others are given -1.
+    """
+    x = np.empty((4 * (stop - start), len(market.mean)), np.float32)
+    whose, count = np.empty((4, stop - start), np.int64), 0
+    positions, distances = outcomes[OUTCOME.next_position], outcomes[OUTCOME.next_stop]
+    for row in range(stop - start):
+        k = start + row
+        for direction in range(4):
+            position, distance, own = positions[direction, k], distances[direction, k], -1
+            if best < 0 or outcomes[OUTCOME.next_best, direction, k] == best:
+                for earlier in range(direction):
+                    if positions[earlier, k] == position and distances[earlier, k] == distance:
+                        own = whose[earlier, row]
+                if own < 0:
+                    observe(x, count, market, bars[drawn[k]] + interval, float64(position), float64(distance))
+                    own, count = count, count + 1
+            whose[direction, row] = own
+    return x[:count], whose
 
 
-def _next_features(state: State) -> Tensor:
-    bars = state.replay_bar.gather(1, state.drawn.long()).numpy()
-    return features_at(state, bars + interval_of(state.isv.numpy()))
+@jit
+def _look_ahead(
+    start: int,
+    stop: int,
+    isv: Slots,
+    market: MemberMarket,
+    critic: Critic,
+    drawn: Array,
+    bars: Array,
+    positions: Array,
+    sizes: Array,
+    outcomes: Array,
+) -> None:
+    terms, interval = lane_terms(isv), interval_of(isv)
+    for k in range(start, stop):
+        index = np.int64(drawn[k])
+        bar, (exposure, stop_price, held) = np.int64(bars[index]), position_at(positions, index)
+        step, next_vol = step_at(market.steps, bar), market.steps[bar + interval, STEP.vol]
+        for direction in range(4):
+            size = sizes[index] // 3 if direction == c.SHORT else sizes[index] % 3
+            fill = settle(exposure, wanted_exposure(direction, size, exposure, isv), stop_price, step, terms)
+            parts = shape_reward(direction, exposure, held, fill, step, isv)
+            reward = parts.base + parts.cost + parts.carry + parts.micro + parts.opp_cost
+            position, distance = account_inputs(fill.exposure, fill.stop, next_vol, terms)
+            outcomes[OUTCOME.reward, direction, k] = reward
+            outcomes[OUTCOME.next_position, direction, k] = position
+            outcomes[OUTCOME.next_stop, direction, k] = distance
+
+    x, whose = _next_inputs(start, stop, market, bars, drawn, interval, outcomes, np.int64(-1))
+    returns = distributions(np.dot(critic.heads, critic_hidden(critic, x).T), critic.head_bias)
+    for direction in range(4):
+        for k in range(start, stop):
+            e_dir = by_direction(returns.mean, whose[direction, k - start])
+            outcomes[OUTCOME.next_best, direction, k] = best = first_best(e_dir)
+            outcomes[OUTCOME.next_value, direction, k] = e_dir[best]
 
 
-@silent
 def look_ahead(state: State) -> None:
     """Take each direction from each drawn row, and ask the online critic what is best next."""
-    isv, (bars, (exposure, stop, held)) = state.isv.numpy(), drawn_rows(state)
-    terms, sizes = lane_terms(isv), state.replay_sizes.gather(1, state.drawn.long()).numpy()
-    direction = np.arange(4)[:, None, None]  # a leading axis
-    target = wanted_exposure(direction, np.where(direction == c.SHORT, sizes // 3, sizes % 3), exposure, isv)
-    step = steps_at(state, bars)
-    fill = settle(exposure, target, stop, step, terms, np)
-    parts = shape_reward(direction, exposure, held, fill, step, isv)
-    reward = parts.base + parts.cost + parts.carry + parts.micro + parts.opp_cost
-    seen = account_inputs(fill.exposure, fill.stop, vol_at(state, bars + interval_of(isv)), terms)
-    critic, features = Critic.of(state.critic.online, state.layout), _next_features(state)
-    # A direction at a time, so that the logits stay in the CPU's cache.
-    for k, (position, distance) in enumerate(zip(*seen, strict=True)):
-        e_dir = expected_values(masses(critic.logits(observe(features, position, distance))))
-        outcome = Outcome(position, distance, reward[k], next_best=first_best(e_dir), next_value=e_dir.max(1))
-        state.outcomes.numpy()[:, :, k] = np.stack(outcome, 1)
+    launch_tiles(
+        _look_ahead,
+        state.shape.batch,
+        TILE // 2,  # a row has up to four inputs
+        by_name(state.isv),
+        markets_of(state),
+        critics_of(state, state.critic.online),
+        state.drawn,
+        state.replay_bar,
+        state.replay_lane,
+        state.replay_sizes,
+        state.outcomes,
+    )
 
 
-@silent
+@jit
+def _make_targets(
+    start: int,
+    stop: int,
+    isv: Slots,
+    market: MemberMarket,
+    critic: Critic,
+    drawn: Array,
+    bars: Array,
+    outcomes: Array,
+    targets: Array,
+    readings: Array,
+) -> None:
+    for best in range(4):  # each outcome needs only its best direction's part of the last layer
+        x, whose = _next_inputs(start, stop, market, bars, drawn, interval_of(isv), outcomes, best)
+        head = slice(best * HEAD, (best + 1) * HEAD)
+        returns = distributions(
+            np.dot(critic.heads[head], critic_hidden(critic, x).T), critic.head_bias[head]
+        )
+        for direction in range(4):
+            for k in range(start, stop):
+                row, target = whose[direction, k - start], targets[direction, k]
+                if row >= 0:
+                    reward = outcomes[OUTCOME.reward, direction, k]
+                    project_row(returns.mass, row, returns.total[0, row], reward, isv, target)
+                    gap = returns.mean[0, row] - outcomes[OUTCOME.next_value, direction, k]
+                    readings[READING.target_gap, direction, k] = abs(gap)
+                    readings[READING.edge_mass, direction, k] = target[0] + target[c.ATOMS - 1]
+
+
 def make_targets(state: State) -> None:
     """Project the target network's distribution of each best next direction. Writes `targets`, `readings`."""
-    critic, features = Critic.of(state.critic.lagged, state.layout), _next_features(state)
-    for direction in range(4):
-        outcome = Outcome(*state.outcomes[:, :, direction].unbind(1))
-        x = observe(features, outcome.next_position.numpy(), outcome.next_stop.numpy())
-        probs = critic.chosen_logits(x, outcome.next_best.long())
-        probs /= masses(probs.mT).sum(1)[..., None]
-        projected = project(probs, outcome.reward, state.isv)
-        state.targets[:, direction, :, : c.ATOMS] = projected
-        mean = (probs * atoms(probs)).sum(2)  # a product's last bit would depend on the number of members
-        state.readings[:, READING.target_gap, direction] = (mean - outcome.next_value).abs()
-        state.readings[:, READING.edge_mass, direction] = projected[..., 0] + projected[..., -1]
+    launch_tiles(
+        _make_targets,
+        state.shape.batch,
+        2 * TILE,
+        by_name(state.isv),
+        markets_of(state),
+        critics_of(state, state.critic.lagged),
+        state.drawn,
+        state.replay_bar,
+        state.outcomes,
+        state.targets,
+        state.readings,
+    )

@@ -1,37 +1,89 @@
 """The greedy policy on each member's validation windows, split over lanes that start flat."""
 
 import numpy as np
+from numpy import float64
 
-from agent.core.records import LANE, STRETCH, Lane, ValidationSums
+from agent import constants as c
+from agent.core.records import LANE, STRETCH, VALIDATION_SUMS, ActorRow, Lane
 from agent.core.state import State
-from agent.isv import slots as s
-from agent.reference.arrays import silent
-from agent.reference.direction import direction_of, expected_values, first_best, masses
-from agent.reference.forward import Actor, Critic, account_inputs, features_at, observe, size_logits
-from agent.reference.isv import read
-from agent.reference.lane import advance
-from agent.reference.orders import interval_of, lane_terms, steps_at
+from agent.dataset.steps import STEP
+from agent.jit import jit
+from agent.reference.direction import by_direction, direction_of, first_best
+from agent.reference.distributions import distributions
+from agent.reference.forward import (
+    Critic,
+    MemberMarket,
+    account_inputs,
+    actor_outputs,
+    actors_of,
+    critic_hidden,
+    critics_of,
+    markets_of,
+    observe,
+    size_logits,
+)
+from agent.reference.lane import advance, lane_at
+from agent.reference.launch import TILE, Array, Slots, by_name, launch_tiles, store
+from agent.reference.orders import interval_of, lane_terms, step_at
 
 
-@silent
+@jit
+def _validate(
+    start: int,
+    stop: int,
+    isv: Slots,
+    market: MemberMarket,
+    critic: Critic,
+    actor: ActorRow,
+    first_bar: Array,
+    steps: Array,
+    sums: Array,
+) -> None:
+    terms, interval, count, longest = lane_terms(isv), interval_of(isv), 0, 0
+    while start + count < stop and steps[start + count] > 0:  # the lanes in use come first
+        count, longest = count + 1, max(longest, steps[start + count])
+    x, lanes = np.empty((count, len(market.mean)), np.float32), np.empty((len(LANE), count), np.float32)
+    for row in range(count):
+        store(lanes, row, Lane(0.0, 0.0, 0.0, 0.0, 0.0, cooldown=float64(isv.cooldown_bars_remaining)))
+
+    for ahead in range(longest):
+        for row in range(count):  # a lane that has finished stays at its last bar
+            account, bar = (
+                lane_at(lanes, row),
+                first_bar[start + row] + min(ahead, steps[start + row] - 1) * interval,
+            )
+            position, distance = account_inputs(
+                account.exposure, account.stop, market.steps[bar, STEP.vol], terms
+            )
+            observe(x, row, market, bar, position, distance)
+        returns = distributions(np.dot(critic.heads, critic_hidden(critic, x).T), critic.head_bias)
+        outputs = actor_outputs(actor, x)
+        for row in range(count):
+            lane = start + row
+            if ahead >= steps[lane]:
+                continue
+            account, e_dir = lane_at(lanes, row), by_direction(returns.mean, row)
+            direction = direction_of(e_dir, e_dir, account.cooldown > 0, isv)
+            size = first_best(size_logits(outputs, row, direction == c.SHORT))
+            step = step_at(market.steps, first_bar[lane] + ahead * interval)
+            following, _, fill = advance(account, direction, size, step, terms, isv)
+            store(lanes, row, following)
+            sums[VALIDATION_SUMS.steps, lane] += 1
+            sums[VALIDATION_SUMS.total, lane] += fill.net
+            sums[VALIDATION_SUMS.squares, lane] += fill.net * fill.net
+
+
 def validate(state: State) -> None:
-    """Run the target critic and the online actor at a cap of 1. Writes `validation_sums`."""
-    isv, stretches = state.isv.numpy(), state.stretches.numpy()
-    terms, interval = lane_terms(isv), interval_of(isv)
-    critic, actor = Critic.of(state.critic.lagged, state.layout), Actor.of(state.actor.online, state.layout)
-    lanes = np.count_nonzero(stretches[:, STRETCH.steps], 1).max()  # those in use come first
-    first, steps = stretches[..., :lanes].swapaxes(0, 1)
-    nothing = np.zeros(first.shape, np.float32)
-    lane = Lane(*[nothing] * len(LANE))._replace(cooldown=nothing + read(isv, s.COOLDOWN_BARS_REMAINING))
-    sums = state.validation_sums.zero_().numpy()[..., :lanes]
-    for offset in range(steps.max(initial=0)):
-        inside, bars = steps > offset, first + (steps - 1).clip(0, offset) * interval
-        step = steps_at(state, bars)
-        x = observe(features_at(state, bars), *account_inputs(lane.exposure, lane.stop, step.vol, terms))
-        e_dir = expected_values(masses(critic.logits(x)))
-        direction = direction_of(e_dir, e_dir, 0.0, lane.cooldown > 0, isv)
-        lane, _, fill = advance(
-            lane, direction, first_best(size_logits(actor.outputs(x).numpy(), direction)), step, terms, isv
-        )
-        net = np.where(inside, fill.net, 0)
-        sums += np.stack(ValidationSums(inside, net, net * net), 1)
+    """Run the target critic and the online actor, with positions of up to 1. Writes `validation_sums`."""
+    launch_tiles(
+        _validate,
+        c.VALIDATION_LANES,
+        TILE,
+        by_name(state.isv),
+        markets_of(state),
+        critics_of(state, state.critic.lagged),
+        actors_of(state, state.actor.online),
+        state.stretches[:, STRETCH.first],
+        state.stretches[:, STRETCH.steps],
+        state.validation_sums.zero_(),
+    )

@@ -1,57 +1,71 @@
 """The rollout's decisions as rewards, tallies and the actor's rows. The critic waits for none of these."""
 
-import numpy as np
+from numpy import float64
 
 from agent import constants as c
-from agent.core.records import DECISION, Components, Decision, Fill, Fresh, Reward, Selection, Tallies
+from agent.core.records import DECISION, Components, Fresh, Tallies
 from agent.core.state import State
-from agent.dataset.steps import Step
-from agent.reference.arrays import silent
-from agent.reference.direction import describe
-from agent.reference.ledger import settle
-from agent.reference.orders import fresh_bars, lane_terms, steps_at
+from agent.jit import jit
+from agent.ledger.flows import settle
+from agent.reference.direction import by_direction, describe
+from agent.reference.forward import markets_of
+from agent.reference.launch import Array, Slots, by_name, launch, store
+from agent.reference.orders import lane_terms, step_at
+from agent.reference.places import bar_of_step
 from agent.reference.reward import shape_reward
 
 
-@silent
+@jit
+def _write_up(
+    isv: Slots, steps: Array, fresh_bar: Array, decisions: Array, fresh: Array, rewards: Array, sums: Array
+) -> None:
+    terms, e_dir = lane_terms(isv), decisions[DECISION.e_short :]
+    for k in range(decisions.shape[1]):
+        direction, step = (
+            int(decisions[DECISION.direction, k]),
+            step_at(steps, bar_of_step(k, fresh_bar, isv)),
+        )
+        exposure, target = float64(decisions[DECISION.exposure, k]), float64(decisions[DECISION.target, k])
+        fill = settle(exposure, target, float64(decisions[DECISION.stop, k]), step, terms)
+        reward = shape_reward(direction, exposure, float64(decisions[DECISION.held, k]), fill, step, isv)
+        store(rewards, k, Components(reward.base, reward.cost, reward.carry, reward.micro, reward.opp_cost))
+        for_actor = Fresh(
+            seen_position=float64(decisions[DECISION.seen_position, k]),
+            seen_stop=float64(decisions[DECISION.seen_stop, k]),
+            direction=float64(direction),
+            size=decisions[DECISION.size, k] if direction != c.HOLD and target != 0 else -1.0,
+            log_prob=float64(decisions[DECISION.log_prob, k]),
+            value=float64(decisions[DECISION.value, k]),
+            ruined=float64(fill.ruined),
+        )
+        store(fresh, k, for_actor)
+
+        selection = describe(direction, by_direction(e_dir, k), isv)
+        tallies = Tallies(
+            share_short=float64(direction == c.SHORT),
+            share_hold=float64(direction == c.HOLD),
+            share_long=float64(direction == c.LONG),
+            share_flat=float64(direction == c.FLAT),
+            position_changes=float64(abs(fill.target - exposure) > c.QUARTER / 2),
+            mean_net=fill.net / step.vol,
+            q_spread=selection.q_spread,
+            q_gap=selection.q_gap,
+            mean_conviction=selection.conviction,
+            mean_magnitude_conviction=selection.magnitude_conviction,
+            clipped_high=float64(reward.clipped > 0),
+            clipped_low=float64(reward.clipped < 0),
+            hold_clipped_high=float64(reward.hold_clipped > 0),
+            hold_clipped_low=float64(reward.hold_clipped < 0),
+            abs_micro=abs(reward.micro),
+            abs_opp_cost=abs(reward.opp_cost),
+            abs_market=min(abs(step.log_return / step.vol), c.MAX_REWARD),
+        )
+        for plane in range(len(tallies)):
+            sums[k // c.STEP_TILE, plane] += tallies[plane]
+
+
 def write_up(state: State) -> None:
     """Write `fresh`, `rewards` and `tallies`, from `decisions`."""
-    isv, decisions, step = (
-        state.isv.numpy(),
-        state.decisions.flatten(2).numpy(),
-        steps_at(state, fresh_bars(state)),
-    )
-    made = Decision(*decisions.swapaxes(0, 1))
-    picked = describe(made.direction, decisions[:, DECISION.e_short : DECISION.e_flat + 1], isv)
-    fill = settle(made.exposure, made.target, made.stop, step, lane_terms(isv), np)
-    reward = shape_reward(made.direction, made.exposure, made.held, fill, step, isv)
-    size = np.where((made.direction != c.HOLD) & (made.target != 0), made.size, -1)
-    fresh = Fresh(
-        made.seen_position, made.seen_stop, made.direction, size, made.log_prob, made.value, fill.ruined
-    )
-    components = Components(reward.base, reward.cost, reward.carry, reward.micro, reward.opp_cost)
-    state.fresh.flatten(2).numpy()[:] = np.stack(fresh, 1)
-    state.rewards.flatten(2).numpy()[:] = np.stack(components, 1)
-    state.tallies.zero_().numpy()[:, 0] = np.stack(_tallies(made, picked, fill, reward, step), 1).sum(2)
-
-
-def _tallies(made: Decision, picked: Selection, fill: Fill, reward: Reward, step: Step) -> Tallies:
-    return Tallies(
-        share_short=made.direction == c.SHORT,
-        share_hold=made.direction == c.HOLD,
-        share_long=made.direction == c.LONG,
-        share_flat=made.direction == c.FLAT,
-        position_changes=abs(fill.target - made.exposure) > c.QUARTER / 2,
-        mean_net=fill.net / step.vol,
-        q_spread=picked.q_spread,
-        q_gap=picked.q_gap,
-        mean_conviction=picked.conviction,
-        mean_magnitude_conviction=picked.magnitude_conviction,
-        clipped_high=reward.clipped > 0,
-        clipped_low=reward.clipped < 0,
-        hold_clipped_high=reward.hold_clipped > 0,
-        hold_clipped_low=reward.hold_clipped < 0,
-        abs_micro=abs(reward.micro),
-        abs_opp_cost=abs(reward.opp_cost),
-        abs_market=np.minimum(abs(step.log_return / step.vol), c.MAX_REWARD),
-    )
+    by_step = (planes.flatten(2) for planes in (state.decisions, state.fresh, state.rewards))
+    steps = [market.steps for market in markets_of(state)]
+    launch(_write_up, by_name(state.isv), steps, state.fresh_bar, *by_step, state.tallies.zero_())

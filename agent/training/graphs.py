@@ -1,8 +1,11 @@
-"""CUDA graphs and side streams. On the CPU, the work is just called."""
+"""CUDA graphs and side streams. On the CPU, the work is just called, and threads stand for streams."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
+
+from agent.core.cpu import run_all
 
 Work = Callable[[], None]
 
@@ -16,9 +19,9 @@ def in_turn(branches: Sequence[Work]) -> Work:
 
 
 def side_by_side(branches: Sequence[Work], device: torch.device) -> Work:
-    """Run branches that share no output, each on its own stream, and join them."""
+    """Run branches that share no output, each on its own stream or thread, and join them."""
     if device.type != "cuda":
-        return in_turn(branches)
+        return partial(run_all, branches)
     streams = [torch.cuda.Stream(device) for _ in branches[1:]]
 
     def together() -> None:

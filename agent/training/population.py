@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import fields
 from itertools import pairwise
 
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from agent.backend import Backend
+from agent.core.cpu import single_threaded_blas, training_threads
 from agent.core.device_market import DeviceMarket, device_bytes
 from agent.core.members import MAX_MEMBERS, History, Member, Policies, Trained
 from agent.core.networks import Layout
@@ -20,23 +21,21 @@ from agent.core.state import State, tiles
 from agent.core.windows import training_places, validation_t
 from agent.dataset.features import Market
 from agent.errors import RunError, SettingsError
-from agent.training.child import BEGIN, Child
-from agent.training.processes import SharedTrainer, processes_for, shares
 from agent.training.rehearsal import rehearse
 from agent.training.trainer import Trainer, check_ticks, diagnostic_ticks
 
 GPU_GROUP = 256  # members: this many fill a card, and more would only make checkpoints larger
-CPU_GROUP_ROWS = 16_384  # through a process's critic at once: more fall out of the CPU's cache
+CPU_GROUP_ROWS = 16_384  # that one thread puts through the critics in one stage of a tick
 GROUP_BYTES = 2**31
 FREE_SHARE = 0.6  # of a card's free memory
 CPU_FREE_BYTES = 2**33  # what the host is taken to have free
-SLICE_STEPS = {"cuda": 2**24, "cpu": 2**17}  # of all of a process's members together
+SLICE_STEPS = {"cuda": 2**24, "cpu": 2**17}  # of all members together, for a card or for each thread
 SLICE_TICKS = 256
 SLICES_AHEAD = 2  # queued on a GPU: it never idles, and a stop never waits long
 
 
 def cpu_group(shape: Shape) -> int:
-    """The most members that one process trains together."""
+    """The most members in a group, for each thread that trains it."""
     return max(CPU_GROUP_ROWS // shape.rows, 1)
 
 
@@ -59,13 +58,11 @@ class Population:
         self.backend_name = backend.name
         self._markets, self._inputs = markets, Layout(markets[0].features.shape[1], shape.hidden).inputs
         self._market: DeviceMarket | None = None
-        on_cpu = backend.device.type == "cpu"
-        self._processes = processes_for(markets, members, self._inputs, steps) if on_cpu else 1
-        self._children: list[Child] = []
+        self._threads = training_threads() if backend.device.type == "cpu" else 1
         with self._on_device():
             self.group = group or self._group_that_fits()
         self._finished: list[dict[str, Tensor]] = []
-        self._trainer: Trainer | SharedTrainer | None = None
+        self._trainer: Trainer | None = None
         self._queued: deque[torch.cuda.Event] = deque()
         self.train_seconds, self.trained_steps = 0.0, 0  # in this process, without setting up and compiling
 
@@ -100,7 +97,7 @@ class Population:
             trainer = self._trainer = self._trainer or self._next_trainer()
             steps_a_tick = trainer.size * self._shape.steps_per_tick
             began, first = time.perf_counter(), trainer.tick
-            steps = SLICE_STEPS[self._backend.device.type] * min(self._processes, trainer.size)
+            steps = SLICE_STEPS[self._backend.device.type] * min(self._threads, trainer.size)
             trainer.run(min(tiles(steps, steps_a_tick), SLICE_TICKS))
             if trainer.done:
                 self._finished.append(trainer.results())
@@ -109,8 +106,6 @@ class Population:
                 self._keep_pace()
             self.train_seconds += time.perf_counter() - began
             self.trained_steps += (trainer.tick - first) * steps_a_tick
-        if self.done:
-            self._children = []
 
     def result(self) -> Trained:
         arrays = {name: tensor.numpy() for name, tensor in self._joined().items()}
@@ -152,33 +147,16 @@ class Population:
         names = self._finished[0] if self._finished else ()
         return {name: torch.cat([results[name] for results in self._finished]).contiguous() for name in names}
 
-    def _next_trainer(self, saved: dict[str, Tensor] | None = None) -> Trainer | SharedTrainer:
-        members = self._members[self._trained : self._trained + self.group]
-        if self._backend.device.type == "cpu":
-            return self._shared_trainer(members, saved)
-        trainer = self._own_trainer(members, saved)
-        rehearse(trainer.state, self._backend)
-        trainer.capture()
-        return trainer
-
-    def _shared_trainer(self, members: Sequence[Member], saved: dict[str, Tensor] | None) -> SharedTrainer:
-        first, *others = shares(members, saved, self._processes)
-        children = self._children[: len(others)]
-        children = self._children = children + [Child() for _ in others[len(children) :]]
-        own = self._own_trainer(*first)
-        for child, share in zip(children, others, strict=True):
-            child.ask(BEGIN, self._markets, self._shape, self._ticks, self._diagnostics, *share)
-        for child in children:
-            child.answer()
-        return SharedTrainer(own, children, len(members))
-
-    def _own_trainer(self, members: Sequence[Member], saved: dict[str, Tensor] | None) -> Trainer:
+    def _next_trainer(self, saved: dict[str, Tensor] | None = None) -> Trainer:
+        members, backend = self._members[self._trained : self._trained + self.group], self._backend
         if not (self._market and self._market.holds(members)):
             self._market = None  # so that the old tables and the new are never held together
-            self._market = DeviceMarket(self._markets, members, self._inputs, self._backend.device)
-        return Trainer(
-            self._market, members, self._shape, self._ticks, self._backend, self._diagnostics, saved
-        )
+            self._market = DeviceMarket(self._markets, members, self._inputs, backend.device)
+        trainer = Trainer(self._market, members, self._shape, self._ticks, backend, self._diagnostics, saved)
+        if backend.device.type == "cuda":
+            rehearse(trainer.state, backend)
+            trainer.capture()
+        return trainer
 
     def _group_that_fits(self) -> int:
         """The largest size of nearly equal groups at which each fits beside its markets' tables."""
@@ -194,7 +172,7 @@ class Population:
                 torch.cuda.mem_get_info(device)[0] + spare,
             )
         else:
-            most = min(self._processes * cpu_group(shape), GROUP_BYTES // 2 // member_bytes)
+            most = min(self._threads * cpu_group(shape), GROUP_BYTES // 2 // member_bytes)
             free = CPU_FREE_BYTES
 
         def fits(size: int) -> bool:
@@ -217,7 +195,7 @@ class Population:
     def _on_device(self) -> Iterator[None]:
         device = self._backend.device
         try:
-            with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+            with torch.cuda.device(device) if device.type == "cuda" else single_threaded_blas():
                 yield
         except torch.OutOfMemoryError as error:
             raise RunError(

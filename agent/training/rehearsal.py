@@ -1,6 +1,5 @@
 """Compiles and loads a study's kernels side by side, by running each once on a spare member."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
@@ -14,6 +13,7 @@ from agent.core.jobs import ORDINARY, Job
 from agent.core.members import Policies
 from agent.core.state import State
 from agent.dataset.steps import Step
+from agent.io.threads import cores
 from agent.training.graphs import Work
 from agent.training.tick import CONTROL_EVERY
 from agent.training.trainer import Trainer
@@ -46,7 +46,7 @@ def rehearse(state: State, backend: Backend) -> None:
 
     # The stages share one stream, and any order of them stays within the tables.
     slowest, *others = *_stages(spare.state, backend), *_tests(spare, instruments, backend)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         first = pool.submit(run, slowest)
         wait([first], HEAD_START)
         list(pool.map(run, others))

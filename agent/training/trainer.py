@@ -40,11 +40,6 @@ def diagnostic_ticks(ticks: int) -> list[int]:
     return np.unique(np.linspace(1, ticks, DIAGNOSTIC_POINTS).round().astype(int)).tolist()
 
 
-def member_axis(name: str) -> int:
-    """Of a tensor in `Trainer.state_dict`."""
-    return int(name in ("validation", "history"))
-
-
 def _check(state: State, backend: Backend, ticks: int, score: Tensor) -> None:
     score.copy_(snapshots.check(state, backend))
     follow_schedules(state, ticks)  # a member that was brought back has an old ISV

@@ -50,7 +50,9 @@ RING = ("replay_bar", "replay_lane", "replay_sizes")
 
 
 def both(kernels, twin, stage, shape):
-    return snapshot(after(kernels, stage, shape)), snapshot(after(twin, stage, shape))
+    ours, theirs = snapshot(after(kernels, stage, shape)), snapshot(after(twin, stage, shape))
+    copies = [name for name in theirs if name.endswith("16")]  # which only the kernels read, and keep up
+    return ours, theirs | {name: theirs[name.removesuffix("16")].half() for name in copies}
 
 
 def assert_the_rest_is_equal(ours, theirs, written):

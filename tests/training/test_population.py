@@ -1,5 +1,6 @@
 """Members do not depend on their neighbours, on grouping, or on being saved and loaded."""
 
+from concurrent.futures import ThreadPoolExecutor
 from math import inf, nan
 
 import pytest
@@ -7,14 +8,16 @@ import torch
 
 from agent import constants as c
 from agent.backend import choose
+from agent.core import cpu
 from agent.core.records import FRESH, LANE, OUTCOME
+from agent.core.shape import Shape
 from agent.dataset.steps import STEP
 from agent.isv.slots import SNAPSHOT_MARGIN
 from agent.training import population as population_module
 from agent.training import snapshots
 from agent.training import trainer as trainer_module
 from tests.triton_kernels.runs import assert_same_members, devices, finish, population, trainer
-from tests.triton_kernels.states import SINGLE, VARIED, members_of, refresh_copies, roughen
+from tests.triton_kernels.states import FEW, SINGLE, VARIED, members_of, refresh_copies, roughen
 
 MEMBERS = members_of(*VARIED)
 
@@ -24,6 +27,23 @@ def test_groups_give_identical_results(device):
     together, *apart = (finish(population(choose(device), MEMBERS, 20, group=size)) for size in (3, 2, 1))
     for trained in apart:
         assert_same_members(together, trained)
+
+
+def test_a_member_is_the_same_alone_and_in_a_group_that_fills_the_cpu_s_vectors(twin):
+    members = members_of(*VARIED * 13)
+    together = finish(population(twin, members, 18, FEW, group=39))
+    for member in (1, 20, 38):
+        assert_same_members(together, finish(population(twin, [members[member]], 18, FEW)), first=[member])
+
+
+def test_results_do_not_depend_on_the_threads(twin, monkeypatch):
+    shape, results = Shape(lanes=300, horizon=3, hidden=16, batch=300, replay=2000), []  # several tiles each
+    for threads in (1, 4):
+        with ThreadPoolExecutor(3) as pool:
+            monkeypatch.setattr(cpu, "_pool", lambda pool=pool: pool)
+            monkeypatch.setattr(cpu, "training_threads", lambda threads=threads: threads)
+            results.append(finish(population(twin, MEMBERS, 20, shape)))
+    assert_same_members(*results)
 
 
 @devices

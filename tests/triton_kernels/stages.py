@@ -106,11 +106,12 @@ def _recorded(shape):
     record = {}
     for stage in STAGES:
         for network in (state.critic, state.actor):
-            network.online.copy_(network.online16)
-            network.lagged.copy_(network.lagged16)
+            network.online.copy_(network.online.half())
+            network.lagged.copy_(network.lagged.half())
             network.gradient.copy_(
                 (network.gradient.bfloat16() * 2**20).round() / 2**20
             )  # exact on a GPU too
+        state.targets.copy_(state.targets.half())
         refresh_copies(state)
         for member in range(len(VARIED)):
             _keep_clear_of_edges(state, member, stage)

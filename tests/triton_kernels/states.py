@@ -136,6 +136,8 @@ def device_market(market, members, shape, device):
 def new_state(backend, members, shape=RAGGED, market=None):
     """A state that is ready for its first tick."""
     state = State(device_market(market or market_for(shape), members, shape, backend.device), members, shape)
+    if backend.name == "triton":
+        state.targets = state.targets.half()  # as on a card
     fold_reset(state)
     start(state.isv)
     follow_schedules(state, 1)
@@ -148,6 +150,7 @@ def gradient_units(state):
 
 def snapshot(state):
     copies = {name: tensor.to("cpu", copy=True) for name, tensor in state.tensors().items()}
+    copies["targets"] = copies["targets"].float()
     return copies | {name: copies[name].float() * unit for name, unit in gradient_units(state).items()}
 
 

@@ -52,7 +52,8 @@ def test_adam_matches_torch_optim(backend, role):
     for row, tensors in zip(network.online, weights, strict=True):
         # In float32, 1 - 0.999 ** step has a relative error of 1e-4, on steps that add up to 0.015.
         assert_near(row, torch.cat([x.flatten() for x in tensors]), atol=3e-6, rtol=1e-6)
-    assert network.online16.equal(network.online.half()) and network.lagged16.equal(network.lagged.half())
+    if backend.name == "triton":
+        assert network.online16.equal(network.online.half()) and network.lagged16.equal(network.lagged.half())
 
 
 def test_the_group_lasso_shrinks_each_feature_and_spares_the_account(backend):
