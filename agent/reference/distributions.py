@@ -20,7 +20,7 @@ _NEGLIGIBLE = np.float32(-30)  # products of smaller masses would be subnormal, 
 
 
 class Distributions(NamedTuple):
-    """logits, mass: [directions * HEAD, rows], where the largest are 0 and 1. The rest: [directions, rows]."""
+    """logits, mass: [directions * HEAD, rows], with maxima of 0 and 1. The rest: [directions, rows]."""
 
     logits: Array
     mass: Array
