@@ -34,7 +34,7 @@ Settings: TypeAlias = Mapping[str, Any] | None
 def load(data: Data | None = None, *, settings: Settings = None) -> pd.DataFrame:
     """The bars as training sees them: timestamp, open, high, low, close, volume, then `data.features`.
 
-    Dividends, splits and costs follow where the data has them, and for several instruments `symbol`.
+    Dividends, splits, costs and `traded_close` follow where the data has them, then for several `symbol`.
     `data` is a file, a folder, a DataFrame or a dict of them by symbol; None gives the built-in market.
     Of `settings`, the `data` section applies, and the `market` settings that name columns.
     """
@@ -46,7 +46,7 @@ def load(data: Data | None = None, *, settings: Settings = None) -> pd.DataFrame
     universe = read_universe(data, config.data, config.market.spread_column, config.market.funding_column)
     for text in universe.warnings:
         observer.warn(text)
-    return as_frame(universe.bars)
+    return as_frame(universe.bars, any(reading.exact for reading in universe.readings))
 
 
 @memory_explained()

@@ -24,7 +24,8 @@ class Bars:
     volume: zeros where the source has none. extra: the user's own feature columns, in order.
     has_open: false where the source has none, and each open is only the close before.
     These are None where the source has none, and describe the bar on whose row they stand:
-    dividend: cash for each unit held at the close before. split: new units for each old one, else 1.
+    dividend: cash for each unit held at the close before. At a future's roll it offsets the gap between the
+    two contracts, and may be negative. split: new units for each old one, else 1.
     spread: ask less bid, over the price. funding: the share of its value that a long pays a short.
     price: the close as it was traded, where the four prices are an adjusted series.
     offset: the nanoseconds by which its stamp was written ahead of UTC. Only `account.flat_at` asks for it.
@@ -82,9 +83,12 @@ class Bars:
         return iso_stamps(self.time, self.utc)
 
     def fingerprint(self) -> str:
-        """A SHA-256 of every value, so that equal bars match whatever file they came from."""
+        """A SHA-256 of the values, so that equal bars match whatever file they came from.
+
+        `price` is left out: it only restates the closes in the units that were traded.
+        """
         digest = hashlib.sha256("\0".join(self.extra).encode())
-        for column in (*self._columns().values(), *self.extra.values()):
+        for column in (*replace(self, price=None)._columns().values(), *self.extra.values()):
             digest.update(np.ascontiguousarray(column).data)
         return digest.hexdigest()
 

@@ -8,10 +8,11 @@ from agent.dataset.reader.inference import infer_prices, infer_quotes, infer_vol
 from agent.dataset.reader.numbers import to_floats
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.table import Column, Log, Table, listed
-from agent.dataset.reader.words import fold, meaning, words_of
+from agent.dataset.reader.words import fold, meaning, statement, words_of
 from agent.errors import DataError, SettingsError
 
 _ABSENT = "0"  # as a column's number: there is none
+_BESIDE_THE_CLOSE = ("traded_close", "adjusted_close", "factor")
 
 
 def named_column(
@@ -36,6 +37,15 @@ def named_column(
     raise DataError(f"{table.name} has no column {name!r} (--{section}.{setting}). {advice}")
 
 
+def stated_columns(table: Table, symbol: str | None = None) -> dict[str, Column]:
+    """The best-named column for each role of `words.statement`; `symbol`'s, if each symbol has its own."""
+    found = [
+        (statement(f"{c.name} {c.group}", symbol) if symbol else statement(c.name), c) for c in table.columns
+    ]
+    found = sorted((item for item in found if item[0][0]), key=lambda item: item[0][1])
+    return {role: column for (role, _), column in found[::-1] if column.values.null_count < len(table)}
+
+
 def find_roles(
     table: Table, taken: frozenset[int], time: Ints, options: ReadOptions, log: Log, quotes: bool
 ) -> Roles:
@@ -49,6 +59,12 @@ def find_roles(
         if name and name != _ABSENT
     }
     free = [c for c in table.columns if c.number not in taken and c.has_digits]
+    traded = None
+    if options.price_column not in (None, _ABSENT):
+        traded = named_column(table, options.price_column or "", "price_column", options.symbol)
+    others = [c for c in free if c is not traded and statement(c.name)[0] not in _BESIDE_THE_CLOSE]
+    if any(meaning(column.name).role == "close" for column in others) or (traded and others):
+        free = others
     if quotes and not any(settings.values()) and (sides := infer_quotes(free)):
         return Roles(sides, quotes=sides["close"])
     roles = prices_by_name(table, free, given.get("close"), options)
@@ -67,6 +83,11 @@ def find_roles(
     roles.prices = {r: roles.prices[r] for r in PRICES if r in roles.prices and settings[r] != _ABSENT}
     if settings["volume"] != _ABSENT:
         roles.volume = given.get("volume") or volume_by_name(table, roles) or _unnamed_volume(roles, spare)
+    stated, close = stated_columns(table, roles.symbol), roles.prices["close"][0]
+    if options.price_column != _ABSENT:
+        roles.traded = traded or stated.get("traded_close") or roles.traded
+    roles.adjusted = roles.adjusted or stated.get("adjusted_close")
+    roles.traded, roles.adjusted = (None if c is close else c for c in (roles.traded, roles.adjusted))
     return roles
 
 

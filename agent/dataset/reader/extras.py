@@ -32,6 +32,11 @@ def carry_forward(values: Floats) -> Floats:
     return values[np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))]
 
 
+def carry_both_ways(values: Floats) -> Floats:
+    """`carry_forward`, with the first number also standing for those before it. Not for features."""
+    return carry_forward(np.append(values[np.isnan(values).argmin()], values[1:]))
+
+
 def fill_features(extra: dict[str, Floats], pooled: bool, log: Log) -> tuple[dict[str, Floats], int]:
     """The features with gaps carried over, and the first bar at which all of them have begun.
 

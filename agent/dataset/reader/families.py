@@ -24,12 +24,13 @@ _LESSER_VOLUME = {"quote", "currency", "taker", "buy", "sell", "to", "tick", *SI
 class Roles:
     """prices: by role, one column, or the bid and the ask. symbol: where each symbol has its own columns.
 
-    quotes: the closing bid and ask, if there are both.
+    quotes: the closing bid and ask, if there are both. adjusted, traded: a second series of closes.
     """
 
     prices: dict[str, list[Column]] = field(default_factory=dict)
     volume: Column | None = None
     adjusted: Column | None = None
+    traded: Column | None = None
     symbol: str | None = None
     quotes: list[Column] = field(default_factory=list)
 
@@ -67,9 +68,9 @@ def prices_by_name(table: Table, free: list[Column], close: Column | None, optio
         priced += [each for key, each in families.items() if "close" in each and set(key) <= _CURRENCIES]
         family = family | priced[0] if priced else family
     scale = None if adjusted.get("close") is family.get("close") else adjusted.get("close")
-    return Roles(
-        {role: [column] for role, column in family.items()}, adjusted=scale, symbol=symbol, quotes=quotes
-    )
+    unadjusted = families.get(tuple(tag for tag in tags if tag != "adj"), {}) if "adj" in tags else {}
+    prices = {role: [column] for role, column in family.items()}
+    return Roles(prices, adjusted=scale, traded=unadjusted.get("close"), symbol=symbol, quotes=quotes)
 
 
 def _tags(column: Column) -> Tags:

@@ -8,13 +8,15 @@ import pandas as pd
 
 from agent.dataset.bars import PRICES, Bars
 from agent.dataset.reader.costs import SHARES
-from agent.dataset.reader.rows import HAS_OPEN
 
 _OPTIONAL = {"dividend": 0.0, "split": 1.0, "spread": np.nan, "funding": np.nan}  # and what stands for none
 
 
-def as_frame(instruments: Sequence[Bars]) -> pd.DataFrame:
-    """timestamp, prices, volume, features, and what else any of them has. For several, `symbol` is last."""
+def as_frame(instruments: Sequence[Bars], exact: bool = False) -> pd.DataFrame:
+    """timestamp, prices, volume, features, and what else any of them has. For several, `symbol` is last.
+
+    exact: mark the dividends and splits as ones that the reader must apply as they stand.
+    """
     sizes = [len(bars) for bars in instruments]
     time = pd.DatetimeIndex(np.concatenate([bars.time for bars in instruments]).view("datetime64[ns]"))
     columns: dict[str, Any] = {"timestamp": time.tz_localize("UTC") if instruments[0].utc else time}
@@ -27,8 +29,12 @@ def as_frame(instruments: Sequence[Bars]) -> pd.DataFrame:
         if any(values is not None for values in own):
             filled = [np.full(n, nothing) if v is None else v for n, v in zip(sizes, own, strict=True)]
             columns[SHARES.get(name, name)] = np.concatenate(filled)
+    if any(bars.price is not None for bars in instruments):
+        columns["traded_close"] = np.concatenate([bars.traded_close for bars in instruments])
+    if exact:
+        columns["as_traded"] = True
     if not all(bars.has_open for bars in instruments):
-        columns[HAS_OPEN] = np.repeat([bars.has_open for bars in instruments], sizes)
+        columns["has_open"] = np.repeat([bars.has_open for bars in instruments], sizes)
     if len(instruments) == 1:
         return pd.DataFrame(columns)
     columns["symbol"] = np.repeat(np.array([bars.symbol for bars in instruments], object), sizes)

@@ -35,6 +35,7 @@ class ReadOptions:
     low_column: str | None = _setting("The low's column, by name or number from 1.")
     close_column: str | None = _setting("The close's column, by name or number from 1.")
     volume_column: str | None = _setting("The volume's column, by name or number from 1.")
+    price_column: str | None = _setting("The column of the close as traded, beside an adjusted series.")
     day_first: bool | None = _setting("Whether 01/02/2024 is 1 February (true) or 2 January (false).")
     time_format: str | None = _setting("A strptime format for stamps that are not recognised.")
     timezone: str | None = _setting("The zone of stamps that carry none, such as America/New_York.")

@@ -9,7 +9,7 @@ from agent.dataset.doubts import Doubt, find_doubts
 from agent.dataset.joins import Clock, Sides
 from agent.dataset.leaks import Leak, find_leaks
 from agent.dataset.phrases import duration, plural
-from agent.dataset.reader import actions, checks, series
+from agent.dataset.reader import actions, adjustments, checks, series
 from agent.dataset.reader.costs import check_funding
 from agent.dataset.reader.extras import fill_features
 from agent.dataset.reader.file_names import stem
@@ -28,6 +28,7 @@ class Reading:
 
     columns: the source's column for each role. written_closes: the first and last, before any adjustment.
     adjusted: by an adjusted close. adjusted_for: `data.adjusted` as taken, if anything raised the question.
+    exact: the bars' dividends and splits were worked out, and must not be judged again.
     """
 
     bars: Bars
@@ -43,6 +44,7 @@ class Reading:
     inconsistent_bars: int
     leaks: list[Leak]
     trust: tuple[str, ...] = ()
+    exact: bool = False
 
     @cached_property
     def doubts(self) -> list[Doubt]:
@@ -103,11 +105,10 @@ def doubt_rows(doubts: list[Doubt]) -> list[tuple[str, str]]:
 class Draft:
     """Bars with every dividend and split that the columns give, and what their reading needs."""
 
-    bars: Bars
+    stated: adjustments.Stated
     rows: Rows
     symbols: list[str]
     pooled: bool
-    scaled: bool
     inconsistent: int
     log: Log
 
@@ -130,20 +131,17 @@ def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) ->
     extra, start = fill_features(extra, pooled, log)
     rows, halts = series.with_halts(replace(rows, extra=extra)[start:], log)
     inconsistent = halts + checks.check_ranges(rows, log)
-    bars, scaled = series.to_bars(rows, log)
-    if not scaled:  # an adjusted close has them all in it
-        bars = actions.with_actions(bars, rows.values, rows.labels, log)
+    bars = replace(series.to_bars(rows, log), symbol=name if pooled else symbols[-1] if symbols else "")
     return Draft(
-        replace(bars, symbol=symbols[-1] if symbols else ""), rows, symbols, pooled, scaled, inconsistent, log
+        adjustments.read_stated(bars, rows, sides.options, log), rows, symbols, pooled, inconsistent, log
     )
 
 
 def finish(draft: Draft, options: ReadOptions, peers: actions.Evidence) -> Reading:
     """peers: see `actions.settle`."""
     rows, log = draft.rows, draft.log
-    bars, adjusted_for = actions.settle(draft.bars, options.adjusted, rows.labels, peers, log)
-    if draft.scaled or options.adjusted == "all":
-        adjusted_for = "all"
+    stated, adjusted_for = adjustments.settle(draft.stated, rows, options, peers, log)
+    bars = stated.bars
     earned = bars.adjusted()
     checks.check_direction(earned, log)
     checks.check_jumps(earned, log)
@@ -156,7 +154,7 @@ def finish(draft: Draft, options: ReadOptions, peers: actions.Evidence) -> Readi
         columns=rows.labels,
         symbols=draft.symbols or list(filter(None, [bars.symbol])),
         written_closes=(float(rows.values["close"][0]), float(rows.values["close"][-1])),
-        adjusted=draft.scaled,
+        adjusted=stated.scaled,
         adjusted_for=adjusted_for,
         gaps=gaps,
         rows_dropped=log.rows_dropped,
@@ -164,4 +162,5 @@ def finish(draft: Draft, options: ReadOptions, peers: actions.Evidence) -> Readi
         inconsistent_bars=draft.inconsistent,
         leaks=leaks,
         trust=options.trust,
+        exact=stated.exact,
     )

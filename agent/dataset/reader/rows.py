@@ -1,5 +1,6 @@
 """A table's rows as numbers, still in the file's order, each marked with any flaw."""
 
+import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,8 +8,8 @@ from numpy.typing import NDArray
 
 from agent.dataset.bars import Floats, Ints, Mask
 from agent.dataset.reader import limits, screening, wide
-from agent.dataset.reader.actions import action_columns, split_ratios
-from agent.dataset.reader.columns import find_roles, named_column
+from agent.dataset.reader.actions import NOTHING, split_ratios
+from agent.dataset.reader.columns import find_roles, named_column, stated_columns
 from agent.dataset.reader.costs import AS_SHARES, AUTO, CostColumns, quoted_spread
 from agent.dataset.reader.extras import NOT_A_FEATURE, feature_values
 from agent.dataset.reader.families import Roles
@@ -23,7 +24,9 @@ from agent.dataset.reader.words import header_score, plain_name
 from agent.errors import DataError
 
 UTC_OFFSET = "utc_offset"  # of each stamp as it was written, which side files without a zone take
-HAS_OPEN = "has_open"  # the column in which `load` says that its opens are only the closes before
+FLAGS = ("has_open", "as_traded")  # columns of true and false, which `load` writes
+IMPLYING = ("factor", "scale", "return", "previous_close")  # columns that imply dividends and splits
+_FIXED_POINT, _LEAST_FIXED_POINT = 1e9, 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +151,8 @@ class _Reader:
         quotes = self.costs.spread is not None
         roles = roles or find_roles(table, taken, timeline.stamps.time, options, log, quotes)
         mark = decimal_mark(roles.price_columns(), table, options, log)
-        prices = {column: to_floats(column, mark) for column in roles.price_columns()}
+        stated = stated_columns(table, roles.symbol)
+        prices = _prices(roles, stated, mark, log)
         flaws = screening.Flaws(table, log)
         keep = screening.complete_rows(
             flaws, timeline, prices, self.wanted & ~screening.cut_rows(table, roles, prices, log)
@@ -160,11 +164,23 @@ class _Reader:
             flaws.refuse(keep & garbled(column, found), column, "is not a number. Correct or empty the cell.")
             return found
 
-        others = {role: c for role, c in (("volume", roles.volume), ("adjusted_close", roles.adjusted)) if c}
-        others |= {} if options.adjusted == "all" else action_columns(table, roles.symbol)
+        second = {"adjusted_close": roles.adjusted, "traded_close": roles.traded}
+        others = {role: column for role, column in ({"volume": roles.volume} | second).items() if column}
+        if options.adjusted != "all" or "as_traded" in stated:
+            others |= {role: stated[role] for role in NOTHING if role in stated and stated[role].has_digits}
         values = {role: _middle([prices[column] for column in sides]) for role, sides in roles.prices.items()}
         values |= {role: numbers(column, role) for role, column in others.items()}
-        prices |= {roles.adjusted: values["adjusted_close"]} if roles.adjusted else {}
+        prices |= {column: values[role] for role, column in second.items() if column}
+        for role, column in stated.items():
+            if role in FLAGS:
+                values[role] = feature_values(column, to_floats(column, mark))[0]
+            elif role == "contract" and column is not symbol:
+                contracts, codes = symbols_in(column)
+                hashes = [zlib.crc32(name.encode()) if name else np.nan for name in contracts]
+                values[role], others[role] = np.array(hashes, np.float64)[codes], column
+            elif role in IMPLYING and column.has_digits and column not in prices:
+                if role != "scale" or column.name not in options.features:
+                    values[role], others[role] = to_floats(column, evident_mark([column]) or mark), column
         screening.refuse_impossible(flaws, roles, prices, keep & ~screening.halted(values), keep)
         for role, column in costs.items():
             values[role] = AS_SHARES[role](column, numbers(column), values["close"], keep, flaws)
@@ -175,8 +191,6 @@ class _Reader:
             self._warn_of_spread(roles, spread[keep])
             if self.costs.spread == AUTO:
                 values["spread"], used["spread"] = spread, roles.quotes
-        for column in (column for column in table.columns if column.name == HAS_OPEN):
-            values[HAS_OPEN] = feature_values(column, to_floats(column, mark))[0]
         if (options.join or self.costs.offsets) and not options.timezone and timeline.stamps.utc:
             values[UTC_OFFSET] = written_offsets(timeline.columns, timeline.stamps).astype(np.float64)
         extra, lacking = {}, {}
@@ -206,6 +220,21 @@ class _Reader:
             self.log.warn(
                 f"{middle}The spread is not charged: {half}, which --market.slippage_bps should cover."
             )
+
+
+def _prices(roles: Roles, stated: dict[str, Column], mark: str, log: Log) -> dict[Column, Floats]:
+    """The price columns' numbers, free of a vendor's signs and fixed point."""
+    prices = {column: to_floats(column, mark) for column in roles.price_columns()}
+    if stated.get("signed_close") in prices:
+        prices = {column: np.where(values == 0, np.nan, np.abs(values)) for column, values in prices.items()}
+    if "fixed_point" in stated:
+        close = prices[roles.prices["close"][0]]
+        close = close[close > 0]
+        if len(close) and (close == np.round(close)).all() and np.median(close) >= _LEAST_FIXED_POINT:
+            log.warn("The prices are whole numbers in fixed point, and were read in units of 1e-9.")
+            # The largest integer stands for a missing price.
+            prices = {c: np.where(v < 2.0**63, v / _FIXED_POINT, np.nan) for c, v in prices.items()}
+    return prices
 
 
 def _middle(sides: list[Floats]) -> Floats:

@@ -84,12 +84,20 @@ def halted(values: dict[str, Floats]) -> Mask:
 
 
 def refuse_impossible(flaws: Flaws, roles: Roles, prices: Prices, traded: Mask, keep: Mask) -> None:
-    """Refuses prices that no return can be worked out from. Only a `traded` bar needs more than a close."""
+    """Refuses prices that no return can be worked out from. Only a `traded` bar needs more than a close.
+
+    A back-adjusted series may go below 0, if it has the price as traded beside it.
+    """
     low, high = PRICE_RANGE
-    closes = [*roles.prices["close"], roles.adjusted]
-    advice = "and prices must be positive. Correct the row, or leave it out with --data.start or --data.end."
+    closes = [*roles.prices["close"], roles.adjusted, roles.traded]
+    signed = [roles.adjusted, *(roles.price_columns() if roles.traded else ())]
+    advice = (
+        "and prices must be positive. Correct the row, or leave it out with --data.start or --data.end. "
+        "A back-adjusted future needs the contract's own price beside it (--data.price_column)."
+    )
     for column, values in prices.items():
-        bad = (keep if column in closes else traded) & ((values < low) | (values > high))
+        outside = (values < (-high if column in signed else low)) | (values > high)
+        bad = (keep if column in closes else traded) & outside
         if bad.any():
             for kind, rows in (
                 ("zero", values == 0),

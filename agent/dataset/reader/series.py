@@ -7,8 +7,8 @@ import numpy as np
 from agent.dataset.bars import PRICES, Bars, Floats, iso_stamps
 from agent.dataset.phrases import plural
 from agent.dataset.reader.actions import NOTHING
-from agent.dataset.reader.extras import carry_forward
-from agent.dataset.reader.rows import HAS_OPEN, Rows
+from agent.dataset.reader.extras import carry_both_ways
+from agent.dataset.reader.rows import IMPLYING, Rows
 from agent.dataset.reader.screening import DROPPED, PRICE_RANGE, halted
 from agent.dataset.reader.table import Log
 from agent.dataset.reader.zones import NO_TIME
@@ -36,11 +36,12 @@ def with_stray_actions(rows: Rows, parts: list[Rows]) -> Rows:
         for part in (part for part in parts if role in part.values and role in values):
             stray = (part.flaws == DROPPED) & (part.time != NO_TIME) & (part.time <= rows.time[-1])
             stray &= np.nan_to_num(part.values[role], nan=nothing) != nothing
-            if stray.any():
-                bars = np.searchsorted(rows.time, part.time[stray])
-                values[role] = np.nan_to_num(values[role], nan=nothing)
-                free = values[role][bars] == nothing  # else the bar has it already
-                values[role][bars[free]] = part.values[role][stray][free]
+            own = values[role] = np.nan_to_num(values[role], nan=nothing)
+            for bar, entry in zip(
+                np.searchsorted(rows.time, part.time[stray]), part.values[role][stray], strict=True
+            ):
+                if own[bar] != entry:  # else the bar has it already
+                    own[bar] = own[bar] * entry if role == "split" else own[bar] + entry
     return replace(rows, values=values)
 
 
@@ -101,9 +102,9 @@ def in_order(rows: Rows, log: Log) -> Rows:
     repeats = np.flatnonzero(np.diff(rows.time) == 0)
     for name, values in (*rows.values.items(), *rows.extra.items()):
         a, b = values[repeats], values[repeats + 1]
-        if name in (*NOTHING, "spread", "funding"):  # one of two files may lack the column
+        if name in (*NOTHING, *IMPLYING, "spread", "funding"):  # one of two files may lack the column
             values[repeats] = a = np.where(np.isnan(a), b, a)
-            b = np.where(np.isnan(b), a, b)
+            b = a if name in IMPLYING else np.where(np.isnan(b), a, b)
         if (differs := (a != b) & ~(np.isnan(a) & np.isnan(b))).any():
             raise DataError(_conflict(rows, int(repeats[differs.argmax()]), name, values, log))
     if len(repeats):
@@ -141,14 +142,11 @@ def _conflict(rows: Rows, row: int, name: str, values: Floats, log: Log) -> str:
     )
 
 
-def to_bars(rows: Rows, log: Log) -> tuple[Bars, bool]:
-    """The bars, and whether they were scaled by an adjusted close."""
+def to_bars(rows: Rows, log: Log) -> Bars:
+    """The bars, with their prices as written."""
     prices = {role: rows.values[role] for role in PRICES if role in rows.values}
-    factor = _adjustment(rows, log)
-    if factor is not None:
-        prices = {role: np.clip(values * factor, *PRICE_RANGE) for role, values in prices.items()}
     close = prices["close"]
-    has_open = "open" in prices and bool(np.any(rows.values.get(HAS_OPEN, True)))
+    has_open = "open" in prices and bool(np.any(rows.values.get("has_open", True)))
     if not has_open:
         log.warn(
             f"There is {'only a close' if len(prices) == 1 else 'no open'}, so no order fills at the next "
@@ -161,27 +159,13 @@ def to_bars(rows: Rows, log: Log) -> tuple[Bars, bool]:
     low = prices["low"] if "low" in prices else np.minimum(prices["open"], close)
     bars = Bars(rows.time, prices["open"], high, low, close, _volume(rows, log), rows.utc, rows.extra)
     spread, funding = (rows.values.get(role, np.array([np.nan])) for role in ("spread", "funding"))
-    if not (missing := np.isnan(spread)).all():
-        spread = np.where(np.logical_and.accumulate(missing), spread[missing.argmin()], spread)
-        bars = replace(bars, spread=carry_forward(spread))
+    if not np.isnan(spread).all():
+        bars = replace(bars, spread=carry_both_ways(spread))
     if not np.isnan(funding).all():
         bars = replace(bars, funding=np.nan_to_num(funding))
     if (offsets := rows.offsets) is not None and offsets.any():
         bars = replace(bars, offset=offsets)
-    return replace(bars, has_open=has_open), factor is not None
-
-
-def _adjustment(rows: Rows, log: Log) -> Floats | None:
-    factor = rows.values.get("adjusted_close", np.nan) / rows.values["close"]
-    missing = np.isnan(factor)
-    if missing.all() or (factor[~missing] == 1).all():
-        return None
-    text = f"Prices are scaled by {rows.labels['adjusted_close']}, so returns allow for splits and dividends."
-    if missing.any():
-        text += f" It is missing in {plural(int(missing.sum()), 'bar')}, where the neighbouring ratio stands."
-        factor[0] = factor[missing.argmin()]
-    log.warn(text)
-    return carry_forward(factor)
+    return replace(bars, has_open=has_open)
 
 
 def _volume(rows: Rows, log: Log) -> Floats:

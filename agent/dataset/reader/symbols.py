@@ -132,7 +132,6 @@ def join_symbols(names: Sequence[str], index: Ints, time: Ints, log: Log) -> lis
     if len(symbols) > 1:
         log.warn(
             f"{len(symbols):,} contracts follow one another ({listed(symbols, 8)}), and were joined into one "
-            "series. Unless the prices are back-adjusted, the step at each roll counts as a return. "
-            "Rolls are not charged for."
+            "series. If they are different instruments, name them in --data.symbols."
         )
     return symbols

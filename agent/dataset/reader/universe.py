@@ -241,18 +241,25 @@ def _several(
             drafts[symbol] = draft(rows.pop(symbol), symbol, True, sides, log.fork())
         except DataError as error:
             left_out[symbol] = str(error)
-    if not drafts:
+    peers = actions.Evidence(
+        *np.sum([actions.Evidence(), *(d.stated.evidence for d in drafts.values())], axis=0)
+    )
+    readings = []
+    for symbol, each in drafts.items():
+        try:
+            readings.append(finish(each, options, peers))
+        except DataError as error:
+            left_out[symbol] = str(error)
+    if not readings:
         raise DataError(
             f"No instrument in {name} can be read. {listed([min(left_out)])}: {left_out[min(left_out)]}"
         )
-    zoned = {each.bars.utc: symbol for symbol, each in drafts.items()}
+    zoned = {reading.bars.utc: reading.bars.symbol for reading in readings}
     if len(zoned) > 1:
         raise DataError(
             f"The stamps of {listed([zoned[True]])} have a zone, and those of {listed([zoned[False]])} have "
             "none, so they cannot be lined up. Set --data.timezone to the zone of those without."
         )
-    peers = actions.Evidence(*np.sum([actions.evidence(each.bars) for each in drafts.values()], axis=0))
-    readings = [finish(replace(d, bars=replace(d.bars, symbol=s)), options, peers) for s, d in drafts.items()]
     _check_sizes(readings, log)
     _check_spellings(list(drafts), log)
     left_out = dict(sorted(left_out.items()))

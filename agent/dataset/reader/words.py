@@ -44,6 +44,30 @@ _ROLE_WORDS = {
         "instrument code isin ric secid security asset stock coin product market name permno",
     ),
 }
+# Whole names, without case or punctuation, of the columns that say more about a bar. The surest come first.
+_STATEMENTS = {
+    "dividend": "dividend dividends div divcash dividendamount cashdividend exdividend divamt dividendpershare "
+    "dividende dividendo",
+    "capital_gain": "capitalgain capitalgains",
+    "split": "split splits stocksplit stocksplits splitcoefficient splitfactor splitratio",
+    "factor": "adjfactor adjustmentfactor adjustfactor adjustingfactor cumadjfactor cumulativeadjustmentfactor "
+    "cumulativefactor priceadjustmentfactor priceadjfactor pricefactor backadjustfactor foreadjustfactor "
+    "hfqfactor qfqfactor cfacpr dlycumfacpr ajexdi 复权因子 調整係数",
+    "scale": "factor",  # Qlib's, which has multiplied the prices already
+    "return": "totalreturn totalreturns totalret totret totalreturnindex totreturnindexgrossdvds ret dlyret "
+    "mthret dretwd return returns dailyreturn adjreturn logreturn logret returnpct pctchg pctchange 涨跌幅",
+    "previous_close": "preclose prevclose previousclose priorclose adjprevclose precloseprice prevcloseprice "
+    "previouscloseprice prevclosingprice 前收盘价 前收盘 昨收价 昨收盘 昨收",
+    "traded_close": "tradedclose tradedprice unadjustedclose unadjclose closeunadj closeunadjusted rawclose "
+    "closeraw unadjustedprice unadjprice rawprice actualclose contractclose contractprice unadjusted",
+    "adjusted_close": "backadjusted backadjustedclose backadjustedprice backadjclose closebackadjusted backadj",
+    "contract": "contract contractcode contractsymbol contractid contractmonth deliverymonth pricecontract "
+    "activecontract frontcontract mappingtscode expiry expiration expirydate expirationdate 合约 合约代码",
+    "signed_close": "prc dlyprc",  # CRSP's, where a minus sign marks the middle of the quotes
+    "fixed_point": "tsevent tsrecv",  # Databento's, beside which whole prices are in units of 1e-9
+    "has_open": "hasopen",  # this and the next are written by `load`
+    "as_traded": "astraded",
+}
 _PRICE_WORDS = "price px prc value rate kurs preis cours prix precio preço prezzo koers fiyat цена 价 價 价格"
 _FILLERS = "de du di del da of the plus en daily traded trade day s"
 _TAG_WORDS = {
@@ -87,6 +111,9 @@ _TAGS = {word: tag for tag, text in _TAG_WORDS.items() for word in fold(text).sp
 _PRICE = frozenset(fold(_PRICE_WORDS).split())
 _NOISE = _PRICE | frozenset(_FILLERS.split())
 _KNOWN = {*_ROLES, *_TAGS, *_NOISE, *_OTHER_WORDS.split()}
+_STATED = {
+    name: (role, rank) for role, text in _STATEMENTS.items() for rank, name in enumerate(fold(text).split())
+}
 SIDES = {"bid", "ask", "mid"}
 
 
@@ -104,6 +131,15 @@ def meaning(name: str) -> Meaning:
     if _PRICE.intersection(words) or (len(tags) == 1 and tags[0] in _TAG_WORDS):
         return Meaning("close", 3, tags)
     return Meaning("", 0, tags)
+
+
+@lru_cache(maxsize=8192)
+def statement(name: str, symbol: str = "") -> tuple[str, int]:
+    """The role in `_STATEMENTS` of a column's whole name, less `symbol`, and its rank; or an empty role."""
+    words, own = words_of(name.replace("%", " pct")), words_of(symbol)
+    if not set(own) <= set(words):
+        return "", 0
+    return _STATED.get("".join(word for word in words if word not in own), ("", 0))
 
 
 @lru_cache(maxsize=8192)
