@@ -102,8 +102,8 @@ def check_reading(source: Any, rng: random.Random, options: ReadOptions | None =
         prices = np.array([earned.open, earned.high, earned.low, earned.close])
         assert len(bars) and (np.diff(bars.time) > 0).all(), "stamps out of order"
         assert np.isfinite(prices).all() and (prices > 0).all(), "a price that is not positive"
-        for cash in (bars.dividend, bars.split, bars.spread):
-            assert cash is None or (np.isfinite(cash).all() and (cash >= 0).all()), "a payment below 0"
+        for cash in (bars.split, bars.spread, bars.price):  # a roll's gap may be negative
+            assert cash is None or (np.isfinite(cash).all() and (cash >= 0).all()), "a cost or price below 0"
         assert bars.funding is None or np.isfinite(bars.funding).all(), "funding not finite"
         market = prepare(bars)
         assert np.isfinite(market.features).all() and np.isfinite(market.steps).all(), "features not finite"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from agent.dataset.bars import Bars, Floats, Ints
+from agent.dataset.bars import Bars, Floats, Ints, Mask
 from agent.dataset.phrases import plural
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.numbers import to_floats
@@ -40,6 +40,12 @@ def previous_close(bars: Bars) -> Floats:
     return np.append(bars.open[0], bars.close[:-1])
 
 
+def _opens_session(bars: Bars) -> Mask:
+    """Intraday bars that follow a night."""
+    spacing = np.diff(bars.time, prepend=bars.time[0])
+    return spacing > (DAY // 3 if spacing[1:].min(initial=DAY) < DAY // 4 else np.inf)
+
+
 def fall_odds(bars: Bars, fall: Floats) -> Floats:
     """For each bar, the log odds that the price, net of `bars.split`, falls into it by `fall`, a logarithm.
 
@@ -47,11 +53,14 @@ def fall_odds(bars: Bars, fall: Floats) -> Floats:
     """
     before = previous_close(bars) / (1.0 if bars.split is None else bars.split)
     gaps, moves = np.log(bars.open / before), np.log(bars.close / before)
-    fall = np.append(0.0, fall[1:])
+    fall, opens_session = np.append(0.0, fall[1:]), _opens_session(bars)
 
     def odds(steps: Floats) -> Floats:
-        usual = steps[1:][fall[1:] == 0]
-        scale = max(float(np.abs(usual).mean()), 1e-6) if len(usual) >= 5 else 0.02
+        scale = np.full(len(bars), 0.02)
+        for alike in (opens_session, ~opens_session):
+            usual = steps[1:][((fall == 0) & alike)[1:]]
+            if len(usual) >= 5:
+                scale[alike] = max(float(np.abs(usual).mean()), 1e-6)
         without, within = (np.log1p((x / scale) ** 2 / _TAILS) for x in (steps, steps + fall))
         return (_TAILS + 1) / 2 * (without - within)
 
@@ -103,14 +112,24 @@ def with_actions(bars: Bars, values: dict[str, Floats], labels: dict[str, str], 
         if (dividend >= gain).all() and alone > both:
             log.warn(f"{labels['dividend']} includes {labels['capital_gain']}, going by the price's falls.")
             del found["capital_gain"]
-    return replace(bars, dividend=np.sum(list(found.values()), axis=0) if found else None)
+    if not found:
+        return bars
+    dividend = np.sum(list(found.values()), axis=0)
+    rows = np.arange(len(bars))
+    first = np.maximum.accumulate(rows * _opens_session(bars))
+    if (
+        _dividend_odds(bars, _moved(dividend, rows + 1)).sum() < 2 * CLEAR
+    ):  # an ex-date begins with its session
+        dividend = _moved(
+            dividend, np.where((first > 0) & (bars.time - bars.time[first] < DAY * 2 // 3), first, rows)
+        )
+    return replace(bars, dividend=dividend)
 
 
 def _placements(bars: Bars) -> list[Ints]:
-    """The rows that each row's entry may belong to: its own, the next, and the last or the day's first."""
-    rows, days = np.arange(len(bars)), bars.time // DAY
-    earlier = np.searchsorted(days, days) if bars.bar_seconds < _DAY_SECONDS / 2 else np.maximum(rows - 1, 0)
-    return [rows, rows + 1, earlier]
+    """The rows that each row's entry may belong to: its own, the next, and the one before."""
+    rows = np.arange(len(bars))
+    return [rows, rows + 1, np.maximum(rows - 1, 0)]
 
 
 def _moved(amounts: Floats, rows: Ints) -> Floats:
@@ -176,7 +195,7 @@ def settle(
     if bars.dividend is not None and placed.max() > max(placed[0], 0) + 2 * CLEAR:
         best = int(placed.argmax())
         log.warn(
-            f"The dividends were moved to {'the next' if best == 1 else 'an earlier'} bar, where the price falls."
+            f"The dividends were moved to {'the next' if best == 1 else 'the last'} bar, where prices fall."
         )
         bars = replace(bars, dividend=_moved(bars.dividend, _placements(bars)[best]))
         own, peers = (each._replace(dividends=each[best]) for each in (own, peers))

@@ -1,9 +1,9 @@
 """The price as traded and the total return, from whatever columns state them.
 
-A second series of closes, or a factor, gives `Bars.price` where the four prices are adjusted. Where they are
-as traded, they stay so, and every statement becomes an event on one bar: what a factor, a return or a previous
-close adds to the price's own move is a `split`, and the gap at a roll is a `dividend`, since the number of
-contracts does not change. Events need no anchor, so a longer history changes nothing on earlier bars.
+A second series of closes, or a factor, gives `Bars.price` where the four prices are adjusted. Where they
+are as traded, they stay so, and every statement becomes an event on one bar: what a factor, a return or a
+previous close adds to the price's own move is a `split`, and the gap at a roll is a `dividend`, since the
+number of contracts does not change. Events need no anchor, so a later start changes no price.
 """
 
 from dataclasses import dataclass, replace
@@ -49,14 +49,8 @@ def read_stated(bars: Bars, rows: Rows, options: ReadOptions, log: Log) -> State
     """`bars` hold the prices as written."""
     values, labels = dict(rows.values), dict(rows.labels)
     if np.any(values.get("as_traded", 0.0) == 1):  # written by `load`
-        events: dict[str, Any] = {
-            role: column if (column != actions.NOTHING[role]).any() else None
-            for role in ("dividend", "split")
-            if role in values and (column := values[role]) is not None
-        }
-        traded = values.get("traded_close", bars.close)
-        return Stated(replace(_with_price(bars, traded), **events), complete=True, exact=True)
-    stated = _from_two_series(bars, values, labels, log)
+        return Stated(_as_loaded(bars, rows, log), complete=True, exact=True)
+    stated = _from_two_series(bars, rows, log)
     if stated.complete:
         return stated
     factor = None
@@ -103,6 +97,21 @@ def settle(
     return replace(stated, bars=_in_new_units(bars), exact=exact), taken or ("none" if exact else None)
 
 
+def _as_loaded(bars: Bars, rows: Rows, log: Log) -> Bars:
+    """The bars with their dividends, splits and traded closes as they stand."""
+    dividend, split, traded = (
+        np.where(np.isnan(column := rows.values.get(role, np.nan) + 0 * bars.close), nothing, column)
+        for role, nothing in (("dividend", 0.0), ("split", 1.0), ("traded_close", bars.close))
+    )
+    sound = (split > 0) & (split + dividend / bars.close > 0) & (dividend < PRICE_RANGE[1])
+    if not sound.all() or np.abs(np.cumsum(np.log(split + dividend / bars.close))).max() > np.log(1e12):
+        raise DataError(f"{log.where(rows.origins[sound.argmin()])}: the dividend or split is impossible.")
+    bars = _with_price(bars, traded)
+    return replace(
+        bars, dividend=dividend if dividend.any() else None, split=split if (split != 1).any() else None
+    )
+
+
 def _with_price(bars: Bars, traded: Floats) -> Bars:
     return replace(bars, price=None if np.allclose(traded, bars.close, rtol=1e-12, atol=0) else traded)
 
@@ -117,8 +126,9 @@ def _with_prices(bars: Bars, scale: Any = 1.0, shift: Any = 0.0) -> Bars:
     return replace(bars, **prices)
 
 
-def _from_two_series(bars: Bars, values: dict[str, Floats], labels: dict[str, str], log: Log) -> Stated:
+def _from_two_series(bars: Bars, rows: Rows, log: Log) -> Stated:
     """An adjusted close beside the prices, or the close as traded, or both."""
+    values, labels = rows.values, rows.labels
     known = [r for r in ("adjusted_close", "traded_close") if not np.isnan(values.get(r, np.nan)).all()]
     adjusted, traded = (values[r] if r in known else bars.close for r in ("adjusted_close", "traded_close"))
     missing = np.isnan(adjusted - traded)
@@ -143,8 +153,8 @@ def _from_two_series(bars: Bars, values: dict[str, Floats], labels: dict[str, st
         return Stated(replace(bars, dividend=gaps if gaps.any() else None), complete=True, exact=True)
     if (bad := (np.minimum(bars.low, bars.close) <= 0) | (adjusted <= 0)).any():
         raise DataError(
-            f"The adjusted price is zero or negative at {bars.stamps()[bad][0]}, and yet its changes are not "
-            f"those of the price as traded ({label}). Correct the row, or set --data.price_column."
+            f"{log.where(rows.origins[bad.argmax()])}: the adjusted price is zero or negative, and yet its "
+            f"changes are not those of the price as traded ({label}). Correct the row."
         )
     traded = np.where(np.isnan(traded), bars.close * carry_both_ways(traded / bars.close), traded)
     factor = carry_both_ways(adjusted / bars.close)
@@ -303,7 +313,7 @@ def _with_events(bars: Bars, events: Floats, label: str, log: Log) -> Bars:
 
 
 def _with_rolls(bars: Bars, rows: Rows, log: Log) -> Bars:
-    """Where the contract changes, the gap to the new one's open, or to its stated last close, is not earned."""
+    """Where the contract changes, the gap to the new one's open, or its stated last close, is not earned."""
     contract = rows.values.get("contract")
     if contract is None:
         if len(rows.symbol_names) == 1:

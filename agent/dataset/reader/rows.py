@@ -24,7 +24,8 @@ from agent.dataset.reader.words import header_score, plain_name
 from agent.errors import DataError
 
 UTC_OFFSET = "utc_offset"  # of each stamp as it was written, which side files without a zone take
-FLAGS = ("has_open", "as_traded")  # columns of true and false, which `load` writes
+HAS_OPEN = "has_open"  # the column in which `load` says that its opens are only the closes before
+FLAGS = (HAS_OPEN, "as_traded")  # columns of true and false, which `load` writes
 IMPLYING = ("factor", "scale", "return", "previous_close")  # columns that imply dividends and splits
 _FIXED_POINT, _LEAST_FIXED_POINT = 1e9, 1e6
 
@@ -178,9 +179,10 @@ class _Reader:
                 contracts, codes = symbols_in(column)
                 hashes = [zlib.crc32(name.encode()) if name else np.nan for name in contracts]
                 values[role], others[role] = np.array(hashes, np.float64)[codes], column
+            elif role == "scale" and column.name in options.features:
+                continue  # a signal that goes by the name `factor`
             elif role in IMPLYING and column.has_digits and column not in prices:
-                if role != "scale" or column.name not in options.features:
-                    values[role], others[role] = to_floats(column, evident_mark([column]) or mark), column
+                values[role], others[role] = to_floats(column, evident_mark([column]) or mark), column
         screening.refuse_impossible(flaws, roles, prices, keep & ~screening.halted(values), keep)
         for role, column in costs.items():
             values[role] = AS_SHARES[role](column, numbers(column), values["close"], keep, flaws)

@@ -46,13 +46,13 @@ _ROLE_WORDS = {
 }
 # Whole names, without case or punctuation, of the columns that say more about a bar. The surest come first.
 _STATEMENTS = {
-    "dividend": "dividend dividends div divcash dividendamount cashdividend exdividend divamt dividendpershare "
-    "dividende dividendo",
+    "dividend": "dividend dividends div divcash dividendamount cashdividend exdividend divamt "
+    "dividendpershare dividende dividendo",
     "capital_gain": "capitalgain capitalgains",
     "split": "split splits stocksplit stocksplits splitcoefficient splitfactor splitratio",
-    "factor": "adjfactor adjustmentfactor adjustfactor adjustingfactor cumadjfactor cumulativeadjustmentfactor "
-    "cumulativefactor priceadjustmentfactor priceadjfactor pricefactor backadjustfactor foreadjustfactor "
-    "hfqfactor qfqfactor cfacpr dlycumfacpr ajexdi 复权因子 調整係数",
+    "factor": "adjfactor adjustmentfactor adjustfactor adjustingfactor cumadjfactor cumulativefactor "
+    "cumulativeadjustmentfactor priceadjustmentfactor priceadjfactor pricefactor backadjustfactor "
+    "foreadjustfactor hfqfactor qfqfactor cfacpr dlycumfacpr ajexdi 复权因子 調整係数",
     "scale": "factor",  # Qlib's, which has multiplied the prices already
     "return": "totalreturn totalreturns totalret totret totalreturnindex totreturnindexgrossdvds ret dlyret "
     "mthret dretwd return returns dailyreturn adjreturn logreturn logret returnpct pctchg pctchange 涨跌幅",
@@ -60,7 +60,7 @@ _STATEMENTS = {
     "previouscloseprice prevclosingprice 前收盘价 前收盘 昨收价 昨收盘 昨收",
     "traded_close": "tradedclose tradedprice unadjustedclose unadjclose closeunadj closeunadjusted rawclose "
     "closeraw unadjustedprice unadjprice rawprice actualclose contractclose contractprice unadjusted",
-    "adjusted_close": "backadjusted backadjustedclose backadjustedprice backadjclose closebackadjusted backadj",
+    "adjusted_close": "backadjusted backadjustedclose backadjustedprice backadjclose closebackadjusted",
     "contract": "contract contractcode contractsymbol contractid contractmonth deliverymonth pricecontract "
     "activecontract frontcontract mappingtscode expiry expiration expirydate expirationdate 合约 合约代码",
     "signed_close": "prc dlyprc",  # CRSP's, where a minus sign marks the middle of the quotes

@@ -71,7 +71,8 @@ def test_nothing_is_counted_twice_beside_an_adjusted_close(setting):
 
 
 def test_capital_gains_are_paid_too_and_a_row_without_prices_pays_on_the_next():
-    frame = paying().assign(**{"Capital Gains": lambda f: f.Dividends / 2})
+    frame = paying().assign(**{"Capital Gains": lambda f: f.Dividends / 3})
+    frame["Dividends"] -= frame["Capital Gains"]
     frame.iloc[19, :4] = np.nan
     assert read(frame).bars.dividend[19] == pytest.approx(1.5 * frame.Dividends.iloc[19])
 
@@ -82,9 +83,10 @@ def test_a_split_as_a_ratio(cell):
 
 
 def test_what_cannot_be_a_payment_is_not_applied():
-    for frame, words in ((FAIR.assign(Dividend=0.26), "a rate"), (paying(3, falls=False), "cannot be cash")):
-        reading = read(frame)
-        assert reading.bars.dividend is None and warned(reading, words, "not applied")
+    reading = read(FAIR.assign(Dividend=0.26))
+    assert reading.bars.dividend is None and warned(reading, "a rate", "not applied")
+    with pytest.raises(DataError, match=r"dividend of 293\.\d+ at 2023-03-20"):
+        read(paying(3, falls=False))
     assert read(FAIR.assign(split=["train"] * 150 + ["test"] * 50)).warnings == []
 
 

@@ -41,7 +41,7 @@ def test_adj_close_scales_all_prices_but_not_what_is_shown(save):
     assert (reading.describe()["first_close"], reading.describe()["first_adj_close"]) == (110, 55)
     assert len(reading.warnings) == 1
     assert warned(reading, "scaled by Adj Close")
-    with pytest.raises(DataError, match="line 4: '-1' in Adj Close is negative"):
+    with pytest.raises(DataError, match=r"line 4: .*negative.*Adj Close"):
         read(save([*lines, "2024-01-17,56,60,50,58,-1"]))
 
 
@@ -158,7 +158,7 @@ def test_contracts_that_follow_one_another_are_one_series():
     reading = read(frame.assign(contract=["ESZ3"] * 20 + ["ESH4"] * 30))
     assert_same(reading.bars, frame)
     assert reading.symbols == ["ESZ3", "ESH4"]
-    assert warned(reading, "ESZ3, ESH4", "roll")
+    assert warned(reading, "ESZ3, ESH4") and warned(reading, "roll")
 
 
 def test_a_symbol_for_data_that_names_none():
