@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from agent import constants as c
+from agent.core.market import Market
 from agent.core.members import Member
 from agent.core.records import Origin
-from agent.dataset.features import Market, fit_scaler
 from agent.dataset.steps import STEP, coarsen, coarsen_into
+from agent.features.scaler import fit_scaler
 
 Floats32 = NDArray[np.float32]
 _BLOCK = 2**20  # rows that are converted at a time, so that no second full copy is ever made

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float64
 
 from agent import constants as c
-from agent.core.networks import offsets
+from agent.core.layout import offsets
 from agent.core.records import FRESH, ActorRow
 from agent.core.state import State
 from agent.jit import inner, jit

@@ -5,7 +5,7 @@ from math import log
 import numpy as np
 
 from agent import constants as c
-from agent.core.networks import offsets, unpack
+from agent.core.layout import offsets, unpack
 from agent.core.records import READING, CriticRow
 from agent.core.state import State
 from agent.dataset.steps import STEP

@@ -8,7 +8,7 @@ from numpy import float64
 from torch import Tensor
 
 from agent import constants as c
-from agent.core.networks import unpack
+from agent.core.layout import unpack
 from agent.core.records import ActorRow, LedgerTerms
 from agent.core.state import State
 from agent.jit import inner

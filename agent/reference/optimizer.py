@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float64
 
 from agent import constants as c
-from agent.core.networks import Shapes, offsets
+from agent.core.layout import Shapes, offsets
 from agent.core.state import Network, State
 from agent.jit import inner, jit
 from agent.reference.launch import Array, Slots, by_name, launch

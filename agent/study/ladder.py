@@ -10,13 +10,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from agent.account.desk import Desk
-from agent.account.team import Clock
 from agent.config import Config
 from agent.dataset.bars import Ints
 from agent.dataset.steps import Step
+from agent.forecast.ensemble import Schedule
 from agent.isv.slots import INTERVAL
 from agent.study.probe import Probe
+from agent.study.study_data import StudyData, cached_with_data
 
 # Rungs from the first, in the order taken: its neighbours, then one for a signal too faint for those to see.
 _NEAREST = (0, 1, -1, 3, 2)
@@ -25,11 +25,11 @@ _SPANS = 2000  # of the clock: enough to count the bars in one
 _CLOSE_ENOUGH = 1.1  # of the decisions wanted
 
 
-def cost_in_volatilities(desk: Desk, training: Sequence[range], rate: float) -> float:
+def cost_in_volatilities(data: StudyData, training: Sequence[range], rate: float) -> float:
     """What an order costs over one bar's deviation, on the median instrument's training bars."""
     ratios = []
     for rows in filter(None, training):
-        step = Step(*desk.training_market.steps[rows.start : rows.stop : len(rows) // _SAMPLE + 1].T)
+        step = Step(*data.market.steps[rows.start : rows.stop : len(rows) // _SAMPLE + 1].T)
         ratios.append((rate + step.cost.mean()) / np.median(step.vol))
     return float(np.median(ratios)) if ratios else 0.0
 
@@ -72,28 +72,30 @@ def suited(ladder: Sequence[int], t: Mapping[int, float], config: Config) -> lis
     return kept
 
 
-def seed_intervals(desk: Desk, training: Sequence[range], probe: Probe, config: Config) -> list[int]:
+def seed_intervals(data: StudyData, training: Sequence[range], probe: Probe, config: Config) -> list[int]:
     """Each seed's interval. Seeds take the rungs in turn, so adding a seed changes no other's."""
-    cost = cost_in_volatilities(desk, training, desk.costs.rate)
+    cost = cost_in_volatilities(data, training, data.dataset.costs.rate)
     ladder = rungs(cost, max(map(len, training)), config)
     if len(ladder) > 1:
         below = max(min(ladder) // int(config.isv["ladder_ratio"]), 1)
-        ladder = suited(ladder, probe.t(desk, tuple(dict.fromkeys([*ladder, below]))), config)
+        ladder = suited(ladder, probe.t(data, tuple(dict.fromkeys([*ladder, below]))), config)
     return [ladder[seed % len(ladder)] for seed in range(config.train.seeds)]
 
 
-def clocks(desk: Desk, training: Sequence[range], intervals: Sequence[int]) -> list[Clock]:
+def schedules(data: StudyData, training: Sequence[range], intervals: Sequence[int]) -> list[Schedule]:
     """When each seed decides. Seeds on one rung are spread evenly over its span."""
     rows, on_rung, placed = max(training, key=len), Counter(intervals), Counter[int]()
     found = []
     for interval in intervals:
-        key = "span", rows, interval
-        if key not in desk.memo:
-            desk.memo[key] = span_bars(desk.market.time[rows.start : rows.stop], desk.bar_ns, interval)
-        span = desk.memo[key]
-        found.append(Clock(span * desk.bar_ns, span * placed[interval] // on_rung[interval] * desk.bar_ns))
+        span, bar_ns = _span_bars(data, rows, interval), data.dataset.bar_ns
+        found.append(Schedule(span * bar_ns, span * placed[interval] // on_rung[interval] * bar_ns))
         placed[interval] += 1
     return found
+
+
+@cached_with_data
+def _span_bars(data: StudyData, rows: range, interval: int) -> int:
+    return span_bars(data.market.time[rows.start : rows.stop], data.dataset.bar_ns, interval)
 
 
 def span_bars(time: Ints, bar_ns: int, interval: int) -> int:

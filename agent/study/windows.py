@@ -6,7 +6,7 @@ import numpy as np
 
 from agent.config import Config
 from agent.dataset.bars import NS_PER_SECOND
-from agent.dataset.cross import SETTLING
+from agent.dataset.execution import SETTLING
 from agent.dataset.folds import MIN_TEST, WARM_UP, Fold, plan_folds
 from agent.dataset.reader.span import moment_of
 from agent.dataset.universe import Universe, bar_numbers
@@ -49,7 +49,7 @@ def require_room(universe: Universe, config: Config, built_in: int) -> None:
     train = config.train
     tested = sum(len(fold.test) for fold in calendar_folds(universe, config)) * len(universe.instruments)
     needed = (
-        universe.bars * (_BAR + 4 * (built_in + len(config.data.features)))
+        universe.bars * (_BAR + 4 * (built_in + len(config.data.columns) + len(config.data.formulas)))
         + tested * (_CELL * _ACCOUNTS + _TRACK * train.seeds)
         + train.members * _MEMBER
     )

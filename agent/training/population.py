@@ -14,12 +14,12 @@ from torch import Tensor
 from agent.backend import Backend
 from agent.core.cpu import single_threaded_blas, training_threads
 from agent.core.device_market import DeviceMarket, device_bytes
+from agent.core.layout import Layout
+from agent.core.market import Market
 from agent.core.members import MAX_MEMBERS, History, Member, Policies, Trained
-from agent.core.networks import Layout
 from agent.core.shape import Shape
 from agent.core.state import State, tiles
 from agent.core.windows import training_places, validation_t
-from agent.dataset.features import Market
 from agent.errors import RunError, SettingsError
 from agent.training.rehearsal import rehearse
 from agent.training.trainer import Trainer, check_ticks, diagnostic_ticks

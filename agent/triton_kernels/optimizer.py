@@ -8,7 +8,7 @@ from math import prod
 import triton
 import triton.language as tl
 
-from agent.core.networks import Shapes
+from agent.core.layout import Shapes
 from agent.core.state import Network, State
 from agent.triton_kernels.launch import Pointer, Value, launch, read, this_member, this_tile
 from agent.triton_kernels.tables import c, s

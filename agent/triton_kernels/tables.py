@@ -11,7 +11,7 @@ from typing import Any
 import triton.language as tl
 
 from agent import constants
-from agent.core import holdings, records
+from agent.core import records
 from agent.dataset import steps
 from agent.isv import slots
 
@@ -45,9 +45,7 @@ POSITION, DECISION, FRESH = _planes(records.POSITION), _planes(records.DECISION)
 COMPONENTS, TALLIES = _planes(records.COMPONENTS), _planes(records.TALLIES)
 OUTCOME, READING = _planes(records.OUTCOME), _planes(records.READING)
 VALIDATION_SUMS = _planes(records.VALIDATION_SUMS)
-SEED, KELLY, PART = _planes(records.SEED), _planes(records.KELLY), _planes(records.PART)
-WISH, LIMITS, BOOK, RECORD = map(_planes, (holdings.Wish, holdings.Limits, holdings.Book, holdings.Record))
 
-_KINDS = steps.Step, *vars(records).values(), *vars(holdings).values()
+_KINDS = steps.Step, *vars(records).values()
 _FIELDS = [kind._fields for kind in _KINDS if hasattr(kind, "_fields")]
 DIGEST = tl.constexpr(hashlib.sha256(repr((_CONSTANTS, _INDICES, _FIELDS)).encode()).hexdigest())
