@@ -14,12 +14,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from agent.account.desk import Desk, built_in_features, open_desk
-from agent.account.period import Brief
-from agent.account.portfolio import Portfolio, run_accounts
 from agent.backend import choose
 from agent.config import Config
-from agent.ledger.flags import Track
+from agent.features.feature_set import built_in_features
+from agent.ledger.backtest import backtest
+from agent.study.study_data import StudyData
 from agent.dataset.bars import Bars
 from agent.dataset.doubts import Doubt
 from agent.core.market import Market
@@ -27,6 +26,7 @@ from agent.dataset.synthetic import Planted
 from agent.dataset.universe import Universe
 from agent.evaluation.best import best_sharpe
 from agent.evaluation.statistics import sharpe_per_bar
+from agent.io.threads import cores
 from agent.study.fit import Engine
 from agent.study.outcome import Outcome
 from agent.study.plan import Plan
@@ -45,7 +45,7 @@ SIX_CELLS = tuple(
 class Ground:
     """Bars made ready as `train` makes them, and the settings of every study on them."""
 
-    desk: Desk
+    data: StudyData
     doubts: list[Doubt]
     config: Config
 
@@ -53,8 +53,8 @@ class Ground:
     def of(cls, instruments: Sequence[Bars], costs: Mapping[str, float], settings: Settings) -> "Ground":
         config = Config.of({f"market.{name}": cost for name, cost in costs.items()}).updated(settings)
         universe = Universe(tuple(instruments))
-        venue, doubts = examine(universe, config, built_in_features(universe.several), {})
-        return cls(open_desk(universe, venue, config), doubts, config)
+        execution, feature_set, doubts = examine(universe, config, built_in_features(universe.several), {})
+        return cls(StudyData.of(universe, execution, feature_set), doubts, config)
 
     @classmethod
     def planted(cls, market: Planted | PlantedUniverse, settings: Settings) -> "Ground":
@@ -63,28 +63,24 @@ class Ground:
         return cls.of(market.instruments, market.settings, {**settings, "account.neutral": market.neutral})
 
     def summary(self, outcome: Outcome) -> dict[str, Any]:
-        return outcome.assess(choose(self.config.train.device), self.doubts).summary
+        return outcome.assess(self.doubts).summary
 
 
 def study(grounds: Sequence[Ground], variants: Sequence[Settings] = ({},)) -> list[list[Outcome]]:
     """[grounds][variants]: the tested folds of each study, all trained as one population."""
-    plans = [Plan(one.desk, one.config.updated(own), with_model=False) for one in grounds for own in variants]
+    plans = [Plan(one.data, one.config.updated(own), with_model=False) for one in grounds for own in variants]
     outcomes = iter(Engine(choose(plans[0].config.train.device)).fit(plans))
     return [list(islice(outcomes, len(variants))) for _ in grounds]
 
 
-def accounts(briefs: Sequence[Sequence[Brief]], config: Config) -> list[Portfolio]:
-    return list(run_accounts(dict(enumerate(briefs)), choose(config.train.device)).values())
-
-
 def account_sharpes(outcomes: Sequence[Outcome], first: int = 0) -> list[float]:
-    """Each study's account's Sharpe ratio a bar, net of costs, from the calendar's moment `first`."""
-    ran = accounts([[period.brief() for period in one.periods] for one in outcomes], outcomes[0].plan.config)
+    """Each study's account's Sharpe ratio a bar, net of costs, from time index `first`."""
+    ran = [backtest(one.specs) for one in outcomes]
     return [sharpe_per_bar(one.curve[max(first - one.span.start, 0) :].excess) for one in ran]
 
 
 def make_market(kind: Cell | str, path: int, scale: float) -> Planted:
-    """A cell of the grid, or a planted market by its name. `scale` shortens it, for a rehearsal."""
+    """A cell of the grid, or a planted market by its name. `scale` shortens it, for a quick trial."""
     if isinstance(kind, Cell):
         return slow_market(kind._replace(bars=max(round(kind.bars * scale), 1000)), path)
     return planted(kind, round(scale * (600_000 if kind == "weak_trend" else 200_000)), path)
@@ -106,12 +102,12 @@ def pieces(count: int, size: int) -> list[range]:
 
 def parser_of(description: str | None, paths: int = 0, scaled: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8), help="worker processes")
+    parser.add_argument("--jobs", type=int, default=min(cores(), 8), help="worker processes")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every study")
     if paths:
         parser.add_argument("--paths", type=int, default=paths, help=f"of each market; default {paths}")
     if scaled:
-        parser.add_argument("--scale", type=float, default=1.0, help="shrinks the markets, for a rehearsal")
+        parser.add_argument("--scale", type=float, default=1.0, help="shrinks the markets, for a quick trial")
     return parser
 
 
@@ -151,11 +147,6 @@ def end_to_end(markets: Sequence[Market]) -> tuple[Market, list[int]]:
     return Market(features, steps, (0, len(steps)), time), np.cumsum(
         [0, *(len(m.steps) for m in markets[:-1])]
     ).tolist()
-
-
-def sharpe(track: Track) -> float:
-    """A bar, net of costs."""
-    return sharpe_per_bar(track.net[:-1])
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

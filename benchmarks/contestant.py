@@ -4,12 +4,12 @@ It is the real training loop, with controllers, validation and diagnostics.
 """
 
 import statistics
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from agent.core.jobs import FLATTEN, ORDINARY, Job
-from arena import Ground, end_to_end, sharpe
+from arena import Ground, end_to_end
 from roofline import profile_kernels
 from scipy.signal import lfilter
 from turns import BUDGETS, CHUNK, TARGET_SHARPE, hand_in, in_turns, parser_of
@@ -24,7 +24,9 @@ from agent.core.state import State
 from agent.dataset.bars import NS_PER_SECOND, Bars
 from agent.dataset.folds import fold_before
 from agent.isv.bootstrap import starting_row
-from agent.isv.slots import KELLY_MIN_TRADES, KELLY_WARMUP_FLOOR
+from agent import constants as c
+from agent.core.cpu import training_threads
+from agent.training import snapshots
 from agent.study.plan import Plan
 from agent.training.population import Population
 from agent.training.trainer import Trainer
@@ -33,7 +35,7 @@ from benchmarks.markets.prepared import prepare
 
 BARS, DEVIATION, COST = 200_000, 1e-3, 0.05
 UNSEEN = range(BARS + 600, 2 * BARS - 400)  # the bars that the yardstick scores
-PIECE = 20_000  # bars of them in one account
+PIECE = c.VALIDATION_LANES * c.VALIDATION_SPAN  # as many of them as one validation covers
 SHAPE = Shape(lanes=256, horizon=8, hidden=64, batch=512, replay=131_072)
 
 
@@ -42,9 +44,9 @@ def drifting_market(seed: int) -> Market:
     rng = np.random.default_rng(seed)
     drift = lfilter([0.15 * np.sqrt(1 - 0.98**2)], [1, -0.98], rng.standard_normal(BARS))
     prices = np.cumprod(np.append(100, 1 + DEVIATION * (drift + rng.standard_normal(BARS))))
-    opening, close, stamps = prices[:-1], prices[1:], np.arange(BARS) * 300 * NS_PER_SECOND
+    opening, close, timestamps = prices[:-1], prices[1:], np.arange(BARS) * 300 * NS_PER_SECOND
     return prepare(
-        Bars(stamps, opening, np.maximum(opening, close), np.minimum(opening, close), close, np.zeros(BARS))
+        Bars(timestamps, opening, np.maximum(opening, close), np.minimum(opening, close), close, np.zeros(BARS))
     )
 
 
@@ -65,8 +67,8 @@ def pooled(count: int, instruments: int) -> tuple[Market, list[Member]]:
     """A study's own members: four folds, with the seeds spread over the ladder."""
     settings = {"train.folds": 4, "train.seeds": -(-count // 4)}
     ground = Ground.planted(planted_universe("faint", instruments, 5000, 0), settings)
-    plan = Plan(ground.desk, ground.config, with_model=False)
-    return ground.desk.training_market, list(plan.leading[:count])
+    plan = Plan(ground.data, ground.config, with_model=False)
+    return ground.data.market, list(plan.leading[:count])
 
 
 def train(market: Market, members: list[Member], ticks: int, backend: Backend) -> tuple[float, Policies]:
@@ -76,19 +78,21 @@ def train(market: Market, members: list[Member], ticks: int, backend: Backend) -
     return population.train_seconds, population.result().policies
 
 
-def unseen_sharpe(market: Market, policies: Policies, backend: Backend) -> float:
-    """The members' mean, at a cap of 1 like the yardstick's. The bars are traded in pieces, side by side."""
-    pieces = [UNSEEN[first : first + PIECE] for first in range(0, len(UNSEEN), PIECE)]
-    copies = policies.take([member for member in range(len(policies)) for _ in pieces])
-    for slot in (KELLY_MIN_TRADES, KELLY_WARMUP_FLOOR):
-        copies.isv[:, slot.index] = slot.high
-    jobs = [
-        Job(k, rows, np.full(len(rows), ORDINARY, np.int8)) for k, rows in enumerate(pieces * len(policies))
-    ]
-    for job in jobs:
-        job.cues[-2:] |= FLATTEN
-    traded = backend.module("trade").trade(market, copies, jobs, backend.device)
-    return statistics.mean(sharpe(one.track) for one in traded)
+def unseen_sharpe(market: Market, members: list[Member], policies: Policies, backend: Backend) -> float:
+    """The members' mean, with positions of up to 1 like the yardstick's, as training's validation finds it."""
+    scores = []
+    for first in UNSEEN[:-PIECE:PIECE]:
+        windows = (replace(members[0].windows[0], validation=range(first, first + PIECE + 1)),)
+        state = fresh_state(market, [replace(one, windows=windows) for one in members], backend)
+        for tensors, values in (
+            ((state.critic.lagged, state.critic.lagged16), policies.critic),
+            ((state.actor.online, state.actor.online16), policies.actor),
+            ((state.isv,), policies.isv),
+        ):
+            for tensor in tensors:
+                tensor.copy_(torch.from_numpy(values))
+        scores += snapshots.check(state, backend).tolist()
+    return statistics.mean(scores)
 
 
 def main() -> None:
@@ -101,19 +105,19 @@ def main() -> None:
     backend = choose(args.device)
     on_gpu = backend.device.type == "cuda"
     market, members = pooled(args.members, args.universe) if args.universe else single(args.members)
-    if on_gpu:
-        train(market, members, CHUNK, backend)
+    train(market, members, CHUNK, backend)  # which compiles
 
     runs = in_turns(args, lambda: train(market, members, args.ticks, backend))
     steps = len(members) * args.ticks * SHAPE.steps_per_tick
     result: dict[str, Any] = {
         "steps_per_s": steps / statistics.median(seconds for seconds, _ in runs),
-        "device": torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} cores",
+        "device": torch.cuda.get_device_name() if on_gpu else f"CPU, {training_threads()} threads",
     }
+    if not args.universe:
+        result["unseen_sharpe"] = unseen_sharpe(market, members, runs[-1][1], backend)
     if on_gpu and not args.universe:
-        result["unseen_sharpe"] = unseen_sharpe(market, runs[-1][1], backend)
         for seconds, policies in (train(market, members, ticks, backend) for ticks in BUDGETS):
-            if unseen_sharpe(market, policies, backend) >= TARGET_SHARPE:
+            if unseen_sharpe(market, members, policies, backend) >= TARGET_SHARPE:
                 result["seconds_to_target"] = seconds
                 break
         result |= profile_kernels(fresh_state(market, members, backend), backend)

@@ -94,7 +94,7 @@ def subject_of(kind: str, path: int, args: argparse.Namespace) -> Subject:
         bars = to_bars(simulate(rng, max(round(length * args.scale), 1000)), rng, daily=True)
     settings = {**EFFORT, **own, "train.seed": path, **args.settings}
     ground = Ground.of([bars], {"fee_bps": fee, "slippage_bps": 0}, settings)
-    return Subject(ground.desk, ground.config, ground.doubts)
+    return Subject(ground.data, ground.config, ground.doubts)
 
 
 def needed(kind: str, subject: Subject) -> list[Variant]:

@@ -93,10 +93,10 @@ def settings(slots: Slots, one_seed: bool = False) -> Slots:
 def run(task: tuple[Cell | str, int], args: argparse.Namespace) -> list[Run]:
     market = make_market(*task, args.scale)
     ground = Ground.planted(market, {"train.folds": 1, "train.seed": task[1]} | args.settings)
-    ablated = list(ablations(len(Plan(ground.desk, ground.config).folds[0].train)).values())
+    ablated = list(ablations(len(Plan(ground.data, ground.config).folds[0].train)).values())
     started = [{}, *({slot.name: value, PIN_OF[slot]: pin} for slot, value in STARTS for pin in (0, 1))]
     variants = [*map(settings, ablated), *(settings(slots, True) for slots in (*started, LOW, HIGH))]
-    plans = [Plan(ground.desk, ground.config.updated(variant), with_model=False) for variant in variants]
+    plans = [Plan(ground.data, ground.config.updated(variant), with_model=False) for variant in variants]
     *outcomes, low, high = Engine(choose(ground.config.train.device), diagnostics=True).fit(plans)
     scores = np.divide(account_sharpes(outcomes), best_on_the_test(market, low))
     curves = [np.hstack([curve(one.trained.history, slot) for one in (low, high)]) for slot in SCHULMAN]

@@ -8,6 +8,7 @@ import torch
 
 from agent.backend import Backend
 from tests.clusters import loopback as loopback
+from tests.triton_kernels.interpreter import quicken_interpreter
 from tests.helpers import TINY, bars_frame, command, flags
 
 HAS_GPU = torch.cuda.is_available()
@@ -31,6 +32,8 @@ def kernels():
     """Compiled on a GPU, interpreted without one."""
     if importlib.util.find_spec("triton") is None:
         pytest.skip("Triton is not installed: it runs on Linux only")
+    if not HAS_GPU:
+        quicken_interpreter()
     return Backend("triton", torch.device("cuda", 0) if HAS_GPU else torch.device("cpu"))
 
 

@@ -15,11 +15,15 @@ from agent.study.study_data import StudyData
 ALWAYS_FILLS = FillRule()  # at the next open
 
 
-def prepare(bars: Bars, rule: FillRule = ALWAYS_FILLS) -> Market:
+def study_data(bars: Bars, rule: FillRule = ALWAYS_FILLS) -> StudyData:
     """With the built-in features, and then its own columns."""
     execution = ExecutionRules(Costs(0, 0, 0, 0), bars.bar_seconds or 1.0, {bars.symbol: rule})
     feature_set = FeatureSet(built_in_features(several=False), tuple(bars.extra))
-    return StudyData.of(Universe((bars,)), execution, feature_set).market
+    return StudyData.of(Universe((bars,)), execution, feature_set)
+
+
+def prepare(bars: Bars, rule: FillRule = ALWAYS_FILLS) -> Market:
+    return study_data(bars, rule).market
 
 
 def ledger_steps(bars: Bars, volatility: Floats, rule: FillRule = ALWAYS_FILLS) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from agent.backend import choose
 from agent.isv import slots as s
 from agent.training.diagnostics import action_entropy, curve, write_diagnostics
-from tests.triton_kernels.runs import EVERYTHING_ON, devices, finish, member_tracks, population
+from tests.triton_kernels.runs import EVERYTHING_ON, devices, finish, population, traded
 from tests.triton_kernels.states import (
     FEW,
     RAGGED,
@@ -44,8 +44,7 @@ def test_a_run_with_everything_on(device, tmp_path):
     for name, outputs in s.controller_outputs().items():
         assert all(np.ptp(curve(trained.history, slot)[:, 1]) for slot in outputs), f"{name} never moved"
 
-    tracks = member_tracks(market_for(RAGGED), trained.policies, [range(710, 1000)] * 2, backend)
-    assert all(track.equity[-1] > 1 for track in tracks)  # the market has a strong trend
+    assert (traded(trained.policies, range(710, 1000))[1] > 0).all()  # the market has a strong trend
 
     write_diagnostics(tmp_path / "diag.jsonl", trained.history)
     lines = [json.loads(line) for line in (tmp_path / "diag.jsonl").read_text().splitlines()]

@@ -14,7 +14,7 @@ from agent.isv.slots import ISV_SIZE, SETTING_SLOTS, SLOTS, USER
 from agent.training import trainer as trainer_module
 from agent.training.resets import REGISTRY, fold_reset, soft_reset
 from agent.training.tick import FOR_THE_LEARNERS, follow_schedules
-from tests.triton_kernels.runs import EVERYTHING_ON, devices, member_tracks, trainer
+from tests.triton_kernels.runs import EVERYTHING_ON, devices, traded, trainer
 from tests.triton_kernels.stages import STAGES, before, run
 from tests.triton_kernels.states import (
     RAGGED,
@@ -160,22 +160,20 @@ def outcomes(backend, settings):
         network.online[:] = network.lagged[:] = network.online[0].clone()
     refresh_copies(state)
     # An untrained policy trades often enough for Kelly's estimate to take over.
-    tracks = member_tracks(market_for(shape), policies_of(state), [range(700, 820)] * len(members), backend)
+    orders = traded(policies_of(state), range(700, 820))[0]
     training.run(20)
     trained, kept = policies_of(state), state.best_tick.cpu()[:, None]
-    return np.hstack(([track.target for track in tracks], trained.critic, trained.actor, kept))
+    return np.hstack((orders, trained.critic, trained.actor, kept))
 
 
 @devices
 def test_every_setting_changes_what_is_learned_or_traded(device, monkeypatch):
     monkeypatch.setattr(trainer_module, "TICKS_A_CHECK", 5)
-    # On a CPU, a member's last bit can depend on its place in the group. So each is compared with an
-    # unperturbed member in the same place.
     # The account's slots and the ladder's act outside training, and have tests of their own.
     idle = [name for name, slot in SETTING_SLOTS.items() if not 20 <= slot.index < 50]
     for base in (BUSY, RETREATING):
-        changed = outcomes(choose(device), [*(perturbed(base, name) for name in idle), base])
-        *unchanged, control = (changed == outcomes(choose(device), [base] * len(changed))).all(1)
+        *changed, usual, again = outcomes(choose(device), [*(perturbed(base, name) for name in idle), base, base])
+        unchanged, control = (changed == usual).all(1), (usual == again).all()
         assert control, "the same settings must give the same outcome, or a difference would prove nothing"
         idle = [name for name, same in zip(idle, unchanged, strict=True) if same]
     assert not idle, " ".join(idle)

@@ -15,7 +15,6 @@ from inspect import getsource
 import numpy as np
 import torch
 import triton
-from agent.core.jobs import Job
 from triton.backends.compiler import GPUTarget
 
 from agent import triton_kernels
@@ -25,7 +24,6 @@ from agent.dataset.steps import STEP
 from benchmarks.markets.prepared import prepare
 from tests.triton_kernels.stages import STAGES, run
 from tests.triton_kernels.states import gapped_bars, members_of, new_state, policies_of
-from tests.triton_kernels.test_portfolio import mandates_of
 
 BACKEND = Backend("triton", torch.device("cpu"))
 
@@ -88,10 +86,6 @@ def main(user_columns="0", *fields):
         network.gradient = network.gradient.half()  # as on a card
     for stage in STAGES:
         run(BACKEND, stage, state)
-    job = Job(0, range(40, 50), np.ones(10, np.int8))
-    BACKEND.module("trade").trade(market, policies_of(state), [job], BACKEND.device)
-    for instruments in (1, 2000):
-        BACKEND.module("portfolio").run(mandates_of(9, instruments), BACKEND.device)
     launch_thin_kernels(state.isv)
     print(json.dumps({"declared": declared_kernels(), "compiled": compiled}))
 

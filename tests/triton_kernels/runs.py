@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
-from agent.core.jobs import FLATTEN, ORDINARY, Job
+from agent.dataset.costs import Costs
+from agent.dataset.window import Window
+from agent.forecast.policy import EnsembleMember, Policy
+from benchmarks.markets.prepared import study_data
 
 from agent.training.population import Population
 from agent.training.trainer import Trainer
-from tests.triton_kernels.states import RAGGED, device_market, market_for
+from tests.triton_kernels.states import RAGGED, device_market, gapped_bars, market_for
 
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 # Stops, carry, every kind of shaping, and caps and streaks that bind.
@@ -30,12 +33,12 @@ def finish(population):
     return population.result()
 
 
-def member_tracks(market, policies, windows, backend, close=True):
-    """Member i trades `windows[i]` from flat. With `close`, its last two targets are 0."""
-    jobs = [Job(k, rows, np.full(len(rows), ORDINARY, np.int8)) for k, rows in enumerate(windows)]
-    for job in jobs if close else ():
-        job.cues[-2:] |= FLATTEN
-    return [one.track for one in backend.module("trade").trade(market, policies, jobs, backend.device)]
+def traded(policies, bars):
+    """Each member's orders on those bars of `gapped_bars`, and the logarithm of its equity after them."""
+    data, members = study_data(gapped_bars()), [EnsembleMember(k, 1.0) for k in range(len(policies))]
+    policy = Policy(policies, members, Costs(5, 1, 0, 0), max_exposure=1.0)
+    forecast, state = policy.forecast(Window.of(data.dataset, bars), data.features)
+    return np.array([one.position[:, 0] for one in forecast.members.values()]), state.positions["growth"][:, 0]
 
 
 def trainer(backend, members, ticks, shape=RAGGED, saved=None):

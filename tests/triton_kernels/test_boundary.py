@@ -10,11 +10,10 @@ WITHOUT_TRITON = """
 import sys
 sys.modules["triton"] = None
 from agent.backend import choose
-from tests.triton_kernels.runs import member_tracks
-from tests.triton_kernels.runs import finish, population
-from tests.triton_kernels.states import RAGGED, market_for, members_of
+from tests.triton_kernels.runs import finish, population, traded
+from tests.triton_kernels.states import members_of
 policies = finish(population(choose("cpu"), members_of({}), ticks=9)).policies
-print(len(member_tracks(market_for(RAGGED), policies, [range(900, 920)], choose("cpu"))[0]))
+print(traded(policies, range(900, 920))[0].size)
 """
 
 

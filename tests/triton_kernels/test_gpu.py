@@ -13,7 +13,7 @@ from agent.dataset.synthetic import demo_market
 from agent.isv.bootstrap import starting_row
 from agent.training import population as population_module
 from benchmarks.markets.prepared import prepare
-from tests.triton_kernels.runs import assert_same_members, finish, member_tracks, population, trainer
+from tests.triton_kernels.runs import assert_same_members, finish, population, trainer
 from tests.triton_kernels.states import VARIED, members_of
 
 pytestmark = pytest.mark.gpu
@@ -82,8 +82,5 @@ def test_the_default_run_peaks_below_3_gb():
     members = [Member((fold,), seed, starting_row(planted.settings)) for fold in folds for seed in range(4)]
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
-    trained = finish(population(backend, members, Shape().ticks(3_000_000), Shape(), market))
-    member_tracks(
-        market, trained.policies.take(slice(16)), [member.windows[0].test for member in members[:16]], backend
-    )
+    finish(population(backend, members, Shape().ticks(3_000_000), Shape(), market))
     assert torch.cuda.max_memory_reserved() < 2e9  # which leaves 1 GB for the CUDA context

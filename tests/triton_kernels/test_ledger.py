@@ -10,7 +10,6 @@ import torch
 
 from agent.core.records import LedgerTerms
 from agent.dataset.steps import Step
-from agent.reference.ledger import compound, flows, settle
 from benchmarks.markets.prepared import ledger_steps
 from tests.controllers.rows import rows
 from tests.helpers import ROOT
@@ -83,31 +82,8 @@ def test_the_evaluated_account_matches_the_hand_worked_bar(name):
     assert_near(torch.tensor(actual, dtype=torch.float64), (net, following, closing, 1 + net), 1e-9, 1e-9)
 
 
-@pytest.mark.filterwarnings("error")
-def test_numpy_arrays_match_the_hand_worked_bars():
-    settings, exposure, target, stop, steps, net, following, closing, stopped = zip(
-        *CASES.values(), strict=True
-    )
-    terms = LedgerTerms(*np.array([account_terms(row) for row in rows(*settings)]).T)
-    step = Step(*np.array([step_row(**step) for step in steps]).T)
-    fill = settle(*(np.array(x, float) for x in (exposure, target, stop)), step, terms, np)
-    actual = np.array((fill.net, fill.exposure, fill.closing, fill.stopped))
-    assert_near(actual, (net, following, closing, stopped), 1e-9, 1e-9)
-
-
-def test_two_instruments_compound_on_their_total():
-    # A long of 1 gains 0.1 and a short of 0.5 loses 0.02, so equity grows by 0.08.
-    step = Step(*np.array([step_row(move=0.1), step_row(move=0.04)]).T)
-    held = np.array([1, -0.5])
-    flow = flows(held, held, held * 0, step, LedgerTerms(0.001, 0, 0, 0), np)
-    exposure, _, ruined = compound(flow.value, flow.stop, flow.net.sum(), np)
-    assert exposure == pytest.approx([1.1 / 1.08, -0.52 / 1.08]) and not ruined
-    exposure, stop, ruined = compound(flow.value, flow.stop, np.float64(-1), np)
-    assert ruined and not exposure.any() and not stop.any()
-
-
 def test_the_formula_imports_no_torch():
-    code = "import sys, agent.reference.seed_account; sys.exit('torch' in sys.modules)"
+    code = "import sys, agent.ledger.flows; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 

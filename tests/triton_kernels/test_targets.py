@@ -59,7 +59,9 @@ def test_the_targets_are_the_target_network_s_distribution_projected(backend):
 
 def take(account, direction, sizes, step):
     """What the float64 account earns for that direction, at a cap of 1 and with no cooldown."""
-    account.max_exposure, account.warmup_floor, account.cooldown, account.cooldown_bars = 1, 1, 0, 0
+    for name, value in {"max_exposure": 1, "kelly_warmup_floor": 1, "cooldown_bars": 0}.items():
+        account.settings[name] = value
+    account.cooldown = 0
     account.decide(direction, sizes // 3 if direction == c.SHORT else sizes % 3, 0.0, step[STEP.vol])
     return account.settle(step).net / step[STEP.vol]
 
