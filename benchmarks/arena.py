@@ -16,21 +16,21 @@ import torch
 
 from agent.backend import choose
 from agent.config import Config
-from agent.features.feature_set import built_in_features
-from agent.ledger.backtest import backtest
-from agent.study.study_data import StudyData
+from agent.core.market import Market
 from agent.dataset.bars import Bars
 from agent.dataset.doubts import Doubt
-from agent.core.market import Market
 from agent.dataset.synthetic import Planted
 from agent.dataset.universe import Universe
 from agent.evaluation.best import best_sharpe
 from agent.evaluation.statistics import sharpe_per_bar
+from agent.features.feature_set import built_in_features
 from agent.io.threads import cores
+from agent.ledger.backtest import backtest
+from agent.study.examine import examine
 from agent.study.fit import Engine
 from agent.study.outcome import Outcome
 from agent.study.plan import Plan
-from agent.study.examine import examine
+from agent.study.study_data import StudyData
 from benchmarks.markets import GRID, Cell, PlantedUniverse, planted, slow_market
 
 Settings = Mapping[str, Any]  # by `section.key`

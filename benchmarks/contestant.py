@@ -14,20 +14,20 @@ from roofline import profile_kernels
 from scipy.signal import lfilter
 from turns import BUDGETS, CHUNK, TARGET_SHARPE, hand_in, in_turns, parser_of
 
+from agent import constants as c
 from agent.backend import Backend, choose
+from agent.core.cpu import training_threads
 from agent.core.device_market import DeviceMarket
 from agent.core.layout import Layout
 from agent.core.market import Market
 from agent.core.members import Member, Policies
 from agent.core.shape import Shape
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.dataset.bars import NS_PER_SECOND, Bars
 from agent.dataset.folds import fold_before
 from agent.isv.bootstrap import starting_row
-from agent import constants as c
-from agent.core.cpu import training_threads
-from agent.training import snapshots
 from agent.study.plan import Plan
+from agent.training import snapshots
 from agent.training.population import Population
 from agent.training.trainer import Trainer
 from benchmarks.markets import planted_universe
@@ -46,11 +46,13 @@ def drifting_market(seed: int) -> Market:
     prices = np.cumprod(np.append(100, 1 + DEVIATION * (drift + rng.standard_normal(BARS))))
     opening, close, timestamps = prices[:-1], prices[1:], np.arange(BARS) * 300 * NS_PER_SECOND
     return prepare(
-        Bars(timestamps, opening, np.maximum(opening, close), np.minimum(opening, close), close, np.zeros(BARS))
+        Bars(
+            timestamps, opening, np.maximum(opening, close), np.minimum(opening, close), close, np.zeros(BARS)
+        )
     )
 
 
-def fresh_state(market: Market, members: list[Member], backend: Backend) -> State:
+def fresh_state(market: Market, members: list[Member], backend: Backend) -> TrainingState:
     inputs = Layout(market.features.shape[1], SHAPE.hidden).inputs
     return Trainer(
         DeviceMarket([market], members, inputs, backend.device), members, SHAPE, 1000, backend
@@ -79,7 +81,7 @@ def train(market: Market, members: list[Member], ticks: int, backend: Backend) -
 
 
 def unseen_sharpe(market: Market, members: list[Member], policies: Policies, backend: Backend) -> float:
-    """The members' mean, with positions of up to 1 like the yardstick's, as training's validation finds it."""
+    """The members' mean, by training's validation. Positions are up to 1, like the yardstick's."""
     scores = []
     for first in UNSEEN[:-PIECE:PIECE]:
         windows = (replace(members[0].windows[0], validation=range(first, first + PIECE + 1)),)

@@ -12,7 +12,7 @@ from torch.profiler import ProfilerActivity, profile
 
 from agent import constants as c
 from agent.backend import Backend
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.dataset.steps import STEP
 from agent.training.graphs import in_turn
 from agent.training.tick import build_tick
@@ -36,7 +36,7 @@ def card_limits(device: torch.device) -> tuple[float, float]:
     return 2 * len(matrix) ** 3 / seconds(lambda: matrix @ matrix), 2 * block.nbytes / seconds(block.clone)
 
 
-def work(state: State) -> dict[str, tuple[float, float]]:
+def work(state: TrainingState) -> dict[str, tuple[float, float]]:
     """Each kernel's multiply-adds and bytes in a tick, for one member.
 
     Only what must move is counted: each input once, a step's 13 columns, and one whole gradient.
@@ -48,30 +48,36 @@ def work(state: State) -> dict[str, tuple[float, float]]:
     return {
         "_rollout": (
             steps * (critic + actor + running_sums),
-            2 * (critic + actor) + steps * (bar + replay_row) + size["decisions"],
+            2 * (critic + actor) + steps * (bar + replay_row) + size["trajectory"],
         ),
         "_renew": (0, 4 * steps),
         "_sample": (0, size["leaves"] + batch * 4 * c.REPLAY_LEAF),
-        "_look_ahead": (4 * batch * critic, 2 * critic + batch * (bar + replay_row) + size["outcomes"]),
+        "_look_ahead": (4 * batch * critic, 2 * critic + batch * (bar + replay_row) + size["transitions"]),
         "_next_distributions": (
             4 * batch * critic,
-            2 * critic + batch * bar + size["outcomes"] + size["targets"],
+            2 * critic + batch * bar + size["transitions"] + size["targets"],
         ),
         "_project": (0, 2 * size["targets"]),
         "_critic_gradient": (
             3 * batch * critic,
             2 * critic + batch * bar + size["targets"] + 4 * critic,
         ),
-        "_write_up": (0, size["decisions"] + 4 * len(STEP) * steps + size["fresh"] + size["rewards"]),
+        "_score_rollout": (
+            0,
+            size["trajectory"] + 4 * len(STEP) * steps + size["actor_batch"] + size["rewards"],
+        ),
         "_estimate_advantages": (0, size["rewards"] + 3 * size["advantages"]),
-        "_actor_gradient": (3 * steps * actor, steps * 4 * layout.inputs + size["fresh"] + 2 * 4 * actor),
+        "_actor_gradient": (
+            3 * steps * actor,
+            steps * 4 * layout.inputs + size["actor_batch"] + 2 * 4 * actor,
+        ),
         # A gradient is read, four float32 tensors are read and written, and two float16 ones written.
         "_adam": (0, 40 * (critic + 2 * actor)),
-        "_finish_tick": (0, size["readings"] + size["advantages"] + size["ratios"]),
+        "_finish_tick": (0, size["critic_stats"] + size["advantages"] + size["ratios"]),
     }
 
 
-def profile_kernels(state: State, backend: Backend) -> dict[str, Any]:
+def profile_kernels(state: TrainingState, backend: Backend) -> dict[str, Any]:
     """The table's rows. The learners run one after the other here, so that no two kernels overlap."""
     with mock.patch("agent.training.tick.side_by_side", lambda branches, _: in_turn(branches)):
         tick = build_tick(state, backend)

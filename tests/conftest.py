@@ -8,8 +8,8 @@ import torch
 
 from agent.backend import Backend
 from tests.clusters import loopback as loopback
-from tests.triton_kernels.interpreter import quicken_interpreter
 from tests.helpers import TINY, bars_frame, command, flags
+from tests.triton_kernels.interpreter import quicken_interpreter
 
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:

@@ -14,7 +14,7 @@ from torch import Tensor
 from agent import constants as c
 from agent.core.market import Market
 from agent.core.members import Member
-from agent.core.records import Origin
+from agent.core.records import RowOffsets
 from agent.dataset.steps import STEP, coarsen, coarsen_into
 from agent.features.scaler import fit_scaler
 
@@ -42,7 +42,7 @@ def device_bytes(markets: Sequence[Market], members: Sequence[Member], inputs: i
 class DeviceMarket:
     """features: [rows, inputs]. steps: [rows, `STEP_COLUMNS`]. Both are padded, and in float32.
 
-    Each holds the tables that the members need, one after another. A member's rows count from its `origin`.
+    Each holds the tables that the members need, one after another. `row_offsets` finds a member's own.
     """
 
     def __init__(
@@ -70,9 +70,9 @@ class DeviceMarket:
     def holds(self, members: Sequence[Member]) -> bool:
         return all((member.market, member.interval) in self._step_starts for member in members)
 
-    def origin(self, member: Member) -> Origin:
+    def row_offsets(self, member: Member) -> RowOffsets:
         features = self._feature_starts[id(self.sources[member.market].features)]
-        return Origin(features=features, steps=self._step_starts[member.market, member.interval])
+        return RowOffsets(features=features, steps=self._step_starts[member.market, member.interval])
 
     def scaler(self, member: Member) -> tuple[Floats32, Floats32]:
         """The features' mean and inverse deviation over all of its training windows; 0 for a masked one."""

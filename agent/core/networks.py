@@ -5,8 +5,6 @@ actor has one, and gives three size logits for Short, three for Long, and a valu
 to what tensor cores want. Padding is 0 and gets no gradient, so it stays 0.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -16,7 +14,7 @@ from agent import constants as c
 from agent.core.layout import Layout, unpack
 
 PADDING_LOGIT = -1e4  # the bias of a padded atom, which so has no mass
-PRIOR_DEVIATION = 2.0  # of the critic's first distributions: about that of a discounted sum of unit returns
+PRIOR_STD = 2.0  # of the critic's first distributions: about that of a discounted sum of unit returns
 HEAD_GAIN = 0.01
 
 
@@ -44,9 +42,7 @@ def initial_weights(
     fill_inputs(w1[:, :hidden])
     fill(w2[:hidden, :hidden], 1.0)
     fill(w3.unflatten(1, (4, -1))[:hidden, :, : c.ATOMS], HEAD_GAIN)
-    b3.fill_(PADDING_LOGIT).view(4, -1)[:, : c.ATOMS] = (
-        -torch.log1p((atoms(b3) / PRIOR_DEVIATION) ** 2 / 8) * 5
-    )
+    b3.fill_(PADDING_LOGIT).view(4, -1)[:, : c.ATOMS] = -torch.log1p((atoms(b3) / PRIOR_STD) ** 2 / 8) * 5
 
     w1, w2, _, b2 = unpack(actor, layout.actor)
     fill_inputs(w1)

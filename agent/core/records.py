@@ -7,14 +7,14 @@ holds their numbers: `state.lanes[:, LANE.cooldown]`. Checkpoints hold `Lane` an
 from typing import Any, NamedTuple
 
 
-class Origin(NamedTuple):
+class RowOffsets(NamedTuple):
     """Where a member's market begins, in rows of the device's tables."""
 
     features: Any
     steps: Any
 
 
-class Span(NamedTuple):
+class StartRange(NamedTuple):
     """The rows of one training window at which a lane may begin a tick."""
 
     first: Any
@@ -22,7 +22,7 @@ class Span(NamedTuple):
     places_before: Any  # how many such rows the member's earlier windows have
 
 
-class Stretch(NamedTuple):
+class Episode(NamedTuple):
     """What one validation lane covers."""
 
     first: Any
@@ -83,7 +83,7 @@ class Selection(NamedTuple):
     q_spread: Any
 
 
-class Decision(NamedTuple):
+class TrajectoryStep(NamedTuple):
     """What the rollout notes at each step: the direction, e_dir, the `Position` before it, and the order."""
 
     direction: Any
@@ -165,7 +165,7 @@ class Reward(NamedTuple):
     hold_clipped: Any
 
 
-class Fresh(NamedTuple):
+class ActorSample(NamedTuple):
     """What the actor learns from, for each of this tick's steps."""
 
     seen_position: Any
@@ -210,7 +210,7 @@ class LearnerSignals(NamedTuple):
     advantage_abs: Any
 
 
-class Outcome(NamedTuple):
+class Transition(NamedTuple):
     """Where one direction leads from a replayed row."""
 
     next_position: Any
@@ -220,7 +220,7 @@ class Outcome(NamedTuple):
     next_value: Any
 
 
-class Reading(NamedTuple):
+class CriticStats(NamedTuple):
     """What the critic measures on one target."""
 
     target_gap: Any
@@ -241,15 +241,15 @@ def _numbered(record: Any) -> Any:
     return record(*range(len(record._fields)))
 
 
-ORIGIN: Origin = _numbered(Origin)
-SPAN: Span = _numbered(Span)
-STRETCH: Stretch = _numbered(Stretch)
+ROW_OFFSETS: RowOffsets = _numbered(RowOffsets)
+START_RANGE: StartRange = _numbered(StartRange)
+EPISODE: Episode = _numbered(Episode)
 LANE: Lane = _numbered(Lane)
 POSITION: Position = _numbered(Position)
-DECISION: Decision = _numbered(Decision)
+TRAJECTORY: TrajectoryStep = _numbered(TrajectoryStep)
 COMPONENTS: Components = _numbered(Components)
-FRESH: Fresh = _numbered(Fresh)
+ACTOR_BATCH: ActorSample = _numbered(ActorSample)
 TALLIES: Tallies = _numbered(Tallies)
-OUTCOME: Outcome = _numbered(Outcome)
-READING: Reading = _numbered(Reading)
+TRANSITION: Transition = _numbered(Transition)
+CRITIC_STATS: CriticStats = _numbered(CriticStats)
 VALIDATION_SUMS: ValidationSums = _numbered(ValidationSums)

@@ -10,17 +10,17 @@ from agent.core.device_market import DeviceMarket
 from agent.core.layout import Layout, padded
 from agent.core.members import Member
 from agent.core.records import (
+    ACTOR_BATCH,
     COMPONENTS,
-    DECISION,
-    FRESH,
+    CRITIC_STATS,
+    EPISODE,
     LANE,
-    ORIGIN,
-    OUTCOME,
     POSITION,
-    READING,
-    SPAN,
-    STRETCH,
+    ROW_OFFSETS,
+    START_RANGE,
     TALLIES,
+    TRAJECTORY,
+    TRANSITION,
     VALIDATION_SUMS,
 )
 from agent.core.shape import Shape
@@ -31,7 +31,7 @@ def tiles(rows: int, tile: int) -> int:
     return -(-rows // tile)
 
 
-class Network:
+class NetworkState:
     """A network and its optimiser, in flat rows.
 
     `lagged` is the critic's target network, or the actor's frozen copy. `gradient` holds one partial sum
@@ -52,7 +52,7 @@ class Network:
         self.gradient = torch.empty(members, tiles(rows, c.ROW_TILE), size, dtype=kind, device=device)
 
 
-class State:
+class TrainingState:
     """Allocated, not filled: `agent.training.resets.fold_reset` does that. Planes are named in `records`."""
 
     def __init__(self, market: DeviceMarket, members: Sequence[Member], shape: Shape) -> None:
@@ -69,17 +69,17 @@ class State:
         self.mean, self.scale = new(self.layout.inputs), new(self.layout.inputs)
         self.tick = new(dtype=torch.int64)  # it is the random counter, Adam's step and the replay cursor
         self.collected = new(dtype=torch.int64)  # steps since the frozen actor was refreshed
-        self.critic = Network(count, self.layout.critic_size, batch, device)
-        self.actor = Network(count, self.layout.actor_size, self.half_batch, device)
+        self.critic = NetworkState(count, self.layout.critic_size, batch, device)
+        self.actor = NetworkState(count, self.layout.actor_size, self.half_batch, device)
 
         # Where the member's lanes may stand, as `agent.core.windows` lays it out.
         instruments = max(len(member.windows) for member in members)
-        self.origins = new(len(ORIGIN), dtype=torch.int64)
-        self.spans = new(len(SPAN), padded(instruments, 1), dtype=torch.int32)
+        self.row_offsets = new(len(ROW_OFFSETS), dtype=torch.int64)
+        self.start_ranges = new(len(START_RANGE), padded(instruments, 1), dtype=torch.int32)
         self.places, self.training_steps = new(dtype=torch.int32), new()  # steps that do not overlap
         self.sparsity = new(self.layout.features)  # a factor on the group lasso's pull on each
-        self.stretches = new(len(STRETCH), c.VALIDATION_LANES, dtype=torch.int32)
-        self.stretch_weights, self.validation_steps = new(c.VALIDATION_LANES), new()  # likewise
+        self.episodes = new(len(EPISODE), c.VALIDATION_LANES, dtype=torch.int32)
+        self.episode_weights, self.validation_steps = new(c.VALIDATION_LANES), new()  # likewise
 
         self.bar = new(lanes, dtype=torch.int32)  # -1 - bar where the lane must move
         self.lanes = new(len(LANE), lanes)
@@ -92,18 +92,18 @@ class State:
         self.leaves = new(leaves, dtype=torch.int32)
 
         # What one kernel hands to the next within a tick.
-        self.fresh_bar = new(lanes, dtype=torch.int32)  # where each lane began the tick
-        self.decisions = new(len(DECISION), horizon, lanes)
-        self.fresh = new(len(FRESH), horizon, lanes)
+        self.start_bar = new(lanes, dtype=torch.int32)  # where each lane began the tick
+        self.trajectory = new(len(TRAJECTORY), horizon, lanes)
+        self.actor_batch = new(len(ACTOR_BATCH), horizon, lanes)
         self.rewards = new(len(COMPONENTS), horizon, lanes)
         self.last_value = new(lanes)
         self.tallies = new(tiles(shape.steps_per_tick, c.STEP_TILE), len(TALLIES))
         self.advantages = new(horizon, lanes)
         self.ratios = new(horizon * lanes)  # 0 where no size was drawn
         self.drawn, self.importance = new(batch, dtype=torch.int32), new(batch)
-        self.outcomes = new(len(OUTCOME), 4, batch)
+        self.transitions = new(len(TRANSITION), 4, batch)
         self.targets = new(4, batch, c.PADDED_ATOMS, dtype=self.critic.gradient.dtype)
-        self.readings = new(len(READING), 4, batch)
+        self.critic_stats = new(len(CRITIC_STATS), 4, batch)
         self.validation_sums = new(len(VALIDATION_SUMS), c.VALIDATION_LANES)
 
         # The best snapshot so far; its weights are in each network's `best`.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from agent import constants as c
 from agent.core.members import Member
-from agent.core.records import Span, Stretch
+from agent.core.records import Episode, StartRange
 from agent.dataset.folds import Fold
 
 Integers = NDArray[np.int64]
@@ -20,13 +20,13 @@ _GOLDEN_SHARE = (5**0.5 - 1) / 2  # its multiples spread evenly over 0 to 1, how
 
 
 class TrainingPlaces(NamedTuple):
-    spans: Span  # arrays, with an entry for each window that is long enough for a tick
+    start_ranges: StartRange  # arrays, with an entry for each window that is long enough for a tick
     places: int  # the rows at which a lane may begin a tick
     independent: float  # steps that do not overlap
 
 
 class ValidationLanes(NamedTuple):
-    stretches: Stretch  # arrays, with an entry for each lane
+    episodes: Episode  # arrays, with an entry for each lane
     instrument: Integers
     independent: float  # steps that do not overlap
 
@@ -41,8 +41,8 @@ def training_places(windows: tuple[Fold, ...], interval: int, horizon: int) -> T
     usable = bars > horizon * interval
     first, bars = first[usable], bars[usable]
     places = bars - horizon * interval
-    spans = Span(first=first, last=first + places - 1, places_before=places.cumsum() - places)
-    return TrainingPlaces(spans, int(places.sum()), float(bars.sum() / interval))
+    start_ranges = StartRange(first=first, last=first + places - 1, places_before=places.cumsum() - places)
+    return TrainingPlaces(start_ranges, int(places.sum()), float(bars.sum() / interval))
 
 
 @lru_cache(256)
@@ -69,9 +69,9 @@ def validation_lanes(windows: tuple[Fold, ...], interval: int) -> ValidationLane
     ] * interval // phases
     length = np.minimum((reach[instrument] - offset) // interval, c.VALIDATION_SPAN)
     used, instrument = length > 0, np.broadcast_to(instrument, offset.shape)
-    stretches = Stretch(first=(start[instrument] + offset)[used], steps=length[used])
-    independent = min(float(stretches.steps.sum()), float(reach.sum() / interval))
-    return ValidationLanes(stretches, instrument[used], independent)
+    episodes = Episode(first=(start[instrument] + offset)[used], steps=length[used])
+    independent = min(float(episodes.steps.sum()), float(reach.sum() / interval))
+    return ValidationLanes(episodes, instrument[used], independent)
 
 
 def validation_t(

@@ -40,7 +40,10 @@ class PolicyGraph(torch.nn.Module):
         """The shapes and meanings are in `INPUTS` and `OUTPUTS`."""
         weights = dict(self.named_buffers())
         isv = weights.pop("isv")
-        e_dir, sizes = (out.transpose(0, 1) for out in policy(**weights, features=features, account=account.transpose(0, 1)))
+        e_dir, sizes = (
+            out.transpose(0, 1)
+            for out in policy(**weights, features=features, account=account.transpose(0, 1))
+        )
         q_scale, gain, steepness, threshold = (
             isv[:, slot.index]
             for slot in (s.Q_SCALE, s.HOLD_FLOOR_GAIN, s.HOLD_FLOOR_STEEPNESS, s.HOLD_FLOOR_THRESHOLD)

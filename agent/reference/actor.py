@@ -7,8 +7,8 @@ from numpy import float64
 
 from agent import constants as c
 from agent.core.layout import offsets
-from agent.core.records import FRESH, ActorRow
-from agent.core.state import State
+from agent.core.records import ACTOR_BATCH, ActorRow
+from agent.core.state import TrainingState
 from agent.jit import inner, jit
 from agent.reference.backward import store_gradient, through_layer
 from agent.reference.forward import (
@@ -28,25 +28,28 @@ from agent.reference.places import bar_of_step
 
 @jit
 def _estimate_advantages(
-    isv: Slots, fresh: Array, rewards: Array, last_value: Array, advantages: Array
+    isv: Slots, actor_batch: Array, rewards: Array, last_value: Array, advantages: Array
 ) -> None:
     for lane in range(len(last_value)):
         advantage, next_value = 0.0, last_value[lane]
         for bar in range(len(advantages) - 1, -1, -1):
-            reward, value = 0.0, fresh[FRESH.value, bar, lane]
+            reward, value = 0.0, actor_batch[ACTOR_BATCH.value, bar, lane]
             for component in range(len(rewards)):
                 reward += rewards[component, bar, lane]
             error = clip(reward, -c.MAX_REWARD, c.MAX_REWARD) + isv.gamma * next_value - value
-            advantage = error + isv.gamma * isv.gae_lambda * (1 - fresh[FRESH.ruined, bar, lane]) * advantage
+            advantage = (
+                error
+                + isv.gamma * isv.gae_lambda * (1 - actor_batch[ACTOR_BATCH.ruined, bar, lane]) * advantage
+            )
             advantages[bar, lane], next_value = advantage, value
 
 
-def estimate_advantages(state: State) -> None:
+def estimate_advantages(state: TrainingState) -> None:
     """GAE over this tick's steps. Ruin cuts the trace but still bootstraps. Writes `advantages`."""
     launch(
         _estimate_advantages,
         by_name(state.isv),
-        state.fresh,
+        state.actor_batch,
         state.rewards,
         state.last_value,
         state.advantages,
@@ -73,8 +76,8 @@ def _actor_gradient(
     market: MemberMarket,
     actor: ActorRow,
     at: ActorRow,
-    fresh_bar: Array,
-    fresh: Array,
+    start_bar: Array,
+    actor_batch: Array,
     advantages: Array,
     ratios: Array,
     partial_sums: Array,
@@ -82,8 +85,11 @@ def _actor_gradient(
     x = np.empty((stop - start, len(market.mean)), np.float32)
     for row in range(len(x)):
         k = first_step + start + row
-        position, distance = float64(fresh[FRESH.seen_position, k]), float64(fresh[FRESH.seen_stop, k])
-        observe(x, row, market, bar_of_step(k, fresh_bar, isv), position, distance)
+        position, distance = (
+            float64(actor_batch[ACTOR_BATCH.seen_position, k]),
+            float64(actor_batch[ACTOR_BATCH.seen_stop, k]),
+        )
+        observe(x, row, market, bar_of_step(k, start_bar, isv), position, distance)
     hidden = layer(x, actor.w1, actor.b1, RELU)
     outputs = layer(hidden, actor.w2, actor.b2, LINEAR)
 
@@ -93,14 +99,14 @@ def _actor_gradient(
         k = first_step + start + row
         for output in range(c.ACTOR_OUTPUTS):
             d_outputs[row, output] = 0
-        value_error = outputs[row, c.ACTOR_VALUE] - advantages[k] - fresh[FRESH.value, k]
+        value_error = outputs[row, c.ACTOR_VALUE] - advantages[k] - actor_batch[ACTOR_BATCH.value, k]
         d_outputs[row, c.ACTOR_VALUE], ratios[k] = isv.value_loss_weight * value_error / half_batch, 0
-        taken, short = int(fresh[FRESH.size, k]), fresh[FRESH.direction, k] == c.SHORT
+        taken, short = int(actor_batch[ACTOR_BATCH.size, k]), actor_batch[ACTOR_BATCH.direction, k] == c.SHORT
         if taken < 0:
             continue
         logits, divergence = size_logits(outputs, row, short), 0.0
         odds, normaliser = size_odds(logits)
-        ratios[k] = ratio = exp(logits[taken] - normaliser - fresh[FRESH.log_prob, k])
+        ratios[k] = ratio = exp(logits[taken] - normaliser - actor_batch[ACTOR_BATCH.log_prob, k])
         slope = _surrogate_slope(ratio, advantages[k], isv)
         for size in range(3):
             divergence += odds[size] * (logits[size] - log_prior[size])
@@ -114,7 +120,7 @@ def _actor_gradient(
     store_gradient(gradient, at.w1, at.b1, x, through_layer(hidden, actor.w2, d_outputs))
 
 
-def actor_gradient(state: State, half: int) -> None:
+def actor_gradient(state: TrainingState, half: int) -> None:
     """Write `actor.gradient` and `ratios` for one half (0 or 1) of this tick's steps.
 
     Each row adds `value_loss_weight * value error ** 2 / 2`, and one that drew a size adds PPO's clipped
@@ -132,8 +138,8 @@ def actor_gradient(state: State, half: int) -> None:
         markets_of(state),
         actors_of(state, state.actor.online),
         ActorRow(*offsets(state.layout.actor)),
-        state.fresh_bar,
-        state.fresh.flatten(2),
+        state.start_bar,
+        state.actor_batch.flatten(2),
         state.advantages.flatten(1),
         state.ratios,
         state.actor.gradient,

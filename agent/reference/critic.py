@@ -6,8 +6,8 @@ import numpy as np
 
 from agent import constants as c
 from agent.core.layout import offsets, unpack
-from agent.core.records import READING, CriticRow
-from agent.core.state import State
+from agent.core.records import CRITIC_STATS, CriticRow
+from agent.core.state import TrainingState
 from agent.dataset.steps import STEP
 from agent.jit import jit
 from agent.reference.backward import store_gradient, through_layer
@@ -42,7 +42,7 @@ def _critic_gradient(
     bars: Array,
     positions: Array,
     targets: Array,
-    readings: Array,
+    critic_stats: Array,
     partial_sums: Array,
 ) -> None:
     terms, x = lane_terms(isv), np.empty((stop - start, len(market.mean)), np.float32)
@@ -67,7 +67,10 @@ def _critic_gradient(
                 loss += targets[direction, k, atom] * (
                     normaliser - returns.logits[direction * HEAD + atom, row]
                 )
-            readings[READING.loss, direction, k], readings[READING.td_error, direction, k] = loss, error
+            (
+                critic_stats[CRITIC_STATS.loss, direction, k],
+                critic_stats[CRITIC_STATS.td_error, direction, k],
+            ) = loss, error
 
             weight, pull = np.float32(importance[k] / (4 * len(drawn))), isv.mean_loss_weight * error
             d_head, per_mass = d_logits[row, direction * c.PADDED_ATOMS :], np.float32(1) / total
@@ -85,8 +88,8 @@ def _critic_gradient(
     store_gradient(gradient, at.w1, at.b1, x, through_layer(first, critic.w2, d_second))
 
 
-def critic_gradient(state: State) -> None:
-    """Write `critic.gradient`, the loss and TD error in `readings`, and the drawn rows' priorities.
+def critic_gradient(state: TrainingState) -> None:
+    """Write `critic.gradient`, the loss and TD error in `critic_stats`, and the drawn rows' priorities.
 
     The loss is the mean, over rows and directions, of
     `importance * (cross-entropy + mean_loss_weight * TD error ** 2 / 2)`. The means decide the
@@ -108,7 +111,7 @@ def critic_gradient(state: State) -> None:
         state.replay_bar,
         state.replay_lane,
         state.targets,
-        state.readings,
+        state.critic_stats,
         network.gradient,
     )
     reprioritise(state)

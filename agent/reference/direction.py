@@ -1,7 +1,7 @@
 """Thompson direction selection with the Hold floor and the cooldown's short-circuit."""
 
 from math import exp, log
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -10,7 +10,6 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.records import Selection
-from agent.isv import slots as s
 from agent.jit import inner, jit
 from agent.reference.distributions import distributions, draw
 from agent.reference.forward import HEAD
@@ -112,5 +111,3 @@ def select_direction(logits: Tensor, uniforms: Tensor, cooldown: Tensor, isv: Te
     launch(_select_direction, padded, torch.zeros(padded.shape[:2]), uniforms, cooldown, by_name(isv), planes)
     selection = Selection(*planes.unbind(1))
     return selection._replace(direction=selection.direction.long())
-
-

@@ -6,8 +6,8 @@ import numpy as np
 from numpy import float64
 
 from agent import constants as c
-from agent.core.records import LANE, READING, LearnerSignals
-from agent.core.state import State
+from agent.core.records import CRITIC_STATS, LANE, LearnerSignals
+from agent.core.state import TrainingState
 from agent.isv import slots as s
 from agent.jit import inner, jit
 from agent.reference.launch import Array, Slots, by_name, launch
@@ -26,12 +26,12 @@ def _blend(slots: Array, slot: int, observed: float, alpha: float) -> None:
 
 
 @inner
-def _learner_signals(isv: Slots, readings: Array, ratios: Array, advantages: Array) -> LearnerSignals:
+def _learner_signals(isv: Slots, critic_stats: Array, ratios: Array, advantages: Array) -> LearnerSignals:
     gap = edge_mass = loss = divergence = largest = advantage = sizes_drawn = 0.0
-    for k in range(readings.shape[1]):
-        gap += readings[READING.target_gap, k]
-        edge_mass += readings[READING.edge_mass, k]
-        loss += readings[READING.loss, k]
+    for k in range(critic_stats.shape[1]):
+        gap += critic_stats[CRITIC_STATS.target_gap, k]
+        edge_mass += critic_stats[CRITIC_STATS.edge_mass, k]
+        loss += critic_stats[CRITIC_STATS.loss, k]
     for step in range(len(ratios)):
         advantage += abs(advantages[step])
         ratio = float64(ratios[step])
@@ -41,9 +41,9 @@ def _learner_signals(isv: Slots, readings: Array, ratios: Array, advantages: Arr
             largest = max(largest, max(ratio, 1 / ratio))
     return LearnerSignals(
         # Adam's jitter fades with its rate.
-        target_gap=gap / readings.shape[1] / sqrt(max(float64(isv.lr_factor), c.MIN_LR_FACTOR)),
-        edge_mass=edge_mass / readings.shape[1],
-        critic_loss=loss / readings.shape[1],
+        target_gap=gap / critic_stats.shape[1] / sqrt(max(float64(isv.lr_factor), c.MIN_LR_FACTOR)),
+        edge_mass=edge_mass / critic_stats.shape[1],
+        critic_loss=loss / critic_stats.shape[1],
         actor_kl=divergence / sizes_drawn,
         largest_ratio=largest if sizes_drawn else nan,
         advantage_abs=advantage / len(ratios),
@@ -58,7 +58,7 @@ def _finish_tick(
     action_alpha: float,
     lanes: Array,
     tallies: Array,
-    readings: Array,
+    critic_stats: Array,
     ratios: Array,
     advantages: Array,
 ) -> None:
@@ -71,7 +71,7 @@ def _finish_tick(
         for tile in range(len(tallies)):
             total += tallies[tile, k]
         _blend(slots, _FIRST_TALLY + k, total / len(ratios), action_alpha if k < 4 else alpha)
-    signals = _learner_signals(isv, readings, ratios, advantages)
+    signals = _learner_signals(isv, critic_stats, ratios, advantages)
     for k in range(len(signals)):
         _blend(slots, _FIRST_LEARNER_SIGNAL + k, signals[k], alpha)
 
@@ -80,11 +80,11 @@ def _finish_tick(
     isv.cooldown_bars_remaining = max(isv.cooldown_bars_remaining - horizon, least)
 
 
-def finish_tick(state: State) -> None:
+def finish_tick(state: TrainingState) -> None:
     """Write slots 300 to 345 and 435, and move `tick` and `collected` on."""
-    readings, advantages = state.readings.flatten(2), state.advantages.flatten(1)
+    critic_stats, advantages = state.critic_stats.flatten(2), state.advantages.flatten(1)
     update_variance(advantages, state.isv)
-    update_kurtosis(readings[:, READING.td_error], state.isv)
+    update_kurtosis(critic_stats[:, CRITIC_STATS.td_error], state.isv)
     counters = state.tick, state.shape.action_alpha, state.lanes
     launch(
         _finish_tick,
@@ -92,7 +92,7 @@ def finish_tick(state: State) -> None:
         state.isv,
         *counters,
         state.tallies,
-        readings,
+        critic_stats,
         state.ratios,
         advantages,
     )

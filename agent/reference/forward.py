@@ -10,7 +10,7 @@ from torch import Tensor
 from agent import constants as c
 from agent.core.layout import unpack
 from agent.core.records import ActorRow, LedgerTerms
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.jit import inner
 from agent.reference.launch import Array, clip
 
@@ -39,13 +39,13 @@ class Critic(NamedTuple):
     head_bias: Array
 
 
-def markets_of(state: State) -> list[MemberMarket]:
+def markets_of(state: TrainingState) -> list[MemberMarket]:
     features, steps = state.market.features.numpy(), state.market.steps.numpy()
-    own = zip(state.origins.tolist(), state.mean.numpy(), state.scale.numpy(), strict=True)
+    own = zip(state.row_offsets.tolist(), state.mean.numpy(), state.scale.numpy(), strict=True)
     return [MemberMarket(features[first:], steps[step:], mean, scale) for (first, step), mean, scale in own]
 
 
-def critics_of(state: State, weights: Tensor) -> list[Critic]:
+def critics_of(state: TrainingState, weights: Tensor) -> list[Critic]:
     w1, w2, w3, b1, b2, b3 = unpack(weights.numpy(), state.layout.critic)
     members, width = b2.shape
     heads = w3.mT.reshape(members, 4, -1, width)[:, :, :HEAD].copy().reshape(members, -1, width)
@@ -53,7 +53,7 @@ def critics_of(state: State, weights: Tensor) -> list[Critic]:
     return list(map(Critic, w1, w2, heads, b1, b2, head_bias))
 
 
-def actors_of(state: State, weights: Tensor) -> list[ActorRow]:
+def actors_of(state: TrainingState, weights: Tensor) -> list[ActorRow]:
     return list(map(ActorRow, *unpack(weights.numpy(), state.layout.actor)))
 
 

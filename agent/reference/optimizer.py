@@ -7,32 +7,34 @@ from numpy import float64
 
 from agent import constants as c
 from agent.core.layout import Shapes, offsets
-from agent.core.state import Network, State
+from agent.core.state import NetworkState, TrainingState
 from agent.jit import inner, jit
 from agent.reference.launch import Array, Slots, by_name, launch
 
 _NEGLIGIBLE = np.float32(1e-30)
 
 
-def refresh_due(state: State) -> Array:
+def refresh_due(state: TrainingState) -> Array:
     """Whether this tick completes each member's rollout."""
     return state.collected.numpy() + state.shape.steps_per_tick >= by_name(state.isv)["rollout_steps"]
 
 
-def update_critic(state: State) -> None:
+def update_critic(state: TrainingState) -> None:
     """One Adam step, then move the target network by `target_tau`."""
     isv = by_name(state.isv)
     rate = isv["critic_lr"] * isv["lr_factor"]
     _step(state, state.critic, state.layout.critic, rate, state.tick.numpy() + 1, isv["target_tau"])
 
 
-def update_actor(state: State, half: int) -> None:
+def update_actor(state: TrainingState, half: int) -> None:
     """One Adam step. After the second half, the frozen copy is refreshed if the rollout is complete."""
     rate, tau = by_name(state.isv)["actor_lr"], refresh_due(state) * np.float32(half)
     _step(state, state.actor, state.layout.actor, rate, 2 * state.tick.numpy() + half + 1, tau)
 
 
-def _step(state: State, network: Network, shapes: Shapes, rate: Array, count: Array, tau: Array) -> None:
+def _step(
+    state: TrainingState, network: NetworkState, shapes: Shapes, rate: Array, count: Array, tau: Array
+) -> None:
     launch(
         _adam,
         by_name(state.isv),

@@ -3,8 +3,8 @@
 import numpy as np
 
 from agent import constants as c
-from agent.core.records import LANE, SPAN
-from agent.core.state import State
+from agent.core.records import LANE, START_RANGE
+from agent.core.state import TrainingState
 from agent.jit import inner, jit
 from agent.reference.launch import Array, Slots, by_name, launch
 from agent.reference.orders import interval_of
@@ -26,33 +26,35 @@ def _place_lanes(
     isv: Slots,
     seed: int,
     tick: int,
-    spans: Array,
+    start_ranges: Array,
     places: int,
     horizon: int,
     bars: Array,
     lanes: Array,
-    fresh_bar: Array,
+    start_bar: Array,
 ) -> None:
     for lane in range(len(bars)):
-        fresh_bar[lane] = bar = np.int64(bars[lane])
-        own = _last_at_most(spans[SPAN.first], -1 - bar if bar < 0 else bar)
+        start_bar[lane] = bar = np.int64(bars[lane])
+        own = _last_at_most(start_ranges[START_RANGE.first], -1 - bar if bar < 0 else bar)
         restless = uniform(bits(seed, tick, np.int64(c.MOVE_STREAM), lane)) * isv.lane_bars < horizon
-        if restless or not spans[SPAN.first, own] <= bar <= spans[SPAN.last, own]:
+        if restless or not start_ranges[START_RANGE.first, own] <= bar <= start_ranges[START_RANGE.last, own]:
             place = bits(seed, tick, np.int64(c.PLACE_STREAM), lane) % places
-            new = _last_at_most(spans[SPAN.places_before], place)
-            fresh_bar[lane] = spans[SPAN.first, new] + place - spans[SPAN.places_before, new]
+            new = _last_at_most(start_ranges[START_RANGE.places_before], place)
+            start_bar[lane] = (
+                start_ranges[START_RANGE.first, new] + place - start_ranges[START_RANGE.places_before, new]
+            )
             if new != own:
                 for plane in (LANE.exposure, LANE.stop, LANE.held, LANE.pnl):
                     lanes[plane, lane] = 0
 
 
-def place_lanes(state: State) -> None:
-    """Write `fresh_bar`, each lane's first bar.
+def place_lanes(state: TrainingState) -> None:
+    """Write `start_bar`, each lane's first bar.
 
     A lane moves at random, at its window's end, and after ruin. It lands evenly on the places of all the
     windows, and keeps its position only within one instrument.
     """
-    windows = state.spans, state.places, state.shape.horizon
+    windows = state.start_ranges, state.places, state.shape.horizon
     launch(
         _place_lanes,
         by_name(state.isv),
@@ -61,11 +63,11 @@ def place_lanes(state: State) -> None:
         *windows,
         state.bar,
         state.lanes,
-        state.fresh_bar,
+        state.start_bar,
     )
 
 
 @inner
-def bar_of_step(step: int, fresh_bar: Array, isv: Slots) -> int:
+def bar_of_step(step: int, start_bar: Array, isv: Slots) -> int:
     """The bar of one of this tick's steps, which are numbered by lane within each bar."""
-    return fresh_bar[step % len(fresh_bar)] + step // len(fresh_bar) * interval_of(isv)
+    return start_bar[step % len(start_bar)] + step // len(start_bar) * interval_of(isv)

@@ -4,8 +4,8 @@ import numpy as np
 from numpy import float64
 
 from agent import constants as c
-from agent.core.records import POSITION, READING, Position
-from agent.core.state import State
+from agent.core.records import CRITIC_STATS, POSITION, Position
+from agent.core.state import TrainingState
 from agent.jit import inner, jit
 from agent.reference.launch import Array, Slots, by_name, launch
 from agent.reference.random import UNIFORM_BITS, bits
@@ -33,7 +33,7 @@ def _renew(tick: int, steps: int, replay: int, priorities: Array, leaves: Array)
         _set_priority(priorities, leaves, (tick * steps + step) % replay, np.int64(c.PRIORITY_UNIT))
 
 
-def renew(state: State) -> None:
+def renew(state: TrainingState) -> None:
     """Give the rows that this tick's rollout writes the priority of a new row."""
     launch(_renew, state.tick, state.shape.steps_per_tick, state.shape.replay, state.priorities, state.leaves)
 
@@ -49,9 +49,9 @@ def _reprioritise(isv: Slots, drawn: Array, errors: Array, priorities: Array, le
         _set_priority(priorities, leaves, np.int64(drawn[k]), priority)
 
 
-def reprioritise(state: State) -> None:
+def reprioritise(state: TrainingState) -> None:
     """Give each drawn row the priority of its mean absolute TD error."""
-    errors = state.readings.numpy()[:, READING.td_error]
+    errors = state.critic_stats.numpy()[:, CRITIC_STATS.td_error]
     launch(_reprioritise, by_name(state.isv), state.drawn, errors, state.priorities, state.leaves)
 
 
@@ -83,7 +83,7 @@ def _sample(
         drawn[k], importance[k] = row, total / filled / priorities[row]
 
 
-def sample(state: State) -> None:
+def sample(state: TrainingState) -> None:
     """Draw one row from each equal share of the total priority. Writes `drawn` and `importance`."""
     ring = state.shape.steps_per_tick, state.shape.replay, state.priorities, state.leaves
     launch(_sample, state.seed, state.tick, *ring, state.drawn, state.importance)

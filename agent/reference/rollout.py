@@ -4,8 +4,8 @@ import numpy as np
 from numpy import float64
 
 from agent import constants as c
-from agent.core.records import DECISION, POSITION, ActorRow, Decision
-from agent.core.state import State
+from agent.core.records import POSITION, TRAJECTORY, ActorRow, TrajectoryStep
+from agent.core.state import TrainingState
 from agent.dataset.steps import STEP
 from agent.jit import jit
 from agent.reference.direction import by_direction, direction_of, first_best, is_cooling
@@ -40,23 +40,23 @@ def _rollout(
     market: MemberMarket,
     critic: Critic,
     actor: ActorRow,
-    fresh_bar: Array,
+    start_bar: Array,
     next_bar: Array,
     lanes: Array,
-    decisions: Array,
+    trajectory: Array,
     last_value: Array,
 ) -> None:
-    """Lanes `start` to `stop`. A step's number counts lanes within bars, and indexes `decisions`."""
-    count, terms, interval = len(fresh_bar), lane_terms(isv), interval_of(isv)
-    horizon = decisions.shape[1] // count
+    """Lanes `start` to `stop`. A step's number counts lanes within bars, and indexes `trajectory`."""
+    count, terms, interval = len(start_bar), lane_terms(isv), interval_of(isv)
+    horizon = trajectory.shape[1] // count
     x = np.empty((stop - start, len(market.mean)), np.float32)
     uniforms = np.empty((c.SIZE_STREAM + 1, stop - start), np.float32)
     for lane in range(start, stop):
-        next_bar[lane] = fresh_bar[lane] + horizon * interval
+        next_bar[lane] = start_bar[lane] + horizon * interval
 
     for ahead in range(horizon + 1):
         for row in range(len(x)):
-            account, bar = lane_at(lanes, start + row), fresh_bar[start + row] + ahead * interval
+            account, bar = lane_at(lanes, start + row), start_bar[start + row] + ahead * interval
             position, distance = account_inputs(
                 account.exposure, account.stop, market.steps[bar, STEP.vol], terms
             )
@@ -81,12 +81,12 @@ def _rollout(
             logits, mark = size_logits(outputs, row, direction == c.SHORT), uniforms[c.SIZE_STREAM, row]
             odds, normaliser = size_odds(logits)
             size = (odds[0] <= mark) + (odds[0] + odds[1] <= mark)
-            step = step_at(market.steps, fresh_bar[lane] + ahead * interval)
+            step = step_at(market.steps, start_bar[lane] + ahead * interval)
             following, target, fill = advance(account, direction, size, step, terms, isv)
             store(lanes, lane, following)
             if fill.ruined:
-                next_bar[lane] = -1 - (fresh_bar[lane] + horizon * interval)
-            decision = Decision(
+                next_bar[lane] = -1 - (start_bar[lane] + horizon * interval)
+            decision = TrajectoryStep(
                 direction=float64(direction),
                 e_short=e_dir[c.SHORT],
                 e_hold=e_dir[c.HOLD],
@@ -104,26 +104,26 @@ def _rollout(
                 seen_position=float64(x[row, -3]),
                 seen_stop=float64(x[row, -1]),
             )
-            store(decisions, ahead * count + lane, decision)
+            store(trajectory, ahead * count + lane, decision)
 
 
 @jit
 def _remember(
-    isv: Slots, tick: int, fresh_bar: Array, decisions: Array, bars: Array, positions: Array, sizes: Array
+    isv: Slots, tick: int, start_bar: Array, trajectory: Array, bars: Array, positions: Array, sizes: Array
 ) -> None:
     """Copy this tick's steps into the replay ring."""
-    steps = decisions.shape[1]
+    steps = trajectory.shape[1]
     for step in range(steps):
         row = (tick * steps + step) % len(bars)
-        bars[row], sizes[row] = bar_of_step(step, fresh_bar, isv), decisions[DECISION.modes, step]
-        positions[POSITION.exposure, row] = decisions[DECISION.exposure, step]
-        positions[POSITION.stop, row] = decisions[DECISION.stop, step]
-        positions[POSITION.held, row] = decisions[DECISION.held, step]
+        bars[row], sizes[row] = bar_of_step(step, start_bar, isv), trajectory[TRAJECTORY.modes, step]
+        positions[POSITION.exposure, row] = trajectory[TRAJECTORY.exposure, step]
+        positions[POSITION.stop, row] = trajectory[TRAJECTORY.stop, step]
+        positions[POSITION.held, row] = trajectory[TRAJECTORY.held, step]
 
 
-def rollout(state: State) -> None:
-    """Move the lanes on, and write `fresh_bar`, `decisions`, `last_value` and the replay ring."""
-    isv, decisions = by_name(state.isv), state.decisions.flatten(2)
+def rollout(state: TrainingState) -> None:
+    """Move the lanes on, and write `start_bar`, `trajectory`, `last_value` and the replay ring."""
+    isv, trajectory = by_name(state.isv), state.trajectory.flatten(2)
     place_lanes(state)
     launch_tiles(
         _rollout,
@@ -135,11 +135,11 @@ def rollout(state: State) -> None:
         markets_of(state),
         critics_of(state, state.critic.online),
         actors_of(state, state.actor.lagged),
-        state.fresh_bar,
+        state.start_bar,
         state.bar,
         state.lanes,
-        decisions,
+        trajectory,
         state.last_value,
     )
     ring = state.replay_bar, state.replay_lane, state.replay_sizes
-    launch(_remember, isv, state.tick, state.fresh_bar, decisions, *ring)
+    launch(_remember, isv, state.tick, state.start_bar, trajectory, *ring)

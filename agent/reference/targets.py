@@ -8,8 +8,8 @@ import numpy as np
 from numpy import float64
 
 from agent import constants as c
-from agent.core.records import OUTCOME, READING
-from agent.core.state import State
+from agent.core.records import CRITIC_STATS, TRANSITION
+from agent.core.state import TrainingState
 from agent.dataset.steps import STEP
 from agent.jit import inner, jit
 from agent.ledger.flows import settle
@@ -40,7 +40,7 @@ def _next_inputs(
     bars: Array,
     drawn: Array,
     interval: int,
-    outcomes: Array,
+    transitions: Array,
     best: int,
 ) -> tuple[Array, Array]:
     """The critic's inputs after each direction of each row, and which of them is whose: [4, rows].
@@ -50,12 +50,12 @@ def _next_inputs(
     """
     x = np.empty((4 * (stop - start), len(market.mean)), np.float32)
     whose, count = np.empty((4, stop - start), np.int64), 0
-    positions, distances = outcomes[OUTCOME.next_position], outcomes[OUTCOME.next_stop]
+    positions, distances = transitions[TRANSITION.next_position], transitions[TRANSITION.next_stop]
     for row in range(stop - start):
         k = start + row
         for direction in range(4):
             position, distance, own = positions[direction, k], distances[direction, k], -1
-            if best < 0 or outcomes[OUTCOME.next_best, direction, k] == best:
+            if best < 0 or transitions[TRANSITION.next_best, direction, k] == best:
                 for earlier in range(direction):
                     if positions[earlier, k] == position and distances[earlier, k] == distance:
                         own = whose[earlier, row]
@@ -77,7 +77,7 @@ def _look_ahead(
     bars: Array,
     positions: Array,
     sizes: Array,
-    outcomes: Array,
+    transitions: Array,
 ) -> None:
     terms, interval = lane_terms(isv), interval_of(isv)
     for k in range(start, stop):
@@ -90,20 +90,20 @@ def _look_ahead(
             parts = shape_reward(direction, exposure, held, fill, step, isv)
             reward = parts.base + parts.cost + parts.carry + parts.micro + parts.opp_cost
             position, distance = account_inputs(fill.exposure, fill.stop, next_vol, terms)
-            outcomes[OUTCOME.reward, direction, k] = reward
-            outcomes[OUTCOME.next_position, direction, k] = position
-            outcomes[OUTCOME.next_stop, direction, k] = distance
+            transitions[TRANSITION.reward, direction, k] = reward
+            transitions[TRANSITION.next_position, direction, k] = position
+            transitions[TRANSITION.next_stop, direction, k] = distance
 
-    x, whose = _next_inputs(start, stop, market, bars, drawn, interval, outcomes, np.int64(-1))
+    x, whose = _next_inputs(start, stop, market, bars, drawn, interval, transitions, np.int64(-1))
     returns = distributions(np.dot(critic.heads, critic_hidden(critic, x).T), critic.head_bias)
     for direction in range(4):
         for k in range(start, stop):
             e_dir = by_direction(returns.mean, whose[direction, k - start])
-            outcomes[OUTCOME.next_best, direction, k] = best = first_best(e_dir)
-            outcomes[OUTCOME.next_value, direction, k] = e_dir[best]
+            transitions[TRANSITION.next_best, direction, k] = best = first_best(e_dir)
+            transitions[TRANSITION.next_value, direction, k] = e_dir[best]
 
 
-def look_ahead(state: State) -> None:
+def look_ahead(state: TrainingState) -> None:
     """Take each direction from each drawn row, and ask the online critic what is best next."""
     launch_tiles(
         _look_ahead,
@@ -116,7 +116,7 @@ def look_ahead(state: State) -> None:
         state.replay_bar,
         state.replay_lane,
         state.replay_sizes,
-        state.outcomes,
+        state.transitions,
     )
 
 
@@ -129,12 +129,12 @@ def _make_targets(
     critic: Critic,
     drawn: Array,
     bars: Array,
-    outcomes: Array,
+    transitions: Array,
     targets: Array,
-    readings: Array,
+    critic_stats: Array,
 ) -> None:
     for best in range(4):  # each outcome needs only its best direction's part of the last layer
-        x, whose = _next_inputs(start, stop, market, bars, drawn, interval_of(isv), outcomes, best)
+        x, whose = _next_inputs(start, stop, market, bars, drawn, interval_of(isv), transitions, best)
         head = slice(best * HEAD, (best + 1) * HEAD)
         returns = distributions(
             np.dot(critic.heads[head], critic_hidden(critic, x).T), critic.head_bias[head]
@@ -143,15 +143,15 @@ def _make_targets(
             for k in range(start, stop):
                 row, target = whose[direction, k - start], targets[direction, k]
                 if row >= 0:
-                    reward = outcomes[OUTCOME.reward, direction, k]
+                    reward = transitions[TRANSITION.reward, direction, k]
                     project_row(returns.mass, row, returns.total[0, row], reward, isv, target)
-                    gap = returns.mean[0, row] - outcomes[OUTCOME.next_value, direction, k]
-                    readings[READING.target_gap, direction, k] = abs(gap)
-                    readings[READING.edge_mass, direction, k] = target[0] + target[c.ATOMS - 1]
+                    gap = returns.mean[0, row] - transitions[TRANSITION.next_value, direction, k]
+                    critic_stats[CRITIC_STATS.target_gap, direction, k] = abs(gap)
+                    critic_stats[CRITIC_STATS.edge_mass, direction, k] = target[0] + target[c.ATOMS - 1]
 
 
-def make_targets(state: State) -> None:
-    """Project the target network's distribution of each best next direction. Writes `targets`, `readings`."""
+def make_targets(state: TrainingState) -> None:
+    """Project the target network's distribution of the best next action. Writes `targets`, `critic_stats`."""
     launch_tiles(
         _make_targets,
         state.shape.batch,
@@ -161,7 +161,7 @@ def make_targets(state: State) -> None:
         critics_of(state, state.critic.lagged),
         state.drawn,
         state.replay_bar,
-        state.outcomes,
+        state.transitions,
         state.targets,
-        state.readings,
+        state.critic_stats,
     )

@@ -4,8 +4,8 @@ import numpy as np
 from numpy import float64
 
 from agent import constants as c
-from agent.core.records import LANE, STRETCH, VALIDATION_SUMS, ActorRow, Lane
-from agent.core.state import State
+from agent.core.records import EPISODE, LANE, VALIDATION_SUMS, ActorRow, Lane
+from agent.core.state import TrainingState
 from agent.dataset.steps import STEP
 from agent.jit import jit
 from agent.reference.direction import by_direction, direction_of, first_best
@@ -73,7 +73,7 @@ def _validate(
             sums[VALIDATION_SUMS.squares, lane] += fill.net * fill.net
 
 
-def validate(state: State) -> None:
+def validate(state: TrainingState) -> None:
     """Run the target critic and the online actor, with positions of up to 1. Writes `validation_sums`."""
     launch_tiles(
         _validate,
@@ -83,7 +83,7 @@ def validate(state: State) -> None:
         markets_of(state),
         critics_of(state, state.critic.lagged),
         actors_of(state, state.actor.online),
-        state.stretches[:, STRETCH.first],
-        state.stretches[:, STRETCH.steps],
+        state.episodes[:, EPISODE.first],
+        state.episodes[:, EPISODE.steps],
         state.validation_sums.zero_(),
     )

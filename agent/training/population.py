@@ -18,11 +18,11 @@ from agent.core.layout import Layout
 from agent.core.market import Market
 from agent.core.members import MAX_MEMBERS, History, Member, Policies, Trained
 from agent.core.shape import Shape
-from agent.core.state import State, tiles
+from agent.core.state import TrainingState, tiles
 from agent.core.windows import training_places, validation_t
 from agent.errors import RunError, SettingsError
-from agent.training.rehearsal import rehearse
 from agent.training.trainer import Trainer, check_ticks, diagnostic_ticks
+from agent.training.warm_up import warm_up
 
 GPU_GROUP = 256  # members: this many fill a card, and more would only make checkpoints larger
 CPU_GROUP_ROWS = 16_384  # that one thread puts through the critics in one stage of a tick
@@ -154,14 +154,14 @@ class Population:
             self._market = DeviceMarket(self._markets, members, self._inputs, backend.device)
         trainer = Trainer(self._market, members, self._shape, self._ticks, backend, self._diagnostics, saved)
         if backend.device.type == "cuda":
-            rehearse(trainer.state, backend)
+            warm_up(trainer.state, backend)
             trainer.capture()
         return trainer
 
     def _group_that_fits(self) -> int:
         """The largest size of nearly equal groups at which each fits beside its markets' tables."""
         members, shape, device = self._members, self._shape, self._backend.device
-        sketch = State(
+        sketch = TrainingState(
             DeviceMarket(self._markets, [], self._inputs, torch.device("meta")), members[:1], shape
         )
         member_bytes = sum(tensor.nbytes for tensor in sketch.tensors().values())

@@ -5,12 +5,12 @@ from torch import Tensor
 
 from agent.backend import Backend
 from agent.core.records import LANE, ValidationSums
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.isv import slots as s
 from agent.training.resets import put, soft_reset
 
 
-def check(state: State, backend: Backend) -> Tensor:
+def check(state: TrainingState, backend: Backend) -> Tensor:
     """Returns each member's per-bar Sharpe on its validation windows, or NaN if it has diverged.
 
     The snapshot that is kept is the latest within `snapshot_margin` of the best score. The very best of
@@ -34,7 +34,7 @@ def check(state: State, backend: Backend) -> Tensor:
     return per_bar.masked_fill(~healthy, torch.nan)
 
 
-def _without_lane_cooldown(state: State) -> Tensor:
+def _without_lane_cooldown(state: TrainingState) -> Tensor:
     """The ISV. With a single lane, slot 435 may hold that lane's cooldown, which is no part of a policy."""
     isv = state.isv.clone()
     if state.shape.lanes == 1:
@@ -43,10 +43,10 @@ def _without_lane_cooldown(state: State) -> Tensor:
     return isv
 
 
-def _sharpe(state: State) -> tuple[Tensor, Tensor]:
+def _sharpe(state: TrainingState) -> tuple[Tensor, Tensor]:
     """The score a step, and its standard error. With nothing to validate on, it is 0."""
     # In float64, so that the order of the sum, which depends on the number of members, does not show.
-    sums, weights = ValidationSums(*state.validation_sums.double().unbind(1)), state.stretch_weights.double()
+    sums, weights = ValidationSums(*state.validation_sums.double().unbind(1)), state.episode_weights.double()
     steps = sums.steps.sum(1).clamp_min(1)
     mean = (weights * sums.total).sum(1) / steps
     deviation = ((weights * weights * sums.squares).sum(1) / steps - mean * mean).clamp_min(0).sqrt()
@@ -54,14 +54,14 @@ def _sharpe(state: State) -> tuple[Tensor, Tensor]:
     return torch.where(deviation == 0, 0, mean / deviation).float(), error.float()
 
 
-def _finite(state: State) -> Tensor:
-    tensors = [state.readings.flatten(1)]
+def _finite(state: TrainingState) -> Tensor:
+    tensors = [state.critic_stats.flatten(1)]
     for network in (state.critic, state.actor):
         tensors += [network.online, network.lagged, network.second]
     return torch.stack([tensor.abs().amax(1) for tensor in tensors]).isfinite().all(0)
 
 
-def _recover(state: State, diverged: Tensor) -> None:
+def _recover(state: TrainingState, diverged: Tensor) -> None:
     for network in (state.critic, state.actor):
         for weights in (network.online, network.lagged):
             put(weights, diverged, network.best)

@@ -6,7 +6,7 @@ from functools import partial
 from agent import controllers
 from agent.backend import Backend
 from agent.controllers import schedules
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.training.graphs import Work, in_turn, side_by_side
 
 CONTROL_EVERY = 8  # ticks
@@ -17,10 +17,11 @@ FOR_THE_LEARNERS = (
 )
 
 
-def build_tick(state: State, backend: Backend, meanwhile: Sequence[Work] = ()) -> Work:
+def build_tick(state: TrainingState, backend: Backend, meanwhile: Sequence[Work] = ()) -> Work:
     """The rollout beside the replay's draw and any work `meanwhile`; both learners; then the signals."""
-    rollout, write_up, replay, targets, critic, actor, optimizer, finish = map(
-        backend.module, ("rollout", "write_up", "replay", "targets", "critic", "actor", "optimizer", "finish")
+    rollout, score_rollout, replay, targets, critic, actor, optimizer, finish = map(
+        backend.module,
+        ("rollout", "score_rollout", "replay", "targets", "critic", "actor", "optimizer", "finish"),
     )
 
     def draw() -> None:  # a new row's priority is known before the row is
@@ -34,7 +35,7 @@ def build_tick(state: State, backend: Backend, meanwhile: Sequence[Work] = ()) -
         optimizer.update_critic(state)
 
     def learn_sizes() -> None:
-        write_up.write_up(state)
+        score_rollout.score_rollout(state)
         actor.estimate_advantages(state)
         for half in range(2):
             actor.actor_gradient(state, half)
@@ -51,21 +52,21 @@ def build_tick(state: State, backend: Backend, meanwhile: Sequence[Work] = ()) -
     return tick
 
 
-def follow_schedules(state: State, ticks: int) -> None:
+def follow_schedules(state: TrainingState, ticks: int) -> None:
     schedules.update(state.isv, state.tick / ticks)
 
 
-def _control(state: State, ticks: int) -> dict[str, Work]:
+def _control(state: TrainingState, ticks: int) -> dict[str, Work]:
     updates = {name: partial(update, state.isv) for name, update in controllers.updates().items()}
     return {"schedules": partial(follow_schedules, state, ticks), **updates}
 
 
-def build_control(state: State, backend: Backend, ticks: int) -> Work:
+def build_control(state: TrainingState, backend: Backend, ticks: int) -> Work:
     """Every controller and schedule, for a run of `ticks` ticks."""
     return side_by_side(list(_control(state, ticks).values()), backend.device)
 
 
-def build_controlled_tick(state: State, backend: Backend, ticks: int) -> Work:
+def build_controlled_tick(state: TrainingState, backend: Backend, ticks: int) -> Work:
     """The same and then a tick, with equal results. Most controllers run during its rollout."""
     control = _control(state, ticks)
     tick = build_tick(state, backend, [control.pop(name) for name in FOR_THE_LEARNERS])

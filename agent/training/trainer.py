@@ -12,7 +12,7 @@ from agent.backend import Backend
 from agent.core.device_market import DeviceMarket
 from agent.core.members import Member
 from agent.core.shape import Shape
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.isv.slots import SLOTS
 from agent.training import snapshots
 from agent.training.graphs import Replayed
@@ -40,7 +40,7 @@ def diagnostic_ticks(ticks: int) -> list[int]:
     return np.unique(np.linspace(1, ticks, DIAGNOSTIC_POINTS).round().astype(int)).tolist()
 
 
-def _check(state: State, backend: Backend, ticks: int, score: Tensor) -> None:
+def _check(state: TrainingState, backend: Backend, ticks: int, score: Tensor) -> None:
     score.copy_(snapshots.check(state, backend))
     follow_schedules(state, ticks)  # a member that was brought back has an old ISV
 
@@ -58,7 +58,7 @@ class Trainer:
         diagnostics: bool = True,
         saved: dict[str, Tensor] | None = None,
     ) -> None:
-        self.state = state = State(market, members, shape)
+        self.state = state = TrainingState(market, members, shape)
         self.size, self.ticks, self._backend = len(members), ticks, backend
         self._checks = {tick: k for k, tick in enumerate(check_ticks(ticks))}
         self._points = {tick: k for k, tick in enumerate(diagnostic_ticks(ticks))} if diagnostics else {}

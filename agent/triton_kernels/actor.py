@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.triton_kernels import forward as net
 from agent.triton_kernels import quick
 from agent.triton_kernels.critic import store_layer, through_relu
@@ -20,7 +20,7 @@ from agent.triton_kernels.launch import (
     this_tile,
 )
 from agent.triton_kernels.orders import interval_of
-from agent.triton_kernels.tables import COMPONENTS, FRESH, c, s
+from agent.triton_kernels.tables import ACTOR_BATCH, COMPONENTS, c, s
 
 OUTPUTS = tl.constexpr(16)  # the narrowest product that tensor cores take
 
@@ -28,7 +28,7 @@ OUTPUTS = tl.constexpr(16)  # the narrowest product that tensor cores take
 @triton.jit(do_not_specialize=["lanes", "horizon"])
 def _estimate_advantages(
     isv: Pointer,
-    fresh: Pointer,
+    actor_batch: Pointer,
     rewards: Pointer,
     last_value: Pointer,
     advantages: Pointer,
@@ -37,17 +37,22 @@ def _estimate_advantages(
 ) -> None:
     member, isv = this_member(isv)
     lane, count = tl.minimum(this_tile(c.LANE_TILE), lanes - 1), lanes * horizon
-    fresh, rewards = fresh + member * FRESH.PLANES * count, rewards + member * COMPONENTS.PLANES * count
+    actor_batch, rewards = (
+        actor_batch + member * ACTOR_BATCH.PLANES * count,
+        rewards + member * COMPONENTS.PLANES * count,
+    )
     gamma, trace = read(isv, s.GAMMA), read(isv, s.GAE_LAMBDA)
     following = tl.load(last_value + member * lanes + lane)
     advantage = tl.zeros_like(following)
     for back in range(horizon):
         row = (horizon - 1 - back) * lanes + lane
-        reward, value = tl.zeros_like(following), tl.load(fresh + FRESH.value * count + row)
+        reward, value = tl.zeros_like(following), tl.load(actor_batch + ACTOR_BATCH.value * count + row)
         for k in tl.static_range(COMPONENTS.PLANES):
             reward += tl.load(rewards + k * count + row)
         error = clip(reward, -c.MAX_REWARD, c.MAX_REWARD) + gamma * following - value
-        advantage = error + gamma * trace * (1 - tl.load(fresh + FRESH.ruined * count + row)) * advantage
+        advantage = (
+            error + gamma * trace * (1 - tl.load(actor_batch + ACTOR_BATCH.ruined * count + row)) * advantage
+        )
         tl.store(advantages + member * count + row, advantage)
         following = value
 
@@ -78,15 +83,15 @@ def _size_gradient(log_probs: Values, size: Value, ratio: Value, advantage: Valu
 @triton.jit(do_not_specialize=["lanes", "count", "start", "half_batch"])
 def _actor_gradient(
     isv: Pointer,
-    origins: Pointer,
+    row_offsets: Pointer,
     features: Pointer,
     mean: Pointer,
     scale: Pointer,
     actor16: Pointer,
     actor: Pointer,
     gradient: Pointer,
-    fresh_bar: Pointer,
-    fresh: Pointer,
+    start_bar: Pointer,
+    actor_batch: Pointer,
     advantages: Pointer,
     ratios: Pointer,
     lanes: Value,
@@ -97,32 +102,37 @@ def _actor_gradient(
     INPUTS: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
-    features = net.own_features(features, origins, member, INPUTS)
+    features = net.own_features(features, row_offsets, member, INPUTS)
     real = (this_tile(c.ROW_TILE) < half_batch) & (start + this_tile(c.ROW_TILE) < count)
     row = tl.minimum(start + this_tile(c.ROW_TILE), count - 1)
     sizer, actor = (
         net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS, False, OUTPUTS),
         net.actor_row(actor, member, INPUTS),
     )
-    fresh, advantage = (
-        fresh + member * FRESH.PLANES * count + row,
+    actor_batch, advantage = (
+        actor_batch + member * ACTOR_BATCH.PLANES * count + row,
         tl.load(advantages + member * count + row),
     )
-    bar = tl.load(fresh_bar + member * lanes + row % lanes) + row // lanes * interval_of(isv)
+    bar = tl.load(start_bar + member * lanes + row % lanes) + row // lanes * interval_of(isv)
     position, distance = (
-        tl.load(fresh + FRESH.seen_position * count),
-        tl.load(fresh + FRESH.seen_stop * count),
+        tl.load(actor_batch + ACTOR_BATCH.seen_position * count),
+        tl.load(actor_batch + ACTOR_BATCH.seen_stop * count),
     )
     x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, distance, INPUTS)
     hidden = net.layer(x, sizer.w1, actor.b1)
     short, long, value = net.actor_outputs(hidden, sizer, actor)
 
-    direction, size = tl.load(fresh + FRESH.direction * count), tl.load(fresh + FRESH.size * count)
+    direction, size = (
+        tl.load(actor_batch + ACTOR_BATCH.direction * count),
+        tl.load(actor_batch + ACTOR_BATCH.size * count),
+    )
     log_probs = net.size_log_probs(net.size_logits(short, long, direction))
-    ratio = quick.exp(net.of_size(log_probs, size) - tl.load(fresh + FRESH.log_prob * count))
+    ratio = quick.exp(net.of_size(log_probs, size) - tl.load(actor_batch + ACTOR_BATCH.log_prob * count))
     tl.store(ratios + member * count + row, tl.where(size >= 0, ratio, 0.0), mask=real)
     d_logits = _size_gradient(log_probs, size, ratio, advantage, isv)
-    d_value = read(isv, s.VALUE_LOSS_WEIGHT) * (value - advantage - tl.load(fresh + FRESH.value * count))
+    d_value = read(isv, s.VALUE_LOSS_WEIGHT) * (
+        value - advantage - tl.load(actor_batch + ACTOR_BATCH.value * count)
+    )
 
     column = tl.arange(0, OUTPUTS)[None, :]
     d_out = tl.where(column == c.ACTOR_VALUE, d_value[:, None], 0.0)
@@ -140,13 +150,13 @@ def _actor_gradient(
     store_layer(out.w1 + net.grid(INPUTS, c.ACTOR_WIDTH, c.ACTOR_WIDTH), out.b1, x, d_hidden, share)
 
 
-def estimate_advantages(state: State) -> None:
+def estimate_advantages(state: TrainingState) -> None:
     """GAE over this tick's steps. Ruin cuts the trace but still bootstraps. Writes `advantages`."""
     launch(
         _estimate_advantages,
         (lane_tiles(state.shape.lanes), len(state.isv)),
         state.isv,
-        state.fresh,
+        state.actor_batch,
         state.rewards,
         state.last_value,
         state.advantages,
@@ -156,22 +166,22 @@ def estimate_advantages(state: State) -> None:
     )
 
 
-def actor_gradient(state: State, half: int) -> None:
+def actor_gradient(state: TrainingState, half: int) -> None:
     """Write `actor.gradient` and `ratios` for one half (0 or 1) of the steps. The twin states the loss."""
     network = state.actor
     launch(
         _actor_gradient,
         (network.gradient.shape[1], len(state.isv)),
         state.isv,
-        state.origins,
+        state.row_offsets,
         state.market.features,
         state.mean,
         state.scale,
         network.online16,
         network.online,
         network.gradient,
-        state.fresh_bar,
-        state.fresh,
+        state.start_bar,
+        state.actor_batch,
         state.advantages,
         state.ratios,
         state.shape.lanes,

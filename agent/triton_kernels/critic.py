@@ -3,14 +3,14 @@
 import triton
 import triton.language as tl
 
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.triton_kernels import forward as net
 from agent.triton_kernels import quick
 from agent.triton_kernels.direction import atoms, expected_value, masses
 from agent.triton_kernels.launch import Pointer, Value, launch, network_sizes, read, this_member, this_tile
 from agent.triton_kernels.orders import lane_terms, own_steps, vol_at
 from agent.triton_kernels.replay import drawn_row, priority_of, set_priorities
-from agent.triton_kernels.tables import READING, c, s
+from agent.triton_kernels.tables import CRITIC_STATS, c, s
 
 
 @triton.jit
@@ -33,7 +33,7 @@ def store_layer(weights: Pointer, bias: Pointer, x: Value, d_out: Value, share: 
 @triton.jit(do_not_specialize=["replay", "batch"])
 def _critic_gradient(
     isv: Pointer,
-    origins: Pointer,
+    row_offsets: Pointer,
     features: Pointer,
     steps: Pointer,
     mean: Pointer,
@@ -46,7 +46,7 @@ def _critic_gradient(
     replay_bar: Pointer,
     replay_lane: Pointer,
     targets: Pointer,
-    readings: Pointer,
+    critic_stats: Pointer,
     priorities: Pointer,
     leaves: Pointer,
     replay: Value,
@@ -57,7 +57,10 @@ def _critic_gradient(
     STREAM: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
-    features, steps = net.own_features(features, origins, member, INPUTS), own_steps(steps, origins, member)
+    features, steps = (
+        net.own_features(features, row_offsets, member, INPUTS),
+        own_steps(steps, row_offsets, member),
+    )
     real = this_tile(c.ROW_TILE) < batch
     row, plane = tl.minimum(this_tile(c.ROW_TILE), batch - 1), 4 * batch
     weights, critic = (
@@ -83,9 +86,9 @@ def _critic_gradient(
         value = expected_value(mass, total)
         error = tl.sum(target * atoms(tl.float32), 1) - value
         loss = tl.sum(target * ((tl.max(logits, 1) + quick.log(total))[:, None] - logits), 1)
-        reading = readings + member * READING.PLANES * plane + direction * batch + row[:, None]
-        planes = (READING.loss + tl.arange(0, 2)[None, :]) * plane  # the TD error's comes next
-        tl.store(reading + planes, tl.join(loss, error), mask=real[:, None])
+        own_stats = critic_stats + member * CRITIC_STATS.PLANES * plane + direction * batch + row[:, None]
+        planes = (CRITIC_STATS.loss + tl.arange(0, 2)[None, :]) * plane  # the TD error's comes next
+        tl.store(own_stats + planes, tl.join(loss, error), mask=real[:, None])
         errors += tl.abs(error)
 
         pull = read(isv, s.MEAN_LOSS_WEIGHT) * error
@@ -106,8 +109,8 @@ def _critic_gradient(
     set_priorities(priorities, leaves, member, replay, index, priority_of(errors * 0.25, isv), real)
 
 
-def critic_gradient(state: State) -> None:
-    """Write `critic.gradient`, the loss and TD error in `readings`, and the drawn rows' priorities.
+def critic_gradient(state: TrainingState) -> None:
+    """Write `critic.gradient`, the loss and TD error in `critic_stats`, and the drawn rows' priorities.
 
     The twin states the loss.
     """
@@ -116,7 +119,7 @@ def critic_gradient(state: State) -> None:
         _critic_gradient,
         (network.gradient.shape[1], len(state.isv)),
         state.isv,
-        state.origins,
+        state.row_offsets,
         state.market.features,
         state.market.steps,
         state.mean,
@@ -129,7 +132,7 @@ def critic_gradient(state: State) -> None:
         state.replay_bar,
         state.replay_lane,
         state.targets,
-        state.readings,
+        state.critic_stats,
         state.priorities,
         state.leaves,
         state.shape.replay,

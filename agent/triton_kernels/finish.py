@@ -7,15 +7,15 @@ import triton
 import triton.language as tl
 
 from agent.core.records import LearnerSignals
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.triton_kernels.launch import Pointer, Value, Values, is_finite, launch, read, this_member
 from agent.triton_kernels.moments import BLOCK, stream_kurtosis, stream_variance
 from agent.triton_kernels.optimizer import refresh_due
-from agent.triton_kernels.tables import LANE, READING, TALLIES, c, s
+from agent.triton_kernels.tables import CRITIC_STATS, LANE, TALLIES, c, s
 
 
 @triton.jit
-def _critic_means(readings: Pointer, count: Value) -> Values:
+def _critic_means(critic_stats: Pointer, count: Value) -> Values:
     """The mean target gap, edge mass and loss."""
     gap, edges, loss = (
         tl.zeros((BLOCK,), tl.float32),
@@ -24,9 +24,9 @@ def _critic_means(readings: Pointer, count: Value) -> Values:
     )
     for start in range(0, count, BLOCK):
         index = start + tl.arange(0, BLOCK)
-        gap += tl.load(readings + READING.target_gap * count + index, mask=index < count, other=0.0)
-        edges += tl.load(readings + READING.edge_mass * count + index, mask=index < count, other=0.0)
-        loss += tl.load(readings + READING.loss * count + index, mask=index < count, other=0.0)
+        gap += tl.load(critic_stats + CRITIC_STATS.target_gap * count + index, mask=index < count, other=0.0)
+        edges += tl.load(critic_stats + CRITIC_STATS.edge_mass * count + index, mask=index < count, other=0.0)
+        loss += tl.load(critic_stats + CRITIC_STATS.loss * count + index, mask=index < count, other=0.0)
     return tl.sum(gap) / count, tl.sum(edges) / count, tl.sum(loss) / count
 
 
@@ -84,7 +84,7 @@ def _finish_tick(
     tallies: Pointer,
     advantages: Pointer,
     ratios: Pointer,
-    readings: Pointer,
+    critic_stats: Pointer,
     lanes: Value,
     horizon: Value,
     batch: Value,
@@ -92,16 +92,19 @@ def _finish_tick(
 ) -> None:
     member, isv = this_member(isv)
     count, plane, tiles = lanes * horizon, 4 * batch, tl.cdiv(lanes * horizon, c.STEP_TILE)
-    advantages, readings = advantages + member * count, readings + member * READING.PLANES * plane
+    advantages, critic_stats = (
+        advantages + member * count,
+        critic_stats + member * CRITIC_STATS.PLANES * plane,
+    )
     if tl.program_id(0) == 0:
         stream_variance(advantages, count, isv)
     elif tl.program_id(0) == 1:
-        stream_kurtosis(readings + READING.td_error * plane, plane, isv)
+        stream_kurtosis(critic_stats + CRITIC_STATS.td_error * plane, plane, isv)
     else:
         tick, since = tl.load(ticks + member), tl.load(collected + member)
         single = tl.load(accounts + (member * LANE.PLANES + LANE.cooldown) * lanes)
         pause = tl.maximum(read(isv, s.COOLDOWN_BARS_REMAINING) - horizon, tl.where(lanes == 1, single, 0.0))
-        gap, edges, loss = _critic_means(readings, plane)
+        gap, edges, loss = _critic_means(critic_stats, plane)
         gap /= tl.sqrt(
             tl.maximum(read(isv, s.LR_FACTOR), c.MIN_LR_FACTOR)
         )  # Adam's jitter fades with its rate
@@ -115,7 +118,7 @@ def _finish_tick(
         tl.store(ticks + member, tick + 1)
 
 
-def finish_tick(state: State) -> None:
+def finish_tick(state: TrainingState) -> None:
     """Write slots 300 to 345 and 435, and move `tick` and `collected` on."""
     shape = state.shape
     launch(
@@ -128,7 +131,7 @@ def finish_tick(state: State) -> None:
         state.tallies,
         state.advantages,
         state.ratios,
-        state.readings,
+        state.critic_stats,
         shape.lanes,
         shape.horizon,
         shape.batch,

@@ -10,7 +10,7 @@ import triton.language as tl
 from agent.core.records import ActorRow, CriticRow, LedgerTerms, Matrices
 from agent.triton_kernels import quick
 from agent.triton_kernels.launch import Pointer, Value, Values, clip, sign
-from agent.triton_kernels.tables import ORIGIN, c
+from agent.triton_kernels.tables import ROW_OFFSETS, c
 
 
 @triton.jit
@@ -19,9 +19,9 @@ def standardise(raw: Value, mean: Value, scale: Value) -> Value:
 
 
 @triton.jit
-def own_features(features: Pointer, origins: Pointer, member: Value, INPUTS: tl.constexpr) -> Pointer:
+def own_features(features: Pointer, row_offsets: Pointer, member: Value, INPUTS: tl.constexpr) -> Pointer:
     """Those of the member's market."""
-    return features + tl.load(origins + member * ORIGIN.PLANES + ORIGIN.features) * INPUTS
+    return features + tl.load(row_offsets + member * ROW_OFFSETS.PLANES + ROW_OFFSETS.features) * INPUTS
 
 
 @triton.jit

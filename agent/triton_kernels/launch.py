@@ -9,7 +9,7 @@ import triton.language as tl
 from triton.runtime import cache
 from triton.runtime.errors import OutOfResources
 
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.errors import SettingsError
 from agent.triton_kernels.tables import DIGEST, c
 
@@ -77,7 +77,7 @@ def shared_memory(device: torch.device) -> int:
     return card.shared_memory_per_block_optin
 
 
-def network_sizes(state: State) -> dict[str, Any]:
+def network_sizes(state: TrainingState) -> dict[str, Any]:
     """The constants of a kernel that runs the critic. STREAM: its weights cannot all stay on the chip."""
     layout = state.layout
     needed = 2 * (layout.critic_size + layout.actor_size) + SHARED_BESIDE_WEIGHTS

@@ -16,20 +16,20 @@ def _batch_moments(values: Pointer, count: Value) -> Values:
 
     Distances from the first value are exact for a constant stream, and small for a large mean.
     """
-    origin, total = tl.load(values), tl.zeros((BLOCK,), tl.float32)
+    row_offsets, total = tl.load(values), tl.zeros((BLOCK,), tl.float32)
     for start in range(0, count, BLOCK):
         index = start + tl.arange(0, BLOCK)
-        total += tl.load(values + index, mask=index < count, other=origin) - origin
+        total += tl.load(values + index, mask=index < count, other=row_offsets) - row_offsets
     centre = tl.sum(total) / count
     second, third, fourth = tl.zeros_like(total), tl.zeros_like(total), tl.zeros_like(total)
     for start in range(0, count, BLOCK):
         index = start + tl.arange(0, BLOCK)
         deviation = tl.where(
-            index < count, tl.load(values + index, mask=index < count) - origin - centre, 0.0
+            index < count, tl.load(values + index, mask=index < count) - row_offsets - centre, 0.0
         )
         square = deviation * deviation
         second, third, fourth = second + square, third + square * deviation, fourth + square * square
-    return origin, centre, tl.sum(second) / count, tl.sum(third) / count, tl.sum(fourth) / count
+    return row_offsets, centre, tl.sum(second) / count, tl.sum(third) / count, tl.sum(fourth) / count
 
 
 @triton.jit
@@ -49,8 +49,8 @@ def _merge(values: Pointer, count: Value, isv: Pointer, WEIGHT: tl.constexpr, OR
     stored = isv + WEIGHT
     alpha, mean = tl.where(tl.load(stored) > 0, read(isv, s.STREAM_ALPHA), 1.0), tl.load(stored + 1)
     third, fourth = (tl.load(stored + 3), tl.load(stored + 4)) if ORDERS == 3 else (0.0, 0.0)
-    origin, centre, batch_second, batch_third, batch_fourth = _batch_moments(values, count)
-    delta = origin - mean + centre
+    row_offsets, centre, batch_second, batch_third, batch_fourth = _batch_moments(values, count)
+    delta = row_offsets - mean + centre
     old = _about(-alpha * delta, tl.load(stored + 2), third, fourth)
     new = _about((1 - alpha) * delta, batch_second, batch_third, batch_fourth)
     merged = ()

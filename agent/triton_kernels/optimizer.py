@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 
 from agent.core.layout import Shapes
-from agent.core.state import Network, State
+from agent.core.state import NetworkState, TrainingState
 from agent.triton_kernels.launch import Pointer, Value, launch, read, this_member, this_tile
 from agent.triton_kernels.tables import c, s
 
@@ -90,17 +90,17 @@ def _adam(
     tl.store(lagged16 + own, behind.to(tl.float16), mask=real)
 
 
-def update_critic(state: State) -> None:
+def update_critic(state: TrainingState) -> None:
     """One Adam step, then move the target network by `target_tau`."""
     _step(state, state.critic, state.layout.critic, 0)
 
 
-def update_actor(state: State, half: int) -> None:
+def update_actor(state: TrainingState, half: int) -> None:
     """One Adam step. After the second half, the frozen copy is refreshed if the rollout is complete."""
     _step(state, state.actor, state.layout.actor, half)
 
 
-def _step(state: State, network: Network, shapes: Shapes, half: int) -> None:
+def _step(state: TrainingState, network: NetworkState, shapes: Shapes, half: int) -> None:
     width = shapes[0][1]
     members, parts, size = network.gradient.shape
     matrices = sum(map(prod, shapes[: len(shapes) // 2]))

@@ -10,7 +10,7 @@ from agent.dataset.steps import Step
 from agent.triton_kernels.columns import store_planes, unstack
 from agent.triton_kernels.launch import Pointer, Value, lane_tiles, launch, read, sign, this_member, this_tile
 from agent.triton_kernels.ledger import settle
-from agent.triton_kernels.tables import ORIGIN, STEP, c, s
+from agent.triton_kernels.tables import ROW_OFFSETS, STEP, c, s
 
 
 @triton.jit
@@ -20,9 +20,9 @@ def interval_of(isv: Pointer) -> Value:
 
 
 @triton.jit
-def own_steps(steps: Pointer, origins: Pointer, member: Value) -> Pointer:
+def own_steps(steps: Pointer, row_offsets: Pointer, member: Value) -> Pointer:
     """The table of the member's market, at its interval."""
-    return steps + tl.load(origins + member * ORIGIN.PLANES + ORIGIN.steps) * c.STEP_COLUMNS
+    return steps + tl.load(row_offsets + member * ROW_OFFSETS.PLANES + ROW_OFFSETS.steps) * c.STEP_COLUMNS
 
 
 @triton.jit

@@ -6,7 +6,7 @@ import triton.language as tl
 from agent.core.records import Lane
 from agent.triton_kernels.launch import Pointer, Value, Values, read
 from agent.triton_kernels.random import bits, uniform
-from agent.triton_kernels.tables import SPAN, c, s
+from agent.triton_kernels.tables import START_RANGE, c, s
 
 
 @triton.jit
@@ -23,7 +23,7 @@ def _last_at_most(keys: Pointer, width: Value, value: Value) -> Value:
 def place_lanes(
     bar: Value,
     account: Lane,
-    spans: Pointer,
+    start_ranges: Pointer,
     width: Value,
     places: Value,
     seed: Value,
@@ -34,9 +34,9 @@ def place_lanes(
 ) -> Values:
     """Each lane's first row, and its account. The twin states the rule."""
     firsts, lasts, before = (
-        spans + width * SPAN.first,
-        spans + width * SPAN.last,
-        spans + width * SPAN.places_before,
+        start_ranges + width * START_RANGE.first,
+        start_ranges + width * START_RANGE.last,
+        start_ranges + width * START_RANGE.places_before,
     )
     restless = uniform(seed, tick, c.MOVE_STREAM, lane) * read(isv, s.LANE_BARS) < horizon
     own = _last_at_most(firsts, width, tl.where(bar < 0, -bar - 1, bar))

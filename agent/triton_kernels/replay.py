@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.triton_kernels.launch import Pointer, Value, Values, clip, launch, read, this_member, this_tile
 from agent.triton_kernels.random import bits
 from agent.triton_kernels.tables import POSITION, c, s
@@ -120,7 +120,7 @@ def _sample(
     tl.store(importance + member * batch + row, total.to(tl.float32) / filled / tl.load(priorities + index))
 
 
-def renew(state: State) -> None:
+def renew(state: TrainingState) -> None:
     """Give the rows that this tick's rollout writes the priority of a new row."""
     shape = state.shape
     # The rows may begin within a leaf, and wrap round one that is not full.
@@ -129,7 +129,7 @@ def renew(state: State) -> None:
     launch(_renew, grid, state.tick, state.priorities, state.leaves, shape.replay, shape.steps_per_tick)
 
 
-def sample(state: State) -> None:
+def sample(state: TrainingState) -> None:
     """Draw one row from each equal share of the total priority. Writes `drawn` and `importance`."""
     shape = state.shape
     branches = max(triton.next_power_of_2(triton.cdiv(state.leaves.shape[1], c.REPLAY_LEAF.value)), 32)

@@ -1,13 +1,13 @@
 """The fused rollout: `horizon` steps for a tile of lanes, weights in shared memory and lanes in registers.
 
-The loop over bars does only what the next bar waits for, and leaves a `Decision` for each step.
+The loop over bars does only what the next bar waits for, and leaves a `TrajectoryStep` for each step.
 """
 
 import triton
 import triton.language as tl
 
-from agent.core.records import Decision, Lane, Position
-from agent.core.state import State
+from agent.core.records import Lane, Position, TrajectoryStep
+from agent.core.state import TrainingState
 from agent.triton_kernels import forward as net
 from agent.triton_kernels import quick
 from agent.triton_kernels.columns import load_planes, stack, store_planes
@@ -36,15 +36,15 @@ from agent.triton_kernels.orders import as_step, interval_of, lane_terms, own_st
 from agent.triton_kernels.places import place_lanes
 from agent.triton_kernels.random import uniform
 from agent.triton_kernels.tables import (
-    DECISION,
     LANE,
     POSITION,
-    SPAN,
+    START_RANGE,
+    TRAJECTORY,
     c,
     s,
 )
 
-PADDED = tl.constexpr(16)  # planes of a `Decision`
+PADDED = tl.constexpr(16)  # planes of a `TrajectoryStep`
 CHUNK = tl.constexpr(512)  # steps that go into the ring at once
 
 
@@ -59,8 +59,8 @@ def _draw_size(logits: Values, uniform: Value) -> Values:
 
 @triton.jit
 def _remember(
-    decisions: Pointer,
-    fresh_bar: Pointer,
+    trajectory: Pointer,
+    start_bar: Pointer,
     replay_bar: Pointer,
     replay_lane: Pointer,
     replay_sizes: Pointer,
@@ -75,9 +75,9 @@ def _remember(
         index = start + tl.arange(0, CHUNK)
         h, lane = index // c.LANE_TILE, tl.program_id(0) * c.LANE_TILE + index % c.LANE_TILE
         real, row = (h < horizon) & (lane < lanes), tl.minimum(h * lanes + lane, lanes * horizon - 1)
-        made = Decision(*load_planes(decisions + row, lanes * horizon, DECISION.PLANES))
+        made = TrajectoryStep(*load_planes(trajectory + row, lanes * horizon, TRAJECTORY.PLANES))
         place = tl.where(cursor + row < replay, cursor + row, cursor + row - replay)
-        tl.store(replay_bar + place, tl.load(fresh_bar + lane, mask=real) + h * interval, mask=real)
+        tl.store(replay_bar + place, tl.load(start_bar + lane, mask=real) + h * interval, mask=real)
         tl.store(replay_sizes + place, made.modes.to(tl.int8), mask=real)
         store_planes(replay_lane + place, replay, Position(made.exposure, made.stop, made.held), real)
 
@@ -87,9 +87,9 @@ def _rollout(
     isv: Pointer,
     seeds: Pointer,
     ticks: Pointer,
-    spans: Pointer,
+    start_ranges: Pointer,
     places: Pointer,
-    origins: Pointer,
+    row_offsets: Pointer,
     features: Pointer,
     steps: Pointer,
     mean: Pointer,
@@ -100,8 +100,8 @@ def _rollout(
     actor: Pointer,
     bars: Pointer,
     accounts: Pointer,
-    decisions: Pointer,
-    fresh_bar: Pointer,
+    trajectory: Pointer,
+    start_bar: Pointer,
     last_value: Pointer,
     replay_bar: Pointer,
     replay_lane: Pointer,
@@ -115,11 +115,14 @@ def _rollout(
     STREAM: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
-    features, steps = net.own_features(features, origins, member, INPUTS), own_steps(steps, origins, member)
+    features, steps = (
+        net.own_features(features, row_offsets, member, INPUTS),
+        own_steps(steps, row_offsets, member),
+    )
     real = this_tile(c.LANE_TILE) < lanes
     lane, count = tl.minimum(this_tile(c.LANE_TILE), lanes - 1), lanes * horizon
     seed, tick, terms = tl.load(seeds + member), tl.load(ticks + member), lane_terms(isv)
-    decisions += member * DECISION.PLANES * count
+    trajectory += member * TRAJECTORY.PLANES * count
 
     weights, critic = (
         net.critic_row(critic16, member, INPUTS, WIDTH),
@@ -137,9 +140,11 @@ def _rollout(
 
     own, accounts = member * lanes + lane, accounts + member * LANE.PLANES * lanes + lane
     bar, account = tl.load(bars + own), Lane(*load_planes(accounts, lanes, LANE.PLANES))
-    spans, places = spans + member * SPAN.PLANES * span_width, tl.load(places + member)
-    first, account = place_lanes(bar, account, spans, span_width, places, seed, tick, lane, horizon, isv)
-    tl.store(fresh_bar + own, first, mask=real)
+    start_ranges, places = start_ranges + member * START_RANGE.PLANES * span_width, tl.load(places + member)
+    first, account = place_lanes(
+        bar, account, start_ranges, span_width, places, seed, tick, lane, horizon, isv
+    )
+    tl.store(start_bar + own, first, mask=real)
     ruined, interval = first < 0, interval_of(isv)
     seen = net.features_at(features, first, mean, scale, member, INPUTS).to(tl.float16)
     vol = vol_at(steps, first)
@@ -168,7 +173,7 @@ def _rollout(
         )
 
         e_short, e_hold, e_long, e_flat = e_dir  # type: ignore[misc]
-        decision = Decision(
+        decision = TrajectoryStep(
             direction=picked.direction,
             e_short=e_short,
             e_hold=e_hold,
@@ -187,7 +192,9 @@ def _rollout(
         )
         plane = tl.arange(0, PADDED)[None, :]
         place = plane * count + (h * lanes + this_tile(c.LANE_TILE))[:, None]
-        tl.store(decisions + place, stack(decision, PADDED), mask=real[:, None] & (plane < DECISION.PLANES))
+        tl.store(
+            trajectory + place, stack(decision, PADDED), mask=real[:, None] & (plane < TRAJECTORY.PLANES)
+        )
         account, ruined = following, ruined | fill.ruined
         seen = net.as_seen(upcoming, mean, scale, member).to(tl.float16)
 
@@ -202,8 +209,8 @@ def _rollout(
 
     tl.debug_barrier()  # the decisions are read by other threads than wrote them
     _remember(
-        decisions,
-        fresh_bar + member * lanes,
+        trajectory,
+        start_bar + member * lanes,
         replay_bar + member * replay,
         replay_lane + member * POSITION.PLANES * replay,
         replay_sizes + member * replay,
@@ -215,8 +222,8 @@ def _rollout(
     )
 
 
-def rollout(state: State) -> None:
-    """Move the lanes on, and write `fresh_bar`, `decisions`, `last_value` and the replay ring."""
+def rollout(state: TrainingState) -> None:
+    """Move the lanes on, and write `start_bar`, `trajectory`, `last_value` and the replay ring."""
     shape, market = state.shape, state.market
     launch(
         _rollout,
@@ -224,9 +231,9 @@ def rollout(state: State) -> None:
         state.isv,
         state.seed,
         state.tick,
-        state.spans,
+        state.start_ranges,
         state.places,
-        state.origins,
+        state.row_offsets,
         market.features,
         market.steps,
         state.mean,
@@ -237,8 +244,8 @@ def rollout(state: State) -> None:
         state.actor.lagged,
         state.bar,
         state.lanes,
-        state.decisions,
-        state.fresh_bar,
+        state.trajectory,
+        state.start_bar,
         state.last_value,
         state.replay_bar,
         state.replay_lane,
@@ -246,6 +253,6 @@ def rollout(state: State) -> None:
         shape.lanes,
         shape.horizon,
         shape.replay,
-        state.spans.shape[2],
+        state.start_ranges.shape[2],
         **network_sizes(state),
     )

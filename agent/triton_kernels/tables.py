@@ -40,10 +40,18 @@ def _planes(record: Any) -> ModuleType:
 
 c, s = _module("c", dict(_CONSTANTS)), _module("s", dict(_INDICES))
 STEP, LANE = _planes(steps.STEP), _planes(records.LANE)
-ORIGIN, SPAN, STRETCH = _planes(records.ORIGIN), _planes(records.SPAN), _planes(records.STRETCH)
-POSITION, DECISION, FRESH = _planes(records.POSITION), _planes(records.DECISION), _planes(records.FRESH)
+ROW_OFFSETS, START_RANGE, EPISODE = (
+    _planes(records.ROW_OFFSETS),
+    _planes(records.START_RANGE),
+    _planes(records.EPISODE),
+)
+POSITION, TRAJECTORY, ACTOR_BATCH = (
+    _planes(records.POSITION),
+    _planes(records.TRAJECTORY),
+    _planes(records.ACTOR_BATCH),
+)
 COMPONENTS, TALLIES = _planes(records.COMPONENTS), _planes(records.TALLIES)
-OUTCOME, READING = _planes(records.OUTCOME), _planes(records.READING)
+TRANSITION, CRITIC_STATS = _planes(records.TRANSITION), _planes(records.CRITIC_STATS)
 VALIDATION_SUMS = _planes(records.VALIDATION_SUMS)
 
 _KINDS = steps.Step, *vars(records).values()

@@ -7,7 +7,7 @@ card's shared memory. Each row's result is the same however the directions are s
 import triton
 import triton.language as tl
 
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.triton_kernels import forward as net
 from agent.triton_kernels import quick
 from agent.triton_kernels.direction import expected_value, expected_values, first_best, masses
@@ -25,7 +25,7 @@ from agent.triton_kernels.orders import interval_of, lane_terms, own_steps, step
 from agent.triton_kernels.projection import project_in_place
 from agent.triton_kernels.replay import drawn_row
 from agent.triton_kernels.reward import shape_reward
-from agent.triton_kernels.tables import OUTCOME, READING, c
+from agent.triton_kernels.tables import CRITIC_STATS, TRANSITION, c
 
 FULL_CARD = 128  # programs; with fewer, each direction gets its own
 
@@ -38,7 +38,7 @@ def _take_directions(
     replay_bar: Pointer,
     replay_lane: Pointer,
     replay_sizes: Pointer,
-    outcomes: Pointer,
+    transitions: Pointer,
     member: Value,
     replay: Value,
     batch: Value,
@@ -57,23 +57,23 @@ def _take_directions(
     fill = settle(exposure, wanted_exposure(direction, size, exposure, 1.0, isv), stop, step, terms)
     reward = shape_reward(direction, exposure, held, fill, step, isv)
     position, distance = net.account_inputs(fill.exposure, fill.stop, next_vol, terms)
-    outcome, plane = outcomes + direction * batch + row, 4 * batch
-    tl.store(outcome + OUTCOME.next_position * plane, position, mask=real)
-    tl.store(outcome + OUTCOME.next_stop * plane, distance, mask=real)
+    transition, plane = transitions + direction * batch + row, 4 * batch
+    tl.store(transition + TRANSITION.next_position * plane, position, mask=real)
+    tl.store(transition + TRANSITION.next_stop * plane, distance, mask=real)
     earned = reward.base + reward.cost + reward.carry + reward.micro + reward.opp_cost
-    tl.store(outcome + OUTCOME.reward * plane, earned, mask=real)
+    tl.store(transition + TRANSITION.reward * plane, earned, mask=real)
 
 
 @triton.jit
-def _next_inputs(seen: Value, outcome: Pointer, plane: Value, INPUTS: tl.constexpr) -> Value:
-    position = tl.load(outcome + OUTCOME.next_position * plane)
-    return net.observe(seen, position, tl.load(outcome + OUTCOME.next_stop * plane), INPUTS)
+def _next_inputs(seen: Value, transition: Pointer, plane: Value, INPUTS: tl.constexpr) -> Value:
+    position = tl.load(transition + TRANSITION.next_position * plane)
+    return net.observe(seen, position, tl.load(transition + TRANSITION.next_stop * plane), INPUTS)
 
 
 @triton.jit(do_not_specialize=["replay", "batch"])
 def _look_ahead(
     isv: Pointer,
-    origins: Pointer,
+    row_offsets: Pointer,
     features: Pointer,
     steps: Pointer,
     mean: Pointer,
@@ -84,7 +84,7 @@ def _look_ahead(
     replay_bar: Pointer,
     replay_lane: Pointer,
     replay_sizes: Pointer,
-    outcomes: Pointer,
+    transitions: Pointer,
     replay: Value,
     batch: Value,
     INPUTS: tl.constexpr,
@@ -92,33 +92,36 @@ def _look_ahead(
     STREAM: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
-    features, steps = net.own_features(features, origins, member, INPUTS), own_steps(steps, origins, member)
+    features, steps = (
+        net.own_features(features, row_offsets, member, INPUTS),
+        own_steps(steps, row_offsets, member),
+    )
     row = tl.minimum(this_tile(c.LANE_TILE), batch - 1)
     weights, critic = (
         net.critic_row(critic16, member, INPUTS, WIDTH),
         net.critic_row(critic, member, INPUTS, WIDTH),
     )
     trunk, heads = net.load_trunk(weights, INPUTS, WIDTH, STREAM), net.load_heads(weights, WIDTH, STREAM)
-    outcomes, plane = outcomes + member * OUTCOME.PLANES * 4 * batch, 4 * batch
+    transitions, plane = transitions + member * TRANSITION.PLANES * 4 * batch, 4 * batch
     bar = tl.load(replay_bar + member * replay + tl.load(drawn + member * batch + row))
     seen = net.features_at(features, bar + interval_of(isv), mean, scale, member, INPUTS).to(tl.float16)
     _take_directions(
-        isv, steps, drawn, replay_bar, replay_lane, replay_sizes, outcomes, member, replay, batch
+        isv, steps, drawn, replay_bar, replay_lane, replay_sizes, transitions, member, replay, batch
     )
     tl.debug_barrier()  # the outcomes are read by other threads than wrote them
 
     for direction in range(tl.program_id(2), 4, tl.num_programs(2)):
-        outcome = outcomes + direction * batch + row
-        hidden = net.critic_hidden(_next_inputs(seen, outcome, plane, INPUTS), trunk, critic)
+        transition = transitions + direction * batch + row
+        hidden = net.critic_hidden(_next_inputs(seen, transition, plane, INPUTS), trunk, critic)
         best, value = first_best(expected_values(hidden, heads, critic))
-        tl.store(outcome + OUTCOME.next_best * plane, best.to(tl.float32))
-        tl.store(outcome + OUTCOME.next_value * plane, value)
+        tl.store(transition + TRANSITION.next_best * plane, best.to(tl.float32))
+        tl.store(transition + TRANSITION.next_value * plane, value)
 
 
 @triton.jit(do_not_specialize=["replay", "batch"])
 def _next_distributions(
     isv: Pointer,
-    origins: Pointer,
+    row_offsets: Pointer,
     features: Pointer,
     mean: Pointer,
     scale: Pointer,
@@ -126,9 +129,9 @@ def _next_distributions(
     critic: Pointer,
     drawn: Pointer,
     replay_bar: Pointer,
-    outcomes: Pointer,
+    transitions: Pointer,
     targets: Pointer,
-    readings: Pointer,
+    critic_stats: Pointer,
     replay: Value,
     batch: Value,
     INPUTS: tl.constexpr,
@@ -136,7 +139,7 @@ def _next_distributions(
     STREAM: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
-    features = net.own_features(features, origins, member, INPUTS)
+    features = net.own_features(features, row_offsets, member, INPUTS)
     row, atom = tl.minimum(this_tile(c.LANE_TILE), batch - 1), tl.arange(0, c.PADDED_ATOMS)[None, :]
     weights, critic = (
         net.critic_row(critic16, member, INPUTS, WIDTH),
@@ -150,32 +153,32 @@ def _next_distributions(
     )
 
     for direction in range(tl.program_id(2), 4, tl.num_programs(2)):
-        outcome = outcomes + member * OUTCOME.PLANES * plane + direction * batch + row
-        hidden = net.critic_hidden(_next_inputs(seen, outcome, plane, INPUTS), trunk, critic)
-        best = tl.load(outcome + OUTCOME.next_best * plane)[:, None]
+        transition = transitions + member * TRANSITION.PLANES * plane + direction * batch + row
+        hidden = net.critic_hidden(_next_inputs(seen, transition, plane, INPUTS), trunk, critic)
+        best = tl.load(transition + TRANSITION.next_best * plane)[:, None]
         logits = net.head_logits(hidden, heads[0], critic, 0)
         for k in tl.static_range(1, 4):
             logits = tl.where(best == k, net.head_logits(hidden, heads[k], critic, k), logits)
         mass, total = masses(logits)
         place = ((member * 4 + direction) * batch + row[:, None]) * c.PADDED_ATOMS + atom
         tl.store(targets + place, (mass * quick.over(1.0, total)[:, None]).to(tl.float16))
-        reading = readings + member * READING.PLANES * plane + direction * batch + row
-        gap = expected_value(mass, total) - tl.load(outcome + OUTCOME.next_value * plane)
-        tl.store(reading + READING.target_gap * plane, tl.abs(gap))
+        own_stats = critic_stats + member * CRITIC_STATS.PLANES * plane + direction * batch + row
+        gap = expected_value(mass, total) - tl.load(transition + TRANSITION.next_value * plane)
+        tl.store(own_stats + CRITIC_STATS.target_gap * plane, tl.abs(gap))
 
 
-def _grid(state: State) -> tuple[int, int, int]:
+def _grid(state: TrainingState) -> tuple[int, int, int]:
     tiles, members = lane_tiles(state.shape.batch), len(state.isv)
     return tiles, members, 1 if tiles * members >= FULL_CARD else 4
 
 
-def look_ahead(state: State) -> None:
+def look_ahead(state: TrainingState) -> None:
     """Take each direction from each drawn row, and ask the online critic what is best next."""
     launch(
         _look_ahead,
         _grid(state),
         state.isv,
-        state.origins,
+        state.row_offsets,
         state.market.features,
         state.market.steps,
         state.mean,
@@ -186,7 +189,7 @@ def look_ahead(state: State) -> None:
         state.replay_bar,
         state.replay_lane,
         state.replay_sizes,
-        state.outcomes,
+        state.transitions,
         state.shape.replay,
         state.shape.batch,
         # Four programs then share a multiprocessor, which takes a tenth off. Wider networks would spill.
@@ -195,13 +198,13 @@ def look_ahead(state: State) -> None:
     )
 
 
-def make_targets(state: State) -> None:
-    """Project the target network's distribution of each best next direction. Writes `targets`, `readings`."""
+def make_targets(state: TrainingState) -> None:
+    """Project the target network's distribution of the best next action. Writes `targets`, `critic_stats`."""
     launch(
         _next_distributions,
         _grid(state),
         state.isv,
-        state.origins,
+        state.row_offsets,
         state.market.features,
         state.mean,
         state.scale,
@@ -209,12 +212,15 @@ def make_targets(state: State) -> None:
         state.critic.lagged,
         state.drawn,
         state.replay_bar,
-        state.outcomes,
+        state.transitions,
         state.targets,
-        state.readings,
+        state.critic_stats,
         state.shape.replay,
         state.shape.batch,
         **network_sizes(state),
     )
-    reward, edges = state.outcomes[:, OUTCOME.reward.value], state.readings[:, READING.edge_mass.value]
+    reward, edges = (
+        state.transitions[:, TRANSITION.reward.value],
+        state.critic_stats[:, CRITIC_STATS.edge_mass.value],
+    )
     project_in_place(state.targets.flatten(1, 2), reward.flatten(1), edges.flatten(1), state.isv)

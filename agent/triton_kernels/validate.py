@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
-from agent.core.records import Stretch, ValidationSums
-from agent.core.state import State
+from agent.core.records import Episode, ValidationSums
+from agent.core.state import TrainingState
 from agent.triton_kernels import forward as net
 from agent.triton_kernels.columns import load_planes, store_planes
 from agent.triton_kernels.direction import choose, expected_values, first_best
@@ -19,14 +19,14 @@ from agent.triton_kernels.launch import (
     this_tile,
 )
 from agent.triton_kernels.orders import as_step, interval_of, lane_terms, own_steps, step_rows, vol_at
-from agent.triton_kernels.tables import STRETCH, VALIDATION_SUMS, c, s
+from agent.triton_kernels.tables import EPISODE, VALIDATION_SUMS, c, s
 
 
 @triton.jit
 def _validate(
     isv: Pointer,
-    stretches: Pointer,
-    origins: Pointer,
+    episodes: Pointer,
+    row_offsets: Pointer,
     features: Pointer,
     steps: Pointer,
     mean: Pointer,
@@ -41,7 +41,10 @@ def _validate(
     STREAM: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
-    features, steps = net.own_features(features, origins, member, INPUTS), own_steps(steps, origins, member)
+    features, steps = (
+        net.own_features(features, row_offsets, member, INPUTS),
+        own_steps(steps, row_offsets, member),
+    )
     weights, critic = (
         net.critic_row(critic16, member, INPUTS, WIDTH),
         net.critic_row(critic, member, INPUTS, WIDTH),
@@ -52,21 +55,21 @@ def _validate(
         net.actor_row(actor, member, INPUTS),
     )
     lane, zero, interval = this_tile(c.LANE_TILE), tl.zeros((c.LANE_TILE,), tl.float32), interval_of(isv)
-    stretches += member * STRETCH.PLANES * c.VALIDATION_LANES + lane
-    stretch = Stretch(*load_planes(stretches, c.VALIDATION_LANES, STRETCH.PLANES))
-    last = tl.maximum(stretch.steps - 1, 0)
+    episodes += member * EPISODE.PLANES * c.VALIDATION_LANES + lane
+    episode = Episode(*load_planes(episodes, c.VALIDATION_LANES, EPISODE.PLANES))
+    last = tl.maximum(episode.steps - 1, 0)
     account = flat_lane(zero, read(isv, s.COOLDOWN_BARS_REMAINING))
     bars, total, squares, terms = zero, zero, zero, lane_terms(isv)
-    seen = net.features_at(features, stretch.first, mean, scale, member, INPUTS).to(tl.float16)
-    vol = vol_at(steps, stretch.first)
+    seen = net.features_at(features, episode.first, mean, scale, member, INPUTS).to(tl.float16)
+    vol = vol_at(steps, episode.first)
 
-    for offset in range(tl.max(stretch.steps)):
+    for offset in range(tl.max(episode.steps)):
         tl.debug_barrier()  # or every load of a weight or a slot is moved out of the loop, and none fits
-        inside, bar = stretch.steps > offset, stretch.first + tl.minimum(last, offset) * interval
+        inside, bar = episode.steps > offset, episode.first + tl.minimum(last, offset) * interval
         position, stop = net.account_inputs(account.exposure, account.stop, vol, terms)
         x = net.observe(seen, position, stop, INPUTS)
         e_dir = expected_values(net.critic_hidden(x, trunk, critic), heads, critic)
-        following = stretch.first + tl.minimum(last, offset + 1) * interval
+        following = episode.first + tl.minimum(last, offset + 1) * interval
         fetched, vol = step_rows(steps, bar), vol_at(steps, following)
         upcoming = net.raw_features(features, following, INPUTS)
         direction = choose(e_dir, e_dir, 0.0, account.cooldown > 0, isv).direction
@@ -81,14 +84,14 @@ def _validate(
     store_planes(sums, c.VALIDATION_LANES, ValidationSums(bars, total, squares), None)
 
 
-def validate(state: State) -> None:
+def validate(state: TrainingState) -> None:
     """Run the target critic and the online actor at a cap of 1. Writes `validation_sums`."""
     launch(
         _validate,
         (lane_tiles(c.VALIDATION_LANES.value), len(state.isv)),
         state.isv,
-        state.stretches,
-        state.origins,
+        state.episodes,
+        state.row_offsets,
         state.market.features,
         state.market.steps,
         state.mean,

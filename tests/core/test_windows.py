@@ -15,12 +15,12 @@ def both(*ranges):
 
 
 def listed(lanes):
-    return np.array(lanes.stretches).T.tolist()
+    return np.array(lanes.episodes).T.tolist()
 
 
 def test_a_tick_s_last_step_ends_on_the_window_s_last_row():
     places = training_places(both(range(10, 50), range(60, 72), range(0), range(80, 93)), 4, 3)
-    assert np.array(places.spans).T.tolist() == [[10, 37, 0], [80, 80, 28]]
+    assert np.array(places.start_ranges).T.tolist() == [[10, 37, 0], [80, 80, 28]]
     assert (places.places, places.independent) == (29, 53 / 4)
 
 
@@ -38,7 +38,7 @@ def test_spare_lanes_take_other_phases_and_add_no_independent_steps():
 def test_too_few_lanes_are_full_and_spread_over_instruments_and_time():
     lanes = validation_lanes(both(*(range(1000 * k, 1000 * k + 1000) for k in range(500))), 1)
     assert set(lanes.instrument) == set(range(500)) and lanes.independent == 512 * 128
-    begins = np.histogram(lanes.stretches.first % 1000, 4, (0, 1000 - 128))[0]
+    begins = np.histogram(lanes.episodes.first % 1000, 4, (0, 1000 - 128))[0]
     assert begins == approx([128] * 4, abs=10)
 
 
@@ -48,7 +48,7 @@ def test_every_lane_lies_within_its_window_and_none_is_repeated(seed):
     count, longest, k = (int(rng.choice(x)) for x in ((1, 7, 700), (9, 900, 90_000), (1, 3, 64)))
     ranges = [range(longest * i, longest * i + int(n)) for i, n in enumerate(rng.integers(0, longest, count))]
     lanes = validation_lanes(both(*ranges), k)
-    assert len(set(lanes.stretches.first)) == len(lanes.instrument) <= 512
+    assert len(set(lanes.episodes.first)) == len(lanes.instrument) <= 512
     assert bool(len(lanes.instrument)) == any(len(rows) > k for rows in ranges)
     for (first, steps), number in zip(listed(lanes), lanes.instrument, strict=True):
         assert first in ranges[number] and first + steps * k in ranges[number] and 0 < steps <= 128

@@ -10,7 +10,7 @@ import torch
 
 from agent import constants as c
 from agent.backend import PACKAGES
-from agent.core.records import DECISION, FRESH, OUTCOME, STRETCH
+from agent.core.records import ACTOR_BATCH, EPISODE, TRAJECTORY, TRANSITION
 from tests.triton_kernels.stages import STAGES, after, before, run
 from tests.triton_kernels.states import FEW, POOLED, RAGGED, SINGLE, TINY, assert_near, fix_policy, snapshot
 
@@ -30,11 +30,11 @@ ACTOR_ADAM = {f"actor.{name}": tolerance for name, tolerance in ADAM.items()}
 # What each stage writes. Every other tensor must be left as it was, to the bit.
 WRITES = {
     "sample": {"drawn": EXACT, "importance": FLOAT32},
-    "look_ahead": {"outcomes": FLOAT16},
-    "make_targets": {"targets": {"atol": 1e-3, "rtol": 2e-3}, "readings": FLOAT16},
+    "look_ahead": {"transitions": FLOAT16},
+    "make_targets": {"targets": {"atol": 1e-3, "rtol": 2e-3}, "critic_stats": FLOAT16},
     "critic_gradient": {
         "critic.gradient": FLOAT16,
-        "readings": FLOAT16,
+        "critic_stats": FLOAT16,
         "priorities": PRIORITY,
         "leaves": PRIORITY,
     },
@@ -87,9 +87,9 @@ def test_a_stage_matches_its_twin(kernels, twin, stage, shape):
     if (
         stage == "look_ahead"
     ):  # two directions within rounding of each other may swap; their value is compared
-        same = ours["outcomes"][:, OUTCOME.next_best] == theirs["outcomes"][:, OUTCOME.next_best]
+        same = ours["transitions"][:, TRANSITION.next_best] == theirs["transitions"][:, TRANSITION.next_best]
         assert (~same).sum() <= 1 + same.numel() // 100
-        ours["outcomes"][:, OUTCOME.next_best] = theirs["outcomes"][:, OUTCOME.next_best]
+        ours["transitions"][:, TRANSITION.next_best] = theirs["transitions"][:, TRANSITION.next_best]
     for name, tolerance in WRITES[stage].items():
         if name.endswith("gradient"):  # partial sums, which each backend may split as it likes
             ours[name], theirs[name] = ours[name].sum(1), theirs[name].sum(1)
@@ -100,17 +100,23 @@ def test_a_stage_matches_its_twin(kernels, twin, stage, shape):
 @pytest.mark.parametrize("shape", [*SHAPES.values(), LONG], ids=[*SHAPES, "long"])
 def test_the_rollout_matches_its_twin_lane_by_lane(kernels, twin, shape):
     ours, theirs = both(kernels, twin, "rollout", shape)
-    tolerances = {"fresh": FLOAT16, "last_value": FLOAT16, "rewards": {}, "lanes": FLOAT32, "bar": EXACT}
-    tolerances["decisions"] = FLOAT16
+    tolerances = {
+        "actor_batch": FLOAT16,
+        "last_value": FLOAT16,
+        "rewards": {},
+        "lanes": FLOAT32,
+        "bar": EXACT,
+    }
+    tolerances["trajectory"] = FLOAT16
     assert_the_rest_is_equal(ours, theirs, (*tolerances, *RING, "tallies"))
 
     # Both draw the same uniforms. A float16 CDF moves about one draw in 100 by an atom, and a few of those
     # change a choice. Such a lane then goes its own way.
-    choices = [FRESH.direction, FRESH.size]
-    agree = (ours["fresh"][:, choices] == theirs["fresh"][:, choices]).flatten(1, 2).all(1)
+    choices = [ACTOR_BATCH.direction, ACTOR_BATCH.size]
+    agree = (ours["actor_batch"][:, choices] == theirs["actor_batch"][:, choices]).flatten(1, 2).all(1)
     assert (~agree).sum() <= 1 + agree.numel() // 25
-    for one in (ours, theirs):  # a size that is drawn and not used may differ; `fresh` has the others
-        one["decisions"][:, [DECISION.size, DECISION.log_prob, DECISION.modes]] = 0
+    for one in (ours, theirs):  # a size that is drawn and not used may differ; `actor_batch` has the others
+        one["trajectory"][:, [TRAJECTORY.size, TRAJECTORY.log_prob, TRAJECTORY.modes]] = 0
     for name, tolerance in tolerances.items():
         assert_near(ours[name].movedim(-1, 1)[agree], theirs[name].movedim(-1, 1)[agree], **tolerance)
 
@@ -154,7 +160,7 @@ def test_targets_are_the_same_however_the_directions_are_shared_among_programs(k
 def test_validation_matches_its_twin(kernels, twin, shape):
     states = [before(backend, "validate", shape) for backend in (kernels, twin)]
     for backend, state in zip((kernels, twin), states, strict=True):
-        state.stretches[:, STRETCH.steps].clamp_(max=4)
+        state.episodes[:, EPISODE.steps].clamp_(max=4)
         state.validation_sums.fill_(7)
         backend.module("validate").validate(state)
     ours, theirs = map(snapshot, states)

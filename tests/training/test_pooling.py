@@ -11,7 +11,7 @@ from scipy import stats
 from agent import constants as c
 from agent.backend import choose
 from agent.core.device_market import device_bytes
-from agent.core.records import COMPONENTS, FRESH, LANE, OUTCOME
+from agent.core.records import ACTOR_BATCH, COMPONENTS, LANE, TRANSITION
 from agent.dataset.folds import Fold
 from agent.dataset.steps import STEP
 from agent.errors import SettingsError
@@ -56,7 +56,7 @@ def test_lanes_land_evenly_on_all_windows_and_go_flat_in_another_instrument(back
     state.lanes[:, LANE.exposure], state.lanes[:, LANE.streak], before = 1, 3, state.bar.cpu().clone()
     run(backend, "rollout", state)
 
-    first = state.fresh_bar.cpu()
+    first = state.start_bar.cpu()
     assert set(first.flatten().tolist()) <= {*range(10, 30), *range(200, 260)}
     assert (
         stats.kstest(
@@ -79,7 +79,7 @@ def test_a_step_is_k_bars_in_root_k_volatilities_with_the_stop_of_one_bar(backen
         fix_policy(state, member, favouring(c.LONG))
     run(backend, "rollout", state)
     assert_near(state.rewards[:, COMPONENTS.base, 0], [[-0.03 / 0.02], [(0.99**4 - 1) / 0.02]])
-    assert_near(state.fresh[:, FRESH.seen_stop, 1], [[0], [0.25]])  # 1.1% of 5% is left
+    assert_near(state.actor_batch[:, ACTOR_BATCH.seen_stop, 1], [[0], [0.25]])  # 1.1% of 5% is left
 
 
 def test_the_critic_looks_one_whole_step_ahead(backend):
@@ -88,7 +88,7 @@ def test_the_critic_looks_one_whole_step_ahead(backend):
     market.steps[104, STEP.vol] = 0.005
     state = new_state(backend, alike({"interval": 4, "stop_loss_vols": 1}), replace(FEW, batch=3), market)
     state.replay_bar[:] = 100
-    assert_near(run(backend, "look_ahead", state).outcomes[0, OUTCOME.next_stop, c.LONG], 2)
+    assert_near(run(backend, "look_ahead", state).transitions[0, TRANSITION.next_stop, c.LONG], 2)
 
 
 def test_the_scaler_covers_every_training_window_and_silences_masked_columns(twin):

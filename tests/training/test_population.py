@@ -9,7 +9,7 @@ import torch
 from agent import constants as c
 from agent.backend import choose
 from agent.core import cpu
-from agent.core.records import FRESH, LANE, OUTCOME
+from agent.core.records import ACTOR_BATCH, LANE, TRANSITION
 from agent.core.shape import Shape
 from agent.dataset.steps import STEP
 from agent.isv.slots import SNAPSHOT_MARGIN
@@ -99,10 +99,10 @@ def test_weights_that_are_not_finite_never_become_an_index_out_of_range(backend)
     refresh_copies(state)
     run.run(1)
     ranges = (
-        (state.fresh[:, FRESH.direction], 0, 3),
-        (state.fresh[:, FRESH.size], -1, 2),
+        (state.actor_batch[:, ACTOR_BATCH.direction], 0, 3),
+        (state.actor_batch[:, ACTOR_BATCH.size], -1, 2),
         (state.replay_sizes, 0, 8),
-        (state.outcomes[:, OUTCOME.next_best], 0, 3),
+        (state.transitions[:, TRANSITION.next_best], 0, 3),
         (state.priorities[:, :335], 1, c.MAX_PRIORITY),
     )
     assert all(values.equal(values.clamp(low, high)) for values, low, high in ranges)

@@ -11,9 +11,7 @@ from agent.training.diagnostics import action_entropy, curve, write_diagnostics
 from tests.triton_kernels.runs import EVERYTHING_ON, devices, finish, population, traded
 from tests.triton_kernels.states import (
     FEW,
-    RAGGED,
     SINGLE,
-    market_for,
     members_of,
     steady_market,
     with_window,

@@ -9,7 +9,7 @@ import torch
 
 from agent.backend import choose
 from agent.controllers import updates
-from agent.core.state import Network
+from agent.core.state import NetworkState
 from agent.isv.slots import ISV_SIZE, SETTING_SLOTS, SLOTS, USER
 from agent.training import trainer as trainer_module
 from agent.training.resets import REGISTRY, fold_reset, soft_reset
@@ -19,7 +19,6 @@ from tests.triton_kernels.stages import STAGES, before, run
 from tests.triton_kernels.states import (
     RAGGED,
     alike,
-    market_for,
     members_of,
     new_state,
     policies_of,
@@ -94,7 +93,9 @@ def test_every_piece_of_state_has_both_handlers(twin):
     assert set(REGISTRY) == set(state.tensors())
     assert all(callable(entry.fold) and callable(entry.soft) for entry in REGISTRY.values())
     # Whatever else the state holds never changes, so nothing can hide from the registry.
-    others = {name for name, value in vars(state).items() if not isinstance(value, torch.Tensor | Network)}
+    others = {
+        name for name, value in vars(state).items() if not isinstance(value, torch.Tensor | NetworkState)
+    }
     assert others == {"market", "members", "shape", "layout"}
 
 
@@ -172,7 +173,9 @@ def test_every_setting_changes_what_is_learned_or_traded(device, monkeypatch):
     # The account's slots and the ladder's act outside training, and have tests of their own.
     idle = [name for name, slot in SETTING_SLOTS.items() if not 20 <= slot.index < 50]
     for base in (BUSY, RETREATING):
-        *changed, usual, again = outcomes(choose(device), [*(perturbed(base, name) for name in idle), base, base])
+        *changed, usual, again = outcomes(
+            choose(device), [*(perturbed(base, name) for name in idle), base, base]
+        )
         unchanged, control = (changed == usual).all(1), (usual == again).all()
         assert control, "the same settings must give the same outcome, or a difference would prove nothing"
         idle = [name for name, same in zip(idle, unchanged, strict=True) if same]

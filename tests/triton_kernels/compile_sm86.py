@@ -12,7 +12,6 @@ import re
 import sys
 from inspect import getsource
 
-import numpy as np
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
@@ -23,7 +22,7 @@ from agent.core.shape import Shape
 from agent.dataset.steps import STEP
 from benchmarks.markets.prepared import prepare
 from tests.triton_kernels.stages import STAGES, run
-from tests.triton_kernels.states import gapped_bars, members_of, new_state, policies_of
+from tests.triton_kernels.states import gapped_bars, members_of, new_state
 
 BACKEND = Backend("triton", torch.device("cpu"))
 

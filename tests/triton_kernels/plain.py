@@ -4,7 +4,7 @@ import torch
 
 from agent import constants as c
 from agent.core.layout import unpack
-from agent.core.records import FRESH
+from agent.core.records import ACTOR_BATCH
 from agent.dataset.steps import STEP
 from agent.isv import slots as s
 from tests.seed_account import SeedAccount
@@ -58,16 +58,22 @@ def half_rows(state, half):
 
 def actor(state, member, weights):
     """For each step: the chosen side's three log-probabilities, that of the size taken, and the value."""
-    fresh = cpu64(state.fresh[member].flatten(1))
+    actor_batch = cpu64(state.actor_batch[member].flatten(1))
     bars = torch.cat(
-        [state.fresh_bar[member] + bar * state.members[member].interval for bar in range(state.shape.horizon)]
+        [state.start_bar[member] + bar * state.members[member].interval for bar in range(state.shape.horizon)]
     )
     w1, w2, b1, b2 = unpack(weights, state.layout.actor)
-    x = inputs(state, member, bars, fresh[FRESH.seen_position], fresh[FRESH.seen_stop])
+    x = inputs(
+        state, member, bars, actor_batch[ACTOR_BATCH.seen_position], actor_batch[ACTOR_BATCH.seen_stop]
+    )
     outputs = (x @ w1 + b1).relu() @ w2 + b2[:8]
-    short = fresh[FRESH.direction, :, None] == c.SHORT
+    short = actor_batch[ACTOR_BATCH.direction, :, None] == c.SHORT
     log_probs = torch.where(short, outputs[:, :3], outputs[:, 3:6]).log_softmax(1)
-    return log_probs, log_probs.gather(1, fresh[FRESH.size, :, None].long().clamp_min(0))[:, 0], outputs[:, 6]
+    return (
+        log_probs,
+        log_probs.gather(1, actor_batch[ACTOR_BATCH.size, :, None].long().clamp_min(0))[:, 0],
+        outputs[:, 6],
+    )
 
 
 def log_partition(state, weights, x):

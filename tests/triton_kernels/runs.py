@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+
 from agent.dataset.costs import Costs
 from agent.dataset.window import Window
 from agent.forecast.policy import EnsembleMember, Policy
-from benchmarks.markets.prepared import study_data
-
 from agent.training.population import Population
 from agent.training.trainer import Trainer
+from benchmarks.markets.prepared import study_data
 from tests.triton_kernels.states import RAGGED, device_market, gapped_bars, market_for
 
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -38,7 +38,9 @@ def traded(policies, bars):
     data, members = study_data(gapped_bars()), [EnsembleMember(k, 1.0) for k in range(len(policies))]
     policy = Policy(policies, members, Costs(5, 1, 0, 0), max_exposure=1.0)
     forecast, state = policy.forecast(Window.of(data.dataset, bars), data.features)
-    return np.array([one.position[:, 0] for one in forecast.members.values()]), state.positions["growth"][:, 0]
+    return np.array([one.position[:, 0] for one in forecast.members.values()]), state.positions["growth"][
+        :, 0
+    ]
 
 
 def trainer(backend, members, ticks, shape=RAGGED, saved=None):

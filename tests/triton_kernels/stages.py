@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from agent.backend import choose
-from agent.core.records import FRESH
+from agent.core.records import ACTOR_BATCH
 from agent.training.tick import build_tick, follow_schedules
 from tests.triton_kernels import plain
 from tests.triton_kernels.states import (
@@ -54,7 +54,7 @@ def run(backend, stage, state):
     if stage == "rollout":  # with the two stages that record the rest of its steps
         backend.module("replay").renew(state)
         backend.module("rollout").rollout(state)
-        backend.module("write_up").write_up(state)
+        backend.module("score_rollout").score_rollout(state)
         return state
     module, function, *arguments = STAGES[stage]
     getattr(backend.module(module), function)(state, *arguments)
@@ -126,6 +126,10 @@ def _keep_clear_of_edges(state, member, stage):
         _, second = plain.critic(state, state.critic.online[member].double(), x)
         state.importance[member] *= second[:, : state.shape.hidden].abs().amin(1) > KINK
     if stage.startswith("actor_gradient"):
-        state.fresh[member, FRESH.value] += 0.25  # value errors that cancel would leave only their rounding
+        state.actor_batch[member, ACTOR_BATCH.value] += (
+            0.25  # value errors that cancel would leave only their rounding
+        )
         _, taken, _ = plain.actor(state, member, state.actor.online[member].double())
-        state.fresh[member, FRESH.log_prob].flatten()[:] = taken - RATIOS[torch.arange(len(taken)) % 7].log()
+        state.actor_batch[member, ACTOR_BATCH.log_prob].flatten()[:] = (
+            taken - RATIOS[torch.arange(len(taken)) % 7].log()
+        )

@@ -13,7 +13,7 @@ from agent.core.device_market import DeviceMarket
 from agent.core.layout import Layout, unpack
 from agent.core.members import Member, Policies
 from agent.core.shape import Shape
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.dataset.bars import NS_PER_SECOND, Bars
 from agent.dataset.folds import Fold
 from agent.dataset.steps import STEP, Step
@@ -135,7 +135,9 @@ def device_market(market, members, shape, device):
 
 def new_state(backend, members, shape=RAGGED, market=None):
     """A state that is ready for its first tick."""
-    state = State(device_market(market or market_for(shape), members, shape, backend.device), members, shape)
+    state = TrainingState(
+        device_market(market or market_for(shape), members, shape, backend.device), members, shape
+    )
     if backend.name == "triton":
         state.targets = state.targets.half()  # as on a card
     fold_reset(state)

@@ -15,7 +15,7 @@ from tests.triton_kernels.states import alike, new_state
 def fed(backend, state, level, ratios=(2, 0.25)):
     state.tallies.zero_()[:, -1] = level * state.shape.steps_per_tick
     state.advantages.fill_(-level)
-    state.readings.fill_(level)
+    state.critic_stats.fill_(level)
     state.ratios.zero_()
     state.ratios[:, 0], state.ratios[:, -1] = ratios
     return run(backend, "finish_tick", state).isv

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from agent.core.layout import unpack
-from agent.core.records import COMPONENTS, FRESH, READING
+from agent.core.records import ACTOR_BATCH, COMPONENTS, CRITIC_STATS
 from agent.isv.slots import SLOTS
 from tests.triton_kernels import plain
 from tests.triton_kernels.stages import after, run
@@ -42,8 +42,8 @@ def test_the_critic_s_gradient_matches_autograd(backend, shape):
         losses = entropy + excess + slots(state, member)["mean_loss_weight"] * error**2 / 2
         (plain.cpu64(state.importance[member, :, None]) * losses).mean().backward()
         assert_gradient(backend, state.critic, member, weights, state.layout.critic)
-        assert_near(state.readings[member, READING.loss], entropy.detach().T, atol=5e-3)
-        assert_near(state.readings[member, READING.td_error], error.detach().T, atol=5e-3)
+        assert_near(state.critic_stats[member, CRITIC_STATS.loss], entropy.detach().T, atol=5e-3)
+        assert_near(state.critic_stats[member, CRITIC_STATS.td_error], error.detach().T, atol=5e-3)
 
 
 @shapes
@@ -52,12 +52,12 @@ def test_the_actor_s_gradient_matches_autograd(backend, shape, half):
     state = after(backend, f"actor_gradient_{half}", shape)
     rows = plain.half_rows(state, half)
     for member in range(3):
-        isv, fresh = slots(state, member), plain.cpu64(state.fresh[member].flatten(1))
+        isv, actor_batch = slots(state, member), plain.cpu64(state.actor_batch[member].flatten(1))
         weights = plain.cpu64(state.actor.online[member]).requires_grad_()
         log_probs, taken, value = plain.actor(state, member, weights)
-        advantage, drew = plain.cpu64(state.advantages[member].flatten()), fresh[FRESH.size] >= 0
+        advantage, drew = plain.cpu64(state.advantages[member].flatten()), actor_batch[ACTOR_BATCH.size] >= 0
         scaled = ((advantage - isv["advantage_mean"]) / (isv["advantage_var"] + 1e-12) ** 0.5).clamp(-10, 10)
-        raw = (taken - fresh[FRESH.log_prob]).exp()
+        raw = (taken - actor_batch[ACTOR_BATCH.log_prob]).exp()
         ratio = raw.clamp(1 / isv["ppo_ratio_clamp"], isv["ppo_ratio_clamp"])
         surrogate = torch.minimum(
             ratio * scaled, ratio.clamp(1 - isv["ppo_clip"], 1 + isv["ppo_clip"]) * scaled
@@ -70,7 +70,9 @@ def test_the_actor_s_gradient_matches_autograd(backend, shape, half):
             )
         ).sum(1)
         losses = drew * (isv["size_prior_weight"] * to_prior - surrogate)
-        losses = losses + isv["value_loss_weight"] * (value - advantage - fresh[FRESH.value]) ** 2 / 2
+        losses = (
+            losses + isv["value_loss_weight"] * (value - advantage - actor_batch[ACTOR_BATCH.value]) ** 2 / 2
+        )
         shares = losses[rows] / state.half_batch
         terms = torch.stack([torch.autograd.grad(one, weights, retain_graph=True)[0] for one in shares])
         shares.sum().backward()
@@ -82,9 +84,9 @@ def test_gae_matches_hand_worked_values_and_ruin_cuts_it(backend):
     state = new_state(backend, alike(*({"gamma": 0.5, "gae_lambda": decay} for decay in (0, 1, 1))))
     state.rewards[:, COMPONENTS.base] = tensor(backend, [[1], [0], [2], [0], [4]])
     state.rewards[:, COMPONENTS.cost, 1] = -1
-    state.fresh[:, FRESH.value] = tensor(backend, [[0], [2], [0], [2], [0]])
+    state.actor_batch[:, ACTOR_BATCH.value] = tensor(backend, [[0], [2], [0], [2], [0]])
     state.last_value[:] = 8
-    state.fresh[2, FRESH.ruined, 2] = 1
+    state.actor_batch[2, ACTOR_BATCH.ruined, 2] = 1
     run(backend, "estimate_advantages", state)
     expected = [[2, -3, 3, -2, 8], [1.5, -1, 4, 2, 8], [1.25, -1.5, 3, 2, 8]]
     assert_near(state.advantages.mT, torch.tensor(expected)[:, None])
@@ -92,11 +94,11 @@ def test_gae_matches_hand_worked_values_and_ruin_cuts_it(backend):
 
 def test_the_frozen_actor_acts_and_its_log_probabilities_are_stored(backend):
     state = after(backend, "rollout")
-    for member, fresh in enumerate(plain.cpu64(state.fresh.flatten(2))):
+    for member, actor_batch in enumerate(plain.cpu64(state.actor_batch.flatten(2))):
         _, taken, value = plain.actor(state, member, plain.cpu64(state.actor.lagged[member]))
-        drew = fresh[FRESH.size] >= 0
+        drew = actor_batch[ACTOR_BATCH.size] >= 0
         assert drew.sum() > 20
         assert_near(
-            fresh[FRESH.log_prob, drew], taken[drew], atol=2e-3
+            actor_batch[ACTOR_BATCH.log_prob, drew], taken[drew], atol=2e-3
         )  # the hidden layer is rounded to float16
-        assert_near(fresh[FRESH.value], value, atol=2e-3)
+        assert_near(actor_batch[ACTOR_BATCH.value], value, atol=2e-3)

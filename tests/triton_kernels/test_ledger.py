@@ -8,12 +8,10 @@ import numpy as np
 import pytest
 import torch
 
-from agent.core.records import LedgerTerms
-from agent.dataset.steps import Step
 from benchmarks.markets.prepared import ledger_steps
 from tests.controllers.rows import rows
 from tests.helpers import ROOT
-from tests.seed_account import SeedAccount, account_terms
+from tests.seed_account import SeedAccount
 from tests.triton_kernels.states import assert_near, gapped_bars, step_row, tensor, with_frictions
 
 COSTS = {"fee_bps": 15, "slippage_bps": 5, "carry_long": 0.1, "carry_short": 0.3}

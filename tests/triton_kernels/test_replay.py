@@ -8,7 +8,7 @@ import torch
 from scipy import stats
 
 from agent import constants as c
-from agent.core.records import READING
+from agent.core.records import CRITIC_STATS
 from tests.controllers.rows import read
 from tests.triton_kernels.stages import after, before, run
 from tests.triton_kernels.states import RAGGED, assert_near, members_of, new_state
@@ -65,7 +65,7 @@ def test_the_leaves_stay_the_sums_of_their_rows(backend, stage):
 
 def test_a_drawn_row_s_priority_follows_its_td_error_and_per_alpha(backend):
     old, state = before(backend, "critic_gradient").priorities, after(backend, "critic_gradient")
-    errors = state.readings[:, READING.td_error].abs().mean(1)
+    errors = state.critic_stats[:, CRITIC_STATS.td_error].abs().mean(1)
     for member, drawn in enumerate(state.drawn.long()):
         floor, alpha = (read(state.isv, name)[member] for name in ("priority_floor", "per_alpha"))
         wanted = (256 * (errors[member] + floor) ** alpha).clamp_max(c.MAX_PRIORITY)

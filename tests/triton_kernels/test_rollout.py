@@ -7,7 +7,7 @@ import torch
 from scipy import stats
 
 from agent import constants as c
-from agent.core.records import FRESH, LANE
+from agent.core.records import ACTOR_BATCH, LANE
 from agent.dataset.steps import STEP
 from tests.controllers.rows import read
 from tests.seed_account import SeedAccount
@@ -36,7 +36,7 @@ def tick(backend, state):
     """A tick without the learners. Returns the first lane's directions."""
     run(backend, "rollout", state)
     backend.module("finish").finish_tick(state)
-    return state.fresh[:, FRESH.direction, :, 0].tolist()
+    return state.actor_batch[:, ACTOR_BATCH.direction, :, 0].tolist()
 
 
 def always(backend, direction, *settings, shape=FEW, **step):
@@ -50,7 +50,9 @@ def always(backend, direction, *settings, shape=FEW, **step):
 def test_slot_435_pauses_every_lane_for_that_many_bars(backend):
     state = always(backend, L, *({"cooldown_bars_remaining": bars} for bars in (0, 3, 7)))
     assert tick(backend, state) == [[L] * 5, [H, H, H, L, L], [H] * 5]
-    assert (state.fresh[:, FRESH.direction] == state.fresh[:, FRESH.direction, :, :1]).all()
+    assert (
+        state.actor_batch[:, ACTOR_BATCH.direction] == state.actor_batch[:, ACTOR_BATCH.direction, :, :1]
+    ).all()
     assert state.isv[:, 435].tolist() == [0, 0, 2]
     assert tick(backend, state) == [[L] * 5, [L] * 5, [H, H, L, L, L]]
     assert state.isv[:, 435].tolist() == [0, 0, 0]
@@ -70,7 +72,7 @@ def test_the_order_that_trips_a_cooldown_only_closes(backend):
     state = always(backend, L, limits | {"fee_bps": 6}, limits | {"fee_bps": 4}, gap=-0.01, move=-0.01)
     state.lanes[:, LANE.exposure], state.lanes[:, LANE.pnl] = -1, 0.0005
     assert tick(backend, state) == [[L, H, H, H, H], [L] * 5]
-    assert_near(state.fresh[:, FRESH.seen_position, 1:], [[[0]], [[1]]])
+    assert_near(state.actor_batch[:, ACTOR_BATCH.seen_position, 1:], [[[0]], [[1]]])
     assert_near(state.lanes[:, LANE.cooldown], [[5], [0]])
 
 
@@ -89,13 +91,13 @@ def test_short_acts_as_flat_when_it_is_not_allowed(backend):
     state.lanes[:, LANE.exposure] = 0.5
     tick(backend, state)
     assert_near(state.lanes[:, LANE.exposure], [[-1], [0]], atol=1e-3)  # the fee moves it a little
-    assert_near(state.fresh[:, FRESH.size], [[[2]], [[-1]]])
+    assert_near(state.actor_batch[:, ACTOR_BATCH.size], [[[2]], [[-1]]])
 
 
 def test_a_ruined_lane_is_marked_and_moves(backend):
     state = always(backend, c.SHORT, {}, move=1.5)
     tick(backend, state)
-    assert state.fresh[:, FRESH.ruined].all() and (state.bar < 0).all()
+    assert state.actor_batch[:, ACTOR_BATCH.ruined].all() and (state.bar < 0).all()
     assert state.lanes.isfinite().all() and not state.lanes[:, LANE.exposure].any()
 
 
@@ -105,7 +107,8 @@ def test_directions_and_sizes_are_drawn_with_their_probabilities(backend):
         fix_policy(state, member, ({-2: 0.5, 2: 0.5}, 0, {-4: 0.7, 4: 0.3}, -0.4), sizes=(0.2, 0.3, 0.5))
     tick(backend, state)
     directions, sizes, log_probs = (
-        state.fresh[:, plane].cpu() for plane in (FRESH.direction, FRESH.size, FRESH.log_prob)
+        state.actor_batch[:, plane].cpu()
+        for plane in (ACTOR_BATCH.direction, ACTOR_BATCH.size, ACTOR_BATCH.log_prob)
     )
     assert ((sizes < 0) == (directions == H)).all() and not directions[0].equal(directions[1])
     for drawn, odds in ((directions.flatten(), (0.35, 0.35, 0.3)), (sizes[sizes >= 0], (0.2, 0.3, 0.5))):
@@ -121,9 +124,9 @@ def test_lanes_stay_in_the_training_window_and_move_at_their_rate(backend):
     members = members_of({"lane_bars": 1e9}, {"lane_bars": 4}, {})
     state = new_state(backend, members, replace(RAGGED, horizon=2))
     tick(backend, state)
-    first = state.fresh_bar.cpu().clone()
+    first = state.start_bar.cpu().clone()
     tick(backend, state)
-    moved = state.fresh_bar.cpu() != first + 2
+    moved = state.start_bar.cpu() != first + 2
     assert moved[0].equal(first[0] + 4 >= members[0].windows[0].train.stop)
     assert stats.binomtest(int(moved[1].sum()), 67, 0.5).pvalue > UNLIKELY
     assert stats.kstest(first[0], stats.uniform(32, 700 - 2 - 32).cdf).pvalue > UNLIKELY
@@ -136,17 +139,21 @@ def test_each_lane_earns_what_the_float64_account_would_on_its_orders(backend):
     [member] = members_of(settings | {"shaping_scale": 0, "reward_pos_cap": 50, "hold_floor_gain": 0})
     state = roughen(new_state(backend, [member]))
     tick(backend, state)
-    fresh, rewards, steps = state.fresh[0].cpu(), state.rewards[0].sum(0).cpu(), market_for(RAGGED).steps
-    for lane, first in enumerate(state.fresh_bar[0].tolist()):
+    actor_batch, rewards, steps = (
+        state.actor_batch[0].cpu(),
+        state.rewards[0].sum(0).cpu(),
+        market_for(RAGGED).steps,
+    )
+    for lane, first in enumerate(state.start_bar[0].tolist()):
         account = SeedAccount(member.isv)
         for bar, step in enumerate(steps[first : first + 5]):
-            position, stop, direction, size = fresh[: FRESH.size + 1, bar, lane].tolist()
+            position, stop, direction, size = actor_batch[: ACTOR_BATCH.size + 1, bar, lane].tolist()
             assert (position, abs(position), stop) == account.inputs(step[STEP.vol])
             assert direction == H or not account.cooldown
             account.decide(int(direction), int(size), 0.0, step[STEP.vol])
             assert_near(rewards[bar, lane], account.settle(step).net / step[STEP.vol])
         assert_near(state.lanes[0, LANE.streak :, lane], (account.streak, account.cooldown))
-    assert state.lanes[0, LANE.cooldown].any() and fresh[FRESH.seen_stop].any()
+    assert state.lanes[0, LANE.cooldown].any() and actor_batch[ACTOR_BATCH.seen_stop].any()
 
 
 def test_action_shares_average_over_about_1000_steps(backend):

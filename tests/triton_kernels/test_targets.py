@@ -3,7 +3,7 @@
 import pytest
 
 from agent import constants as c
-from agent.core.records import OUTCOME, READING
+from agent.core.records import CRITIC_STATS, TRANSITION
 from agent.dataset.steps import STEP
 from agent.isv import slots as s
 from tests.triton_kernels import plain
@@ -30,8 +30,11 @@ def projected(backend):
     state = new_state(backend, members)
     for member, (best, reward, *_) in enumerate(CASES.values()):
         fix_policy(state, member, NEXT)
-        state.outcomes[member, OUTCOME.next_best], state.outcomes[member, OUTCOME.reward] = best, reward
-    state.outcomes[:, OUTCOME.next_value] = 0.5
+        state.transitions[member, TRANSITION.next_best], state.transitions[member, TRANSITION.reward] = (
+            best,
+            reward,
+        )
+    state.transitions[:, TRANSITION.next_value] = 0.5
     state.critic.online.zero_()  # the distribution must come from the target network
     refresh_copies(state)
     return run(backend, "make_targets", state)
@@ -42,18 +45,22 @@ def test_the_projection_matches_hand_worked_values(projected, name):
     member, (best, *_, target, edge_mass) = list(CASES).index(name), CASES[name]
     assert_near(projected.targets[member, ..., :51], logits_of(target).exp(), atol=HALF)
     assert not projected.targets[member, ..., 51:].any()
-    assert_near(projected.readings[member, READING.edge_mass], edge_mass, atol=HALF)
-    assert_near(projected.readings[member, READING.target_gap], (0.5, 0.5, 9.5, 1.5)[best], atol=10 * HALF)
+    assert_near(projected.critic_stats[member, CRITIC_STATS.edge_mass], edge_mass, atol=HALF)
+    assert_near(
+        projected.critic_stats[member, CRITIC_STATS.target_gap], (0.5, 0.5, 9.5, 1.5)[best], atol=10 * HALF
+    )
 
 
 def test_the_targets_are_the_target_network_s_distribution_projected(backend):
     state = after(backend, "make_targets")
-    for member, outcomes in enumerate(plain.cpu64(state.outcomes.flatten(2))):
+    for member, transitions in enumerate(plain.cpu64(state.transitions.flatten(2))):
         bars = plain.replayed_accounts(state, member)[0].repeat(4) + 1
-        x = plain.inputs(state, member, bars, outcomes[OUTCOME.next_position], outcomes[OUTCOME.next_stop])
+        x = plain.inputs(
+            state, member, bars, transitions[TRANSITION.next_position], transitions[TRANSITION.next_stop]
+        )
         log_probs, _ = plain.critic(state, plain.cpu64(state.critic.lagged[member]), x)
-        probs = log_probs[range(len(x)), outcomes[OUTCOME.next_best].long()].exp()
-        expected = plain.projection(probs, outcomes[OUTCOME.reward], state.isv[member])
+        probs = log_probs[range(len(x)), transitions[TRANSITION.next_best].long()].exp()
+        expected = plain.projection(probs, transitions[TRANSITION.reward], state.isv[member])
         assert_near(state.targets[member].flatten(0, 1)[:, :51], expected, atol=HALF, rtol=2 * HALF)
 
 
@@ -72,18 +79,22 @@ def test_each_direction_is_taken_from_each_drawn_row_and_the_online_critic_picks
         state.isv[:, slot.index] = value
     run(backend, "look_ahead", state)
     for member, direction in ((member, direction) for member in range(3) for direction in range(4)):
-        outcomes = plain.cpu64(state.outcomes[member, :, direction])
+        transitions = plain.cpu64(state.transitions[member, :, direction])
         bars, accounts = plain.replayed_accounts(state, member)
         sizes, steps = (
             state.replay_sizes[member][state.drawn[member].long()],
             plain.market_of(state, member).steps[bars],
         )
         rows = zip(accounts, sizes.tolist(), steps, strict=True)
-        assert_near(outcomes[OUTCOME.reward], [take(account, direction, *row) for account, *row in rows])
+        assert_near(
+            transitions[TRANSITION.reward], [take(account, direction, *row) for account, *row in rows]
+        )
 
         x = plain.account_inputs(state, member, bars + 1, accounts)
-        assert_near(outcomes[[OUTCOME.next_position, OUTCOME.next_stop]].T, x[:, [-3, -1]])
+        assert_near(transitions[[TRANSITION.next_position, TRANSITION.next_stop]].T, x[:, [-3, -1]])
         values = plain.critic(state, plain.cpu64(state.critic.online[member]), x)[0].exp() @ plain.ATOMS
         # Rounded activations move a value by about 1e-3, so the pick need only be that near the best.
-        assert_near(values[range(len(x)), outcomes[OUTCOME.next_best].long()], values.amax(1), atol=5 * HALF)
-        assert_near(outcomes[OUTCOME.next_value], values.amax(1), atol=5 * HALF)
+        assert_near(
+            values[range(len(x)), transitions[TRANSITION.next_best].long()], values.amax(1), atol=5 * HALF
+        )
+        assert_near(transitions[TRANSITION.next_value], values.amax(1), atol=5 * HALF)

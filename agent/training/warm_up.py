@@ -1,6 +1,5 @@
 """Compiles and loads a study's kernels side by side, by running each once on a spare member."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 import torch
 
 from agent.backend import Backend
-from agent.core.state import State
+from agent.core.state import TrainingState
 from agent.io.threads import cores
 from agent.training.graphs import Work
 from agent.training.tick import CONTROL_EVERY
@@ -20,19 +19,19 @@ _TICK = {  # the slowest to compile come first
     "validate": ("validate",),
     "targets": ("look_ahead", "make_targets"),
     "critic": ("critic_gradient",),
-    "write_up": ("write_up",),
+    "score_rollout": ("score_rollout",),
     "finish": ("finish_tick",),
     "replay": ("sample", "renew"),
     "actor": ("estimate_advantages",),
     "optimizer": ("update_critic",),
 }
-_rehearsed: set[object] = set()
+_warmed_up: set[object] = set()
 
 
-def rehearse(state: State, backend: Backend) -> None:
+def warm_up(state: TrainingState, backend: Backend) -> None:
     """Once in a process for each shape. Most of a compile frees the GIL, so threads will do."""
     instruments = len(state.members[0].windows)
-    if (key := (backend, state.shape, state.layout, instruments)) in _rehearsed:
+    if (key := (backend, state.shape, state.layout, instruments)) in _warmed_up:
         return
     spare = Trainer(state.market, state.members[:1], state.shape, CONTROL_EVERY, backend)
 
@@ -48,10 +47,10 @@ def rehearse(state: State, backend: Backend) -> None:
         list(pool.map(run, others))
         first.result()
     spare.run(CONTROL_EVERY)  # PyTorch loads the controllers' kernels, and the check's, on first use
-    _rehearsed.add(key)
+    _warmed_up.add(key)
 
 
-def _stages(state: State, backend: Backend) -> Iterator[Work]:
+def _stages(state: TrainingState, backend: Backend) -> Iterator[Work]:
     for module, names in _TICK.items():
         yield from (partial(getattr(backend.module(module), name), state) for name in names)
     yield partial(backend.module("actor").actor_gradient, state, 0)

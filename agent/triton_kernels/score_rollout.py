@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
-from agent.core.records import Components, Decision, Fill, Fresh, Reward, Selection, Tallies
-from agent.core.state import State
+from agent.core.records import ActorSample, Components, Fill, Reward, Selection, Tallies, TrajectoryStep
+from agent.core.state import TrainingState
 from agent.dataset.steps import Step
 from agent.triton_kernels.columns import load_planes, stack, store_planes
 from agent.triton_kernels.direction import choose
@@ -12,11 +12,11 @@ from agent.triton_kernels.launch import Pointer, Value, launch, this_member, thi
 from agent.triton_kernels.ledger import settle
 from agent.triton_kernels.orders import interval_of, lane_terms, own_steps, step_at
 from agent.triton_kernels.reward import shape_reward
-from agent.triton_kernels.tables import COMPONENTS, DECISION, FRESH, TALLIES, c
+from agent.triton_kernels.tables import ACTOR_BATCH, COMPONENTS, TALLIES, TRAJECTORY, c
 
 
 @triton.jit
-def _tallies(made: Decision, picked: Selection, fill: Fill, reward: Reward, step: Step) -> Tallies:
+def _tallies(made: TrajectoryStep, picked: Selection, fill: Fill, reward: Reward, step: Step) -> Tallies:
     return Tallies(
         share_short=made.direction == c.SHORT,
         share_hold=made.direction == c.HOLD,
@@ -39,13 +39,13 @@ def _tallies(made: Decision, picked: Selection, fill: Fill, reward: Reward, step
 
 
 @triton.jit(do_not_specialize=["lanes", "count"])
-def _write_up(
+def _score_rollout(
     isv: Pointer,
-    origins: Pointer,
+    row_offsets: Pointer,
     steps: Pointer,
-    decisions: Pointer,
-    fresh_bar: Pointer,
-    fresh: Pointer,
+    trajectory: Pointer,
+    start_bar: Pointer,
+    actor_batch: Pointer,
     rewards: Pointer,
     tallies: Pointer,
     lanes: Value,
@@ -53,17 +53,19 @@ def _write_up(
 ) -> None:
     member, isv = this_member(isv)
     real, row = this_tile(c.STEP_TILE) < count, tl.minimum(this_tile(c.STEP_TILE), count - 1)
-    made = Decision(*load_planes(decisions + member * DECISION.PLANES * count + row, count, DECISION.PLANES))
-    bar = tl.load(fresh_bar + member * lanes + row % lanes) + row // lanes * interval_of(isv)
-    step = step_at(own_steps(steps, origins, member), bar)
+    made = TrajectoryStep(
+        *load_planes(trajectory + member * TRAJECTORY.PLANES * count + row, count, TRAJECTORY.PLANES)
+    )
+    bar = tl.load(start_bar + member * lanes + row % lanes) + row // lanes * interval_of(isv)
+    step = step_at(own_steps(steps, row_offsets, member), bar)
     fill = settle(made.exposure, made.target, made.stop, step, lane_terms(isv))
     reward = shape_reward(made.direction, made.exposure, made.held, fill, step, isv)
 
     size = tl.where((made.direction != c.HOLD) & (made.target != 0), made.size, -1.0)
-    planes = Fresh(
+    planes = ActorSample(
         made.seen_position, made.seen_stop, made.direction, size, made.log_prob, made.value, fill.ruined
     )
-    store_planes(fresh + member * FRESH.PLANES * count + row, count, planes, real)
+    store_planes(actor_batch + member * ACTOR_BATCH.PLANES * count + row, count, planes, real)
     components = Components(reward.base, reward.cost, reward.carry, reward.micro, reward.opp_cost)
     store_planes(rewards + member * COMPONENTS.PLANES * count + row, count, components, real)
 
@@ -73,17 +75,17 @@ def _write_up(
     tl.store(tallies + slot, tl.sum(tl.where(real[:, None], values, 0.0), 0), mask=slot < TALLIES.PLANES)
 
 
-def write_up(state: State) -> None:
-    """Write `fresh`, `rewards` and `tallies`, from `decisions`."""
+def score_rollout(state: TrainingState) -> None:
+    """Write `actor_batch`, `rewards` and `tallies`, from `trajectory`."""
     launch(
-        _write_up,
+        _score_rollout,
         (state.tallies.shape[1], len(state.isv)),
         state.isv,
-        state.origins,
+        state.row_offsets,
         state.market.steps,
-        state.decisions,
-        state.fresh_bar,
-        state.fresh,
+        state.trajectory,
+        state.start_bar,
+        state.actor_batch,
         state.rewards,
         state.tallies,
         state.shape.lanes,

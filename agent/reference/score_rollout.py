@@ -3,8 +3,8 @@
 from numpy import float64
 
 from agent import constants as c
-from agent.core.records import DECISION, Components, Fresh, Tallies
-from agent.core.state import State
+from agent.core.records import TRAJECTORY, ActorSample, Components, Tallies
+from agent.core.state import TrainingState
 from agent.jit import jit
 from agent.ledger.flows import settle
 from agent.reference.direction import by_direction, describe
@@ -16,29 +16,38 @@ from agent.reference.reward import shape_reward
 
 
 @jit
-def _write_up(
-    isv: Slots, steps: Array, fresh_bar: Array, decisions: Array, fresh: Array, rewards: Array, sums: Array
+def _score_rollout(
+    isv: Slots,
+    steps: Array,
+    start_bar: Array,
+    trajectory: Array,
+    actor_batch: Array,
+    rewards: Array,
+    sums: Array,
 ) -> None:
-    terms, e_dir = lane_terms(isv), decisions[DECISION.e_short :]
-    for k in range(decisions.shape[1]):
+    terms, e_dir = lane_terms(isv), trajectory[TRAJECTORY.e_short :]
+    for k in range(trajectory.shape[1]):
         direction, step = (
-            int(decisions[DECISION.direction, k]),
-            step_at(steps, bar_of_step(k, fresh_bar, isv)),
+            int(trajectory[TRAJECTORY.direction, k]),
+            step_at(steps, bar_of_step(k, start_bar, isv)),
         )
-        exposure, target = float64(decisions[DECISION.exposure, k]), float64(decisions[DECISION.target, k])
-        fill = settle(exposure, target, float64(decisions[DECISION.stop, k]), step, terms)
-        reward = shape_reward(direction, exposure, float64(decisions[DECISION.held, k]), fill, step, isv)
+        exposure, target = (
+            float64(trajectory[TRAJECTORY.exposure, k]),
+            float64(trajectory[TRAJECTORY.target, k]),
+        )
+        fill = settle(exposure, target, float64(trajectory[TRAJECTORY.stop, k]), step, terms)
+        reward = shape_reward(direction, exposure, float64(trajectory[TRAJECTORY.held, k]), fill, step, isv)
         store(rewards, k, Components(reward.base, reward.cost, reward.carry, reward.micro, reward.opp_cost))
-        for_actor = Fresh(
-            seen_position=float64(decisions[DECISION.seen_position, k]),
-            seen_stop=float64(decisions[DECISION.seen_stop, k]),
+        for_actor = ActorSample(
+            seen_position=float64(trajectory[TRAJECTORY.seen_position, k]),
+            seen_stop=float64(trajectory[TRAJECTORY.seen_stop, k]),
             direction=float64(direction),
-            size=decisions[DECISION.size, k] if direction != c.HOLD and target != 0 else -1.0,
-            log_prob=float64(decisions[DECISION.log_prob, k]),
-            value=float64(decisions[DECISION.value, k]),
+            size=trajectory[TRAJECTORY.size, k] if direction != c.HOLD and target != 0 else -1.0,
+            log_prob=float64(trajectory[TRAJECTORY.log_prob, k]),
+            value=float64(trajectory[TRAJECTORY.value, k]),
             ruined=float64(fill.ruined),
         )
-        store(fresh, k, for_actor)
+        store(actor_batch, k, for_actor)
 
         selection = describe(direction, by_direction(e_dir, k), isv)
         tallies = Tallies(
@@ -64,8 +73,8 @@ def _write_up(
             sums[k // c.STEP_TILE, plane] += tallies[plane]
 
 
-def write_up(state: State) -> None:
-    """Write `fresh`, `rewards` and `tallies`, from `decisions`."""
-    by_step = (planes.flatten(2) for planes in (state.decisions, state.fresh, state.rewards))
+def score_rollout(state: TrainingState) -> None:
+    """Write `actor_batch`, `rewards` and `tallies`, from `trajectory`."""
+    by_step = (planes.flatten(2) for planes in (state.trajectory, state.actor_batch, state.rewards))
     steps = [market.steps for market in markets_of(state)]
-    launch(_write_up, by_name(state.isv), steps, state.fresh_bar, *by_step, state.tallies.zero_())
+    launch(_score_rollout, by_name(state.isv), steps, state.start_bar, *by_step, state.tallies.zero_())
