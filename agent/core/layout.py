@@ -1,6 +1,7 @@
 """How the two networks' weights lie in one flat row. It needs no torch, so neither does a stored model."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
 from math import prod
 from typing import Any
@@ -57,7 +58,13 @@ class Layout:
         return sum(map(prod, self.actor))
 
 
+@cache
+def offsets(shapes: Shapes) -> tuple[int, ...]:
+    """Where each matrix and bias begins in a flat row."""
+    return tuple(accumulate(map(prod, shapes[:-1]), initial=0))
+
+
 def unpack(flat: Any, shapes: Shapes) -> list[Any]:
     """Views of each matrix and bias in `flat`, a tensor or an array, whose leading axes are kept."""
-    ends, leading = accumulate(map(prod, shapes)), flat.shape[:-1]
-    return [flat[..., end - prod(s) : end].reshape(*leading, *s) for s, end in zip(shapes, ends, strict=True)]
+    parts, leading = zip(offsets(shapes), shapes, strict=True), flat.shape[:-1]
+    return [flat[..., at : at + prod(shape)].reshape(*leading, *shape) for at, shape in parts]

@@ -1,0 +1,80 @@
+"""The rollout's decisions as rewards, tallies and the actor's rows. The critic waits for none of these."""
+
+from numpy import float64
+
+from agent import constants as c
+from agent.core.records import TRAJECTORY, ActorSample, Components, Tallies
+from agent.core.state import TrainingState
+from agent.jit import jit
+from agent.ledger.flows import settle
+from agent.reference.direction import by_direction, describe
+from agent.reference.forward import markets_of
+from agent.reference.launch import Array, Slots, by_name, launch, store
+from agent.reference.orders import lane_terms, step_at
+from agent.reference.places import bar_of_step
+from agent.reference.reward import shape_reward
+
+
+@jit
+def _score_rollout(
+    isv: Slots,
+    steps: Array,
+    start_bar: Array,
+    trajectory: Array,
+    actor_batch: Array,
+    rewards: Array,
+    sums: Array,
+) -> None:
+    terms, e_dir = lane_terms(isv), trajectory[TRAJECTORY.e_short :]
+    for k in range(trajectory.shape[1]):
+        direction, step = (
+            int(trajectory[TRAJECTORY.direction, k]),
+            step_at(steps, bar_of_step(k, start_bar, isv)),
+        )
+        exposure, target = (
+            float64(trajectory[TRAJECTORY.exposure, k]),
+            float64(trajectory[TRAJECTORY.target, k]),
+        )
+        fill = settle(exposure, target, float64(trajectory[TRAJECTORY.stop, k]), step, terms)
+        reward = shape_reward(direction, exposure, float64(trajectory[TRAJECTORY.held, k]), fill, step, isv)
+        store(rewards, k, Components(reward.base, reward.cost, reward.carry, reward.micro, reward.opp_cost))
+        for_actor = ActorSample(
+            seen_position=float64(trajectory[TRAJECTORY.seen_position, k]),
+            seen_stop=float64(trajectory[TRAJECTORY.seen_stop, k]),
+            direction=float64(direction),
+            size=trajectory[TRAJECTORY.size, k] if direction != c.HOLD and target != 0 else -1.0,
+            log_prob=float64(trajectory[TRAJECTORY.log_prob, k]),
+            value=float64(trajectory[TRAJECTORY.value, k]),
+            ruined=float64(fill.ruined),
+        )
+        store(actor_batch, k, for_actor)
+
+        selection = describe(direction, by_direction(e_dir, k), isv)
+        tallies = Tallies(
+            share_short=float64(direction == c.SHORT),
+            share_hold=float64(direction == c.HOLD),
+            share_long=float64(direction == c.LONG),
+            share_flat=float64(direction == c.FLAT),
+            position_changes=float64(abs(fill.target - exposure) > c.QUARTER / 2),
+            mean_net=fill.net / step.vol,
+            q_spread=selection.q_spread,
+            q_gap=selection.q_gap,
+            mean_conviction=selection.conviction,
+            mean_magnitude_conviction=selection.magnitude_conviction,
+            clipped_high=float64(reward.clipped > 0),
+            clipped_low=float64(reward.clipped < 0),
+            hold_clipped_high=float64(reward.hold_clipped > 0),
+            hold_clipped_low=float64(reward.hold_clipped < 0),
+            abs_micro=abs(reward.micro),
+            abs_opp_cost=abs(reward.opp_cost),
+            abs_market=min(abs(step.log_return / step.vol), c.MAX_REWARD),
+        )
+        for plane in range(len(tallies)):
+            sums[k // c.STEP_TILE, plane] += tallies[plane]
+
+
+def score_rollout(state: TrainingState) -> None:
+    """Write `actor_batch`, `rewards` and `tallies`, from `trajectory`."""
+    by_step = (planes.flatten(2) for planes in (state.trajectory, state.actor_batch, state.rewards))
+    steps = [market.steps for market in markets_of(state)]
+    launch(_score_rollout, by_name(state.isv), steps, state.start_bar, *by_step, state.tallies.zero_())
