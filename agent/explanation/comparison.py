@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from agent.account.curve import MOST_GROWTH
+from agent.ledger.curve import MOST_GROWTH
 from agent.dataset.bars import iso_stamps
 from agent.dataset.reader.table import listed
 from agent.errors import RunError
