@@ -27,7 +27,6 @@ SPLIT_VOLS, CALM_VOLS, CALM_VOLUME = 8.0, 4.0, 3.0
 SPLIT_TOLERANCE, SMALL_SPLIT_TOLERANCE = 0.07, 0.03  # log moves; real prices often fall by about a third
 SESSION, LONG_WEEKEND = 8 * HOUR, 5 * DAY
 SETTLED_BARS = 32  # before so many, the volatility is unknown
-FEW_MISSING = 2  # bars of one instrument, which change little
 FAST_SPAN, SLOW_SPAN, VOLUME_SPAN = 64, 1024, 256
 
 # What is remembered of an instrument: its number of bars, the last one as it came, and the last good one.
@@ -43,11 +42,11 @@ TOLERANCE = np.dtype(
     [("shortest", np.int64), ("lag", np.int64), ("on_grid", np.bool_), ("phases", np.int64, MOST_PHASES)]
 )
 # What is found of a row. move: its close over the last good one, as a logarithm. extreme: the same for its
-# farthest price. split: the ratio that it is taken to be, or 0. missing: the instrument's bars before it.
+# farthest price. split: the ratio that it is taken to be, or 0.
 FINDING = np.dtype(
     [
         *((name, np.int8) for name in ("faults", "outcome")),
-        *((name, np.float64) for name in ("move", "extreme", "vol", "split", "missing")),
+        *((name, np.float64) for name in ("move", "extreme", "vol", "split")),
         *((name, np.int64) for name in ("pause", "number")),
     ]
 )
@@ -149,8 +148,7 @@ def _timing_faults(
     for phase in tolerance.phases:
         shifted = shifted and rows.time[row] % grid != phase
     early = bar_ns > DAY and pause < 0.8 * (tolerance.shortest or bar_ns)
-    finding.missing = (previous - memory.time) / bar_ns
-    gap = previous - memory.time > tolerance.lag + (FEW_MISSING + 0.5) * bar_ns
+    gap = previous - memory.time > tolerance.lag + bar_ns // 2
     repeated = rows.close[row] == memory.close and rows.volume[row] == memory.volume > 0
     repeated = repeated and memory.high == rows.high[row] > rows.low[row] == memory.low
     return OFF_GRID * (shifted or early) + LONG_GAP * gap + REPEATED_BAR * repeated

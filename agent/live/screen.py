@@ -23,6 +23,7 @@ BITS = {
     "repeated_bar": b.REPEATED_BAR,
 }
 LONGEST_WAIT = 256  # timestamps of the feed, for an instrument's next bars
+FEW_MISSING = 2  # bars of one instrument, which change little
 LONGEST_HOLD = 20  # bars: a gap holds orders back for as many as are missing, up to this
 ENOUGH_HISTORY = 250  # bars: by then all but the two slowest trends have mostly formed
 STRANGE_VOL = 3  # times the highest of training
@@ -206,14 +207,17 @@ class Screen:
         bars, marks = panel.bars, {}
         if found["faults"].any():
             marks = {guard: found["faults"] & bit > 0 for guard, bit in BITS.items()}
+            gaps = marks["long_gap"].nonzero()[0]
+            marks["long_gap"][gaps] = self._missing(bars.time[gaps], found["pause"][gaps]) > FEW_MISSING + 0.5
             pending = found["outcome"] == b.PENDING
             marks["wild_price"][1:] &= ~(pending[:-1] & (panel.instrument[1:] == panel.instrument[:-1]))
         for guard, marked in marks.items():
             for k, row in _last_of_each(panel, marked).items():
                 one, time = found[row], int(bars.time[row])
-                until = int(one["number"]) + (_hold(one["missing"]) if guard == "long_gap" else 1)
+                hold = _hold(self._missing(time, one["pause"])) if guard == "long_gap" else 1
+                until = int(one["number"]) + hold
                 until = int(memory["count"][k]) if one["outcome"] == b.PENDING else until
-                text = self._describe(guard, self.name(k, time, panel.utc), one)
+                text = self._describe(guard, self.name(k, time, panel.utc), time, one)
                 yield Fault(guard, self.symbols[k], time, text, until)
         for name, (low, high) in self.profile.ranges.items():
             values = bars.extra.get(name, found["vol"])
@@ -229,9 +233,13 @@ class Screen:
                 until = int(found["number"][row]) + 1 if name in bars.extra else 0  # a storm is no bad feed
                 yield Fault("strange_inputs", self.symbols[k], int(bars.time[row]), text, until)
 
-    def _describe(self, guard: str, bar: str, found: Any) -> str:
+    def _missing(self, time: Any, pause: Any) -> Any:
+        """How many bars the market had in the pause before one."""
+        return self.profile.calendar.silence(time - pause, time) / self.bar_ns
+
+    def _describe(self, guard: str, bar: str, time: int, found: Any) -> str:
         if guard == "long_gap":
-            return _after_a_gap(bar, found["pause"], found["missing"])
+            return _after_a_gap(bar, found["pause"], self._missing(time, found["pause"]))
         if guard == "repeated_bar":
             return f"{bar} has the prices and the volume of the one before, as from a feed that is stuck."
         if guard == "off_grid":

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 import agent
@@ -294,12 +294,12 @@ def test_a_last_bar_that_repeats_the_one_before(twelve, way):
 def test_orders_far_larger_than_the_tests_are_refused_unless_the_account_is_flat(twelve, tmp_path, way):
     market, model = object.__new__(Market), StoredModel.load(twelve.run)
     vars(market).update(vars(twelve), run=tmp_path)
-    replace(model, verdict=RunVerdict("edge", largest_orders=0.1)).save(tmp_path)
+    replace(model, verdict=RunVerdict("edge", largest_orders=0.05)).save(tmp_path)
     wrong = {"S00": 0.9 * EQUITY / twelve.clean.price["S00"]}
-    with pytest.raises(DataError, match=r"^large_orders.*10%"):
+    with pytest.raises(DataError, match=r"^large_orders.* 5%"):
         way(market, twelve.frame, wrong)
     assert way(market, twelve.frame, wrong, accept=["large_orders"]).order["S00"] < 0
-    flat = way(market, twelve.frame)
+    flat = market.orders(twelve.frame, settings={"account.target_volatility": 0.3})
     assert (flat.order * flat.price).abs().sum() > 0.3 * EQUITY
 
 
@@ -381,22 +381,23 @@ def test_a_damaged_feed_is_refused_or_held_back_or_gives_nearly_the_same_orders(
         positions[symbol] *= ratio
     else:
         frame = pd.concat([frame, frame[row].assign(timestamp=DAYS[min(day + random.integers(2), -1)])])
+    note(f"{symbol}, day {day}")
     try:
         orders = twelve.orders(frame, positions)
     except DataError:
         return
-    sent = orders.status == "ok"
+    sent, clean = orders.status == "ok", twelve.clean
+    error = (orders.order * orders.price - clean.order * clean.price)[sent].abs().sum()
     assert not orders.order[~sent].any()
-    # Random weights flip on a bar that is left out, so a sound feed without those bars is the measure of close.
-    error = ((orders.order * orders.price) - twelve.clean.order * twelve.clean.price)[sent].abs().sum()
-    assert error < 0.25 * (twelve.clean.target_units * twelve.clean.price).abs().sum()
+    # Without a symbol, the cross features and the risk budgets of all the others change.
+    assert error < (0.2 if sent.all() else 0.5) * (clean.target_units * clean.price).abs().sum()
 
 
 def sessions(days):
     """Five-minute bars of New York's trading hours, without Presidents' Day. The clocks change on 14 March."""
     opens = pd.bdate_range("2021-01-25", periods=days).drop("2021-02-15") + pd.Timedelta("9h30min")
     local = pd.DatetimeIndex(
-        np.add.outer(opens.to_numpy(), pd.timedelta_range(0, periods=78, freq="5min")).ravel()
+        np.add.outer(opens.to_numpy(), pd.timedelta_range(0, periods=78, freq="5min").to_numpy()).ravel()
     )
     return local.tz_localize("America/New_York")
 
@@ -503,4 +504,5 @@ def test_a_vendors_live_row_is_refused(tmp_path):
     stored(tmp_path, on_calendar(pd.date_range("2022-01-01", periods=200, freq="30min")), {}, seeds=1)
     with pytest.raises(DataError, match=r"10:37:23.*unfinished"):
         agent.orders(tmp_path, path, 1e4, as_of="2022-03-16 11:10")
-    assert len(agent.orders(tmp_path, path, 1e4, settings={"data.end": "2022-03-16 10:30"}, as_of=now)) == 1
+    options = {"settings": {"data.end": "2022-03-16 10:30"}, "accept": ["short_history"]}
+    assert len(agent.orders(tmp_path, path, 1e4, as_of=now, **options)) == 1

@@ -173,7 +173,7 @@ def test_a_held_symbol_without_a_fresh_bar(tmp_path):
     frame = kind("universe", tmp_path)
     frame = frame[(frame.symbol != "E") | (frame.timestamp < frame.timestamp.max() - pd.Timedelta(days=2))]
     with pytest.warns(UserWarning) as said:
-        orders = orders_of(tmp_path, frame, 1e5, {"D": 3, "E": 1e4}).set_index("symbol")
+        orders = orders_of(tmp_path, frame, 1e5, {"D": 3, "E": 500}).set_index("symbol")
     assert {"bars of D ended long ago", "no fresh bar of E"} <= {
         words
         for words in ("bars of D ended long ago", "no fresh bar of E")

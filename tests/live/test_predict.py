@@ -42,7 +42,7 @@ def test_without_netting_rows_are_the_seeds_weighted_by_their_equity(bars, tmp_p
         StoredModel.load(tmp_path),
     )
     outputs, _ = run_stages(model.strategy, Panel.of(Universe((bars,))))
-    (one, two), seeds = outputs.accounts.values(), list(outputs.forecast.members.values())
+    (one, two), seeds = outputs.accounts, list(outputs.forecast.members.values())
     target = (one.equity * one.target[:, 0] + two.equity * two.target[:, 0]) / (one.equity + two.equity)
     np.testing.assert_allclose(predictions["target_exposure"], target, atol=1e-12)
     np.testing.assert_allclose(
