@@ -4,13 +4,18 @@ from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import agent
-from tests.live.markets import HOUR, random_bars
+from agent.dataset.reader.long_table import as_frame
+from tests.live.markets import HOUR, on_calendar, random_bars
 from tests.live.models import CPU, stored
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("error::UserWarning", "ignore:The (model tr|features st)"),
+]
 CAPITAL, FEE = 1_000_000, 2e-4
 
 
@@ -60,6 +65,52 @@ def test_backtrader(case):
     check(run, frame, marks, 1e-12)
 
 
+def run_backtrader(feed, predictor, **options):
+    """The strategy's units at each close."""
+    bt = pytest.importorskip("backtrader", reason="needs the dev extra")
+    from examples.backtrader_strategy import IsvAgentStrategy
+
+    class LiveLike(bt.brokers.BackBroker):
+        get_orders_open = None
+
+    class Marked(IsvAgentStrategy):
+        def next(self):
+            units.append(self.position.size)
+            super().next()
+
+    units, cerebro = [], bt.Cerebro(stdstats=False)
+    cerebro.broker = LiveLike(cash=CAPITAL)
+    cerebro.adddata(feed(bt))
+    cerebro.addstrategy(Marked, predictor=predictor, **options)
+    cerebro.run()
+    return units
+
+
+def test_backtrader_gives_a_daily_csv_its_own_dates(tmp_path):
+    frame = stored(tmp_path, on_calendar(pd.bdate_range("2021-01-04", periods=80)), {"isv.max_exposure": 0.5})
+    frame.to_csv(path := tmp_path / "bars.csv", index=False)
+    predictor = agent.Predictor(tmp_path)
+    options = {"dataname": str(path), "dtformat": "%Y-%m-%d", "openinterest": -1}
+    assert any(run_backtrader(lambda bt: bt.feeds.GenericCSVData(**options), predictor, zone=None))
+    expected = agent.predict(tmp_path, frame).iloc[-1]
+    assert predictor.decision.timestamp == expected.timestamp
+    assert predictor.decision.target_exposure == pytest.approx(expected.target_exposure)
+
+
+def test_in_backtrader_a_refused_long_gets_no_stop():
+    class AlwaysTooLong:
+        def update(self, *bar):
+            self.close = bar[4]
+
+        def orders(self, equity, units, accept):
+            row = {"order": 2 * equity / self.close - units, "units": units, "stop_price": self.close * 0.999}
+            return pd.DataFrame([row])
+
+    frame = as_frame([random_bars(30, 0)]).set_index("timestamp")
+    with pytest.warns(UserWarning, match="refused"):
+        assert not any(run_backtrader(lambda bt: bt.feeds.PandasData(dataname=frame), AlwaysTooLong()))
+
+
 @pytest.mark.nautilus
 def test_nautilus(case):
     pytest.importorskip("nautilus_trader", reason="run by `make test-nautilus`")
@@ -107,9 +158,9 @@ def test_nautilus(case):
     engine.add_data(bars)
 
     class Marking(agent.Predictor):
-        def orders(self, equity, positions):
+        def orders(self, equity, positions, **guards):
             marks.append((equity, positions))
-            return super().orders(equity, positions)
+            return super().orders(equity, positions, **guards)
 
     engine.add_strategy(IsvAgentStrategy(Marking(run), bar_type))
     engine.run()
