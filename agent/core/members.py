@@ -51,7 +51,7 @@ class Member:
 class Policies:
     """All that trained members need in order to trade, a row a member, in float32.
 
-    critic, actor: flat weights, laid out as `agent.core.networks` says. isv: [members, 512].
+    critic, actor: flat weights, laid out as `agent.core.layout` says. isv: [members, 512].
     mean, scale: [members, features]; a network sees `(feature - mean) * scale`, clipped.
     """
 

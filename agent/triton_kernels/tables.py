@@ -11,7 +11,7 @@ from typing import Any
 import triton.language as tl
 
 from agent import constants
-from agent.core import holdings, records
+from agent.core import records
 from agent.dataset import steps
 from agent.isv import slots
 
@@ -40,14 +40,20 @@ def _planes(record: Any) -> ModuleType:
 
 c, s = _module("c", dict(_CONSTANTS)), _module("s", dict(_INDICES))
 STEP, LANE = _planes(steps.STEP), _planes(records.LANE)
-ORIGIN, SPAN, STRETCH = _planes(records.ORIGIN), _planes(records.SPAN), _planes(records.STRETCH)
-POSITION, DECISION, FRESH = _planes(records.POSITION), _planes(records.DECISION), _planes(records.FRESH)
+ROW_OFFSETS, START_RANGE, EPISODE = (
+    _planes(records.ROW_OFFSETS),
+    _planes(records.START_RANGE),
+    _planes(records.EPISODE),
+)
+POSITION, TRAJECTORY, ACTOR_BATCH = (
+    _planes(records.POSITION),
+    _planes(records.TRAJECTORY),
+    _planes(records.ACTOR_BATCH),
+)
 COMPONENTS, TALLIES = _planes(records.COMPONENTS), _planes(records.TALLIES)
-OUTCOME, READING = _planes(records.OUTCOME), _planes(records.READING)
+TRANSITION, CRITIC_STATS = _planes(records.TRANSITION), _planes(records.CRITIC_STATS)
 VALIDATION_SUMS = _planes(records.VALIDATION_SUMS)
-SEED, KELLY, PART = _planes(records.SEED), _planes(records.KELLY), _planes(records.PART)
-WISH, LIMITS, BOOK, RECORD = map(_planes, (holdings.Wish, holdings.Limits, holdings.Book, holdings.Record))
 
-_KINDS = steps.Step, *vars(records).values(), *vars(holdings).values()
+_KINDS = steps.Step, *vars(records).values()
 _FIELDS = [kind._fields for kind in _KINDS if hasattr(kind, "_fields")]
 DIGEST = tl.constexpr(hashlib.sha256(repr((_CONSTANTS, _INDICES, _FIELDS)).encode()).hexdigest())
