@@ -13,7 +13,6 @@ from agent.dataset.bars import ABSENT, NS_PER_SECOND, Bars
 from agent.dataset.joins import Clock, Sides
 from agent.dataset.panel import Panel
 from agent.dataset.reader.costs import SHARES
-from agent.dataset.reader.rows import HAS_OPEN
 from agent.dataset.reader.zones import moment_in_utc
 from agent.errors import DataError
 from agent.live.guards import Warn
@@ -23,10 +22,10 @@ from agent.study.model import StoredModel
 Timestamp = str | date | np.datetime64
 _LARGEST = float(np.finfo(np.float32).max)  # features are float32
 _FARTHEST = 1e20  # times the last close; far short of where the ledger would overflow
-# The bounds that the reader holds each to.
-_EVENTS = {"dividend": (0.0, _LARGEST), "split": (1e-4, 1e4), "funding": (-0.1, 0.1)}
+# The bounds of each. The gap at a future's roll is a dividend, of either sign.
+_EVENTS = {"dividend": (-_LARGEST, _LARGEST), "split": (1e-4, 1e4), "funding": (-0.1, 0.1)}
 # What else a row of `load` may have.
-COLUMNS = ("dividend", "split", "price", *SHARES.values(), HAS_OPEN, "symbol")
+COLUMNS = ("dividend", "split", *SHARES.values(), "traded_close", "as_traded", "has_open", "symbol")
 _FIELDS = ("open", "high", "low", "close", "volume", "spread", "price", *_EVENTS)
 
 
@@ -54,10 +53,8 @@ class Feed:
         self, rows: Mapping[str, Mapping[str, Any]], symbols: Sequence[str], last: Mapping[str, LastBar]
     ) -> Panel:
         """A bar for each of `rows`, which are by symbol. The panel has `symbols` first, and then new ones."""
-        zone, given = (
-            self._model.config.data.timezone,
-            {_hashable(row.get("timestamp")) for row in rows.values()},
-        )
+        zone = self._model.config.data.timezone
+        given = {_hashable(row.get("timestamp")) for row in rows.values()}
         time, *others = {parse_timestamp(timestamp, zone) for timestamp in given}
         if others:
             raise DataError(
@@ -74,8 +71,9 @@ class Feed:
             starts.append(len(numbers))
         table = np.array(numbers).T.copy()
         columns: dict[str, Any] = dict(zip(_FIELDS, table, strict=False))
+        ignored = () if any(row.get("as_traded") for row in rows.values()) else self._ignored
         for name in _EVENTS:
-            if name in self._ignored or set(columns[name].tolist()) == {ABSENT[name]}:
+            if name in ignored or set(columns[name].tolist()) == {ABSENT[name]}:
                 del columns[name]
         if offset := time.utcoffset():
             columns["offset"] = np.full(len(rows), round(offset.total_seconds()) * NS_PER_SECOND)
@@ -97,14 +95,14 @@ class Feed:
             < last.close * _FARTHEST
         ):
             raise DataError("it is impossibly far from the close before.")
-        volume, traded = row.get("volume"), row.get("price")
+        volume, traded = row.get("volume"), row.get("traded_close")
         if volume is None and (self._needs_volume or self._execution.fill_of(symbol).zero_volume):
             raise DataError("the model was trained with volume, and needs it on every bar.")
         spread = _optional(row, SHARES["spread"], last.spread, 0.0, 1.0)
         return [
             *(opened, high, low, close, max(_number("volume", 0.0 if volume is None else volume), 0.0)),
             spread if self._model.config.market.spread_column else 0.0,
-            close * last.traded if traded is None else _price("price", traded),
+            close * last.traded if traded is None else _price("traded_close", traded),
             *(_optional(row, SHARES.get(name, name), ABSENT[name], *ends) for name, ends in _EVENTS.items()),
         ]
 

@@ -1,6 +1,7 @@
 """`orders`: an account that follows them is the backtest's, and one that strays is brought back."""
 
 import io
+import shutil
 from dataclasses import replace
 from functools import partial
 
@@ -13,8 +14,9 @@ from agent.cli import main
 from agent.dataset.reader.long_table import as_frame
 from agent.dataset.terms import Terms
 from agent.errors import DataError, SettingsError
+from tests.helpers import shared_file
 from tests.live.kinds import LOTS, by_time, kind, take
-from tests.live.markets import TERMS, ragged_universe, random_bars
+from tests.live.markets import TERMS, on_calendar, ragged_universe, random_bars
 from tests.live.models import CPU, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -221,6 +223,45 @@ def test_a_new_listing_or_a_stranger_of_another_size_stops_no_order(universe):
     assert orders.order.tolist() == pytest.approx([*expected, 0])
     with pytest.raises(DataError, match=r"^A: These bars are 2 days apart"):
         orders_of(run, frame.drop(own.index[::2]), 1e5)
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_units_lots_and_stops_follow_the_price_as_traded(tmp_path, live):
+    """Adjusted closes that are 1.6 times the traded ones make the same returns, and so the same orders."""
+    frame = stored(tmp_path, ONE, {"isv.stop_loss_vols": 2, "account.capital": 1e5}, terms=LOTS)
+    adjusted, expected = frame.assign(adj_close=1.6 * frame.close), orders_of(tmp_path, frame, 1e5)
+    orders = orders_of(tmp_path, adjusted, 1e5)
+    if live:
+        predictor, rows = agent.Predictor(tmp_path), agent.load(adjusted)
+        predictor.warm_up(adjusted[:-2])
+        predictor.update(**rows.iloc[-2])
+        predictor.update(**rows.iloc[-1].drop("traded_close"))
+        orders = predictor.orders(1e5, accept=PAST)
+    assert orders.price[0] == pytest.approx(frame.close.iloc[-1]) and orders.order[0]
+    pd.testing.assert_frame_equal(orders, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "symbol", "price"),
+    [
+        ("adjusted_close_anchored_at_the_start.csv", "S0", 42.85),
+        ("normalised_prices_with_factor.csv", "S0", 39.64),
+        ("real/qlib_factor_ignored_in_orders", "SZ000651", 39.91),
+        ("real/wiki_orders_at_adjusted_price.zip", "MSFT", 46.45),
+    ],
+)
+def test_a_vendors_file_is_priced_as_traded(tmp_path, name, symbol, price):
+    days = pd.bdate_range("2006-01-02", periods=500)
+    stored(tmp_path, [on_calendar(days, k, 0.02, f"S{k}") for k in range(4)], {}, 1)
+    orders = orders_of(tmp_path, shared_file(f"vendors/{name}"), 1e6).set_index("symbol")
+    assert orders.price[symbol] == pytest.approx(price, abs=0.005) and orders.status[symbol] == "ok"
+
+
+def test_the_command_prints_a_futures_ticker_as_it_is(holding, tmp_path, capsys):
+    run, frame, _ = holding
+    shutil.copy(run / "model.safetensors", tmp_path)
+    frame.assign(symbol="@ES").to_csv(tmp_path / "ACME.csv", index=False)
+    assert command(capsys, tmp_path, "--equity=1e5")[1].splitlines()[1].startswith("@ES,")
 
 
 def test_mixed_currencies_are_refused(tmp_path):

@@ -7,6 +7,7 @@ import agent
 from agent.evaluation.best import best_sharpe
 from benchmarks.markets import column_market
 from tests.dataset.frames import frame_of
+from tests.helpers import TINY
 
 TRAINED_ON, BARS = 40_000, 42_000
 SETTINGS = {"train.steps": 200_000, "train.folds": 1, "train.seeds": 1, "train.device": "cpu"}
@@ -71,3 +72,13 @@ def test_the_predictor_follows_predict(frame, trained):
     assert [decision.direction for decision in decisions] == expected["direction"].tolist()
     targets = [decision.target_exposure for decision in decisions]
     assert targets == pytest.approx(expected["target_exposure"].tolist(), abs=1e-12)
+
+
+def test_a_leak_that_blocked_the_run_blocks_its_backtest_and_its_orders(frame, tmp_path):
+    bars = frame[:2600].assign(signal=np.log(frame.close).diff().shift(-1))
+    settings = TINY | {"train.folds": 1, "train.seeds": 1, "data.features": ["signal"]}
+    run = agent.train(bars[:2000], tmp_path, settings=settings, quiet=True)
+    later = bars.assign(signal=bars.signal.mask(bars.index >= 2000, frame.signal * bars.signal.std()))[2000:]
+    assert agent.backtest(run, later).summary["findings"]["blocking_doubt"] == "leak"
+    with pytest.raises(agent.DataError, match=r"^blocked.*signal"):
+        agent.orders(run, bars, 1e4, accept=["old_bars"])
