@@ -81,9 +81,9 @@ def caught_up(
         )
     ):
         warn(
-            f"Some bars of {listed([panel.symbols[k] for k in missed])} are new, but no later than the last "
-            "timestamp taken, and are skipped. Targets will differ from those of `predict`, unless you warm "
-            "up a new Predictor."
+            f"Some bars of {listed([panel.symbols[k] for k in missed])} are new, but no later than the "
+            "last timestamp taken, and are skipped. Targets will differ from those of `predict`, unless you "
+            "warm up a new Predictor."
         )
     new = panel.after(account.time)
     return account.after(new if len(new.bars) else None, waived)
@@ -93,5 +93,6 @@ def _require_same_clock(account: PaperAccount, panel: Panel) -> None:
     if panel.utc != account.now.screen.utc:
         had, has = ("no", "one") if panel.utc else ("a", "none")
         raise DataError(
-            f"Earlier timestamps had {had} time zone, and {panel.timestamp(0)} has {has}. Stamp all bars alike."
+            f"Earlier timestamps had {had} time zone, and {panel.timestamp(0)} has {has}. "
+            "Stamp all bars alike."
         )

@@ -1,7 +1,7 @@
 """The guards that judge each bar by the bars around it: one compiled loop, for a file and a live bar alike.
 
 A doubtful price waits for the instrument's next bars. If they return to the last good close, it was a bad
-print and is left out. If they do not, it is taken: as a split where it looks like one, and else as a real move.
+print and is left out. If they do not, it is taken: as a split if it looks like one, or as a real move.
 """
 
 import math

@@ -22,7 +22,7 @@ RECENTLY = 90 * DAY
 
 
 class Now(NamedTuple):
-    """The time on the bars' own clock. exact: false if UTC stands in for a zone that the bars do not state."""
+    """The time on the bars' own clock. exact: false if UTC stands in for a zone that they do not state."""
 
     time: int
     exact: bool
@@ -79,7 +79,7 @@ def dead_feed(screen: Screen, state: ScreenState, now: Now) -> list[Fault]:
     if not screen.profile.calendar.is_overdue(state.time, now.time - (0 if now.exact else DAY // 2)):
         return []
     text = (
-        f"{bar_name(None, state.time, state.utc)} is the last, and is {duration((now.time - state.time) / 1e9)} old. "
+        f"{bar_name(None, state.time, state.utc)} is the last, and is {_span(now.time - state.time)} old. "
         "By the trading hours of the run's bars, later ones have closed. Has the feed stopped?"
     )
     return [Fault("old_bars", None, state.time, text)]
@@ -97,7 +97,7 @@ def silent_instruments(screen: Screen, state: ScreenState) -> Iterator[Fault]:
         cut = bool(digests) and digests[0].first <= last[k] < digests[-1].last
         many = together > max(1, MOST_AT_FAULT * np.count_nonzero(last >= last[k])) and silence[k] < RECENTLY
         if state.memory["count"][k] and (cut or many or not gone[k]):
-            text = f"{screen.name(k, last[k], state.utc)} is its last, {duration(silence[k] / 1e9)} before the others'."
+            text = f"{screen.name(k, last[k], state.utc)} is its last, {_span(silence[k])} behind the others."
             yield Fault("old_bars", screen.symbols[k], int(last[k]), text)
 
 
@@ -150,3 +150,7 @@ def held_back(faults: Sequence[Fault], trading: Collection[str]) -> dict[Any, Fa
     if None in gravest or (too_many and not (counted == absent and len(absent) == 1)):
         refuse([one for one in faults if too_many or one.symbol is None])
     return gravest
+
+
+def _span(nanoseconds: int) -> str:
+    return duration(nanoseconds / NS_PER_SECOND)

@@ -23,7 +23,7 @@ CHANGEABLE = ("train.device", "data.", "market.", "account.")  # after training
 LIVE_SETTINGS = ("account.", *(f"market.{slot.name}" for slot in COST_SLOTS))  # these need no bars
 _NOT_CARRIED_OVER = {"data.start": None, "data.end": None, "train.device": "auto"}
 _TRAINED_FOR = ("account.neutral",)
-_CALENDAR_BARS = 100  # the fewest from which trading hours are learned
+_JUDGED_BARS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,13 +88,17 @@ def _unwanted(model: StoredModel, universe: Universe, warn: Warn) -> tuple[Waive
 
 
 def _with_calendar(model: StoredModel, panel: Panel) -> StoredModel:
-    """Trading hours that the model does not know are taken from these bars, and if possible from its own."""
-    time = panel.time[panel.time <= model.last_time]
-    time = time if len(time) >= _CALENDAR_BARS else panel.time
-    if model.profile.calendar.hours or len(time) < _CALENDAR_BARS:
+    """With any longer holiday that these bars show, and with their trading hours if the model knows none.
+
+    The last bars are the ones to be judged, so they teach nothing.
+    """
+    calendar, time = model.profile.calendar, panel.time[:-_JUDGED_BARS]
+    if len(time) < _JUDGED_BARS:
         return model
-    calendar = TradingCalendar.of(time, model.execution.bar_ns)
-    return replace(model, profile=replace(model.profile, calendar=calendar))
+    seen = TradingCalendar.of(time, calendar.bar_ns)
+    if calendar.hours:
+        seen = replace(calendar, holiday=max(calendar.holiday, seen.holiday if seen.hours else 0))
+    return replace(model, profile=replace(model.profile, calendar=seen))
 
 
 def _with_terms(model: StoredModel, universe: Universe, reread: bool, warn: Warn) -> StoredModel:

@@ -152,8 +152,8 @@ def _unsettled_holdings(model: StoredModel, state: PipelineState, units: Floats)
     needed = max(strategy.execution.settling_bars, WARM_UP * bool(strategy.constraints.target_volatility))
     for k in np.flatnonzero((units != 0) & (age < needed)).tolist():
         text = (
-            f"There is a position in {state.symbols[k]}, but only {plural(int(age[k]) + 1, 'bar')} of it. The "
-            f"model holds nothing until it has had more than {needed}."
+            f"There is a position in {state.symbols[k]}, but only {plural(int(age[k]) + 1, 'bar')} of it. "
+            f"The model holds nothing until it has had more than {needed}."
         )
         yield Fault("short_history", state.symbols[k], int(state.dataset.time[k]), text)
 
@@ -179,6 +179,6 @@ def _remarks(model: StoredModel, state: PipelineState, ordered: Mask) -> Iterato
     if closing := list(compress(state.symbols, ordered & gone)):
         yield f"The bars of {listed(closing)} ended long ago, so the order is to close, and the price is old."
     if stale := list(compress(state.symbols, ordered & ~gone & (silence >= model.execution.bar_ns))):
-        yield f"There is no fresh bar of {listed(stale)}, so the order rests on an earlier decision and price."
+        yield f"There is no fresh bar of {listed(stale)}, so the order rests on an older decision and price."
     if model.verdict.outcome not in (None, "edge"):
         yield f"The run's verdict was {model.verdict.outcome}: its test showed no edge in these orders."

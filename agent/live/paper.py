@@ -1,4 +1,4 @@
-"""The model's paper account on a guarded feed. `orders` and the `Predictor` both take their targets from it."""
+"""The model's paper account on a guarded feed. `orders` and the `Predictor` take their targets from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -69,7 +69,7 @@ class Predictor:
 
     @property
     def decision(self) -> Any:
-        """The decision at the latest bar, or those of the latest timestamp by symbol; None before the first."""
+        """The latest bar's decision, or those of the latest timestamp by symbol; None before the first."""
         account = self._state.account
         if (state := account.now.pipeline) is None:
             return None
@@ -156,8 +156,8 @@ class Predictor:
     ) -> Any:
         """Take many bars at once, from a file or a DataFrame, and return `decision`.
 
-        Bars up to the latest one already taken are skipped, so this also catches up after a pause. Those that
-        were in doubt are replaced. The bars are read as the run's were; `settings` may change the `data` section.
+        Bars up to the latest one already taken are skipped, so this also catches up after a pause. Those
+        in doubt are replaced. The bars are read as the run's were; `settings` may change the `data` section.
         """
         state, waived = self._state, self._waivers(accept)
         new = read_new_bars(state.account.model, data, settings, ("data.",), _warn)

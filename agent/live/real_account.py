@@ -21,7 +21,7 @@ STICKY = 0.6  # lots: a position that the model only holds is left alone so near
 def order_table(
     strategy: Strategy, state: PipelineState, equity: float, units: Floats, open_: Mask, warn: Warn
 ) -> pd.DataFrame:
-    """A row for each of the state's instruments. open_: it may be given an order; the others stay as they are."""
+    """A row for each of the state's instruments. open_: those that may be given an order."""
     constraints, ledger, price = strategy.constraints, state.ledger, state.dataset.price
     target, full = ledger.total(ledger.target), state.portfolio.full
     _require_multipliers(strategy, compress(state.symbols, open_ & (target != 0)))
@@ -59,7 +59,7 @@ def unit_values(strategy: Strategy, state: PipelineState) -> Floats:
 def _in_whole_lots(
     constraints: Constraints, target: Floats, full: Floats, lot: Floats, open_: Mask, held: Floats
 ) -> Floats:
-    """The targets by the order rule, as from flat. What cannot trade takes its room in the limits first."""
+    """The targets by the order rule, as from flat. What cannot trade counts first against the limits."""
     size, slack, flat = np.abs(target), 1 + CENTS, np.zeros(len(target))
     most = np.where(size > full * (1 + ROUNDING), np.maximum(constraints.drift_limit * full, size), full)
     rule = OrderRule.of(constraints)._replace(min_order=0.0, max_leverage=constraints.max_leverage * slack)
@@ -71,7 +71,7 @@ def _in_whole_lots(
 def _is_due(
     constraints: Constraints, whole: Floats, held: Floats, full: Floats, moving: Floats, near: Mask
 ) -> Mask:
-    """Where the real position is far enough from its target to mend. moving: the paper account's own order."""
+    """Where the real position is far enough from its target to mend. moving: the paper account's order."""
     # That order may be under the minimum, to restore a limit. Half of it tells that it is unsent.
     least = np.minimum(constraints.min_order * full, np.where(moving > 0, moving / 2, np.inf))
     due = np.abs(whole - held) >= np.maximum(least, ROUNDING * np.abs(whole))

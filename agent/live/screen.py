@@ -123,14 +123,14 @@ class Screen:
         return Screened(_taken(panel, rows, found), faults, after, int(time[first]), settled)
 
     def state_at(self, panel: Panel, time: int) -> ScreenState:
-        """The state after the bars up to that time, which are trusted. Each instrument's last few are enough."""
+        """The state after the trusted bars up to that time. Each instrument's last few are enough."""
         stop = panel.rows_from(int(panel.time.searchsorted(time, "right")))
         back = stop[panel.instrument] - np.arange(len(panel.bars))
         last = panel.where((back > 0) & (back <= ENOUGH_HISTORY))
         return self.judge(last, ScreenState(), (), np.ones(len(last.bars), bool)).state
 
     def compare(self, panel: Panel) -> tuple[Mask, list[Fault]]:
-        """Which rows are as the model trained on them, and the latest stretch of each instrument that is not."""
+        """Which rows are as the model trained on them, and a fault for each instrument that differs."""
         same, faults = np.zeros(len(panel.bars), bool), []
         for k, profile in enumerate(self.instruments):
             own = slice(panel.starts[k], panel.starts[k + 1])
@@ -139,8 +139,8 @@ class Screen:
                 same[own][rows] = True
             for digest in revised[-1:]:
                 text = (
-                    f"{self.name(k, digest.last, panel.utc)}, or one of the {digest.steps:,} before it, differs "
-                    "from what the model trained on. They may come from another source, or have been revised."
+                    f"{self.name(k, digest.last, panel.utc)}, or one of the {digest.steps:,} before it, "
+                    "differs from what the model trained on. It may be from another source, or revised."
                 )
                 faults.append(Fault("revised_history", self.symbols[k], digest.last, text, 0))
         return same, faults
@@ -244,8 +244,8 @@ class Screen:
             return f"{bar} has the prices and the volume of the one before, as from a feed that is stuck."
         if guard == "off_grid":
             return (
-                f"{bar} comes {duration(found['pause'] / NS_PER_SECOND)} after the one before, off the grid of "
-                f"bars of {duration(self.bar_ns / NS_PER_SECOND)}, as an unfinished bar does."
+                f"{bar} comes {duration(found['pause'] / NS_PER_SECOND)} after the one before, off the "
+                f"grid of bars of {duration(self.bar_ns / NS_PER_SECOND)}, as an unfinished bar does."
             )
         what = f"has a price a factor of {math.exp(min(abs(found['extreme']), 700)):,.2f} away"
         if 2 * abs(found["move"]) > abs(found["extreme"]):

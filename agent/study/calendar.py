@@ -13,6 +13,7 @@ DAY, WEEK = 24 * HOUR, 168 * HOUR
 RECENT = 104 * WEEK  # trading hours change, so only the last two years count
 USUALLY = 0.75  # of the weeks: Mondays have bars in 9 of 10, and an hour of summer time alone in 2 of 3
 LEAST_PAUSE = 3  # bars within a day: a feed may always be so far behind
+LONGEST_HOLIDAY = 8  # sessions; a longer silence is a hole in the data
 NIGHT = 2 * HOUR  # a market that is shut for longer has ended its session
 
 
@@ -40,7 +41,8 @@ class TradingCalendar:
         silences, closing = learning.silence(time[:-1], time[1:]), learning.ends_session(time[:-1])
         least = bar_ns * (LEAST_PAUSE if bar_ns < DAY else 1)
         pause = max(float(np.quantile(np.append(silences[~closing], 0.0), 0.999)), least)
-        holiday = max(float(silences[closing].max(initial=0.0)), learning.session, pause)
+        holidays = silences[closing & (silences <= LONGEST_HOLIDAY * learning.session)]
+        holiday = max(float(holidays.max(initial=0.0)), learning.session, pause)
         return cls(bar_ns, learning.hours, pause, holiday)
 
     @classmethod
@@ -101,6 +103,8 @@ def _usual_hours(time: Ints, bar_ns: int) -> Any:
     starts = np.arange(time[0] // HOUR, time[-1] // HOUR + 1) * HOUR
     covered = time[time.searchsorted(starts + HOUR) - 1] + bar_ns > starts
     hour, size = starts % WEEK // HOUR, WEEK // HOUR
+    if len(starts) < size:  # too short to show a week
+        return np.full(size, covered.all())
     usual = np.bincount(hour, covered, size) > USUALLY * np.bincount(hour, minlength=size)
     if bar_ns >= DAY:
         return usual

@@ -87,7 +87,9 @@ def run_backtrader(feed, predictor, **options):
 
 
 def test_backtrader_gives_a_daily_csv_its_own_dates(tmp_path):
-    frame = stored(tmp_path, on_calendar(pd.bdate_range("2021-01-04", periods=140)), {"isv.max_exposure": 0.5})
+    frame = stored(
+        tmp_path, on_calendar(pd.bdate_range("2021-01-04", periods=140)), {"isv.max_exposure": 0.5}
+    )
     frame.to_csv(path := tmp_path / "bars.csv", index=False)
     predictor = agent.Predictor(tmp_path)
     options = {"dataname": str(path), "dtformat": "%Y-%m-%d", "openinterest": -1}

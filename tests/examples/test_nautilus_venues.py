@@ -47,7 +47,7 @@ class Engine:
 
 @pytest.fixture
 def started(monkeypatch, tmp_path):
-    """Makes a strategy whose model has plain timestamps in Chicago's time, and gives it Binance's last bar."""
+    """A strategy whose model has plain timestamps in Chicago's time, after one bar from Binance."""
     for name in ("", ".model", ".model.enums", ".model.events", ".trading", ".trading.strategy"):
         monkeypatch.setitem(sys.modules, f"nautilus_trader{name}", MagicMock(Strategy=Engine))
     example = runpy.run_path(str(ROOT / "examples" / "nautilus_strategy.py"))["IsvAgentStrategy"]

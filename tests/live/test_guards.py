@@ -389,13 +389,13 @@ def test_a_damaged_feed_is_refused_or_held_back_or_gives_nearly_the_same_orders(
     sent, clean = orders.status == "ok", twelve.clean
     error = (orders.order * orders.price - clean.order * clean.price)[sent].abs().sum()
     assert not orders.order[~sent].any()
-    # Random weights tip a seed's side on any bar that is missing, and a missing symbol changes all the budgets.
+    # Random weights tip a seed's side on any bar that is missing, and a missing symbol changes every budget.
     # A fault that went unseen would close or turn round whole positions: an error of 1 or 2.
     assert error < 0.5 * (clean.target_units * clean.price).abs().sum()
 
 
 def sessions(days):
-    """Five-minute bars of New York's trading hours, without Presidents' Day. The clocks change on 14 March."""
+    """Five-minute bars of New York's hours, without Presidents' Day. The clocks change on 14 March."""
     opens = pd.bdate_range("2021-01-25", periods=days).drop("2021-02-15") + pd.Timedelta("9h30min")
     local = pd.DatetimeIndex(
         np.add.outer(opens.to_numpy(), pd.timedelta_range(0, periods=78, freq="5min").to_numpy()).ravel()
