@@ -139,7 +139,9 @@ class Assessment:
         return figures | book.tally(book.closed_after(self.judged.start))
 
     def _baseline(self, account: Backtest) -> dict[str, Any]:
-        return self._figures(account, TradeBook(account), interval=True)
+        figures = self._figures(account, TradeBook(account), interval=True)
+        verdict = judge(account, self.verdict_from, self.doubts, trades=figures["trades"])
+        return {**figures, "verdict": verdict.outcome}
 
     def _extent(self, span: range) -> dict[str, Any]:
         first, last = self.ends(span) if span else (None, None)

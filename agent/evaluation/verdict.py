@@ -36,7 +36,8 @@ def judge(
     first, curve = judged.start, backtest.curve[judged.start - backtest.span.start :]
     if trades is None:
         trades = float(TradeBook(backtest).closed_after(first).sum())
-    evidence = Evidence(newey_west_t(curve.bar_excess), newey_west_t(account_timing(backtest, first)), trades)
+    t_timing = 0.0 if _is_passive(backtest) else newey_west_t(account_timing(backtest, first))
+    evidence = Evidence(newey_west_t(curve.bar_excess), t_timing, trades)
     if not judged:
         return Verdict(Reason.TOO_FEW_BARS, evidence)
     blocking = inherited or _blocking_doubts(backtest, first, doubts, evidence)
@@ -66,6 +67,12 @@ def survives(net: Floats, without: Floats) -> bool:
         return True
     loses_significance = newey_west_t(without) < T_NEEDED <= newey_west_t(net)
     return bool(without.sum() >= SURVIVING_SHARE * net.sum()) and not loses_significance
+
+
+def _is_passive(backtest: Backtest) -> bool:
+    """Whether it asks for one position throughout. Its exposure still drifts, and a t ignores how little."""
+    asked = np.concatenate([spec.forecast.position[spec.window.has_bar] for spec in backtest.specs])
+    return bool((asked == asked[:1]).all())
 
 
 def _blocking_doubts(

@@ -38,7 +38,7 @@ def report_html(
 ) -> str:
     """The whole page. `title` names the data; `facts` and `settings` are listed at the end as they are."""
     span, training = assessment.backtest.span, assessment.training
-    notes = [*summary["warnings"], *summary["notes"], fill_note(summary)]
+    notes = [*summary["warnings"], *summary["notes"], fill_note(summary), *_carry_note(summary)]
     equity, *sections = _result_sections(assessment, summary)
     seeds = formats.plural(len(summary["seeds"]), "seed")
     subtitle = f"{formats.plural(len(span), 'bar')} from {tables.period(*assessment.ends(span))}, {seeds}"
@@ -72,6 +72,11 @@ def fill_note(summary: Mapping[str, Any]) -> str:
         f"at {_FILLS[fill]} in {formats.plural(count, 'instrument')}" for fill, count in fills.most_common()
     )
     return f"Orders fill {', and '.join(each)}."
+
+
+def _carry_note(summary: Mapping[str, Any]) -> list[str]:
+    long, short = (100 * summary["costs"][name] for name in ("carry_long", "carry_short"))
+    return [f"Carry costs {long:g}% a year long and {short:g}% short."] if long or short else []
 
 
 def tiles(summary: dict[str, Any]) -> list[Tile]:

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
+from agent.dataset.doubts import BLOCKS, condense
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.findings import Advice, ImplausibleSharpe, Note
 from agent.evaluation.notes import notes_on
 from agent.io.outputs import plain
 from agent.report.sentences.advice import advice_text, command_line
+from agent.report.sentences.doubts import doubt_lines
 from agent.report.sentences.notes import note_text
-from agent.report.sentences.verdict import sentence, shown_doubts
+from agent.report.sentences.verdict import conclusion
 
 
 def summarise(
@@ -22,27 +24,30 @@ def summarise(
     notes = [
         one for one in (*notes_on(assessment), *more) if not (planted and type(one) is ImplausibleSharpe)
     ]
+    doubts = [*assessment.inherited, *assessment.doubts]
+    if assessment.judged and not verdict.doubt:  # so those that block an instrument do not block the account
+        doubts = [doubt.outweighed() if doubt.effect == BLOCKS else doubt for doubt in doubts]
     words = {
         "verdict": verdict.outcome,
-        "sentence": sentence(assessment),
+        "sentence": str(conclusion(assessment)),
         "notes": [note_text(note) for note in notes],
-        "doubts": [doubt.public() for doubt in shown_doubts(assessment)],
+        "doubts": [doubt.public() for doubt in condense(doubts)],
     }
     findings: dict[str, Any] = {
         "reason": verdict.reason.value,
         "blocking_doubt": verdict.doubt.kind if verdict.doubt else None,
         "bars_checked": True,
+        "doubt_lines": doubt_lines(doubts),
         "notes": [{"kind": _snake_case(type(note).__name__), **asdict(note)} for note in notes],
         "advice": None,
     }
     if advice:
         words["advice"] = f"{advice_text(advice, verdict, figures)} `{command_line(advice.command)}`"
-        beside_notes = replace(advice, better=None) if advice.better in notes else advice
         findings["advice"] = {
             "diagnosis": advice.diagnosis.value,
             "step": advice.step.value,
             "command": asdict(advice.command),
-            "text": advice_text(beside_notes, verdict, figures),
+            "text": advice_text(advice, verdict, figures, alone=False),
         }
     return {**words, **figures, "findings": plain(findings)}
 

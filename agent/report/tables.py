@@ -60,6 +60,7 @@ def _cell(key: str, show: Callable[[Any], str]) -> Callable[[Figures], str]:
 
 
 _COLUMNS: dict[str, Callable[[Figures], str]] = {
+    "Verdict": lambda figures: figures.get("verdict", formats.MISSING),
     "Return": _cell("total_return", formats.gain),
     "A year": _cell("annual_return", formats.gain),
     "Volatility": _cell("annual_volatility", formats.percent),
@@ -79,11 +80,12 @@ _COLUMNS: dict[str, Callable[[Figures], str]] = {
 _BRIEF = ("Return", "Sharpe", "Drawdown")
 _BREAKDOWN = (*_BRIEF, "In market", "Mean exposure", "Trades", "Won")
 _FIRST = (
-    "Return",
+    "Verdict",
     "Sharpe",
+    "Return",
     f"{CONFIDENCE:.0%} interval",
     "Drawdown",
-)  # a phone shows these without scrolling
+)  # a phone shows these first
 _COMPARED = (*_FIRST, *(name for name in _COLUMNS if name not in (*_FIRST, "Mean exposure", "Bars a trade")))
 
 
@@ -93,11 +95,11 @@ def _cells(figures: Figures, columns: tuple[str, ...]) -> list[str]:
 
 def comparison(summary: Figures, columns: tuple[str, ...] = _COMPARED) -> Table:
     """The agent beside its baselines."""
-    results = {"Agent": summary["test"]} | {
+    results = {"Agent": summary["test"] | {"verdict": summary["verdict"]}} | {
         baseline_name(name): figures for name, figures in summary["baselines"].items()
     }
     rows = [[name, *_cells(figures, columns)] for name, figures in results.items()]
-    return Table(["", *columns], rows, strong=[0])
+    return Table(["", *columns], rows, labels=2, strong=[0])
 
 
 def headline(summary: Figures) -> Table:

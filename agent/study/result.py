@@ -124,8 +124,7 @@ class Result:
 
     def _remarks(self) -> list[str]:
         summary = self.summary
-        remarks = [f"Doubt: {doubt['sentence']} {doubt['remedy']}" for doubt in summary["doubts"]]
-        remarks += summary["notes"]
+        remarks = [*summary["findings"]["doubt_lines"], *summary["notes"]]
         if best := summary.get("best_possible"):
             remarks.append(
                 f"Best possible Sharpe ratio: {formats.number(best['sharpe'])}, by the rule that knows "

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from agent.config import Config, to_yaml
-from agent.dataset.doubts import condense
+from agent.dataset.doubts import MENDED
 from agent.dataset.execution import ExecutionRules
 from agent.errors import RunError, SettingsError
 from agent.features.feature_set import FeatureSet
@@ -20,6 +20,7 @@ from agent.io.checkpoints import Checkpoints
 from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
+from agent.report.sentences.doubts import doubt_lines
 from agent.study.connection import check_address, joined
 from agent.study.examine import examine
 from agent.study.plan import Plan
@@ -146,12 +147,14 @@ def _first_untuned(source: Source, observer: Observer) -> int:
 def _announce(study: "Study", where: str, observer: Observer) -> None:
     train = study.config.train
     observer.note(f"Data: {study.record.data}.")
-    for doubt in condense(study.doubts):
-        observer.note(f"Doubt: {doubt.sentence} {doubt.remedy}")
+    for line in doubt_lines(
+        [doubt for doubt in study.doubts if doubt.effect != MENDED]
+    ):  # worth stopping for
+        observer.note(line)
     observer.note(f"Run: {study.out}")
     observer.note(
-        f"Training {train.members:,} members ({plural(train.folds, 'fold')} and the last, "
-        f"{plural(train.seeds, 'seed')}) for {train.steps:,} steps each, on {where}."
+        f"Training {plural(train.seeds, 'seed')} for each of {plural(train.folds, 'test fold')} and for "
+        f"the final model, {train.steps:,} steps each, on {where}."
     )
 
 

@@ -19,6 +19,11 @@ def todays_summary(stored: Mapping[str, Any]) -> dict[str, Any]:
         "reason": _reason(summary, bool(blocking)).value,
         "blocking_doubt": blocking,
         "bars_checked": "doubts" in stored,
+        "doubt_lines": [
+            f"Doubt: {doubt['sentence']} {doubt['remedy']}"
+            for doubt in summary["doubts"]
+            if doubt["sentence"] not in summary["sentence"]
+        ],
         "notes": [],
         "advice": _advice(advice, summary["notes"]) if advice else None,
     }

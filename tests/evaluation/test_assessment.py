@@ -1,15 +1,26 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from agent import constants as c
+from agent.dataset.doubts import BLOCKS, Doubt
 from agent.evaluation import findings
 from agent.evaluation.notes import notes_on
 from agent.ledger.flags import COOLING, STOPPED
 from agent.report import tables
 from agent.report.summary import summarise
-from tests.evaluation.scripted import APART, costing, foresight, gapped_bars, random_directions, study
+from tests.evaluation.scripted import (
+    APART,
+    bars_of,
+    costing,
+    foresight,
+    gapped_bars,
+    random_directions,
+    study,
+)
 
 BARS = gapped_bars(1500, 0)  # the tests cover bars 900 to 1499, 200 to a fold
 
@@ -80,6 +91,18 @@ def test_the_kelly_cap_is_counted_by_trade():
     assert study(BARS, costing(300)).summary["limits"]["kelly_cap"] == 1
 
 
+def test_each_baseline_has_its_own_verdict():
+    """Each bar's move repeats half of the last one's, which ridge learns and the random seeds do not."""
+    moves = lfilter([1], [1, -0.5], np.random.default_rng(0).normal(0, 0.01, 1500))
+    closes = 100 * np.exp(moves.cumsum())
+    result = study(bars_of(np.append(100, closes[:-1]), closes), costing(1), 1, 1)
+    verdicts = {name: one["verdict"] for name, one in result.summary["baselines"].items()}
+    assert result.summary["verdict"] == "no_edge"
+    assert verdicts == {"buy_and_hold": "collapsed", "ridge": "edge"}
+    doubted = replace(result, doubts=[Doubt("smoothed", "It is smooth.", "", BLOCKS)])
+    assert doubted.summary["baselines"]["ridge"]["verdict"] == "no_edge"
+
+
 def test_costs_read_as_they_were_typed(result):
     assert result.summary["costs"]["fee_bps"] == 0.4
 
@@ -107,7 +130,9 @@ def test_only_bars_after_those_tuned_on_are_judged():
     assert summary["test"]["total_return"] == pytest.approx(equity.iloc[-1] / equity.iloc[350] - 1)
     assert summary["test"]["trades"] == (result.book.frame()["exit_time"].array.asi8 > BARS.time[1250]).sum()
     assert [fold["judged_bars"] for fold in summary["folds"]] == [0, 50, 200]
-    assert BARS.stamps()[1249] in summarise(result)["sentence"]
+    assert (
+        summary["test"]["first_timestamp"] == BARS.stamps()[1250] and "250 " in summarise(result)["sentence"]
+    )
     held = summary["baselines"]["buy_and_hold"]["total_return"]
     assert held == pytest.approx(BARS.open[-1] / BARS.close[1250] - 1, abs=0.02)
 
@@ -121,7 +146,7 @@ def test_with_no_later_bars_there_is_no_headline_and_no_edge(verdict_from):
     summary = summarise(study(BARS, costing(1), script=foresight(BARS), verdict_from=verdict_from))
     assert summary["verdict"] == "no_edge" and summary["findings"]["reason"] == "too_few_bars"
     assert summary["test"]["bars"] == 0 and summary["test"]["sharpe"] is None
-    assert tables.headline(summary).rows[0][1] == "\N{EN DASH}"
+    assert tables.headline(summary).rows[0][2] == "\N{EN DASH}"
 
 
 @pytest.mark.filterwarnings("error")

@@ -5,10 +5,12 @@ import pytest
 from scipy.signal import lfilter
 
 from agent import constants as c
+from agent.evaluation.baselines import buy_and_hold
 from agent.evaluation.findings import Evidence, Reason
 from agent.evaluation.statistics import newey_west_t
-from agent.evaluation.timing import timing
+from agent.evaluation.timing import account_timing, timing
 from agent.evaluation.verdict import judge
+from agent.ledger.backtest import backtest
 from tests.evaluation.scripted import (
     APART,
     HOUR,
@@ -108,6 +110,14 @@ def test_any_account_is_judged_by_its_own_trades():
     assert judge(account(bars, costing(1), knowing), start=390).reason is Reason.TOO_FEW_BARS
     held = judge(account(bars, costing(1), [1] * 100 + [0] * 100 + [1] * 200))
     assert held.reason is Reason.FEW_TRADES and held.evidence.median_seed_trades == 1
+
+
+def test_the_drift_of_a_position_that_is_only_held_is_no_timing():
+    """On these rising bars the exposure drifts by 0.1%, and by luck that has a t above 2."""
+    held = account(gapped_bars(1500, 36, drift=0.002), costing(0), np.ones(1500), close=True)
+    held = backtest([buy_and_hold(held.specs)])
+    assert newey_west_t(account_timing(held, 0)) > 2 and judge(held).evidence.t_net > 2
+    assert judge(held).outcome == "collapsed"
 
 
 def test_a_significant_mean_that_compounds_to_a_loss_is_no_edge():

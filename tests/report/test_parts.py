@@ -37,7 +37,8 @@ def test_every_kind_of_result_reads_cleanly(made, kind):
     result = made(kind)
     assert not re.search(r"\b(nan|inf|None)\b", page(result) + repr(result) + result._repr_html_())
     assert result.summary["findings"]["advice"]["text"] in remarks(result)
-    assert repr(result).splitlines()[-1] == result.summary["sentence"]
+    *_, command, blank, verdict = repr(result).splitlines()
+    assert (command.split()[0], blank, verdict) == ("isv-agent", "", result.summary["sentence"])
     assert "<script" not in page(result) and len(page(result)) < 300_000
 
 
@@ -47,7 +48,10 @@ def test_closes_that_are_hours_apart_are_one_bar_of_the_year(made):
 
 def test_a_blocking_doubt_opens_the_page_with_its_remedy(made):
     (doubt,), text = made("doubted").summary["doubts"], opening(made("doubted"))
-    assert doubt["sentence"] in text and doubt["remedy"] in text
+    assert text.count(doubt["sentence"]) == 1 and doubt["remedy"] in text
+    assert (
+        repr(made("doubted")).count(doubt["sentence"]) == repr(made("doubted")).count("ordinary candles") == 1
+    )
     assert "Doubtful data" in text and "heikin_ashi" in text
 
 
@@ -55,6 +59,7 @@ def test_a_mended_doubt_is_said_once_with_the_fill_in_force(made):
     (doubt,), text = made("closes").summary["doubts"], remarks(made("closes"))
     assert doubt["sentence"] not in opening(made("closes"))
     assert text.count(doubt["sentence"]) == 1 and doubt["remedy"] in text
+    assert repr(made("closes")).count("only closes") == 1 and doubt["sentence"] not in repr(made("closes"))
     assert "Orders fill at the next close (market.fill=next_close)" in text
 
 

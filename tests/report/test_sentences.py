@@ -1,15 +1,23 @@
 import shlex
 import typing
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from agent.dataset.doubts import BLOCKS, KINDS, Doubt
+from agent.dataset.doubts.doubt import filled_late
+from agent.dataset.terms import Terms
 from agent.evaluation import findings
+from agent.evaluation.assessment import Assessment
 from agent.evaluation.findings import DATA, NEW, RUN_CONFIG, Command
 from agent.report.sentences.advice import command_line
+from agent.report.sentences.doubts import doubt_lines, flaw
 from agent.report.sentences.notes import note_text
-from agent.report.sentences.verdict import t_text
+from agent.report.sentences.verdict import conclusion, t_text
 from agent.report.summary import summarise
-from tests.evaluation.scripted import costing, foresight, gapped_bars, study
+from tests.evaluation.scripted import account, costing, foresight, gapped_bars, study
+from tests.report.studies import many
 
 EXAMPLES = {
     float: 0.37,
@@ -37,6 +45,32 @@ def test_the_sentence_gives_the_main_figures_and_the_costs():
     figures = summary["test"]["sharpe"], summary["evidence"]["t_net"], summary["evidence"]["t_timing"]
     for part in ("Edge found", "240 unseen bars", "0.4 bp", *(f"{figure:.2f}" for figure in figures)):
         assert part in summary["sentence"]
+
+
+@pytest.mark.parametrize("reason", findings.Reason)
+def test_the_longest_verdict_is_under_60_words(reason):
+    """A universe that pays every kind of cost, and whose first bars were tuned on."""
+    terms = dict.fromkeys(("S000", "S001"), Terms(fee_per_unit=0.01, carry_short=0.02))
+    bars = [replace(one, spread=np.full(300, 1e-4), funding=np.full(300, 1e-5)) for one in many(2, 300)]
+    tested = account(bars, costing(1), np.ones((300, 2)), terms)
+    result = Assessment(tested, tested, None, {}, {}, verdict_from=100)
+    may_be_doubted = reason.too_large or reason is findings.Reason.DOUBTFUL_DATA
+    for kind in KINDS if may_be_doubted else [None]:
+        doubt = kind and Doubt(kind, "What was seen, at length.", "", BLOCKS)
+        vars(result)["verdict"] = findings.Verdict(
+            reason, findings.Evidence(1, 1, 5), doubt, "2021", -0.1, 0.1
+        )
+        assert len(str(conclusion(result)).split()) < 60
+
+
+def test_every_kind_of_doubt_is_said_in_plain_words():
+    assert [kind for kind in KINDS if flaw(Doubt(kind, "", "", BLOCKS)) == kind] == []
+
+
+def test_a_mended_doubt_takes_one_short_line_however_many_instruments_have_it():
+    doubts = [filled_late("closes_only", "Long evidence.", "Long advice.", f"S{k}") for k in range(40)]
+    (line,) = doubt_lines(doubts)
+    assert "40 instruments" in line and "next close" in line and "Long" not in line and len(line) < 100
 
 
 def test_a_t_that_missed_is_never_printed_as_the_threshold():

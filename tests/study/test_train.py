@@ -61,7 +61,7 @@ def test_results_go_to_stdout_and_end_with_the_verdict_and_its_costs(first_run):
     run, ended = first_run
     assert ended.out.splitlines()[-1] == summary_of(run)["sentence"]
     assert "a fee of 0.2 bp and slippage of 0.1 bp" in ended.out
-    assert "Training 6 members" in ended.err
+    assert "Training 2 seeds" in ended.err
     assert "Warning" not in ended.err
 
 

@@ -31,7 +31,7 @@ def test_a_leak_that_is_learned_is_no_edge_unless_it_is_trusted(tmp_path):
     settings = EAGER | {"data.features": "tomorrow"}
     doubted = train(bars, tmp_path / "doubted", settings).summary
     assert doubted["evidence"]["t_net"] > 5 and doubted["verdict"] == "no_edge"
-    assert doubted["sentence"].startswith("Doubtful data") and "tomorrow" in doubted["sentence"]
+    assert doubted["sentence"].startswith("Doubtful data") and "tomorrow" in doubted["doubts"][0]["sentence"]
     assert [doubt["kind"] for doubt in doubted["doubts"]] == ["leak"]
     assert "tomorrow" in (tmp_path / "doubted" / "report.html").read_text()
 

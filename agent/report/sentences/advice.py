@@ -11,7 +11,7 @@ from agent.report.sentences.notes import note_text
 
 _STEPS = {
     NextStep.GIVE_LATER_BARS: "Give later ones",
-    NextStep.MEND_DATA: "Then run it again",
+    NextStep.MEND_DATA: "Once that is mended, run it again",
     NextStep.REDUCE_SIZE: "Hold smaller ones",
     NextStep.TRAIN_LONGER: "The learning curve was still rising, so train for longer",
     NextStep.TRADE: "To follow it, ask for the next orders",
@@ -29,10 +29,14 @@ _BEFORE_COSTS = {
 }
 
 
-def advice_text(advice: Advice, verdict: Verdict, summary: Mapping[str, Any]) -> str:
-    """The sentences that lead up to the command."""
-    better = [note_text(advice.better)] if advice.better else []
-    return " ".join([_diagnosis(advice.diagnosis, verdict, summary), *better, f"{_STEPS[advice.step]}:"])
+def advice_text(advice: Advice, verdict: Verdict, summary: Mapping[str, Any], alone: bool = True) -> str:
+    """The sentences that lead up to the command. Unless `alone`, it does not repeat a doubt or a note."""
+    sentences = [_diagnosis(advice.diagnosis, verdict, summary)]
+    if verdict.doubt and alone:
+        sentences.append(verdict.doubt.advice)
+    if advice.better and (alone or verdict.outcome != "edge"):
+        sentences.append(note_text(advice.better))
+    return " ".join([*filter(None, sentences), f"{_STEPS[advice.step]}:"])
 
 
 def command_line(command: Command, paths: Mapping[str, str] | None = None) -> str:
@@ -50,7 +54,7 @@ def _diagnosis(diagnosis: Diagnosis, verdict: Verdict, summary: Mapping[str, Any
         case Diagnosis.TOO_FEW_BARS:
             return "No bar was left to judge on."
         case Diagnosis.DOUBTFUL_DATA if doubt := verdict.doubt:
-            return f"The result may come of a flaw in the data ({doubt.kind}). {doubt.advice}"
+            return f"The result may come of a flaw in the data ({doubt.kind})."
         case Diagnosis.TOO_LARGE if leverage := account["max_leverage"]:
             return (
                 f"Its positions reached {leverage:,.1f} times its equity, more than it could bear at these "
