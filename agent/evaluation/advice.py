@@ -37,26 +37,33 @@ _ON_LATER_BARS = Command("backtest", (RUN, LATER_DATA, *_OUT))
 
 
 def advise(
-    summary: Summary, verdict: Verdict, training: Training | None, data: DataKind, steps: int
+    summary: Summary, verdict: Verdict, training: Training | None, data: DataKind, steps: int, trains: bool
 ) -> Advice:
-    """training: None for a backtest. data: where the bars came from. steps: `train.steps`."""
+    """data: where the bars came from. steps: `train.steps`. trains: it is a run, and not a backtest."""
     again = Command("backtest", (RUN, DATA, *_OUT))
-    if training:
+    if trains:
         again = Command("train", (*[DATA] * (data != "built_in"), "--config", RUN_CONFIG, *_OUT))
     if verdict.reason is Reason.TOO_FEW_BARS:
         return Advice(Diagnosis.TOO_FEW_BARS, NextStep.GIVE_LATER_BARS, _ON_LATER_BARS)
     if verdict.doubt:
         return Advice(Diagnosis.DOUBTFUL_DATA, NextStep.MEND_DATA, again)
     if verdict.reason.too_large:
-        smaller = _smaller_size(summary["account"], training is not None)
+        smaller = _smaller_size(summary["account"], trains)
         return Advice(Diagnosis.TOO_LARGE, NextStep.REDUCE_SIZE, replace(again, settings=smaller))
 
-    edge = verdict.reason is Reason.SIGNIFICANT
-    if training and still_rising(training):
+    edge, better = verdict.reason is Reason.SIGNIFICANT, better_baselines(summary)
+    proven = [
+        name
+        for name in (better.trainable if better else ())
+        if summary["baselines"][name]["verdict"] == "edge"
+    ]
+    if proven and not (edge and data == "built_in"):
+        step, command = NextStep.USE_BASELINE, replace(again, settings={"model.kind": proven[0]})
+    elif training and still_rising(training):
         step, command = NextStep.TRAIN_LONGER, replace(again, settings={"train.steps": LONGER * steps})
-    elif not training and edge:
+    elif not trains and edge:
         step, command = NextStep.TRADE, Command("orders", (RUN, DATA, "--equity", "AMOUNT"))
-    elif not training:
+    elif not trains:
         step, command = NextStep.RETRAIN, Command("retrain", (RUN, DATA, *_OUT))
     elif not edge:
         step, command = NextStep.EXPLAIN, Command("explain", (RUN, *[DATA] * (data == "memory"), *_OUT))
@@ -64,7 +71,7 @@ def advise(
         step, command = NextStep.USE_OWN_BARS, Command("train", (DATA, *_OUT))
     else:
         step, command = NextStep.CONFIRM, _ON_LATER_BARS
-    return Advice(Diagnosis.NOTHING if edge else diagnose(summary), step, command, better_baselines(summary))
+    return Advice(Diagnosis.NOTHING if edge else diagnose(summary), step, command, better)
 
 
 def diagnose(summary: Summary) -> Diagnosis:

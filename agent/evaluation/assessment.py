@@ -17,6 +17,7 @@ from agent.evaluation import breakdown, stress
 from agent.evaluation.baselines import buy_and_hold
 from agent.evaluation.breakdown import Training
 from agent.evaluation.findings import Verdict
+from agent.evaluation.forecast_skill import ForecastSkill, forecast_values
 from agent.evaluation.statistics import bars_per_year, performance, performance_with_interval
 from agent.evaluation.verdict import judge, judged_window
 from agent.io.outputs import moments, plain
@@ -80,6 +81,10 @@ class Assessment:
         return TradeBook(self.backtest)
 
     @cached_property
+    def skill(self) -> ForecastSkill:
+        return ForecastSkill(self.backtest, self.judged.start)
+
+    @cached_property
     def equity(self) -> pd.DataFrame:
         """What `equity.csv` holds: a row for each time of the backtest."""
         curve, lengths = self.backtest.curve, [len(spec.window.span) for spec in self.backtest.specs]
@@ -95,10 +100,11 @@ class Assessment:
     def tables(self) -> dict[str, pd.DataFrame]:
         """What each CSV file holds, by its name."""
         curves = {name: baseline.curve.equity for name, baseline in self.baselines.items()}
+        forecast = forecast_values(self.backtest)[self.backtest.has_bar]
         return {
             "equity": self.equity,
             "trades": self.book.frame(),
-            "positions": statement.positions(self.backtest),
+            "positions": statement.positions(self.backtest).assign(forecast=forecast),
             "baselines": pd.DataFrame({"timestamp": self.equity["timestamp"], **curves}),
         }
 
@@ -113,6 +119,7 @@ class Assessment:
             "evidence": asdict(self.verdict.evidence),
             "costs": asdict(self.dataset.costs),
             "test": self._headline(),
+            "forecast": self.skill.summary(),
             "account": self._account(),
             "baselines": dict(zip(self.baselines, baselines, strict=True)),
             "stress": self._stress(),

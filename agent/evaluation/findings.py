@@ -176,6 +176,11 @@ class BetterBaselines(Note):
 
     sharpes: Mapping[str, float]
 
+    @property
+    def trainable(self) -> list[str]:
+        """Those that are also a `model.kind`."""
+        return [name for name in self.sharpes if name in ("ridge", "mlp", "momentum")]
+
 
 @dataclass(frozen=True)
 class MembersDropped(Note):
@@ -222,6 +227,7 @@ class NextStep(StrEnum):
     GIVE_LATER_BARS = auto()
     MEND_DATA = auto()
     REDUCE_SIZE = auto()
+    USE_BASELINE = auto()
     TRAIN_LONGER = auto()
     TRADE = auto()
     RETRAIN = auto()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from agent.dataset.bars import Floats, Mask
+from agent.dataset.dataset import Dataset
 from agent.dataset.steps import Step
 from agent.ledger.backtest import Backtest
 
@@ -22,23 +23,29 @@ def timing(exposure: Floats, market: Floats, counted: Mask) -> Floats:
 def account_timing(backtest: Backtest, first: int, without: Mask | None = None) -> Floats:
     """For each bar from the time index `first` on, the sum of the instruments' `timing` on their own bars.
 
-    m is the total return that a position earns: from its order's fill to the next order's, with payouts.
+    m is `position_returns`.
     without: [times from `first`, instruments], the terms to leave out.
     """
     dataset, judged = backtest.dataset, slice(first - backtest.span.start, None)
     has_bar = backtest.has_bar[judged]
     counted = has_bar[1:] & np.logical_or.accumulate(has_bar[:-1])  # a step between two judged bars ends next
-    rows = backtest.rows[judged][1:][counted]
-    step = Step(*dataset.step_table)
-    fills_in_span = rows + 1 < dataset.rows_from(backtest.span.stop)[dataset.instrument[rows]]
-    onward = np.where(fills_in_span, step.gap[rows + 1] + step.income[rows + 1], 0.0)
-    earned = np.zeros(counted.shape)
-    earned[counted] = (1 + step.move[rows]) * (1 + onward) / (1 + step.gap[rows]) - 1
-    earned[counted] += (step.short_charge[rows] - step.long_charge[rows]) / 2
+    earned = position_returns(dataset, backtest.span.stop)[backtest.rows[judged][:-1]]
     terms = timing(backtest.holdings.filled[judged][:-1], earned, counted)
     if without is not None:
         terms[without[:-1]] = 0
     return backtest.curve[judged].by_bar(terms.sum(1))[1:-1]
+
+
+def position_returns(dataset: Dataset, stop: int) -> Floats:
+    """For each row, the total return from its order's fill to the next order's, with payouts.
+
+    Nothing counts from the time index `stop` on: the last return before it ends at a close.
+    """
+    step, rows = Step(*dataset.steps.T), np.arange(len(dataset.bars))
+    bars_left = dataset.rows_from(stop)[dataset.instrument] - 1 - rows
+    onward = np.where(bars_left > 1, np.roll(step.gap + step.income, -1), 0.0)
+    earned = (1 + step.move) * (1 + onward) / (1 + step.gap) - 1 + (step.short_charge - step.long_charge) / 2
+    return np.where(bars_left > 0, earned, 0.0)
 
 
 def _mean_before(values: Floats, counted: Mask) -> tuple[Floats, Mask]:

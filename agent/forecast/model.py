@@ -35,6 +35,7 @@ class Forecast:
     members: an ensemble's own forecasts, by seed. share: a member's share of the capital.
     calibration: with one, `position` is a forecast of the return, in its own root mean square, and the
     optimiser chooses the weights.
+    value: the forecast before calibration, NaN where not tradable. A model that gives positions has none.
     """
 
     position: Floats
@@ -45,6 +46,7 @@ class Forecast:
     members: Mapping[int, "Forecast"] = field(default_factory=dict)
     share: float = 1.0
     calibration: Calibration | None = None
+    value: Floats | None = None
 
     @classmethod
     def of(cls, position: Floats, before: Floats | None = None) -> "Forecast":

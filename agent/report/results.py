@@ -14,6 +14,7 @@ from agent.report import curves, tables
 from agent.report.account import account_section
 from agent.report.axes import Axis, bar_axis
 from agent.report.charts import Chart, Line, Region, growth_axis
+from agent.report.forecast import forecast_section
 from agent.report.horizons import horizon_section
 from agent.report.instruments import MAP_COLUMNS, exposure_map, instrument_section, left_out_section
 from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
@@ -113,6 +114,8 @@ def _result_sections(assessment: Assessment, summary: dict[str, Any]) -> list[Se
         curves.drawdown_chart(curve.equity, x, unlabelled),
     ]
     sections = [Section("Against the baselines", "", equity), _positions(assessment, summary, x, unlabelled)]
+    if summary["forecast"]["rank_ic"] is not None:
+        sections.insert(1, forecast_section(summary, assessment.skill.rank_ic_terms, x, unlabelled))
     if assessment.judged:
         yearly = whole_bars_per_year(assessment.judged_part(assessment.backtest), assessment.judged_time)
         sections += [*_statistics(summary, yearly), account_section(summary, curve, x, unlabelled)]

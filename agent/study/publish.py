@@ -81,7 +81,9 @@ def write_results(
     write_files(out, {**files, "report.html": page, **json_files(SUMMARY, summary, **contents)})
 
 
-def summary_of(assessment: Assessment, source: Source, warnings: Sequence[str]) -> dict[str, Any]:
+def summary_of(
+    assessment: Assessment, source: Source, warnings: Sequence[str], trains: bool = False
+) -> dict[str, Any]:
     """The fields that a run's summary and a backtest's share: the results, and how the bars were read."""
     summary = assessment.summary
     instruments = {
@@ -89,7 +91,7 @@ def summary_of(assessment: Assessment, source: Source, warnings: Sequence[str]) 
         for symbol, own in summary["instruments"].items()
     }
     data: DataKind = "built_in" if source.planted else "file" if source.path else "memory"
-    advice = advise(summary, assessment.verdict, assessment.training, data, source.config.train.steps)
+    advice = advise(summary, assessment.verdict, assessment.training, data, source.config.train.steps, trains)
     return {
         "format": SUMMARY_FORMAT,
         **summarise(assessment, advice, source_notes(source), planted=data == "built_in"),
@@ -104,7 +106,7 @@ def _summary(study: Study, assessment: Assessment, outcome: Outcome, warnings: l
     data = asdict(study.record.data)
     del data["path"], data["built_in"]  # a summary gets shared, and a path is private
     summary = {
-        **summary_of(assessment, study.source, warnings),
+        **summary_of(assessment, study.source, warnings, trains=True),
         "backend": outcome.effort.backend,
         "steps": outcome.effort.step,
         "steps_per_s": outcome.effort.steps_per_s,

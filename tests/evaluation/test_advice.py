@@ -19,7 +19,9 @@ from tests.report.studies import BARS, always, heikin_ashi, seeing
 
 def advice_of(result, data="file", backtest=False):
     """The advice, and its command as it is typed after `isv-agent`. Its settings must be valid."""
-    advice = advise(result.summary, result.verdict, None if backtest else result.training, data, 1000)
+    advice = advise(
+        result.summary, result.verdict, None if backtest else result.training, data, 1000, not backtest
+    )
     line = command_line(advice.command)
     checked(split_flags(shlex.split(line))[1])
     assert "None" not in advice_text(advice, result.verdict, result.summary)
@@ -96,6 +98,20 @@ def test_a_baseline_that_did_better_is_named_whatever_the_verdict():
     advice = advice_of(idle)[0]
     assert advice.diagnosis is Diagnosis.NEVER_TRADED
     assert advice.better.sharpes["buy_and_hold"] == idle.summary["baselines"]["buy_and_hold"]["sharpe"]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "step"), [("edge", NextStep.USE_BASELINE), ("no_edge", NextStep.EXPLAIN)]
+)
+def test_it_says_how_to_trade_a_baseline_that_did_better(nothing, verdict, step):
+    baselines = {
+        "buy_and_hold": {"sharpe": 99, "verdict": "collapsed"},
+        "ridge": {"sharpe": 50, "verdict": verdict},
+    }
+    summary = nothing.summary | {"baselines": baselines}
+    advice = advise(summary, nothing.verdict, None, "file", 1000, trains=True)
+    said = advice_text(advice, nothing.verdict, summary) + command_line(advice.command)
+    assert advice.step is step and said.count("--model.kind=ridge") == 1
 
 
 def test_better_baselines_come_best_first_without_ties_or_ruined_ones():

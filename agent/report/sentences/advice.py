@@ -13,6 +13,7 @@ _STEPS = {
     NextStep.GIVE_LATER_BARS: "Give later ones",
     NextStep.MEND_DATA: "Once that is mended, run it again",
     NextStep.REDUCE_SIZE: "Hold smaller ones",
+    NextStep.USE_BASELINE: "A simpler model did better, and has an edge. To trade that one, train it",
     NextStep.TRAIN_LONGER: "The learning curve was still rising, so train for longer",
     NextStep.TRADE: "To follow it, ask for the next orders",
     NextStep.RETRAIN: "To learn from these bars too, retrain",
@@ -36,6 +37,8 @@ def advice_text(advice: Advice, verdict: Verdict, summary: Mapping[str, Any], al
         sentences.append(verdict.doubt.advice)
     if advice.better and (alone or verdict.outcome != "edge"):
         sentences.append(note_text(advice.better))
+    if advice.better and advice.better.trainable and advice.step is not NextStep.USE_BASELINE:
+        sentences.append(f"Training with --model.kind={advice.better.trainable[0]} gives that model.")
     return " ".join([*filter(None, sentences), f"{_STEPS[advice.step]}:"])
 
 

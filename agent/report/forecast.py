@@ -1,0 +1,45 @@
+"""The report's forecast: its rank IC by horizon and over time, and what each fifth of it earned."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from agent.constants import BASIS_POINT
+from agent.dataset.bars import Floats
+from agent.io import formats
+from agent.report.axes import Axis
+from agent.report.charts import Chart, Line, Ranking, Region
+from agent.report.page import Grid, Section
+
+_FIFTHS = ("Lowest fifth", "Second", "Middle", "Fourth", "Highest fifth")
+
+
+def forecast_section(
+    summary: Mapping[str, Any], terms: Floats, x: Axis, regions: Sequence[Region]
+) -> Section:
+    """terms: each judged time's part of the rank IC."""
+    forecast, first = summary["forecast"], summary["test"]["bars_left_out"]
+    how = "across the instruments, as a mean over time" if forecast["across_instruments"] else "over time"
+    text = (
+        f"The rank IC is the rank correlation, {how}, of the forecast with the return that an order on it "
+        f"would have earned before costs. It is {formats.number(forecast['rank_ic'], 3)} "
+        f"(t = {formats.number(forecast['rank_ic_t'])}), and the plain correlation is "
+        f"{formats.number(forecast['ic'], 3)}. A steady slope below is steady skill."
+    )
+    horizons = [
+        (formats.plural(one["bars"], "bar"), one["rank_ic"] or 0.0, formats.number(one["rank_ic"], 3))
+        for one in forecast["horizons"]
+    ]
+    fifths = [
+        (name, mean or 0.0, formats.basis_points(mean and mean / BASIS_POINT))
+        for name, mean in zip(_FIFTHS, forecast["quintile_returns"], strict=True)
+    ]
+    built_up = Line(np.nancumsum(terms), first + np.arange(len(terms)))
+    pieces = [
+        Chart([built_up], "Rank IC, as it built up", x, Axis(), regions, [(0.0, "")], height=170),
+        Grid(
+            [Ranking(horizons, "Rank IC by horizon"), Ranking(fifths[::-1], "Mean return a bar, by forecast")]
+        ),
+    ]
+    return Section("The forecast", text, pieces)
