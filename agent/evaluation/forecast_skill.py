@@ -1,7 +1,7 @@
 """How well a model's forecast, before calibration and costs, foretold the returns that followed.
 
 The information coefficient (IC) is their correlation, and the rank IC that of their ranks. In a universe it
-is taken across the instruments at each time, and averaged. Otherwise it is taken along each instrument's bars.
+is taken across the instruments at each time, and averaged. Otherwise it is along each instrument's bars.
 """
 
 from dataclasses import dataclass
