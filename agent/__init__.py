@@ -23,7 +23,7 @@ if TYPE_CHECKING:
         sweep,
         train,
     )
-    from agent.explanation.comparison import Comparison
+    from agent.comparison.compare import Comparison
     from agent.explanation.result import Explanation
     from agent.live.predictor import Decision, Predictor
     from agent.study.result import Result
@@ -54,7 +54,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Comparison": "explanation.comparison",
+    "Comparison": "comparison.compare",
     "Decision": "live.predictor",
     "Explanation": "explanation.result",
     "Predictor": "live.predictor",

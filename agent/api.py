@@ -19,7 +19,7 @@ from agent.study.source import read_source
 from agent.study.upgrade_summary import todays_summary
 
 if TYPE_CHECKING:
-    from agent.explanation.comparison import Comparison
+    from agent.comparison.compare import Comparison
     from agent.explanation.result import Explanation
     from agent.live.feed import Timestamp
     from agent.live.new_bars import NewBars
@@ -176,11 +176,11 @@ def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: 
 
 @memory_explained()
 def compare(*runs: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> "Comparison":
-    """The settings in which runs or backtests differ, and a paired test of each one against the first.
+    """Rank any number of runs or backtests, and test the best against the luck of so many tries.
 
     They are compared on the judged bars that all of them share. With `out`, a report is written there too.
     """
-    from agent.explanation.comparison import compare_results
+    from agent.comparison.compare import compare_results
 
     each: list[Any] = [
         one for given in runs for one in (given if isinstance(given, list | tuple) else [given])

@@ -23,8 +23,9 @@ import numpy as np
 from agent.backend import choose
 from agent.dataset.bars import Bars
 from agent.dataset.synthetic import ReturnPath, to_bars
+from agent.explanation import causes
 from agent.explanation.budget import Budget
-from agent.explanation.causes import CAUSES, VariantResults
+from agent.explanation.causes import VariantResults
 from agent.explanation.scores import VariantPlan, VariantScore, score
 from agent.explanation.subject import Subject
 from agent.explanation.summary import SIGNIFICANT
@@ -50,6 +51,7 @@ from benchmarks.markets.noise import clustered_noise
 EFFORT = {"train.steps": 1_000_000, "train.folds": 2, "train.seeds": 2}
 NULL_EFFORT = {"train.steps": 500_000, "train.folds": 1, "train.seeds": 2}
 FLAWS = ("heikin_ashi", "renko", "smoothed", "interpolated", "next_return")
+CAUSES = tuple(cause for cause in causes.CAUSES if cause != "many_tries")  # those that one run can show
 AT_ONCE = 5  # markets in a worker's task
 GOALS = {"right": 0.85, "false alarms": 0.1, "useful": 0.9, "useless": 0.1}
 

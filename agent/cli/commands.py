@@ -191,7 +191,7 @@ def compare(
     runs: Annotated[list[str], typer.Argument(metavar="RUN RUN [...]", help="Folders of runs or backtests.")],
     out: Annotated[str | None, typer.Option(metavar="DIR", help="A folder to write a report to.")] = None,
 ) -> None:
-    """Show how runs differ in their settings, and test each one's Sharpe ratio against the first's."""
+    """Rank runs, test the best against the luck of so many tries, and show how their settings differ."""
     _take_no_settings(context)
     print(agent.compare(*runs, out=out))
 

@@ -43,6 +43,9 @@ class TrainSettings:
     test_start: str | None = _setting(None, "The first date or time that is tested, in place of test_share.")
     learn_to_end: bool = _setting(True, "The model learns up to the last bar. false validates it as a fold.")
     trial: bool = _setting(False, "A sweep's trial: seal the last fifth, log objective, use a new subfolder.")
+    tries: str | None = _setting(
+        "auto", "Where other tries lie: a folder, auto for the run's parent, or none."
+    )
     seed: int = _setting(0, "Every member's seed derives from this, its fold and its number.")
     device: str = _setting("auto", "auto, cpu, cuda or cuda:N.")
 
@@ -58,6 +61,8 @@ class TrainSettings:
             )
         if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,3})?", self.device):
             raise SettingsError(f"train.device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
+        if self.tries not in (None, "auto"):  # in full, so that the settings name it from any folder
+            object.__setattr__(self, "tries", os.path.abspath(os.path.expanduser(self.tries or "")))
         if self.members > MAX_MEMBERS:
             raise SettingsError(
                 f"(train.folds + 1) x train.seeds is {self.members:,} members; the limit is {MAX_MEMBERS:,}."

@@ -18,7 +18,9 @@ from agent.evaluation.baselines import buy_and_hold
 from agent.evaluation.breakdown import Training
 from agent.evaluation.findings import Verdict
 from agent.evaluation.forecast_skill import ForecastSkill, forecast_values
+from agent.evaluation.series import BarSeries, series_of
 from agent.evaluation.statistics import bars_per_year, performance, performance_with_interval
+from agent.evaluation.tries import OtherTries, counting_tries
 from agent.evaluation.verdict import judge, judged_window
 from agent.io.outputs import moments, plain
 from agent.io.threads import in_threads, threads
@@ -48,6 +50,7 @@ class Assessment:
     verdict_from: int = 0
     seen: str = "tuned on"
     training: Training | None = None
+    other_tries: OtherTries | None = None
 
     @property
     def dataset(self) -> Dataset:
@@ -74,7 +77,12 @@ class Assessment:
         """The trades that count are the median seed's, since netting hides how often each one trades."""
         counts = [book.closed_after(self.judged.start).sum() for book in self._seed_books.values()]
         trades = float(np.median(counts)) if counts else None
-        return judge(self.backtest, self.verdict_from, self.doubts, self.inherited, trades)
+        verdict = judge(self.backtest, self.verdict_from, self.doubts, self.inherited, trades)
+        return counting_tries(verdict, self.series, self.other_tries) if self.other_tries else verdict
+
+    @cached_property
+    def series(self) -> BarSeries:
+        return series_of(self.backtest, self.judged.start)
 
     @cached_property
     def book(self) -> TradeBook:
@@ -131,6 +139,8 @@ class Assessment:
             ],
             "instruments": instruments,
         }
+        if tries := self.verdict.tries:
+            summary["tries"] = {"count": tries.count, **asdict(tries)}
         if self.training is not None:
             summary["intervals"] = self.training.intervals(self.seeds)
             summary["members"] = self.training.summary()

@@ -7,6 +7,7 @@ from enum import StrEnum, auto
 from agent.dataset.doubts import Doubt
 
 T_NEEDED = 2.0
+P_NEEDED = 0.05  # of the best of a run's tries
 TRADES_NEEDED = 10
 MIN_JUDGED = 16  # bars; fewer than this are not judged at all
 
@@ -18,6 +19,7 @@ class Reason(StrEnum):
     RUINED = auto()
     OVERSIZED = auto()  # both t values pass, but volatility drag left it behind cash
     DOUBTFUL_DATA = auto()
+    MANY_TRIES = auto()  # both t values pass, but the best of so many tries could by luck
     SIGNIFICANT = auto()
     FEW_TRADES = auto()
     NO_TIMING = auto()
@@ -55,6 +57,22 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class Tries:
+    """runs: the other tries that a run counted, by the names of their folders.
+
+    p_value, timing_p_value: the chance that the best of them all would reach its t by luck, if it has one.
+    """
+
+    runs: Sequence[str]
+    p_value: float | None
+    timing_p_value: float | None
+
+    @property
+    def count(self) -> int:
+        return len(self.runs) + 1
+
+
+@dataclass(frozen=True)
 class Verdict:
     """doubt: the one that rules out an edge, even where a loss is the reason. ruined_at: a timestamp.
 
@@ -67,6 +85,7 @@ class Verdict:
     ruined_at: str | None = None
     total_return: float = 0.0
     cash_return: float = 0.0
+    tries: Tries | None = None
 
     @property
     def outcome(self) -> str:
@@ -214,6 +233,7 @@ class Diagnosis(StrEnum):
     TOO_FEW_BARS = auto()
     DOUBTFUL_DATA = auto()
     TOO_LARGE = auto()
+    MANY_TRIES = auto()
     NOTHING = auto()
     NEVER_TRADED = auto()
     FEW_TRADES = auto()

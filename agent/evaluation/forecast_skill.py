@@ -46,7 +46,7 @@ class ForecastSkill:
         later = in_threads(lambda horizon: _total(self._rank_terms(horizon)), HORIZONS[1:])
         rank_ic = _total(self.rank_ic_terms)
         return {
-            "ic": _total(self._terms(forecast, returns)),
+            "ic": _total(self.ic_terms),
             "rank_ic": rank_ic,
             "rank_ic_t": newey_west_t(self.rank_ic_terms[np.isfinite(self.rank_ic_terms)]),
             "across_instruments": self._axis == 1,
@@ -55,6 +55,11 @@ class ForecastSkill:
             ],
             "quintile_returns": self._quantile_returns(forecast, returns),
         }
+
+    @cached_property
+    def ic_terms(self) -> Floats:
+        """Each time's part of the IC, or NaN if it has none. They add up to it."""
+        return self._terms(*self._pairs(1))
 
     @cached_property
     def rank_ic_terms(self) -> Floats:

@@ -1,1 +1,1 @@
-"""Why a result is what it is, and how several differ."""
+"""`explain`: why a result is what it is, from the same study with one thing changed at a time."""

@@ -12,7 +12,7 @@ from agent.evaluation.statistics import newey_west_t
 from agent.explanation.scores import VariantScore
 from agent.explanation.variants import COSTS, MODEST, PLANTED, REAL, SHUFFLED, STEPS, Variant
 
-CAUSES = ("doubtful_data", "edge", "costs", "undertrained", "too_few_bars", "nothing")
+CAUSES = ("doubtful_data", "edge", "many_tries", "costs", "undertrained", "too_few_bars", "nothing")
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class VariantResults:
         edges = [score.edge for _, score in self.of(kind, value)]
         return 2 * sum(edges) > len(edges)
 
-    def cause(self, doubtful: bool, has_edge: bool) -> str:
-        """The first that holds. The run's own verdict says whether the first two do."""
+    def cause(self, doubtful: bool, has_edge: bool, lucky: bool = False) -> str:
+        """The first that holds. The run's own verdict says whether the first three do."""
         missed = not self.shows_edge(PLANTED, MODEST)
-        holds = (doubtful, has_edge, self.shows_edge(COSTS, 0), self.shows_edge(STEPS), missed, True)
+        holds = (doubtful, has_edge, lucky, self.shows_edge(COSTS, 0), self.shows_edge(STEPS), missed, True)
         return CAUSES[holds.index(True)]
 
     def ladder(self, own_bps: float) -> list[tuple[float, VariantScore]]:

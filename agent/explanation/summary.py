@@ -21,7 +21,7 @@ from agent.version import __version__
 _HEADINGS = dict(
     zip(
         CAUSES,
-        ("Doubtful data", "An edge", "Costs", "Undertrained", "Too few bars", "Nothing found"),
+        ("Doubtful data", "An edge", "Many tries", "Costs", "Undertrained", "Too few bars", "Nothing found"),
         strict=True,
     )
 )
@@ -45,14 +45,17 @@ def summarise(
     given: Mapping[str, Any],
 ) -> tuple[dict[str, Any], Conclusion]:
     """run: the summary of the run that is explained. given: the effort that the user asked for."""
-    doubt, oversized = _doubt(subject, run, results.real), Reason(run["findings"]["reason"]).too_large
+    doubt, reason = _doubt(subject, run, results.real), Reason(run["findings"]["reason"])
+    oversized = reason.too_large
     lengths = [
         (budget.steps, results.real),
         *((variant.value, score) for variant, score in results.of(STEPS)),
     ]
     summary = {
         "format": SUMMARY_FORMAT,
-        "cause": results.cause(bool(doubt), run["verdict"] == "edge" and not oversized),
+        "cause": results.cause(
+            bool(doubt), run["verdict"] == "edge" and not oversized, reason is Reason.MANY_TRIES
+        ),
         "sentence": "",
         "advice": "",
         "p_value": results.p_value,
@@ -159,6 +162,12 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
             f"{formats.number(summary['p_value'])}.",
             "Backtest it on later bars before you risk money.",
         )
+    if cause == "many_tries":
+        return (
+            "alone the run would pass, but the best of all its tries on these bars could do as well by luck. "
+            "The studies here count no tries.",
+            "Backtest it on later bars, which no try has seen.",
+        )
     if cause == "costs":
         free = formats.number(summary["costs"][0]["sharpe"])
         reach = (
@@ -207,12 +216,12 @@ def _cautions(subject: Subject, summary: Mapping[str, Any], results: VariantResu
     cause, notes = summary["cause"], []
     if cause == "edge" and summary["p_value"] > SIGNIFICANT:
         notes.append("Some shuffled copies, which hold nothing to find, did as well. The edge may be luck.")
-    if cause not in ("doubtful_data", "edge") and summary["p_value"] <= SIGNIFICANT:
+    if cause not in ("doubtful_data", "edge", "many_tries") and summary["p_value"] <= SIGNIFICANT:
         notes.append(
             "No shuffled copy did as well as the real bars. Luck does that one time in 20, and it does not "
             "mean that the account made money."
         )
-    if cause != "doubtful_data" and results.real.edge != (cause == "edge"):
+    if cause != "doubtful_data" and results.real.edge != (cause in ("edge", "many_tries")):
         notes.append(
             f"Retrained here, the run's own study shows {'an' if results.real.edge else 'no'} edge, unlike "
             "the run. Its verdict depends on the training."

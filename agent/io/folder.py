@@ -28,7 +28,14 @@ RUN_FILES = (
         "report.html",
         "tuned.yaml",
     ),
-    *("model.safetensors", "checkpoint-*.safetensors", "trials.csv", "journal/*.json", "explain.json"),
+    *(
+        "model.safetensors",
+        "series.safetensors",
+        "checkpoint-*.safetensors",
+        "trials.csv",
+        "journal/*.json",
+        "explain.json",
+    ),
 )
 
 

@@ -30,6 +30,14 @@ def gain(value: float | None) -> str:
     return percent(value, signed=True)
 
 
+def probability(value: float) -> str:
+    return "< 0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def p_value(value: float) -> str:
+    return f"p {'' if value < 0.001 else '= '}{probability(value)}"
+
+
 def basis_points(value: float | None) -> str:
     if value is None or not math.isfinite(value):
         return MISSING

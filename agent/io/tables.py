@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,19 +24,28 @@ def read_table(folder: Path, name: str, summary: Mapping[str, Any]) -> pd.DataFr
 
     It is checked against its checksum. Where none is listed, it must give the summary's figures.
     """
+    content, verified = checked_bytes(folder, name)
+    with suppress(ValueError, KeyError, IndexError, TypeError):
+        frame = _parse(content, summary)
+        if verified or _agrees(name, frame, summary):
+            return frame
+    raise _damaged(folder / f"{name}.csv")
+
+
+def checked_bytes(folder: Path, name: str) -> tuple[bytes, bool]:
+    """A table's text, and whether it has a checksum. One that does not match is refused."""
     path = folder / f"{name}.csv"
     try:
         content, checksum = path.read_bytes(), listed_checksums(folder / SUMMARY).get(path.name)
     except OSError as error:
         raise RunError(f"Cannot read {path}: {reason(error)}.") from None
-    try:
-        if checksum in (None, text_checksum(content)) and content.endswith(b"\n"):
-            frame = _parse(content, summary)
-            if checksum or _agrees(name, frame, summary):
-                return frame
-    except (ValueError, KeyError, IndexError, TypeError):
-        pass
-    raise DamagedFileError(
+    if checksum not in (None, text_checksum(content)) or not content.endswith(b"\n"):
+        raise _damaged(path)
+    return content, checksum is not None
+
+
+def _damaged(path: Path) -> DamagedFileError:
+    return DamagedFileError(
         f"{path} is damaged: it was cut short or altered after {SUMMARY} was written. "
         "Restore it from a copy, or make the run again."
     )

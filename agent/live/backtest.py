@@ -12,6 +12,7 @@ from agent.io.formats import plural
 from agent.io.outputs import plain
 from agent.io.progress import Observer
 from agent.io.storage import write_text
+from agent.live.monitor import backtest_since_training
 from agent.live.new_bars import NewBars
 from agent.live.suitability import in_sample
 from agent.pipeline import run as run_stages
@@ -36,12 +37,15 @@ def backtest(new: NewBars, observer: Observer, out: Path | None, run: Path | Non
     terms = {symbol: model.execution.terms_of(symbol) for symbol in new.panel.symbols}
     for text in (*_left_out(model, assessment), *cost_warnings(new.source, terms)):
         observer.warn(text)
+    live = run and backtest_since_training(run, assessment, observer.warn)
     summary = {
         **summary_of(assessment, new.source, observer.warnings),
         "backend": BACKEND,
         "in_sample_bars": int(seen.sum()),
         "all_bars": plain({"bars": len(time), **performance(assessment.backtest.curve, time)}),
     }
+    if live:
+        summary |= {"live": live, "notes": [live["sentence"], *summary["notes"]]}
     tables = assessment.tables()
     tables["equity"] = tables["equity"].assign(in_sample=seen)
     trades = tables["trades"]

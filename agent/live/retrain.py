@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from agent.config import Config, resolve
-from agent.dataset.bars import Floats, iso_stamps
-from agent.dataset.phrases import plural
-from agent.dataset.reader.table import listed
+from agent.dataset.bars import iso_stamps
 from agent.errors import DataError, RunError
+from agent.evaluation.series import series_of
 from agent.io import folder
 from agent.io.progress import Observer
 from agent.io.storage import read_json
 from agent.live.guards import warn_of
+from agent.live.monitor import since_training
 from agent.live.new_bars import CHANGEABLE, NewBars, read_new_bars
 from agent.live.predict import file_faults
 from agent.pipeline import run as run_stages
@@ -24,9 +24,8 @@ from agent.study.record import FORMAT, Record
 from agent.study.result import Result
 from agent.study.run import run_study
 from agent.study.source import Data
+from agent.study.tries import first_run
 
-COVERED = 0.9  # of outcomes, by the expected range
-BLOCKS = 20  # the fewest that the test is cut into
 # A new run has new bars to the end, is no sweep's trial, and may be on another machine.
 _AFRESH = {"data.end": None, "train.trial": False, "train.device": "auto"}
 
@@ -47,11 +46,7 @@ def retrain(
     reading = {key: value for key, value in given.items() if key.startswith(("data.", "train.device"))}
     reading.pop("data.features", None)
     new = read_new_bars(model, data, reading, CHANGEABLE, observer.warn)
-    previous, tested, now = _judge(old, new, observer), model.fills.keys(), set(new.panel.symbols)
-    if model.several and now != tested and previous["outcome"]:
-        previous["sentence"] += (
-            f" That range may not fit, since the instruments differ by {listed(sorted(now ^ tested))}."
-        )
+    previous = _judge(old, new, observer)
     del new  # training reads the bars again
     observer.note(previous["sentence"])
     return run_study(data, out, _carried_over(run, model, given), False, observer, previous=previous)
@@ -73,21 +68,6 @@ def _timestamp(model: StoredModel, time: int) -> str:
     return str(iso_stamps(np.array([time]), model.utc)[0])
 
 
-def expected_range(test: Floats, bars: int) -> tuple[float, float]:
-    """Where the return over so many bars should lie, from the test's log returns.
-
-    It is the spread of the test's own windows of that length. A longer one is scaled up from shorter
-    ones, and the range is widened for the error in the test's mean.
-    """
-    length = max(min(bars, len(test) // BLOCKS), 1)
-    sums = np.cumsum(np.append(0.0, test - test.mean()))
-    ends = np.quantile(sums[length:] - sums[:-length], [(1 - COVERED) / 2, (1 + COVERED) / 2])
-    low, high = np.expm1(
-        (bars * test.mean() + ends * np.sqrt(bars / length * (1 + bars / len(test)))).clip(max=700)
-    )
-    return float(low), float(high)
-
-
 def _judge(old: Result, new: NewBars, observer: Observer) -> dict[str, Any]:
     model, panel = new.model, new.panel
     first = int(np.searchsorted(panel.time, model.last_time, "right"))
@@ -102,25 +82,6 @@ def _judge(old: Result, new: NewBars, observer: Observer) -> dict[str, Any]:
             f"{_timestamp(model, model.first_time)}. The new model learns from these alone."
         )
     warn_of(file_faults(new, (), None, fresh=False), observer.warn)
-    curve = run_stages(model.strategy, panel)[0].backtest.curve
-    since = curve.net[max(first - 1, 0) : -1]
-    earned = -1.0 if curve.ruined.any() else float(np.prod(1 + since) - 1)
-    facts = {"model": model.fingerprint, "bars": len(since), "total_return": earned}
-    facts |= {"expected_low": None, "expected_high": None}
-    said = f"On the {plural(len(since), 'bar')} that came since, the old model returned {earned:+.2%}"
-    test = old.returns.to_numpy()
-    if len(test) < BLOCKS or test.min() <= -1:
-        why = "ended in ruin" if len(test) >= BLOCKS else "judged too few bars"
-        return facts | {"outcome": None, "sentence": f"{said}. Its test {why}, so it set no range to expect."}
-    low, high = expected_range(np.log1p(test), len(since))
-    outcome = "below" if earned < low else "above" if earned > high else "within"
-    meaning = {
-        "below": " Whatever its test found may have faded.",
-        "above": " That may be luck.",
-        "within": "",
-    }
-    sentence = (
-        f"{said}, {outcome} the range of {low:+.2%} to {high:+.2%} that its test led one to expect "
-        f"9 times in 10.{meaning[outcome]}"
-    )
-    return facts | {"expected_low": low, "expected_high": high, "outcome": outcome, "sentence": sentence}
+    since = series_of(run_stages(model.strategy, panel)[0].backtest, max(first - 1, 0))
+    names = {"model": model.fingerprint, "first_run": first_run(read_json(Path(old, folder.RECORD), FORMAT))}
+    return {**names, **since_training(old, since, panel.symbols, "the old model")}

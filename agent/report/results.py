@@ -17,13 +17,14 @@ from agent.report.charts import Chart, Line, Region, growth_axis
 from agent.report.forecast import forecast_section
 from agent.report.horizons import horizon_section
 from agent.report.instruments import MAP_COLUMNS, exposure_map, instrument_section, left_out_section
+from agent.report.monitoring import live_sections
 from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
 from agent.report.sentences.advice import command_line
 from agent.report.sentences.verdict import conclusion, t_text
 from agent.report.training import training_sections
 
 _FILLS = {"next_open": "the next open", "next_close": "the next close", "close": "the deciding close"}
-_FILES = ("data.join", "market.terms")
+_FILES = ("train.tries", "data.join", "market.terms")
 _NO_TEST = (
     "The model that predict uses has no test of its own: these results come from the earlier folds' "
     "models, which were trained in the same way on fewer bars."
@@ -55,7 +56,7 @@ def report_html(
         heading=heading,
         sentence=body,
         tiles=tiles(summary),
-        opening=[equity],
+        opening=[equity, *live_sections(summary)],
         notes=notes,
         sections=sections + _run_section(facts or {}, settings or {}),
         doubts=summary["doubts"],

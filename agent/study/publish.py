@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,8 @@ from agent.study.run_verdict import RunVerdict
 from agent.study.seal import tuned_yaml, walk_forward_sharpe
 from agent.study.source import Source
 from agent.study.source_notes import source_notes
+from agent.study.stored_series import save_series
+from agent.study.tries import listed_tries
 from agent.training.diagnostics import write_diagnostics
 from agent.version import __version__
 
@@ -51,7 +53,8 @@ class Study:
 def publish(study: Study, outcome: Outcome, observer: Observer) -> dict[str, Any]:
     """Write every result file, and return the summary."""
     out, config, history = study.out, study.config, outcome.trained.history
-    assessment = outcome.assess(study.doubts, study.verdict_from)
+    assessment = replace(outcome.assess(study.doubts, study.verdict_from), other_tries=listed_tries(out))
+    save_series(out, assessment.series)
     verdict = RunVerdict.of(assessment.verdict, assessment.backtest.holdings)
     if model := final_model(outcome, verdict, study.record.previous.get("model", "")):
         model.save(out)

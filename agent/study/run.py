@@ -20,6 +20,7 @@ from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
 from agent.report.sentences.doubts import doubt_lines
+from agent.study import tries
 from agent.study.connection import check_address
 from agent.study.examine import examine
 from agent.study.plan import Plan
@@ -55,6 +56,8 @@ def run_study(
         out = folder.new_under(out, "trial")
     else:
         _refuse_occupied(out)
+    if stored is None:
+        tries.check_folder(config.train.tries)
     source, record = _read(data, config, stored, observer)
     record = replace(record, previous=previous or record.previous)
     verdict_from = _first_untuned(source, observer)
@@ -77,6 +80,10 @@ def run_study(
     with open_executor(ray, device, backend, observer, GO_ON) as executor, folder.claim(out):
         if stored is None:
             _refuse_occupied(out)  # another process may have come and gone meanwhile
+        if stored is None or not os.path.isfile(out / tries.FILE):
+            tested = range(max(plan.result().folds[0].test.start, verdict_from), len(source.universe))
+            tries.list_tries(out, record, plan.result().data.dataset, tested)
+        if stored is None:
             study.record.save(out)
         write_text(out / folder.CONFIG, to_yaml(study.config.flat()))
         _announce(study, str(executor), observer)
@@ -84,9 +91,10 @@ def run_study(
             _carry_out(study, plan.result(), executor)
         except SettingsError:  # these settings can never train, so leave the folder free for better ones
             if stored is None:
-                for name in (folder.CONFIG, folder.RECORD):
+                for name in (folder.CONFIG, folder.RECORD, tries.FILE):
                     (out / name).unlink()
             raise
+        (out / tries.FILE).unlink()
     return out
 
 

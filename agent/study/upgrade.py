@@ -21,6 +21,7 @@ BEFORE_IT_EXISTED: dict[str, Any] = {
     "isv.interval": 1,
     "isv.snapshot_margin": 1,
     "train.learn_to_end": False,
+    "train.tries": None,
     "market.fill": "next_open",
     "account.netting": False,
     "account.min_order": 0,

@@ -12,7 +12,6 @@ import pytest
 import agent
 from agent.errors import DataError, RunError
 from agent.forecast.ensemble import Schedule
-from agent.live.retrain import expected_range
 from agent.study.model import StoredModel
 from tests.helpers import bars_frame
 from tests.live.kinds import by_time, kind, take
@@ -56,7 +55,10 @@ def test_the_old_model_is_judged_on_the_bars_that_came_since(old, new, grown):
     assert previous["total_return"] == pytest.approx(equity.iloc[-1] / equity[SEEN - 1] - 1)
     within = previous["expected_low"] <= previous["total_return"] <= previous["expected_high"]
     assert (previous["outcome"] == "within") == within
-    assert previous["sentence"] in repr(new)
+    assert (
+        previous["sentence"] in repr(new) and "old model do live" in (new.folder / "report.html").read_text()
+    )
+    assert new.summary["tries"]["count"] == 1
 
 
 def test_the_test_starts_where_it_did_and_still_leaves_out_tuned_bars(old, new):
@@ -64,16 +66,6 @@ def test_the_test_starts_where_it_did_and_still_leaves_out_tuned_bars(old, new):
     assert new.equity.timestamp[0] == old.equity.timestamp[0]
     assert new.summary["test"]["first_timestamp"] == old.summary["test"]["first_timestamp"]
     assert StoredModel.load(new).config.model.hidden == 8
-
-
-@pytest.mark.parametrize("bars", [5, 100, 3000])
-def test_the_range_holds_nine_outcomes_in_ten(bars):
-    random, held = np.random.default_rng(bars), []
-    for _ in range(400):
-        returns = 2e-4 + 0.005 * random.standard_t(4, 2000 + bars)
-        low, high = expected_range(returns[:2000], bars)
-        held.append(low <= np.expm1(returns[2000:].sum()) <= high)
-    assert 0.84 < np.mean(held) < 0.95  # the standard error is 0.015
 
 
 def test_refusals(old, new, grown, tmp_path):

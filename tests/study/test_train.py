@@ -27,7 +27,7 @@ def train(*arguments):
 
 def test_the_folder_holds_what_is_promised(run):
     assert set(contents(run)) == {
-        *("summary.crc32", "positions.csv", "baselines.csv"),
+        *("summary.crc32", "series.safetensors", "positions.csv", "baselines.csv"),
         *("summary.json", "equity.csv", "trades.csv", "diag.jsonl", "config.yaml", "report.html"),
         *("model.safetensors", "checkpoint-000001.safetensors", "run.json", ".lock"),
     }

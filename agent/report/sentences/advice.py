@@ -65,6 +65,8 @@ def _diagnosis(diagnosis: Diagnosis, verdict: Verdict, summary: Mapping[str, Any
             )
         case Diagnosis.TOO_LARGE:
             return "Its positions had ruined it before the judged bars began."
+        case Diagnosis.MANY_TRIES:
+            return "Alone it would pass, but each try on the same bars gives luck another chance."
         case Diagnosis.NOTHING:
             free, double, late = ("lost to ruin" if one is None else formats.number(one) for one in sharpes)
             return (

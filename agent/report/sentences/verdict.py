@@ -91,7 +91,13 @@ def _meaning(verdict: Verdict) -> str:
     if verdict.reason is Reason.FEW_TRADES:
         trades = formats.plural(evidence.median_seed_trades, "trade")
         return f"the median seed closed {trades}, too few to show any skill"
+    meaning, tries = _MEANINGS.get(verdict.reason), verdict.tries
+    if verdict.reason is Reason.MANY_TRIES and tries:
+        chance = formats.p_value(max(tries.p_value or 0, tries.timing_p_value or 0))
+        return f"the best of {tries.count:,} tries on these bars could reach that by luck ({chance})"
+    if verdict.reason is Reason.SIGNIFICANT and tries and tries.runs:
+        meaning = f"that is unlikely to be luck, even in {tries.count:,} tries"
     return (
-        f"{_MEANINGS[verdict.reason]} (t = {t_text(evidence.t_net)} for net returns, "
+        f"{meaning} (t = {t_text(evidence.t_net)} for net returns, "
         f"{t_text(evidence.t_timing)} for timing; both must reach {T_NEEDED:g})"
     )

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from arch.bootstrap import SPA
 
 import agent
 from agent.dataset.terms import Terms
 from agent.study.source import read_source
-from tests.evaluation.scripted import HOUR, START, costing
+from tests.evaluation.scripted import HOUR, START, costing, random_directions
 from tests.helpers import bars_frame, command, refusal
 from tests.ledger.units import DAY
 from tests.report import studies
@@ -79,7 +80,7 @@ def test_ruin_has_no_ratio_to_test(runs, tmp_path):
     ("change", "message"),
     [
         ({"time": BARS.time + 900 * DAY}, "share no judged bars"),
-        ({"time": START + 4 * HOUR * np.arange(1500)}, "1 hour apart and those of other 4 hours"),
+        ({"time": START + 4 * HOUR * np.arange(1500)}, "4 hours"),
         ({"utc": not BARS.utc}, "--data.timezone"),
     ],
 )
@@ -96,7 +97,7 @@ def test_a_universe_whose_closes_differ_in_hour_has_daily_bars(tmp_path):
 
 
 def test_mistakes_are_named(runs, tmp_path):
-    assert "takes 2 to 12" in refusal("compare", runs[0].folder)
+    assert "2 or more" in refusal("compare", runs[0].folder)
     assert "holds no run" in refusal("compare", runs[0].folder, tmp_path)
 
 
@@ -108,7 +109,7 @@ def test_a_run_of_format_1(tmp_path):
     summary = agent.compare(old, new).summary
     assert summary["runs"][0]["sharpe"] == pytest.approx(old.summary["test"]["sharpe"])
     assert summary["settings"]["account.netting"] == {"finished": False, "new": True}
-    assert [note.split()[0] for note in summary["notes"] if "no flaws" in note] == ["finished"]
+    assert [note.split()[-1] for note in summary["notes"] if "no flaws" in note] == ["finished."]
 
 
 def test_terms_that_were_edited_between_two_runs_differ_and_a_report_gives_only_their_name(tmp_path):
@@ -131,3 +132,27 @@ def test_backtests_are_compared_on_the_bars_that_their_models_never_saw(run, tmp
     assert summary["bars"] == 300
     assert summary["settings"] == {"market.fee_bps": {"backtest": 0.2, "dear": 30}}
     assert "share no judged bars" in refusal("compare", run, tmp_path / "dear")
+
+
+def test_many_runs_are_ranked_and_the_best_is_tested_against_them_all(runs, tmp_path):
+    guessing, knowing = runs
+    lucky = [
+        published(tmp_path / str(k), BARS, costing(0.1), guesses(k), folds=1, seeds=1) for k in range(13)
+    ]
+    summary = agent.compare(lucky, out=tmp_path / "luck").summary
+    best = max(lucky, key=lambda run: run.summary["test"]["sharpe"])
+    test = SPA(np.zeros(599), -np.transpose([run.returns for run in lucky]), 9, bootstrap="circular", seed=0)
+    test.compute()
+    assert summary["best"] == best.folder.name and not any(run["edge"] for run in summary["runs"])
+    assert summary["p_value_of_best"] == pytest.approx(test.pvalues["consistent"], abs=0.1)
+    assert sorted(run["rank"] for run in summary["runs"]) == list(range(1, 14))
+    assert sum(run["could_be_best"] for run in summary["runs"]) > 6
+
+    found = agent.compare(guessing, *lucky, knowing)
+    assert found.summary["best"] == "seeing" and found.summary["p_value_of_best"] < 0.001
+    assert [run["name"] for run in found.summary["runs"] if run["could_be_best"] or run["edge"]] == ["seeing"]
+    assert found.summary["overfitting_probability"] == 0 and "15 tries" in repr(found)
+
+
+def guesses(seed):
+    return lambda rows, member: random_directions(len(rows), seed)

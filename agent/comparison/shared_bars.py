@@ -13,6 +13,7 @@ from agent.errors import RunError
 from agent.evaluation.findings import MIN_JUDGED
 from agent.io.formats import plural
 from agent.io.tables import simple_returns
+from agent.io.threads import in_threads
 from agent.report.tables import period
 from agent.study.result import Result
 from agent.study.source import OTHER_SIZE
@@ -20,7 +21,7 @@ from agent.study.source import OTHER_SIZE
 
 @dataclass(frozen=True, eq=False)
 class SharedBars:
-    """By name. equity: at each stamp, from 1. excess: the returns between stamps, less those of cash."""
+    """By name. equity: at each timestamp, from 1. excess: the returns between them, less those of cash."""
 
     time: Ints
     utc: bool
@@ -35,13 +36,19 @@ def shared_bars(results: Mapping[str, Result]) -> SharedBars:
             raise RunError(
                 f"{name} was judged on no bars, as it had seen them all. Backtest it on later ones."
             )
+    in_threads(lambda result: result.equity, results.values())
     judged = {name: one.equity.iloc[one.summary["test"]["bars_left_out"] :] for name, one in results.items()}
     times = {name: frame["timestamp"].array.asi8 for name, frame in judged.items()}
     utc = _one_zone({name: frame["timestamp"].dt.tz is not None for name, frame in judged.items()})
-    _check_sizes({name: _bar_seconds(result) for name, result in results.items()})
+    # A universe's positions take long to read, so only one result of each calendar is asked for its bars.
+    kinds = {
+        (hash(times[name].tobytes()), *one.summary.get("instruments", ())): name
+        for name, one in reversed(results.items())
+    }
+    _check_sizes({name: _bar_seconds(results[name]) for name in kinds.values()})
     time = reduce(lambda one, other: np.intersect1d(one, other, assume_unique=True), times.values())
-    for name, result in results.items():
-        time = _whole_bars(time, result, times[name])
+    for name in kinds.values():
+        time = _whole_bars(time, results[name], times[name])
     if len(time) < MIN_JUDGED:
         tests = {name: result.summary["test"] for name, result in results.items()}
         spans = (
@@ -49,7 +56,7 @@ def shared_bars(results: Mapping[str, Result]) -> SharedBars:
         )
         raise RunError(
             f"These share {plural(len(time), 'judged bar') if len(time) else 'no judged bars'}, and "
-            f"comparing needs {MIN_JUDGED} with the same stamps. They were judged: {'; '.join(spans)}. "
+            f"comparing needs {MIN_JUDGED} with the same timestamps. They were judged: {'; '.join(spans)}. "
             "Backtest each on the same later bars, and compare the backtests."
         )
     equity, excess = {}, {}
@@ -65,12 +72,12 @@ def shared_bars(results: Mapping[str, Result]) -> SharedBars:
 
 
 def _whole_bars(time: Ints, result: Result, calendar: Ints) -> Ints:
-    """The last of these stamps in each bar. Where instruments close hours apart, their returns overlap."""
+    """The last of these timestamps in each bar. Closes that are hours apart have returns that overlap."""
     if len(result.summary.get("instruments", ())) < 2 or not len(time):
         return time
     by_symbol = result.positions.groupby("symbol", observed=True)["timestamp"]
-    stamps = [own[own >= calendar[0]] for own in (column.array.asi8 for _, column in by_symbol)]
-    bars = bar_numbers(calendar, stamps, round(_bar_seconds(result) * NS_PER_SECOND))
+    timestamps = [own[own >= calendar[0]] for own in (column.array.asi8 for _, column in by_symbol)]
+    bars = bar_numbers(calendar, timestamps, round(_bar_seconds(result) * NS_PER_SECOND))
     last = np.diff(bars[np.searchsorted(calendar, time)], append=-1) != 0
     return time[last | (time == time[0])]
 
@@ -79,7 +86,7 @@ def _one_zone(utc: Mapping[str, bool]) -> bool:
     by_kind = {zoned: name for name, zoned in utc.items()}
     if len(by_kind) > 1:
         raise RunError(
-            f"The stamps of {by_kind[True]} have a time zone and those of {by_kind[False]} have none, so "
+            f"The timestamps of {by_kind[True]} have a time zone and those of {by_kind[False]} have none, so "
             f"their bars cannot be paired. Run {by_kind[False]} again with --data.timezone."
         )
     return True in by_kind
@@ -90,7 +97,7 @@ def _check_sizes(sizes: Mapping[str, float]) -> None:
     if sizes[coarsest] >= OTHER_SIZE * sizes[finest]:
         raise RunError(
             f"The bars of {finest} are {duration(sizes[finest])} apart and those of {coarsest} "
-            f"{duration(sizes[coarsest])}, so one stamp means a different close in each. "
+            f"{duration(sizes[coarsest])}, so one timestamp means a different close in each. "
             "Compare runs on bars of one size."
         )
 

@@ -1,0 +1,1 @@
+"""`compare`: which of several runs is the best, and whether that is more than luck."""
