@@ -38,9 +38,9 @@ class FeatureGraph(NamedTuple):
 @lru_cache(maxsize=32)
 def feature_graph(feature_set: "FeatureSet") -> FeatureGraph:
     """The graph of a feature set. A bad formula raises a `SettingsError` that shows its place."""
-    graph = Graph()
+    graph = Graph(feature_set.columns)
     features = [(graph.parse(_built_in_formula(feature_set, name)), "{}") for name in feature_set.built_in]
-    features += [(graph.add(Node("column", name=name)), "{}") for name in feature_set.columns]
+    features += [(graph.column(name), "{}") for name in feature_set.columns]
     for name, key in _add_user_formulas(graph, feature_set).items():
         if not name.startswith("_"):
             fill = 0.5 if graph.nodes[key].operator in _RANKS else 0
@@ -101,7 +101,7 @@ def _add_user_formulas(graph: Graph, feature_set: "FeatureSet") -> dict[str, str
         if name in keys:
             return keys[name]
         term = _built_in_term(name, feature_set.columns)
-        return graph.built_in(term) if term else graph.add(Node("column", name=name))
+        return graph.built_in(term) if term else graph.column(name)
 
     for name, formula in feature_set.formulas:
         where = f"data.formulas, {reprlib.repr(name)}"

@@ -5,7 +5,7 @@ import difflib
 import hashlib
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -67,9 +67,11 @@ class Graph:
 
     A node's key is a digest of all that it computes. So equal subexpressions share a node, and a key means
     the same in every program, whatever the terms are called.
+    complete: the user's columns that have no gaps.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, complete: Collection[str] = ()) -> None:
+        self._complete = complete
         self.nodes: dict[str, Node] = {}
         self.cross_sectional: set[str] = set()  # the nodes that depend on other instruments
         self._built_in: dict[str, str] = {}
@@ -87,6 +89,11 @@ class Graph:
                 self.add(Node("bar", name=name)) if is_column else self.parse(DEFINITIONS[name])
             )
         return self._built_in[name]
+
+    def column(self, name: str) -> str:
+        """The key of a user's column. A gap takes the value before it, on a live feed as in a file."""
+        key = self.add(Node("column", name=name))
+        return key if name in self._complete else self.add(Node("ffill", (key,)))
 
     def add(self, node: Node) -> str:
         """Add one node, and return its key. Arithmetic on constants is done here."""
@@ -133,7 +140,7 @@ class Graph:
             case ast.Compare(left, [comparison], [right]) if type(comparison) in _OPERATORS:
                 return operation(comparison, left, right)
             case ast.Call(ast.Name("column"), [ast.Constant(str() as name)], []):
-                return self.add(Node("column", name=name))
+                return self.column(name)
             case ast.Call(ast.Name(name), arguments, []) if name != "column":
                 function = _function(name, tree)
                 keys = [self._expression(argument, scope, depth + 1) for argument in arguments]

@@ -117,7 +117,11 @@ class Feed:
         if len(given) < len(names) and self._model.config.data.join:
             given = self._joined(symbol, time) | given
         require_features(self._model, given)
-        return [_number(f"the feature {name!r}", given[name]) for name in names]
+        complete = self._model.feature_set.columns  # formulas take a missing value of any other
+        return [
+            math.nan if name not in complete and pd.isna(given[name]) else _number(f"the feature {name!r}", given[name])
+            for name in names
+        ]
 
     def _joined(self, symbol: str, time: pd.Timestamp) -> dict[str, float]:
         options = self._model.config.data

@@ -123,7 +123,7 @@ def _features(feature_set: FeatureSet) -> dict[str, Any]:
         )
         for name, function in FUNCTIONS.items()
     }
-    functions["column(name)"] = "your own column of that name"
+    functions["column(name)"] = "your own column of that name; a gap takes the value before it"
     functions[", ".join((*NUMPY_FUNCTIONS, "isin", "pi", "nan"))] = "as in NumPy"
     notation = {"columns": BAR_COLUMNS, "functions": functions, "terms": TERMS | account.TERMS | terms}
     return {"features": features, "feature_notation": notation | {"conventions": CONVENTIONS}}

@@ -88,7 +88,8 @@ class Profile:
             if b - a > 1
         }
         columns = {"vol_proxy": volatility, **panel.bars.extra}
-        ranges = {name: (float(one.min()), float(one.max())) for name, one in columns.items() if len(one)}
+        known = {name: one[~np.isnan(one)] for name, one in columns.items()}
+        ranges = {name: (float(one.min()), float(one.max())) for name, one in known.items() if len(one)}
         return cls(
             TradingCalendar.of(panel.time, bar_ns), instruments, ranges, bool(np.ptp(panel.bars.volume))
         )

@@ -81,10 +81,10 @@ def features_of(frame, feature_set):
     return compute_features(build_dataset(panel_of(frame), EXECUTION)[0], feature_set)[0]
 
 
-def evaluated(frame, formula, **options):
-    """A formula's value on each row, with NaN where it is missing."""
+def evaluated(frame, formula):
+    """A formula's value on each row, with NaN where it is missing. It sees the gaps in `x` and `y`."""
     formulas = (("value", formula), ("known", "isfinite(value)"))
-    value, known = features_of(frame, FeatureSet((), (), formulas, **options)).values.T
+    *_, value, known = features_of(frame, FeatureSet((), ("x", "y"), formulas)).values.T
     return np.where(known > 0, value, np.nan)
 
 

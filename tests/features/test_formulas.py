@@ -65,10 +65,10 @@ def test_the_columns_that_formulas_name_are_read_after_the_features():
 
 
 def test_a_formula_can_use_those_before_it_and_a_helper_is_no_feature():
-    frame, formulas = ragged(100), (("_half", "y / 2"), ("y", "_half + 1"), ("twice", "2 * y"))
+    frame, formulas = ragged(100).fillna(0), (("_half", "y / 2"), ("y", "_half + 1"), ("twice", "2 * y"))
     features = features_of(frame, FeatureSet((), (), formulas))
     assert features.names == ("y", "twice")
-    assert features.values[:, 1] == pytest.approx((frame.y + 2).fillna(0).to_numpy(), abs=1e-6)
+    assert features.values[:, 1] == pytest.approx((frame.y + 2).to_numpy(), abs=1e-6)
 
 
 def test_a_column_that_the_bars_lack_is_named():
@@ -138,9 +138,9 @@ def test_bad_or_huge_formulas_are_refused_quickly(formulas, cause):
 
 def test_formulas_that_double_in_size_at_each_step_stay_small():
     formulas = {"_0": "y", **{f"_{k + 1}": f"(_{k} + _{k}) / 2" for k in range(200)}, "last": "_200"}
-    frame = ragged(100)
+    frame = ragged(100).fillna(0)
     found = features_of(frame, FeatureSet((), (), data(formulas).named_formulas)).values[:, 0]
-    assert found == pytest.approx(frame.y.fillna(0).to_numpy())
+    assert found == pytest.approx(frame.y.to_numpy())
 
 
 @pytest.mark.parametrize(("several", "room"), [(False, 96), (True, 84)])

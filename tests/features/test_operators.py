@@ -173,9 +173,13 @@ def test_a_formulas_prices_allow_for_splits_and_dividends():
     np.testing.assert_allclose(evaluated(own, "traded_price"), own.close, rtol=1e-7)
 
 
+def test_a_gap_in_a_column_takes_the_value_before_it():
+    matches(evaluated(FRAME.assign(z=FRAME.x), "z"), FRAME.groupby("symbol").x.ffill())
+
+
 def test_a_missing_feature_is_0_or_a_middle_rank_and_a_huge_one_stays_finite():
     formulas = (("a", "log(x)"), ("b", "rank(x)"), ("c", "exp(100 + 0 * x)"))
-    values = features_of(FRAME, FeatureSet((), (), formulas)).values
+    values = features_of(FRAME, FeatureSet((), ("x",), formulas)).values[:, 1:]
     assert np.isfinite(values).all() and values[:, 2].max() == np.float32(1e30)
     assert (values[~(FRAME.x > 0), 0] == 0).all() and (values[FRAME.x.isna(), 1] == 0.5).all()
 

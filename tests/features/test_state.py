@@ -35,6 +35,7 @@ EVERY_FUNCTION = tuple((f"of_{name}", call(name, "x", "y", 7)) for name in FUNCT
 FEATURE_SETS = st.builds(
     lambda formulas, neutral, lagged: FeatureSet(
         built_in_features(True),
+        columns=("x",),
         formulas=(*EVERY_FUNCTION, *((f"f{number}", text) for number, text in enumerate(formulas))),
         neutral=neutral,
         lagged=lagged,
@@ -78,7 +79,7 @@ def test_pieces_give_what_the_whole_gives(feature_set, cuts):
 
 @pytest.mark.parametrize("lagged", [False, True])
 def test_live_equals_batch(lagged):
-    feature_set = FeatureSet(built_in_features(True), formulas=EVERY_FUNCTION, neutral=lagged, lagged=lagged)
+    feature_set = FeatureSet(built_in_features(True), ("x",), EVERY_FUNCTION, neutral=lagged, lagged=lagged)
     live = in_pieces(feature_set, range(len(PANEL.time)))
     np.testing.assert_array_equal(live, table(features_of(FRAME, feature_set)))
 
