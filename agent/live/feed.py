@@ -119,7 +119,9 @@ class Feed:
         require_features(self._model, given)
         complete = self._model.feature_set.columns  # formulas take a missing value of any other
         return [
-            math.nan if name not in complete and pd.isna(given[name]) else _number(f"the feature {name!r}", given[name])
+            math.nan
+            if name not in complete and pd.isna(given[name])
+            else _number(f"the feature {name!r}", given[name])
             for name in names
         ]
 

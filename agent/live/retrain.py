@@ -45,7 +45,7 @@ def retrain(
         raise RunError(f"{out} already holds another run. Give another --out.")
 
     reading = {key: value for key, value in given.items() if key.startswith(("data.", "train.device"))}
-    reading.pop("data.features", None)
+    reading = {key: value for key, value in reading.items() if key not in ("data.features", "data.formulas")}
     new = read_new_bars(model, data, reading, CHANGEABLE, observer.warn)
     previous, tested, now = _judge(old, new, observer), model.fills.keys(), set(new.panel.symbols)
     if model.several and now != tested and previous["outcome"]:
