@@ -5,8 +5,6 @@ actor has one, and gives three size logits for Short, three for Long, and a valu
 to what tensor cores want. Padding is 0 and gets no gradient, so it stays 0.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -16,7 +14,7 @@ from agent import constants as c
 from agent.core.layout import Layout, unpack
 
 PADDING_LOGIT = -1e4  # the bias of a padded atom, which so has no mass
-PRIOR_DEVIATION = 2.0  # of the critic's first distributions: about that of a discounted sum of unit returns
+PRIOR_STD = 2.0  # of the critic's first distributions: about that of a discounted sum of unit returns
 HEAD_GAIN = 0.01
 
 
@@ -44,9 +42,7 @@ def initial_weights(
     fill_inputs(w1[:, :hidden])
     fill(w2[:hidden, :hidden], 1.0)
     fill(w3.unflatten(1, (4, -1))[:hidden, :, : c.ATOMS], HEAD_GAIN)
-    b3.fill_(PADDING_LOGIT).view(4, -1)[:, : c.ATOMS] = (
-        -torch.log1p((atoms(b3) / PRIOR_DEVIATION) ** 2 / 8) * 5
-    )
+    b3.fill_(PADDING_LOGIT).view(4, -1)[:, : c.ATOMS] = -torch.log1p((atoms(b3) / PRIOR_STD) ** 2 / 8) * 5
 
     w1, w2, _, b2 = unpack(actor, layout.actor)
     fill_inputs(w1)
@@ -55,48 +51,24 @@ def initial_weights(
     return critic.numpy(), actor.numpy()
 
 
-class Networks:
-    """Trained networks, in the dtype of their arguments: a row of `Policies`, or several on a first axis.
-
-    ops: `torch`, or something with the same functions for the arrays that its `asarray` makes.
-    """
-
-    def __init__(self, critic: Tensor, actor: Tensor, mean: Tensor, scale: Tensor, ops: Any = torch) -> None:
-        layout, self._ops = Layout.of(mean.shape[-1], critic.shape[-1]), ops
-
-        def kept(*tensors: Tensor) -> tuple[Any, ...]:
-            return tensors if ops is torch else tuple(map(ops.asarray, tensors))
-
-        def first_layer(weights: Tensor, bias: Tensor) -> tuple[Any, ...]:
-            own = weights[..., : layout.features, :], weights[..., -c.ACCOUNT_INPUTS :, :]
-            return kept(*own, bias[..., None, :])
-
-        self._constants = kept(mean[..., None, :], scale[..., None, :], atoms(critic))
-        w1, w2, w3, b1, b2, b3 = unpack(critic, layout.critic)
-        self._critic = first_layer(w1, b1), *kept(w2, b2[..., None, :], w3, b3[..., None, :])
-        w1, w2, b1, b2 = unpack(actor, layout.actor)
-        self._actor = first_layer(w1, b1), *kept(w2[..., : c.ACTOR_VALUE], b2[..., None, : c.ACTOR_VALUE])
-
-    def __call__(self, features: Any, account: Any) -> tuple[Any, Any]:
-        """features: [rows, features], raw. account: [..., rows, 3], as `SeedAccount.inputs` gives them.
-
-        Returns each direction's expected value [..., rows, 4] and size logits [..., rows, Short or Long, 3].
-        """
-        (mean, scale, returns), ops, rows = self._constants, self._ops, account.shape[:-1]
-        seen = ((features - mean) * scale).clip(-c.FEATURE_CLIP, c.FEATURE_CLIP)
-
-        def hidden(of_features: Any, of_account: Any, bias: Any) -> Any:
-            return ops.relu(seen @ of_features + account @ of_account + bias)
-
-        first, w2, b2, w3, b3 = self._critic
-        logits = ops.relu(hidden(*first) @ w2 + b2) @ w3 + b3
-        e_dir = ops.softmax(logits.reshape(*rows, 4, c.PADDED_ATOMS)[..., : c.ATOMS], -1) @ returns
-        first, w2, b2 = self._actor
-        return e_dir, (hidden(*first) @ w2 + b2).reshape(*rows, 2, len(c.SIZES))
-
-
 def policy(
     critic: Tensor, actor: Tensor, mean: Tensor, scale: Tensor, features: Tensor, account: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """`Networks`, for one use."""
-    return Networks(critic, actor, mean, scale)(features, account)
+    """Both networks in PyTorch. The weights are a row of `Policies`, or several on a first axis.
+
+    features: [rows, features], not yet standardised. account: [..., rows, 3], the account's inputs.
+    Returns each direction's expected value [..., rows, 4] and size logits [..., rows, Short or Long, 3].
+    """
+    layout, rows = Layout.of(mean.shape[-1], critic.shape[-1]), account.shape[:-1]
+    seen = ((features - mean[..., None, :]) * scale[..., None, :]).clip(-c.FEATURE_CLIP, c.FEATURE_CLIP)
+
+    def first_layer(weights: Tensor, bias: Tensor) -> Tensor:
+        of_features, of_account = weights[..., : layout.features, :], weights[..., -c.ACCOUNT_INPUTS :, :]
+        return (seen @ of_features + account @ of_account + bias[..., None, :]).relu()
+
+    w1, w2, w3, b1, b2, b3 = unpack(critic, layout.critic)
+    logits = (first_layer(w1, b1) @ w2 + b2[..., None, :]).relu() @ w3 + b3[..., None, :]
+    e_dir = logits.reshape(*rows, 4, c.PADDED_ATOMS)[..., : c.ATOMS].softmax(-1) @ atoms(critic)
+    w1, w2, b1, b2 = unpack(actor, layout.actor)
+    sizes = first_layer(w1, b1) @ w2[..., : c.ACTOR_VALUE] + b2[..., None, : c.ACTOR_VALUE]
+    return e_dir, sizes.reshape(*rows, 2, len(c.SIZES))

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.members import Policies
-from agent.core.networks import Networks
+from agent.core.networks import policy
 from agent.errors import RunError
 from agent.io.extras import install_command
 from agent.io.folder import claim, refuse_overwrite
@@ -40,7 +40,10 @@ class PolicyGraph(torch.nn.Module):
         """The shapes and meanings are in `INPUTS` and `OUTPUTS`."""
         weights = dict(self.named_buffers())
         isv = weights.pop("isv")
-        e_dir, sizes = (out.transpose(0, 1) for out in Networks(**weights)(features, account.transpose(0, 1)))
+        e_dir, sizes = (
+            out.transpose(0, 1)
+            for out in policy(**weights, features=features, account=account.transpose(0, 1))
+        )
         q_scale, gain, steepness, threshold = (
             isv[:, slot.index]
             for slot in (s.Q_SCALE, s.HOLD_FLOOR_GAIN, s.HOLD_FLOOR_STEEPNESS, s.HOLD_FLOOR_THRESHOLD)
