@@ -22,7 +22,7 @@ from agent.study.source import Data, Source, read_source
 CHANGEABLE = ("train.device", "data.", "market.", "account.")  # after training
 LIVE_SETTINGS = ("account.", *(f"market.{slot.name}" for slot in COST_SLOTS))  # these need no bars
 _NOT_CARRIED_OVER = {"data.start": None, "data.end": None, "train.device": "auto"}
-_TRAINED_FOR = ("account.neutral",, "data.formulas")
+_TRAINED_FOR = ("account.neutral", "data.formulas")
 _CALENDAR_BARS = 100  # the fewest from which trading hours are learned
 
 

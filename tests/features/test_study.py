@@ -58,7 +58,7 @@ def test_a_predictor_that_is_saved_on_the_way_decides_as_predict_does(study, tmp
     for number, (time, bars) in enumerate(frame[frame.timestamp >= "2021-05-15"].groupby("timestamp")):
         if number == 10:
             predictor.save(tmp_path / "state.json")
-            predictor = agent.Predictor(result, state=tmp_path / "state.json")
+            predictor = agent.Predictor.restore(result, tmp_path / "state.json")
         decisions = predictor.update_many(bars, irregular=True)
         for symbol in bars.symbol:
             row = expected.loc[time, symbol]
