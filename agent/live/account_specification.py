@@ -60,7 +60,9 @@ RULES = {
 def account_specification(model: StoredModel) -> dict[str, Any]:
     """The fields of `policy.json` on the ensemble, the fills and the account. A limit of None is no limit."""
     constraints, terms = vars(model.strategy.constraints), terms_to_json(model.terms)
-    settings = {name: None if value == math.inf else value for name, value in constraints.items()}
+    settings = {
+        name: None if value in (math.inf, -math.inf) else value for name, value in constraints.items()
+    }
     settings |= {"risk_level": model.scale.level, "risk_breadth": model.scale.breadth}
     settings |= {"flat_at": model.config.account.flat_at, "timezone": model.config.data.timezone}
     settings["gone_after_seconds"] = max_silence(model.execution.bar_ns) / NS_PER_SECOND
