@@ -20,7 +20,7 @@ from agent.study.upgrade_summary import todays_summary
 
 if TYPE_CHECKING:
     from agent.explanation.comparison import Comparison
-    from agent.explanation.explained import Explanation
+    from agent.explanation.result import Explanation
     from agent.live.feed import Timestamp
     from agent.live.new_bars import NewBars
     from agent.live.positions import Positions

@@ -1,13 +1,12 @@
 """Trains variants as the members of one population, and scores each one's account."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
-from agent.account.portfolio import Portfolio, run_accounts
 from agent.config import Config
 from agent.dataset.bars import Floats
 from agent.evaluation.statistics import sharpe
@@ -15,21 +14,21 @@ from agent.evaluation.verdict import judge
 from agent.explanation.subject import Subject
 from agent.explanation.variants import COLUMN, FAMILY, PLANTED, REAL, SHUFFLED, Variant, plan_of
 from agent.io.outputs import plain
-from agent.io.threads import threads
+from agent.io.threads import in_threads
+from agent.ledger.backtest import Backtest, backtest
 from agent.study.fit import Engine
-from agent.study.outcome import Outcome
 from agent.study.plan import Plan
 
 BLOCKS = 1024
 
 
 @dataclass(frozen=True)
-class Score:
+class VariantScore:
     """What one study's account did on the judged bars, as JSON data. A ruined one has no Sharpe ratio.
 
     edge: whether its verdict would be that. doubted: whether a flaw in the bars leaves it none.
-    intervals: the rungs that its seeds took.
-    blocks: for a paired test, its returns over their deviation, summed over up to `BLOCKS` runs of bars.
+    intervals: the decision intervals of its seeds.
+    blocks: for a paired test, its standardised returns, summed over up to `BLOCKS` runs of bars.
     """
 
     sharpe: float | None
@@ -41,48 +40,39 @@ class Score:
     blocks: list[float] = field(default_factory=list)
 
 
-Case = tuple[Subject, Variant, Config]  # the arguments of `plan_of`
+class VariantPlan(NamedTuple):
+    subject: Subject
+    variant: Variant
+    plan: Plan
 
 
-def planned(batches: Sequence[Sequence[Case]], ahead: bool) -> Iterator[list[Plan]]:
-    """Each batch's plans. ahead: make the next batch's while this one trains, which suits a GPU."""
-    with threads() as pool:
-        started = ([pool.submit(plan_of, *case) for case in batch] for batch in batches)
-        waiting = deque(islice(started, int(ahead)))
-        for _ in batches:
-            waiting.extend(islice(started, 1))
-            yield [future.result() for future in waiting.popleft()]
+def plans_of(subject: Subject, variants: Sequence[Variant], config: Config) -> list[VariantPlan]:
+    """config: the subject's, at the steps, seeds and folds of these variants."""
+    return in_threads(lambda one: VariantPlan(subject, one, plan_of(subject, one, config)), variants)
 
 
-def score(cases: Sequence[Case], plans: list[Plan], engine: Engine) -> list[Score]:
-    """The cases share their `model` settings, steps and number of features. It empties `plans`, theirs."""
-    scores: list[Score] = []
-    for outcomes in engine.fit_batches(plans):
-        briefs = {k: [period.brief() for period in one.periods] for k, one in enumerate(outcomes)}
-        for k, account in run_accounts(briefs, engine.backend).items():
-            subject, variant, _ = cases[len(scores)]
-            scores.append(_score(subject, variant, outcomes[k], account))
-    while plans:
-        plans.pop().desk.memo.clear()  # it refers to its desk, which would outlive the batch
-    return scores
+def score(engine: Engine, batch: Sequence[VariantPlan]) -> list[VariantScore]:
+    """The plans share their `model` settings, steps and number of features."""
+    outcomes = chain.from_iterable(engine.fit_batches([one.plan for one in batch]))
+    return [_score(*one, backtest(outcome.specs)) for one, outcome in zip(batch, outcomes, strict=True)]
 
 
-def _score(subject: Subject, variant: Variant, outcome: Outcome, account: Portfolio) -> Score:
+def _score(subject: Subject, variant: Variant, plan: Plan, account: Backtest) -> VariantScore:
     first = subject.judged.start
     doubts = () if variant.kind in (SHUFFLED, PLANTED) else subject.doubts
     curve, verdict = account.curve[first - account.span.start :], judge(account, first, doubts, trades=0)
-    return Score(
-        sharpe=plain(sharpe(curve, subject.desk.time[first:])),
+    return VariantScore(
+        sharpe=plain(sharpe(curve, subject.dataset.time[first:])),
         edge=verdict.outcome == "edge",
         doubted=verdict.doubt is not None,
         t_net=plain(verdict.evidence.t_net),
         t_timing=plain(verdict.evidence.t_timing),
-        intervals=sorted({member.role.interval for member in outcome.plan.members}),
+        intervals=sorted({member.role.interval for member in plan.members}),
         blocks=_blocks(curve.bar_excess) if variant.kind in (REAL, COLUMN, FAMILY) else [],
     )
 
 
 def _blocks(returns: Floats) -> list[float]:
     starts = np.unique(np.arange(BLOCKS) * len(returns) // BLOCKS)
-    deviation = returns.std()
-    return (np.add.reduceat(returns, starts) / deviation if deviation > 0 else np.zeros(len(starts))).tolist()
+    scale = returns.std()
+    return (np.add.reduceat(returns, starts) / scale if scale > 0 else np.zeros(len(starts))).tolist()

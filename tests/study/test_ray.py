@@ -9,7 +9,9 @@ import pytest
 from agent.config import Config
 from agent.dataset.universe import Universe
 from agent.io.checkpoints import Checkpoints
+from agent.io.progress import Observer
 from agent.study import fit
+from agent.study.executor import Executor, settled
 from agent.study.fit import Engine
 from agent.study.plan import Plan
 from agent.study.record import Record
@@ -25,38 +27,30 @@ GROUPED = TINY | {"model.batch": 2048, "train.seeds": 3, "train.steps": 512}
 
 def plan_of(seed, settings):
     source = Source(Universe((planted("trend", 1200, seed).bars,)), Config.of(settings), [], "trend")
-    return Plan(Record.of(source, None).open_desk(source.universe)[0], source.config)
+    return Plan(Record.of(source, None).prepare(source.universe)[0], source.config)
 
 
-class Backwards:
+class Backwards(Executor):
     """Stands in for a cluster whose last task ends first. It fails once it has given `results`."""
 
-    on_gpu, workers = False, 2
+    workers = 2
 
     def __init__(self, backend, results=100):
-        self.backend, self.results, self.tasks = backend, results, []
+        super().__init__(backend, Observer(quiet=True))
+        self.results, self.tasks = results, []
 
-    def share(self, value):
-        return value
-
-    def start(self, work, *arguments):
-        self.tasks.append(partial(work, self.backend, *pickle.loads(pickle.dumps(arguments))))
-        return self.tasks[-1]
-
-    def poll(self, tasks):
-        return tasks[-1]
-
-    def result(self, task):
-        if (left := self.results) == 0:
-            raise ConnectionError
-        self.results = left - 1
-        return task()
+    def poll(self, tasks, shared, journal, show):
+        for index, task in reversed(list(enumerate(pickle.loads(pickle.dumps(tasks))))):
+            if len(self.tasks) == self.results:
+                raise ConnectionError
+            self.tasks.append(task)
+            yield [(index, settled(task.compute(self.engine(), task.prepare(shared)), None))]
 
 
 def assert_same(outcome, expected):
     np.testing.assert_array_equal(outcome.trained.policies.critic, expected.trained.policies.critic)
-    for period, other in zip(outcome.periods, expected.periods, strict=True):
-        np.testing.assert_array_equal(period.view.position, other.view.position)
+    for spec, other in zip(outcome.specs, expected.specs, strict=True):
+        np.testing.assert_array_equal(spec.forecast.position, other.forecast.position)
 
 
 def test_groups_that_end_in_any_order_give_the_local_bits_and_resume_here(twin, tmp_path, monkeypatch):
@@ -74,12 +68,12 @@ def test_groups_that_end_in_any_order_give_the_local_bits_and_resume_here(twin, 
     assert_same(resumed, local)
 
 
-def test_plans_on_several_desks_trade_together_as_they_would_alone(twin):
+def test_plans_on_several_markets_train_together_as_they_would_alone(twin):
     settings = TINY | {"train.seeds": 1, "train.steps": 256, "isv.hold_floor_gain": 0}
     plans = [plan_of(0, settings), plan_of(1, settings | {"train.test_share": 0.2})]
     (together,) = Engine(twin).fit_batches(plans)
     for outcome, plan in zip(together, plans, strict=True):
-        assert any(period.view.position.any() for period in outcome.periods)
+        assert any(spec.forecast.position.any() for spec in outcome.specs)
         assert_same(outcome, Engine(twin).fit([plan])[0])
 
 
