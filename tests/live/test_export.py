@@ -222,9 +222,9 @@ def test_onnxruntime_gives_the_models_outputs(model, bars, session, rows):
         hidden = ((seen @ own.critic_w1 + own.critic_b1).clip(0) @ own.critic_w2 + own.critic_b2).clip(0)
         logits = (hidden @ own.critic_w3 + own.critic_b3).reshape(rows, 4, -1)[..., : c.ATOMS]
         values = softmax(logits, -1) @ (c.V_MIN + c.ATOM_STEP * np.arange(c.ATOMS))
-        sizes = (seen @ own.actor_w1 + own.actor_b1).clip(0) @ own.actor_w2 + own.actor_b2
+        sizes = (seen @ own.actor_w1 + own.actor_b1).clip(0) @ own.actor_w2[:, :6] + own.actor_b2[:6]
         np.testing.assert_allclose(e_dir[:, seed], values, atol=1e-5)
-        np.testing.assert_allclose(size_logits[:, seed], sizes[:, :6].reshape(rows, 2, 3), atol=1e-5)
+        np.testing.assert_allclose(size_logits[:, seed], sizes.reshape(rows, 2, 3), atol=1e-5)
         settings = np.array([tuple(isv[SLOTS[name].index] for name in SETTINGS.names)], SETTINGS)[0]
         expected = np.array([choose(weights, seed, settings, row, np.empty((4, c.HEADS))) for row in seen])
         sided = np.isin(expected[:, 0], (c.SHORT, c.LONG))
