@@ -23,7 +23,7 @@ SLOWER, SLOW_RUN = 3, 6  # times the file's spacing, for so many steps in a row
 
 
 @dataclass(frozen=True, eq=False)
-class Clock:
+class BarTimes:
     """The bars' stamps, and their zone: `data.timezone`, or else each one's written offset in nanoseconds."""
 
     time: Ints
@@ -115,7 +115,7 @@ class _Side:
         warn(f"{name} has rows of {listed(groups)} alone, which the bars do not name. All were joined.")
         return next(iter(groups.values()))
 
-    def series(self, rows: Ints, clock: Clock) -> dict[str, _Series]:
+    def series(self, rows: Ints, clock: BarTimes) -> dict[str, _Series]:
         """A late revision of an older row does not replace a newer row."""
         known = self._known(rows, clock)
         order = np.argsort(known, kind="stable")
@@ -136,7 +136,7 @@ class _Side:
             found[name] = _Series(known[kept], values, pause)
         return found
 
-    def _known(self, rows: Ints, clock: Clock) -> Ints:
+    def _known(self, rows: Ints, clock: BarTimes) -> Ints:
         """When each row was known, as the bars count time."""
         told = self.file.known_at
         known = told.time[rows] if told else np.full(len(rows), NO_TIME)
@@ -159,7 +159,7 @@ class _Side:
             known[np.flatnonzero(untold)[:-1][twice]] -= HOUR
         return known
 
-    def _reader(self, zoned: bool, clock: Clock) -> Callable[[Ints], Ints]:
+    def _reader(self, zoned: bool, clock: BarTimes) -> Callable[[Ints], Ints]:
         if zoned and not clock.utc:
             raise DataError(
                 f"The stamps of {self.file.name} have a zone, and the bars' have none, so they cannot be "
@@ -187,7 +187,7 @@ class Sides:
         """For a message about a feature that no file has."""
         return f" The side files have {listed(self._offered)}." if self._offered else ""
 
-    def join(self, clock: Clock, symbol: str, pooled: bool, warn: Warn) -> dict[str, Floats]:
+    def join(self, clock: BarTimes, symbol: str, pooled: bool, warn: Warn) -> dict[str, Floats]:
         """Each of `names` as of each bar, or NaN before it was known. pooled: there are other instruments."""
         joined, time = {}, clock.time
         for side in self._sides:
@@ -213,7 +213,7 @@ class Sides:
                 )
         return joined
 
-    def at(self, clock: Clock, symbol: str, pooled: bool, warn: Warn) -> dict[str, float]:
+    def at(self, clock: BarTimes, symbol: str, pooled: bool, warn: Warn) -> dict[str, float]:
         """`join` for one live bar. A file that has changed is read again; in a pool, what is unknown is 0."""
         if self._versions != self._on_disk():
             self._read()
@@ -221,7 +221,9 @@ class Sides:
             name: float(np.nan_to_num(v[-1])) for name, v in self.join(clock, symbol, pooled, warn).items()
         }
 
-    def _series(self, side: _Side, clock: Clock, symbol: str, pooled: bool, warn: Warn) -> dict[str, _Series]:
+    def _series(
+        self, side: _Side, clock: BarTimes, symbol: str, pooled: bool, warn: Warn
+    ) -> dict[str, _Series]:
         offsets = (0,) if clock.offsets is None else (clock.offsets.min(), clock.offsets.max())
         if offsets[0] != offsets[-1]:
             return side.series(side.rows_of(symbol, pooled, warn), clock)

@@ -51,9 +51,7 @@ def _parse(content: bytes, summary: Mapping[str, Any]) -> pd.DataFrame:
     frame = pd.read_csv(io.BytesIO(content), engine="pyarrow")  # this engine reads every digit back
     for column in frame.columns.intersection(_TIME_COLUMNS):
         frame[column] = pd.to_datetime(frame[column], format="ISO8601", cache=False).dt.as_unit("ns")
-    if (
-        "symbol" in frame
-    ):  # as text, even NA or 0700, without the apostrophe that guards a spreadsheet
+    if "symbol" in frame:  # as text, even NA or 0700, without the apostrophe that guards a spreadsheet
         symbols = pd.read_csv(io.BytesIO(content), usecols=["symbol"], dtype=str, na_filter=False)["symbol"]
         frame["symbol"] = symbols.astype("category").cat.rename_categories(
             lambda text: text if text in summary["instruments"] else text.removeprefix("'")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from agent.dataset.bars import NS_PER_SECOND, PRICES, Bars
-from agent.dataset.joins import Clock, Sides
+from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.reader.costs import SHARES
 from agent.dataset.reader.rows import HAS_OPEN
 from agent.dataset.reader.zones import moment_in_utc
@@ -103,7 +103,7 @@ class Feed:
             self._sides = Sides(options)
         offset = moment.utcoffset()
         offsets = None if offset is None else np.array([round(offset.total_seconds()) * NS_PER_SECOND])
-        clock = Clock(np.array([moment.value]), offset is not None, options.timezone, offsets)
+        clock = BarTimes(np.array([moment.value]), offset is not None, options.timezone, offsets)
         return self._sides.at(clock, symbol, self._model.venue.several or bool(options.symbols), self._warn)
 
 

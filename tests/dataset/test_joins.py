@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from agent.config import resolve
 from agent.dataset.delays import Delay, parse_delay
-from agent.dataset.joins import Clock, Sides
+from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.reader import ReadOptions, read_bars, read_universe
 from agent.errors import DataError, SettingsError
 
@@ -251,7 +251,7 @@ def test_delays_as_people_write_them():
 def test_a_live_bar_sees_rows_that_were_added_since(save):
     lines = ["date,x", "2024-01-01,1", "2024-01-02,2"]
     sides, warnings = Sides(resolve(None, {"data.join": save(lines), "data.features": "x"}).data), []
-    clock = Clock(np.array([pd.Timestamp("2024-01-09").value]), utc=False)
+    clock = BarTimes(np.array([pd.Timestamp("2024-01-09").value]), utc=False)
     assert sides.at(clock, "", False, warnings.append) == {"x": 2} and "ends early" in warnings.pop()
     save([*lines, *(f"2024-01-0{day},{day}" for day in range(3, 10))])
     assert sides.at(clock, "", False, warnings.append) == {"x": 8} and not warnings

@@ -40,8 +40,11 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
     near = (copies > NEAR_SHARE) | (sample.sums(gaps) < NEAR_GAP * sample.sizes)
     lasting = np.sign(first) * second
     step = np.abs(first) - np.maximum(lasting, 0)
-    needed = np.select([copied, near], [STEP_COPIED, STEP_NEAR], STEP_OWN) + PART_MARGIN * sample.shortness
-    sure = step > np.select([part, np.abs(first) > DEEP], [4.0, 2.0], 2.5) * np.hypot(error, second_error)
+    needed = np.where(copied, STEP_COPIED, np.where(near, STEP_NEAR, STEP_OWN))
+    needed += PART_MARGIN * sample.shortness
+    sure = step > np.where(part, 4.0, np.where(np.abs(first) > DEEP, 2.0, 2.5)) * np.hypot(
+        error, second_error
+    )
     echoes = sure & (step > needed)
     # A side of the spread that holds for some bars: a smaller step, but more reversal than any market's.
     echoes |= copied & ~part & (first < -np.maximum(DEEP, 5 * error)) & (step > -first / 3)
@@ -76,14 +79,14 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
 
 def fainter_smoothing(sample: Sample) -> list[Doubt]:
     """What lags 1 and 2 cannot tell from momentum: gaps that echo as moves do, and an echo that is late."""
-    (first, error), (gaps, gaps_error) = (sample.correlation(x, x, 1) for x in (sample.move, sample.gap))
+    (first, error), (gaps, gaps_error) = sample.move_autocorrelation, sample.gap_autocorrelation
     found = (first > np.maximum(EVERY_PRICE, 5 * error)) & (gaps > np.maximum(EVERY_PRICE, 5 * gaps_error))
     move = sample.move - sample.move.mean()
     lags = np.array([move[:-lag] @ move[lag:] for lag in range(2, 6)]) / (move @ move + 1e-12)
     peaks = lags[1:-1] - np.maximum(np.maximum(lags[:-2], lags[2:]), 0)
     if (span := sample.clearest(found, first / error)) is not None:
         seen = _every_price(sample, span, first, gaps)
-    elif peaks.max() > max(DELAYED, 7 / len(move) ** 0.5):
+    elif peaks.max() > max(DELAYED, 7 * sample.caution / len(move) ** 0.5):
         seen = (
             f"a part of each move comes {3 + peaks.argmax()} bars late (a correlation of {peaks.max():+.2f})"
         )
@@ -110,7 +113,7 @@ def stale_prices(sample: Sample) -> list[Doubt]:
                 f"{len(lag):,} {name}s repeat the {name} before, and the price then returns to where it had "
                 f"been trading (a correlation of {together:+.2f})"
             )
-    (first, error), (gaps, gaps_error) = (sample.correlation(x, x, 1) for x in (move, sample.gap))
+    (first, error), (gaps, gaps_error) = sample.move_autocorrelation, sample.gap_autocorrelation
     if min(first[0], gaps[0]) > max(EVERY_PRICE_LIGHT, 5 * error[0], 5 * gaps_error[0]):
         seen = _every_price(sample, 0, first, gaps)
     if not seen or sample.is_coarse(FEW_TICKS):  # there, a price repeats by bouncing
@@ -128,7 +131,7 @@ def _every_price(sample: Sample, span: int, first: Floats, gaps: Floats) -> str:
 def drawn_opens(sample: Sample) -> list[Doubt]:
     """Opens that were worked out from the bar's own prices. Those that only bounce are a wide spread's."""
     together, error = sample.correlation(sample.gap, sample.body)
-    bounces = (together < 0) & (sample.correlation(sample.move, sample.move, 1)[0] < 3 * error)
+    bounces = (together < 0) & (sample.move_autocorrelation[0] < 3 * error)
     found = (np.abs(together) > np.maximum(GAP_AND_BODY + 0.15 * sample.is_part, 5 * error)) & ~bounces
     if (span := sample.clearest(found, np.abs(together) / error)) is None:
         return []
@@ -144,9 +147,10 @@ def early_ranges(sample: Sample, next_close: bool) -> list[Doubt]:
     bars, rows = sample.bars, sample.rows
     above = np.maximum(bars.high[rows] - np.maximum(sample.open, sample.close), 0)
     below = np.maximum(np.minimum(sample.open, sample.close) - bars.low[rows], 0)
+    side = np.sign(above - below)
 
     def seen(earned: Floats, lag: int, least: float | Floats) -> str:
-        together, error = sample.correlation(np.sign(above - below), earned, lag)
+        together, error = sample.correlation(side, earned, lag)
         found = np.abs(together) > np.maximum(least, 5 * error)
         if (span := sample.clearest(found, np.abs(together) / error)) is None:
             return ""
@@ -156,13 +160,15 @@ def early_ranges(sample: Sample, next_close: bool) -> list[Doubt]:
         )
 
     least = WICK_AND_LATER + PART_MARGIN * sample.shortness
-    sign = seen(sample.move, 2, least)
-    if not (sign or next_close or sample.is_coarse(FEW_TICKS)):
-        sign = seen(sample.body, 1, WICK_AND_NEXT)
-    if sign:
+    later, following = seen(sample.move, 2, least), "" if next_close else seen(sample.body, 1, least)
+    if following and not later and not sample.is_coarse(FEW_TICKS):
+        later = seen(sample.body, 1, WICK_AND_NEXT)
+    if later:
         advice = "Check that no column is shifted against the others."
-        return [Doubt("backfilled", f"The highs and lows give away a later bar: {sign}", advice, BLOCKS)]
-    if next_close or not (sign := seen(sample.body, 1, least)):
+        return [Doubt("backfilled", f"The highs and lows give away a later bar: {later}", advice, BLOCKS)]
+    if not following:
         return []
-    sentence = f"The opens seem to lie off the market, as on coarse ticks or one side of a spread: {sign}"
+    sentence = (
+        f"The opens seem to lie off the market, as on coarse ticks or one side of a spread: {following}"
+    )
     return [filled_late("bounce", sentence, MIDPOINTS)]

@@ -1,21 +1,22 @@
 """Rows on which nothing traded, and rows that were made from a later bar."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from agent.dataset.bars import Bars, Floats, Ints, Mask
+from agent.dataset.bars import Bars, Ints, Mask
 from agent.dataset.delays import DAY
 from agent.dataset.doubts.doubt import (
     BLOCKS,
     DAILY_SECONDS,
     MENDED,
     ROWS,
-    Action,
     Doubt,
     bar_name,
     bar_names,
 )
-from agent.dataset.doubts.sample import WHOLE_UP_TO, Sample
-from agent.dataset.fills import LIMIT_TOLERANCE, FillRule, minute_of_day, same_but_for_close
+from agent.dataset.doubts.sample import SURE, WHOLE_UP_TO, Sample
+from agent.dataset.fills import LIMIT_TOLERANCE, FillRule, same_but_for_close
 from agent.dataset.phrases import plural
 
 REMOVE = "Remove the rows that were filled in: gaps do no harm."
@@ -25,7 +26,9 @@ MUCH_LATER = 23  # moves
 FEW_LINES = 0.01  # of the bars
 FORETOLD = 0.5  # how much more often than not a move's side is repeated, or reversed
 TOWARD = 0.3  # the same, where a row without a trade moves the price
-MIN_LOCKS, MIN_WEEKENDS = 8, 8
+MIN_WEEKENDS = 8
+_DAYS = [f"{day}days" for day in ("Mon", "Tues", "Wednes", "Thurs", "Fri", "Satur", "Sun")]
+_HOURS = [f"{hour:02}:00" for hour in range(24)]
 
 
 def repeats_rows(bars: Bars) -> bool:
@@ -70,8 +73,10 @@ def _too_still(bars: Bars, rule: FillRule) -> bool:
     return still > smallest + 3 * smallest**0.5
 
 
-def backfilled(bars: Bars, idle: Mask) -> list[Doubt]:
+def backfilled(bars: Bars, idle: Mask, caution: float) -> list[Doubt]:
     """Rows that show a later bar: its copy on the weekend before, or its prices where nothing traded."""
+    if not idle.any():
+        return []
     edges = np.flatnonzero(idle[1:] != idle[:-1])[int(idle[0]) :]
     before, last = edges[:-1:2], edges[1::2]  # each idle run's last bar, and the traded bar before the run
     copies = bars.close[last] == bars.close[before]
@@ -91,7 +96,7 @@ def backfilled(bars: Bars, idle: Mask) -> list[Doubt]:
     same = shown * np.sign(bars.close[last + 1] - bars.open[last + 1])
     same = np.where(shown * (bars.close[last + 1] - bars.close[last]) == 0, np.abs(shown), same)
     count = np.count_nonzero(same)
-    if not count or same.sum() < max(TOWARD * count, 4 * count**0.5):
+    if not count or same.sum() < max(TOWARD * count, 4 * caution * count**0.5):
         return []
     ties = (bars.close[1:] == bars.close[:-1])[~idle[1:] & ~idle[:-1]]  # as coarse ticks make them anywhere
     if same.sum() < min(TOWARD + 2 * ties.sum() / max(len(ties), 1), 0.9) * count:
@@ -103,14 +108,16 @@ def backfilled(bars: Bars, idle: Mask) -> list[Doubt]:
     return [Doubt("backfilled", sentence, REMOVE, BLOCKS)]
 
 
-def interpolated(sample: Sample) -> list[Doubt]:
+def interpolated(sample: Sample, limits: Sequence[float]) -> list[Doubt]:
     """Closes on the line between their neighbours.
 
     Coarse ticks repeat a step too, but undo one as often. Smoothing misses the line as often as it hits it.
-    A price that accrues interest repeats a step, but as often much later.
+    A price that accrues interest repeats a step, but as often much later. Moves at `limits` do not count.
     """
     close, middle = sample.bars.close, sample.rows[sample.rows > 1] - 1  # which may itself show no trade
     middle = middle[close[middle] != close[middle - 1]]
+    for limit in limits:
+        middle = middle[np.abs((close[middle] / close[middle - 1] - 1) / limit - 1) >= LIMIT_TOLERANCE]
     step = close[middle] - close[middle - 1]
     ratio, later = (
         (close[middle + 1] - close[middle]) / step,
@@ -120,7 +127,7 @@ def interpolated(sample: Sample) -> list[Doubt]:
     middle, ratio = middle[near], ratio[near]
     growth = close[middle - 1] / close[middle]  # the line may be drawn through the logarithms
     off = np.minimum(np.abs(np.abs(ratio) - 1), np.abs(np.abs(ratio) * growth - 1))
-    best, rows = 5.0, None
+    best, rows = SURE * sample.caution, None
     for tolerance in LINE_TOLERANCES:
         on_line = (off < tolerance) & (ratio > 0)
         repeated, undone = int(on_line.sum()), int(((off < tolerance) & (ratio < 0)).sum())
@@ -145,11 +152,9 @@ def foretold(sample: Sample, next_close: bool) -> list[Doubt]:
     lag, earned = (2, sample.move) if next_close else (1, sample.body)
     same = np.sign(sample.move[:-lag] * earned[lag:])
     time = sample.bars.time[sample.rows[:-lag]]
-    days = [f"{day}days" for day in ("Mon", "Tues", "Wednes", "Thurs", "Fri", "Satur", "Sun")]
-    hours = [f"{hour:02}:00" for hour in range(24)]
-    for group, names in ((_weekday(time), days), (minute_of_day(time) // 60, hours)):
+    for group, names in ((_weekday(time), _DAYS), (time // (DAY // 24) % 24, _HOURS)):
         total, count = np.bincount(group, same), np.bincount(group, np.abs(same))
-        found = np.abs(total) > np.maximum(FORETOLD * count, 5.5 * np.sqrt(count))
+        found = np.abs(total) > np.maximum(FORETOLD * count, 5.5 * sample.caution * np.sqrt(count))
         if found.any() and abs(same.sum()) < FORETOLD * count.sum():
             k = int(found.argmax())
             sentence = (
@@ -159,43 +164,6 @@ def foretold(sample: Sample, next_close: bool) -> list[Doubt]:
             )
             return [Doubt("interpolated", sentence, REMOVE, BLOCKS)]
     return []
-
-
-def limit_locks(bars: Bars) -> list[Doubt]:
-    """Moves that pile up at the largest size, and go on in the next bar."""
-    start = max(len(bars) - WHOLE_UP_TO // 4, 0)
-    close, opening = bars.close[start:], bars.open[start:]
-    moves = close[1:] / close[:-1] - 1
-    if len(moves) < 10 * MIN_LOCKS:
-        return []
-    ends = np.partition(moves, (2, -3))[[2, -3]]  # not the very largest: a listing's first day has no limit
-    piles = {float(end): rows for end in ends if len(rows := _pile(moves, end))}
-    if not piles:
-        return []
-    rows = np.sort(np.concatenate(list(piles.values())))
-    onward = np.sign(moves[rows] * moves[rows + 1])
-    if onward.sum() < max(0.2 * len(rows), 2 * len(rows) ** 0.5):
-        return []
-    limits = tuple(float(np.median(moves[pile])) for pile in piles.values())
-    sentence = (
-        f"The price locks at a limit of {' and '.join(f'{limit:+.1%}' for limit in limits)} in "
-        f"{plural(len(rows), 'bar')}, and then mostly moves on: {bar_names(bars, start + rows + 1)}."
-    )
-    if np.mean(opening[rows + 2] == close[rows + 1]) > 0.3:  # the next open is that same price
-        rule = FillRule("next_close", limits=limits)
-        fills, action = ("next_close", "close"), Action.WAIT_AND_NEXT_CLOSE
-        return [Doubt("limit_lock", sentence, "", MENDED, rule=rule, fills=fills, action=action)]
-    return [Doubt("limit_lock", sentence, "", MENDED, rule=FillRule(limits=limits))]
-
-
-def _pile(moves: Floats, end: float) -> Ints:
-    """The moves of size `end`, if there are many more of them than of a size just below."""
-    if end == 0:
-        return np.zeros(0, np.int64)
-    share = moves[:-1] / end
-    rows = np.flatnonzero(np.abs(share - 1) < LIMIT_TOLERANCE)
-    below = np.count_nonzero(np.abs(share - 1 + 4 * LIMIT_TOLERANCE) < 3 * LIMIT_TOLERANCE)
-    return rows if len(rows) >= MIN_LOCKS and len(rows) > below / 3 + 2 * below**0.5 else rows[:0]
 
 
 def _weekday(time: Ints) -> Ints:

@@ -1,12 +1,13 @@
 """All the checks, in order: a plain cause is named alone, without the symptoms that follow from it."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from agent.dataset.bars import Bars, Mask
-from agent.dataset.doubts import charts, echoes, fillers
+from agent.dataset.doubts import charts, echoes, fillers, price_limits
 from agent.dataset.doubts.doubt import BLOCKS, EFFECTS, Action, Doubt, check_trust, filled_late
 from agent.dataset.doubts.hours import wide_spread
+from agent.dataset.doubts.peers import SharedMoves
 from agent.dataset.doubts.sample import MIN_BARS, Sample
 from agent.dataset.doubts.wild import swapped_dates, wild_prices
 from agent.dataset.fills import FillRule, closes_only, idle_rule
@@ -21,28 +22,47 @@ _LEAK_ADVICE = (
 )
 
 
-def find_doubts(bars: Bars, trust: Collection[str] = (), leaks: list[Leak] | None = None) -> list[Doubt]:
+@dataclass(frozen=True)
+class Peers:
+    """What the rest of a universe tells about one instrument. The default is for one that stands alone.
+
+    limit: the price limit that it shares. tested: the number of instruments that the checks allow for.
+    """
+
+    moves: SharedMoves = field(default_factory=SharedMoves)
+    limit: Doubt | None = None
+    tested: int = 1
+
+
+def find_doubts(
+    bars: Bars, trust: Collection[str] = (), leaks: list[Leak] | None = None, peers: Peers | None = None
+) -> list[Doubt]:
     """One instrument's doubts, gravest first, less the kinds in `trust`. leaks: its own, if known already."""
     check_trust(trust)
     if "all" in trust or len(bars) < 2:
         return []
-    written, bars = bars, bars.adjusted()
+    written, bars, peers = bars, bars.adjusted(), peers or Peers()
     rule, idle = _idle(written)
     doubts = [_closes_only(bars)] if rule.same_close else []
-    doubts += fillers.no_trade(written, rule, idle) + wild_prices(bars)
+    doubts += fillers.no_trade(written, rule, idle) + wild_prices(bars, peers.moves)
     if "leak" not in trust:
-        leaks = find_leaks(written) if leaks is None else leaks
-        doubts += [Doubt("leak", leak.sentence, _LEAK_ADVICE, BLOCKS) for leak in leaks]
-    causes = fillers.backfilled(written, idle)
-    sample = Sample(bars, ~idle)
+        doubts += map(leak_doubt, find_leaks(written) if leaks is None else leaks)
+    sample = Sample(bars, ~idle, peers.tested)
+    causes = fillers.backfilled(written, idle, sample.caution)
+    locks = price_limits.combined(price_limits.own_limit(written), peers.limit)
     if len(sample) >= MIN_BARS:
         causes = charts.heikin_ashi(sample) or charts.renko(sample, rule.same_close) or causes
         causes = causes or charts.reversed_rows(sample) or swapped_dates(sample)
-        causes = causes or fillers.limit_locks(written) or _interpolated(sample, rule.same_close)
+        causes = causes or _interpolated(sample, rule.same_close, locks)
         if not _block(causes):
-            causes += _symptoms(sample, rule.same_close, doubts + causes)
-    kept = [replace(doubt, symbol=bars.symbol) for doubt in doubts + causes if doubt.kind not in trust]
+            causes += _symptoms(sample, rule.same_close, doubts + locks + causes)
+    doubts += causes + locks
+    kept = [replace(doubt, symbol=bars.symbol) for doubt in doubts if doubt.kind not in trust]
     return sorted(kept, key=lambda doubt: -EFFECTS.index(doubt.effect))
+
+
+def leak_doubt(leak: Leak) -> Doubt:
+    return Doubt("leak", leak.sentence, _LEAK_ADVICE, BLOCKS)
 
 
 def under_fill(
@@ -56,7 +76,9 @@ def under_fill(
         found = echoes.echo_doubts(sample, at_close=True) if len(sample) >= MIN_BARS else []
         doubts += [replace(doubt, symbol=bars.symbol) for doubt in found if doubt.kind not in known]
     # Where the close is written four times, the next open is the next close.
-    fill = "next_close" if rule.fill == "next_open" and bars.has_open and closes_only(bars) else rule.fill
+    fill = rule.fill
+    if fill == "next_open" and any(fill not in doubt.fills for doubt in doubts):
+        fill = "next_close" if bars.has_open and closes_only(bars) else fill
     settled = [doubt if fill in doubt.fills else _unmended(doubt) for doubt in doubts]
     if 0 < stop_vols < TIGHT_STOP:
         settled = [
@@ -80,9 +102,9 @@ def _idle(bars: Bars) -> tuple[FillRule, Mask]:
     return rule, rule.no_trade(bars)
 
 
-def _interpolated(sample: Sample, alone: bool) -> list[Doubt]:
-    """On coarse ticks, smoothed prices often repeat a step too."""
-    found = fillers.interpolated(sample)
+def _interpolated(sample: Sample, alone: bool, locks: list[Doubt]) -> list[Doubt]:
+    """A run of limit moves repeats a step too. So, on coarse ticks, do smoothed prices."""
+    found = fillers.interpolated(sample, [limit for doubt in locks for limit in doubt.rule.limits])
     if found and sample.is_coarse(COARSE):
         return [] if _block(echoes.echo_doubts(sample, at_close=alone)) else found
     return found

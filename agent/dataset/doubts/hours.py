@@ -10,7 +10,7 @@ from agent.dataset.fills import MINUTES, FillRule, minute_of_day
 SURE, LIKELY = 5.0, 2.5  # t. The lower serves beside a sure hour, since summer time moves the hour by one
 TAKEN_BACK = 0.08  # the least correlation of gap and body: in a long file, anything is significant
 ALL_DAY = 0.25  # the same, where every hour has it
-ONE_SIDED = 0.25  # the mean gap, in its deviations
+ONE_SIDED = 0.25  # the mean gap, in its standard deviations
 UNDONE = 0.3  # the same, of one move and the next
 LONGEST_DIP = 4  # hours
 DEEP, SHALLOW = 0.25, 0.1  # in mean moves: the larger and the smaller of a dip's two steps
@@ -19,6 +19,8 @@ ADVICE = "Bars of the midpoint between bid and ask have no such dip."
 
 def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
     minute = minute_of_day(sample.bars.time[sample.rows])
+    if minute.min() == minute.max() and sample.gap @ sample.body >= -TAKEN_BACK * _spread(sample):
+        return []  # daily bars, with no sign of it: the tables by minute take most of the time
     used = np.bincount(minute, minlength=MINUTES) > 0
     opens, closes = np.zeros((2, MINUTES), bool)
     signs = []
@@ -32,9 +34,7 @@ def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
             )
             return [filled_late("wide_spread", sentence, ADVICE)]
         if hours.any():
-            signs.append(
-                f"Bars stamped {_times(sample, opens, used)} take back their opening gap (t = {t:.1f})."
-            )
+            signs.append(f"Bars at {_times(sample, opens, used)} take back their opening gap (t = {t:.1f}).")
     if used.sum() > 2:
         halves = (np.zeros(len(sample)), sample.move) if closes_only else (sample.gap, sample.body)
         dip_opens, closes = _daily_dips(*halves, minute)
@@ -42,7 +42,7 @@ def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
         dip_opens, closes = dip_opens | false_opens, closes | false_closes
         opens = opens | dip_opens
         if (dips := dip_opens | closes).any():
-            signs.append(f"Day after day, bars stamped {_times(sample, dips, used)} step away and back.")
+            signs.append(f"Day after day, bars at {_times(sample, dips, used)} step away and back.")
     if not signs:
         return []
     rule = FillRule(
@@ -50,6 +50,10 @@ def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
     )
     sentence = " ".join([*signs, "That looks like one side of a spread that widens then."])
     return [Doubt("wide_spread", sentence, ADVICE, MENDED, rule=rule)]
+
+
+def _spread(sample: Sample) -> float:
+    return float(np.linalg.norm(sample.gap) * np.linalg.norm(sample.body))
 
 
 def _gaps_taken_back(sample: Sample, minute: Ints) -> tuple[Mask, float, bool]:

@@ -1,11 +1,13 @@
 """Every test for a leak, on each of the user's columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from agent.dataset.bars import Bars
-from agent.dataset.leaks.future import Future
+from agent.dataset.leaks.future import Future, pooled_foresight
+from agent.dataset.leaks.levels import PriceLine, line_behind
 from agent.dataset.leaks.marks import marks_in, turning_points
 from agent.dataset.leaks.measures import MIN_BARS
 from agent.dataset.leaks.slow import (
@@ -16,7 +18,7 @@ from agent.dataset.leaks.slow import (
     merged_early,
     periods_in,
 )
-from agent.dataset.levels import Line, line_behind
+from agent.dataset.leaks.whole_file import group_mean_returns, scaled_on_the_file, scaled_on_the_table
 
 WINDOW, WINDOWS = 20_000, 4  # bars, spread over a longer file: a leak this strong needs no more
 CERTAIN = 0.5  # from here on, a leak draws a warning even where the user trusts the column
@@ -24,10 +26,18 @@ CERTAIN = 0.5  # from here on, a leak draws a warning even where the user trusts
 
 @dataclass(frozen=True)
 class Leak:
-    """certain: no signal, however good, is as strong."""
+    """A column that seems to know the future. certain: no signal, however good, is as strong."""
 
-    sentence: str
+    column: str
+    evidence: str
     certain: bool
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"The feature {self.column!r} looks as though it leaks the future: {self.evidence}. A feature "
+            "may use only what is known at its bar's close; if this one uses more, every result is false."
+        )
 
 
 def find_leaks(bars: Bars) -> list[Leak]:
@@ -40,7 +50,7 @@ def find_leaks(bars: Bars) -> list[Leak]:
     futures, periods = [Future(np.log(bars.close[rows])) for rows in windows], list(periods_in(bars.time))
     leaks = []
     for name, values in bars.extra.items():
-        line = Line() if len(changes_in(values)) else line_behind(values, written.close)
+        line = PriceLine() if len(changes_in(values)) else line_behind(values, written.close)
         columns = [column for column in (values, line.level, line.slope) if column is not None]
         findings, seen = list[tuple[float, str]](), drawn_ahead(written, line)
         for column in columns:
@@ -56,12 +66,25 @@ def find_leaks(bars: Bars) -> list[Leak]:
                 seen = seen or turning_points(bars[rows], marks) or future.never_wrong(marks)
         for period, changes in periods:
             findings += merged_early(bars, values, changes, period)
+        seen = seen or group_mean_returns([values], [written])
         correlation, what = max(findings, key=lambda finding: round(abs(finding[0]), 2), default=(0.0, ""))
         if seen or findings:
-            sentence = (
-                f"The feature {name!r} looks as though it leaks the future: "
-                f"{seen or f'it has a correlation of {correlation:+.2f} with {what}'}. A feature may "
-                "use only what is known at its bar's close; if this one uses more, every result is false."
-            )
-            leaks.append(Leak(sentence, bool(seen) or abs(correlation) > CERTAIN))
+            evidence = seen or f"it has a correlation of {correlation:+.2f} with {what}"
+            leaks.append(Leak(name, evidence, bool(seen) or abs(correlation) > CERTAIN))
+        elif scaling := scaled_on_the_file(values):
+            leaks.append(Leak(name, scaling, False))
+    return leaks
+
+
+def find_pooled_leaks(instruments: Sequence[Bars]) -> list[Leak]:
+    """Those that only all instruments together show: in short histories, or fitted on the whole table."""
+    instruments = [bars for bars in instruments if len(bars) > 2]
+    if len(instruments) < 2:
+        return []
+    time, leaks = np.concatenate([bars.time for bars in instruments]), []
+    for name in instruments[0].extra:
+        columns = [bars.extra[name] for bars in instruments]
+        seen = group_mean_returns(columns, instruments) or pooled_foresight(columns, instruments, time)
+        if seen := seen or scaled_on_the_table(columns, time):
+            leaks.append(Leak(name, f"in all instruments together, {seen}", False))
     return leaks

@@ -1,11 +1,11 @@
 """What a column knows of the returns that follow each bar."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from agent.dataset.bars import Floats
+from agent.dataset.bars import Bars, Floats, Ints
 from agent.dataset.leaks.measures import (
     HONEST_UNTIL_CHANGE,
     MIN_BARS,
@@ -23,7 +23,7 @@ from agent.dataset.phrases import plural
 PAST_RETURNS = 3
 HONEST, MARGIN = 0.15, 0.03  # with one return: the most that passes, and the least room left for chance
 # A column that marks a few bars has little correlation over all of them, and gives itself away by never
-# being wrong. A mark that is followed by a whole deviation is right about 92% of what moves.
+# being wrong. A mark that is followed by a whole standard deviation is right about 92% of it.
 NEVER_WRONG = 0.975
 # A lasting honest signal correlates more with the sum of many returns than with one, so this bar is higher.
 MANY_RETURNS = 0.8
@@ -90,3 +90,28 @@ class Future:
             bound = min(bound_for_sums(self._bars / horizon), MANY_RETURNS)
             if abs(correlation := float(unit(news[:-horizon]) @ total)) > bound:
                 yield correlation, f"the return over the next {horizon} bars"
+
+
+def pooled_foresight(columns: Sequence[Floats], instruments: Sequence[Bars], time: Ints) -> str:
+    """What shows that a column knows the next return, where each history is too short to prove it alone.
+
+    time: that of all their rows. Instruments share their luck, so the products are summed by timestamp.
+    """
+    short = [len(bars) < (STANDARD_ERRORS / (HONEST + MARGIN)) ** 2 for bars in instruments]
+    products = np.zeros(len(time))
+    starts = np.cumsum([0, *map(len, instruments)])
+    for k in np.flatnonzero(short).tolist():
+        returns = np.diff(np.log(instruments[k].adjusted().close))
+        last, news = ranked(returns[:-1]), ranked(columns[k][1:-1])
+        news = unit(news - (news @ last) * last)
+        products[starts[k] + 1 : starts[k + 1] - 1] = len(news) * news * ranked(returns[1:])
+    if not (count := np.count_nonzero(products)):
+        return ""
+    _, place = np.unique(time, return_inverse=True)
+    correlation = products.sum() / count
+    error = np.linalg.norm(np.bincount(place, products - correlation * (products != 0))) / count
+    # A column that follows the price has this much by itself, since both are centred on a short history.
+    bias = 2 * (sum(short) / count) ** 0.5
+    if abs(correlation) <= max(HONEST + max(MARGIN, 2.5 * error), STANDARD_ERRORS * error + bias):
+        return ""
+    return f"it has a correlation of {correlation:+.2f} with the next bar's return"

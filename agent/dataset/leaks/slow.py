@@ -6,8 +6,8 @@ import numpy as np
 
 from agent.dataset.bars import Bars, Floats, Ints, iso_stamps
 from agent.dataset.delays import DAY
+from agent.dataset.leaks.levels import PriceLine
 from agent.dataset.leaks.measures import SLOW, STANDARD_ERRORS, bound_for_sums, ranked, unit
-from agent.dataset.levels import Line
 
 MIN_CHANGES, MAX_CHANGES = 12, 5000
 FEW_CHANGES = 40  # among fewer, ranks and a fit to the past would blur even a plain copy of the return
@@ -118,7 +118,7 @@ def early_average(bars: Bars, values: Floats, changes: Ints) -> Iterator[tuple[f
             yield correlation, what
 
 
-def drawn_ahead(bars: Bars, line: Line) -> str:
+def drawn_ahead(bars: Bars, line: PriceLine) -> str:
     """What shows that a line of straight pieces was drawn toward the prices at their ends."""
     if line.slope is None or (values := line.values) is None:
         return ""

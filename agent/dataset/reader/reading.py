@@ -6,7 +6,7 @@ from typing import Any
 
 from agent.dataset.bars import Bars, iso_stamps
 from agent.dataset.doubts import Doubt, find_doubts
-from agent.dataset.joins import Clock, Sides
+from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.leaks import Leak, find_leaks
 from agent.dataset.phrases import duration, plural
 from agent.dataset.reader import actions, checks, series
@@ -124,7 +124,7 @@ def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) ->
     rows = series.with_stray_actions(series.in_order(rows, log), parts)
     extra = rows.extra
     if sides.names:
-        clock = Clock(rows.time, rows.utc, sides.options.timezone, rows.offsets)
+        clock = BarTimes(rows.time, rows.utc, sides.options.timezone, rows.offsets)
         symbol = name if pooled else symbols[-1] if symbols else sides.options.symbol or stem(name)
         extra = extra | sides.join(clock, symbol, pooled, log.warn)
     extra, start = fill_features(extra, pooled, log)

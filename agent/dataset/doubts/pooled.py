@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from agent.dataset.bars import Bars, Ints
-from agent.dataset.clocks import MAX_BARS, MIN_BARS, bounded
+from agent.dataset.doubts.clocks import MAX_BARS, MIN_BARS, bounded
 from agent.dataset.doubts.doubt import Doubt, filled_late
 from agent.dataset.doubts.echoes import STEP_COPIED
 
@@ -29,7 +29,7 @@ def pooled_echoes(
     ]
     if len(instruments) < 2 or not rest:
         return {}
-    products = np.zeros((3, len(calendar)))  # at lags 0 to 2, summed by moment: instruments share their luck
+    products = np.zeros((3, len(calendar)))  # at lags 0 to 2, summed by time: instruments share their luck
     for bars in rest:
         recent = bars[-MAX_BARS:].adjusted()
         moves = bounded(np.diff(np.log(recent.close)))

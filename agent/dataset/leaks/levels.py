@@ -28,7 +28,7 @@ _FORMS: tuple[Callable[[Floats, Floats], Floats], ...] = (
 _UNITS = (1.0, -1.0, 0.01, -0.01)
 
 
-class Line(NamedTuple):
+class PriceLine(NamedTuple):
     """One of the last three is given: the first of `level` and `slope` that changes seldom, else `bends`."""
 
     values: Floats | None = None
@@ -37,16 +37,16 @@ class Line(NamedTuple):
     bends: Floats | None = None
 
 
-def line_behind(values: Floats, close: Floats) -> Line:
+def line_behind(values: Floats, close: Floats) -> PriceLine:
     """Each of its figures uses no later row of the column, so an honest column gives an honest line."""
     if (line := _smoothest(values, close)) is None:
-        return Line()
+        return PriceLine()
     if (level := _in_steps(line, line)) is not None:
-        return Line(line, level=level)
+        return PriceLine(line, level=level)
     slope = np.diff(line, prepend=line[0])
     if (steady := _in_steps(slope, line)) is not None:
-        return Line(line, slope=steady)
-    return Line(line, bends=np.diff(slope, prepend=0.0))
+        return PriceLine(line, slope=steady)
+    return PriceLine(line, bends=np.diff(slope, prepend=0.0))
 
 
 def _smoothest(values: Floats, close: Floats) -> Floats | None:
