@@ -46,8 +46,7 @@ def judge(
     known, instruments = known or {}, universe.instruments
     shown = {bars.symbol: bars if named else replace(bars, symbol="") for bars in instruments}
     found = {symbol: list[Doubt]() for symbol in shown} if "all" in trust else _found(universe, shown, trust)
-    if asked == "auto":
-        known = {symbol: _with_own_prices(known[symbol], found[symbol]) for symbol in shown.keys() & known}
+    known = {s: _adapted(known[s], shown[s], found[s], asked) for s in shown.keys() & known}
     # Those whose orders, with no doubt about them, would fill at the deciding close.
     exposed = [bars for bars in instruments if universe.several and _would_earn_an_echo(bars, asked)]
     for symbol, doubt in pooled_echoes(exposed, universe.time, found).items():
@@ -102,11 +101,14 @@ def _confined(doubt: Doubt, bars: Bars) -> Doubt:
     return replace(doubt, effect=ROWS, rows=tuple(range(len(bars))), action=None)
 
 
-def _with_own_prices(rule: FillRule, doubts: Iterable[Doubt]) -> FillRule:
-    """A model's rule, for bars that may lack the opens at which it filled in training."""
-    if rule.fill == "next_open" and any(doubt.kind == "closes_only" for doubt in doubts):
-        return replace(rule, fill="next_close", one_price=False, same_close=rule.one_price)
-    return rule
+def _adapted(rule: FillRule, bars: Bars, doubts: Iterable[Doubt], asked: str) -> FillRule:
+    """A model's rule, for bars that may lack the opens or the volume that it was trained with."""
+    rule = replace(rule, zero_volume=rule.zero_volume and bool(bars.volume.any()))
+    if not rule.one_price or not any(doubt.kind == "closes_only" for doubt in doubts):
+        return rule
+    return replace(
+        rule, fill="next_close" if asked == "auto" else rule.fill, one_price=False, same_close=True
+    )
 
 
 def _would_earn_an_echo(bars: Bars, asked: str) -> bool:

@@ -46,13 +46,16 @@ def find_doubts(
     doubts = [_closes_only(bars)] if rule.same_close else []
     doubts += fillers.no_trade(written, rule, idle) + wild_prices(bars, peers.moves)
     if "leak" not in trust:
-        doubts += map(leak_doubt, find_leaks(written) if leaks is None else leaks)
+        leaks = find_leaks(written) if leaks is None else leaks
+        # A program that fits a column fits it for every instrument, so one in many has that by chance.
+        doubts += [leak_doubt(leak) for leak in leaks if not (leak.fitted and peers.tested > 1)]
     sample = Sample(bars, ~idle, peers.tested)
     causes = fillers.backfilled(written, idle, sample.caution)
-    locks = price_limits.combined(price_limits.own_limit(written), peers.limit)
     if len(sample) >= MIN_BARS:
         causes = charts.heikin_ashi(sample) or charts.renko(sample, rule.same_close) or causes
         causes = causes or charts.reversed_rows(sample) or swapped_dates(sample)
+    locks = price_limits.combined([] if causes else price_limits.own_limit(written), peers.limit)
+    if len(sample) >= MIN_BARS:
         causes = causes or _interpolated(sample, rule.same_close, locks)
         if not _block(causes):
             causes += _symptoms(sample, rule.same_close, doubts + locks + causes)

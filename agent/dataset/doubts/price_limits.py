@@ -127,7 +127,7 @@ def _goes_on(moves: Floats, later: Floats) -> bool:
 def _keeps_to(limit: float, moves: Floats, owner: Ints, count: int) -> Mask:
     """[count]: whether an instrument seldom goes beyond the limit, as on a first day or after a halt."""
     beyond = np.bincount(owner[moves / limit > 1 + LIMIT_TOLERANCE], minlength=count)
-    return beyond < LARGEST + 2 * np.bincount(owner[_at(moves, limit)], minlength=count)
+    return beyond < LARGEST + np.bincount(owner[_at(moves, limit)], minlength=count)
 
 
 def _commonest(moves: Floats) -> list[float]:

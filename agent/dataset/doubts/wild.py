@@ -8,11 +8,12 @@ from functools import cache
 
 import numpy as np
 
-from agent.dataset.bars import Bars, Floats, Ints, Mask
+from agent.dataset.bars import Bars, Floats, Ints, Mask, iso_stamps
 from agent.dataset.delays import DAY
 from agent.dataset.doubts.doubt import BLOCKS, ROWS, Doubt, bar_name, bar_names
 from agent.dataset.doubts.peers import NEW_UNITS, SharedMoves, median_move
 from agent.dataset.doubts.sample import MIN_BARS, Sample
+from agent.dataset.phrases import plural
 
 # In usual moves, which are medians: about 0.6 of a standard deviation.
 JUMP, UNDONE_AT_ONCE, UNDONE_LATER, WICK = 6.0, 16.0, 40.0, 25.0
@@ -21,6 +22,8 @@ MISMATCH = 0.3  # of a jump, left over after the jump back
 SPLITS = ((3, 2), (5, 2), *((new, 1) for new in (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50)))
 SPLIT_TOLERANCE = 0.06  # the market moves on the day of a split too
 NEWS_VOLUME = 3.0  # times the usual. The S&P 500's real gaps of a split's size came with 4 to 35
+LARGE_STEP, UNUSUAL_STEP = np.log(1.4), 8  # a warning takes both; the second is in usual moves
+NAMED = 3  # of the steps
 MIN_WICK = 0.02
 SCATTERED = 0.45  # of a month's first days, that move further than nine in ten of its last
 CALENDAR_DAYS = 146_097  # after which the calendar repeats
@@ -41,8 +44,8 @@ def wild_prices(bars: Bars, shared: SharedMoves) -> list[Doubt]:
     # A split comes overnight. Closes alone cannot show that, and real prices do double in a day.
     overnight = np.abs(np.log(bars.open[rows] / close[rows])) < MISMATCH * np.abs(jump)
     splits = (size > UNDONE_AT_ONCE) & (overnight if bars.has_open else jump < 0)
-    splits[splits] = [split_like(step) is not None for step in jump[splits]]
-    splits[splits] = ~came_with_news(bars, rows[splits])
+    splits[splits] = [_split_like(step) is not None for step in jump[splits]]
+    splits[splits] = ~_came_with_news(bars, rows[splits])
     units = rows[(np.abs(jump) > NEW_UNITS) | splits]
     highs, lows = _wicks(bars)
     if not any(map(len, (away, units, highs, lows))):
@@ -63,9 +66,9 @@ def wild_prices(bars: Bars, shared: SharedMoves) -> list[Doubt]:
         seen.append(
             f"The price jumps and jumps back, as if rows came from another listing: {bar_names(bars, away)}."
         )
-    for row in units[:3].tolist():
+    for row in units[:NAMED].tolist():
         factor = close[row] / close[row - 1]
-        cause = "a split that the prices do not allow for" if split_like(np.log(factor)) else "new units"
+        cause = "a split that the prices do not allow for" if _split_like(np.log(factor)) else "new units"
         seen.append(
             f"The price becomes {factor:,.3g} times the last at {bar_name(bars, row)}, as in {cause}."
         )
@@ -80,7 +83,28 @@ def wild_prices(bars: Bars, shared: SharedMoves) -> list[Doubt]:
     return [Doubt("wild_price", " ".join(seen), ADVICE, ROWS, rows=tuple(doubted.tolist()))]
 
 
-def split_like(log_step: float) -> str | None:
+def jump_warnings(bars: Bars, shared: SharedMoves) -> list[str]:
+    """Steps from a close to the next open that are far beyond the usual moves, whatever their size."""
+    moves, gaps = np.log(bars.close[1:] / bars.close[:-1]), np.log(bars.open[1:] / bars.close[:-1])
+    steps = gaps if bars.has_open and (np.abs(gaps) > 1e-12).any() else moves  # opens may copy the closes
+    rows = np.flatnonzero(np.abs(steps) > LARGE_STEP)
+    if len(rows) and len(moves) > 10:
+        rows = rows[np.abs(steps[rows]) > UNUSUAL_STEP * np.median(np.abs(moves))]
+    rows = rows[:MAX_SUSPECTS]
+    rows = rows[(np.abs(steps[rows]) > NEW_UNITS) | ~_came_with_news(bars, rows + 1)]
+    rows, warnings = rows[~shared.explain(bars.time[rows + 1], steps[rows])], []
+    for row in rows[:NAMED].tolist():
+        split, time = _split_like(steps[row]), iso_stamps(bars.time[[row + 1]], bars.utc)[0]
+        cause = f"an unadjusted {split} split" if split else "a bad tick, a split or a change of units"
+        warnings.append(
+            f"The price jumps by {np.expm1(steps[row]):+,.0%} at {time}, which may be {cause}. It counts as "
+            "a real return: if it was none, use adjusted prices."
+        )
+    more = f"The price makes {plural(len(rows) - NAMED, 'more jump')} of that kind."
+    return warnings + [more] * (len(rows) > NAMED)
+
+
+def _split_like(log_step: float) -> str | None:
     """The split that would make this step, as `3-for-2`."""
     for new, old in SPLITS:
         if abs(abs(log_step) - np.log(new / old)) < SPLIT_TOLERANCE:
@@ -88,7 +112,7 @@ def split_like(log_step: float) -> str | None:
     return None
 
 
-def came_with_news(bars: Bars, rows: Ints) -> Mask:
+def _came_with_news(bars: Bars, rows: Ints) -> Mask:
     """Whether far more than usual traded on each of these bars, even counted in a split's new units."""
     usual = np.array([np.median(bars.volume[max(row + NEIGHBOURS[0], 0) : row]) for row in rows.tolist()])
     new_units = np.maximum(bars.close[rows - 1] / bars.close[rows], 1)

@@ -26,11 +26,15 @@ CERTAIN = 0.5  # from here on, a leak draws a warning even where the user trusts
 
 @dataclass(frozen=True)
 class Leak:
-    """A column that seems to know the future. certain: no signal, however good, is as strong."""
+    """A column that seems to know the future. certain: no signal, however good, is as strong.
+
+    fitted: it shows the exact identity of a fit on the whole file, which chance too gives once in a while.
+    """
 
     column: str
     evidence: str
     certain: bool
+    fitted: bool = False
 
     @property
     def sentence(self) -> str:
@@ -66,13 +70,12 @@ def find_leaks(bars: Bars) -> list[Leak]:
                 seen = seen or turning_points(bars[rows], marks) or future.never_wrong(marks)
         for period, changes in periods:
             findings += merged_early(bars, values, changes, period)
-        seen = seen or group_mean_returns([values], [written])
         correlation, what = max(findings, key=lambda finding: round(abs(finding[0]), 2), default=(0.0, ""))
         if seen or findings:
             evidence = seen or f"it has a correlation of {correlation:+.2f} with {what}"
             leaks.append(Leak(name, evidence, bool(seen) or abs(correlation) > CERTAIN))
-        elif scaling := scaled_on_the_file(values):
-            leaks.append(Leak(name, scaling, False))
+        elif fitted := group_mean_returns([values], [written]) or scaled_on_the_file(values, written.close):
+            leaks.append(Leak(name, fitted, False, fitted=True))
     return leaks
 
 
@@ -85,6 +88,6 @@ def find_pooled_leaks(instruments: Sequence[Bars]) -> list[Leak]:
     for name in instruments[0].extra:
         columns = [bars.extra[name] for bars in instruments]
         seen = group_mean_returns(columns, instruments) or pooled_foresight(columns, instruments, time)
-        if seen := seen or scaled_on_the_table(columns, time):
+        if seen := seen or scaled_on_the_table(columns, instruments, time):
             leaks.append(Leak(name, f"in all instruments together, {seen}", False))
     return leaks

@@ -10,42 +10,48 @@ import numpy as np
 import pandas as pd
 
 from agent.dataset.bars import Bars, Floats, Ints
+from agent.dataset.leaks.measures import unit
 
 MIN_ROWS = 100
 MIN_VALUES = 20  # distinct ones. A flag or a calendar column may be centred by design
 EXACT = 0.003  # standard errors. An honest column has both its mean and its spread so near once in 100,000
 COARSEST = 0.011  # a standard score is rounded to two decimals at worst
+COPY = 0.9999  # a correlation
 WANDERING = 2.0  # times the root of the rows: a random walk crosses its middle fewer times
 MIN_GROUPS, MAX_GROUPS, MIN_GROUP_ROWS = 4, 5000, 10
 EXPLAINED = 0.98  # of the variance of the groups' mean returns
-CHANCE = 1e-4
+CHANCE = 3e-5
 
 
-def scaled_on_the_file(values: Floats) -> str:
+def scaled_on_the_file(values: Floats, close: Floats) -> str:
     """What shows that a column was centred or scaled by a statistic of all its rows, if anything does."""
-    values = _begun(values)
+    ends, values = (values.min(), values.max()), _begun(values)
     distinct = np.unique(values)
     if len(values) < MIN_ROWS or len(distinct) < MIN_VALUES:
         return ""
     rounding = min(float(np.diff(distinct).min()), COARSEST) * 4 / 12**0.5  # four of its standard deviations
+    if _is_regular(values, rounding):
+        return ""
+    # A stochastic oscillator runs from 0 to 1 too, but it is no copy of the price.
+    if ends in ((0, 1), (-1, 1)) and _copies(values, close[-len(values) :]):
+        return _fitted(f"lowest value is exactly {ends[0]:.0f} and its highest exactly 1")
     mean, spread, root = float(values.mean()), float(values.std()), len(values) ** 0.5
     tolerance = max(EXACT * spread, rounding) / root
     if abs(mean) < tolerance and min(abs(spread - 1), abs(values.std(ddof=1) - 1)) < tolerance:
         return _fitted("mean is exactly 0 and its standard deviation exactly 1")
-    # One identity alone may be an oscillator's own, so these count only in a column that wanders.
+    # One identity alone may be an oscillator's own, so it counts only in a column that wanders.
     if np.count_nonzero(np.diff(values > np.median(values))) > WANDERING * root:
         return ""
     if min(abs(mean), abs(mean - 1)) < EXACT * tolerance + rounding / root < EXACT * spread / root:
         return _fitted(f"mean is exactly {round(mean)}")
-    low, high = distinct[[0, -1]]
-    if low in (0, -1) and high == 1 and np.count_nonzero((values == low) | (values == high)) <= 4:
-        return _fitted(f"lowest value is exactly {low:.0f} and its highest exactly 1")
     return ""
 
 
-def scaled_on_the_table(columns: Sequence[Floats], time: Ints) -> str:
+def scaled_on_the_table(columns: Sequence[Floats], instruments: Sequence[Bars], time: Ints) -> str:
     """The same, for all instruments' rows together. A score across each time's instruments is honest."""
-    seen = scaled_on_the_file(np.concatenate([_begun(values) for values in columns]))
+    begun = [_begun(values) for values in columns]
+    closes = [bars.close[len(bars) - len(values) :] for bars, values in zip(instruments, begun, strict=True)]
+    seen = scaled_on_the_file(np.concatenate(begun), np.concatenate(closes))
     if not seen:
         return ""
     values = pd.Series(np.concatenate(columns))
@@ -97,6 +103,18 @@ def _fits_too_well(levels: Floats, count: Floats, total: Floats, square: Floats)
         return False
     half = (len(levels) - 2) / 2  # of the degrees of freedom. A chi-square's lower tail is under this bound:
     return half * math.log(missed / variance / 2) - math.lgamma(half + 1) < math.log(CHANCE)
+
+
+def _copies(values: Floats, close: Floats) -> bool:
+    return any(abs(unit(values) @ unit(price)) > COPY for price in (close, np.log(close)))
+
+
+def _is_regular(values: Floats, rounding: float) -> bool:
+    """Whether it is a sine, a sawtooth or a line, as a calendar column is: two values give the next."""
+    values = values[np.diff(values, prepend=np.nan) != 0]
+    middle, around = values[1:-1], values[2:] + values[:-2]
+    factor = np.median(around[middle != 0] / middle[middle != 0])
+    return bool(np.median(np.abs(around - factor * middle)) <= rounding + 1e-6 * values.std())
 
 
 def _begun(values: Floats) -> Floats:

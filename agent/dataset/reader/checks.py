@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from agent.dataset.bars import NS_PER_SECOND, Bars, Ints, iso_stamps
-from agent.dataset.doubts.wild import split_like
 from agent.dataset.phrases import duration, plural
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.inference import opening_evidence
@@ -14,8 +13,6 @@ from agent.dataset.reader.table import Log
 from agent.errors import DataError
 
 _ROUNDING = 1e-6  # a price this little outside its bar is counted, but draws no warning
-_JUMP, _UNUSUAL = np.log(1.4), 8  # a jump is this large, and this many times the median move
-_MOST_JUMPS = 3  # that are named
 
 
 @dataclass(frozen=True)
@@ -69,27 +66,6 @@ def check_direction(bars: Bars, log: Log) -> None:
             "Bars close near the previous open, where they should open near the previous close. The open and "
             "close are probably swapped: see --data.open_column and --data.close_column."
         )
-
-
-def check_jumps(bars: Bars, log: Log) -> None:
-    """Warns of steps from a close to the next open that are far beyond the market's usual moves."""
-    moves = np.diff(np.log(bars.close))
-    gaps = np.log(bars.open[1:] / bars.close[:-1])
-    steps = (
-        gaps if bars.has_open and (np.abs(gaps) > 1e-12).any() else moves
-    )  # where the open is only ever the last close
-    rows = np.flatnonzero(np.abs(steps) > _JUMP)
-    if len(rows) and len(moves) > 10:
-        rows = rows[np.abs(steps[rows]) > _UNUSUAL * np.median(np.abs(moves))]
-    for row in rows[:_MOST_JUMPS]:
-        split = split_like(steps[row])
-        cause = f"an unadjusted {split} split" if split else "a bad tick, a split or a change of units"
-        log.warn(
-            f"The price jumps by {np.expm1(steps[row]):+,.0%} at {_stamp(bars, row + 1)}, which looks like "
-            f"{cause}. It would count as a real return: check it, and use adjusted prices."
-        )
-    if len(rows) > _MOST_JUMPS:
-        log.warn(f"The price makes {plural(len(rows) - _MOST_JUMPS, 'more jump')} of that kind.")
 
 
 def check_spacing(bars: Bars, pooled: bool, log: Log) -> Gaps:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from agent.dataset.bars import Bars, iso_stamps
-from agent.dataset.doubts import Doubt, find_doubts
+from agent.dataset.doubts import Doubt, SharedMoves, find_doubts, jump_warnings
 from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.leaks import Leak, find_leaks
 from agent.dataset.phrases import duration, plural
@@ -146,7 +146,8 @@ def finish(draft: Draft, options: ReadOptions, peers: actions.Evidence) -> Readi
         adjusted_for = "all"
     earned = bars.adjusted()
     checks.check_direction(earned, log)
-    checks.check_jumps(earned, log)
+    for text in () if draft.pooled else jump_warnings(earned, SharedMoves()):
+        log.warn(text)
     check_funding(bars, log)
     gaps = checks.check_spacing(bars, draft.pooled, log)
     leaks = find_leaks(bars)

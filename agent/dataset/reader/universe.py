@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from agent.dataset.bars import Bars, iso_stamps
-from agent.dataset.doubts import Doubt, condense
+from agent.dataset.doubts import Doubt, SharedMoves, condense, jump_warnings
 from agent.dataset.joins import Sides
 from agent.dataset.phrases import duration, plural
 from agent.dataset.reader import actions, limits
@@ -253,6 +253,8 @@ def _several(
         )
     peers = actions.Evidence(*np.sum([actions.evidence(each.bars) for each in drafts.values()], axis=0))
     readings = [finish(replace(d, bars=replace(d.bars, symbol=s)), options, peers) for s, d in drafts.items()]
+    shared = SharedMoves([one.bars for one in readings])
+    readings = [replace(r, warnings=r.warnings + jump_warnings(r.bars.adjusted(), shared)) for r in readings]
     _check_sizes(readings, log)
     _check_spellings(list(drafts), log)
     left_out = dict(sorted(left_out.items()))

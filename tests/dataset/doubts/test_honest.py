@@ -98,7 +98,7 @@ def turning_points(bars, reach):
 
 def leaking(bars, columns):
     extra = {name: np.nan_to_num(np.asarray(column, float)) for name, column in columns.items()}
-    return [leak.sentence.split("'")[1] for leak in find_leaks(replace(bars, extra=extra))]
+    return [leak.column for leak in find_leaks(replace(bars, extra=extra))]
 
 
 def test_rare_marks_leak_only_if_they_are_set_in_hindsight():
@@ -121,7 +121,7 @@ def test_turning_points_show_in_closes_alone_and_not_in_a_price_that_only_rises(
     assert leaking(rising, {"month's end": np.arange(3000) % 21 == 0}) == []
 
 
-def test_a_mark_that_is_followed_by_a_whole_deviation_is_no_leak():
+def test_a_mark_that_is_followed_by_a_whole_standard_deviation_is_no_leak():
     rng = np.random.default_rng(0)
     mark = rng.choice((-1.0, 0.0, 1.0), 20_000, p=(0.005, 0.99, 0.005))
     drift = np.append(0.0, mark[:-1])
@@ -215,11 +215,10 @@ def test_a_column_beyond_any_real_signal_is_doubted_and_a_sure_leak_is_warned_of
 
 
 @needs_data
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["futures_1d", "etfs_1d", "crypto_1d", "crypto_4h"])
 def test_no_real_instrument_is_blocked(name):
-    doubts = [
-        d for bars in read_universe(DATA / "universes" / f"{name}.csv.gz").bars for d in find_doubts(bars)
-    ]
+    doubts = read_universe(DATA / "universes" / f"{name}.csv.gz").doubts
     assert [doubt for doubt in doubts if doubt.effect == BLOCKS] == []
 
 
