@@ -127,8 +127,9 @@ def leads_and_lags(universe: Universe, fills: Mapping[str, FillRule], lagged: bo
     places = [np.searchsorted(universe.time, one.time) for one in returns]
     shown, earned, count = totals = np.zeros((3, len(universe) + 1))  # over all instruments, before each time
     for own, at in zip(returns, places, strict=True):
-        for total, values in zip(totals, (own.shown, own.earned, 1), strict=True):
-            total[at + 1] += values
+        shown[at + 1] += own.shown
+        earned[at + 1] += own.earned
+        count[at + 1] += 1
     totals.cumsum(1, out=totals)
     leads, measured = max(round(DAY_SECONDS / universe.bar_seconds), LEAST_LEADS), []
     for bars, own, at in zip(judged, returns, places, strict=True):

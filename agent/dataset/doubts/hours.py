@@ -36,8 +36,8 @@ def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
         if hours.any():
             signs.append(f"Bars at {_times(sample, opens, used)} take back their opening gap (t = {t:.1f}).")
     if used.sum() > 2:
-        halves = (np.zeros(len(sample)), sample.move) if closes_only else (sample.gap, sample.body)
-        dip_opens, closes = _daily_dips(*halves, minute)
+        gap, body = (np.zeros(len(sample)), sample.move) if closes_only else (sample.gap, sample.body)
+        dip_opens, closes = _daily_dips(gap, body, minute)
         false_closes, false_opens = _closes_taken_back(sample, minute)
         dip_opens, closes = dip_opens | false_opens, closes | false_closes
         opens = opens | dip_opens

@@ -72,7 +72,8 @@ def group_mean_returns(columns: Sequence[Floats], instruments: Sequence[Bars]) -
     )
     for returns in map(np.concatenate, zip(*map(_returns, instruments), strict=True)):
         known = begun & ~np.isnan(returns)
-        count, total, square = (np.bincount(group[known], returns[known] ** k, len(levels)) for k in range(3))
+        sums = [np.bincount(group[known], returns[known] ** k, len(levels)) for k in range(3)]
+        count, total, square = np.array(sums, float)
         used = count > 1
         if used.sum() >= MIN_GROUPS and _fits_too_well(levels[used], count[used], total[used], square[used]):
             return (
