@@ -1,4 +1,4 @@
-"""How long after its stamp a side file's row is known."""
+"""How long after its timestamp a side file's row is known."""
 
 import re
 from typing import NamedTuple
@@ -73,7 +73,7 @@ def parse_delay(text: str) -> Delay | None:
 
 
 def spacing(steps: Ints) -> Delay:
-    """The usual one of the `steps` between stamps, as months or days if that is what they are."""
+    """The usual one of the `steps` between timestamps, as months or days if that is what they are."""
     usual = int(np.quantile(steps, 0.5, method="lower"))
     months = round(usual / DAY / 30.44)
     if months and abs(usual / DAY - 30.44 * months) < 3:

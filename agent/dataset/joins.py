@@ -15,16 +15,18 @@ from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.side import SideFile, read_side_file
 from agent.dataset.reader.table import listed
 from agent.dataset.reader.zones import NO_TIME, zone_setting
+from agent.dataset.releases import Schedule, fred_schedule
 from agent.errors import DataError, SettingsError
 
 Warn = Callable[[str], None]
 HOUR = 3600 * NS_PER_SECOND
+FRED_HOUR = 22  # in UTC. Its releases come at 16:15 in New York, which is the next day in Asia
 SLOWER, SLOW_RUN = 3, 6  # times the file's spacing, for so many steps in a row
 
 
 @dataclass(frozen=True, eq=False)
 class BarTimes:
-    """The bars' stamps, and their zone: `data.timezone`, or else each one's written offset in nanoseconds."""
+    """The bars' timestamps, and their zone: `data.timezone`, or else each one's written offset, in ns."""
 
     time: Ints
     utc: bool
@@ -32,7 +34,7 @@ class BarTimes:
     offsets: Ints | None = None
 
     def read(self, local: Ints) -> Ints:
-        """Stamps without a zone, as the bars count time. Where the clocks change, the later reading holds."""
+        """Timestamps without a zone, as the bars count time. Where the clocks change, the later one holds."""
         if self.utc and self.zone:
             zone = zone_setting(self.zone)
             if isinstance(zone, int):
@@ -69,8 +71,11 @@ class _Series:
 
 @dataclass(frozen=True, eq=False)
 class _Side:
+    """A side file. given: its `data.join_delay`. as_written: `data.join_as_written`."""
+
     file: SideFile
     given: Delay | None
+    as_written: bool
 
     @cached_property
     def rows_by_symbol(self) -> dict[str, Ints]:
@@ -89,10 +94,23 @@ class _Side:
     @cached_property
     def counts_from_midnight(self) -> bool:
         """Whether a plain date may be taken for a time. A column of times stores one as its midnight."""
-        if not (told := self.file.known_at):
+        if not self.file.releases:
             return self.file.dated and self.given == Delay()
+        midnights = [
+            told.time[(told.time != NO_TIME) & ~told.dated] % DAY == 0 for told in self.file.releases
+        ]
         slow = self.spacing is None or self.spacing.rough_ns >= DAY
-        return told.dated or (slow and bool((told.time % DAY == 0).any()))
+        return any(each.any() and (slow or each.all()) for each in midnights)
+
+    @cached_property
+    def schedules(self) -> dict[str, Schedule]:
+        """For each daily series of FRED's whose time of release nothing else gives."""
+        file = self.file
+        if self.as_written or self.given is not None or not file.dated or self.spacing != Delay(days=1):
+            return {}
+        stem = os.path.basename(file.name)
+        found = {name: fred_schedule(label, file.header, stem) for name, label in file.labels.items()}
+        return {name: schedule for name, schedule in found.items() if schedule}
 
     def is_slower(self, name: str, usual: int) -> bool:
         """Whether a column keeps a pace of its own, as a monthly figure does in a table of daily ones."""
@@ -117,52 +135,63 @@ class _Side:
 
     def series(self, rows: Ints, clock: BarTimes) -> dict[str, _Series]:
         """A late revision of an older row does not replace a newer row."""
-        known = self._known(rows, clock)
-        order = np.argsort(known, kind="stable")
-        found = {}
+        timed, found = {}, {}
         for name, column in self.file.columns.items():
+            if (schedule := self.schedules.get(name)) not in timed:
+                timed[schedule] = self._known(rows, clock, schedule)
+            known = timed[schedule]
+            order = np.argsort(known, kind="stable")
             kept = order[~np.isnan(column[rows[order]])]
-            stamps = self.file.time[rows[kept]]
-            kept = kept[stamps >= np.maximum.accumulate(stamps)]
+            timestamps = self.file.time[rows[kept]]
+            kept = kept[timestamps >= np.maximum.accumulate(timestamps)]
             steps, values = np.diff(known[kept]), column[rows[kept]]
             clash = (steps == 0) & (np.diff(self.file.time[rows[kept]]) == 0) & (np.diff(values) != 0)
             if clash.any():
-                stamp = iso_stamps(self.file.time[rows[kept[1:][clash][:1]]], self.file.utc)[0]
+                timestamp = iso_stamps(self.file.time[rows[kept[1:][clash][:1]]], self.file.utc)[0]
                 raise DataError(
-                    f"{self.file.name} has two values of {name!r} at {stamp}. Tell instruments apart by a "
-                    "column named symbol, and revisions by one named known_at."
+                    f"{self.file.name} has two values of {name!r} at {timestamp}. Tell instruments apart by "
+                    "a column named symbol, and revisions by one named known_at."
                 )
             pause = int(1.5 * np.quantile(steps, 0.99)) if len(steps) else 0
             found[name] = _Series(known[kept], values, pause)
         return found
 
-    def _known(self, rows: Ints, clock: BarTimes) -> Ints:
+    def _known(self, rows: Ints, clock: BarTimes, schedule: Schedule | None) -> Ints:
         """When each row was known, as the bars count time."""
-        told = self.file.known_at
-        known = told.time[rows] if told else np.full(len(rows), NO_TIME)
-        untold = known == NO_TIME
-        if told and not untold.all():
-            known[~untold] = self._reader(told.utc, clock)(known[~untold])
-        if untold.any():
-            delay = self.spacing if self.given is None else self.given
-            if delay is None:
-                raise DataError(
-                    f"{self.file.name} has only one stamp, so its spacing is unknown. Set --data.join_delay."
-                )
-            read, stamps = self._reader(self.file.utc, clock), self.file.time[rows[untold]]
-            due = delay.on_calendar(stamps)
-            known[untold] = read(due) + delay.ns
-            if not self.file.dated:  # on the short day of spring, a day is still 24 hours
-                known[untold] = np.maximum(known[untold], read(stamps) + due - stamps + delay.ns)
-            # The hour that autumn repeats is written twice, and the first time was an hour earlier.
-            twice = (np.diff(stamps) == 0) & (read(stamps) - read(stamps - HOUR) > HOUR)[:-1]
-            known[np.flatnonzero(untold)[:-1][twice]] -= HOUR
+        known = np.full(len(rows), NO_TIME)
+        for release in self.file.releases:
+            if (told := release.time[rows] != NO_TIME).any():
+                times = self._reader(release.utc, clock)(release.time[rows[told]])
+                known[told] = np.maximum(known[told], times)
+        # A delay counts from a release date too, if the file has no other dates.
+        due = (known == NO_TIME) | (self.file.by_release and self.given is not None)
+        if due.any():
+            known[due] = np.maximum(known[due], self._due(self.file.time[rows[due]], clock, schedule))
+        return known
+
+    def _due(self, time: Ints, clock: BarTimes, schedule: Schedule | None) -> Ints:
+        """When rows with these timestamps are known, where no column says so."""
+        read = self._reader(self.file.utc, clock)
+        if schedule:
+            dates = schedule.release_dates(time)
+            return np.maximum(read(dates + DAY), dates + FRED_HOUR * HOUR * clock.utc)
+        delay = self.spacing if self.given is None else self.given
+        if delay is None:
+            raise DataError(
+                f"{self.file.name} has only one timestamp, so its spacing is unknown. Set --data.join_delay."
+            )
+        due = delay.on_calendar(time)
+        known = read(due) + delay.ns
+        if not self.file.dated:  # on the short day of spring, a day is still 24 hours
+            known = np.maximum(known, read(time) + due - time + delay.ns)
+        # The hour that autumn repeats is written twice, and the first time was an hour earlier.
+        known[:-1][(np.diff(time) == 0) & (read(time) - read(time - HOUR) > HOUR)[:-1]] -= HOUR
         return known
 
     def _reader(self, zoned: bool, clock: BarTimes) -> Callable[[Ints], Ints]:
         if zoned and not clock.utc:
             raise DataError(
-                f"The stamps of {self.file.name} have a zone, and the bars' have none, so they cannot be "
+                f"The timestamps of {self.file.name} have a zone, and the bars' have none, so they cannot be "
                 "lined up. Set --data.timezone to the bars' zone."
             )
         return (lambda time: time) if zoned else clock.read
@@ -206,7 +235,11 @@ class Sides:
                         f"{last}, and is overdue in the last {plural(stale, 'bar')}, where it still stands."
                     )
             if side.counts_from_midnight and len(time) > 1 and np.diff(time).min() < DAY / 2:
-                what = "known_at has rows with" if file.known_at else "the delay is 0 and the stamps have"
+                what = (
+                    f"{file.releases[0].column} has rows with"
+                    if file.releases
+                    else "the delay is 0 and the timestamps have"
+                )
                 warn(
                     f"In {file.name}, {what} no time of day, so each counts from the first bar of "
                     "that date. If it came out later in the day, add the time."
@@ -242,7 +275,11 @@ class Sides:
         for path, delay in zip(
             options.join, options.join_delay or ["auto"] * len(options.join), strict=False
         ):
-            side = _Side(file := read_side_file(path, options.features, options), parse_delay(delay))
+            side = _Side(
+                file := read_side_file(path, options.features, options),
+                parse_delay(delay),
+                options.join_as_written,
+            )
             offered += file.offered
             if not file.columns:
                 warnings.append(
@@ -264,30 +301,38 @@ def _cautions(side: _Side, delay: str) -> list[str]:
     file, usual = side.file, side.spacing.rough_ns if side.spacing else 0
     if delay.strip().endswith("m") and usual > 20 * DAY:
         raise SettingsError(f"data.join_delay={delay} could be minutes or months. Write min or mo.")
-    if file.known_at and (empty := int((file.known_at.time == NO_TIME).sum())):
+    if file.releases:
+        column, dated = file.releases[0].column, file.releases[0].dated
+        empty = int(np.all([told.time == NO_TIME for told in file.releases], axis=0).sum())
+        mixed = 0 < dated.sum() < (file.releases[0].time != NO_TIME).sum()
         return [
-            f"In {file.name}, known_at is empty in {plural(empty, 'row')}, where the delay holds instead."
-        ]
-    if file.known_at:
-        return []
+            f"In {file.name}, {column} is empty in {plural(empty, 'row')}, where the delay holds instead."
+        ] * bool(empty) + [
+            f"In {file.name}, {column} has no time of day in {plural(int(dated.sum()), 'row')}. Each counts "
+            "from the end of its date."
+        ] * bool(mixed)
     if side.given is not None:
-        stamps = file.time.view("datetime64[ns]")
-        firsts = (stamps.astype("datetime64[M]") == stamps).all()
+        timestamps = file.time.view("datetime64[ns]")
+        firsts = (timestamps.astype("datetime64[M]") == timestamps).all()
         return [
-            f"The rows of {file.name} are stamped on the first day of periods of about "
+            f"The rows of {file.name} are dated on the first day of periods of about "
             f"{duration(usual / NS_PER_SECOND)}, and data.join_delay={delay} counts from that day. If a row "
             "describes its period, it is seen before the period has ended: give a longer delay."
         ] * bool(firsts and side.given.rough_ns < usual)
     if usual <= DAY:
         return [
             f"In {file.name}, {name!r} is far slower than the rows, at least for a stretch. Yet each "
-            f"value is taken as known {duration(usual / NS_PER_SECOND)} after its stamp. If it describes a "
-            "longer period, it is seen early: set --data.join_delay, or add a known_at column."
+            f"value is taken as known {duration(usual / NS_PER_SECOND)} after its timestamp. If it "
+            "describes a longer period, it is seen early: set --data.join_delay, or add a known_at column."
             for name in file.columns
             if side.is_slower(name, usual)
+        ] + [
+            f"In {file.name}, {name!r} is taken for a series of FRED's, known from the end of "
+            f"{schedule.in_words}. If you have it sooner, set --data.join_delay."
+            for name, schedule in side.schedules.items()
         ]
     return [
         f"The rows of {file.name} are about {duration(usual / NS_PER_SECOND)} apart, and each is taken as "
-        "known that long after its stamp. Such figures come out late: set --data.join_delay to the time from "
-        "stamp to release, such as 45d for a month stamped on its first day, or add a known_at column."
+        "known that long after its timestamp. Such figures come out late: set --data.join_delay to the time "
+        "until release, such as 45d for a month dated on its first day, or add a known_at column."
     ]

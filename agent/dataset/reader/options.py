@@ -28,6 +28,10 @@ class ReadOptions:
     join_delay: tuple[str, ...] = _setting(
         "For each side file, how long after its stamp a row is known, such as 45d. Unset, its spacing.", ()
     )
+    join_as_written: bool = _setting(
+        "Let only known_at and the delay say when a side file's row is known, with a date as its midnight.",
+        False,
+    )
     adjusted: str = _setting("What the prices already allow for: auto, none, splits or all.", "auto")
     time_column: str | None = _setting("The stamps' column, by name or number from 1. Join two as Date+Time.")
     open_column: str | None = _setting("The open's column, by name or number from 1.")
@@ -35,6 +39,7 @@ class ReadOptions:
     low_column: str | None = _setting("The low's column, by name or number from 1.")
     close_column: str | None = _setting("The close's column, by name or number from 1.")
     volume_column: str | None = _setting("The volume's column, by name or number from 1.")
+    price_column: str | None = _setting("The column of the close as traded, beside an adjusted series.")
     day_first: bool | None = _setting("Whether 01/02/2024 is 1 February (true) or 2 January (false).")
     time_format: str | None = _setting("A strptime format for stamps that are not recognised.")
     timezone: str | None = _setting("The zone of stamps that carry none, such as America/New_York.")

@@ -23,7 +23,7 @@ def test_a_side_file_from_fred(save):
     path = save(["DATE,DGS10", "2024-01-17,4.1", "2024-01-16,-0.5", "2024-01-15,."])
     side = read_side_file(path, ["dgs10", "other"])
     assert side.time.tolist() == ns("2024-01-15", "2024-01-16", "2024-01-17")
-    assert (side.utc, side.dated, side.known_at, side.symbols) == (False, True, None, None)
+    assert (side.utc, side.dated, side.releases, side.symbols) == (False, True, [], None)
     np.testing.assert_equal(side.columns, {"dgs10": [np.nan, -0.5, 4.1]})
     assert side.offered == ["DGS10"]
 
@@ -32,8 +32,9 @@ def test_a_side_file_with_symbols_and_times_of_publication(save):
     lines = ["Zahlen", "", "known_at;Datum;Symbol;Größe", "2024-02-14 13:30Z;31.01.2024;0700;1,5"]
     side = read_side_file(save("\r\n".join([*lines, ";29.02.2024;NA;2,25\r\n"]).encode("utf-16")), ["Größe"])
     assert side.time.tolist() == ns("2024-01-31", "2024-02-29")
-    assert side.known_at.time.tolist() == [*ns("2024-02-14 13:30"), NO_TIME]
-    assert (side.known_at.utc, side.known_at.dated) == (True, False)
+    (release,) = side.releases
+    assert release.time.tolist() == [*ns("2024-02-14 13:30"), NO_TIME]
+    assert (release.utc, release.dated.any()) == (True, False)
     assert (side.symbols.tolist(), side.columns["Größe"].tolist()) == (["0700", "NA"], [1.5, 2.25])
 
 
