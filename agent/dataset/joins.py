@@ -214,11 +214,12 @@ class Sides:
         return joined
 
     def at(self, clock: Clock, symbol: str, pooled: bool, warn: Warn) -> dict[str, float]:
-        """`join` for one live bar. A file that has changed is read again; in a pool, what is unknown is 0."""
+        """`join` for one live bar. A file that has changed is read again. A feature not yet known is 0."""
         if self._versions != self._on_disk():
             self._read()
         return {
-            name: float(np.nan_to_num(v[-1])) for name, v in self.join(clock, symbol, pooled, warn).items()
+            name: float(np.nan_to_num(values[-1]) if name in self.options.features else values[-1])
+            for name, values in self.join(clock, symbol, pooled, warn).items()
         }
 
     def _series(self, side: _Side, clock: Clock, symbol: str, pooled: bool, warn: Warn) -> dict[str, _Series]:
@@ -240,7 +241,7 @@ class Sides:
         for path, delay in zip(
             options.join, options.join_delay or ["auto"] * len(options.join), strict=False
         ):
-            side = _Side(file := read_side_file(path, options.features, options), parse_delay(delay))
+            side = _Side(file := read_side_file(path, options.columns, options), parse_delay(delay))
             offered += file.offered
             if not file.columns:
                 warnings.append(

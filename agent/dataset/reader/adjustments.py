@@ -272,7 +272,7 @@ def _events(bars: Bars, returns: Floats, label: str, options: ReadOptions, log: 
         return None
     usual, drift = np.median(np.abs(moves[telling])), np.median(extra[telling])
     if np.median(np.abs(extra[telling] - drift)) > _AGREES * usual or abs(drift) > usual:
-        if label not in options.features:
+        if label not in options.columns:
             log.warn(f"{label} does not follow the change from one close to the next, so it is not applied.")
         return None
     if drift > _SMALLEST and (extra[telling] > -_SMALLEST).mean() > 0.95:  # most bars have a payment

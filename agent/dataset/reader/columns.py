@@ -71,7 +71,7 @@ def find_roles(
     roles.prices = {role: sides for role, sides in roles.prices.items() if not {*sides} & {*given.values()}}
     roles.prices |= {role: [column] for role, column in given.items() if role != "volume"}
     spare = [
-        c for c in free if not {c.name, str(c.number)} & {*options.features} and c is not given.get("volume")
+        c for c in free if not {c.name, str(c.number)} & {*options.columns} and c is not given.get("volume")
     ]
     if len(roles.prices) < len(PRICES):
         roles.prices |= {role: [column] for role, column in _by_value(roles, table, spare, time, log).items()}

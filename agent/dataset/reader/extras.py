@@ -37,24 +37,28 @@ def carry_both_ways(values: Floats) -> Floats:
     return carry_forward(np.append(values[np.isnan(values).argmin()], values[1:]))
 
 
-def fill_features(extra: dict[str, Floats], pooled: bool, log: Log) -> tuple[dict[str, Floats], int]:
-    """The features with gaps carried over, and the first bar at which all of them have begun.
+def fill_features(
+    extra: dict[str, Floats], features: tuple[str, ...], pooled: bool, log: Log
+) -> tuple[dict[str, Floats], int]:
+    """The columns with gaps carried over, and the first bar at which all of `features` have begun.
 
+    Only formulas read the other columns, which stay missing until they begin.
     pooled: among other instruments, where a feature that has not begun is 0, so that it costs no bars.
     """
     filled, starts = {}, {}
     for name, values in extra.items():
         missing = np.isnan(values)
-        if pooled and missing[0]:
-            waiting = np.logical_and.accumulate(missing)
-            values, missing = np.where(waiting, 0.0, values), missing & ~waiting
+        if missing[0] and (pooled or (name not in features and not missing.all())):
+            waiting, is_feature = np.logical_and.accumulate(missing), name in features
+            values, missing = np.where(waiting, 0.0 if is_feature else np.nan, values), missing & ~waiting
             where = "any bar" if waiting.all() else f"the first {plural(int(waiting.sum()), 'bar')}"
-            log.warn(f"The feature {name!r} has no value in {where}, and counts as 0 there.")
+            effect = "counts as 0" if is_feature else "formulas take it as missing"
+            log.warn(f"The feature {name!r} has no value in {where}, and {effect} there.")
             if waiting.all():
                 filled[name] = values
                 continue
         if missing.all():
-            raise DataError(f"The feature {name!r} (--data.features) holds no numbers.")
+            raise DataError(f"The column {name!r} holds no numbers.")
         starts[name] = int(missing.argmin())
         filled[name] = carry_forward(values) if missing.any() else values
         if gaps := int(missing.sum()) - starts[name]:

@@ -85,7 +85,7 @@ def _families(columns: list[Column], table: Table, options: ReadOptions) -> dict
     families: dict[Tags, Family] = defaultdict(dict)
     for column in sorted(columns, key=lambda column: meaning(column.name).doubt):
         role, doubt, _ = meaning(column.name)
-        feature = column.name in options.features and doubt and role != "close"  # one called `h` or `max`
+        feature = column.name in options.columns and doubt and role != "close"  # one called `h` or `max`
         if role not in PRICES or feature or is_derived(column):
             continue
         rival = families[_tags(column)].setdefault(role, column)

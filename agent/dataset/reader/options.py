@@ -47,6 +47,11 @@ class ReadOptions:
     )
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """The user's columns that are read."""
+        return self.features
+
+    @property
     def chosen(self) -> tuple[str, ...]:
         """The symbols asked for; none is all. In capitals, ALL is a company."""
         return (self.symbol,) if self.symbol else () if self.symbols == ("all",) else self.symbols

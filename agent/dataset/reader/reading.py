@@ -128,7 +128,7 @@ def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) ->
         clock = Clock(rows.time, rows.utc, sides.options.timezone, rows.offsets)
         symbol = name if pooled else symbols[-1] if symbols else sides.options.symbol or stem(name)
         extra = extra | sides.join(clock, symbol, pooled, log.warn)
-    extra, start = fill_features(extra, pooled, log)
+    extra, start = fill_features(extra, sides.options.features, pooled, log)
     rows, halts = series.with_halts(replace(rows, extra=extra)[start:], log)
     inconsistent = halts + checks.check_ranges(rows, log)
     bars = replace(series.to_bars(rows, log), symbol=name if pooled else symbols[-1] if symbols else "")

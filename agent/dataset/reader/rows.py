@@ -79,7 +79,7 @@ def read_rows(table: Table, options: ReadOptions, costs: CostColumns, log: Log) 
     reader = _Reader(timeline, in_span(timeline.stamps, options, log), options, costs, log)
     if not symbol and not options.close_column:
         spoken_for = {
-            name.casefold() for name in (*options.features, *filter(None, (costs.spread, costs.funding)))
+            name.casefold() for name in (*options.columns, *filter(None, (costs.spread, costs.funding)))
         }
         free = [
             c for c in table.columns if c.number not in timeline.taken and c.name.casefold() not in spoken_for
@@ -179,7 +179,7 @@ class _Reader:
                 contracts, codes = symbols_in(column)
                 hashes = [zlib.crc32(name.encode()) if name else np.nan for name in contracts]
                 values[role], others[role] = np.array(hashes, np.float64)[codes], column
-            elif role == "scale" and column.name in options.features:
+            elif role == "scale" and column.name in options.columns:
                 continue  # a signal that goes by the name `factor`
             elif role in IMPLYING and column.has_digits and column not in prices:
                 values[role], others[role] = to_floats(column, evident_mark([column]) or mark), column
@@ -196,9 +196,10 @@ class _Reader:
         if (options.join or self.costs.offsets) and not options.timezone and timeline.stamps.utc:
             values[UTC_OFFSET] = written_offsets(timeline.columns, timeline.stamps).astype(np.float64)
         extra, lacking = {}, {}
-        for name in options.features:
+        for name in options.columns:
             try:
-                column = named_column(table, name, "features", roles.symbol)
+                setting = "features" if name in options.features else "formulas"
+                column = named_column(table, name, setting, roles.symbol)
             except DataError as error:
                 extra[name], lacking[name] = np.full(len(table), np.nan), str(error)
                 continue

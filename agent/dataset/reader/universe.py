@@ -140,7 +140,7 @@ def _read(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> Un
     for feature, file in sides.names.items():
         if any(feature not in part.lacking for part in parts):
             raise DataError(
-                f"{name} and {file} both have a column {feature!r} (--data.features). Rename one, or leave "
+                f"{name} and {file} both have a column {feature!r}. Rename one, or leave "
                 "that file out of --data.join."
             )
     pa.default_memory_pool().release_unused()  # the text of a large file, which training has better uses for
@@ -226,7 +226,7 @@ def _several(
     chosen = choose(sorted(rows.keys() | left_out.keys()), options)
     left_out = {symbol: left_out[symbol] for symbol in chosen if symbol in left_out}
     limits.check_instruments(len(chosen) - len(left_out), name)
-    for feature in (feature for feature in options.features if feature not in sides.names):
+    for feature in (feature for feature in options.columns if feature not in sides.names):
         if all(feature in part.lacking for parts in rows.values() for part in parts):
             raise DataError(
                 next(part.lacking[feature] for parts in rows.values() for part in parts) + sides.offer()
@@ -234,7 +234,7 @@ def _several(
         if len(chosen) > 1 and all(
             np.isnan(p.extra[feature]).all() for parts in rows.values() for p in parts
         ):
-            raise DataError(f"The feature {feature!r} (--data.features) holds no numbers.")
+            raise DataError(f"The column {feature!r} holds no numbers.")
     drafts: dict[str, Draft] = {}
     for symbol in (symbol for symbol in chosen if symbol not in left_out):
         try:
