@@ -1,5 +1,6 @@
 """Synthetic markets: some with a planted signal and a known best policy, some with nothing to find."""
 
+from benchmarks.markets.cross_sections import CROSS_SECTIONS, planted_cross_section
 from benchmarks.markets.grid import GRID, Cell, slow_market
 from benchmarks.markets.named import NULL_KINDS, PLANTED, column_market, null_market, planted
 from benchmarks.markets.universes import (
@@ -11,6 +12,7 @@ from benchmarks.markets.universes import (
 )
 
 __all__ = [
+    "CROSS_SECTIONS",
     "GRID",
     "NULL_KINDS",
     "NULL_UNIVERSES",
@@ -22,6 +24,7 @@ __all__ = [
     "null_market",
     "null_universe",
     "planted",
+    "planted_cross_section",
     "planted_universe",
     "slow_market",
 ]

@@ -91,7 +91,8 @@ def _layout(rows: list[list[str]]) -> Header | None:
 
 def _heads_series(row: list[str]) -> bool:
     """`DATE,DGS10` or `Date,7203,6758`: the names of series can look like amounts."""
-    timely = bool(row) and not re.search(r"\d", row[0]) and meaning(row[0])[:2] == ("time", 0)
+    names = row[:1] if any(re.match(r"\W*\d", cell) for cell in row) else row  # `DGS10,DATE` too
+    timely = any(not re.search(r"\d", name) and meaning(name)[:2] == ("time", 0) for name in names)
     return timely and not any(re.search(r"\d[-+/:., ]\d", cell) for cell in row)
 
 

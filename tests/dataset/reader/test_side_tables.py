@@ -26,6 +26,9 @@ def test_a_side_file_from_fred(save):
     assert (side.utc, side.dated, side.releases, side.symbols) == (False, True, [], None)
     np.testing.assert_equal(side.columns, {"dgs10": [np.nan, -0.5, 4.1]})
     assert side.offered == ["DGS10"]
+    assert read_side_file(save(["DGS10,DATE", "4.1,2024-01-17"]), ["DGS10"]).columns["DGS10"].tolist() == [
+        4.1
+    ]
 
 
 def test_a_side_file_with_symbols_and_times_of_publication(save):
