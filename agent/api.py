@@ -34,7 +34,7 @@ Settings: TypeAlias = Mapping[str, Any] | None
 def load(data: Data | None = None, *, settings: Settings = None) -> pd.DataFrame:
     """The bars as training sees them: timestamp, open, high, low, close, volume, then `data.features`.
 
-    Dividends, splits, costs and `traded_close` follow where the data has them, then for several `symbol`.
+    Dividends, splits, costs and the traded `price` follow if there are any, then for several `symbol`.
     `data` is a file, a folder, a DataFrame or a dict of them by symbol; None gives the built-in market.
     Of `settings`, the `data` section applies, and the `market` settings that name columns.
     """

@@ -48,7 +48,7 @@ class Stated:
 def read_stated(bars: Bars, rows: Rows, options: ReadOptions, log: Log) -> Stated:
     """`bars` hold the prices as written."""
     values, labels = dict(rows.values), dict(rows.labels)
-    if np.any(values.get("as_traded", 0.0) == 1):  # written by `load`
+    if np.any(values.get("adjustments_known", 0.0) == 1):  # written by `load`
         return Stated(_as_loaded(bars, rows, log), complete=True, exact=True)
     stated = _from_two_series(bars, rows, log)
     if stated.complete:
@@ -281,8 +281,10 @@ def _events(bars: Bars, returns: Floats, label: str, options: ReadOptions, log: 
     # Where rows are missing, the column refers to a close that the file lacks, and the move was real.
     missed = _missed_bars(bars)
     doubtful: Mask = (events != 0) & (missed > 0) & (np.abs(events) < _ORDINARY * usual * np.sqrt(missed))
-    if 4 * (events[doubtful] < 0).sum() >= doubtful.sum() or not events[~doubtful].any():
+    if 4 * (events[doubtful] < 0).sum() >= doubtful.sum():
         events[doubtful] = 0
+    elif not events[~doubtful].any():  # the column may be a plain copy of the closes
+        events[np.abs(events) < LARGE_SPLIT] = 0
     return events
 
 

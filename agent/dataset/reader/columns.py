@@ -5,13 +5,13 @@ import numpy as np
 from agent.dataset.bars import PRICES, Ints
 from agent.dataset.reader.families import Roles, is_derived, prices_by_name, volume_by_name
 from agent.dataset.reader.inference import infer_prices, infer_quotes, infer_volume, numeric_columns
-from agent.dataset.reader.numbers import to_floats
+from agent.dataset.reader.numbers import evident_mark, to_floats
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.table import Column, Log, Table, listed
 from agent.dataset.reader.words import fold, meaning, statement, words_of
 from agent.errors import DataError, SettingsError
 
-_ABSENT = "0"  # as a column's number: there is none
+ABSENT = "0"  # as a column's number: there is none
 _BESIDE_THE_CLOSE = ("traded_close", "adjusted_close", "factor")
 
 
@@ -51,20 +51,24 @@ def find_roles(
 ) -> Roles:
     """taken: the numbers of columns that are spoken for. quotes: whether to seek unnamed bids and asks."""
     settings = {role: getattr(options, f"{role}_column") for role in (*PRICES, "volume")}
-    if settings["close"] == _ABSENT:
+    if settings["close"] == ABSENT:
         raise SettingsError("data.close_column cannot be 0: columns count from 1, and the close is needed.")
     given = {
         role: named_column(table, name, f"{role}_column", options.symbol)
         for role, name in settings.items()
-        if name and name != _ABSENT
+        if name and name != ABSENT
     }
     free = [c for c in table.columns if c.number not in taken and c.has_digits]
     traded = None
-    if options.price_column not in (None, _ABSENT):
+    if options.price_column not in (None, ABSENT):
         traded = named_column(table, options.price_column or "", "price_column", options.symbol)
+    elif options.price_column is None:
+        traded = _plain_price(free, "adjustments_known" in stated_columns(table), options)
     others = [c for c in free if c is not traded and statement(c.name)[0] not in _BESIDE_THE_CLOSE]
     if any(meaning(column.name).role == "close" for column in others) or (traded and others):
         free = others
+    if "close" not in given:
+        _refuse_returns(table, [column for column in free if column.name not in options.features])
     if quotes and not any(settings.values()) and (sides := infer_quotes(free)):
         return Roles(sides, quotes=sides["close"])
     roles = prices_by_name(table, free, given.get("close"), options)
@@ -80,15 +84,42 @@ def find_roles(
             f"{table.name}: it is not clear which column holds the close. Its columns are {table.listing()}. "
             "Name it with --data.close_column, and the others with --data.open_column and the like."
         )
-    roles.prices = {r: roles.prices[r] for r in PRICES if r in roles.prices and settings[r] != _ABSENT}
-    if settings["volume"] != _ABSENT:
+    roles.prices = {r: roles.prices[r] for r in PRICES if r in roles.prices and settings[r] != ABSENT}
+    if settings["volume"] != ABSENT:
         roles.volume = given.get("volume") or volume_by_name(table, roles) or _unnamed_volume(roles, spare)
     stated, close = stated_columns(table, roles.symbol), roles.prices["close"][0]
-    if options.price_column != _ABSENT:
+    if options.price_column != ABSENT:
         roles.traded = traded or stated.get("traded_close") or roles.traded
     roles.adjusted = roles.adjusted or stated.get("adjusted_close")
     roles.traded, roles.adjusted = (None if c is close else c for c in (roles.traded, roles.adjusted))
     return roles
+
+
+def _plain_price(free: list[Column], loaded: bool, options: ReadOptions) -> Column | None:
+    """`price` is the close as traded in a table that `load` wrote, and beside a close that goes below 0."""
+    price, close = (next((c for c in free if fold(c.name) == name), None) for name in ("price", "close"))
+    if not (price and close) or price.name in options.features:
+        return None
+    return price if loaded or (to_floats(close, ".") < 0).any() else None
+
+
+def _refuse_returns(table: Table, free: list[Column]) -> None:
+    """Refuses a table whose closes, or without any most of its numbers, keep changing sign and size."""
+
+    def flips(column: Column) -> bool:
+        values = to_floats(sample := column.sample(400), evident_mark([sample]) or ".")
+        values = values[np.abs(values) > 0]
+        if len(values) < 10 or np.mean(np.diff(np.sign(values)) != 0) < 0.2:
+            return False
+        return bool(np.median(np.abs(np.diff(np.log(np.abs(values))))) > 0.2)
+
+    closes = [column for column in free if meaning(column.name).role == "close"][:3]
+    others = [column for column in free if not meaning(column.name).role][:12]
+    if all(map(flips, closes)) if closes else 3 * sum(map(flips, others)) > 2 * len(others):
+        raise DataError(
+            f"{table.name} seems to hold returns, not prices: its numbers keep changing sign. Compound them "
+            "into an index, such as 100 * (1 + returns).cumprod(), with percentages divided by 100 first."
+        )
 
 
 def _by_value(roles: Roles, table: Table, spare: list[Column], time: Ints, log: Log) -> dict[str, Column]:

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.dataset.bars import NS_PER_YEAR, Bars, Floats, Mask
+from agent.dataset.bars import NS_PER_SECOND, NS_PER_YEAR, Bars, Floats, Ints, Mask
+from agent.dataset.phrases import duration
 from agent.dataset.reader.columns import named_column
+from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.screening import Flaws
 from agent.dataset.reader.table import Column, Log, Table, matches
 from agent.dataset.reader.words import words_of
@@ -15,7 +17,7 @@ AUTO = "auto"
 SHARES = {"spread": "spread_share", "funding": "funding_share"}  # as `load` names them
 _UNITS = {"bp": 1e-4, "bps": 1e-4, "pct": 0.01, "percent": 0.01, "share": 1.0, "relative": 1.0}
 _WIDEST, _USUAL_WIDEST = 1.0, 0.05  # spreads: on any bar, and on most
-_MOST_FUNDING, _MOST_YEARLY = 0.1, 1.0
+_MOST_FUNDING, _USUAL_MOST_FUNDING, _MOST_YEARLY = 0.5, 0.1, 1.0
 
 
 class CostColumns(NamedTuple):
@@ -44,15 +46,18 @@ def _unit(column: Column) -> float | None:
     return next((_UNITS[word] for word in words if word in _UNITS), None)
 
 
-def spread_shares(column: Column, values: Floats, close: Floats, keep: Mask, flaws: Flaws) -> Floats:
+def spread_shares(
+    column: Column, values: Floats, close: Floats, keep: Mask, flaws: Flaws, symbols: Ints
+) -> Floats:
     """A spread is in the price's own units, unless its name has another or it is MetaTrader's."""
     unit, given = _unit(column), values[keep & ~np.isnan(values)]
     whole = unit is None and given.any() and (given == np.round(given)).all()
     metatrader = any("".join(words_of(c.name)) in ("tickvol", "tickvolume") for c in flaws.table.columns)
     if whole and (metatrader or column.name == "<SPREAD>"):
-        point = _point(close[keep])
-        values = values * point
-        flaws.log.warn(f"{column.label} was read as MetaTrader writes it, in points of {point:g}.")
+        owners = np.unique((flaws.table.origins >> 32 << 32) + symbols, return_inverse=True)[1]
+        points = np.array([_point(close[keep & (owners == k)]) for k in range(owners.max() + 1)])
+        values, sizes = values * points[owners], ", ".join(f"{point:g}" for point in np.unique(points))
+        flaws.log.warn(f"{column.label} was read as MetaTrader writes it, in points of {sizes}.")
     elif whole and _point(close[keep]) < 0.1:
         flaws.log.warn(
             f"{column.label} holds whole numbers, and was read in the price's own units. "
@@ -75,10 +80,15 @@ def _point(prices: Floats) -> float:
     return 10.0 ** -next(fits, 8)
 
 
-def funding_shares(column: Column, values: Floats, close: Floats, keep: Mask, flaws: Flaws) -> Floats:
+def funding_shares(
+    column: Column, values: Floats, close: Floats, keep: Mask, flaws: Flaws, symbols: Ints
+) -> Floats:
+    """A few huge rates are real, as in a run on an exchange. Many are in another unit."""
     shares = values * (_unit(column) or 1.0)
+    sizes = np.abs(shares[keep & (np.abs(shares) > 0)])
+    plausible = len(sizes) and np.median(sizes) < _USUAL_MOST_FUNDING / 20
     flaws.refuse(
-        keep & (np.abs(shares) > _MOST_FUNDING),
+        keep & (np.abs(shares) > (_MOST_FUNDING if plausible else _USUAL_MOST_FUNDING)),
         column,
         "cannot be the share of its value that a long pays on one bar (--market.funding_column). "
         "0.0001 is 0.01%; for other units, end the column's name in _pct or _bps.",
@@ -93,6 +103,28 @@ def quoted_spread(bid: Floats, ask: Floats) -> Floats:
     """A crossed quote pays nobody to trade."""
     bid, ask = (np.where((side > 0) & (side < 1e30), side, np.nan) for side in (bid, ask))
     return np.maximum(2 * (ask - bid) / (ask + bid), 0.0)
+
+
+def paid_once(time: Ints, funding: Floats, log: Log) -> Floats:
+    """Without the copies of a rate that was filled forward, which then changes only every few bars."""
+    changes = np.flatnonzero(np.diff(funding)) + 1
+    runs = np.diff(time[changes])
+    if len(runs) < 3 or 2 * np.count_nonzero(funding) <= len(funding):
+        return funding
+    lengths, counts = np.unique(runs, return_counts=True)
+    interval = lengths[(counts >= 0.2 * counts.max()).argmax()]
+    if not 1.5 * np.median(np.diff(time)) < interval <= DAY or (runs % interval == 0).mean() < 0.8:
+        return funding
+    since = np.append(time[changes[0]], time[changes])[
+        np.searchsorted(changes, np.arange(len(time)), "right")
+    ]
+    payment = (time - since) // interval
+    due = np.append((time[0] - since[0]) % interval == 0, (np.diff(payment) > 0) | (np.diff(funding) != 0))
+    log.warn(
+        f"The funding rate changes only every {duration(interval / NS_PER_SECOND)}, and repeats in between, "
+        "so it was filled forward. It is charged once in that time."
+    )
+    return np.where(due, funding, 0.0)
 
 
 def check_funding(bars: Bars, log: Log) -> None:

@@ -83,7 +83,8 @@ def _layout(rows: list[list[str]]) -> Header | None:
     first = next((k for k, n in enumerate(values) if 2 * n > usual and not _counts_up(rows[k])), full[0])
     least = max(2, filled_width(rows[first]) - 1)
     above = [k for k in range(first) if not values[k] and len(rows[k]) >= least]
-    above = [k for k in above if sum(map(bool, rows[k])) >= max(2, usual) - 1]
+    dates = max(sum(map(looks_like_date, rows[first])), 1)  # their columns may have no names
+    above = [k for k in above if sum(map(bool, rows[k])) >= max(usual - dates, 1)]
     if not above:
         return Header(first, [], [])
     return _header_at(max(above[-3:], key=lambda k: (sum(map(bool, rows[k])), _score(rows[k]))), rows, values)

@@ -29,10 +29,11 @@ def as_frame(instruments: Sequence[Bars], exact: bool = False) -> pd.DataFrame:
         if any(values is not None for values in own):
             filled = [np.full(n, nothing) if v is None else v for n, v in zip(sizes, own, strict=True)]
             columns[SHARES.get(name, name)] = np.concatenate(filled)
-    if any(bars.price is not None for bars in instruments):
-        columns["traded_close"] = np.concatenate([bars.traded_close for bars in instruments])
-    if exact:
-        columns["as_traded"] = True
+    if adjusted := any(bars.price is not None for bars in instruments):
+        name = "traded_close" if "price" in columns else "price"
+        columns[name] = np.concatenate([bars.traded_close for bars in instruments])
+    if exact or adjusted:
+        columns["adjustments_known"] = True
     if not all(bars.has_open for bars in instruments):
         columns["has_open"] = np.repeat([bars.has_open for bars in instruments], sizes)
     if len(instruments) == 1:

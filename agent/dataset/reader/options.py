@@ -29,6 +29,7 @@ class ReadOptions:
         "For each side file, how long after its stamp a row is known, such as 45d. Unset, its spacing.", ()
     )
     adjusted: str = _setting("What the prices already allow for: auto, none, splits or all.", "auto")
+    symbol_column: str | None = _setting("The column that says whose each row is, by name or number from 1.")
     time_column: str | None = _setting("The stamps' column, by name or number from 1. Join two as Date+Time.")
     open_column: str | None = _setting("The open's column, by name or number from 1.")
     high_column: str | None = _setting("The high's column, by name or number from 1.")

@@ -4,7 +4,9 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from agent.dataset.bars import Bars, iso_stamps
+import numpy as np
+
+from agent.dataset.bars import Bars, Ints, iso_stamps
 from agent.dataset.doubts import Doubt, find_doubts
 from agent.dataset.joins import Clock, Sides
 from agent.dataset.leaks import Leak, find_leaks
@@ -13,8 +15,10 @@ from agent.dataset.reader import actions, adjustments, checks, series
 from agent.dataset.reader.costs import check_funding
 from agent.dataset.reader.extras import fill_features
 from agent.dataset.reader.file_names import stem
+from agent.dataset.reader.listings import former_symbol, listings
 from agent.dataset.reader.options import ReadOptions
-from agent.dataset.reader.rows import Rows
+from agent.dataset.reader.periods import trading_days
+from agent.dataset.reader.rows import LOCAL_DATE, Rows
 from agent.dataset.reader.symbols import join_symbols
 from agent.dataset.reader.table import Log, listed
 from agent.errors import DataError
@@ -112,6 +116,15 @@ class Draft:
     inconsistent: int
     log: Log
 
+    @cached_property
+    def days(self) -> Ints:
+        """See `trading_days`."""
+        written = self.rows.values.get(LOCAL_DATE)
+        known = written is not None and not np.isnan(written).any()
+        return trading_days(
+            self.stated.bars, written.astype(np.int64) if written is not None and known else None
+        )
+
 
 def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) -> Draft:
     """One instrument's rows as bars. pooled: it is one of several."""
@@ -137,30 +150,36 @@ def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) ->
     )
 
 
-def finish(draft: Draft, options: ReadOptions, peers: actions.Evidence) -> Reading:
-    """peers: see `actions.settle`."""
+def finish(draft: Draft, time: Ints, options: ReadOptions, peers: actions.Evidence) -> list[Reading]:
+    """A reading for each company that had the symbol, at these timestamps. peers: see `actions.settle`."""
     rows, log = draft.rows, draft.log
     stated, adjusted_for = adjustments.settle(draft.stated, rows, options, peers, log)
-    bars = stated.bars
-    earned = bars.adjusted()
-    checks.check_direction(earned, log)
-    checks.check_jumps(earned, log)
-    check_funding(bars, log)
-    gaps = checks.check_spacing(bars, draft.pooled, log)
-    leaks = find_leaks(bars)
-    return Reading(
-        bars=bars,
-        warnings=log.warnings + [leak.sentence for leak in leaks if leak.certain],
-        columns=rows.labels,
-        symbols=draft.symbols or list(filter(None, [bars.symbol])),
-        written_closes=(float(rows.values["close"][0]), float(rows.values["close"][-1])),
-        adjusted=stated.scaled,
-        adjusted_for=adjusted_for,
-        gaps=gaps,
-        rows_dropped=log.rows_dropped,
-        duplicates_dropped=log.duplicates_dropped,
-        inconsistent_bars=draft.inconsistent,
-        leaks=leaks,
-        trust=options.trust,
-        exact=stated.exact,
-    )
+    spans, readings = listings(stated.bars, draft.pooled, log), []
+    for span in spans:
+        bars, closes = replace(stated.bars, time=time)[span], rows.values["close"][span]
+        bars = bars if span is spans[-1] else replace(bars, symbol=former_symbol(bars))
+        earned = bars.adjusted()
+        checks.check_direction(earned, log)
+        checks.check_jumps(earned, log)
+        check_funding(bars, log)
+        gaps = checks.check_spacing(bars, draft.pooled, log)
+        leaks = find_leaks(bars)
+        reading = Reading(
+            bars=bars,
+            warnings=log.warnings + [leak.sentence for leak in leaks if leak.certain],
+            columns=rows.labels,
+            symbols=draft.symbols or list(filter(None, [bars.symbol])),
+            written_closes=(float(closes[0]), float(closes[-1])),
+            adjusted=stated.scaled,
+            adjusted_for=adjusted_for,
+            gaps=gaps,
+            rows_dropped=log.rows_dropped,
+            duplicates_dropped=log.duplicates_dropped,
+            inconsistent_bars=draft.inconsistent,
+            leaks=leaks,
+            trust=options.trust,
+            exact=stated.exact,
+        )
+        readings.append(reading)
+        log = log.fork()
+    return readings

@@ -11,21 +11,24 @@ from agent.dataset.reader import limits, screening, wide
 from agent.dataset.reader.actions import NOTHING, split_ratios
 from agent.dataset.reader.columns import find_roles, named_column, stated_columns
 from agent.dataset.reader.costs import AS_SHARES, AUTO, CostColumns, quoted_spread
+from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.extras import NOT_A_FEATURE, feature_values
 from agent.dataset.reader.families import Roles
 from agent.dataset.reader.numbers import decimal_mark, evident_mark, garbled, to_floats
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.span import in_span
 from agent.dataset.reader.stamps import written_offsets
-from agent.dataset.reader.symbols import choose, symbol_column, symbols_in
+from agent.dataset.reader.symbols import choose, is_identifier, symbol_column, symbols_in
 from agent.dataset.reader.table import Column, Log, Table, listed
-from agent.dataset.reader.timeline import Timeline, find_timeline
+from agent.dataset.reader.timeline import Timeline, block_dates, find_timeline
 from agent.dataset.reader.words import header_score, plain_name
+from agent.dataset.reader.zones import to_local, zone_setting
 from agent.errors import DataError
 
 UTC_OFFSET = "utc_offset"  # of each stamp as it was written, which side files without a zone take
+LOCAL_DATE = "local_date"  # in days since 1970
 HAS_OPEN = "has_open"  # the column in which `load` says that its opens are only the closes before
-FLAGS = (HAS_OPEN, "as_traded")  # columns of true and false, which `load` writes
+FLAGS = (HAS_OPEN, "adjustments_known")  # columns of true and false, which `load` writes
 IMPLYING = ("factor", "scale", "return", "previous_close")  # columns that imply dividends and splits
 _FIXED_POINT, _LEAST_FIXED_POINT = 1e9, 1e6
 
@@ -75,8 +78,10 @@ def read_rows(table: Table, options: ReadOptions, costs: CostColumns, log: Log) 
     """The rows within the chosen dates: all together, or of each instrument that has its own columns."""
     _check_names(table, log)
     timeline = find_timeline(table, options, log)
-    symbol = symbol_column(table, timeline.taken, timeline.stamps.time)
-    reader = _Reader(timeline, in_span(timeline.stamps, options, log), options, costs, log)
+    symbol = symbol_column(table, timeline.taken, timeline.stamps.time, options)
+    blocks = {} if symbol or options.time_column else block_dates(table)
+    timeline = replace(timeline, taken=timeline.taken | {dates.number for dates in blocks.values()})
+    reader = _Reader(timeline, in_span(timeline.stamps, options, log), blocks, options, costs, log)
     if not symbol and not options.close_column:
         spoken_for = {
             name.casefold() for name in (*options.features, *filter(None, (costs.spread, costs.funding)))
@@ -114,10 +119,14 @@ def _check_names(table: Table, log: Log) -> None:
 
 @dataclass(frozen=True, eq=False)
 class _Reader:
-    """What all of a table's instruments share. wanted: the rows within the chosen dates."""
+    """What all of a table's instruments share. wanted: the rows within the chosen dates.
+
+    blocks: see `block_dates`.
+    """
 
     timeline: Timeline
     wanted: Mask
+    blocks: dict[int, Column]
     options: ReadOptions
     costs: CostColumns
     log: Log
@@ -140,7 +149,7 @@ class _Reader:
         return found
 
     def rows(self, table: Table, symbol: Column | None, roles: Roles | None = None) -> Rows:
-        timeline, options, log = self.timeline, self.options, self.log
+        timeline, wanted, options, log = self.timeline, self.wanted, self.options, self.log
         names, index = symbols_in(symbol) if symbol else ([""], np.zeros(len(table), np.int64))
         if len(names) > 2 and "" in names and 2 * (index == names.index("")).sum() > len(index):
             written = np.where(index == names.index(""), 0, np.arange(len(index)))
@@ -151,12 +160,16 @@ class _Reader:
         taken = timeline.taken | {column.number for column in (symbol, *costs.values()) if column}
         quotes = self.costs.spread is not None
         roles = roles or find_roles(table, taken, timeline.stamps.time, options, log, quotes)
+        dates = self.blocks.get(roles.prices["close"][0].number)
+        if dates and dates.number not in {column.number for column in timeline.columns}:
+            timeline = find_timeline(replace(table, columns=[dates]), options, log)
+            wanted = in_span(timeline.stamps, options, log)
         mark = decimal_mark(roles.price_columns(), table, options, log)
         stated = stated_columns(table, roles.symbol)
         prices = _prices(roles, stated, mark, log)
         flaws = screening.Flaws(table, log)
         keep = screening.complete_rows(
-            flaws, timeline, prices, self.wanted & ~screening.cut_rows(table, roles, prices, log)
+            flaws, timeline, prices, wanted & ~screening.cut_rows(table, roles, prices, log)
         )
 
         def numbers(column: Column, role: str = "") -> Floats:
@@ -167,7 +180,7 @@ class _Reader:
 
         second = {"adjusted_close": roles.adjusted, "traded_close": roles.traded}
         others = {role: column for role, column in ({"volume": roles.volume} | second).items() if column}
-        if options.adjusted != "all" or "as_traded" in stated:
+        if options.adjusted != "all" or "adjustments_known" in stated:
             others |= {role: stated[role] for role in NOTHING if role in stated and stated[role].has_digits}
         values = {role: _middle([prices[column] for column in sides]) for role, sides in roles.prices.items()}
         values |= {role: numbers(column, role) for role, column in others.items()}
@@ -185,7 +198,7 @@ class _Reader:
                 values[role], others[role] = to_floats(column, evident_mark([column]) or mark), column
         screening.refuse_impossible(flaws, roles, prices, keep & ~screening.halted(values), keep)
         for role, column in costs.items():
-            values[role] = AS_SHARES[role](column, numbers(column), values["close"], keep, flaws)
+            values[role] = AS_SHARES[role](column, numbers(column), values["close"], keep, flaws, index)
         used = {"time": timeline.columns, **roles.prices, **{r: [c] for r, c in (others | costs).items()}}
         used |= {"symbol": [symbol]} if symbol else {}
         if roles.quotes and "spread" not in costs:
@@ -195,6 +208,8 @@ class _Reader:
                 values["spread"], used["spread"] = spread, roles.quotes
         if (options.join or self.costs.offsets) and not options.timezone and timeline.stamps.utc:
             values[UTC_OFFSET] = written_offsets(timeline.columns, timeline.stamps).astype(np.float64)
+        if (local := _local_dates(timeline, options)) is not None:
+            values[LOCAL_DATE] = local
         extra, lacking = {}, {}
         for name in options.features:
             try:
@@ -202,6 +217,10 @@ class _Reader:
             except DataError as error:
                 extra[name], lacking[name] = np.full(len(table), np.nan), str(error)
                 continue
+            if dates and not self.blocks.get(column.number, dates).values.equals(dates.values):
+                raise DataError(
+                    f"The feature {name!r} has other dates than the prices. Put it in a side file."
+                )
             extra[name], bad = feature_values(column, numbers(column))
             flaws.refuse(bad & keep, column, NOT_A_FEATURE)
         labels = {role: " + ".join(column.label for column in columns) for role, columns in used.items()}
@@ -209,6 +228,7 @@ class _Reader:
         rows = Rows(
             stamps.time, stamps.utc, table.origins, values, extra, lacking, labels, index, names, flaws.codes
         )
+        rows = replace(rows, apart=symbol is not None and is_identifier(symbol) and len(names) > 1)
         return rows[keep | (flaws.codes != 0)]
 
     def _warn_of_spread(self, roles: Roles, spread: Floats) -> None:
@@ -222,6 +242,20 @@ class _Reader:
             self.log.warn(
                 f"{middle}The spread is not charged: {half}, which --market.slippage_bps should cover."
             )
+
+
+def _local_dates(timeline: Timeline, options: ReadOptions) -> Floats | None:
+    """The dates as they were written, of timestamps with a zone that mark local midnight."""
+    stamps = timeline.stamps
+    if not stamps.utc or not (stamps.time[stamps.valid] % DAY).any():
+        return None
+    if options.timezone:
+        return (to_local(stamps.time, zone_setting(options.timezone)) // DAY).astype(np.float64)
+    first = [replace(column, values=column.values.slice(0, 8)) for column in timeline.columns]
+    head = replace(stamps, time=stamps.time[:8], zoned=stamps.zoned[:8])
+    if ((head.time + written_offsets(first, head))[head.valid] % DAY).any():
+        return None
+    return ((stamps.time + written_offsets(timeline.columns, stamps)) // DAY).astype(np.float64)
 
 
 def _prices(roles: Roles, stated: dict[str, Column], mark: str, log: Log) -> dict[Column, Floats]:

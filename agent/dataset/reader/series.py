@@ -7,8 +7,9 @@ import numpy as np
 from agent.dataset.bars import PRICES, Bars, Floats, iso_stamps
 from agent.dataset.phrases import plural
 from agent.dataset.reader.actions import NOTHING
+from agent.dataset.reader.costs import paid_once
 from agent.dataset.reader.extras import carry_both_ways
-from agent.dataset.reader.rows import IMPLYING, Rows
+from agent.dataset.reader.rows import IMPLYING, LOCAL_DATE, Rows
 from agent.dataset.reader.screening import DROPPED, PRICE_RANGE, halted
 from agent.dataset.reader.table import Log
 from agent.dataset.reader.zones import NO_TIME
@@ -102,9 +103,15 @@ def in_order(rows: Rows, log: Log) -> Rows:
     repeats = np.flatnonzero(np.diff(rows.time) == 0)
     for name, values in (*rows.values.items(), *rows.extra.items()):
         a, b = values[repeats], values[repeats + 1]
-        if name in (*NOTHING, *IMPLYING, "spread", "funding"):  # one of two files may lack the column
+        if name in (
+            *NOTHING,
+            *IMPLYING,
+            LOCAL_DATE,
+            "spread",
+            "funding",
+        ):  # one of two files may lack the column
             values[repeats] = a = np.where(np.isnan(a), b, a)
-            b = a if name in IMPLYING else np.where(np.isnan(b), a, b)
+            b = a if name in (*IMPLYING, LOCAL_DATE) else np.where(np.isnan(b), a, b)
         if (differs := (a != b) & ~(np.isnan(a) & np.isnan(b))).any():
             raise DataError(_conflict(rows, int(repeats[differs.argmax()]), name, values, log))
     if len(repeats):
@@ -128,6 +135,7 @@ def _conflict(rows: Rows, row: int, name: str, values: Floats, log: Log) -> str:
         )
     elif 2 * len(np.unique(rows.time)) <= len(rows.time):
         advice = (
+            "If a column tells instruments apart, set --data.symbol_column. "
             "If the time of day is in another column, set --data.time_column, as in Date+Time. "
             "If these are ticks, make bars of them first."
         )
@@ -162,7 +170,7 @@ def to_bars(rows: Rows, log: Log) -> Bars:
     if not np.isnan(spread).all():
         bars = replace(bars, spread=carry_both_ways(spread))
     if not np.isnan(funding).all():
-        bars = replace(bars, funding=np.nan_to_num(funding))
+        bars = replace(bars, funding=paid_once(rows.time, np.nan_to_num(funding), log))
     if (offsets := rows.offsets) is not None and offsets.any():
         bars = replace(bars, offset=offsets)
     return replace(bars, has_open=has_open)

@@ -11,7 +11,7 @@ from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.stamps import Stamps, Where, read_stamps
 from agent.dataset.reader.table import Column, Log, Table
-from agent.dataset.reader.words import meaning
+from agent.dataset.reader.words import meaning, words_of
 from agent.errors import DataError
 
 _MAX_CANDIDATES = 12
@@ -67,6 +67,30 @@ def find_timeline(table: Table, options: ReadOptions, log: Log) -> Timeline:
     if best.stamps.warning:
         log.warn(best.stamps.warning)
     return replace(best, taken=frozenset(column.number for each in found for column in each.columns))
+
+
+def block_dates(table: Table) -> dict[int, Column]:
+    """Where each block of columns has its own dates: those of every column, by its number."""
+    timely = [c for c in table.columns if meaning(c.name).role == "time" or not c.name]
+    dates = [column for column in timely if _names_own_dates(column, table)] if len(timely) > 1 else []
+    places = [date.number for date in dates]
+    if len(dates) < 2 or 1 in np.diff(places):
+        return {}
+    numbers = [column.number for column in table.columns]
+    on_the_right = places[0] > numbers[0] and places[-1] == numbers[-1]
+    blocks = (
+        np.searchsorted(places, numbers) if on_the_right else np.searchsorted(places, numbers, "right") - 1
+    )
+    return {number: dates[block] for number, block in zip(numbers, blocks, strict=True) if block >= 0}
+
+
+def _names_own_dates(column: Column, table: Table) -> bool:
+    """`Date`, `Date.1` and `SPY_date` beside `SPY_close` do, and `ex_date` does not."""
+    place = table.columns.index(column)
+    beside = [c for c in table.columns[max(place - 1, 0) : place + 2] if c is not column]
+    words = {word for c in beside for word in words_of(c.label)}
+    plain = all(tag.isdigit() or tag in words for tag in meaning(column.name).tags)
+    return plain and (meaning(column.name)[:2] == ("time", 0) or time_columns.holds_dates(column))
 
 
 def _named(table: Table, setting: str) -> list[Column]:

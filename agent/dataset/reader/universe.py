@@ -20,6 +20,7 @@ from agent.dataset.reader.file_names import stem, undated
 from agent.dataset.reader.frames import read_frames
 from agent.dataset.reader.instruments import Instruments, tell_apart
 from agent.dataset.reader.options import ReadOptions
+from agent.dataset.reader.periods import common_timestamps
 from agent.dataset.reader.reading import Draft, Reading, doubt_rows, draft, finish
 from agent.dataset.reader.rows import Rows, read_rows
 from agent.dataset.reader.sources import Loader
@@ -167,7 +168,8 @@ def _read(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> Un
             )
         elif options.symbol.casefold() in undated(file).casefold():
             own_name = undated(file)
-    reading = finish(draft(parts, name, False, sides, log), options, actions.Evidence())
+    only = draft(parts, name, False, sides, log)
+    (reading,) = finish(only, only.rows.time, options, actions.Evidence())
     return UniverseReading([reading], {}, reading.warnings, own_name)
 
 
@@ -190,7 +192,7 @@ def _parts(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> t
     parts = []
     if any(map(len, tables)) or not (log.unread or log.left_out):
         tables = by_layout(tables, name)
-        tables, symbol = select_symbol(tables, options.symbol) if options.symbol else (tables, None)
+        tables, symbol = select_symbol(tables, options, log) if options.symbol else (tables, None)
         for table in tables:
             try:
                 parts += [rows for rows in read_rows(table, options, costs, log) if len(rows.time)]
@@ -245,9 +247,12 @@ def _several(
         *np.sum([actions.Evidence(), *(d.stated.evidence for d in drafts.values())], axis=0)
     )
     readings = []
-    for symbol, each in drafts.items():
+    times = common_timestamps(
+        [d.stated.bars for d in drafts.values()], [d.days for d in drafts.values()], log
+    )
+    for (symbol, each), time in zip(drafts.items(), times, strict=True):
         try:
-            readings.append(finish(each, options, peers))
+            readings += finish(each, time, options, peers)
         except DataError as error:
             left_out[symbol] = str(error)
     if not readings:
@@ -260,6 +265,7 @@ def _several(
             f"The stamps of {listed([zoned[True]])} have a zone, and those of {listed([zoned[False]])} have "
             "none, so they cannot be lined up. Set --data.timezone to the zone of those without."
         )
+    readings.sort(key=lambda reading: reading.bars.symbol)
     _check_sizes(readings, log)
     _check_spellings(list(drafts), log)
     left_out = dict(sorted(left_out.items()))

@@ -11,37 +11,37 @@ _ROLE_WORDS = {
         "date time timestamp datetime stamp ts dt unix epoch yyyymmdd hhmmss gmt utc datum zeit uhrzeit "
         "zeitstempel fecha hora tiempo heure horodatage temps ora orario tijd czas godzina tarih saat dato "
         "tid tanggal waktu ngày дата время 日期 时间 時間 日付 日時 時刻 年月日 날짜 일자 시간 일시 "
-        "تاريخ ημερομηνία",
+        "تاريخ ημερομηνία trddt",
         "data day period dia jour tag t d",
     ),
     "open": (
         "open opening eröffnung eröffnungs eroeffnung erster ouverture ouv apertura abertura otwarcie açiliş "
-        "öppning öppnings pembukaan открытие открытия откр 开盘 開盤 始値 시가 افتتاح",
+        "öppning öppnings pembukaan открытие открытия откр 开盘 開盤 始値 시가 افتتاح opnprc",
         "first o",
     ),
     "high": (
         "high highest hoch höchst hoechst tageshoch haut máximo máxima massimo hoog hoogste najwyższy yüksek "
-        "högsta tertinggi максимум макс максимальная 最高 高値 고가 高 أعلى",
+        "högsta tertinggi максимум макс максимальная 最高 高値 고가 高 أعلى hiprc askhi",
         "max maximum hi h",
     ),
     "low": (
         "low lowest tief tiefst tagestief bas mínimo mínima laag laagste najniższy düşük lägsta terendah "
-        "минимум мин минимальная 最低 安値 저가 低 أدنى",
+        "минимум мин минимальная 最低 安値 저가 低 أدنى loprc bidlo",
         "min minimum lo l",
     ),
     "close": (
         "close closing schluss schluß clôture fermeture cierre fechamento chiusura slot zamknięcie kapaniş "
-        "stängning stängnings penutupan закрытие закрытия закр 收盘 收盤 終値 종가 إغلاق",
+        "stängning stängnings penutupan закрытие закрытия закр 收盘 收盤 終値 종가 إغلاق clsprc",
         "last ltp zuletzt letzter dernier último ultimo laatste ostatnio şimdi senaste terakhir c",
         "settle settlement nav",
     ),
     "volume": (
         "volume vol volumen volumi wolumen hacim hac volym объем объём 成交量 成交股數 交易量 出来高 거래량",
-        "tickvol qty quantity stück stücke shares v",
+        "tickvol dnshrtrd qty quantity stück stücke shares v",
     ),
     "symbol": (
-        "symbol ticker tic sym symbole símbolo simbolo contract pair тикер 代码 代碼 銘柄 종목",
-        "instrument code isin ric secid security asset stock coin product market name permno",
+        "symbol ticker tic sym symbole símbolo simbolo pair тикер 代码 代碼 銘柄 종목 stkcd contract",
+        "instrument code ric secid root underlying security asset stock coin product isin permno market name",
     ),
 }
 # Whole names, without case or punctuation, of the columns that say more about a bar. The surest come first.
@@ -63,10 +63,12 @@ _STATEMENTS = {
     "adjusted_close": "backadjusted backadjustedclose backadjustedprice backadjclose closebackadjusted",
     "contract": "contract contractcode contractsymbol contractid contractmonth deliverymonth pricecontract "
     "activecontract frontcontract mappingtscode expiry expiration expirydate expirationdate 合约 合约代码",
+    "identifier": "permno lpermno permaticker figi compositefigi conid securityid assetid sid gvkey permid",
+    "registration": "isin cusip sedol",  # these mostly last, but a split or a new name may change them
     "signed_close": "prc dlyprc",  # CRSP's, where a minus sign marks the middle of the quotes
     "fixed_point": "tsevent tsrecv",  # Databento's, beside which whole prices are in units of 1e-9
     "has_open": "hasopen",  # this and the next are written by `load`
-    "as_traded": "astraded",
+    "adjustments_known": "adjustmentsknown",
 }
 _PRICE_WORDS = "price px prc value rate kurs preis cours prix precio preço prezzo koers fiyat цена 价 價 价格"
 _FILLERS = "de du di del da of the plus en daily traded trade day s"
@@ -107,6 +109,7 @@ _ROLES = {
     for doubt, text in enumerate(ranks)
     for word in fold(text).split()
 }
+_RANKS = {word: rank for rank, word in enumerate(_ROLES)}
 _TAGS = {word: tag for tag, text in _TAG_WORDS.items() for word in fold(text).split()}
 _PRICE = frozenset(fold(_PRICE_WORDS).split())
 _NOISE = _PRICE | frozenset(_FILLERS.split())
@@ -131,6 +134,11 @@ def meaning(name: str) -> Meaning:
     if _PRICE.intersection(words) or (len(tags) == 1 and tags[0] in _TAG_WORDS):
         return Meaning("close", 3, tags)
     return Meaning("", 0, tags)
+
+
+def word_rank(name: str) -> int:
+    """The place in the table of a name's surest word, so that the order of columns settles nothing."""
+    return min((_RANKS[word] for word in words_of(name) if word in _RANKS), default=len(_RANKS))
 
 
 @lru_cache(maxsize=8192)
