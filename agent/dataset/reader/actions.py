@@ -101,8 +101,8 @@ def with_actions(bars: Bars, values: dict[str, Floats], labels: dict[str, str], 
         elif events.any():
             repeats = np.append(False, np.diff(column) == 0) & events & (bars.bar_seconds <= _DAY_SECONDS)
             if repeats.any():
-                first = _timestamp(bars, int(repeats.argmax()))
-                log.warn(f"{labels[role]} repeats the row before, first at {first}. Each counts once.")
+                where = _timestamp(bars, int(repeats.argmax()))
+                log.warn(f"{labels[role]} repeats the row before, first at {where}. Each counts once.")
             found[role] = np.where(repeats, NOTHING[role], column)
     if "split" in found:
         bars = replace(bars, split=_placed_splits(bars, found.pop("split"), labels["split"], log))
@@ -153,7 +153,7 @@ def _placed_splits(bars: Bars, split: Floats, label: str, log: Log) -> Floats:
     )
     odds[0] = np.maximum(odds[0], 0) + np.where(np.abs(falls[events]) > LARGE_SPLIT, CLEAR, 2 * CLEAR)
     placed = np.ones(len(bars))
-    for event, choice in zip(events, odds.argmax(0), strict=True):
+    for event, choice in zip(events.tolist(), odds.argmax(0), strict=True):
         rows, sign = choices[choice]
         placed[rows[event]] = split[event] ** sign
         if sign < 0:
@@ -167,13 +167,16 @@ def _placed_splits(bars: Bars, split: Floats, label: str, log: Log) -> Floats:
 
 
 def evidence(bars: Bars, factor_steps: Floats | None = None) -> Evidence:
-    dividends = [
-        0.0 if bars.dividend is None else _dividend_odds(bars, _moved(_plausible(bars), rows)).sum()
-        for rows in (range(3) if bars.dividend is None else _placements(bars))
-    ]
-    splits = 0.0 if bars.split is None else _split_odds(bars, bars.split).sum()
-    factor = 0.0 if factor_steps is None else fall_odds(replace(bars, split=None), factor_steps).sum()
-    return Evidence(*dividends, splits, factor)
+    found = Evidence()
+    if bars.dividend is not None:
+        found = Evidence(
+            *(_dividend_odds(bars, _moved(_plausible(bars), rows)).sum() for rows in _placements(bars))
+        )
+    if bars.split is not None:
+        found = found._replace(splits=_split_odds(bars, bars.split).sum())
+    if factor_steps is not None:
+        found = found._replace(factor=fall_odds(replace(bars, split=None), factor_steps).sum())
+    return found
 
 
 def _plausible(bars: Bars) -> Floats:

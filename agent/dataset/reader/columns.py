@@ -68,14 +68,14 @@ def find_roles(
     if any(meaning(column.name).role == "close" for column in others) or (traded and others):
         free = others
     if "close" not in given:
-        _refuse_returns(table, [column for column in free if column.name not in options.features])
+        _refuse_returns(table, [column for column in free if column.name not in options.columns])
     if quotes and not any(settings.values()) and (sides := infer_quotes(free)):
         return Roles(sides, quotes=sides["close"])
     roles = prices_by_name(table, free, given.get("close"), options)
     roles.prices = {role: sides for role, sides in roles.prices.items() if not {*sides} & {*given.values()}}
     roles.prices |= {role: [column] for role, column in given.items() if role != "volume"}
     spare = [
-        c for c in free if not {c.name, str(c.number)} & {*options.features} and c is not given.get("volume")
+        c for c in free if not {c.name, str(c.number)} & {*options.columns} and c is not given.get("volume")
     ]
     if len(roles.prices) < len(PRICES):
         roles.prices |= {role: [column] for role, column in _by_value(roles, table, spare, time, log).items()}
@@ -98,7 +98,7 @@ def find_roles(
 def _plain_price(free: list[Column], loaded: bool, options: ReadOptions) -> Column | None:
     """`price` is the close as traded in a table that `load` wrote, and beside a close that goes below 0."""
     price, close = (next((c for c in free if fold(c.name) == name), None) for name in ("price", "close"))
-    if not (price and close) or price.name in options.features:
+    if not (price and close) or price.name in options.columns:
         return None
     return price if loaded or (to_floats(close, ".") < 0).any() else None
 

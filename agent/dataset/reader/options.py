@@ -28,6 +28,10 @@ class ReadOptions:
     join_delay: tuple[str, ...] = _setting(
         "For each side file, how long after its stamp a row is known, such as 45d. Unset, its spacing.", ()
     )
+    join_as_written: bool = _setting(
+        "Let only known_at and the delay say when a side file's row is known, with a date as its midnight.",
+        False,
+    )
     adjusted: str = _setting("What the prices already allow for: auto, none, splits or all.", "auto")
     symbol_column: str | None = _setting("The column that says whose each row is, by name or number from 1.")
     time_column: str | None = _setting("The stamps' column, by name or number from 1. Join two as Date+Time.")
@@ -46,6 +50,11 @@ class ReadOptions:
     trust: tuple[str, ...] = _setting(
         "Kinds of doubt about the data to waive, with their remedies; or all.", ()
     )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The user's columns that are read."""
+        return self.features
 
     @property
     def chosen(self) -> tuple[str, ...]:

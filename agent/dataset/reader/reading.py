@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from agent.dataset.bars import Bars, Ints, iso_stamps
-from agent.dataset.doubts import Doubt, find_doubts
-from agent.dataset.joins import Clock, Sides
+from agent.dataset.doubts import Doubt, SharedMoves, find_doubts, jump_warnings
+from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.leaks import Leak, find_leaks
 from agent.dataset.phrases import duration, plural
 from agent.dataset.reader import actions, adjustments, checks, series
@@ -138,10 +138,10 @@ def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) ->
     rows = series.with_stray_actions(series.in_order(rows, log), parts)
     extra = rows.extra
     if sides.names:
-        clock = Clock(rows.time, rows.utc, sides.options.timezone, rows.offsets)
+        clock = BarTimes(rows.time, rows.utc, sides.options.timezone, rows.offsets)
         symbol = name if pooled else symbols[-1] if symbols else sides.options.symbol or stem(name)
         extra = extra | sides.join(clock, symbol, pooled, log.warn)
-    extra, start = fill_features(extra, pooled, log)
+    extra, start = fill_features(extra, sides.options.features, pooled, log)
     rows, halts = series.with_halts(replace(rows, extra=extra)[start:], log)
     inconsistent = halts + checks.check_ranges(rows, log)
     bars = replace(series.to_bars(rows, log), symbol=name if pooled else symbols[-1] if symbols else "")
@@ -160,7 +160,8 @@ def finish(draft: Draft, time: Ints, options: ReadOptions, peers: actions.Eviden
         bars = bars if span is spans[-1] else replace(bars, symbol=former_symbol(bars))
         earned = bars.adjusted()
         checks.check_direction(earned, log)
-        checks.check_jumps(earned, log)
+        for text in () if draft.pooled else jump_warnings(earned, SharedMoves()):
+            log.warn(text)
         check_funding(bars, log)
         gaps = checks.check_spacing(bars, draft.pooled, log)
         leaks = find_leaks(bars)

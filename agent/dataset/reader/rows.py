@@ -84,7 +84,7 @@ def read_rows(table: Table, options: ReadOptions, costs: CostColumns, log: Log) 
     reader = _Reader(timeline, in_span(timeline.stamps, options, log), blocks, options, costs, log)
     if not symbol and not options.close_column:
         spoken_for = {
-            name.casefold() for name in (*options.features, *filter(None, (costs.spread, costs.funding)))
+            name.casefold() for name in (*options.columns, *filter(None, (costs.spread, costs.funding)))
         }
         free = [
             c for c in table.columns if c.number not in timeline.taken and c.name.casefold() not in spoken_for
@@ -192,7 +192,7 @@ class _Reader:
                 contracts, codes = symbols_in(column)
                 hashes = [zlib.crc32(name.encode()) if name else np.nan for name in contracts]
                 values[role], others[role] = np.array(hashes, np.float64)[codes], column
-            elif role == "scale" and column.name in options.features:
+            elif role == "scale" and column.name in options.columns:
                 continue  # a signal that goes by the name `factor`
             elif role in IMPLYING and column.has_digits and column not in prices:
                 values[role], others[role] = to_floats(column, evident_mark([column]) or mark), column
@@ -211,9 +211,10 @@ class _Reader:
         if (local := _local_dates(timeline, options)) is not None:
             values[LOCAL_DATE] = local
         extra, lacking = {}, {}
-        for name in options.features:
+        for name in options.columns:
             try:
-                column = named_column(table, name, "features", roles.symbol)
+                setting = "features" if name in options.columns else "formulas"
+                column = named_column(table, name, setting, roles.symbol)
             except DataError as error:
                 extra[name], lacking[name] = np.full(len(table), np.nan), str(error)
                 continue

@@ -15,7 +15,7 @@ from agent.dataset.reader.words import meaning, words_of
 from agent.errors import DataError
 
 _MAX_CANDIDATES = 12
-ADVICE = "Set --data.time_column to name the column, or --data.time_format to say how it is written."
+_ADVICE = "Set --data.time_column to name the column, or --data.time_format to say how it is written."
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +45,8 @@ class Timeline:
         return related and self.order[0] > 0.9 * self.stamps.valid.sum()
 
 
-def find_timeline(table: Table, options: ReadOptions, log: Log) -> Timeline:
-    """The stamps that the settings name, or else the best that can be read."""
+def find_timeline(table: Table, options: ReadOptions, log: Log, advice: str = _ADVICE) -> Timeline:
+    """The stamps that the settings name, or else the best that can be read. advice: for a table with none."""
     found: list[Timeline] = []
     errors: list[DataError] = []
     tiers = [[_named(table, options.time_column)]] if options.time_column else time_columns.candidates(table)
@@ -63,7 +63,7 @@ def find_timeline(table: Table, options: ReadOptions, log: Log) -> Timeline:
     if errors and (best is None or not _can_stand_in(best)):
         raise errors[0]
     if best is None:
-        raise DataError(_no_stamps(table, [columns for tier in tiers for columns in tier], log))
+        raise DataError(f"{_no_stamps(table, [columns for tier in tiers for columns in tier], log)} {advice}")
     if best.stamps.warning:
         log.warn(best.stamps.warning)
     return replace(best, taken=frozenset(column.number for each in found for column in each.columns))
@@ -152,7 +152,7 @@ def _no_stamps(table: Table, tried: list[list[Column]], log: Log) -> str:
     if not tried:
         named = f"Its columns are {table.listing()}. " if any(column.name for column in table.columns) else ""
         first = ", ".join(column.cell(0) for column in table.columns[:8])
-        return f"{table.name} has no column of dates or times. {named}Its first row is {first}. {ADVICE}"
+        return f"{table.name} has no column of dates or times. {named}Its first row is {first}."
     column = tried[0][0]
     row = int(np.argmax(np.asarray(column.values.is_valid())))
-    return f"{log.where(table.origins[row])}: {column.cell(row)} in {column.label} is not a date. {ADVICE}"
+    return f"{log.where(table.origins[row])}: {column.cell(row)} in {column.label} is not a date."
