@@ -53,7 +53,8 @@ def find_leaks(bars: Bars) -> list[Leak]:
     windows = [slice(start, start + WINDOW) for start in starts]
     futures, periods = [Future(np.log(bars.close[rows])) for rows in windows], list(periods_in(bars.time))
     leaks = []
-    for name, values in bars.extra.items():
+    for name in bars.extra:
+        values = np.nan_to_num(bars.extra[name])  # a formula's column is missing until it begins
         line = PriceLine() if len(changes_in(values)) else line_behind(values, written.close)
         columns = [column for column in (values, line.level, line.slope) if column is not None]
         findings, seen = list[tuple[float, str]](), drawn_ahead(written, line)
@@ -86,7 +87,7 @@ def find_pooled_leaks(instruments: Sequence[Bars]) -> list[Leak]:
         return []
     time, leaks = np.concatenate([bars.time for bars in instruments]), []
     for name in instruments[0].extra:
-        columns = [bars.extra[name] for bars in instruments]
+        columns = [np.nan_to_num(bars.extra[name]) for bars in instruments]
         seen = group_mean_returns(columns, instruments) or pooled_foresight(columns, instruments, time)
         if seen := seen or scaled_on_the_table(columns, instruments, time):
             leaks.append(Leak(name, f"in all instruments together, {seen}", False))
