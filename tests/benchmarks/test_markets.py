@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 
-from benchmarks.markets.prepared import prepare
 from agent.dataset.synthetic import VOLATILITY, Planted, banded, best_band, demo_market, hidden_trend
 from agent.errors import SettingsError
 from agent.evaluation.best import best_sharpe
 from benchmarks.markets import NULL_KINDS, PLANTED, column_market, null_market, planted, signals
+from benchmarks.markets.prepared import prepare
 
 BARS = 200_000
 NONLINEAR = ("follow_fade", "unrest", "volatility_flip")

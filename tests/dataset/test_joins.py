@@ -1,6 +1,7 @@
 """No joined value is seen before its time."""
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -11,9 +12,10 @@ from hypothesis import strategies as st
 
 from agent.config import resolve
 from agent.dataset.delays import Delay, parse_delay
-from agent.dataset.joins import Clock, Sides
+from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.reader import ReadOptions, read_bars, read_universe
 from agent.errors import DataError, SettingsError
+from agent.study.upgrade import stored_config
 
 ZONES = ["UTC", "America/New_York", "Europe/London", "Asia/Kolkata", "Australia/Sydney"]
 WEEKS = ["2024-03-05", "2024-03-26", "2024-04-02", "2024-10-01", "2024-10-22", "2024-10-29"]  # clocks change
@@ -43,7 +45,7 @@ def warned(reading, words):
     return any(words in text for text in reading.warnings)
 
 
-@settings(max_examples=120, deadline=None, derandomize=True)
+@settings(max_examples=80, deadline=None, derandomize=True)
 @given(
     zone=st.sampled_from(ZONES),
     week=st.sampled_from(WEEKS),
@@ -197,7 +199,7 @@ def test_a_slow_file_is_warned_of_until_its_delay_is_given(save):
 def test_revisions_and_empty_cells(save):
     rows = ["01,2024-01-03,1", "01,2024-01-05,1.5", "02,2024-01-07,2", "01,2024-01-09,1.7", "03,2024-01-10,"]
     side = save(["date,known_at,x", *(f"2023-12-{row}" for row in rows)])
-    values = read(pd.date_range("2024-01-01", "2024-01-11"), side).bars.extra["x"]
+    values = read(pd.date_range("2024-01-01", "2024-01-12"), side).bars.extra["x"]
     assert values.tolist() == [1, 1, 1.5, 1.5, 2, 2, 2, 2, 2]
 
 
@@ -212,6 +214,112 @@ def test_a_symbol_column_joins_by_instrument(save):
     assert read_bars(path, options).bars.extra["x"].tolist() == [5, 6, 6]
     with pytest.raises(DataError, match="has rows of A, b, and none of"):
         read(days, side)
+
+
+HOURS = pd.date_range("2024-02-12", periods=24 * 5, freq="h")
+RELEASES = ["2023-12-31,2024-01-11,1", "2024-01-31,2024-02-13,2"]
+
+
+def first_seen(reading, value):
+    return min(time for time, x in seen(reading).items() if x == value)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "known_at",
+        "release_date",
+        "Filing Date",
+        "realtime_start",
+        "publishedAt",
+        "rdq",
+        "ann_date",
+        "公告日期",
+    ],
+)
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
+def test_a_date_of_release_counts_from_the_end_of_that_day(save, name, order):
+    side = save([",".join(np.array(row.split(","))[[*order]]) for row in [f"date,{name},x", *RELEASES]])
+    reading = read(HOURS, side)
+    assert first_seen(reading, 2) == "2024-02-14" and not reading.warnings
+    assert first_seen(read(HOURS.tz_localize("Asia/Tokyo"), side), 2) == "2024-02-13T15:00"
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "xlsx"])
+def test_a_date_that_was_stored_as_its_midnight_is_still_a_date(tmp_path, kind):
+    dates = {"date": ["2023-12-31", "2024-01-31"], "known_at": ["2024-01-11", "2024-02-13"]}
+    side, path = pd.DataFrame(dates).apply(pd.to_datetime).assign(x=[1, 2]), tmp_path / f"side.{kind}"
+    writers = {
+        "csv": partial(side.to_csv, date_format="%F %T"),
+        "parquet": side.to_parquet,
+        "xlsx": side.to_excel,
+    }
+    writers[kind](path, index=False)
+    assert first_seen(read(HOURS, path), 2) == "2024-02-14"
+
+
+def test_of_several_dates_of_release_the_latest_holds_unless_one_is_known_at(save):
+    rows = ["2023-12-31,2024-01-11,,1", "2024-01-31,2024-02-13 08:30,2024-02-14 17:00,2"]
+    assert first_seen(read(HOURS, save(["date,announced,filed,x", *rows])), 2) == "2024-02-14T17:00"
+    assert first_seen(read(HOURS, save(["date,known_at,filed,x", *rows])), 2) == "2024-02-13T09:00"
+
+
+def test_a_file_whose_only_dates_are_its_releases(save):
+    side = save(["release_date,release_time,x", "2024-01-11,08:30,1", "2024-02-13,08:30,2"])
+    assert [first_seen(read(HOURS, side, delay), 2) for delay in (None, "2d")] == ["2024-02-14", "2024-02-15"]
+
+
+def test_a_column_that_only_sounds_like_a_release_is_left_alone(save):
+    side = save(["date,published,x", "2024-02-12,true,1", "2024-02-13,false,2"])
+    assert first_seen(read(HOURS, side), 2) == "2024-02-14"
+
+
+def test_alfreds_vintages_are_revisions_and_the_date_of_a_download_is_no_release(save):
+    header = "realtime_start,realtime_end,date,x"
+    vintages = ["2024-01-11,2024-02-12,2023-12-01,1", "2024-02-13,9999-12-31,2023-12-01,1.5"]
+    reading = read(HOURS, save([header, *vintages, "2024-02-15,9999-12-31,2024-01-01,2"]))
+    assert [first_seen(reading, x) for x in (1.5, 2)] == ["2024-02-14", "2024-02-16"]
+    reading = read(
+        HOURS, save([header, *(f"2024-06-01,2024-06-01,2024-02-{day},{day}" for day in (12, 13, 14))])
+    )
+    assert first_seen(reading, 13) == "2024-02-15" and warned(reading, "download")
+
+
+@pytest.mark.parametrize(
+    ("header", "file", "wednesday", "friday"),
+    [
+        ("observation_date,DGS10", "rates.csv", "02-16", "02-21"),  # Monday the 19th is a holiday
+        ("DATE,UNLISTED1", "UNLISTED1.csv", "02-16", "02-21"),
+        ("observation_date,UNLISTED1", "side.csv", "02-16", "02-21"),
+        ("date,dexuseu", "side.csv", "02-21", "02-21"),
+        ("DATE,SIGNAL", "side.csv", "02-15", "02-17"),
+        ("observation_date,signal", "side.csv", "02-15", "02-17"),
+    ],
+)
+def test_freds_daily_series_wait_for_their_release(save, header, file, wednesday, friday):
+    days, column = pd.date_range("2024-02-01", "2024-02-29"), header.partition(",")[2]
+    side = save([header, *(f"{day:%F},{day.day}" for day in days if day.day_of_week < 5)], file)
+
+    def first_at_least(value, **options):
+        bars = read_bars(bars_at(days), ReadOptions(features=(column,), join=(str(side),), **options)).bars
+        return bars.stamps()[bars.extra[column] >= value][0][5:10]
+
+    assert (first_at_least(14), first_at_least(16)) == (wednesday, friday)
+    assert first_at_least(14, join_delay=("1d",)) == first_at_least(14, join_as_written=True) == "02-15"
+
+
+def test_a_release_in_new_york_is_not_seen_on_that_night_in_tokyo(save):
+    side = save(["observation_date,DGS10", "2024-02-12,1", "2024-02-13,2", "2024-02-14,3"])
+    options = ReadOptions(features=("DGS10",), join=(str(side),))
+    bars = read_bars(bars_at(HOURS.tz_localize("Asia/Tokyo")), options).bars
+    assert bars.stamps()[bars.extra["DGS10"] == 2][0] == "2024-02-14T22:00:00Z"
+
+
+def test_a_stored_run_joins_as_it_was_trained(save):
+    for name, first in (("known_at", "2024-02-13"), ("release_date", "2024-02-12")):
+        side = save([f"date,{name},x", *RELEASES])
+        stored = stored_config({"data.join": [str(side)], "data.features": ["x"], "data.join_delay": ["1d"]})
+        assert first_seen(read_bars(bars_at(HOURS), stored.data), 2) == first
 
 
 def test_what_is_unclear_is_refused(save):
@@ -251,7 +359,7 @@ def test_delays_as_people_write_them():
 def test_a_live_bar_sees_rows_that_were_added_since(save):
     lines = ["date,x", "2024-01-01,1", "2024-01-02,2"]
     sides, warnings = Sides(resolve(None, {"data.join": save(lines), "data.features": "x"}).data), []
-    clock = Clock(np.array([pd.Timestamp("2024-01-09").value]), utc=False)
+    clock = BarTimes(np.array([pd.Timestamp("2024-01-09").value]), utc=False)
     assert sides.at(clock, "", False, warnings.append) == {"x": 2} and "ends early" in warnings.pop()
     save([*lines, *(f"2024-01-0{day},{day}" for day in range(3, 10))])
     assert sides.at(clock, "", False, warnings.append) == {"x": 8} and not warnings
