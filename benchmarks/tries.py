@@ -110,12 +110,18 @@ def gone(args: argparse.Namespace) -> bool:
             returns = 0.005 * null_market(np.random.default_rng([seed, t]), 5 * BARS, mean)
             test, later = _series(returns[:BARS]), returns[BARS:]
             if len(calls) < count and newey_west_t(test.excess) >= T_NEEDED:
-                lives = [_series(one[: int(look * BARS)]) for one in (later, later - 0.005 * mean) for look in LOOKS]
+                lives = [
+                    _series(one[: int(look * BARS)])
+                    for one in (later, later - 0.005 * mean)
+                    for look in LOOKS
+                ]
                 calls.append([live_performance(test, live, True).edge_gone for live in lives])
         going, stopped = np.reshape(calls, (-1, 2, len(LOOKS))).swapaxes(0, 1)
         alarms.append(going.any(1).mean())
         rows.append([t, len(calls), f"{alarms[-1]:.0%}", *(f"{share:.0%}" for share in stopped.mean(0))])
-    print_table(["t", "runs", "goes on, at any look", *(f"stopped, {look * BARS:,.0f}" for look in LOOKS)], rows)
+    print_table(
+        ["t", "runs", "goes on, at any look", *(f"stopped, {look * BARS:,.0f}" for look in LOOKS)], rows
+    )
     return max(alarms) <= 0.1
 
 
@@ -136,7 +142,10 @@ def speed(args: argparse.Namespace) -> bool:
         counted = time.process_time()
         agent.compare(copies, out=Path(folder, "comparison"))
         seconds = counted - began, time.process_time() - counted
-    print_table(["tested bars", "tries", "counting, CPU s", "compare, CPU s"], [[bars, len(others.names), *(f"{one:.1f}" for one in seconds)]])
+    print_table(
+        ["tested bars", "tries", "counting, CPU s", "compare, CPU s"],
+        [[bars, len(others.names), *(f"{one:.1f}" for one in seconds)]],
+    )
     return seconds[0] < 2 and seconds[1] < 20
 
 
@@ -144,7 +153,9 @@ PARTS = {part.__name__: part for part in (nulls, power, gone, speed)}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--parts", nargs="*", choices=PARTS, default=list(PARTS))
     parser.add_argument("--families", type=int, default=200)
     parser.add_argument("--data", help="the bars for `speed`; by default the built-in market")

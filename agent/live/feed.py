@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from agent.dataset.bars import ABSENT, NS_PER_SECOND, Bars
-from agent.dataset.joins import Clock, Sides
+from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.panel import Panel
 from agent.dataset.reader.costs import SHARES
 from agent.dataset.reader.zones import moment_in_utc
@@ -115,7 +115,13 @@ class Feed:
         if len(given) < len(names) and self._model.config.data.join:
             given = self._joined(symbol, time) | given
         require_features(self._model, given)
-        return [_number(f"the feature {name!r}", given[name]) for name in names]
+        complete = self._model.feature_set.columns  # formulas take a missing value of any other
+        return [
+            math.nan
+            if name not in complete and pd.isna(given[name])
+            else _number(f"the feature {name!r}", given[name])
+            for name in names
+        ]
 
     def _joined(self, symbol: str, time: pd.Timestamp) -> dict[str, float]:
         options = self._model.config.data
@@ -123,7 +129,7 @@ class Feed:
             self._sides = Sides(options)
         offset = time.utcoffset()
         offsets = None if offset is None else np.array([round(offset.total_seconds()) * NS_PER_SECOND])
-        clock = Clock(np.array([time.value]), offset is not None, options.timezone, offsets)
+        clock = BarTimes(np.array([time.value]), offset is not None, options.timezone, offsets)
         return self._sides.at(clock, symbol, self._execution.several or bool(options.symbols), self._warn)
 
 

@@ -44,7 +44,7 @@ def retrain(
         raise RunError(f"{out} already holds another run. Give another --out.")
 
     reading = {key: value for key, value in given.items() if key.startswith(("data.", "train.device"))}
-    reading.pop("data.features", None)
+    reading = {key: value for key, value in reading.items() if key not in ("data.features", "data.formulas")}
     new = read_new_bars(model, data, reading, CHANGEABLE, observer.warn)
     previous = _judge(old, new, observer)
     del new  # training reads the bars again

@@ -13,6 +13,7 @@ from agent.config import Config, to_yaml
 from agent.dataset.doubts import MENDED
 from agent.dataset.execution import ExecutionRules
 from agent.errors import RunError, SettingsError
+from agent.features.checks import formula_warnings
 from agent.features.feature_set import FeatureSet
 from agent.io import folder
 from agent.io.checkpoints import Checkpoints
@@ -168,7 +169,9 @@ def _announce(study: "Study", where: str, observer: Observer) -> None:
 def _carry_out(study: "Study", plan: Plan, executor: "Executor") -> None:
     from agent.study.publish import publish
 
-    observer = executor.observer
+    observer, data = executor.observer, plan.data
+    for text in formula_warnings(data.feature_set, data.features, data.dataset.eligible):
+        observer.warn(text)
     with track(study.config, study.out, observer.note) as tracker:
         engine = executor.engine(checkpoints=Checkpoints(study.out), diagnostics=True)
         (outcome,) = engine.fit([plan])

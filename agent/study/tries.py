@@ -145,7 +145,9 @@ def _distinct(tries: Sequence[_Try]) -> list[_Try]:
 
 def _is_rerun(one: _Try, others: Sequence[_Try]) -> bool:
     """Whether one of the others has its settings, and its columns' values. No setting holds an estimator."""
-    alike = [other.columns for other in others if (other.settings, other.symbols) == (one.settings, one.symbols)]
+    alike = [
+        other.columns for other in others if (other.settings, other.symbols) == (one.settings, one.symbols)
+    ]
     if not alike or "estimator" in (one.settings.get("model.kind") or ()):
         return False
     rounding = 1e-5 * np.abs(np.nan_to_num(one.columns)).max()

@@ -16,7 +16,7 @@ from agent.features.feature_set import built_in_features
 from agent.features.scaler import fit_scaler
 from agent.forecast.ensemble import is_due
 from agent.forecast.model import Forecast
-from agent.forecast.policy import Policy, Decisions
+from agent.forecast.policy import Decisions, Policy
 from agent.forecast.policy_position import decide, fill_order
 from agent.isv.slots import SLOTS
 from agent.ledger.backtest import BacktestSpec, backtest

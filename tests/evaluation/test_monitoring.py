@@ -18,7 +18,9 @@ def test_each_range_holds_nine_outcomes_in_ten(bars, monkeypatch):
     for _ in range(300):
         returns, ic = 2e-4 + 0.005 * random.standard_t(4, 2000 + bars), random.normal(0.05, 1, 2000 + bars)
         found = live_performance(series(returns[:2000], ic[:2000]), series(returns[2000:], ic[2000:]), False)
-        held.append([one.outcome == "within" for one in (found.total_return, found.drawdown, found.correlation)])
+        held.append(
+            [one.outcome == "within" for one in (found.total_return, found.drawdown, found.correlation)]
+        )
     assert np.mean(held, 0) == pytest.approx([0.9] * 3, abs=0.06)  # the standard error is 0.017
 
 

@@ -62,7 +62,9 @@ def test_unfinished_damaged_and_unrelated_folders_are_passed_over(family):
 
 
 def test_the_setting_names_another_folder_or_none(family, tmp_path):
-    assert train(frame(), tmp_path / "a" / "b", train_seed=2, train_tries=family).summary["tries"]["count"] == 4
+    assert (
+        train(frame(), tmp_path / "a" / "b", train_seed=2, train_tries=family).summary["tries"]["count"] == 4
+    )
     assert train(frame(), family / "alone", train_seed=2, train_tries="none").summary["tries"]["count"] == 1
     with pytest.raises(agent.SettingsError, match=r"train\.tries"):
         train(frame(), family / "lost", train_tries=tmp_path / "absent")
