@@ -121,6 +121,10 @@ class AccountSettings:
             raise SettingsError(
                 f"account.rebalance must be day, week, month or quarter, not {self.rebalance!r}."
             )
+        if self.min_net is not None and self.max_net is not None and self.min_net > self.max_net:
+            raise SettingsError(
+                f"account.min_net ({self.min_net:g}) is above account.max_net ({self.max_net:g})."
+            )
         if self.benchmark is not None and os.path.isfile(path := os.path.expanduser(self.benchmark)):
             object.__setattr__(self, "benchmark", os.path.abspath(path))
 

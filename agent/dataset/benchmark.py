@@ -8,7 +8,7 @@ import numpy as np
 from agent.dataset.bars import Bars, Floats, Ints
 from agent.dataset.dataset import Dataset
 from agent.dataset.reader import read_bars
-from agent.errors import DataError
+from agent.errors import SettingsError
 
 
 def benchmark_returns(dataset: Dataset, name: str, time: Ints, since: int) -> Floats:
@@ -32,10 +32,35 @@ def benchmark_returns(dataset: Dataset, name: str, time: Ints, since: int) -> Fl
 def benchmark_bars(path: str) -> Bars:
     """With dividends reinvested. The file is read again whenever it has changed."""
     if not os.path.isfile(path):
-        raise DataError(f"{path} (--account.benchmark) does not exist. Give the benchmark's file again.")
+        raise SettingsError(f"{path} (--account.benchmark) does not exist. Give the benchmark's file again.")
     return _read(path, os.stat(path).st_mtime_ns, os.stat(path).st_size)
 
 
 @lru_cache(4)
 def _read(path: str, modified: int, size: int) -> Bars:
     return read_bars(path).bars.adjusted()
+
+
+def require_benchmark(dataset: Dataset, name: str, span: range) -> None:
+    """Refuse one that could not be compared with an account over these time indexes."""
+    if name in dataset.symbols:
+        bars = dataset.bars_of(dataset.symbols.index(name))
+    elif os.path.isabs(name):
+        bars = benchmark_bars(name)
+    else:
+        raise SettingsError(
+            f"account.benchmark is {name}, which is neither a symbol of these bars nor a file."
+        )
+    if bars.bar_seconds > 1.5 * dataset.execution.bar_seconds:
+        raise SettingsError(
+            f"account.benchmark ({name}) has longer bars than the data. Give bars of the same size."
+        )
+    time = dataset.time[span.start : span.stop]
+    latest = bars.time.searchsorted(time, "right") - 1
+    missing = (latest < 0) | (time - bars.time[latest] > dataset.max_silence)
+    if missing.any():
+        first, last = (dataset.timestamp(span.start + k) for k in np.flatnonzero(missing)[[0, -1]])
+        raise SettingsError(
+            f"account.benchmark ({name}) lacks bars between {first} and {last}, where the account is measured "
+            "against it. Give a longer series, or choose other dates with data.end or train.test_start."
+        )

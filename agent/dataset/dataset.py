@@ -157,7 +157,10 @@ def build_dataset(
 
     eligible = age >= execution.settling_bars
     flat = execution.flat_at.covers(bars) if execution.flat_at else np.zeros(len(bars), bool)
-    liquidity = usual_liquidity(panel, instruments.multiplier, age, execution.bar_ns, before.liquidity)
+    ticks = np.array([rule.volume_in_ticks for rule in instruments.rules])[instruments.rule]
+    liquidity = usual_liquidity(
+        panel, instruments.multiplier * ~ticks, age, execution.bar_ns, before.liquidity
+    )
     after = LastBars._make(column.copy() for column in before)
     for kept, column in zip(after, (*columns.values(), idle, age, eligible, flat, liquidity), strict=True):
         kept[present] = column[last_rows]

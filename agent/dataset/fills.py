@@ -45,6 +45,7 @@ class FillRule:
     limits: the returns at which the market locks. wide_opens, wide_closes: the minutes of the day, by
     `Bars.time`, whose bars open or close on one side of a wide spread.
     wickless: a bar with no wick has no known range.
+    volume_in_ticks: its volume is not in its own units, and says nothing of how much could be traded.
     """
 
     fill: str = "next_open"
@@ -56,6 +57,7 @@ class FillRule:
     wide_opens: tuple[int, ...] = ()
     wide_closes: tuple[int, ...] = ()
     wickless: bool = False
+    volume_in_ticks: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -11,12 +11,15 @@ import numpy as np
 import pandas as pd
 
 from agent.dataset.bars import Ints
+from agent.dataset.benchmark import require_benchmark
 from agent.dataset.dataset import Dataset
 from agent.dataset.doubts import Doubt
 from agent.evaluation import breakdown, stress
 from agent.evaluation.baselines import buy_and_hold
 from agent.evaluation.breakdown import Training
+from agent.evaluation.capacity import capacity
 from agent.evaluation.findings import Verdict
+from agent.evaluation.risk import benchmark_figures, limit_figures, risk_figures
 from agent.evaluation.statistics import bars_per_year, performance, performance_with_interval
 from agent.evaluation.verdict import judge, judged_window
 from agent.io.outputs import moments, plain
@@ -116,7 +119,15 @@ class Assessment:
             "account": self._account(),
             "baselines": dict(zip(self.baselines, baselines, strict=True)),
             "stress": self._stress(),
-            "limits": self._limits(),
+            "limits": self._limits() | limit_figures(self.backtest, self.judged.start),
+            **{
+                name: figures(self.backtest, self.judged.start) if self.judged else None
+                for name, figures in (
+                    ("benchmark", benchmark_figures),
+                    ("risk", risk_figures),
+                    ("capacity", capacity),
+                )
+            },
             "folds": self._folds(),
             "seeds": [
                 {"seed": seed, **self._figures(self.seeds[seed], book)}
@@ -139,7 +150,9 @@ class Assessment:
         return figures | book.tally(book.closed_after(self.judged.start))
 
     def _baseline(self, account: Backtest) -> dict[str, Any]:
-        return self._figures(account, TradeBook(account), interval=True)
+        figures: dict[str, Any] = self._figures(account, TradeBook(account), interval=True)
+        relative = benchmark_figures(account, self.judged.start) if self.judged else None
+        return figures | ({"benchmark": relative} if relative else {})
 
     def _extent(self, span: range) -> dict[str, Any]:
         first, last = self.ends(span) if span else (None, None)
@@ -220,6 +233,10 @@ def assess(
 
     `context` gives the `Assessment` its `doubts`, `inherited`, `verdict_from`, `seen` and `training`.
     """
+    if name := specs[0].constraints.benchmark:
+        require_benchmark(
+            specs[0].window.dataset, name, range(specs[0].window.span.start, specs[-1].window.span.stop)
+        )
     baselines = {"buy_and_hold": [buy_and_hold(specs)], **(baselines or {})}
     seeds = sorted({seed for spec in specs for seed in spec.forecast.members})
     with threads() as pool:

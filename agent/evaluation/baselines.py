@@ -65,5 +65,5 @@ def buy_and_hold(own: Sequence[BacktestSpec]) -> BacktestSpec:
         panel = Panel(bars, dataset.starts, dataset.symbols)
         dataset = build_dataset(panel, replace(dataset.execution, flat_at=None))[0]
     window = Window.of(dataset, range(first.span.start, last.span.stop), last.ends_flat)
-    constraints = Constraints(cash_rate=own[0].constraints.cash_rate)
+    constraints = Constraints(cash_rate=own[0].constraints.cash_rate, benchmark=own[0].constraints.benchmark)
     return BacktestSpec(window, own[0].features, Forecast.of(np.ones(window.shape)), constraints)

@@ -58,7 +58,7 @@ class Evidence:
 class Verdict:
     """doubt: the one that rules out an edge, even where a loss is the reason. ruined_at: a timestamp.
 
-    total_return, cash_return: of the account and of cash, over the judged bars.
+    total_return, cash_return: of the account and of cash, or else of its benchmark, over the judged bars.
     """
 
     reason: Reason
@@ -107,6 +107,20 @@ class CoarseLots(Note):
     symbols: Sequence[str]
     fewest_lots: float
     lots_needed: int
+
+
+@dataclass(frozen=True)
+class VolumeNotInUnits(Note):
+    """These pay no impact. A single instrument is not named."""
+
+    symbols: Sequence[str]
+
+
+@dataclass(frozen=True)
+class LimitsBroken(Note):
+    """By the limit's settings, the share of the bars on which too little could trade to keep it."""
+
+    shares: Mapping[str, float]
 
 
 @dataclass(frozen=True)

@@ -14,19 +14,22 @@ from agent.evaluation.statistics import whole_bars_per_year
 from agent.ledger.backtest import Backtest
 from agent.ledger.curve import MOST_GROWTH
 from agent.ledger.flags import RUINED
+from agent.portfolio.limits import LimitFlag
 
 Summary = Mapping[str, Any]
 
 COARSE_LOTS = 4  # a full position of fewer lots cannot hold the quarter sizes
 FEW_SHARE, CARRIED_SHARE = 0.1, 0.75  # of the instruments; of the gain
 OFF_TARGET = 1.5
+OFTEN = 0.02  # of the bars
 BORROWING = 1.25  # times the equity
 
 
 def notes_on(assessment: Assessment) -> Iterator[Note]:
     backtest, summary = assessment.backtest, assessment.summary
     yield from _account_notes(assessment)
-    yield from _coarse_lots(backtest)
+    yield from _coarse_lots(assessment)
+    yield from _limit_notes(summary, backtest)
     if assessment.judged:
         curve, time = assessment.judged_part(backtest), assessment.judged_time
         if not summary["account"]["ruined"]:
@@ -34,6 +37,7 @@ def notes_on(assessment: Assessment) -> Iterator[Note]:
             yearly = whole_bars_per_year(curve, time)
             yield from cautions(curve.bar_excess, time[1:][curve.bar_starts], yearly, late, utc)
         target, volatility = summary["account"]["target_volatility"], summary["test"]["annual_volatility"]
+        volatility = summary["benchmark"]["tracking_error"] if summary["benchmark"] else volatility
         if target and volatility and not 1 / OFF_TARGET < volatility / target < OFF_TARGET:
             yield findings.VolatilityOffTarget(volatility, target)
         yield from _free_leverage(summary["account"], backtest, assessment.judged)
@@ -69,17 +73,30 @@ def _account_notes(assessment: Assessment) -> Iterator[Note]:
         yield findings.GrowthCapped(MOST_GROWTH)
 
 
-def _coarse_lots(backtest: Backtest) -> Iterator[Note]:
-    capital, dataset = backtest.constraints.capital, backtest.dataset
-    if not capital:
+def _limit_notes(summary: Summary, backtest: Backtest) -> Iterator[Note]:
+    dataset, broken = backtest.dataset, summary["limits"]["broken"]
+    if unusable := [
+        symbol for symbol in dataset.symbols if dataset.execution.fill_of(symbol).volume_in_ticks
+    ]:
+        yield findings.VolumeNotInUnits(unusable if len(dataset.symbols) > 1 else [])
+    if often := {LimitFlag[name.upper()].settings: share for name, share in broken.items() if share >= OFTEN}:
+        yield findings.LimitsBroken(often)
+
+
+def _coarse_lots(assessment: Assessment) -> Iterator[Note]:
+    backtest, dataset, capital = (
+        assessment.backtest,
+        assessment.dataset,
+        assessment.backtest.constraints.capital,
+    )
+    if not assessment.unrounded:
         return
     lots = []
-    for spec in backtest.specs:
+    for spec, unrounded in zip(backtest.specs, assessment.unrounded.window_holdings, strict=True):
         targets, lot = spec.targets(), dataset.lot_values[spec.window.rows]
-        lots += [
-            np.where(targets.full > 0, share * capital * targets.full / lot, np.nan)
-            for share in targets.shares
-        ]
+        # The optimiser's middling position is about half of a full one.
+        full = 2 * np.abs(unrounded.target) if targets.optimiser else targets.full
+        lots += [np.where(full > 0, share * capital * full / lot, np.nan) for share in targets.shares]
     typical = np.ma.median(np.ma.masked_invalid(np.concatenate(lots)), axis=0).filled(np.inf)
     if coarse := [dataset.symbols[k] for k in np.flatnonzero(typical < COARSE_LOTS)]:
         yield findings.CoarseLots(capital, coarse if len(typical) > 1 else [], typical.min(), COARSE_LOTS)

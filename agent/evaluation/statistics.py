@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +37,11 @@ def sharpe(curve: Curve, time: Ints) -> float:
     if curve.ruined.any():
         return math.nan
     return sharpe_per_bar(curve.bar_excess) * math.sqrt(whole_bars_per_year(curve, time))
+
+
+def information_ratio(curve: Curve, time: Ints) -> float:
+    """As `sharpe`, of the return over the benchmark."""
+    return sharpe(replace(curve, cash=curve.benchmark), time)
 
 
 def smallest_sharpe(test: Mapping[str, float]) -> float:

@@ -36,11 +36,13 @@ def judge(
     first, curve = judged.start, backtest.curve[judged.start - backtest.span.start :]
     if trades is None:
         trades = float(TradeBook(backtest).closed_after(first).sum())
-    evidence = Evidence(newey_west_t(curve.bar_excess), newey_west_t(account_timing(backtest, first)), trades)
+    evidence = Evidence(
+        newey_west_t(curve.bar_relative), newey_west_t(account_timing(backtest, first)), trades
+    )
     if not judged:
         return Verdict(Reason.TOO_FEW_BARS, evidence)
     blocking = inherited or _blocking_doubts(backtest, first, doubts, evidence)
-    final, cash, ruined_at = float(curve.equity[-1]), float(np.prod(1 + curve.cash[:-1])), None
+    final, cash, ruined_at = float(curve.equity[-1]), float(np.prod(1 + curve.benchmark[:-1])), None
     if backtest.curve.ruined.any():
         reason = Reason.RUINED
         ruined_at = backtest.dataset.timestamp(backtest.span[backtest.curve.ruined.argmax()] + 1)
@@ -85,7 +87,7 @@ def _blocking_doubts(
     judged = slice(first - backtest.span.start, None)
     curve, parts = backtest.curve[judged], backtest.holdings.net[judged]
     doubted = _doubted_rows(backtest.dataset, partial)[backtest.rows[judged]]
-    sound = survives(curve.bar_excess, curve.by_bar(curve.excess - (parts * doubted).sum(1)[:-1]))
+    sound = survives(curve.bar_relative, curve.by_bar(curve.relative - (parts * doubted).sum(1)[:-1]))
     if sound and evidence.reason is Reason.SIGNIFICANT:  # a rising market may be all that is left
         sound = not newey_west_t(account_timing(backtest, first, doubted)) < T_NEEDED
     return () if sound else partial

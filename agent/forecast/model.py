@@ -23,7 +23,7 @@ class Calibration(NamedTuple):
     size: float
     confidence: float
     decay: float
-    shrinkage: float = 0.4
+    shrinkage: float = 0.45
 
 
 @dataclass(frozen=True, eq=False)

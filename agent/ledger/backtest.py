@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from agent.dataset.bars import Ints, Mask
+from agent.dataset.bars import Floats, Ints, Mask
+from agent.dataset.benchmark import benchmark_returns
 from agent.dataset.dataset import Dataset
 from agent.dataset.window import Window
 from agent.features.compute import Features
@@ -96,13 +97,25 @@ class Backtest:
     def curves(self) -> list[Curve]:
         """Each window's."""
         return [
-            Curve.of(holdings, spec.constraints.cash_rate * spec.window.years, spec.window.next_bar_numbers)
+            Curve.of(
+                holdings,
+                spec.constraints.cash_rate * spec.window.years,
+                spec.window.next_bar_numbers,
+                self._benchmark(spec),
+            )
             for spec, holdings in zip(self.specs, self.window_holdings, strict=True)
         ]
 
     @cached_property
     def curve(self) -> Curve:
         return Curve.joined(self.curves)
+
+    def _benchmark(self, spec: BacktestSpec) -> Floats | None:
+        """From each time to the next. The step after a window in which the account ends flat is left out."""
+        if not (name := spec.constraints.benchmark):
+            return None
+        time = spec.window.time
+        return np.append(np.nan_to_num(benchmark_returns(spec.window.dataset, name, time, time[0]))[1:], 0.0)
 
 
 def backtest(specs: Sequence[BacktestSpec]) -> Backtest:

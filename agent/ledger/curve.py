@@ -30,6 +30,7 @@ class Curve:
     net: the return on equity. cash: what cash alone would have earned. target, leverage: the sum of the
     exposures ordered, and of their sizes. ruined: whether equity is 0 from the next time on.
     bar: the number of the bar that the return ends in. Rows share one where instruments close hours apart.
+    benchmark: the return of `account.benchmark`, or without one that of cash.
     """
 
     net: Floats
@@ -40,17 +41,19 @@ class Curve:
     cost: Floats
     ruined: Mask
     bar: Ints
+    benchmark: Floats
 
     @classmethod
-    def of(cls, holdings: Holdings, cash: Floats, bar: Ints | None = None) -> "Curve":
+    def of(
+        cls, holdings: Holdings, cash: Floats, bar: Ints | None = None, benchmark: Floats | None = None
+    ) -> "Curve":
         ruined = np.asarray((holdings.flags & RUINED).any(1))
         net = holdings.net.sum(1) + holdings.interest
         net[ruined & (holdings.equity > 0)] = -1  # to the last bit
         sums = (holdings.target, np.abs(holdings.target), holdings.turnover, holdings.cost)
         target, leverage, turnover, cost = (column.sum(1) for column in sums)
-        return cls(
-            net, cash, target, leverage, turnover, cost, ruined, np.arange(len(net)) if bar is None else bar
-        )
+        bar, benchmark = np.arange(len(net)) if bar is None else bar, cash if benchmark is None else benchmark
+        return cls(net, cash, target, leverage, turnover, cost, ruined, bar, benchmark)
 
     @classmethod
     def joined(cls, curves: Sequence["Curve"]) -> "Curve":
@@ -74,6 +77,11 @@ class Curve:
         """The returns, less those of cash."""
         return (self.net - self.cash)[:-1]
 
+    @property
+    def relative(self) -> Floats:
+        """The returns, less those of the benchmark. The verdict is on these."""
+        return (self.net - self.benchmark)[:-1]
+
     @cached_property
     def bar_starts(self) -> Ints:
         """The first return of each bar."""
@@ -90,6 +98,10 @@ class Curve:
     @property
     def bar_excess(self) -> Floats:
         return self.by_bar(self.excess)
+
+    @property
+    def bar_relative(self) -> Floats:
+        return self.by_bar(self.relative)
 
     @property
     def outgrown(self) -> bool:

@@ -13,13 +13,13 @@ from agent.io.outputs import moments
 from agent.ledger.backtest import Backtest
 from agent.ledger.holdings import Holdings
 
-FLOWS = ("fees", "spread", "funding", "carry", "dividends", "interest")
+FLOWS = ("fees", "spread", "impact", "funding", "carry", "dividends", "interest")
 
 
 def statement(backtest: Backtest, first: int, unrounded: Backtest | None = None) -> dict[str, float]:
     """Yearly shares of equity from the time index `first` on, not compounded, so that they add up:
 
-    `net = gross + rounding + dividends + interest - fees - spread - funding - carry`.
+    `net = gross + rounding + dividends + interest - fees - spread - impact - funding - carry`.
     `gross` is what prices alone would have earned without lots; `unrounded` is that account, if it differs.
     Ruin cuts the last loss short of what was owed, so a ruined account has no `gross`.
     """
@@ -78,7 +78,8 @@ def _flows(holdings: Holdings, window: Window) -> dict[str, Floats]:
     bars, own, costs = dataset.bars, dataset.instruments, dataset.costs
     yearly = np.where(filled > 0, costs.carry_long + own.carry_long, costs.carry_short + own.carry_short)
     flows = {
-        "fees": holdings.cost,
+        "fees": holdings.cost.sum(1) - holdings.impact,
+        "impact": holdings.impact,
         "carry": np.abs(filled) * yearly * window.upcoming(dataset.step_table[STEP.years]),
         "interest": holdings.interest,
     }
@@ -86,7 +87,7 @@ def _flows(holdings: Holdings, window: Window) -> dict[str, Floats]:
         now = own.fills_at("close") | ~window.has_next_bar
         quoted = np.where(now, dataset.with_before("spread")[window.rows], window.upcoming(bars.spread))
         flows["spread"] = holdings.turnover * quoted / 2
-        flows["fees"] = holdings.cost - flows["spread"]
+        flows["fees"] -= flows["spread"].sum(1)
     if bars.funding is not None:
         flows["funding"] = np.where(own.fills_at("next_close"), held, filled) * window.upcoming(bars.funding)
     if bars.dividend is not None:

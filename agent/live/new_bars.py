@@ -10,7 +10,7 @@ from agent.dataset.panel import Panel
 from agent.dataset.reader.table import listed
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
-from agent.isv.slots import COST_SLOTS
+from agent.isv.slots import COST_SLOTS, IMPACT
 from agent.live.guards import Waiver, Warn
 from agent.live.suitability import all_suited, warn_of_missing_terms
 from agent.portfolio.constraints import Constraints
@@ -20,7 +20,7 @@ from agent.study.model import StoredModel
 from agent.study.source import Data, Source, read_source
 
 CHANGEABLE = ("train.device", "data.", "market.", "account.")  # after training
-LIVE_SETTINGS = ("account.", *(f"market.{slot.name}" for slot in COST_SLOTS))  # these need no bars
+LIVE_SETTINGS = ("account.", *(f"market.{slot.name}" for slot in (*COST_SLOTS, IMPACT)))  # these need no bars
 _NOT_CARRIED_OVER = {"data.start": None, "data.end": None, "train.device": "auto"}
 _TRAINED_FOR = ("account.neutral",)
 _CALENDAR_BARS = 100  # the fewest from which trading hours are learned

@@ -12,6 +12,7 @@ from agent.errors import DataError
 from agent.live.guards import Warn
 from agent.pipeline import PipelineState, Strategy
 from agent.portfolio.constraints import Constraints
+from agent.portfolio.limits import Book, LimitFlag, Limits, Workspace, place_within
 from agent.portfolio.orders import ROUNDING, OrderRule, place_orders
 
 CENTS = 1e-6  # of equity: how far one that was rounded may be out
@@ -32,6 +33,17 @@ def order_table(
     whole = _in_whole_lots(constraints, target, full, lot * worth, open_, held)
     moving = np.abs(target - ledger.total(ledger.held))
     due = _is_due(constraints, whole, held, full, moving, np.abs(held - target) <= STICKY * lot * worth)
+    if (limits := _limits(strategy, state, target)) != Limits(max_gross=limits.max_gross):
+        book = Book.of(
+            held, np.where(due & open_, whole, held), strategy.execution.table(state.symbols).group
+        )
+        usual, asked = state.dataset.liquidity, book.target.copy()
+        book = book._replace(
+            open_=open_, lot=lot * worth, liquidity=np.where(usual > 0, usual / equity, np.inf)
+        )
+        _keep_within(limits, book, warn)
+        whole = np.where(book.target != asked, book.target, whole)
+        due = np.where(book.target != asked, book.target != held, due)
     wanted = np.where(open_, np.where(lot > 0, _multiples(whole / worth, lot), whole / worth), units)
     # In whole lots, even from a position that is not; but all of one that is to be closed.
     order = np.where((lot > 0) & (wanted != 0), _multiples(wanted - units, lot), wanted - units)
@@ -66,6 +78,35 @@ def _in_whole_lots(
     whole = np.where(open_, 0.0, held)
     place_orders(rule, target, np.ones(len(target), bool), most * slack, lot, open_, flat, whole)
     return whole
+
+
+def _limits(strategy: Strategy, state: PipelineState, target: Floats) -> Limits:
+    """Between a calendar's decisions the model lets its weights drift, and they are then allowed as they are."""
+    limits = Limits.of(strategy.constraints)
+    if not strategy.constraints.rebalance:
+        return limits
+    nets = np.bincount(strategy.execution.table(state.symbols).group, target)
+    return limits._replace(
+        max_weight=max(limits.max_weight, float(np.abs(target).max()) + CENTS),
+        max_group_weight=max(limits.max_group_weight, float(np.abs(nets).max()) + CENTS),
+        min_net=min(limits.min_net, float(target.sum()) - CENTS),
+        max_net=max(limits.max_net, float(target.sum()) + CENTS),
+    )
+
+
+def _keep_within(limits: Limits, book: Book, warn: Warn) -> None:
+    """Change the book's targets to restore any limit that they pass, as far as what can trade allows."""
+    bound, passed = place_within(
+        limits, book, book.target, np.zeros(len(book.held)), Workspace.of(book.groups)
+    )
+    if bound & LimitFlag.PARTICIPATION:
+        warn(
+            "Some orders were cut to account.max_participation of the usual volume. The rest is for later bars."
+        )
+    for limit in LimitFlag(passed):
+        warn(
+            f"Too little can trade to restore {limit.settings}. These orders come as near to it as they can."
+        )
 
 
 def _is_due(

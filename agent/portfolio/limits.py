@@ -29,6 +29,17 @@ class LimitFlag(IntFlag):
     LONG_ONLY = 32
     PARTICIPATION = 64
 
+    @property
+    def settings(self) -> str:
+        """The settings behind one limit."""
+        names = {
+            "NET": "min_net or max_net",
+            "GROSS": "max_leverage",
+            "NEUTRAL": "neutral",
+            "LONG_ONLY": "allow_short",
+        }
+        return "account." + names.get(str(self.name), f"max_{self.name}".lower())
+
 
 WEIGHT, LONG_ONLY, PARTICIPATION = map(int, (LimitFlag.WEIGHT, LimitFlag.LONG_ONLY, LimitFlag.PARTICIPATION))
 

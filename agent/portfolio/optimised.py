@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from agent.config.sections import DECISIONS_A_YEAR
-from agent.dataset.benchmark import benchmark_returns
+from agent.dataset.benchmark import benchmark_returns, require_benchmark
 from agent.dataset.dataset import Dataset
 from agent.dataset.folds import WARM_UP
 from agent.dataset.window import Window
@@ -32,6 +32,8 @@ def optimiser_for(
 ) -> Optimiser:
     """With no `state`, the risk model has learnt from the dataset's bars before the window."""
     dataset, count = window.dataset, window.shape[1]
+    if state is None and constraints.benchmark:
+        require_benchmark(dataset, constraints.benchmark, range(0))
     state = OptimiserState.start(
         count, state or _learnt(dataset, features, constraints.benchmark, window.span.start)
     )

@@ -12,7 +12,13 @@ from agent.report.charts import Band, Chart, Ranking, Region
 from agent.report.page import Grid, Piece, Section, Table
 
 _OPEN_YEARS = 30
-_COSTS = {"fees": "Fees and slippage", "spread": "Spread", "funding": "Funding", "carry": "Carry"}
+_COSTS = {
+    "fees": "Fees and slippage",
+    "spread": "Spread",
+    "impact": "Market impact",
+    "funding": "Funding",
+    "carry": "Carry",
+}
 _GAINS = {"rounding": "Rounding to lots", "dividends": "Dividends", "interest": "Interest"}
 
 

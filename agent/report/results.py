@@ -17,12 +17,13 @@ from agent.report.charts import Chart, Line, Region, growth_axis
 from agent.report.horizons import horizon_section
 from agent.report.instruments import MAP_COLUMNS, exposure_map, instrument_section, left_out_section
 from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
+from agent.report.portfolio import portfolio_sections
 from agent.report.sentences.advice import command_line
 from agent.report.sentences.verdict import conclusion, t_text
 from agent.report.training import training_sections
 
 _FILLS = {"next_open": "the next open", "next_close": "the next close", "close": "the deciding close"}
-_FILES = ("data.join", "market.terms")
+_FILES = ("data.join", "market.terms", "account.benchmark")
 _NO_TEST = (
     "The model that predict uses has no test of its own: these results come from the earlier folds' "
     "models, which were trained in the same way on fewer bars."
@@ -86,7 +87,7 @@ def tiles(summary: dict[str, Any]) -> list[Tile]:
     )
     paid = "it never traded"
     if test["turnover"]:  # spreads and each instrument's own terms are in this, and not in `costs`
-        rate = (account["fees"] + account["spread"]) / test["turnover"]
+        rate = (account["fees"] + account["spread"] + account["impact"]) / test["turnover"]
         paid = f"it paid {formats.basis_points(rate / BASIS_POINT)}"
     return [
         Tile("Sharpe ratio", formats.number(test["sharpe"]), ruined or tables.interval_detail(test)),
@@ -111,6 +112,7 @@ def _result_sections(assessment: Assessment, summary: dict[str, Any]) -> list[Se
     if assessment.judged:
         yearly = whole_bars_per_year(assessment.judged_part(assessment.backtest), assessment.judged_time)
         sections += [*_statistics(summary, yearly), account_section(summary, curve, x, unlabelled)]
+        sections += portfolio_sections(summary, assessment.backtest, x, unlabelled)
         sections += [instrument_section(summary)] if len(dataset.symbols) > 1 else []
         sections += (
             [horizon_section(summary, dataset.execution.bar_seconds)] if summary.get("intervals") else []

@@ -10,6 +10,7 @@ from agent.dataset.doubts import Doubt
 from agent.dataset.execution import ExecutionRules
 from agent.dataset.fills import FillRule
 from agent.dataset.judging import Judgement, judge
+from agent.dataset.liquidity import volume_in_ticks
 from agent.dataset.overnight import FlatTime
 from agent.dataset.reader.table import listed
 from agent.dataset.terms import Terms, read_terms
@@ -28,6 +29,9 @@ def examine(
     )
     feature_set = FeatureSet(built_in, columns, data.named_formulas, config.account.neutral)
     fills, lagged, doubts = _judged(universe, config, {}, universe.several)
+    for bars in universe.instruments:
+        if volume_in_ticks(bars, terms.get(bars.symbol, Terms())):
+            fills = {**fills, bars.symbol: replace(fills[bars.symbol], volume_in_ticks=True)}
     execution = execution_rules(config, universe.bar_seconds, fills, terms, universe.several)
     if execution.flat_at:
         for bars in universe.instruments:

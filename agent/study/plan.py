@@ -16,6 +16,7 @@ from agent.forecast.fold_data import FoldData
 from agent.forecast.policy import EnsembleMember, Policy
 from agent.isv.slots import INTERVAL
 from agent.portfolio.constraints import Constraints
+from agent.portfolio.feasibility import check_limits
 from agent.study import ladder
 from agent.study.dependence import cross_sectional_dependence
 from agent.study.probe import Probe
@@ -42,6 +43,10 @@ class Plan:
     config: Config
     with_model: bool = True
     masked: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        tests = [fold.test for fold in self.folds if fold.test]
+        check_limits(self.data.dataset, self.config, range(tests[0].start, tests[-1].stop))
 
     @cached_property
     def constraints(self) -> Constraints:

@@ -20,6 +20,7 @@ from agent.io.checkpoints import Checkpoints
 from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
+from agent.portfolio.feasibility import idle_settings
 from agent.study.connection import check_address, joined
 from agent.study.examine import examine
 from agent.study.plan import Plan
@@ -81,6 +82,9 @@ def run_study(
         write_text(out / folder.CONFIG, to_yaml(study.config.flat()))
         _announce(study, str(cluster or backend.device), observer)
         try:
+            for text in idle_settings(plan.result().data.dataset, study.config):
+                source.warnings.append(text)
+                observer.warn(text)
             _carry_out(study, plan.result(), backend, cluster, observer)
         except SettingsError:  # these settings can never train, so leave the folder free for better ones
             if stored is None:

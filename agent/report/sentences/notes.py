@@ -32,6 +32,15 @@ def note_text(note: findings.Note) -> str:
                 f"under a lot is never held. It takes about {capital * needed / fewest:,.0f}, or a smaller "
                 "`lot` in market.terms."
             )
+        case findings.VolumeNotInUnits(symbols):
+            named = f" of {listed(symbols, _NAMED_AT_MOST)}" if symbols else ""
+            return (
+                f"The volume{named} is not in units of the instrument, as in currencies and CFDs, so no impact "
+                "is charged there. If it counts contracts, give their `multiplier` in market.terms."
+            )
+        case findings.LimitsBroken(shares):
+            named = ", and ".join(f"{name} on {percent(share)} of the bars" for name, share in shares.items())
+            return f"Too little could trade to keep {named}."
         case findings.ImplausibleSharpe(sharpe):
             return (
                 f"A yearly Sharpe ratio of {number(sharpe)} is too good to be real in almost any market. "
@@ -63,7 +72,11 @@ def note_text(note: findings.Note) -> str:
             )
         case findings.VolatilityOffTarget(volatility, target):
             low = volatility < target
-            why = "was often flat, or met a limit" if low else "took more risk than on the bars before"
+            why = (
+                "had a weak forecast, was often flat, or met a limit"
+                if low
+                else "took more risk than on the bars before"
+            )
             return (
                 f"The volatility was {percent(volatility)} a year against a target of {percent(target)}: "
                 f"the agent {why}."

@@ -29,7 +29,8 @@ class Conclusion(NamedTuple):
 
 
 def conclusion(assessment: Assessment) -> Conclusion:
-    verdict, summary, costs = assessment.verdict, assessment.summary, _costs(assessment.dataset)
+    verdict, summary = assessment.verdict, assessment.summary
+    costs = _costs(assessment.dataset, bool(assessment.backtest.holdings.impact.any()))
     if verdict.reason is Reason.TOO_FEW_BARS:
         return Conclusion(
             "No edge can be claimed",
@@ -37,17 +38,21 @@ def conclusion(assessment: Assessment) -> Conclusion:
             f"later bars (this run assumed {costs}).",
         )
     bars, doubted = _bars(assessment), ""
-    result = f"the Sharpe ratio is {formats.number(summary['test']['sharpe'])} on {bars}, after {costs}"
+    ratios = f"the Sharpe ratio is {formats.number(summary['test']['sharpe'])}"
+    if relative := summary["benchmark"]:
+        ratios += f" and the information ratio {formats.number(relative['information_ratio'])}"
+    result = f"{ratios} on {bars}, after {costs}"
     if verdict.doubt:
         doubted = f"{verdict.doubt.sentence} No edge can be claimed."
     if verdict.reason.too_large:
-        heading, loss = _loss(verdict)
+        heading, loss = _loss(verdict, "the benchmark" if relative else "cash")
         also = f" Doubtful data: {doubted}" * bool(doubted)
         return Conclusion(heading, f"{loss} (on {bars}, after {costs}).{also}")
     if doubted:
         return Conclusion("Doubtful data", f"{doubted} Taken at face value, {result}.")
     break_even = _break_even(summary["stress"]["break_even_cost_bps"])
-    return Conclusion(_HEADINGS[verdict.outcome], f"{result}; {_meaning(verdict)}; {break_even}.")
+    meaning = _meaning(verdict, "returns over the benchmark" if relative else "net returns")
+    return Conclusion(_HEADINGS[verdict.outcome], f"{result}; {meaning}; {break_even}.")
 
 
 def sentence(assessment: Assessment) -> str:
@@ -84,37 +89,38 @@ def _bars(assessment: Assessment) -> str:
     return bars
 
 
-def _costs(dataset: Dataset) -> str:
+def _costs(dataset: Dataset, impact: bool) -> str:
     own = {dataset.costs.on(dataset.execution.terms_of(symbol)) for symbol in dataset.symbols}
     words = str(own.pop()) if len(own) == 1 else "each instrument's own fee and slippage"
     extras = {
         "its fee for each unit": dataset.instruments.per_point.any(),
         "half the quoted spread": dataset.bars.spread is not None,
         "funding": dataset.bars.funding is not None,
+        "market impact": impact,
     }
     more = " and ".join(name for name, charged in extras.items() if charged)
     return f"{words}, plus {more}" if more else words
 
 
-def _loss(verdict: Verdict) -> tuple[str, str]:
+def _loss(verdict: Verdict, other: str) -> tuple[str, str]:
     if verdict.reason is Reason.RUINED:
         return "Ruined", (
             f"the account lost everything by {verdict.ruined_at}, which is no edge, whatever it earned before"
         )
-    cash = f" where cash returned {formats.gain(verdict.cash_return)}" if verdict.cash_return else ""
+    cash = f" where {other} returned {formats.gain(verdict.cash_return)}" if verdict.cash_return else ""
     return "No edge at this size", (
         f"its positions are so large that it returned {formats.gain(verdict.total_return)}{cash}, although "
         "the average bar gained"
     )
 
 
-def _meaning(verdict: Verdict) -> str:
+def _meaning(verdict: Verdict, returns: str) -> str:
     evidence = verdict.evidence
     if verdict.reason is Reason.FEW_TRADES:
         trades = formats.plural(evidence.median_seed_trades, "trade")
         return f"the median seed closed {trades}, too few to show any skill"
     return (
-        f"{_MEANINGS[verdict.reason]} (t = {t_text(evidence.t_net)} for net returns and "
+        f"{_MEANINGS[verdict.reason]} (t = {t_text(evidence.t_net)} for {returns} and "
         f"{t_text(evidence.t_timing)} for timing, where both must reach {T_NEEDED:g})"
     )
 
