@@ -113,6 +113,12 @@ class Dataset(Panel):
         return (step.long_charge + step.short_charge) / np.where(step.years > 0, 2 * step.years, np.inf)
 
     @cached_property
+    def usual_values(self) -> Floats:
+        """`liquidity`, but infinite where there is no volume to go by. It is laid out as `with_before`."""
+        usual = self.with_before("liquidity")
+        return np.where(usual > 0, usual, np.inf)
+
+    @cached_property
     def lot_values(self) -> Floats:
         """The value of one lot at each bar's close. It is laid out as `with_before`."""
         return self.with_before("price") * self.instruments.lot[self._instrument_with_before]

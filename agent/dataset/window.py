@@ -1,6 +1,7 @@
 """A span of a dataset as tables of time by instrument."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -58,6 +59,20 @@ class Window:
             written_off[-2:, last_order == NEVER] = True
             flat |= (rows >= last_order) | written_off
         return cls(dataset, span, ends_flat, own_rows, last_order, rows, has_bar, tradable, flat, written_off)
+
+    @classmethod
+    def joined(cls, windows: Sequence["Window"]) -> "Window":
+        """Consecutive windows as one. Only the last may end flat."""
+        first, last = windows[0], windows[-1]
+        if len(windows) == 1:
+            return first
+        tables: dict[str, Any] = {
+            name: np.concatenate([vars(window)[name] for window in windows])
+            for name, value in vars(last).items()
+            if name in cls.__match_args__ and getattr(value, "ndim", 0) == 2
+        }
+        own_rows = np.sort(np.concatenate([window.own_rows for window in windows]))
+        return replace(last, span=range(first.span.start, last.span.stop), own_rows=own_rows, **tables)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -92,10 +92,15 @@ def _coarse_lots(assessment: Assessment) -> Iterator[Note]:
     if not assessment.unrounded:
         return
     lots = []
-    for spec, unrounded in zip(backtest.specs, assessment.unrounded.window_holdings, strict=True):
-        targets, lot = spec.targets(), dataset.lot_values[spec.window.rows]
-        # The optimiser's middling position is about half of a full one.
-        full = 2 * np.abs(unrounded.target) if targets.optimiser else targets.full
+    for spec in backtest.specs:
+        span, lot = spec.window.span, dataset.lot_values[spec.window.rows]
+        targets, rows = (
+            spec.targets()[0],
+            slice(span.start - backtest.span.start, span.stop - backtest.span.start),
+        )
+        given = not (spec.forecast.calibration or spec.forecast.as_weights)
+        # Otherwise a middling position is about half of a full one.
+        full = targets.full if given else 2 * np.abs(assessment.unrounded.holdings.target[rows])
         lots += [np.where(full > 0, share * capital * full / lot, np.nan) for share in targets.shares]
     typical = np.ma.median(np.ma.masked_invalid(np.concatenate(lots)), axis=0).filled(np.inf)
     if coarse := [dataset.symbols[k] for k in np.flatnonzero(typical < COARSE_LOTS)]:

@@ -34,7 +34,7 @@ class Forecast:
     conviction: from 0 to 1. holding: where the model chose Hold. flags: for `Holdings.flags`.
     members: an ensemble's own forecasts, by seed. share: a member's share of the capital.
     calibration: with one, `position` is a forecast of the return, in its own root mean square, and the
-    optimiser chooses the weights.
+    optimiser chooses the weights. as_weights: `position` is each instrument's exposure, as it stands.
     """
 
     position: Floats
@@ -45,6 +45,7 @@ class Forecast:
     members: Mapping[int, "Forecast"] = field(default_factory=dict)
     share: float = 1.0
     calibration: Calibration | None = None
+    as_weights: bool = False
 
     @classmethod
     def of(cls, position: Floats, before: Floats | None = None) -> "Forecast":
@@ -67,7 +68,12 @@ class Forecast:
         members = {seed: member.delayed(window) for seed, member in self.members.items()}
         changed = delayed(self.changed) & window.has_bar
         return Forecast(
-            delayed(self.position), changed, members=members, share=self.share, calibration=self.calibration
+            delayed(self.position),
+            changed,
+            members=members,
+            share=self.share,
+            calibration=self.calibration,
+            as_weights=self.as_weights,
         )
 
     def alone(self) -> "Forecast":

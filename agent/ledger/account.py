@@ -1,6 +1,7 @@
 """The one account. The test, the baselines, `predict`, `backtest` and a live bar all trade through it."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -54,57 +55,72 @@ class LedgerState(NamedTuple):
 
 
 def trade(
-    window: Window, targets: Targets, constraints: Constraints, state: LedgerState | None = None
+    window: Window,
+    targets: Targets,
+    constraints: Constraints,
+    state: LedgerState | None = None,
+    earlier: Sequence[Holdings] = (),
 ) -> tuple[list[Holdings], LedgerState]:
-    """Each sub-account through the window. The orders of its last time are placed, and fill in the next."""
-    dataset, (times, count) = window.dataset, window.shape
+    """Each sub-account through the window. The orders of its last time are placed, and fill in the next.
+
+    earlier: the holdings that ended in `state`. Their last row gets the flows that lead into this window.
+    """
+    (times, count), groups = window.shape, window.dataset.groups
     state = resumed(state, count, partial(LedgerState.initial, targets.shares, count))
-    costs, exit_costs, capital = dataset.costs, dataset.exit_costs, constraints.capital
-    usual = dataset.with_before("liquidity")
-    market = _Market(
+    accounts, rule = [Holdings.empty(times, count) for _ in targets.shares], OrderRule.of(constraints)
+    market, limits, limited = _market(window, targets, constraints), Limits.of(constraints), None
+    if not targets.optimiser and limits != Limits(max_gross=limits.max_gross):
+        limited = _Limited(limits, Workspace.of(groups), np.zeros(count))
+    for k, holdings in enumerate(accounts):
+        own, out = LedgerState._make(array[k] for array in state), _Out(**vars(holdings))
+        before = _Out(**vars(earlier[k] if earlier else Holdings.empty(1, count)))
+        given = _Given(rule, targets.weights[k], targets.changed[k], targets.full)
+        rules = (None, None, targets.optimiser) if targets.optimiser else (given, limited, None)
+        # Sub-accounts share the market's volume as they share the capital.
+        capital = float(
+            constraints.capital / (targets.shares[k] or 1.0) if len(accounts) > 1 else constraints.capital
+        )
+        _run(
+            market._replace(capital=capital),
+            *rules,
+            Book.of(own.held, own.target, groups),
+            own,
+            before,
+            out,
+            np.zeros(count),
+        )
+    return accounts, state
+
+
+def _market(window: Window, targets: Targets, constraints: Constraints) -> "_Market":
+    dataset, costs, capital = window.dataset, window.dataset.costs, constraints.capital
+    terms = costs.rate, costs.carry_long, costs.carry_short, constraints.stop_loss_vols
+    in_lots = capital and constraints.whole_lots
+    return _Market(
         time=window.time,
         rows=window.rows,
         has_bar=window.has_bar,
         written_off=window.written_off,
-        step_table=dataset.step_table,
-        volatility=targets.volatility,
-        exit_costs=exit_costs,
-        lots=dataset.lot_values / capital
-        if capital and constraints.whole_lots
-        else np.zeros(len(exit_costs)),
-        liquidity=np.where(usual > 0, usual / capital, np.inf) if capital else np.full(len(usual), np.inf),
-        impact=float(constraints.impact) if capital else 0.0,
-        starts=dataset.starts,
         open_=targets.open_,
         flat=window.flat,
+        starts=dataset.starts,
+        step_table=dataset.step_table,
+        volatility=targets.volatility,
+        exit_costs=dataset.exit_costs,
+        lots=dataset.lot_values / capital if in_lots else np.zeros(len(dataset.exit_costs)),
+        liquidity=dataset.usual_values,
+        capital=0.0,
+        impact=float(constraints.impact),
         funded=dataset.instruments.funded,
-        terms=LedgerTerms._make(
-            map(float, (costs.rate, costs.carry_long, costs.carry_short, constraints.stop_loss_vols))
-        ),
+        terms=LedgerTerms._make(map(float, terms)),
         cash_rate=float(constraints.cash_rate),
     )
-    accounts, rule = [Holdings.empty(times, count) for _ in targets.shares], OrderRule.of(constraints)
-    limits, limited = Limits.of(constraints), None
-    if not targets.optimiser and limits != Limits(max_gross=limits.max_gross):
-        limited = _Limited(limits, Workspace.of(dataset.groups), np.zeros(count))
-    for k, holdings in enumerate(accounts):
-        own, out = LedgerState._make(array[k] for array in state), _Out(**vars(holdings))
-        book = Book.of(own.held, own.target, dataset.groups)
-        given = (
-            None if targets.optimiser else _Given(rule, targets.weights[k], targets.changed[k], targets.full)
-        )
-        # Sub-accounts share the market's volume as they share the capital.
-        shared = (
-            market._replace(liquidity=market.liquidity * targets.shares[k]) if len(accounts) > 1 else market
-        )
-        _run(shared, given, limited, targets.optimiser, book, own, out, np.zeros(count))
-    return accounts, state
 
 
 class _Market(NamedTuple):
     """What the loop reads of a window and its dataset.
 
-    lots, liquidity: the value of one lot, and that which a bar usually trades, over the starting capital.
+    lots: one lot's value over the starting capital. liquidity: `Dataset.usual_values`. capital: 0 if none.
     """
 
     time: Ints
@@ -116,6 +132,7 @@ class _Market(NamedTuple):
     exit_costs: Floats
     lots: Floats
     liquidity: Floats
+    capital: float
     impact: float
     starts: Ints
     open_: Mask
@@ -170,6 +187,7 @@ def _run(
     optimiser: Optimiser | None,
     book: Book,
     own: LedgerState,
+    before: _Out,
     out: _Out,
     waiting: Floats,
 ) -> None:
@@ -177,7 +195,7 @@ def _run(
     count = len(own.held)
     for t in range(len(market.time)):
         if own.equity[0] > 0 and own.time[0] != NO_TIME:
-            _fill_orders(market, t, own, out, waiting)
+            _fill_orders(market, t, own, out if t else before, waiting)
         own.time[0], equity = market.time[t], own.equity[0]
         for k in range(count):
             row = market.rows[t, k]
@@ -186,7 +204,9 @@ def _run(
             own.written_off[k] = market.written_off[t, k]
             book.open_[k], book.flat[k] = market.open_[t, k], market.flat[t, k]
             book.lot[k] = market.lots[row] / equity
-            book.liquidity[k] = np.inf if own.written_off[k] else market.liquidity[row] / equity
+            book.liquidity[k] = (
+                np.inf if own.written_off[k] else market.liquidity[row] / (market.capital * equity)
+            )
         if equity > 0 and given is not None:
             place_orders(
                 given.rule,
@@ -204,7 +224,7 @@ def _run(
             )
         if equity > 0 and optimiser is not None:
             earned = learn(optimiser.history, t, optimiser.state, optimiser.factors)
-            out.factor_net[max(t - 1, 0)] = earned if t > 0 else 0.0
+            (out.factor_net if t else before.factor_net)[t - 1] = earned
             out.variance[t], out.factor_variance[t], out.bound[t], out.passed[t] = rebalance(
                 optimiser, t, book
             )
@@ -216,11 +236,11 @@ def _run(
 
 @jit(_nrt=False)
 def _fill_orders(market: _Market, t: int, own: LedgerState, out: _Out, waiting: Floats) -> None:
-    """Take the account from the time before to time t, and note the flows on that earlier row, if it is here.
+    """Take the account from the time before to time t, and note the flows on row t - 1 of `out`.
 
     waiting: room for the value, at time t, of each order that has not filled; NaN for one that has.
     """
-    total, invested, noted = 0.0, 0.0, t > 0
+    total, invested = 0.0, 0.0
     for k in range(len(own.held)):
         row = market.rows[t, k]
         if market.has_bar[t, k]:
@@ -229,19 +249,22 @@ def _fill_orders(market: _Market, t: int, own: LedgerState, out: _Out, waiting: 
             step = step_without_bar(own.volatility[k], market.exit_costs[row], 1.0 - own.written_off[k])
         flow = flows(own.held[k], own.target[k], own.stop[k], step, market.terms)
         impact = closing_impact = 0.0
-        if market.impact > 0 and market.has_bar[t, k] and flow.turnover > 0:
+        if market.capital > 0 and market.has_bar[t, k] and flow.turnover > 0:
             before = row - 1 if row > market.starts[k] else k - len(own.held)  # as it was known at the order
-            rate = market.impact * own.volatility[k] * math.sqrt(own.equity[0] / market.liquidity[before])
+            rate = (
+                market.impact
+                * own.volatility[k]
+                * math.sqrt(market.capital * own.equity[0] / market.liquidity[before])
+            )
             impact, closing_impact = impact_of(own.held[k], flow, step, rate)
         total += flow.net - impact
         invested += market.funded[k] * flow.target
         waiting[k] = own.target[k] * (1 + step.move) if flow.target != own.target[k] else np.nan
         own.held[k], own.stop[k] = flow.value, flow.stop
-        if noted:
-            out.net[t - 1, k], out.closing[t - 1, k] = flow.net - impact, flow.closing - closing_impact
-            out.turnover[t - 1, k], out.cost[t - 1, k] = flow.turnover, flow.cost + impact
-            out.impact[t - 1] += impact
-            out.flags[t - 1, k] = STOPPED * flow.stopped + WAITED * (step.blocked > 0)
+        out.net[t - 1, k], out.closing[t - 1, k] = flow.net - impact, flow.closing - closing_impact
+        out.turnover[t - 1, k], out.cost[t - 1, k] = flow.turnover, flow.cost + impact
+        out.impact[t - 1] += impact
+        out.flags[t - 1, k] = STOPPED * flow.stopped + WAITED * (step.blocked > 0)
 
     interest = market.cash_rate * ((market.time[t] - own.time[0]) / NS_PER_YEAR) * (1 - invested)
     growth = 1 + (total + interest)
@@ -252,9 +275,8 @@ def _fill_orders(market: _Market, t: int, own: LedgerState, out: _Out, waiting: 
         own.held[k] = 0.0 if ruined else own.held[k] / growth
         own.target[k] = own.held[k] if ruined or np.isnan(waiting[k]) else waiting[k] / growth
         own.stop[k] = own.stop[k] if own.held[k] != 0 else 0.0
-        if ruined and noted:
+        if ruined:
             out.net[t - 1, k] /= owed
             out.closing[t - 1, k] = max(out.closing[t - 1, k], -1.0)
             out.flags[t - 1, k] |= RUINED
-    if noted:
-        out.interest[t - 1] = interest / owed
+    out.interest[t - 1] = interest / owed

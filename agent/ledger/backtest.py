@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from agent.dataset.bars import Floats, Ints, Mask
+from agent.dataset.bars import Ints, Mask
 from agent.dataset.benchmark import benchmark_returns
 from agent.dataset.dataset import Dataset
 from agent.dataset.window import Window
@@ -16,8 +18,7 @@ from agent.ledger.account import LedgerState, trade
 from agent.ledger.curve import Curve
 from agent.ledger.holdings import Holdings
 from agent.portfolio.constraints import Constraints
-from agent.portfolio.history import OptimiserState
-from agent.portfolio.targets import RiskScale, Targets, target_weights
+from agent.portfolio.targets import RiskScale, Targets, for_another_model, target_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +31,9 @@ class BacktestSpec:
     constraints: Constraints
     scale: RiskScale = RiskScale()  # noqa: RUF009 (it is immutable)
 
-    def targets(self, state: OptimiserState | None = None) -> Targets:
-        return target_weights(self.window, self.features, self.forecast, self.constraints, self.scale, state)[
-            0
-        ]
+    def targets(self, state: Any = None) -> tuple[Targets, Any]:
+        """The portfolio stage, from this state."""
+        return target_weights(self.window, self.features, self.forecast, self.constraints, self.scale, state)
 
     def late(self) -> "BacktestSpec":
         """Every order a bar later, though the window still ends flat."""
@@ -48,6 +48,14 @@ class BacktestSpec:
         forecast = member.alone() if member else Forecast.of(np.zeros(self.window.shape))
         own = replace(limits, capital=0.0, min_order=limits.min_order * limits.by_risk)
         return replace(self, forecast=forecast, constraints=own)
+
+
+class Segment(NamedTuple):
+    """A part of a backtest that starts flat. accounts: the sub-accounts, by seed. holdings: their total."""
+
+    window: Window
+    accounts: dict[int, Holdings]
+    holdings: Holdings
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,54 +92,62 @@ class Backtest:
         return np.concatenate([spec.window.has_bar for spec in self.specs])
 
     @cached_property
-    def window_holdings(self) -> list[Holdings]:
-        """For each window, its sub-accounts together."""
-        return [Holdings.total(list(accounts.values())) for accounts in self.accounts]
+    def segments(self) -> list[Segment]:
+        """Each runs from flat to the next window that ends flat, or to the last."""
+        stops = [k + 1 for k, spec in enumerate(self.specs[:-1]) if spec.window.ends_flat]
+        segments = []
+        for start, stop in pairwise([0, *stops, len(self.specs)]):
+            window, parts = (
+                Window.joined([spec.window for spec in self.specs[start:stop]]),
+                self.accounts[start:stop],
+            )
+            accounts = {seed: Holdings.concatenate([part[seed] for part in parts]) for seed in parts[0]}
+            segments.append(Segment(window, accounts, Holdings.total(list(accounts.values()))))
+        return segments
 
     @cached_property
     def holdings(self) -> Holdings:
         """The whole account's, over the whole span."""
-        return Holdings.concatenate(self.window_holdings)
+        return Holdings.concatenate([segment.holdings for segment in self.segments])
+
+    @cached_property
+    def curve(self) -> Curve:
+        """The step after a window that ends flat earns nothing, and neither do cash and the benchmark."""
+        curves = []
+        for window, _, holdings in self.segments:
+            cash, benchmark = self.constraints.cash_rate * window.years, None
+            if name := self.constraints.benchmark:
+                returns = benchmark_returns(window.dataset, name, window.time, window.time[0])
+                benchmark = np.append(np.nan_to_num(returns[1:]), 0.0)
+            curves.append(Curve.of(holdings, cash, window.next_bar_numbers, benchmark))
+        return Curve.joined(curves)
 
     @cached_property
     def curves(self) -> list[Curve]:
         """Each window's."""
-        return [
-            Curve.of(
-                holdings,
-                spec.constraints.cash_rate * spec.window.years,
-                spec.window.next_bar_numbers,
-                self._benchmark(spec),
-            )
-            for spec, holdings in zip(self.specs, self.window_holdings, strict=True)
-        ]
-
-    @cached_property
-    def curve(self) -> Curve:
-        return Curve.joined(self.curves)
-
-    def _benchmark(self, spec: BacktestSpec) -> Floats | None:
-        """From each time to the next. The step after a window in which the account ends flat is left out."""
-        if not (name := spec.constraints.benchmark):
-            return None
-        time = spec.window.time
-        return np.append(np.nan_to_num(benchmark_returns(spec.window.dataset, name, time, time[0]))[1:], 0.0)
+        spans, first = [spec.window.span for spec in self.specs], self.span.start
+        return [self.curve[span.start - first : span.stop - first] for span in spans]
 
 
 def backtest(specs: Sequence[BacktestSpec]) -> Backtest:
-    """Each window starts flat, with the equity that the one before it left, and its optimiser's state."""
-    equity, accounts, state, stop = 1.0, [], None, 0
+    """One account through the windows, as a live one would run on when its model is replaced.
+
+    After a window that ends flat it starts afresh, with the equity that is left. A window with sub-accounts
+    must end flat, unless it is the last.
+    """
+    accounts: list[dict[int, Holdings]] = []
+    equity, portfolio, ledger, holdings = 1.0, None, None, list[Holdings]()
     for spec in specs:
-        goes_on = spec.forecast.calibration and spec.window.span.start == stop
-        targets, forecasts = (
-            spec.targets(state if goes_on else None),
-            spec.forecast.accounts(spec.constraints.netting),
+        portfolio = for_another_model(
+            portfolio, spec.forecast, spec.window.shape[1], runs_on=ledger is not None
         )
-        start = LedgerState.initial(np.multiply(targets.shares, equity), spec.window.shape[1])
-        holdings, end = trade(spec.window, targets, spec.constraints, start)
-        for own, forecast in zip(holdings, forecasts.values(), strict=True):
-            own.flags[:] |= forecast.flags
+        targets, portfolio = spec.targets(portfolio)
+        ledger = ledger or LedgerState.initial(np.multiply(targets.shares, equity), spec.window.shape[1])
+        holdings, ledger = trade(spec.window, targets, spec.constraints, ledger, holdings)
         accounts.append(dict(zip(targets.seeds, holdings, strict=True)))
-        equity, stop = float(end.equity.sum()), spec.window.span.stop
-        state = targets.optimiser.state if targets.optimiser else None
+        if spec.window.ends_flat:
+            equity, ledger, holdings = float(ledger.equity.sum()), None, []
+    for spec, own in zip(specs, accounts, strict=True):
+        for seed, forecast in spec.forecast.accounts(spec.constraints.netting).items():
+            own[seed].flags[:] |= forecast.flags
     return Backtest(specs, accounts)

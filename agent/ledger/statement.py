@@ -58,11 +58,9 @@ def positions(backtest: Backtest) -> pd.DataFrame:
 
 def _sums(backtest: Backtest, first: int) -> dict[str, float]:
     sums = dict.fromkeys(("orders", *FLOWS), 0.0)
-    for spec, accounts, total in zip(
-        backtest.specs, backtest.accounts, backtest.window_holdings, strict=True
-    ):
-        rows = slice(max(first - spec.window.span.start, 0), None)
-        for name, flow in _flows(total, spec.window).items():
+    for window, accounts, total in backtest.segments:
+        rows = slice(max(first - window.span.start, 0), None)
+        for name, flow in _flows(total, window).items():
             sums[name] += float(flow[rows].sum())
         sums["orders"] += sum(
             np.count_nonzero((own.filled != own.exposure)[rows]) for own in accounts.values()

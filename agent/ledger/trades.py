@@ -73,11 +73,16 @@ class TradeBook:
 
     def __init__(self, backtest: Backtest) -> None:
         self._dataset, parts = backtest.dataset, []
-        for fold, (spec, accounts) in enumerate(zip(backtest.specs, backtest.accounts, strict=True)):
-            capital = backtest.curve.equity[spec.window.span.start - backtest.span.start]
-            for seed, forecast in spec.forecast.accounts(spec.constraints.netting).items():
-                parts.append(_placed(accounts[seed], spec.window, fold, seed, capital * forecast.share))
+        for window, accounts, _ in backtest.segments:
+            capital, equity = (
+                backtest.curve.equity[window.span.start - backtest.span.start],
+                sum(own.equity[0] for own in accounts.values()),
+            )
+            for seed, own in accounts.items():
+                parts.append(_placed(own, window, seed, capital * own.equity[0] / (equity or 1.0)))
         book = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        # A trade belongs to the fold that decided it.
+        book["fold"] = np.searchsorted([spec.window.span.stop for spec in backtest.specs], book["entered"])
         order = np.lexsort([book[name] for name in ("instrument", "entered", "seed", "fold")])
         self.columns = {name: column[order] for name, column in book.items()}
 
@@ -154,12 +159,11 @@ class TradeBook:
         return np.where(at_open, bars.open[row], bars.close[row]), bars.time[row]
 
 
-def _placed(holdings: Holdings, window: Window, fold: int, seed: int, capital: float) -> Columns:
+def _placed(holdings: Holdings, window: Window, seed: int, capital: float) -> Columns:
     trades = find_trades(holdings, window)
     instrument, entered, left = trades["instrument"], trades["entered"], trades["left"]
     profit, entry_equity, count = trades.pop("profit"), trades.pop("entry_equity"), len(instrument)
     return trades | {
-        "fold": np.full(count, fold),
         "seed": np.full(count, seed),
         "entered": entered + window.span.start,
         "left": left + window.span.start,

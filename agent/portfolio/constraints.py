@@ -1,10 +1,10 @@
 """What one account may do, from the settings."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent.config import Config
-from agent.isv.slots import MAX_EXPOSURE
+from agent.isv.slots import MAX_EXPOSURE, MAX_PARTICIPATION, MIN_ORDER
 
 UNIVERSE_VOLATILITY, TRACKING_ERROR, SCALED_LEVERAGE = 0.1, 0.05, 10.0  # where the settings leave them open
 
@@ -75,4 +75,24 @@ class Constraints:
             rebalance=account.rebalance,
             benchmark=account.benchmark,
             **{name: config.isv[name] for name in slots},
+        )
+
+    @classmethod
+    def for_weights(cls, config: Config) -> "Constraints":
+        """For weights that are taken as they stand: only the limits that the user has set."""
+        account, exposure = config.account, config.isv["max_exposure"]
+        usual = cls.of(config, several=True)
+        return replace(
+            usual,
+            neutral=False,
+            target_volatility=0.0,
+            drift_limit=math.inf,
+            max_leverage=account.max_leverage or math.inf,
+            min_order=0.0 if account.min_order == MIN_ORDER.default else account.min_order,
+            max_weight=min(usual.max_weight, math.inf if exposure == MAX_EXPOSURE.default else exposure),
+            min_net=-math.inf if account.min_net is None else account.min_net,
+            max_net=math.inf if account.max_net is None else account.max_net,
+            max_participation=math.inf
+            if account.max_participation == MAX_PARTICIPATION.default
+            else usual.max_participation,
         )

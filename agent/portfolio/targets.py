@@ -101,12 +101,16 @@ def target_weights(
 
     position = np.array([account.position for account in accounts.values()])
     weights = allowed(position, window.flat, groups, constraints.neutral) * full
+    if forecast.as_weights:  # a full position is then only the unit of the smallest order, and caps nothing
+        weights, full = position * ~window.flat, np.maximum(2 * np.abs(position[0]), 1.0)
     weights /= np.maximum(np.abs(weights).sum(-1, keepdims=True) / constraints.max_leverage, 1)
 
     changed = np.array([account.changed for account in accounts.values()])
     if constraints.neutral:
         changed = _group_sums(changed, groups) > 0
-    if not constraints.target_volatility:  # nothing else would rebalance as instruments come and go
+    if (
+        not constraints.target_volatility and not forecast.as_weights
+    ):  # nothing else would rebalance as instruments come and go
         changed |= (budget != _previous(budget, before.budget)).any(1, keepdims=True)
     changed |= window.flat | _previous(window.flat, before.flat)
     changed = _until_ordered(changed, takes_orders, before.pending)
@@ -116,6 +120,15 @@ def target_weights(
         risk[-1], budget[-1], full[-1], window.flat[-1], changed[:, -1] & ~takes_orders[-1]
     )
     return Targets(weights, changed, full, features.volatility, tuple(accounts), shares, takes_orders), after
+
+
+def for_another_model(state: Any, forecast: Forecast, instruments: int, runs_on: bool) -> Any:
+    """The state from which to trade a new model's forecast. runs_on: the account still has its positions."""
+    if forecast.calibration:
+        return state if isinstance(state, OptimiserState) else None
+    if not runs_on:
+        return None
+    return PortfolioState.initial(1, instruments)._replace(pending=np.ones((1, instruments), bool))
 
 
 def risk_budgets(tradable: Mask, groups: Ints) -> Floats:
