@@ -18,8 +18,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def jit(function: Function | None = None, **options: Any) -> Any:
     """`@jit` or `@jit(**options)`: `numba.njit`, cached and without the GIL. Dividing by 0 is as in numpy.
 
-    `_nrt=False` spares a function that makes no array the counting of references to those that it is given.
-
     numba notices a change to a function's own file, but not to the functions and constants that the file
     imports, and would go on running the old code. So the cache's folder is named after those too.
     """
@@ -32,6 +30,11 @@ def jit(function: Function | None = None, **options: Any) -> Any:
         return numba.njit(**defaults | options)(function)
     finally:
         numba.config.CACHE_DIR = usual
+
+
+def in_place(function: Function) -> Any:
+    """`inner`, for one that makes no array. It counts no references to those that it is given, which is slow."""
+    return jit(function, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 @cache

@@ -11,7 +11,7 @@ from agent.core.records import LedgerTerms
 from agent.dataset.bars import NS_PER_YEAR, Floats, Ints, Mask
 from agent.dataset.state import resumed
 from agent.dataset.window import Window
-from agent.jit import jit
+from agent.jit import in_place, jit
 from agent.ledger.flags import RUINED, STOPPED, WAITED
 from agent.ledger.flows import flows, impact_of, step_into, step_without_bar
 from agent.ledger.holdings import Holdings
@@ -234,7 +234,7 @@ def _run(
             out.flags[t, k] = WAITED | (0 if equity > 0 else RUINED)  # until the order is seen to fill
 
 
-@jit(_nrt=False)
+@in_place
 def _fill_orders(market: _Market, t: int, own: LedgerState, out: _Out, waiting: Floats) -> None:
     """Take the account from the time before to time t, and note the flows on row t - 1 of `out`.
 

@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from agent.jit import jit
+from agent.jit import in_place
 
 
-@jit
+@in_place
 def aim_of(limit: Any) -> float:
     """The value that the sum must have for the dual to be right."""
     if limit.dual == 0:
@@ -14,14 +14,14 @@ def aim_of(limit: Any) -> float:
     return limit.high if limit.dual > 0 else limit.low
 
 
-@jit
+@in_place
 def residual_of(limit: Any) -> float:
     """Above 0 where the dual should rise. It is 0 for a dual that is pressed against its cap."""
     residual = limit.value - aim_of(limit)
     return 0.0 if abs(limit.dual) >= limit.penalty and residual * limit.dual > 0 else residual
 
 
-@jit
+@in_place
 def _stop(limit: Any, direction: float) -> float:
     """How far the dual can go in this direction before its aim changes: to 0, or to its cap."""
     if limit.dual * direction < 0 and limit.low < limit.high:
@@ -29,13 +29,13 @@ def _stop(limit: Any, direction: float) -> float:
     return math.copysign(limit.penalty, direction)
 
 
-@jit
+@in_place
 def room_for(limit: Any, step: float) -> float:
     """How many such steps take the dual to its stop."""
     return (_stop(limit, step) - limit.dual) / step if step != 0 else math.inf
 
 
-@jit
+@in_place
 def move_dual(limit: Any, step: float) -> float:
     """Move the dual by this step, or up to its stop. Returns the step taken."""
     stop = _stop(limit, step)
@@ -46,13 +46,13 @@ def move_dual(limit: Any, step: float) -> float:
     return step
 
 
-@jit
+@in_place
 def is_tight(limit: Any) -> bool:
     """Whether the dual would move to keep the sum where it is."""
     return (limit.dual != 0 or limit.low == limit.high) and abs(limit.dual) < limit.penalty
 
 
-@jit
+@in_place
 def search_step(
     residual: float, slope: float, left: float, right: float, reach: float, count: int
 ) -> tuple[float, float, float]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.dataset.bars import NS_PER_YEAR, Floats, Ints, Mask
-from agent.jit import jit
+from agent.jit import in_place, jit
 from agent.portfolio.risk_model import (
     FACTORS,
     LEAST_SPECIFIC,
@@ -108,7 +108,7 @@ def learn_all(history: History, state: OptimiserState, factors: Factors) -> None
         learn(history, t, state, factors)
 
 
-@jit(_nrt=False)
+@in_place
 def learn(history: History, t: int, state: OptimiserState, factors: Factors) -> float:
     """Take in the bars of time t. Returns what the portfolio earned on them from its exposure to the factors.
 
@@ -144,7 +144,7 @@ def learn(history: History, t: int, state: OptimiserState, factors: Factors) -> 
     return earned
 
 
-@jit(_nrt=False)
+@in_place
 def _end_bar(history: History, state: OptimiserState, factors: Factors) -> None:
     """A bar without the benchmark teaches nothing: the risk model then stays as it is."""
     totals, risk, yearly = state.totals, RiskState(*state[:5]), bars_per_year(history, state.totals)
@@ -163,7 +163,7 @@ def _end_bar(history: History, state: OptimiserState, factors: Factors) -> None:
     totals[NUMBER] += 1
 
 
-@jit(_nrt=False)
+@in_place
 def _factor_return(history: History, t: int, state: OptimiserState, factors: Factors) -> float:
     """Each factor's return is regressed from the instruments', weighted by their specific variance."""
     sums, loadings, number = factors.sums, factors.loadings, factors.number[0]
@@ -186,7 +186,7 @@ def _factor_return(history: History, t: int, state: OptimiserState, factors: Fac
     return earned
 
 
-@jit(_nrt=False)
+@in_place
 def specific_share(factors: Factors, k: int) -> float:
     """The share of an instrument's variance that is its own."""
     share = 1.0
@@ -195,12 +195,12 @@ def specific_share(factors: Factors, k: int) -> float:
     return max(share, LEAST_SPECIFIC)
 
 
-@jit(_nrt=False)
+@in_place
 def bars_per_year(history: History, totals: Floats) -> float:
     return (totals[_BARS] + 1) / (totals[_YEARS] + history.bar_ns / NS_PER_YEAR)
 
 
-@jit(_nrt=False)
+@in_place
 def benchmark_volatility(totals: Floats) -> float:
     """A bar's; 0 until there have been some to measure."""
     return (

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.dataset.bars import Floats, Ints, Mask
-from agent.jit import jit
+from agent.jit import in_place, jit
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.optimiser import solve
 from agent.portfolio.problem import ASSET, GROSS, GROUP, NET, Problem, Records, no_limits
@@ -114,7 +114,7 @@ class Workspace(NamedTuple):
         return cls(np.zeros(count, ASSET), starts, no_limits(groups.max() + 1), members, np.zeros((0, 1)))
 
 
-@jit(_nrt=False)
+@in_place
 def set_up(limits: Limits, book: Book, free: Mask, work: Workspace) -> Problem:
     """A problem over the instruments that are or may be held, with its holdings, bounds and limits filled in.
 
@@ -147,7 +147,7 @@ def set_up(limits: Limits, book: Book, free: Mask, work: Workspace) -> Problem:
     return Problem(work.assets[:count], work.starts[: groups + 1], work.no_loadings, none, table, none)
 
 
-@jit
+@in_place
 def _bounds(limits: Limits, held: float) -> tuple[float, float]:
     cap = limits.max_weight
     if abs(held) > limits.drift * cap:
@@ -155,12 +155,12 @@ def _bounds(limits: Limits, held: float) -> tuple[float, float]:
     return min(-cap, held) if limits.allow_short else 0.0, max(cap, held)
 
 
-@jit(_nrt=False)
+@in_place
 def _largest_order(limits: Limits, book: Book, k: int) -> float:
     return limits.max_participation * book.liquidity[k] if limits.max_participation < math.inf else math.inf
 
 
-@jit(_nrt=False)
+@in_place
 def binding(limits: Limits, book: Book, problem: Problem, members: Ints) -> int:
     """The `LimitFlag`s of the limits that hold a solved problem's weights back."""
     flags = 0
@@ -174,7 +174,7 @@ def binding(limits: Limits, book: Book, problem: Problem, members: Ints) -> int:
     return flags
 
 
-@jit(_nrt=False)
+@in_place
 def _bound_by(limits: Limits, book: Book, k: int, weight: float) -> int:
     """The flag of the limit behind the bound at which an instrument's weight lies."""
     if book.flat[k] and weight == 0:
@@ -223,7 +223,7 @@ def place_within(
     return bound, flags
 
 
-@jit(_nrt=False)
+@in_place
 def _passed(problem: Problem, lot: float) -> int:
     """Sum the weights, and return the flags of the limits passed. The net may fall short by a lot."""
     assets, starts, _, _, limits, _ = problem
@@ -239,7 +239,7 @@ def _passed(problem: Problem, lot: float) -> int:
     return flags | (gross > limits[GROSS].high + ROUNDING) << GROSS
 
 
-@jit(_nrt=False)
+@in_place
 def _round_to_lots(problem: Problem, book: Book, members: Ints) -> float:
     """Each order goes to the nearest whole lot within its bounds. While that passes a limit, the one that
     helps and was nearest to a tie goes the other way instead. Returns the largest lot of an order.
@@ -275,13 +275,13 @@ def _round_to_lots(problem: Problem, book: Book, members: Ints) -> float:
     return largest
 
 
-@jit
+@in_place
 def _whole(lots: float, lot: float, held: float) -> float:
     """The weight of so many lots: `held` itself if it is that but for rounding, so that no order follows."""
     return held if lots != 0 and abs(lots * lot - held) < 1e-6 * lot else lots * lot
 
 
-@jit(_nrt=False)
+@in_place
 def _excess(limits: Records, group: int, change: float, growth: float) -> float:
     """How far the limits would be passed after a change in this group. Too little net weighs the least."""
     own, net, gross = limits[GROUP + 2 * group], limits[NET], limits[GROSS]

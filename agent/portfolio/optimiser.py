@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from agent.dataset.bars import Floats
-from agent.jit import jit
+from agent.jit import in_place, inner, jit
 from agent.portfolio.duals import aim_of, is_tight, move_dual, residual_of, room_for, search_step
 from agent.portfolio.problem import BINDING, BROKEN, GROSS, GROUP, NET, NEUTRAL, SLACK, Problem, Records
 
@@ -25,7 +25,7 @@ _TOLERANCE = 1e-12  # of a group's sums. Net, gross and the factors rest on thos
 _ROUGH_STEPS, _NEWTON_STEPS, _SEARCH_STEPS = 8, 100, 120
 
 
-@jit
+@jit(_nrt=False)
 def solve(problem: Problem, aversion: float) -> int:
     """Write each asset's `weight`, and each limit's `value` and `status`. Returns the Newton steps taken."""
     assets, starts, limits = problem.assets, problem.starts, problem.limits
@@ -45,7 +45,7 @@ def solve(problem: Problem, aversion: float) -> int:
     return steps
 
 
-@jit(_nrt=False)
+@in_place
 def _start(problem: Problem, aversion: float) -> tuple[float, float]:
     """Set the penalties, and each asset's prices: its forecast less carry and less what the duals charge.
 
@@ -85,7 +85,7 @@ def _start(problem: Problem, aversion: float) -> tuple[float, float]:
     return max(_TOLERANCE * size, rounding), gain / 64
 
 
-@jit(inline="always")
+@in_place
 def _trade(asset: Any, price: float) -> tuple[float, float]:
     """The best weight at this price, were there no bounds, and its derivative by the price."""
     gap = price - asset.curvature * asset.held
@@ -101,7 +101,7 @@ def _trade(asset: Any, price: float) -> tuple[float, float]:
     return asset.held + math.copysign(root**2, gap), root / middle
 
 
-@jit(_nrt=False)
+@in_place
 def _respond(members: Records, shift: float, tilt: float) -> tuple[float, float, float, float, float, float]:
     """Lower each price by `shift + tilt * risk`, and set the weights.
 
@@ -124,7 +124,7 @@ def _respond(members: Records, shift: float, tilt: float) -> tuple[float, float,
     return net, risk, gross, slopes, cross, square
 
 
-@jit(_nrt=False)
+@in_place
 def _neutralise(
     members: Records, neutral: Any, shift: float, tolerance: float, reach: float
 ) -> tuple[float, float, float]:
@@ -141,7 +141,7 @@ def _neutralise(
     return net, gross, slopes - cross**2 / square if square > 0 and is_tight(neutral) else slopes
 
 
-@jit(_nrt=False)
+@in_place
 def _solve_groups(assets: Records, starts: Any, limits: Records, tolerance: float, reach: float) -> None:
     """Find each group's two duals, given all the others."""
     limits[NET].value = limits[GROSS].value = 0.0
@@ -169,7 +169,7 @@ def dot(first: Floats, second: Floats) -> float:
     return total
 
 
-@jit(_nrt=False)
+@in_place
 def _hessian(problem: Problem, aversion: float, moving: Any, rows: Floats, hessian: Floats) -> None:
     """The dual's second derivatives by the factors, the net and the gross, with the groups' duals following.
 
@@ -208,7 +208,7 @@ def _hessian(problem: Problem, aversion: float, moving: Any, rows: Floats, hessi
         hessian[j, j] += 1 / aversion if j < factors else 1e-11 * (hessian[j, j] + 1 / assets[0].curvature)
 
 
-@jit(_nrt=False)
+@in_place
 def _direction(limits: Records, hessian: Floats, residuals: Floats, work: Floats, step: Floats) -> None:
     """Newton's step. A limit's dual stays where it is slack, or where the step would take it the wrong way."""
     size = len(step)
@@ -234,12 +234,12 @@ def _direction(limits: Records, hessian: Floats, residuals: Floats, work: Floats
         step[j] = (step[j] - dot(work[j, j + 1 :], step[j + 1 :])) / work[j, j]
 
 
-@jit
+@in_place
 def _may_move(limit: Any, step: float) -> bool:
     return step == 0 or is_tight(limit) or residual_of(limit) * step > 0
 
 
-@jit(_nrt=False)
+@in_place
 def _advance(problem: Problem, direction: Floats, length: float, change: Floats) -> None:
     """Move the duals of the factors, the net and the gross, and the prices with them."""
     assets, _, loadings, _, limits, duals = problem
@@ -257,7 +257,7 @@ def _advance(problem: Problem, direction: Floats, length: float, change: Floats)
         assets[i].short_price -= change[i] + (net - gross)
 
 
-@jit(_nrt=False)
+@in_place
 def _is_solved(
     problem: Problem, aversion: float, tolerance: float, weights: Floats, residuals: Floats
 ) -> bool:
@@ -273,7 +273,7 @@ def _is_solved(
     return settled and max(abs(residual_of(limits[NET])), abs(residual_of(limits[GROSS]))) <= 100 * tolerance
 
 
-@jit
+@inner
 def _newton(problem: Problem, aversion: float, tolerance: float, reach: float) -> int:
     """Find the duals of the factors, the net and the gross."""
     assets, starts, _, _, limits, duals = problem

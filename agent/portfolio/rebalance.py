@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from agent.dataset.bars import Floats, Mask
 from agent.forecast.model import Calibration
-from agent.jit import jit
+from agent.jit import in_place
 from agent.portfolio.history import (
     BAR,
     COST,
@@ -79,7 +79,7 @@ class Optimiser(NamedTuple):
     least: Floats
 
 
-@jit(_nrt=False)
+@in_place
 def rebalance(own: Optimiser, t: int, book: Book) -> tuple[float, float, int, int]:
     """Set the book's targets, once the bars of time t have been learnt.
 
@@ -116,7 +116,7 @@ def rebalance(own: Optimiser, t: int, book: Book) -> tuple[float, float, int, in
     return error * (specific + common), error * common, bound, passed
 
 
-@jit(_nrt=False)
+@in_place
 def _with_risk(own: Optimiser, problem: Problem) -> Problem:
     """The problem with the risk model, shrunk toward its diagonal. The benchmark's factor is not shrunk."""
     assets, trust = problem.assets, math.sqrt(1 - own.objective.calibration.shrinkage)
@@ -137,13 +137,13 @@ def _with_risk(own: Optimiser, problem: Problem) -> Problem:
     return Problem(assets, problem.starts, loadings, benchmark, problem.limits, duals)
 
 
-@jit(_nrt=False)
+@in_place
 def _benchmark_volatility(own: Optimiser) -> float:
     k = own.objective.benchmark
     return benchmark_volatility(own.state.totals) if k == NO_SYMBOL else own.state.latest[VOLATILITY, k]
 
 
-@jit(_nrt=False)
+@in_place
 def _variances(own: Optimiser, problem: Problem, relative: bool) -> tuple[float, float]:
     """The specific and the factor variance of the assets' weights, by the risk model before it is shrunk."""
     factors, exposures, specific, common = own.factors, own.factors.sums[0], 0.0, 0.0
@@ -164,7 +164,7 @@ def _variances(own: Optimiser, problem: Problem, relative: bool) -> tuple[float,
     return specific, common
 
 
-@jit(_nrt=False)
+@in_place
 def _optimise(own: Optimiser, problem: Problem, forecast: Floats, book: Book, yearly: float) -> None:
     """Solve for the weights, and note them in `wanted`. yearly: the bars in a year."""
     objective, state, members, assets = own.objective, own.state, own.work.members, problem.assets
@@ -197,7 +197,7 @@ def _optimise(own: Optimiser, problem: Problem, forecast: Floats, book: Book, ye
         state.totals[DECIDED] = state.totals[NUMBER]
 
 
-@jit(_nrt=False)
+@in_place
 def _ideal_variance(own: Optimiser, problem: Problem, book: Book) -> float:
     """That of the weights which the assets' forecasts would take at an aversion of 1, were trading free.
 
@@ -221,7 +221,7 @@ def _ideal_variance(own: Optimiser, problem: Problem, book: Book) -> float:
     return specific + common
 
 
-@jit(_nrt=False)
+@in_place
 def _add_costs(
     own: Optimiser, problem: Problem, book: Book, unit: float, bars: float, yearly: float
 ) -> float:
@@ -249,7 +249,7 @@ def _add_costs(
     return aversion
 
 
-@jit(_nrt=False)
+@in_place
 def _solve(own: Optimiser, problem: Problem, aversion: float) -> None:
     """From the duals of the last decision. A group's are kept with its first member."""
     limits, latest, totals = problem.limits, own.state.latest, own.state.totals

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.dataset.bars import Floats
-from agent.jit import jit
+from agent.jit import in_place, inner, jit
 
 FACTORS, REFIT_BARS = 15, 10
 HALF_LIFE = 250.0  # bars
@@ -53,13 +53,13 @@ class RiskState(NamedTuple):
         return state
 
 
-@jit(_nrt=False)
+@in_place
 def observe(state: RiskState, instrument: int, move: float) -> None:
     """Note an instrument's return in the current bar, over its volatility."""
     state.recent[int(state.bars[0]) % REFIT_BARS, instrument] = move
 
 
-@jit(_nrt=False)
+@in_place
 def skip_bar(state: RiskState) -> None:
     """Forget what was observed of the current bar."""
     for instrument in range(state.recent.shape[1]):
@@ -77,7 +77,7 @@ def end_bar(state: RiskState, benchmark: float) -> bool:
     return True
 
 
-@jit
+@inner
 def _refit(state: RiskState) -> None:
     sketch, moments, recent, benchmark, _ = state
     size, kept = FACTORS + REFIT_BARS, 0.5 ** (REFIT_BARS / HALF_LIFE)
@@ -169,7 +169,7 @@ def fit_loadings(state: RiskState, loadings: Floats) -> int:
     return 1 + factors
 
 
-@jit
+@in_place
 def _reliable_share(value: float, ratio: float) -> float:
     """The share of a sample eigenvalue that is a factor's (Donoho, Gavish and Johnstone, 2018).
 

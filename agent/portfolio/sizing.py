@@ -6,7 +6,7 @@ import numpy as np
 
 from agent.dataset.bars import Floats
 from agent.forecast.model import Calibration
-from agent.jit import jit
+from agent.jit import in_place
 
 FULL_AT = 1.5  # the forecast that takes a full position, over its root mean square
 MOST_RISK = 2.0  # at one time, over the target: a forecast that is stronger still is scaled down
@@ -26,7 +26,7 @@ def no_averages() -> Floats:
     return np.zeros(6)
 
 
-@jit
+@in_place
 def cost_share(cost: float, size: float, decay: float) -> float:
     """The share of a trade's cost to set against one bar's forecast of this size, since it earns for longer.
 
@@ -37,14 +37,14 @@ def cost_share(cost: float, size: float, decay: float) -> float:
     return decay + (1 - decay) * band / (band + np.cbrt(cost**2)) if cost > 0 else 1.0
 
 
-@jit
+@in_place
 def fading(decay: float, bars: float) -> tuple[float, float]:
     """For a position that is held so many bars: the share of the forecast that it earns, and the decay."""
     lost = 1 - (1 - decay) ** bars
     return lost / (decay * bars), lost
 
 
-@jit
+@in_place
 def aversion_for(averages: Floats, ideal: float, count: int, target: float, most_scale: float) -> float:
     """The aversion at which the forecast, before it is shrunk, runs at the target volatility a bar.
 
@@ -57,7 +57,7 @@ def aversion_for(averages: Floats, ideal: float, count: int, target: float, most
     return math.sqrt(variance * min(max(kept, most_scale**-2), 1e4) * risk_error(averages, target)) / target
 
 
-@jit
+@in_place
 def note_decision(
     averages: Floats, ideal: float, held: float, count: int, own: Calibration, bars: float
 ) -> None:
@@ -71,7 +71,7 @@ def note_decision(
         averages[k] += rate * (values[k] - averages[k])
 
 
-@jit
+@in_place
 def note_outcome(averages: Floats, variance: float, outcome: float, bars_per_year: float) -> None:
     """Compare a bar's return with the variance that the risk model gave it."""
     kept = 1 - 1 / max(ERROR_BARS, ERROR_YEARS * bars_per_year)
@@ -79,7 +79,7 @@ def note_outcome(averages: Floats, variance: float, outcome: float, bars_per_yea
     averages[_REALISED] = kept * averages[_REALISED] + min(outcome**2, 36 * variance)
 
 
-@jit
+@in_place
 def risk_error(averages: Floats, target: float) -> float:
     """Realised variance over that which the risk model gave, of late."""
     prior = 10 * target**2 + 1e-300  # as if it had been right for so many bars

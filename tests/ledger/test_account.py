@@ -131,7 +131,7 @@ def test_no_order_passes_a_limit(seed, several, leverage, capital, min_order):
         bars, costing(5, more | {"account.target_volatility": 0.3 * several}, max_exposure=2), targets
     )
     (spec,), target, exposure = held.specs, held.holdings.target, held.holdings.exposure
-    full, open_ = spec.targets().full, spec.window.has_bar | spec.window.written_off
+    full, open_ = spec.targets()[0].full, spec.window.has_bar | spec.window.written_off
     grows = open_ & ((np.abs(target) > np.abs(exposure)) | (target * exposure < 0))
     assert grows.any()
     assert (np.abs(target)[grows] <= full[grows] * (1 + 1e-8)).all()
