@@ -1,6 +1,6 @@
 """Thompson direction selection with the Hold floor and the cooldown's short-circuit.
 
-Values of the four directions travel as tuples. The functions take a tile of lanes or one account.
+Values of the four directions travel as tuples. The functions take a tile of lanes.
 """
 
 import torch
