@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from agent.dataset.bars import Floats, Mask
+from agent.dataset.bars import Floats, Ints, Mask
 from agent.forecast.model import Calibration
 from agent.jit import in_place
 from agent.portfolio.history import (
@@ -18,16 +18,16 @@ from agent.portfolio.history import (
     VARIANCE,
     VOLATILITY,
     WEIGHT,
-    Factors,
     History,
-    OptimiserState,
+    Memory,
     bars_per_year,
     benchmark_volatility,
+    learn,
     specific_share,
 )
 from agent.portfolio.limits import Book, Limits, Workspace, binding, place_within, set_up
 from agent.portfolio.optimiser import solve
-from agent.portfolio.problem import BROKEN, GROSS, GROUP, NET, NEUTRAL, Problem
+from agent.portfolio.problem import GROUP, NET, NEUTRAL, Problem, Records
 from agent.portfolio.risk_model import LEAST_SPECIFIC
 from agent.portfolio.sizing import FULL_AT, aversion_for, cost_share, fading, note_decision, risk_error
 
@@ -60,183 +60,230 @@ class Objective(NamedTuple):
 
 
 class Optimiser(NamedTuple):
-    """All that the rule needs over a window. It moves `state` on, time by time, as the ledger calls it.
+    """All that the rule needs over a window. It moves its state on, time by time, as the ledger calls it.
 
-    forecast: [times, instruments]. The fields after `factors` are room to work in.
+    forecast: [times, instruments]. full, duals: the state's. The fields after them are room to work in.
     """
 
     objective: Objective
     history: History
+    memory: Memory
     forecast: Floats
-    state: OptimiserState
-    factors: Factors
+    full: Floats
+    duals: Floats
     work: Workspace
     spare: Workspace
     loadings: Floats
-    benchmark: Floats
+    vectors: Floats
     free: Mask
-    wanted: Floats
-    least: Floats
 
 
-@in_place
-def rebalance(own: Optimiser, t: int, book: Book) -> tuple[float, float, int, int]:
-    """Set the book's targets, once the bars of time t have been learnt.
+class _Risk(NamedTuple):
+    """The risk model at one time. members: the instrument behind each asset. exposures: room for the factors'.
 
-    Returns the forecast of their variance a bar, the factors' part of it, and the `LimitFlag`s of the limits
-    that bound and that could not hold.
+    index_volatility: the benchmark's, or 0. index: the instrument that it is, or `NO_SYMBOL`.
     """
-    objective, history, state, members = own.objective, own.history, own.state, own.work.members
-    latest, decides, closes = state.latest, False, False
-    for k in range(len(book.held)):
-        # One that closes at another hour is planned for now, and sends its order then.
-        recent = latest[BAR, k] >= state.totals[NUMBER] - 1
-        waits = recent and (history.time[t] - state.last_time[k]) % history.bar_ns != 0
-        own.free[k], own.wanted[k] = book.open_[k] or waits, book.held[k]
-        book.flat[k] |= not latest[VOLATILITY, k] > 0
-        decides |= book.open_[k] and not book.flat[k]
-        closes |= book.open_[k] and book.flat[k] and (book.held[k] != 0 or book.target[k] != 0)
-    problem, bound, passed = set_up(objective.limits, book, own.free, own.work), 0, 0
-    yearly = bars_per_year(history, state.totals)
-    if decides:
-        _optimise(own, _with_risk(own, problem), own.forecast[t], book, yearly)
-        bound = binding(objective.limits, book, problem, members)
-        for row in range(NEUTRAL, len(problem.limits), 2):
-            passed |= (problem.limits[row].status == BROKEN) << NEUTRAL
-    if decides or closes:
-        passed |= decides * place_within(objective.limits, book, own.wanted, own.least, own.work)[1]
 
-    for k in range(len(book.held)):
-        latest[WEIGHT, k] = book.target[k]
-    for i in range(len(problem.assets)):
-        problem.assets[i].weight = book.target[members[i]]
-    specific, common = _variances(own, problem, True)
-    state.totals[VARIANCE] = specific + common
-    error = risk_error(state.averages, objective.target_volatility / math.sqrt(yearly))
-    return error * (specific + common), error * common, bound, passed
+    members: Ints
+    volatility: Floats
+    loadings: Floats
+    exposures: Floats
+    factors: int
+    index_volatility: float
+    index: int
 
 
 @in_place
-def _with_risk(own: Optimiser, problem: Problem) -> Problem:
-    """The problem with the risk model, shrunk toward its diagonal. The benchmark's factor is not shrunk."""
-    assets, trust = problem.assets, math.sqrt(1 - own.objective.calibration.shrinkage)
-    first, stop = 0 if own.history.tracks else 1, own.factors.number[0] if trust > 0 else 1
-    loadings, largest = own.loadings[: (stop - first) * len(assets)].reshape((stop - first, len(assets))), 0.0
+def rebalance(optimiser: Optimiser, t: int, book: Book) -> tuple[float, float, float, int, int]:
+    """Learn from the bars of time t, and set the book's targets.
+
+    Returns what the factors earned up to t, the forecast of the targets' variance a bar, the factors' part of
+    it, and the `LimitFlag`s of the limits that bound and that could not hold.
+    """
+    objective, history, memory, forecast, full, duals, work, spare, room, vectors, free = optimiser
+    _, latest, last_time, totals, averages, time, loadings, factors, sums = memory
+    held, target, open_, flat, _, liquidity, _, _ = book
+    earned, bar_ns, members = learn(history, t, t + 1, memory), history.bar_ns, work.members
+    wanted, least, decides, closes = vectors[0], vectors[1], False, False
+    for k in range(len(held)):
+        # One that closes at another hour is planned for now, and sends its order then.
+        waits = latest[BAR, k] >= totals[NUMBER] - 1 and (time[0] - last_time[k]) % bar_ns != 0
+        free[k], wanted[k], flat[k] = open_[k] or waits, held[k], flat[k] or not latest[VOLATILITY, k] > 0
+        decides |= open_[k] and not flat[k]
+        closes |= open_[k] and flat[k] and (held[k] != 0 or target[k] != 0)
+    limits, index, yearly, bound, passed = (
+        objective.limits,
+        objective.benchmark,
+        bars_per_year(totals, bar_ns),
+        0,
+        0,
+    )
+    index_volatility = benchmark_volatility(totals) if index == NO_SYMBOL else latest[VOLATILITY, index]
+    risk = _Risk(members, latest[VOLATILITY], loadings, sums[0], factors[0], index_volatility, index)
+    aim, problem = objective.target_volatility / math.sqrt(yearly), set_up(limits, book, free, work)
+    assets = problem.assets
+
+    if decides:
+        first = 0 if history.tracks else 1
+        problem = _with_risk(problem, risk, objective.calibration.shrinkage, first, room, sums[1], duals)
+        count, gross = _add_forecast(problem, risk, forecast[t], flat, objective.neutral)
+        ideal, unit = 0.0, FULL_AT * gross / objective.max_exposure  # the aversion for a forecast of size 1
+        if aim > 0:
+            ideal = _ideal_variance(problem, risk, flat, limits.allow_short or not first, spare, sums[2])
+            unit = aversion_for(averages, ideal, count, aim, objective.max_risk_scale)
+        bars = max(yearly / objective.decisions, 1.0)
+        aversion = _add_costs(assets, objective, members, latest, liquidity, unit, bars, yearly)
+        sums[1, 0] = index_volatility  # the benchmark's loading on its own factor
+        _exchange_duals(problem, members, latest, totals, False)
+        solve(problem, aversion)
+        _exchange_duals(problem, members, latest, totals, True)
+        bound, passed = binding(limits, book, problem, members)
+        for i in range(len(assets)):
+            k = members[i]
+            full[k] = FULL_AT * latest[VOLATILITY, k] / (unit * assets[i].variance)
+            wanted[k], least[k] = assets[i].weight, objective.min_order * full[k]
+        if aim > 0 and totals[DECIDED] < totals[NUMBER]:
+            specific, common = _variances(assets, risk, True)
+            note_decision(averages, ideal, unit**2 * (specific + common), count, objective.calibration, bars)
+            totals[DECIDED] = totals[NUMBER]
+    if decides or closes:
+        passed |= decides * place_within(limits, book, wanted, least, work)[1]
+
+    for k in range(len(held)):
+        latest[WEIGHT, k] = target[k]
     for i in range(len(assets)):
-        k = own.work.members[i]
-        volatility, specific = own.state.latest[VOLATILITY, k], 1.0
+        assets[i].weight = target[members[i]]
+    specific, common = _variances(assets, risk, True)
+    totals[VARIANCE], error = specific + common, risk_error(averages, aim)
+    return earned, error * (specific + common), error * common, bound, passed
+
+
+@in_place
+def _with_risk(
+    problem: Problem,
+    risk: _Risk,
+    shrinkage: float,
+    first: int,
+    room: Floats,
+    benchmark: Floats,
+    duals: Floats,
+) -> Problem:
+    """The problem with the factors from `first` on, shrunk toward the diagonal but for the benchmark's."""
+    assets, starts, _, _, limits, _ = problem
+    members, volatilities, correlations, _, factors, _, _ = risk
+    trust, stop, largest = math.sqrt(1 - shrinkage), factors if shrinkage < 1 else 1, 0.0
+    loadings = room[: (stop - first) * len(assets)].reshape((stop - first, len(assets)))
+    for i in range(len(assets)):
+        volatility, specific = volatilities[members[i]], 1.0
         for factor in range(first, stop):
-            loading = own.factors.loadings[k, factor] * (trust if factor else 1.0)
+            loading = correlations[members[i], factor] * (trust if factor else 1.0)
             loadings[factor - first, i], specific = volatility * loading, specific - loading**2
         # One whose volatility is unknown can only be closed, and any variance will do.
         assets[i].variance = max(specific, LEAST_SPECIFIC) * volatility**2 if volatility > 0 else 1.0
         assets[i].risk, largest = volatility, max(largest, volatility)
-    for asset in assets:
-        asset.risk /= largest
-    benchmark, duals = own.benchmark[first:stop], own.state.duals[first:stop]
-    return Problem(assets, problem.starts, loadings, benchmark, problem.limits, duals)
+    for i in range(len(assets)):
+        assets[i].risk /= largest
+    for factor in range(stop):
+        benchmark[factor] = 0.0
+    return Problem(assets, starts, loadings, benchmark[first:stop], limits, duals[first:stop])
 
 
 @in_place
-def _benchmark_volatility(own: Optimiser) -> float:
-    k = own.objective.benchmark
-    return benchmark_volatility(own.state.totals) if k == NO_SYMBOL else own.state.latest[VOLATILITY, k]
+def _add_forecast(
+    problem: Problem, risk: _Risk, forecast: Floats, flat: Mask, neutral: bool
+) -> tuple[int, float]:
+    """Set the forecasts at a size of 1, and neutrality. Returns how many assets may be held, and the gross
+    exposure that a forecast of 1 in each would take at an aversion of 1, were they independent.
+    """
+    assets, limits, members, volatility, count, gross = (
+        problem.assets,
+        problem.limits,
+        risk.members,
+        risk.volatility,
+        0,
+        0.0,
+    )
+    for i in range(len(assets)):
+        k = members[i]
+        score = 0.0 if math.isnan(forecast[k]) else min(max(forecast[k], -FORECAST_CLIP), FORECAST_CLIP)
+        assets[i].forecast = score * volatility[k]
+        if not flat[k]:
+            count, gross = count + 1, gross + volatility[k] / assets[i].variance
+    for row in range(NEUTRAL, len(limits) if neutral else 0, 2):
+        limits[row].low = limits[row].high = 0.0
+    return count, gross
 
 
 @in_place
-def _variances(own: Optimiser, problem: Problem, relative: bool) -> tuple[float, float]:
+def _variances(assets: Records, risk: _Risk, relative: bool) -> tuple[float, float]:
     """The specific and the factor variance of the assets' weights, by the risk model before it is shrunk."""
-    factors, exposures, specific, common = own.factors, own.factors.sums[0], 0.0, 0.0
-    for factor in range(factors.number[0]):
+    members, volatility, loadings, exposures, factors, index_volatility, index = risk
+    specific, common = 0.0, 0.0
+    for factor in range(factors):
         exposures[factor] = 0.0
-    exposures[0] -= _benchmark_volatility(own) * relative
-    for i in range(len(problem.assets)):
-        k, weight = own.work.members[i], problem.assets[i].weight
-        volatility, active = (
-            own.state.latest[VOLATILITY, k],
-            weight - (relative and k == own.objective.benchmark),
+    exposures[0] -= index_volatility * relative
+    for i in range(len(assets)):
+        k, weight = members[i], assets[i].weight
+        for factor in range(factors):
+            exposures[factor] += weight * volatility[k] * loadings[k, factor]
+        specific += (
+            specific_share(loadings[k], factors) * ((weight - (relative and k == index)) * volatility[k]) ** 2
         )
-        for factor in range(factors.number[0]):
-            exposures[factor] += weight * volatility * factors.loadings[k, factor]
-        specific += specific_share(factors, k) * (active * volatility) ** 2
-    for factor in range(factors.number[0]):
+    for factor in range(factors):
         common += exposures[factor] ** 2
     return specific, common
 
 
 @in_place
-def _optimise(own: Optimiser, problem: Problem, forecast: Floats, book: Book, yearly: float) -> None:
-    """Solve for the weights, and note them in `wanted`. yearly: the bars in a year."""
-    objective, state, members, assets = own.objective, own.state, own.work.members, problem.assets
-    calibration, target = objective.calibration, objective.target_volatility / math.sqrt(yearly)
-    count, gross = 0, 0.0
-    for i in range(len(assets)):
-        k, volatility = members[i], state.latest[VOLATILITY, members[i]]
-        score = 0.0 if math.isnan(forecast[k]) else min(max(forecast[k], -FORECAST_CLIP), FORECAST_CLIP)
-        assets[i].forecast = score * volatility
-        if not book.flat[k]:
-            count, gross = count + 1, gross + volatility / assets[i].variance
-    for row in range(NEUTRAL, len(problem.limits) if objective.neutral else 0, 2):
-        problem.limits[row].low = problem.limits[row].high = 0.0
-
-    # `unit` is the aversion for a forecast of size 1.
-    ideal, unit = 0.0, FULL_AT * gross / objective.max_exposure
-    if target > 0:
-        ideal = _ideal_variance(own, problem, book)
-        unit = aversion_for(state.averages, ideal, count, target, objective.max_risk_scale)
-    bars = max(yearly / objective.decisions, 1.0)
-    _solve(own, problem, _add_costs(own, problem, book, unit, bars, yearly))
-
-    for i in range(len(assets)):
-        k = members[i]
-        state.full[k] = FULL_AT * state.latest[VOLATILITY, k] / (unit * assets[i].variance)
-        own.wanted[k], own.least[k] = assets[i].weight, objective.min_order * state.full[k]
-    if target > 0 and state.totals[DECIDED] < state.totals[NUMBER]:
-        specific, common = _variances(own, problem, True)
-        note_decision(state.averages, ideal, unit**2 * (specific + common), count, calibration, bars)
-        state.totals[DECIDED] = state.totals[NUMBER]
-
-
-@in_place
-def _ideal_variance(own: Optimiser, problem: Problem, book: Book) -> float:
+def _ideal_variance(
+    problem: Problem, risk: _Risk, flat: Mask, short: bool, spare: Workspace, duals: Floats
+) -> float:
     """That of the weights which the assets' forecasts would take at an aversion of 1, were trading free.
 
-    Only the limits that do not depend on their scale apply: neutrality, and long only without a benchmark.
+    Only the limits that do not depend on their scale apply: neutrality, and unless `short`, long only.
     """
-    assets, limits = own.spare.assets[: len(problem.assets)], own.spare.limits[: len(problem.limits)]
-    lowest = -math.inf if own.objective.limits.allow_short or own.history.tracks else 0.0
+    given, starts, loadings, benchmark, given_limits, _ = problem
+    assets, limits, members = spare.assets[: len(given)], spare.limits[: len(given_limits)], risk.members
     for i in range(len(assets)):
-        asset, given = assets[i], problem.assets[i]
-        asset.forecast, asset.variance, asset.risk = given.forecast, given.variance, given.risk
-        asset.low, asset.high = (0.0, 0.0) if book.flat[own.work.members[i]] else (lowest, math.inf)
+        asset = assets[i]
+        asset.forecast, asset.variance, asset.risk = given[i].forecast, given[i].variance, given[i].risk
+        asset.low, asset.high = (0.0, 0.0) if flat[members[i]] else (-math.inf if short else 0.0, math.inf)
     for row in range(NEUTRAL, len(limits), 2):
-        limits[row].low, limits[row].high = problem.limits[row].low, problem.limits[row].high
-        limits[row].dual = 0.0
-    duals = own.factors.sums[1, : len(problem.duals)]
-    for factor in range(len(duals)):
-        duals[factor] = problem.benchmark[factor] = 0.0
-    free = Problem(assets, problem.starts, problem.loadings, problem.benchmark, limits, duals)
-    solve(free, 1.0)
-    specific, common = _variances(own, free, False)
+        limits[row].low, limits[row].high, limits[row].dual = (
+            given_limits[row].low,
+            given_limits[row].high,
+            0.0,
+        )
+    for factor in range(len(benchmark)):
+        duals[factor] = 0.0
+    solve(Problem(assets, starts, loadings, benchmark, limits, duals[: len(benchmark)]), 1.0)
+    specific, common = _variances(assets, risk, False)
     return specific + common
 
 
 @in_place
 def _add_costs(
-    own: Optimiser, problem: Problem, book: Book, unit: float, bars: float, yearly: float
+    assets: Records,
+    objective: Objective,
+    members: Ints,
+    latest: Floats,
+    liquidity: Floats,
+    unit: float,
+    bars: float,
+    yearly: float,
 ) -> float:
     """Turn the forecasts into expected returns a bar, and set the costs beside them. Returns the aversion.
 
-    bars: until the next decision, over which the cost of an order is spread.
+    bars: until the next decision, over which the cost of an order is spread. yearly: the bars in a year.
     """
-    objective, latest, calibration = own.objective, own.state.latest, own.objective.calibration
+    calibration = objective.calibration
     earned, decay = fading(max(calibration.decay, 1e-6), bars)
     slope = max(calibration.size, 1e-6) * earned
     aversion, trusted = unit * slope, slope * calibration.confidence
-    for i in range(len(problem.assets)):
-        asset, k = problem.assets[i], own.work.members[i]
+    for i in range(len(assets)):
+        asset, k = assets[i], members[i]
         size, cost = trusted * latest[VOLATILITY, k], max(latest[COST, k], 0.0) / bars
-        impact = objective.impact * latest[VOLATILITY, k] / math.sqrt(book.liquidity[k]) / bars
+        impact = objective.impact * latest[VOLATILITY, k] / math.sqrt(liquidity[k]) / bars
         usual_trade = size * math.sqrt(decay) / (aversion * asset.variance)
         share = cost_share(cost + 1.5 * impact * math.sqrt(usual_trade), size, decay)
         # A position must be closed some day. Were that charged in full, one that a weak forecast has
@@ -250,15 +297,14 @@ def _add_costs(
 
 
 @in_place
-def _solve(own: Optimiser, problem: Problem, aversion: float) -> None:
-    """From the duals of the last decision. A group's are kept with its first member."""
-    limits, latest, totals = problem.limits, own.state.latest, own.state.totals
-    if own.history.tracks:
-        problem.benchmark[0] = _benchmark_volatility(own)
-    limits[NET].dual, limits[GROSS].dual = totals[NET_DUAL], totals[GROSS_DUAL]
-    for row in range(GROUP, len(limits)):
-        limits[row].dual = latest[GROUP_DUAL + row % 2, own.work.members[problem.starts[row // 2 - 1]]]
-    solve(problem, aversion)
-    totals[NET_DUAL], totals[GROSS_DUAL] = limits[NET].dual, limits[GROSS].dual
-    for row in range(GROUP, len(limits)):
-        latest[GROUP_DUAL + row % 2, own.work.members[problem.starts[row // 2 - 1]]] = limits[row].dual
+def _exchange_duals(problem: Problem, members: Ints, latest: Floats, totals: Floats, keep: bool) -> None:
+    """Start the limits' duals from the last decision's, or `keep` them. A group's are with its first member."""
+    limits, starts = problem.limits, problem.starts
+    for row in range(len(limits)):
+        stored, place = totals, NET_DUAL if row == NET else GROSS_DUAL
+        if row >= GROUP:
+            stored, place = latest[GROUP_DUAL + row % 2], members[starts[row // 2 - 1]]
+        if keep:
+            stored[place] = limits[row].dual
+        else:
+            limits[row].dual = stored[place]

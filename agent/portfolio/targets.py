@@ -81,14 +81,11 @@ def target_weights(
         window.has_bar & (_is_due(window, constraints.rebalance) | window.flat) | window.written_off
     )
     if forecast.calibration:
-        optimiser, zeros = (
-            optimiser_for(window, features, forecast, constraints, state),
-            np.zeros((1, *window.shape)),
-        )
-        targets = Targets(
+        optimiser, state = optimiser_for(window, features, forecast, constraints, state)
+        zeros = np.zeros((1, *window.shape))
+        return Targets(
             zeros, zeros > 0, zeros[0], features.volatility, (0,), (1.0,), takes_orders, optimiser
-        )
-        return targets, optimiser.state
+        ), state
     accounts, groups, count = forecast.accounts(constraints.netting), window.dataset.groups, window.shape[1]
     before = resumed(state, count, partial(PortfolioState.initial, len(accounts), count))
     budget, risk = risk_budgets(window.tradable, groups), window.latest(features.risk, before.risk)

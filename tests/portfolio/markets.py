@@ -15,6 +15,7 @@ from agent.portfolio.constraints import Constraints
 from tests.evaluation.scripted import START, costing, data_of
 from tests.ledger.units import DAY
 
+IMPACT = {"market.impact": 1, "account.max_participation": 0.1}
 SIZE, DECAY = 0.1, 0.05
 CALIBRATION = Calibration(SIZE, 1.0, DECAY)
 
@@ -65,7 +66,10 @@ def spec(settings=None, calibration=CALIBRATION, span=None, ends_flat=False, ord
         window.latest(scores, np.zeros(window.shape[1])), window.has_bar, calibration=calibration
     )
     return BacktestSpec(
-        window, data.features, forecast, Constraints.of(costing(5, settings), data.universe.several)
+        window,
+        data.features,
+        forecast,
+        Constraints.of(costing(5, IMPACT | (settings or {})), data.universe.several),
     )
 
 
