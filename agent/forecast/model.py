@@ -35,7 +35,6 @@ class Forecast:
     members: an ensemble's own forecasts, by seed. share: a member's share of the capital.
     calibration: with one, `position` is a forecast of the return, in its own root mean square, and the
     optimiser chooses the weights. as_weights: `position` is each instrument's exposure, as it stands.
-    optimiser chooses the weights.
     value: the forecast before calibration, NaN where not tradable. A model that gives positions has none.
     """
 

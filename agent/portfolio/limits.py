@@ -224,12 +224,11 @@ def place_within(
         asset.variance, asset.impact, asset.risk = 1.0, 0.0, 0.0
     if not any_open:
         return 0, 0
-    if passed := _passed(assets, starts, table, 0.0):
+    passed = _passed(assets, starts, table, 0.0)
+    if passed:
+        bound |= passed
         solve(problem, 1.0)
-    bound, passed = (
-        bound | passed,
-        _passed(assets, starts, table, _round_to_lots(assets, starts, table, lots, members)),
-    )
+    passed = _passed(assets, starts, table, _round_to_lots(assets, starts, table, lots, members))
     for i in range(len(assets)):
         weight = target[members[i]] = assets[i].weight
         passed |= WEIGHT * (abs(weight) > limits.drift * limits.max_weight * (1 + ROUNDING))

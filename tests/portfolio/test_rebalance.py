@@ -100,7 +100,7 @@ def test_no_order_passes_a_limit(names, short, capital, optimised):
         LimitFlag.NET: (target.sum(1) > limits.max_net + slack)
         | (target.sum(1) < limits.min_net - lots.max(1) - slack),
     }
-    stuck = ((holdings.exposure != 0) & ~window.has_bar).any(1) | (
+    stuck = ((target != 0) & ~window.has_bar).any(1) | (
         holdings.bound & LimitFlag.PARTICIPATION > 0
     )
     for limit, times in passed.items():  # only what cannot trade may cause it, and the account says so
