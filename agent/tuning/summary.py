@@ -11,10 +11,9 @@ from agent.study.record import DataRecord
 from agent.study.seal import seen_count
 from agent.study.source import Source
 from agent.study.source_notes import source_notes
-from agent.tuning.journal import Journal
 from agent.tuning.selection import deflated_sharpe, expected_best, importance
 from agent.tuning.sweep_file import SweepFile
-from agent.tuning.trials import Finished, table
+from agent.tuning.trials import Finished, TrialLog, table
 from agent.version import __version__
 
 FORMAT = 2
@@ -24,28 +23,27 @@ CONFIDENT = 0.95  # of the deflated Sharpe ratio
 def summarise(
     sweep: SweepFile,
     source: Source,
-    journal: Journal,
+    log: TrialLog,
     winner: Finished,
     sealed: Mapping[int, Mapping[str, Any]],
     warnings: Sequence[str],
 ) -> dict[str, Any]:
-    """sealed: `sealed_test`'s results by trial number, for the winner and the defaults."""
-    finished = journal.finished
+    """sealed: `sealed_task`'s results by trial number, for the winner and the defaults."""
+    finished = log.finished
     scores = [score for _, score in finished if score.objective is not None]
     results = {"winner": _entry(winner, sealed), "defaults": _entry(finished[0], sealed)}
-    idle = winner[1].figures["time_in_market"] == 0
     summary = {
         "format": FORMAT,
         "verdict": results["winner"]["sealed"]["verdict"],
-        "sentence": _sentence(results["winner"], results["defaults"], len(finished), idle),
+        "sentence": f"{results['winner']['sealed']['sentence']} {which_trial(results, len(finished))}",
         "notes": [],
-        "doubts": results["winner"]["sealed"].get("doubts", []),
+        "doubts": results["winner"]["sealed"]["doubts"],
         "method": sweep.method,
         "trials": len(finished),
         "failed_trials": len(finished) - len(scores),
         "deflated_sharpe": deflated_sharpe(winner[1].figures, [s.figures["sharpe_per_bar"] for s in scores]),
         "best_by_luck": expected_best([score.objective or 0.0 for score in scores]),
-        "winners_tested": journal.winners_tested,
+        "winners_tested": len(set(log.journal.names("sealed-")) - {"sealed-000000"}),
         **results,
         "importance": importance(table(finished), list(sweep.parameters)),
         "data": _data(source),
@@ -68,12 +66,14 @@ def _entry(finished: Finished, sealed: Mapping[int, Mapping[str, Any]]) -> dict[
         "trial": trial.number,
         "settings": trial.values,
         "objective": score.objective,
+        "traded": bool(score.figures.get("time_in_market")),
         "sealed": sealed[trial.number]["summary"],
     }
 
 
-def _sentence(winner: Mapping[str, Any], defaults: Mapping[str, Any], trials: int, idle: bool) -> str:
-    """idle: the winner never held a position in its trial."""
+def which_trial(summary: Mapping[str, Any], trials: int) -> str:
+    """What follows the verdict: which trial won, and how the defaults did."""
+    winner, defaults = summary["winner"], summary["defaults"]
     among = f"the best of {formats.plural(trials, 'trial')}"
     which = f"These are the defaults, which were {among}."
     if winner["trial"]:
@@ -82,9 +82,9 @@ def _sentence(winner: Mapping[str, Any], defaults: Mapping[str, Any], trials: in
             f"This is trial {winner['trial']}, {among}; "
             f"on the same bars the defaults have a Sharpe ratio of {theirs}."
         )
-    if idle:
+    if not winner["traded"]:
         which += " The winner never traded in its trial: cash scores 0, and no trial that traded did better."
-    return f"{winner['sealed']['sentence']} {which}"
+    return which
 
 
 def _notes(summary: Mapping[str, Any]) -> list[str]:
@@ -110,5 +110,5 @@ def _notes(summary: Mapping[str, Any]) -> list[str]:
     return notes + winner["sealed"]["notes"]
 
 
-def setting_text(value: float) -> str:
-    return str(value) if isinstance(value, int) else f"{value:.4g}"
+def setting_text(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else formats.setting(value) or "none"
