@@ -79,3 +79,14 @@ def volatility(returns):
 
 def ratio(returns):
     return returns.mean() * 365.25 / volatility(returns)
+
+
+class Trend:
+    """A model whose forecast is one of the features."""
+
+    def forecast(self, window, features, state=None):
+        before = (
+            np.zeros(window.shape[1]) if state is None else np.append(state, np.zeros(9))[: window.shape[1]]
+        )
+        score = window.latest(features.values[:, 2].astype(float), before)
+        return Forecast(score, window.has_bar, calibration=CALIBRATION), score[-1]

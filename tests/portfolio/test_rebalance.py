@@ -20,7 +20,7 @@ from agent.portfolio.limits import LimitFlag
 from agent.portfolio.targets import RiskScale
 from tests.evaluation.scripted import costing, data_of
 from tests.ledger.units import TERMS, ragged_universe
-from tests.portfolio.markets import CALIBRATION, planted, ratio, spec, volatility
+from tests.portfolio.markets import CALIBRATION, Trend, planted, ratio, spec, volatility
 
 STRICT = {
     "account.max_weight": 0.15,
@@ -100,9 +100,7 @@ def test_no_order_passes_a_limit(names, short, capital, optimised):
         LimitFlag.NET: (target.sum(1) > limits.max_net + slack)
         | (target.sum(1) < limits.min_net - lots.max(1) - slack),
     }
-    stuck = ((target != 0) & ~window.has_bar).any(1) | (
-        holdings.bound & LimitFlag.PARTICIPATION > 0
-    )
+    stuck = ((target != 0) & ~window.has_bar).any(1) | (holdings.bound & LimitFlag.PARTICIPATION > 0)
     for limit, times in passed.items():  # only what cannot trade may cause it, and the account says so
         assert not (times & ~stuck).any(), limit
         assert (holdings.passed[times] & limit).all(), limit
@@ -222,17 +220,6 @@ def test_weights_are_taken_as_they_stand_but_for_the_limits_that_are_set():
     np.testing.assert_array_equal(
         targets({"isv.max_exposure": 2, "account.allow_short": False}), weights[:30].clip(0, 2)
     )
-
-
-class Trend:
-    """A model whose forecast is one of the features."""
-
-    def forecast(self, window, features, state=None):
-        before = (
-            np.zeros(window.shape[1]) if state is None else np.append(state, np.zeros(9))[: window.shape[1]]
-        )
-        score = window.latest(features.values[:, 2].astype(float), before)
-        return Forecast(score, window.has_bar, calibration=CALIBRATION), score[-1]
 
 
 @pytest.mark.parametrize(
