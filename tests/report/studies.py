@@ -14,7 +14,6 @@ from agent.study.plan import Plan
 from agent.study.publish import Study, publish
 from agent.study.record import Record
 from agent.study.source import Source
-from tests.ledger.units import DAY, TERMS, ragged_universe
 from tests.evaluation.scripted import (
     START,
     costing,
@@ -23,6 +22,7 @@ from tests.evaluation.scripted import (
     random_directions,
     untrained,
 )
+from tests.ledger.units import DAY, TERMS, ragged_universe
 
 BARS = replace(gapped_bars(1500, 0), symbol="XYZ")
 

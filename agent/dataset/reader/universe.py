@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from agent.dataset.bars import Bars, iso_stamps
-from agent.dataset.doubts import Doubt, condense
+from agent.dataset.doubts import Doubt, SharedMoves, condense, jump_warnings
 from agent.dataset.joins import Sides
 from agent.dataset.phrases import duration, plural
 from agent.dataset.reader import actions, limits
@@ -20,6 +20,7 @@ from agent.dataset.reader.file_names import stem, undated
 from agent.dataset.reader.frames import read_frames
 from agent.dataset.reader.instruments import Instruments, tell_apart
 from agent.dataset.reader.options import ReadOptions
+from agent.dataset.reader.periods import common_timestamps
 from agent.dataset.reader.reading import Draft, Reading, doubt_rows, draft, finish
 from agent.dataset.reader.rows import Rows, read_rows
 from agent.dataset.reader.sources import Loader
@@ -140,7 +141,7 @@ def _read(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> Un
     for feature, file in sides.names.items():
         if any(feature not in part.lacking for part in parts):
             raise DataError(
-                f"{name} and {file} both have a column {feature!r} (--data.features). Rename one, or leave "
+                f"{name} and {file} both have a column {feature!r}. Rename one, or leave "
                 "that file out of --data.join."
             )
     pa.default_memory_pool().release_unused()  # the text of a large file, which training has better uses for
@@ -167,7 +168,8 @@ def _read(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> Un
             )
         elif options.symbol.casefold() in undated(file).casefold():
             own_name = undated(file)
-    reading = finish(draft(parts, name, False, sides, log), options, actions.Evidence())
+    only = draft(parts, name, False, sides, log)
+    (reading,) = finish(only, only.rows.time, options, actions.Evidence())
     return UniverseReading([reading], {}, reading.warnings, own_name)
 
 
@@ -190,7 +192,7 @@ def _parts(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> t
     parts = []
     if any(map(len, tables)) or not (log.unread or log.left_out):
         tables = by_layout(tables, name)
-        tables, symbol = select_symbol(tables, options.symbol) if options.symbol else (tables, None)
+        tables, symbol = select_symbol(tables, options, log) if options.symbol else (tables, None)
         for table in tables:
             try:
                 parts += [rows for rows in read_rows(table, options, costs, log) if len(rows.time)]
@@ -226,7 +228,7 @@ def _several(
     chosen = choose(sorted(rows.keys() | left_out.keys()), options)
     left_out = {symbol: left_out[symbol] for symbol in chosen if symbol in left_out}
     limits.check_instruments(len(chosen) - len(left_out), name)
-    for feature in (feature for feature in options.features if feature not in sides.names):
+    for feature in (feature for feature in options.columns if feature not in sides.names):
         if all(feature in part.lacking for parts in rows.values() for part in parts):
             raise DataError(
                 next(part.lacking[feature] for parts in rows.values() for part in parts) + sides.offer()
@@ -234,7 +236,7 @@ def _several(
         if len(chosen) > 1 and all(
             np.isnan(p.extra[feature]).all() for parts in rows.values() for p in parts
         ):
-            raise DataError(f"The feature {feature!r} (--data.features) holds no numbers.")
+            raise DataError(f"The column {feature!r} holds no numbers.")
     drafts: dict[str, Draft] = {}
     for symbol in (symbol for symbol in chosen if symbol not in left_out):
         try:
@@ -245,9 +247,12 @@ def _several(
         *np.sum([actions.Evidence(), *(d.stated.evidence for d in drafts.values())], axis=0)
     )
     readings = []
-    for symbol, each in drafts.items():
+    times = common_timestamps(
+        [d.stated.bars for d in drafts.values()], [d.days for d in drafts.values()], log
+    )
+    for (symbol, each), time in zip(drafts.items(), times, strict=True):
         try:
-            readings.append(finish(each, options, peers))
+            readings += finish(each, time, options, peers)
         except DataError as error:
             left_out[symbol] = str(error)
     if not readings:
@@ -260,6 +265,9 @@ def _several(
             f"The stamps of {listed([zoned[True]])} have a zone, and those of {listed([zoned[False]])} have "
             "none, so they cannot be lined up. Set --data.timezone to the zone of those without."
         )
+    readings.sort(key=lambda reading: reading.bars.symbol)
+    shared = SharedMoves([one.bars for one in readings])
+    readings = [replace(r, warnings=r.warnings + jump_warnings(r.bars.adjusted(), shared)) for r in readings]
     _check_sizes(readings, log)
     _check_spellings(list(drafts), log)
     left_out = dict(sorted(left_out.items()))
