@@ -213,6 +213,10 @@ def place_within(
         weight, any_open = min(max(wanted[k], asset.low), asset.high), any_open or open_[k]
         if open_[k] and weight != wanted[k]:
             bound |= _bound_by(weight, asset.held, flat[k], _largest_order(limits, liquidity[k]))
+        if lots[k] > 0 and not asset.low <= asset.held == weight <= asset.high:
+            low, high = np.ceil(asset.low / lots[k] - ROUNDING), np.floor(asset.high / lots[k] + ROUNDING)
+            asset.low, asset.high = (low * lots[k], high * lots[k]) if low <= high else (asset.held, asset.held)
+            weight = min(max(weight, asset.low), asset.high)
         if weight != asset.held and abs(weight) < max(least[k], 1e-12) and asset.low <= 0 <= asset.high:
             weight = 0.0
         small = abs(weight - asset.held) < least[k] and weight != 0 and asset.low <= asset.held <= asset.high

@@ -33,6 +33,7 @@ from agent.portfolio.sizing import FULL_AT, aversion_for, cost_share, fading, no
 
 FORECAST_CLIP = 4.0  # root mean squares
 EXIT_AT = 2.0  # a position is cut once the forecast is against it by this many of its root mean square
+THIN = 0.01  # of a bar's volume: a larger position is built by small orders, which `min_order` must let through
 NO_SYMBOL = -1
 
 
@@ -141,7 +142,7 @@ def rebalance(optimiser: Optimiser, t: int, book: Book) -> tuple[float, float, f
         for i in range(len(assets)):
             k = members[i]
             full[k] = FULL_AT * latest[VOLATILITY, k] / (unit * assets[i].variance)
-            wanted[k], least[k] = assets[i].weight, objective.min_order * full[k]
+            wanted[k], least[k] = assets[i].weight, objective.min_order * min(full[k], THIN * liquidity[k])
         if aim > 0 and totals[DECIDED] < totals[NUMBER]:
             specific, common = _variances(assets, risk, True)
             note_decision(averages, ideal, unit**2 * (specific + common), count, objective.calibration, bars)

@@ -53,7 +53,7 @@ def test_the_report_has_the_benchmark_the_risk_the_limits_and_capacity(tracked):
     for words in ("Tracking error", "Selection", "account.max_weight", "Capacity"):
         assert words in page
     assert "benchmark" in summary["sentence"]
-    at_cap = np.isclose(tracked.backtest.holdings.target, 0.6).any(1).mean()
+    at_cap = np.isclose(tracked.backtest.holdings.target, 0.6, atol=0.01).any(1).mean()
     assert summary["limits"]["bound"]["weight"] == pytest.approx(at_cap, abs=0.03)
 
 
