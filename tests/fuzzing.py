@@ -18,13 +18,13 @@ import pandas as pd
 from agent.config import resolve, to_yaml
 from agent.config.sections import SETTINGS
 from agent.config.sources import split_flags
-from benchmarks.markets.prepared import prepare
 from agent.dataset.reader import ReadOptions, read_universe
 from agent.dataset.reader.keyed import read_positions
 from agent.dataset.reader.long_table import as_frame
 from agent.dataset.reader.side import read_side_file
 from agent.dataset.terms import read_terms, terms_from_json, terms_to_json
 from agent.errors import IsvAgentError
+from benchmarks.markets.prepared import prepare
 from tests.dataset.reader.forms import Writer
 from tests.dataset.reader.samples import random_bars
 

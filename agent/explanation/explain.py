@@ -3,37 +3,39 @@
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from agent.account.desk import Desk
 from agent.config import Config
 from agent.config.sections import checked
 from agent.config.sources import flatten
-from agent.dataset.doubts import MENDED, ROWS, Action, Doubt
-from agent.dataset.fills import resolve_fill
 from agent.dataset.universe import Universe
 from agent.errors import DataError, RunError, SettingsError
 from agent.evaluation.findings import MIN_JUDGED
-from agent.explanation.explained import Explanation
+from agent.explanation.result import Explanation
 from agent.explanation.subject import Subject
 from agent.io import folder
+from agent.io.journal import JOURNAL, Journal
 from agent.io.memory import require_memory
 from agent.io.outputs import plain
 from agent.io.progress import Observer, printable
-from agent.io.storage import json_files, read_json, write_files
-from agent.study.connection import check_address, joined
+from agent.io.storage import digest, json_files, read_json, write_files
+from agent.study.connection import check_address
 from agent.study.record import DataRecord, Record
 from agent.study.result import Result
 from agent.study.source import Data, load_source
-from agent.study.venue import revisit
+from agent.study.upgrade_journals import (
+    explanation_journal,
+    move_explanation,
+    run_as_explained,
+    unheeded_doubts,
+)
 
 EFFORT = ("train.steps", "train.seeds", "train.folds")
 _OTHER_SETTINGS = ("train.device", "data.join")
-_NOT_MENDED = "isv-agent 0.1.0 filled orders there all the same. Train again: this version does not."
 
 
 def explain(
@@ -59,43 +61,55 @@ def explain(
 
         backend = choose(device if ray is None else "cpu")
         backend.wake(pool)
-        from agent.explanation.batches import GO_ON, Runner, batches_of
-        from agent.explanation.budget import Budget, desk_bytes
-        from agent.explanation.findings import Findings
-        from agent.explanation.habits import habits
-        from agent.explanation.journal import Journal, identity
-        from agent.explanation.pictures import report_html
+        from agent.explanation.behaviour import behaviour
+        from agent.explanation.budget import Budget, dataset_bytes
+        from agent.explanation.causes import VariantResults
+        from agent.explanation.driver import batches_of, score_batches
+        from agent.explanation.report import report_html
+        from agent.explanation.summary import effort_in_words, summarise
         from agent.explanation.variants import variants_of
-        from agent.explanation.words import effort_in_words, summarise
+        from agent.study.executor import open_executor
 
-    subject = opening.result()
-    of = identity(record.content(), effort)
-    if Journal.read(out, of) and os.path.isfile(out / folder.SUMMARY):
+    subject, of = opening.result(), digest(Journal(Path(run)).read("run", run_as_explained), effort)
+    if _begun(out, of) and os.path.isfile(out / folder.SUMMARY):
         observer.note(f"{out} is already finished.")
         return Explanation(out, read_json(out / folder.SUMMARY, folder.SUMMARY_FORMAT, beside=True))
-    variants, policy = variants_of(subject, run.verdict == "edge"), habits(subject, run)
-    with joined(ray, device, observer, GO_ON) as cluster, folder.claim(out):
-        on_gpu = cluster.on_gpu if cluster else backend.device.type == "cuda"
-        journal = Journal.read(out, of) or Journal(out, of, Budget.of(subject, len(variants), on_gpu, effort))
-        require_memory(
-            (1 + on_gpu) * journal.budget.batch * desk_bytes(subject),
-            "Explain a run on fewer bars or instruments.",
-        )
-        journal.save()
-        batches = batches_of(variants, journal.budget)
-        observer.note(f"Explaining {Path(run)} on {cluster or backend.device}.")
-        observer.note(effort_in_words(subject, journal.budget, sum(map(len, batches)), effort))
-        Runner(subject, batches, journal, on_gpu, observer).run(cluster or backend)
-        findings = Findings({variant: journal.scores[variant] for batch in batches for variant in batch})
-        summary = summarise(subject, run.summary, findings, journal.budget, effort)
+    variants, policy = variants_of(subject, run.verdict == "edge"), behaviour(subject, run)
+    with open_executor(ray, device, backend, observer) as executor, folder.claim(out):
+        begun, journal = _begun(out, of), Journal(out / JOURNAL)
+        move_explanation(out)
+        budget = Budget.of(subject, len(variants), executor.on_gpu, effort)
+        if begun:  # perhaps on another device, whose budget then holds
+            budget = journal.read("explain", lambda stored: Budget(**stored["budget"]))
+        batches = batches_of(variants, budget)
+        needed = (1 + executor.on_gpu) * budget.batch * dataset_bytes(subject)
+        require_memory(needed, "Explain a run on fewer bars or instruments.")
+        journal.write("explain", {"of": of, "budget": asdict(budget)})
+        observer.note(f"Explaining {Path(run)} on {executor}.")
+        observer.note(effort_in_words(subject, budget, sum(map(len, batches)), effort))
+        results = VariantResults(score_batches(subject, batches, budget, journal, executor))
+        summary, conclusion = summarise(subject, run.summary, results, budget, effort)
         summary |= {
             "policy": plain(policy),
             "data": record.data.name,
-            "symbols": list(map(printable, subject.desk.universe.symbols)),
+            "symbols": list(map(printable, subject.dataset.symbols)),
             "warnings": observer.warnings,
         }
-        write_files(out, {"report.html": report_html(summary), **json_files(folder.SUMMARY, summary)})
+        write_files(
+            out, {"report.html": report_html(summary, conclusion), **json_files(folder.SUMMARY, summary)}
+        )
     return Explanation(out, summary)
+
+
+def _begun(out: Path, of: str) -> bool:
+    """Whether `out` holds the explanation whose run and settings have the digest `of`. Others are refused."""
+    journal = explanation_journal(out)
+    if "explain" not in journal:
+        folder.refuse_overwrite(out, folder.RUN_FILES)
+        return False
+    if journal.read("explain", lambda stored: stored["of"]) != of:
+        raise RunError(f"{out} already explains another run, or with other settings. Give another --out.")
+    return True
 
 
 def _given(settings: Mapping[str, object]) -> dict[str, Any]:
@@ -133,28 +147,14 @@ def _bars(record: Record, data: "Data | None", given: Mapping[str, Any]) -> Univ
 def _subject(run: Result, record: Record, bars: Universe, effort: Mapping[str, Any]) -> Subject:
     if not bars.several:  # its one instrument may go by another name in another file
         record = replace(record, terms=dict(zip(bars.symbols, record.terms.values(), strict=False)))
-    desk, doubts = record.open_desk(bars)
+    data, doubts = record.prepare(bars)
     if not run.summary["findings"]["bars_checked"]:
-        doubts = _unheeded_doubts(desk, record.config)
-    subject = Subject(desk, record.config, doubts)
+        doubts = unheeded_doubts(bars, data.execution, record.config)
+    subject = Subject(data, record.config, doubts)
     if len(subject.judged) < MIN_JUDGED:
         raise DataError(
             f"This run's settings were tuned on bars up to {record.config.tuned.last_bar}, and fewer than "
             f"{MIN_JUDGED} come later, so it has no result to explain. Train on later bars."
         )
-    _ = Subject(desk, record.config.updated(effort)).tested  # it refuses more folds than the bars allow
+    _ = Subject(data, record.config.updated(effort)).tested  # it refuses more folds than the bars allow
     return subject
-
-
-def _unheeded_doubts(desk: Desk, config: Config) -> list[Doubt]:
-    """No remedy was in force, so the bars on which it would have stopped a fill stay in doubt."""
-    doubts = revisit(desk.venue, desk.universe, config.updated({"data.trust": ()}))[1]
-    (bars,) = desk.universe.instruments
-    rule = resolve_fill(bars, doubts)
-    rows = tuple(np.flatnonzero(rule.no_trade(bars) | rule.no_open(bars) | (not bars.has_open)).tolist())
-    return [
-        replace(doubt, effect=ROWS, rows=rows, advice=_NOT_MENDED, action=Action.NOT_MENDED)
-        if doubt.effect == MENDED
-        else doubt
-        for doubt in doubts
-    ]

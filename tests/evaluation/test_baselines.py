@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-
 from agent.account.portfolio import run_accounts
+from agent.evaluation.rivals import mlp, momentum, ridge
+
 from agent.config import Config
 from agent.dataset.reader import read_bars
 from agent.dataset.steps import STEP
 from agent.evaluation.baselines import rival_brief, rivals_of
 from agent.evaluation.best import best_sharpe
-from agent.evaluation.rivals import mlp, momentum, ridge
 from agent.evaluation.statistics import sharpe, sharpe_per_bar
 from agent.study.plan import Plan
 from benchmarks.markets import Cell, planted, planted_universe, slow_market
