@@ -60,7 +60,7 @@ def test_short_instruments_and_other_bar_sizes_are_named_and_left_out(folder):
 def test_positions_have_a_row_for_each_tested_bar_of_each_instrument(folder):
     positions, bars = (pd.read_csv(folder / name) for name in ("run/positions.csv", "five.csv"))
     tested = bars[bars["timestamp"] >= "2021-11-01"]
-    assert list(positions) == ["timestamp", "symbol", "target_exposure"]
+    assert list(positions) == ["timestamp", "symbol", "target_exposure", "forecast"]
     assert positions["symbol"].value_counts().to_dict() == tested["symbol"].value_counts().to_dict()
 
 
