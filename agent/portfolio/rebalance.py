@@ -33,7 +33,9 @@ from agent.portfolio.sizing import FULL_AT, aversion_for, cost_share, fading, no
 
 FORECAST_CLIP = 4.0  # root mean squares
 EXIT_AT = 2.0  # a position is cut once the forecast is against it by this many of its root mean square
-THIN = 0.01  # of a bar's volume: a larger position is built by small orders, which `min_order` must let through
+THIN = (
+    0.01  # of a bar's volume: a larger position is built by small orders, which `min_order` must let through
+)
 NO_SYMBOL = -1
 
 
