@@ -33,7 +33,7 @@ def jit(function: Function | None = None, **options: Any) -> Any:
 
 
 def in_place(function: Function) -> Any:
-    """`inner`, for one that makes no array. It counts no references to those that it is given, which is slow."""
+    """`inner`, for one that makes no array. It is spared the slow counting of references to them."""
     return jit(function, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 

@@ -1,7 +1,7 @@
 """Is the optimiser right, and how fast is it beside cvxpy with Clarabel?
 
 Times are CPU time for one decision, from duals of 0, with 15 factors and every kind of cost and limit.
-cvxpy's problem is compiled beforehand, with the forecast as a parameter, and solved at its default tolerances.
+cvxpy's problem is compiled beforehand, with the forecast as a parameter, and has default tolerances.
 
     python -m benchmarks.optimiser
 """
@@ -70,9 +70,7 @@ def main() -> None:
             (np.abs(weights - cvxpy_weights(problem, aversion)).max(), excess(problem, weights).max(), steps)
         )
     gap, passed, steps = np.max(checks, 0)
-    print(
-        f"{len(checks):,} problems: at most {gap:.1e} from cvxpy, {passed:.1e} past a limit, and {steps:.0f} steps"
-    )
+    print(f"{len(checks):,} problems: at most {gap:.1e} off, {passed:.1e} past a limit, {steps:.0f} steps")
 
     means = {size: np.mean([times(*one) for one in with_everything(*size)], 0) for size in SIZES}
     rows = [
@@ -89,9 +87,8 @@ def main() -> None:
         rows,
     )
     one = spec(count=1, days=20_000)
-    print(
-        f"One instrument, with its ledger: {1e6 * seconds(lambda: backtest([one]), 5) / len(one.window.span):.1f} us a bar"
-    )
+    a_bar = seconds(lambda: backtest([one]), 5) / len(one.window.span)
+    print(f"One instrument, with its ledger: {1e6 * a_bar:.1f} us a bar")
     if gap > TOLERANCE or any(own[2] < GOAL * own[1] for (names, _), own in means.items() if names == 300):
         raise SystemExit(
             f"Further than {TOLERANCE} from cvxpy, or under {GOAL} times as fast on 300 instruments."

@@ -12,7 +12,7 @@ from agent.errors import SettingsError
 
 
 def benchmark_returns(dataset: Dataset, name: str, time: Ints, since: int) -> Floats:
-    """Its total return up to each of these times, from the one before or from `since`. NaN if it had no bar."""
+    """Its total return up to each time, from the one before or from `since`. NaN if it had no bar."""
     if name in dataset.symbols:
         k = dataset.symbols.index(name)
         rows = slice(dataset.starts[k], dataset.starts[k + 1])
@@ -61,6 +61,6 @@ def require_benchmark(dataset: Dataset, name: str, span: range) -> None:
     if missing.any():
         first, last = (dataset.timestamp(span.start + k) for k in np.flatnonzero(missing)[[0, -1]])
         raise SettingsError(
-            f"account.benchmark ({name}) lacks bars between {first} and {last}, where the account is measured "
-            "against it. Give a longer series, or choose other dates with data.end or train.test_start."
+            f"account.benchmark ({name}) lacks bars between {first} and {last}, where the account is "
+            "measured against it. Give a longer series, or choose other dates with data.end or train.test_start."
         )

@@ -31,7 +31,7 @@ def volume_in_ticks(bars: Bars, terms: Terms) -> bool:
 
 
 def usual_liquidity(panel: Panel, multipliers: Floats, age: Ints, bar_ns: int, before: Floats) -> Floats:
-    """For each row, an exponential average of volume times price. before: each instrument's, until these rows."""
+    """For each row, an exponential average of the value traded. before: each instrument's, until then."""
     traded = panel.bars.volume * panel.bars.traded_close * multipliers[panel.instrument]
     _average(traded, panel.starts, age, 2 / max(USUAL_DAYS * NS_PER_DAY / bar_ns, FEWEST_BARS), before)
     return traded

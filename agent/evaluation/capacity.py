@@ -1,4 +1,4 @@
-"""Capacity: the same strategy on accounts of several sizes, which pay impact and keep to their participation."""
+"""Capacity: the same strategy on accounts of several sizes, with impact and a limit on participation."""
 
 import math
 from dataclasses import replace

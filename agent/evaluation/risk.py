@@ -12,7 +12,7 @@ from agent.portfolio.limits import LimitFlag
 
 
 def benchmark_figures(account: Backtest, first: int) -> dict[str, float] | None:
-    """The summary's `benchmark`, from the time index `first` on. The excess is a yearly mean, not compounded."""
+    """The summary's `benchmark`, from the time index `first` on. The excess is a yearly mean."""
     if not account.constraints.benchmark:
         return None
     rows = slice(first - account.span.start, None)

@@ -203,8 +203,9 @@ def _run(
     orders: _Orders,
     waiting: Floats,
 ) -> None:
-    """At each time, fill the orders of the time before, and place the next. A rule that is None is not compiled.
+    """At each time, fill the orders of the time before, and place the next.
 
+    A rule that is None is not compiled.
     flows_: those of the window before, whose last row is filled in here, and those of this one.
     """
     exposures, targets, flags, equities, variance, factor_variance, bound, passed = orders

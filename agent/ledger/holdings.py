@@ -19,7 +19,8 @@ class Holdings:
     exposure: position value over equity, before the order. target: the same, as the standing order has it.
     net: the instrument's part of the account's return, after costs. With `interest`, a row's add up to it.
     closing: where the order ended a trade, that trade's part of `net` (its gap, income and exit cost).
-    turnover: the value traded, stops included. cost: the fees, spread and impact paid. flags: see `ledger.flags`.
+    turnover: the value traded, stops included. cost: the fees, spread and impact paid.
+    flags: see `ledger.flags`.
 
     These are [times]:
     interest. equity: over the whole account's starting capital. impact: its part of the row's `cost`.

@@ -81,7 +81,7 @@ def _in_whole_lots(
 
 
 def _limits(strategy: Strategy, state: PipelineState, target: Floats) -> Limits:
-    """Between a calendar's decisions the model lets its weights drift, and they are then allowed as they are."""
+    """Between a calendar's decisions the model lets its weights drift, and those are allowed."""
     limits = Limits.of(strategy.constraints)
     if not strategy.constraints.rebalance:
         return limits
@@ -100,9 +100,7 @@ def _keep_within(limits: Limits, book: Book, warn: Warn) -> None:
         limits, book, book.target, np.zeros(len(book.held)), Workspace.of(book.groups)
     )
     if bound & LimitFlag.PARTICIPATION:
-        warn(
-            "Some orders were cut to account.max_participation of the usual volume. The rest is for later bars."
-        )
+        warn("Some orders were cut to account.max_participation of the usual volume. The rest must wait.")
     for limit in LimitFlag(passed):
         warn(
             f"Too little can trade to restore {limit.settings}. These orders come as near to it as they can."

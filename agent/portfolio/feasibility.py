@@ -41,7 +41,7 @@ def idle_settings(dataset: Dataset, config: Config) -> Iterator[str]:
     impact, account = config.market.impact, config.account
     wanted = (impact or account.max_participation) if account.capital else impact not in (0, IMPACT.default)
     if wanted and not dataset.liquidity.any():
-        yield "The bars have no volume in the instrument's units, so market.impact and account.max_participation do not apply."
+        yield "With no volume in the instrument's units, no impact is charged and orders may be of any size."
     elif wanted and not account.capital:
         yield "Without account.capital, market.impact acts only on the report's capacity."
     if account.rebalance and DECISIONS_A_YEAR[account.rebalance] * dataset.bar_ns > 0.9 * NS_PER_YEAR:
@@ -49,7 +49,7 @@ def idle_settings(dataset: Dataset, config: Config) -> Iterator[str]:
 
 
 def _check_net(dataset: Dataset, config: Config, limits: Constraints, tested: range) -> None:
-    """Every other limit allows an account in cash, so only one that must hold something can be in conflict."""
+    """Every other limit allows an account in cash, so only a net away from 0 can be in conflict."""
     account, low, high = config.account, limits.min_net, limits.max_net
     if low == high and len(dataset.symbols) == 1:
         raise SettingsError(
@@ -64,6 +64,7 @@ def _check_net(dataset: Dataset, config: Config, limits: Constraints, tested: ra
     present = dataset.rows_from(tested.stop) > dataset.rows_from(tested.start)
     sizes, weight = np.bincount(dataset.groups[present]), limits.max_weight
     by_weight = "account.max_weight" if weight == account.max_weight else "isv.max_exposure"
+    by_group = np.minimum(sizes[sizes > 0] * weight, limits.max_group_weight)
     room = {
         "account.allow_short=false": 0 if high < 0 and not limits.allow_short else math.inf,
         "account.neutral": 0 if limits.neutral else math.inf,
@@ -73,9 +74,7 @@ def _check_net(dataset: Dataset, config: Config, limits: Constraints, tested: ra
         if limits.target_volatility
         else limits.max_exposure,
         f"{by_weight}={weight:g} over {present.sum():,} instruments": present.sum() * weight,
-        f"account.max_group_weight={limits.max_group_weight:g} over {np.count_nonzero(sizes):,} groups": np.minimum(
-            sizes[sizes > 0] * weight, limits.max_group_weight
-        ).sum(),
+        f"account.max_group_weight={limits.max_group_weight:g} over {len(by_group):,} groups": by_group.sum(),
     }
     for other, most in room.items():
         if most < needed * (1 - 1e-9):

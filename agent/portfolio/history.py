@@ -50,9 +50,10 @@ class History(NamedTuple):
 
 
 class OptimiserState(NamedTuple):
-    """The first five are a `RiskState`. latest: [7, instruments]. averages: see `sizing`. duals: the factors'.
+    """The first five are a `RiskState`. latest: [7, instruments]. averages: see `sizing`.
 
-    By instrument: full, the exposure of a full position; last_time, its latest timestamp. time: [1], the latest.
+    By instrument: full, the exposure of a full position; last_time, its latest timestamp.
+    duals: the factors'. time: [1], the latest.
     """
 
     sketch: Floats
@@ -163,7 +164,7 @@ def learn(history: History, first: int, stop: int, memory: Memory) -> float:
 
 @in_place
 def _end_bar(risk: RiskState, totals: Floats, averages: Floats, tracks: bool, yearly: float) -> bool:
-    """Returns whether the loadings have changed. A bar without the benchmark teaches the risk model nothing."""
+    """Returns whether the loadings have changed. A bar without the benchmark teaches nothing."""
     move, volatility, refitted = totals[_BENCHMARK_MOVE], benchmark_volatility(totals), False
     if totals[_BENCHMARK_SEEN] > 0:  # as the instruments' volatility: about 35 days, within 64 to 1,024 bars
         kept = 1 - 2 / min(max(35 / 365 * yearly, 64.0), 1024.0)

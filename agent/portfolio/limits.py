@@ -170,7 +170,7 @@ def _largest_order(limits: Limits, liquidity: float) -> float:
 
 @in_place
 def binding(limits: Limits, book: Book, problem: Problem, members: Ints) -> tuple[int, int]:
-    """The `LimitFlag`s of the limits that hold a solved problem's weights back; and neutrality's, if it broke."""
+    """The `LimitFlag`s of the limits that bind a solved problem; and neutrality's, if it broke."""
     _, _, open_, flat, _, liquidity, _, _ = book
     assets, table, bound, broken = problem.assets, problem.limits, 0, 0
     for row in range(len(table)):

@@ -1,4 +1,4 @@
-"""Sets the optimiser up for a window: its objective from the constraints, and its history from the dataset."""
+"""Sets the optimiser up for a window: its objective, and what it reads of the dataset."""
 
 import math
 import threading

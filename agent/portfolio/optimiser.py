@@ -210,7 +210,7 @@ def _hessian(problem: Problem, aversion: float, moving: Any, rows: Floats, hessi
 
 @in_place
 def _direction(limits: Records, hessian: Floats, residuals: Floats, work: Floats, step: Floats) -> None:
-    """Newton's step. A limit's dual stays where it is slack, or where the step would take it the wrong way."""
+    """Newton's step. A limit's dual stays where it is slack, or where it would go the wrong way."""
     size = len(step)
     for j in range(size):
         step[j] = residuals[j]

@@ -82,8 +82,9 @@ class Optimiser(NamedTuple):
 
 
 class _Risk(NamedTuple):
-    """The risk model at one time. members: the instrument behind each asset. exposures: room for the factors'.
+    """The risk model at one time. members: the instrument behind each asset.
 
+    exposures: room for those to the factors.
     index_volatility: the benchmark's, or 0. index: the instrument that it is, or `NO_SYMBOL`.
     """
 
@@ -301,7 +302,7 @@ def _add_costs(
 
 @in_place
 def _exchange_duals(problem: Problem, members: Ints, latest: Floats, totals: Floats, keep: bool) -> None:
-    """Start the limits' duals from the last decision's, or `keep` them. A group's are with its first member."""
+    """Start the limits' duals from the last decision's, or `keep` them. A group's first member has them."""
     limits, starts = problem.limits, problem.starts
     for row in range(len(limits)):
         stored, place = totals, NET_DUAL if row == NET else GROSS_DUAL

@@ -49,7 +49,7 @@ def aversion_for(averages: Floats, ideal: float, count: int, target: float, most
     """The aversion at which the forecast, before it is shrunk, runs at the target volatility a bar.
 
     ideal: the variance that it would have now, at an aversion of 1 and were trading free. Costs and limits
-    leave less, for which it is scaled up by at most `most_scale`. A portfolio above the target is scaled down.
+    leave less, for which it is scaled up by at most `most_scale`. One above the target is scaled down.
     """
     weight, usual, trusted, held = averages[_WEIGHT], averages[_IDEAL], averages[_TRUSTED], averages[_HELD]
     kept = max(min(held / trusted, 1.0) if trusted > 0 else 1.0, held / usual) if usual > 0 else 1.0

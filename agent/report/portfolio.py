@@ -53,7 +53,8 @@ def _risk(summary: Summary, account: Backtest, x: Axis, regions: Sequence[Region
     pieces: list[Piece] = [Chart(lines, title, x, y, regions, levels, height=200)]
     text = (
         f"The risk model forecast {formats.percent(risk['forecast_volatility'])} a year, and "
-        f"{formats.percent(risk['realised_volatility'])} followed. A target is a ceiling: a weak forecast takes less."
+        f"{formats.percent(risk['realised_volatility'])} followed. "
+        "A target is a ceiling: a weak forecast takes less."
     )
     if np.any(account.holdings.factor_variance):
         text += f" Common factors made {formats.percent(risk['factor_share'])} of the variance."
@@ -69,7 +70,7 @@ def _limits(limits: Summary) -> Section:
         for limit in LimitFlag
     }
     rows = [[limit.settings, *map(formats.percent, own)] for limit, own in shares.items() if any(own)]
-    text = "The share of the bars on which each limit held the orders back, and on which too little could trade to keep it."
+    text = "How often each limit held the orders back, and how often too little could trade to keep it."
     return Section("The portfolio's limits", text, [Table(["Limit", "Bound", "Could not hold"], rows)])
 
 
@@ -84,7 +85,7 @@ def _capacity(capacity: Summary) -> Section:
         ]
         for size in sizes
     ]
-    text = "The same strategy at other sizes, in the prices' currency. Volume is taken to be in the instrument's units."
+    text = "The same strategy at other sizes. Volume is taken to be in the instrument's own units."
     if half:
         text += f" Half the ratio is gone at about {formats.count(float(f'{half:.2g}'))}."
     return Section("Capacity", text, [Grid([Table(["Capital", *(ratios[key] for key in keys)], rows)])])

@@ -59,7 +59,7 @@ def _prepared(order, **market):
 
 
 def spec(settings=None, calibration=CALIBRATION, span=None, ends_flat=False, order=1, **market):
-    """A backtest of the true forecast. order: each symbol's number is multiplied by it, which shuffles them."""
+    """A backtest of the true forecast. order: multiplies each symbol's number, which shuffles them."""
     data, scores = _prepared(order, **market)
     window = Window.of(data.dataset, span or range(200, len(data.dataset.time)), ends_flat)
     forecast = Forecast(
