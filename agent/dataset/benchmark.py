@@ -62,5 +62,5 @@ def require_benchmark(dataset: Dataset, name: str, span: range) -> None:
         first, last = (dataset.timestamp(span.start + k) for k in np.flatnonzero(missing)[[0, -1]])
         raise SettingsError(
             f"account.benchmark ({name}) lacks bars between {first} and {last}, where the account is "
-            "measured against it. Give a longer series, or choose other dates with data.end or train.test_start."
+            "measured against it. Give a longer series, or set data.end or train.test_start."
         )

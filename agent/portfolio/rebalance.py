@@ -144,7 +144,7 @@ def rebalance(optimiser: Optimiser, t: int, book: Book) -> tuple[float, float, f
         bound, passed = binding(limits, book, problem, members)
         for i in range(len(assets)):
             k = members[i]
-            full[k] = FULL_AT * latest[VOLATILITY, k] / (unit * assets[i].variance)
+            full[k] = FULL_AT / (unit * latest[VOLATILITY, k]) if latest[VOLATILITY, k] > 0 else 0.0
             wanted[k], least[k] = assets[i].weight, objective.min_order * min(full[k], THIN * liquidity[k])
         if aim > 0 and totals[DECIDED] < totals[NUMBER]:
             specific, common = _variances(assets, risk, True)
