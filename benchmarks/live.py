@@ -17,18 +17,18 @@ import pandas as pd
 
 import agent
 from agent.dataset.reader.long_table import as_frame
-from agent.study.model import Model
+from agent.study.model import StoredModel
 from benchmarks.markets import planted_universe
 
-TIMED, SHORT_HISTORY = 200, 100  # stamps
+TIMED, SHORT_HISTORY = 200, 100  # times
 BRIEFLY = {"train.steps": 20_000, "train.folds": 1, "isv.interval": 1, "train.device": "cpu"}
 
 
 def follow(run: str, bars: pd.DataFrame, history: int) -> tuple[pd.DataFrame, list[float]]:
-    """The decisions at the stamps after `history`, and the CPU seconds that each stamp took."""
-    predictor, decisions, seconds, stamps = agent.Predictor(run), [], [], bars.timestamp.unique()
-    predictor.warm_up(bars[bars.timestamp < stamps[history]])
-    timed = bars[bars.timestamp.isin(stamps[history : history + TIMED])]
+    """The decisions at the times after `history`, and the CPU seconds that each time took."""
+    predictor, decisions, seconds, times = agent.Predictor(run), [], [], bars.timestamp.unique()
+    predictor.warm_up(bars[bars.timestamp < times[history]])
+    timed = bars[bars.timestamp.isin(times[history : history + TIMED])]
     for rows in [own.to_dict("records") for _, own in timed.groupby("timestamp")]:
         started = time.process_time()
         taken = predictor.update_many(rows).values() if "symbol" in bars else [predictor.update(**rows[0])]
@@ -60,7 +60,7 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     if arguments.run:
-        reading = Model.load(arguments.run).config.flat().items()
+        reading = StoredModel.load(arguments.run).config.flat().items()
         settings = {key: value for key, value in reading if key.startswith(("data.", "market."))}
         measure(arguments.run, agent.load(arguments.data, settings=settings))
         return

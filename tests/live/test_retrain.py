@@ -14,11 +14,11 @@ from agent.errors import DataError, RunError
 from agent.forecast.ensemble import Schedule
 from agent.live.retrain import expected_range
 from agent.study.model import StoredModel
-from tests.helpers import bars_frame
+from tests.helpers import ROOT, bars_frame
 from tests.live.kinds import by_time, kind, take
 from tests.live.markets import random_bars
 from tests.live.models import CPU, random_model, stored
-from tests.study.store_run import STORED
+
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TINY = CPU | {"train.steps": 2048, "train.folds": 1, "train.seeds": 1, "model.hidden": 8}
@@ -165,7 +165,7 @@ def test_other_instruments_replace_the_chosen_ones_and_are_owned_up_to(tmp_path)
 
 
 def test_a_run_of_the_first_release_is_retrained_and_hands_over_its_state(tmp_path):
-    shutil.unpack_archive(STORED / "0.1.0.zip", tmp_path)
+    shutil.unpack_archive(ROOT / "tests/study/stored/0.1.0.zip", tmp_path)
     old, bars = tmp_path / "finished", agent.load(tmp_path / "bars.csv")
     new = agent.retrain(old, bars, tmp_path / "new", settings=TINY, quiet=True)
     assert new.summary["trusted"] == [] and StoredModel.load(new).config.account.netting
