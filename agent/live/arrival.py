@@ -37,8 +37,8 @@ def ready_for(account: PaperAccount, panel: Panel) -> PaperAccount:
 def late_bars(account: PaperAccount, panel: Panel, before: Mapping[str, int]) -> dict[str, int]:
     """How many bars in a row have come late, by symbol. Refuses bars that look to be of another size."""
     size, time, late = account.screen.bar_ns, int(panel.time[0]), dict(before)
-    had = account.now.screen.memory[["count", "good_time"]].tolist()
-    pauses = {k: time - had[k][1] if k < len(had) and had[k][0] else size for k in panel.instrument.tolist()}
+    last = account.now.screen.memory["good_time"].tolist()
+    pauses = {k: time - last[k] if k < len(last) else size for k in panel.instrument.tolist()}
     for k, pause in pauses.items():
         late[panel.symbols[k]] = late.get(panel.symbols[k], 0) + 1 if too_late(size, pause) else 0
     k = min(pauses, key=pauses.__getitem__)

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from pathlib import Path
 from typing import Any, Self
 
@@ -74,16 +75,12 @@ class Predictor:
         if (state := account.now.pipeline) is None:
             return None
         time, seen = account.time, bool(suitability.in_sample(account.model, account.time))
-        timestamp = pd.Timestamp(time, tz="UTC" if account.now.screen.utc else None)
-        columns = (
-            state.dataset.time,
-            state.decisions.direction,
-            state.ledger.total(state.ledger.target),
-            state.decisions.conviction,
-        )
-        rows = dict(
-            zip(state.symbols, zip(*(column.tolist() for column in columns), strict=True), strict=True)
-        )
+        timestamp = pd.Timestamp(time, tz=UTC if account.now.screen.utc else None)
+        targets, last = state.ledger.total(state.ledger.target), state.decisions
+        columns = [
+            column.tolist() for column in (state.dataset.time, last.direction, targets, last.conviction)
+        ]
+        rows = dict(zip(state.symbols, zip(*columns, strict=True), strict=True))
         decisions = {}
         for symbol in account.latest_symbols():
             taken_at, direction, target, conviction = rows.get(symbol, (None, 0, 0.0, 0.0))

@@ -109,8 +109,11 @@ class Screen:
         unconfirmed = [gap for gap in gaps if gap[0] + b.CONFIRMING_BARS >= len(time)]
         end = min([len(time), *(index for index, far, _ in unconfirmed if far)])
         found, after = self._judged(panel, rows, state, end)
+        faults = list(self._strange_inputs(panel, found, trusted))
+        if not (faults or gaps or state.faults or np.count_nonzero(found["faults"])):
+            return Screened(panel, faults, after, None, after)
         outcome = found["outcome"]
-        faults = [fault for _, _, fault in gaps] + list(self._faults(panel, found, after.memory, trusted))
+        faults += [*(fault for _, _, fault in gaps), *self._bar_faults(panel, found, after.memory)]
         if end < len(time):
             faults = self._misdated(panel, faults, end, after.memory)
         faults = unwaived(faults, waived)
@@ -154,9 +157,9 @@ class Screen:
             if guard in BITS:
                 chosen = np.array([symbol in (None, own) for own in self.symbols])[panel.instrument]
                 accepted[chosen & (bars.time >= first) & (bars.time <= last)] |= BITS[guard]
-        columns = bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume, growth, accepted
+        columns = bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume, growth
         # One layout, writable and contiguous, so that the loop is compiled once.
-        return b.Rows(*(column.copy() for column in columns), panel.instrument)
+        return b.Rows(*[column.copy() for column in columns], accepted, panel.instrument)
 
     def _judged(
         self, panel: Panel, rows: b.Rows, state: ScreenState, end: int, stop: int | None = None
@@ -164,7 +167,9 @@ class Screen:
         """Judge the first `stop` timestamps, or all, by the first `end`. Later rows are pending."""
         time, stop = panel.time[:end], end if stop is None else stop
         found, memory = np.zeros(len(rows.time), b.FINDING), np.zeros(len(self.symbols), b.MEMORY)
-        found["outcome"][panel.time_index >= end], memory[: len(state.memory)] = b.PENDING, state.memory
+        memory[: len(state.memory)] = state.memory
+        if end < len(panel.time):
+            found["outcome"][panel.time_index >= end] = b.PENDING
         if not stop:
             return found, replace(state, memory=memory)
         deadlines = panel.time + max_silence(self.bar_ns)
@@ -184,7 +189,7 @@ class Screen:
         late = time - before > self.bar_ns
         if trusted is not None:
             late[panel.time_index[trusted]] = False
-        if not late.any():
+        if not np.count_nonzero(late):
             return []
         missing = np.where(late, self.profile.calendar.missing(before, time), 0.0)
         for index in np.flatnonzero(missing).tolist():
@@ -202,15 +207,12 @@ class Screen:
         own = [gap._replace(symbol=self.symbols[k], until=int(memory["count"][k])) for k in beyond]
         return [fault for fault in faults if fault.symbol is not None or fault.time < time] + own
 
-    def _faults(self, panel: Panel, found: Any, memory: Any, trusted: Mask | None) -> Iterator[Fault]:
+    def _bar_faults(self, panel: Panel, found: Any, memory: Any) -> Iterator[Fault]:
         """Of each guard and instrument, the last. Of bars that wait for later ones, the first."""
-        bars, marks = panel.bars, {}
-        if found["faults"].any():
-            marks = {guard: found["faults"] & bit > 0 for guard, bit in BITS.items()}
-            gaps = marks["long_gap"].nonzero()[0]
-            marks["long_gap"][gaps] = self._missing(bars.time[gaps], found["pause"][gaps]) > FEW_MISSING + 0.5
-            pending = found["outcome"] == b.PENDING
-            marks["wild_price"][1:] &= ~(pending[:-1] & (panel.instrument[1:] == panel.instrument[:-1]))
+        bars, marks = panel.bars, {guard: found["faults"] & bit > 0 for guard, bit in BITS.items()}
+        gaps, pending = marks["long_gap"].nonzero()[0], found["outcome"] == b.PENDING
+        marks["long_gap"][gaps] = self._missing(bars.time[gaps], found["pause"][gaps]) > FEW_MISSING + 0.5
+        marks["wild_price"][1:] &= ~(pending[:-1] & (panel.instrument[1:] == panel.instrument[:-1]))
         for guard, marked in marks.items():
             for k, row in _last_of_each(panel, marked).items():
                 one, time = found[row], int(bars.time[row])
@@ -219,6 +221,9 @@ class Screen:
                 until = int(memory["count"][k]) if one["outcome"] == b.PENDING else until
                 text = self._describe(guard, self.name(k, time, panel.utc), time, one)
                 yield Fault(guard, self.symbols[k], time, text, until)
+
+    def _strange_inputs(self, panel: Panel, found: Any, trusted: Mask | None) -> Iterator[Fault]:
+        bars = panel.bars
         for name, (low, high) in self.profile.ranges.items():
             values = bars.extra.get(name, found["vol"])
             if name in bars.extra:  # it may leave its range by that range's width
