@@ -11,7 +11,6 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from agent.ledger.curve import MOST_GROWTH
 from agent.dataset.bars import iso_stamps
 from agent.dataset.reader.table import listed
 from agent.errors import RunError
@@ -24,6 +23,7 @@ from agent.io.folder import RECORD, RUN_FILES, SUMMARY, SUMMARY_FORMAT, claim, r
 from agent.io.outputs import csv_bytes, moments, plain
 from agent.io.progress import printable
 from agent.io.storage import json_files, write_files
+from agent.ledger.curve import MOST_GROWTH
 from agent.report.charts import STYLES, Picture
 from agent.report.page import Table
 from agent.report.printout import Printout
