@@ -26,7 +26,7 @@ MAX_STEPS = 10**12
 DECISIONS_A_YEAR = {"day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0}
 WANDB_MODES = ("online", "offline", "disabled")
 # Slots that go by another section than `isv`, under the names that a trader looks for.
-SLOT_SECTIONS = {slot.name: "market" for slot in (*slots.COST_SLOTS, slots.IMPACT)}
+SLOT_SECTIONS = {slot.name: "market" for slot in (*slots.COST_SLOTS, slots.IMPACT, slots.PRICE_LIMIT)}
 SLOT_SECTIONS |= {slot.name: "account" for slot in slots.ACCOUNT_SLOTS}
 
 
@@ -77,6 +77,7 @@ class MarketSettings:
     carry_long: float = slots.CARRY_LONG.default
     carry_short: float = slots.CARRY_SHORT.default
     impact: float = slots.IMPACT.default
+    price_limit: float | None = None
     spread_column: str | None = _setting(
         "auto",
         "Each bar's ask less bid, in the price's units. auto takes it from bid and ask; none does not.",

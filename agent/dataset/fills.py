@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 FILLS = ("next_open", "next_close", "close")
 MINUTES = 1440  # in a day
 LIMIT_TOLERANCE = 0.03  # of a limit move, whose price is rounded to a tick
+LIMIT_ROUNDING = 1e-9  # 9 / 10 - 1 is a little above -0.1
 _LONG_RUN = 50  # so many moving bars in a row, all without volume or without range, show a column missing
 _ENOUGH = 200_000  # bars, to tell how a file is written
 
@@ -44,7 +45,7 @@ class FillRule:
     the one before, that has no volume, or that has all four prices of the one before.
     limits: the returns at which the market locks. wide_opens, wide_closes: the minutes of the day, by
     `Bars.time`, whose bars open or close on one side of a wide spread.
-    wickless: a bar with no wick has no known range.
+    wickless: a bar with no wick has no known range. price_limit: `market.price_limit`; 0 is none.
     """
 
     fill: str = "next_open"
@@ -56,6 +57,7 @@ class FillRule:
     wide_opens: tuple[int, ...] = ()
     wide_closes: tuple[int, ...] = ()
     wickless: bool = False
+    price_limit: float = 0.0
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -78,7 +80,7 @@ class FillRule:
         if self.repeats:
             barred |= _same_range(bars, previous) & (bars.close == previous.close)
         if self.fill != "next_open":
-            barred |= _stamped_at(bars, self.wide_closes) | self._at_limit(bars.close, previous.close)
+            barred |= _stamped_at(bars, self.wide_closes) | self._at_limit(bars.close, bars, previous)
         return barred
 
     def no_open(self, bars: Bars, previous: PreviousPrices | None = None) -> Mask:
@@ -86,7 +88,7 @@ class FillRule:
         if self.fill != "next_open":
             return np.zeros(len(bars), bool)
         previous = previous or PreviousPrices.of(bars)
-        return _stamped_at(bars, self.wide_opens) | self._at_limit(bars.open, previous.close)
+        return _stamped_at(bars, self.wide_opens) | self._at_limit(bars.open, bars, previous)
 
     def widened(self, bars: Bars) -> Mask:
         """The bars that open or close on one side of a wide spread."""
@@ -99,11 +101,15 @@ class FillRule:
         top, bottom = np.maximum(bars.open, bars.close), np.minimum(bars.open, bars.close)
         return (bars.high <= top) & (bars.low >= bottom)
 
-    def _at_limit(self, price: Floats, previous_close: Floats) -> Mask:
+    def _at_limit(self, price: Floats, bars: Bars, previous: PreviousPrices) -> Mask:
+        """An exchange counts its limit from the last close, less any dividend and in a split's new units."""
         locked = np.zeros(len(price), bool)
+        if not (self.limits or self.price_limit):
+            return locked
+        move = price * bars.column("split") / (previous.close - bars.column("dividend")) - 1
         for limit in self.limits:
-            locked |= np.abs((price / previous_close - 1) / limit - 1) < LIMIT_TOLERANCE
-        return locked
+            locked |= np.abs(move / limit - 1) < LIMIT_TOLERANCE
+        return locked | (np.abs(move) >= (self.price_limit or np.inf) - LIMIT_ROUNDING)
 
 
 def resolve_fill(
@@ -126,10 +132,8 @@ def resolve_fill(
 
 def idle_rule(bars: Bars) -> FillRule:
     """How a bar without a trade looks in this file, whether or not it has one yet."""
-    bars = bars[-_ENOUGH:]
-    alone = closes_only(bars)
-    moves = np.diff(bars.close, prepend=bars.close[:1]) != 0
-    has_volume = bool(bars.volume.any()) and not _has_long_run(bars.volume[moves] <= 0)
+    alone, volume = closes_only(bars), bars.volume[-_ENOUGH:]
+    has_volume = bool(volume.any()) and not _has_long_run((volume[1:] <= 0)[_moving(bars)])
     return FillRule(one_price=not alone, same_close=alone, zero_volume=has_volume)
 
 
@@ -137,9 +141,14 @@ def closes_only(bars: Bars) -> bool:
     """Whether there is no open, or the close stands for all four prices in most bars or a long run of them."""
     if not bars.has_open:
         return True
-    bars = bars[-_ENOUGH:]
-    one_price = (bars.high == bars.low)[1:][bars.close[1:] != bars.close[:-1]]
-    return 2 * int(one_price.sum()) > len(one_price) or _has_long_run(one_price)
+    one_price = (bars.high[-_ENOUGH:] == bars.low[-_ENOUGH:])[1:][_moving(bars)]
+    return 2 * int(np.count_nonzero(one_price)) > len(one_price) or _has_long_run(one_price)
+
+
+def _moving(bars: Bars) -> Mask:
+    """Whether each of the latest bars, but for the first of them, closes at a new price."""
+    close = bars.close[-_ENOUGH:]
+    return close[1:] != close[:-1]
 
 
 def same_but_for_close(bars: Bars) -> Mask:
@@ -165,4 +174,6 @@ def _stamped_at(bars: Bars, minutes: tuple[int, ...]) -> Mask:
 
 
 def _has_long_run(marks: Mask) -> bool:
+    if np.count_nonzero(marks) <= _LONG_RUN:
+        return False
     return bool(np.diff(np.flatnonzero(~marks), prepend=-1, append=len(marks)).max() > _LONG_RUN)

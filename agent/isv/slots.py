@@ -110,6 +110,7 @@ CARRY_LONG = _setting(2, "carry_long", 0, -10, 10, "yearly funding of a long, as
 CARRY_SHORT = _setting(3, "carry_short", 0, -10, 10, "yearly borrow cost of a short, as a share of its value")
 COST_SLOTS = (FEE_BPS, SLIPPAGE_BPS, CARRY_LONG, CARRY_SHORT)
 IMPACT = _setting(4, "impact", 1, 0, 100, "with account.capital, an order pays this many volatilities times the root of its share of a bar's usual volume")
+PRICE_LIMIT = _setting(5, "price_limit", 0, 0, 1, "no order fills at a price this far from the last close, or further: 0.095 is 9.5%. Unset or 0: only limits that the bars show")
 
 # The account's limits.
 ALLOW_SHORT = _setting(10, "allow_short", 1, 0, 1, "false is long only", True)

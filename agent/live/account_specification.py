@@ -7,7 +7,7 @@ import numpy as np
 
 from agent.dataset.bars import NS_PER_SECOND, iso_stamps
 from agent.dataset.execution import SETTLING, max_silence
-from agent.dataset.fills import LIMIT_TOLERANCE, MINUTES, FillRule
+from agent.dataset.fills import LIMIT_ROUNDING, LIMIT_TOLERANCE, MINUTES, FillRule
 from agent.dataset.folds import WARM_UP
 from agent.dataset.terms import terms_to_json
 from agent.features.built_in import FEATURES, RISK_TERMS, TRADED_SHARES
@@ -103,6 +103,8 @@ def _fill(rule: FillRule) -> dict[str, str]:
         *[" & ".join([*same, "(high > low)"])] * rule.repeats,
         *[f"isin(seconds // 60 % {MINUTES}, {list(minutes)})"] * bool(minutes),
         *(f"abs(({price} / lag(close, 1) - 1) / {limit} - 1) < {LIMIT_TOLERANCE}" for limit in rule.limits),
+        *[f"abs({price} / lag(close, 1) - 1) >= {rule.price_limit - LIMIT_ROUNDING}"]
+        * bool(rule.price_limit),
     ]
     wickless = "(high <= maximum(open, close)) & (low >= minimum(open, close))"
     return {

@@ -7,9 +7,9 @@ from dataclasses import replace
 from agent.config import Config
 from agent.dataset.costs import Costs
 from agent.dataset.doubts import Doubt
+from agent.dataset.doubts.judging import Judgement, judge
 from agent.dataset.execution import ExecutionRules
 from agent.dataset.fills import FillRule
-from agent.dataset.judging import Judgement, judge
 from agent.dataset.overnight import FlatTime
 from agent.dataset.reader.table import listed
 from agent.dataset.terms import Terms, read_terms
@@ -44,6 +44,9 @@ def execution_rules(
 ) -> ExecutionRules:
     text, seconds = config.account.flat_at, config.account.flat_seconds
     flat_at = None if text is None or seconds is None else FlatTime(text, seconds, config.data.timezone)
+    fills = {
+        symbol: replace(rule, price_limit=config.market.price_limit or 0.0) for symbol, rule in fills.items()
+    }
     return ExecutionRules(Costs.of(config), bar_seconds, fills, terms, several, flat_at)
 
 

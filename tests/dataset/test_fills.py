@@ -10,6 +10,7 @@ from agent.dataset.fills import FillRule, resolve_fill
 from agent.errors import SettingsError
 from benchmarks.markets import null_market
 from benchmarks.markets.flaws import FLAWS, flawed
+from tests.evaluation.scripted import account, bars_of, costing
 
 HOUR = 3600 * 10**9
 ROWS = [  # open, high, low, close, volume
@@ -41,6 +42,27 @@ def test_only_the_price_that_fills_is_barred():
     at_close = replace(at_open, fill="next_close")
     assert (marked(at_open.no_open(BARS)), marked(at_open.no_trade(BARS))) == ([1, 5], [])
     assert (marked(at_close.no_open(BARS)), marked(at_close.no_trade(BARS))) == ([], [3, 6])
+
+
+def test_a_stated_limit_bars_every_price_that_far_or_further():
+    close = np.array([10, 9, 9.8, 10.78, 13, 6.4, 5.5, 4.5])  # -10%, +8.9%, +10%, +20.6%, and three events
+    bars = Bars(np.arange(8) * HOUR, close, close, close, close, np.ones(8))
+    bars = replace(bars, split=np.array([1, 1, 1, 1, 1, 2, 1, 1.0]), dividend=np.array([0] * 6 + [0.5, 0.5]))
+    assert marked(FillRule(price_limit=0.1).no_open(bars)) == [1, 3, 4, 7]
+    assert marked(FillRule("next_close", price_limit=0.1).no_trade(bars)) == [1, 3, 4, 7]
+
+
+@pytest.mark.parametrize("fill", ["next_open", "next_close"])
+def test_the_account_waits_at_a_stated_limit_though_every_doubt_is_waived(fill):
+    close = 100 * np.cumprod([1, 1.01, 1.06, 1.07, 1.01, 1.01, 1.01])
+    bars = bars_of(close, close)
+    held = [
+        account(
+            bars, costing(0, {"market.fill": fill, "market.price_limit": limit}), [0, 1]
+        ).holdings.exposure
+        for limit in (None, 0.05)
+    ]
+    assert [int((exposure[:, 0] > 0).argmax()) for exposure in held] == [2, 4]
 
 
 @pytest.mark.parametrize("flaw", FLAWS)

@@ -54,7 +54,7 @@ def find_doubts(
     if len(sample) >= MIN_BARS:
         causes = charts.heikin_ashi(sample) or charts.renko(sample, rule.same_close) or causes
         causes = causes or charts.reversed_rows(sample) or swapped_dates(sample)
-    locks = price_limits.combined([] if causes else price_limits.own_limit(written), peers.limit)
+    locks = price_limits.combined([] if causes else price_limits.own_limit(bars), peers.limit)
     if len(sample) >= MIN_BARS:
         causes = causes or _interpolated(sample, rule.same_close, locks)
         if not _block(causes):

@@ -42,7 +42,7 @@ def own_limit(bars: Bars) -> list[Doubt]:
 
 def shared_limits(instruments: Sequence[Bars]) -> dict[str, Doubt]:
     """By symbol: the limits that instruments share, even for one that has seldom or never reached them."""
-    instruments = [bars[-LATEST_BARS:] for bars in instruments if len(bars) > 2]
+    instruments = [bars[-LATEST_BARS:].adjusted() for bars in instruments if len(bars) > 2]
     if len(instruments) < 2:
         return {}
     moves = np.concatenate([np.append(np.nan, _moves(bars)) for bars in instruments])

@@ -61,7 +61,7 @@ class UniverseReading:
 
     @cached_property
     def _doubts(self) -> list[Doubt]:
-        from agent.dataset.judging import judge  # here, so that reading alone does not load SciPy
+        from agent.dataset.doubts.judging import judge  # here, so that reading alone does not load SciPy
 
         leaks = {reading.bars: reading.leaks for reading in self.readings}
         return judge(Universe(tuple(self.bars), leaks), trust=self.readings[0].trust).doubts

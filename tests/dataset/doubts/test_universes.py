@@ -7,7 +7,7 @@ import pytest
 
 from agent.dataset.bars import PRICES
 from agent.dataset.doubts import BLOCKS, ROWS, Action, find_doubts
-from agent.dataset.judging import judge
+from agent.dataset.doubts.judging import judge
 from agent.dataset.reader import read_universe
 from agent.dataset.universe import Universe
 from benchmarks.markets import NULL_UNIVERSES, null_universe

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +48,16 @@ def judge(
     shown = {bars.symbol: bars if named else replace(bars, symbol="") for bars in instruments}
     found = {symbol: list[Doubt]() for symbol in shown} if "all" in trust else _found(universe, shown, trust)
     known = {s: _adapted(known[s], shown[s], found[s], asked) for s in shown.keys() & known}
+    at_the_close = cache(lambda symbol, fill: _fills_at_the_close(shown[symbol], fill))
     # Those whose orders, with no doubt about them, would fill at the deciding close.
-    exposed = [bars for bars in instruments if universe.several and _would_earn_an_echo(bars, asked)]
+    exposed = [
+        bars
+        for bars in instruments
+        if universe.several
+        and len(bars) > MIN_BARS
+        and at_the_close(bars.symbol, "next_open" if asked == "auto" else asked)
+        and not (asked == "auto" and closes_only(bars))
+    ]
     for symbol, doubt in pooled_echoes(exposed, universe.time, found).items():
         found[symbol] += [doubt] * (not {"all", doubt.kind} & {*trust})
     fills, doubts = {}, list[Doubt]()
@@ -59,7 +68,7 @@ def judge(
     # On daily bars, an order may fill before another instrument's bar of that date has closed.
     new = {symbol: fills[symbol].fill for symbol in fills.keys() - known if len(shown[symbol]) > MIN_BARS}
     new = new if universe.bar_seconds > DAILY_SECONDS and universe.several else {}
-    lagged = lagged or any(_fills_at_the_close(shown[symbol], fill) for symbol, fill in new.items())
+    lagged = lagged or any(at_the_close(symbol, fill) for symbol, fill in new.items())
     measured = leads_and_lags(universe, fills, lagged)
     if not lagged and "next_open" in new.values() and opens_are_behind(measured):
         lagged, measured = True, leads_and_lags(universe, fills, True)
@@ -109,12 +118,6 @@ def _adapted(rule: FillRule, bars: Bars, doubts: Iterable[Doubt], asked: str) ->
     return replace(
         rule, fill="next_close" if asked == "auto" else rule.fill, one_price=False, same_close=True
     )
-
-
-def _would_earn_an_echo(bars: Bars, asked: str) -> bool:
-    if len(bars) <= MIN_BARS or not _fills_at_the_close(bars, "next_open" if asked == "auto" else asked):
-        return False
-    return asked != "auto" or not closes_only(bars)
 
 
 def _fills_at_the_close(bars: Bars, fill: str) -> bool:
