@@ -138,7 +138,7 @@ def idle_rule(bars: Bars) -> FillRule:
 
 
 def closes_only(bars: Bars) -> bool:
-    """Whether there is no open, or the close stands for all four prices in most bars or a long run of them."""
+    """Whether there is no open, or the close stands for all four prices in most bars or in a long run."""
     if not bars.has_open:
         return True
     one_price = (bars.high[-_ENOUGH:] == bars.low[-_ENOUGH:])[1:][_moving(bars)]

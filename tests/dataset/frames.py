@@ -5,13 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from agent.dataset.doubts.judging import judge
 from agent.dataset.synthetic import ReturnPath, to_bars
+from agent.dataset.universe import Universe
 
 
 def frame_of(bars):
     stamps = pd.to_datetime(bars.time, utc=bars.utc)
     columns = {name: getattr(bars, name) for name in ("open", "high", "low", "close", "volume")}
     return pd.DataFrame({"timestamp": stamps, **columns, **bars.extra})
+
+
+def judged(instruments, *arguments, **options):
+    return judge(Universe(tuple(instruments)), *arguments, **options)
 
 
 def walks(count, bars=400, seed=0):

@@ -1,19 +1,16 @@
-"""Instruments whose stamps are on different clocks."""
+"""Instruments whose timestamps are on different clocks."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from agent.dataset.doubts import BLOCKS
 from agent.dataset.reader import read_universe
-from agent.dataset.universe import Universe
-from agent.study.examine import revisit
 from benchmarks.markets import null_universe
 from benchmarks.markets.universes import NULL_UNIVERSES
-from tests.dataset.frames import frame_of
-from tests.evaluation.scripted import HOUR, START, costing, desk_of, gapped_bars, study
-
-WARY = {"data.trust": ()}
+from tests.dataset.frames import frame_of, judged
+from tests.evaluation.scripted import HOUR, START, gapped_bars
 
 
 def sharing_news(ahead, share=1.0, bars=1500):
@@ -25,8 +22,8 @@ def sharing_news(ahead, share=1.0, bars=1500):
     ]
 
 
-def leaks(instruments, **settings):
-    doubts = desk_of(list(instruments), costing(1, WARY | settings))[1]
+def leaks(instruments, **options):
+    doubts = judged(instruments, **options).doubts
     return {doubt.symbol: doubt.sentence for doubt in doubts if doubt.kind == "leak"}
 
 
@@ -38,8 +35,8 @@ def test_one_instrument_on_another_clock_is_named_with_its_lead(hours):
 
 
 def test_a_lead_that_is_over_before_an_order_fills_is_no_doubt():
-    assert not leaks(sharing_news([1, 0]), **{"market.fill": "next_close"})
-    assert leaks(sharing_news([2, 0]), **{"market.fill": "next_close"})
+    assert not leaks(sharing_news([1, 0]), asked="next_close")
+    assert leaks(sharing_news([2, 0]), asked="next_close")
 
 
 def test_a_faint_lead_over_many_followers_is_no_doubt():
@@ -53,15 +50,15 @@ def test_a_faint_lead_over_many_followers_is_no_doubt():
 @pytest.mark.parametrize("fill", ["auto", "close"])
 @pytest.mark.parametrize("kind", NULL_UNIVERSES)
 def test_closes_that_are_hours_apart_are_no_doubt(kind, fill):
-    assert not leaks(null_universe(kind, 4, 800, 0), **{"market.fill": fill})
+    assert not leaks(null_universe(kind, 4, 800, 0), asked=fill)
 
 
 def test_it_leaves_no_verdict_unless_it_is_trusted():
     instruments = sharing_news([1, 1, 0, 0], 2.0, 600)
-    result = study(instruments, config := costing(1, WARY), 1, 1)
-    assert result.sentence.startswith("Doubtful data") and "different clocks" in result.sentence
-    assert revisit(result.desk.venue, Universe(tuple(instruments)), config)[1] == result.doubts
-    assert not leaks(instruments, **{"data.trust": "leak"})
+    fills, _, doubts = judged(instruments)
+    assert {(doubt.kind, doubt.effect) for doubt in doubts} == {("leak", BLOCKS)}
+    assert judged(instruments, known=fills).doubts == doubts
+    assert not leaks(instruments, trust=["leak"])
 
 
 def daily(instruments):
@@ -69,15 +66,15 @@ def daily(instruments):
 
 
 def test_daily_opens_that_lack_the_others_news_make_the_cross_features_wait():
-    desk, doubts = desk_of(daily(sharing_news([1, 1, 0, 0], 0.5)), costing(1, WARY))
-    assert desk.venue.lagged and not doubts
-    assert not desk_of(daily(sharing_news([0, 0, 0, 0], 0.5)), costing(1, WARY))[0].venue.lagged
+    _, lagged, doubts = judged(daily(sharing_news([1, 1, 0, 0], 0.5)))
+    assert lagged and not doubts
+    assert not judged(daily(sharing_news([0, 0, 0, 0], 0.5))).lagged
 
 
 def test_a_pair_that_follows_each_other_is_left_its_cross_features():
     moves = [np.append([0, 0], np.diff(np.log(gapped_bars(2000, k).close))[:-1]) for k in (0, 1)]
     pair = [replace(gapped_bars(2000, k, drift=0.25 * moves[1 - k]), symbol="AB"[k]) for k in (0, 1)]
-    assert not desk_of(daily(pair), costing(1))[0].venue.lagged
+    assert not judged(daily(pair)).lagged
 
 
 def test_inspect_shows_it_without_training():

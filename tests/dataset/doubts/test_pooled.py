@@ -7,7 +7,8 @@ import pytest
 
 from agent.dataset.doubts import find_doubts
 from agent.dataset.doubts.doubt import BLOCKS
-from tests.evaluation.scripted import bars_of, costing, desk_of
+from tests.dataset.frames import judged
+from tests.evaluation.scripted import bars_of
 
 
 def bouncing(correlation, seed, count=500):
@@ -20,9 +21,9 @@ def bouncing(correlation, seed, count=500):
     return replace(bars, high=bars.high * 1.002, low=bars.low / 1.002, symbol=f"S{seed:02}")
 
 
-def settled(instruments, **settings):
-    desk, doubts = desk_of(instruments, costing(1, {"data.trust": (), **settings}))
-    return {rule.fill for rule in desk.venue.fills.values()}, doubts
+def settled(instruments, **options):
+    fills, _, doubts = judged(instruments, **options)
+    return {rule.fill for rule in fills.values()}, doubts
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +39,8 @@ def test_a_bounce_that_each_instrument_hides_is_mended_in_all(hidden):
 
 
 def test_it_blocks_where_it_is_not_mended_and_can_be_waived(hidden):
-    assert {doubt.effect for doubt in settled(hidden, **{"market.fill": "next_open"})[1]} == {BLOCKS}
-    assert settled(hidden, **{"data.trust": "bounce"}) == ({"next_open"}, [])
+    assert {doubt.effect for doubt in settled(hidden, asked="next_open")[1]} == {BLOCKS}
+    assert settled(hidden, trust=["bounce"]) == ({"next_open"}, [])
 
 
 def test_a_faint_echo_counts_only_beside_instruments_that_are_known_to_bounce():

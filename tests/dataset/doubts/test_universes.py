@@ -7,12 +7,10 @@ import pytest
 
 from agent.dataset.bars import PRICES
 from agent.dataset.doubts import BLOCKS, ROWS, Action, find_doubts
-from agent.dataset.doubts.judging import judge
 from agent.dataset.reader import read_universe
-from agent.dataset.universe import Universe
 from benchmarks.markets import NULL_UNIVERSES, null_universe
 from benchmarks.markets.flaws import flawed
-from tests.dataset.frames import frame_of, walks
+from tests.dataset.frames import frame_of, judged, walks
 from tests.helpers import shared_file
 
 
@@ -20,10 +18,6 @@ def scaled(bars, rows, factor, names=PRICES):
     scale = np.ones(len(bars))
     scale[rows] = factor
     return replace(bars, **{name: getattr(bars, name) * scale for name in names})
-
-
-def judged(instruments, *arguments, **options):
-    return judge(Universe(tuple(instruments)), *arguments, **options)
 
 
 def kinds(instruments):
