@@ -58,7 +58,7 @@ def test_the_account_waits_at_a_stated_limit_though_every_doubt_is_waived(fill):
     bars = bars_of(close, close)
     held = [
         account(
-            bars, costing(0, {"market.fill": fill, "market.price_limit": limit}), [0, 1]
+            bars, costing(0, {"market.fill": fill, "market.price_limit": limit}), [0] + [1] * 6
         ).holdings.exposure
         for limit in (None, 0.05)
     ]

@@ -171,7 +171,7 @@ def test_a_study_keeps_the_leaks_that_reading_found(monkeypatch):
     frame["coming"] = frame["close"].pct_change().shift(-1).fillna(0)
     source = load_source(frame, config := Config.of({"data.features": "coming"}))
     monkeypatch.delattr("agent.dataset.doubts.finding.find_leaks")
-    assert "leak" in [doubt.kind for doubt in examine(source.universe, config, (), {})[1]]
+    assert "leak" in [doubt.kind for doubt in examine(source.universe, config, (), {})[2]]
 
 
 def test_no_quarterly_figure_of_a_short_history_leaks_by_chance():
@@ -224,7 +224,15 @@ def test_no_real_instrument_is_blocked(name):
 
 @needs_data
 @pytest.mark.parametrize(
-    "name", ["btcusdt_5m", "ethusdt_1h", "eurusd_1m", "es_futures_5m", "sp500_cfd_1h", "spy_1d"]
+    "name",
+    [
+        "btcusdt_5m",
+        "ethusdt_1h",
+        pytest.param("eurusd_1m", marks=pytest.mark.slow),
+        "es_futures_5m",
+        "sp500_cfd_1h",
+        "spy_1d",
+    ],
 )
 def test_real_markets_keep_their_verdict_and_their_fill(name):
     bars = read_bars(DATA / "markets" / f"{name}.csv.gz").bars

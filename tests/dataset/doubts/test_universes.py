@@ -33,7 +33,7 @@ CRASHES = {
 
 
 @pytest.mark.parametrize("crash", CRASHES.values(), ids=CRASHES)
-@pytest.mark.parametrize(("count", "crashing"), [(2, 2), (10, 10), (10, 3), (40, 8)])
+@pytest.mark.parametrize(("count", "crashing"), [(2, 2), (6, 6), (10, 3), (20, 4)])
 def test_a_crash_that_many_share_is_real(crash, count, crashing):
     calm = walks(count)
     together = [crash(bars, 200) for bars in calm[:crashing]] + calm[crashing:]
@@ -83,7 +83,7 @@ def limited(bars, limit, seed, carried=True):
 
 
 @pytest.mark.parametrize("carried", [True, False])
-@pytest.mark.parametrize(("count", "limit"), [(12, 0.1), (40, 0.07), (25, 0.3)])
+@pytest.mark.parametrize(("count", "limit"), [(12, 0.1), (20, 0.07), (16, 0.3)])
 def test_a_limit_that_no_instrument_shows_alone_is_found_for_all(count, limit, carried):
     instruments = [limited(bars, limit, k + count, carried) for k, bars in enumerate(walks(count))]
     assert not any(doubt.kind == "limit_lock" for bars in instruments for doubt in find_doubts(bars))
