@@ -14,6 +14,7 @@ from agent.report import curves, tables
 from agent.report.account import account_section
 from agent.report.axes import Axis, bar_axis
 from agent.report.charts import Chart, Line, Region, growth_axis
+from agent.report.forecast import forecast_section
 from agent.report.horizons import horizon_section
 from agent.report.instruments import MAP_COLUMNS, exposure_map, instrument_section, left_out_section
 from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
@@ -38,7 +39,7 @@ def report_html(
 ) -> str:
     """The whole page. `title` names the data; `facts` and `settings` are listed at the end as they are."""
     span, training = assessment.backtest.span, assessment.training
-    notes = [*summary["warnings"], *summary["notes"], fill_note(summary)]
+    notes = [*summary["warnings"], *summary["notes"], fill_note(summary), *_carry_note(summary)]
     equity, *sections = _result_sections(assessment, summary)
     seeds = formats.plural(len(summary["seeds"]), "seed")
     subtitle = f"{formats.plural(len(span), 'bar')} from {tables.period(*assessment.ends(span))}, {seeds}"
@@ -72,6 +73,11 @@ def fill_note(summary: Mapping[str, Any]) -> str:
         f"at {_FILLS[fill]} in {formats.plural(count, 'instrument')}" for fill, count in fills.most_common()
     )
     return f"Orders fill {', and '.join(each)}."
+
+
+def _carry_note(summary: Mapping[str, Any]) -> list[str]:
+    long, short = (100 * summary["costs"][name] for name in ("carry_long", "carry_short"))
+    return [f"Carry costs {long:g}% a year long and {short:g}% short."] if long or short else []
 
 
 def tiles(summary: dict[str, Any]) -> list[Tile]:
@@ -108,6 +114,8 @@ def _result_sections(assessment: Assessment, summary: dict[str, Any]) -> list[Se
         curves.drawdown_chart(curve.equity, x, unlabelled),
     ]
     sections = [Section("Against the baselines", "", equity), _positions(assessment, summary, x, unlabelled)]
+    if summary["forecast"]["rank_ic"] is not None:
+        sections.insert(1, forecast_section(summary, assessment.skill.rank_ic_terms, x, unlabelled))
     if assessment.judged:
         yearly = whole_bars_per_year(assessment.judged_part(assessment.backtest), assessment.judged_time)
         sections += [*_statistics(summary, yearly), account_section(summary, curve, x, unlabelled)]
