@@ -15,8 +15,9 @@ from agent.dataset.dataset import Dataset
 from agent.dataset.doubts import Doubt
 from agent.evaluation import breakdown, stress
 from agent.evaluation.baselines import buy_and_hold
+from agent.evaluation.borrow import free_shorts
 from agent.evaluation.breakdown import Training
-from agent.evaluation.findings import Verdict
+from agent.evaluation.findings import FreeShorts, Verdict
 from agent.evaluation.forecast_skill import ForecastSkill, forecast_values
 from agent.evaluation.statistics import bars_per_year, performance, performance_with_interval
 from agent.evaluation.verdict import judge, judged_window
@@ -75,6 +76,10 @@ class Assessment:
         counts = [book.closed_after(self.judged.start).sum() for book in self._seed_books.values()]
         trades = float(np.median(counts)) if counts else None
         return judge(self.backtest, self.verdict_from, self.doubts, self.inherited, trades)
+
+    @cached_property
+    def free_shorts(self) -> FreeShorts | None:
+        return free_shorts(self.backtest, self.judged)
 
     @cached_property
     def book(self) -> TradeBook:

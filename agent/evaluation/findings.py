@@ -158,6 +158,13 @@ class FreeLeverage(Note):
 
 
 @dataclass(frozen=True)
+class FreeShorts(Note):
+    """The profit rests on shorts that paid no borrow fee. At this yearly rate, none of it would be left."""
+
+    break_even_rate: float
+
+
+@dataclass(frozen=True)
 class NoDelistings(Note):
     """A sign of survivorship bias."""
 

@@ -37,6 +37,7 @@ def notes_on(assessment: Assessment) -> Iterator[Note]:
         if target and volatility and not 1 / OFF_TARGET < volatility / target < OFF_TARGET:
             yield findings.VolatilityOffTarget(volatility, target)
         yield from _free_leverage(summary["account"], backtest, assessment.judged)
+        yield from filter(None, [assessment.free_shorts])
         yield from _universe_notes(summary, backtest)
         yield from _closed_in_halt(backtest, assessment.judged)
     if summary["verdict"] == "edge" and (better := better_baselines(summary)):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from agent.constants import BASIS_POINT
+from agent.dataset.bars import Floats
 from agent.ledger.curve import Curve
 
 _NEAR_RUIN = 1e-12  # of equity
@@ -16,20 +17,25 @@ def break_even_bps(curve: Curve) -> float:
 
     Negative if only a rebate would do; NaN if it never traded, or was ruined.
     """
-    traded, net = curve.turnover[:-1], curve.excess
-    if not (traded > 0).any() or curve.ruined.any() or (net <= -1).any():
+    traded = curve.turnover[:-1]
+    return (break_even(curve, traded) + float(curve.cost.sum() / (traded.sum() or math.nan))) / BASIS_POINT
+
+
+def break_even(curve: Curve, charged: Floats) -> float:
+    """The extra rate, on each return's `charged` share of equity, at which it earns no more than cash."""
+    net = curve.excess
+    if not (charged > 0).any() or curve.ruined.any() or (net <= -1).any():
         return math.nan
-    paid = float(curve.cost.sum() / traded.sum())
-    untouched = np.log1p(net[traded == 0]).sum()
-    traded, kept = traded[traded > 0], 1 + net[traded > 0]
+    untouched = np.log1p(net[charged == 0]).sum()
+    charged, kept = charged[charged > 0], 1 + net[charged > 0]
 
-    def growth(extra_cost: float) -> float:
-        return float(untouched + np.log(kept - extra_cost * traded).sum())
+    def growth(rate: float) -> float:
+        return float(untouched + np.log(kept - rate * charged).sum())
 
-    highest = float((kept / traded).min()) * (1 - _NEAR_RUIN)  # any more, and one order costs everything
+    highest = float((kept / charged).min()) * (1 - _NEAR_RUIN)  # any more, and one charge takes everything
     if growth(highest) >= 0:
-        return (paid + highest) / BASIS_POINT
+        return highest
     lowest = -BASIS_POINT
     while growth(lowest) < 0:
         lowest *= 16
-    return (paid + brentq(growth, lowest, highest, xtol=1e-14)) / BASIS_POINT
+    return float(brentq(growth, lowest, highest, xtol=1e-14))

@@ -74,6 +74,12 @@ def note_text(note: findings.Note) -> str:
                 f"Each 1% of interest would take {percent(leverage / 100)} a year from its return over cash. "
                 "Set --account.cash_rate, or for futures set `funded` to false in market.terms."
             )
+        case findings.FreeShorts(rate):
+            return (
+                f"The profit rests on shorts that paid nothing to borrow: a borrow rate of {percent(rate)} a "
+                "year would undo it. Set --market.carry_short or --market.borrow_column, or for futures set "
+                "`funded` to false in market.terms."
+            )
         case findings.NoDelistings():
             return (
                 "No instrument ever delists. If these were chosen because they still trade, survivorship "

@@ -44,7 +44,10 @@ def conclusion(assessment: Assessment) -> Conclusion:
         return Conclusion(
             "Doubtful data", f"{flaw(verdict.doubt)}, so no edge can be claimed. At face value, {result}."
         )
-    return Conclusion(_HEADINGS[verdict.outcome], f"{result}; {_meaning(verdict)}.")
+    body = f"{result}; {_meaning(verdict)}."
+    if verdict.reason is Reason.SIGNIFICANT and (shorts := assessment.free_shorts):
+        body += f" A {formats.percent(shorts.break_even_rate)} borrow rate would undo it."
+    return Conclusion(_HEADINGS[verdict.outcome], body)
 
 
 def t_text(t: float) -> str:
