@@ -15,8 +15,10 @@ from agent.dataset.dataset import Dataset
 from agent.dataset.doubts import Doubt
 from agent.evaluation import breakdown, stress
 from agent.evaluation.baselines import buy_and_hold
+from agent.evaluation.borrow import free_shorts
 from agent.evaluation.breakdown import Training
-from agent.evaluation.findings import Verdict
+from agent.evaluation.findings import FreeShorts, Verdict
+from agent.evaluation.forecast_skill import ForecastSkill, forecast_values
 from agent.evaluation.statistics import bars_per_year, performance, performance_with_interval
 from agent.evaluation.verdict import judge, judged_window
 from agent.io.outputs import moments, plain
@@ -76,8 +78,16 @@ class Assessment:
         return judge(self.backtest, self.verdict_from, self.doubts, self.inherited, trades)
 
     @cached_property
+    def free_shorts(self) -> FreeShorts | None:
+        return free_shorts(self.backtest, self.judged)
+
+    @cached_property
     def book(self) -> TradeBook:
         return TradeBook(self.backtest)
+
+    @cached_property
+    def skill(self) -> ForecastSkill:
+        return ForecastSkill(self.backtest, self.judged.start)
 
     @cached_property
     def equity(self) -> pd.DataFrame:
@@ -95,10 +105,11 @@ class Assessment:
     def tables(self) -> dict[str, pd.DataFrame]:
         """What each CSV file holds, by its name."""
         curves = {name: baseline.curve.equity for name, baseline in self.baselines.items()}
+        forecast = forecast_values(self.backtest)[self.backtest.has_bar]
         return {
             "equity": self.equity,
             "trades": self.book.frame(),
-            "positions": statement.positions(self.backtest),
+            "positions": statement.positions(self.backtest).assign(forecast=forecast),
             "baselines": pd.DataFrame({"timestamp": self.equity["timestamp"], **curves}),
         }
 
@@ -113,6 +124,7 @@ class Assessment:
             "evidence": asdict(self.verdict.evidence),
             "costs": asdict(self.dataset.costs),
             "test": self._headline(),
+            "forecast": self.skill.summary(),
             "account": self._account(),
             "baselines": dict(zip(self.baselines, baselines, strict=True)),
             "stress": self._stress(),
@@ -139,7 +151,9 @@ class Assessment:
         return figures | book.tally(book.closed_after(self.judged.start))
 
     def _baseline(self, account: Backtest) -> dict[str, Any]:
-        return self._figures(account, TradeBook(account), interval=True)
+        figures = self._figures(account, TradeBook(account), interval=True)
+        verdict = judge(account, self.verdict_from, self.doubts, trades=figures["trades"])
+        return {**figures, "verdict": verdict.outcome}
 
     def _extent(self, span: range) -> dict[str, Any]:
         first, last = self.ends(span) if span else (None, None)

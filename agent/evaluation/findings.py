@@ -158,6 +158,13 @@ class FreeLeverage(Note):
 
 
 @dataclass(frozen=True)
+class FreeShorts(Note):
+    """The profit rests on shorts that paid no borrow fee. At this yearly rate, none of it would be left."""
+
+    break_even_rate: float
+
+
+@dataclass(frozen=True)
 class NoDelistings(Note):
     """A sign of survivorship bias."""
 
@@ -175,6 +182,11 @@ class BetterBaselines(Note):
     """sharpes: by name, the best first."""
 
     sharpes: Mapping[str, float]
+
+    @property
+    def trainable(self) -> list[str]:
+        """Those that are also a `model.kind`."""
+        return [name for name in self.sharpes if name in ("ridge", "mlp", "momentum")]
 
 
 @dataclass(frozen=True)
@@ -222,6 +234,7 @@ class NextStep(StrEnum):
     GIVE_LATER_BARS = auto()
     MEND_DATA = auto()
     REDUCE_SIZE = auto()
+    USE_BASELINE = auto()
     TRAIN_LONGER = auto()
     TRADE = auto()
     RETRAIN = auto()
