@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from agent.config.casting import TRUTH, cast
 from agent.config.formulas import FORMULAS, formula_texts, gathered, named_formula
 from agent.core.members import MAX_MEMBERS
-from agent.core.shape import Shape
+from agent.config.model_kinds import POLICY_SETTINGS, TRAINED_KINDS, ModelSettings
 from agent.dataset.fills import FILLS
 from agent.dataset.reader import ReadOptions
 from agent.errors import SettingsError
@@ -23,6 +23,8 @@ from agent.isv import slots
 from agent.isv.bootstrap import check_setting, setting_slot, starting_row
 
 MAX_STEPS = 10**12
+# Where `train.steps` is unset. Linear signals are learnt by 500k steps, and others still gain at 3M.
+STEPS_A_BAR, LEAST_STEPS, MOST_STEPS = 20, 400_000, 3_000_000
 DECISIONS_A_YEAR = {"day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0}
 WANDB_MODES = ("online", "offline", "disabled")
 # Slots that go by another section than `isv`, under the names that a trader looks for.
@@ -36,7 +38,7 @@ def _setting(default: Any, text: str) -> Any:
 
 @dataclass(frozen=True)
 class TrainSettings:
-    steps: int = _setting(3_000_000, "Steps for each member. 3M and 500k are understood.")
+    steps: int | None = _setting(None, "Steps for each member, such as 500k or 3M. Unset, from the data's size.")
     folds: int = _setting(4, "Walk-forward folds. One more, with no test, gives the model.")
     seeds: int = _setting(4, "Members in each fold. They trade one account together.")
     test_share: float = _setting(0.4, "The share of all bars that is tested on, split among the folds.")
@@ -48,9 +50,9 @@ class TrainSettings:
 
     def __post_init__(self) -> None:
         for name in ("steps", "folds", "seeds"):
-            if getattr(self, name) < 1:
+            if getattr(self, name) is not None and getattr(self, name) < 1:
                 raise SettingsError(f"train.{name} must be at least 1, not {getattr(self, name)}.")
-        if self.steps > MAX_STEPS:
+        if self.steps is not None and self.steps > MAX_STEPS:
             raise SettingsError(f"train.steps must be at most {MAX_STEPS:,}, not {self.steps:,}.")
         if not 0.001 <= self.test_share <= 0.999:
             raise SettingsError(
@@ -200,7 +202,7 @@ SECTIONS: dict[str, type] = {
     "market": MarketSettings,
     "account": AccountSettings,
     "data": DataSettings,
-    "model": Shape,
+    "model": ModelSettings,
     "wandb": WandbSettings,
     "tuned": TunedSettings,
 }
@@ -293,7 +295,7 @@ class Config:
     market: MarketSettings
     account: AccountSettings
     data: DataSettings
-    model: Shape
+    model: ModelSettings
     wandb: WandbSettings
     tuned: TunedSettings
     isv: Mapping[str, float]
@@ -314,6 +316,29 @@ class Config:
     def with_defaults(self, values: Mapping[str, object]) -> "Config":
         """These settings, with `values` wherever nothing was given."""
         return Config.of({**checked(values), **self.given})
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The kinds of model that are traded. Unset, it is the policy if a setting that only it uses is at work."""
+        if self.model.kind is not None:
+            return self.model.named_kinds
+        given = {key: self.given[key] for key in POLICY_SETTINGS if key in self.given}
+        changed = any(value != SETTINGS[key].default for key, value in given.items())
+        return ("policy",) if changed or (given and self.train.trial) else ("agent",)
+
+    @property
+    def trains_agent(self) -> bool:
+        return not TRAINED_KINDS.isdisjoint(self.kinds)
+
+    @property
+    def steps(self) -> int:
+        """`train.steps`, once the settings are `settled`."""
+        return self.train.steps or MOST_STEPS
+
+    def settled(self, bars: int) -> "Config":
+        """With the kind of model and the steps written out, for a study of so many bars."""
+        steps = min(max(round(STEPS_A_BAR * bars, -5), LEAST_STEPS), MOST_STEPS)
+        return self.updated({"model.kind": ",".join(self.kinds), "train.steps": self.train.steps or steps})
 
     def flat(self) -> dict[str, Any]:
         """Every setting, by `section.key`."""

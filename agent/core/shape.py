@@ -16,7 +16,7 @@ SHAPE_BOUNDS = {
 
 @dataclass(frozen=True)
 class Shape:
-    """The `model` section of the settings."""
+    """The sizes in the `model` section of the settings."""
 
     lanes: int = 256  # accounts that a member trades side by side
     horizon: int = 8  # bars that each lane moves in a tick
@@ -25,7 +25,7 @@ class Shape:
     replay: int = 131_072  # rows in a member's replay ring
 
     def __post_init__(self) -> None:
-        for field in fields(self):
+        for field in fields(Shape):
             value, (low, high) = getattr(self, field.name), SHAPE_BOUNDS[field.name]
             if not low <= value <= high:
                 raise SettingsError(f"model.{field.name} must lie between {low} and {high}, not {value}.")

@@ -65,6 +65,11 @@ class Panel:
         """Each instrument's rows within a span of the calendar."""
         return list(map(range, self.rows_from(span.start).tolist(), self.rows_from(span.stop).tolist()))
 
+    def own_rows(self, span: range) -> Ints:
+        """The same as numbers, one instrument after another."""
+        first = self.rows_from(span.start)
+        return consecutive(first, self.rows_from(span.stop) - first)
+
     def where(self, rows: Mask) -> "Panel":
         """Only these rows. Every instrument keeps its place."""
         return Panel(self.bars[rows], np.append(0, rows.cumsum())[self.starts], self.symbols)

@@ -93,10 +93,13 @@ class Window:
 
     def carried(self, values: NDArray[Any], before: NDArray[Any]) -> NDArray[Any]:
         """As `latest`, for values of `own_rows` alone."""
-        counts = self.has_bar.sum(0)
+        return np.concatenate((values, before))[self.latest_own]
+
+    @cached_property
+    def latest_own(self) -> Ints:
+        """As `rows`, but places in `own_rows`."""
         seen = self.has_bar.cumsum(0)
-        places = np.where(seen > 0, counts.cumsum() - counts + seen - 1, np.arange(-len(counts), 0))
-        return np.concatenate((values, before))[places]
+        return np.where(seen > 0, seen[-1].cumsum() - seen[-1] + seen - 1, np.arange(-self.shape[1], 0))
 
 
 def _last_orders(dataset: Dataset, first: Ints, stop: Ints, end: int) -> Ints:

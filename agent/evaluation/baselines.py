@@ -1,57 +1,28 @@
-"""What the agent must beat. Each baseline gives a forecast, and trades it through the same account."""
+"""The baselines that forecast nothing. The others are kinds of model, which `study.walk_forward` fits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from agent.dataset.bars import Bars, Floats
+from agent.dataset.bars import Bars
 from agent.dataset.dataset import build_dataset
 from agent.dataset.panel import Panel
 from agent.dataset.window import Window
-from agent.forecast import mlp, momentum, ridge
-from agent.forecast.fold_data import FoldData
 from agent.forecast.model import Forecast
-from agent.io.threads import in_threads
 from agent.ledger.backtest import BacktestSpec
 from agent.portfolio.constraints import Constraints
-from agent.portfolio.targets import RiskScale
 from agent.portfolio.volatility_target import fit_scale
 
-Baseline = Callable[[FoldData], Floats]
 
-
-def equal_risk_long(fold: FoldData) -> Floats:
-    return np.ones(len(fold.market.time))
-
-
-def baseline_specs(folds: Sequence[FoldData], own: Sequence[BacktestSpec]) -> dict[str, list[BacktestSpec]]:
-    """Each baseline's backtest in each fold, by its name in the summary. own: the agent's."""
-    baselines: dict[str, Baseline] = {"ridge": ridge.positions}
-    if folds[0].dataset.execution.several:
-        baselines |= {
-            "equal_risk_long": equal_risk_long,
-            "momentum": momentum.positions,
-            "mlp": mlp.positions,
-        }
-    pairs = list(zip(folds, own, strict=True))
-    return {name: in_threads(partial(_spec, baseline), pairs) for name, baseline in baselines.items()}
-
-
-def _spec(baseline: Baseline, pair: tuple[FoldData, BacktestSpec]) -> BacktestSpec:
-    """A baseline has no stop and a cap of 1. Hedged, being long in everything would hold nothing."""
-    fold, own = pair
-    neutral = own.constraints.neutral and baseline is not equal_risk_long
-    constraints = replace(own.constraints, stop_loss_vols=0.0, max_exposure=1.0, neutral=neutral)
-    position, scale = baseline(fold), RiskScale()
-
-    def forecast(window: Window) -> Forecast:
-        return Forecast.of(window.carried(position[window.own_rows], np.zeros(window.shape[1])))
-
-    if constraints.target_volatility:
-        scale = fit_scale(fold.calibration, own.features, forecast(fold.calibration), constraints)
-    return BacktestSpec(own.window, own.features, forecast(own.window), constraints, scale)
+def equal_risk_long(own: BacktestSpec, before: Window) -> BacktestSpec:
+    """Long in everything, with no stop, hedge or limit on the net. before: the bars on which to fit its scale."""
+    unlimited = {name: getattr(Constraints, name) for name in ("min_net", "max_net", "max_group_weight")}
+    limits = replace(own.constraints, stop_loss_vols=0.0, max_exposure=1.0, neutral=False, **unlimited)
+    spec = BacktestSpec(own.window, own.features, Forecast.of(np.ones(own.window.shape)), limits)
+    if not limits.target_volatility:
+        return spec
+    return replace(spec, scale=fit_scale(before, own.features, Forecast.of(np.ones(before.shape)), limits))
 
 
 def buy_and_hold(own: Sequence[BacktestSpec]) -> BacktestSpec:

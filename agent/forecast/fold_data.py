@@ -1,4 +1,4 @@
-"""What a rival is given for one fold: the same as the agent."""
+"""What a model is fitted on: one fold's training rows, their features, and the returns that followed."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,127 +9,100 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent import constants as c
-from agent.config import Config
 from agent.core.market import Market
-from agent.dataset.bars import Floats, Ints, Mask
+from agent.dataset.bars import Floats, Ints
 from agent.dataset.dataset import Dataset
-from agent.dataset.folds import Fold
+from agent.dataset.panel import consecutive
 from agent.dataset.steps import STEP, Step
-from agent.dataset.window import Window
 from agent.features.built_in import RETURN_CLIP
-from agent.forecast.ensemble import Schedule, is_due
+from agent.features.compute import Features
+from agent.features.scaler import fit_scaler
 
 Matrix = NDArray[np.float32]
 BLOCK = 8192  # rows at a time, which keeps the temporaries in cache
 
 
-class Part(NamedTuple):
-    """One kind of window, of every instrument in turn. Each array has a value for each of the `rows`.
+class ForwardReturns(NamedTuple):
+    """What a long position earns after each of `rows`, in the volatility of its own bars.
 
-    start, stop: the ends of the row's own window, as places in these arrays.
-    gained: what a long position has earned in this part before the row's order fills.
-    cost: that of an order, as last known. It and `gained` are in the volatilities of their own bars.
+    stop: for each row, the place at which its span ends. gained: what was earned before its order fills.
     """
 
     rows: Ints
-    start: Ints
     stop: Ints
     gained: Floats
-    cost: Floats
 
     @classmethod
-    def of(cls, market: Market, rate: float, windows: Iterable[range]) -> "Part":
-        """No window begins on an instrument's first row. Nothing after one's last close is read."""
-        used = list(filter(None, windows))
-        lengths = np.array([len(rows) for rows in used], np.int64)
-        stop = np.repeat(lengths.cumsum(), lengths)
-        rows, earned, cost = np.zeros(len(stop), np.int64), np.zeros(len(stop)), np.zeros(len(stop))
-        for own, start in zip(used, lengths.cumsum() - lengths, strict=True):
-            step = Step(*market.steps[own.start : own.stop].T)
-            places = slice(start, start + len(own))
-            to_close = (step.move - step.gap + (step.short_charge - step.long_charge) / 2)[:-2]
-            earned[places][1:-1] = (to_close + (step.gap + step.income)[1:-1]) / step.vol[:-2]
-            known = market.steps[own.start - 1 : own.stop - 1, STEP.cost]
-            cost[places] = np.maximum(rate + known, 0) / step.vol
-            rows[places] = np.arange(own.start, own.stop)
-        gained = earned.clip(-RETURN_CLIP, RETURN_CLIP).cumsum()
-        return cls(rows, stop - np.repeat(lengths, lengths), stop, gained, cost)
+    def of(cls, market: Market, spans: Iterable[range]) -> "ForwardReturns":
+        """spans: each of one instrument's rows. Nothing after one's last close is read."""
+        first, counts = np.array([(span.start, len(span)) for span in spans], np.int64).reshape(-1, 2).T
+        rows, stop = consecutive(first, counts), counts.cumsum().repeat(counts)
+        step = Step(*market.steps.T)
+        to_close = step.move[rows] - step.gap[rows] + (step.short_charge[rows] - step.long_charge[rows]) / 2
+        earned = (to_close + np.roll(step.gap[rows] + step.income[rows], -1)) / step.vol[rows]
+        earned = earned.clip(-RETURN_CLIP, RETURN_CLIP) * (np.arange(len(rows)) < stop - 2)
+        return cls(rows, stop, np.append(0.0, earned.cumsum())[:-1])
 
-    @property
-    def opens(self) -> Mask:
-        """Which rows are the first of their windows."""
-        return self.start == np.arange(len(self.rows))
+    def over(self, bars: int) -> Floats:
+        """The mean return a bar over so many bars from each row's fill. Bars past its span count as 0."""
+        end = np.minimum(np.arange(len(self.rows)) + bars, self.stop - 1)
+        return (self.gained[end] - self.gained) / bars
 
-    def ahead(self, bars: int) -> Floats:
-        """What a long position earns over so many bars from each row's fill, or to its window's end."""
-        return self.gained[np.minimum(np.arange(len(self.rows)) + bars, self.stop - 1)] - self.gained
 
-    def net(self, position: Floats) -> Floats:
-        """What these positions earn on each row, after costs."""
-        before = np.where(self.opens, 0.0, np.roll(position, 1))
-        return position * self.ahead(1) - self.cost * np.abs(position - before)
+class Scaler(NamedTuple):
+    """Standardises the features. A feature that the model must not see has a scale of 0."""
+
+    mean: Matrix
+    scale: Matrix
+
+    def __call__(self, features: NDArray[np.floating]) -> NDArray[np.floating]:
+        return ((features - self.mean) * self.scale).clip(-c.FEATURE_CLIP, c.FEATURE_CLIP)
 
 
 @dataclass(frozen=True, eq=False)
 class FoldData:
-    """windows: each instrument's, in the market's rows. intervals, clocks: those of the fold's seeds.
+    """training: the spans of rows to learn from. masked: the features to leave out.
 
-    mean, scale: standardise the features; a masked one has a scale of 0. sparsity: as a member's.
+    intervals, penalties: for each of the fold's seeds, its decision interval and a factor on its regulariser.
+    dependence: for each feature, a further factor, for the luck that instruments share in it.
+    column: `model.column`. seed: for random numbers.
     """
 
     dataset: Dataset
+    features: Features
     market: Market
-    config: Config
-    windows: Sequence[Fold]
+    training: tuple[range, ...]
     intervals: Sequence[int]
-    schedules: Sequence[Schedule]
-    mean: Matrix
-    scale: Matrix
-    sparsity: tuple[float, ...]
-    calibration: Window
+    penalties: Sequence[float]
+    dependence: Floats
+    masked: tuple[int, ...] = ()
+    column: str | None = None
+    seed: int = 0
 
     @cached_property
-    def training(self) -> Part:
-        return Part.of(self.market, self.dataset.costs.rate, (window.train for window in self.windows))
+    def returns(self) -> ForwardReturns:
+        return ForwardReturns.of(self.market, self.training)
 
     @cached_property
-    def validation(self) -> Part:
-        return Part.of(self.market, self.dataset.costs.rate, (window.validation for window in self.windows))
+    def fillable(self) -> Ints:
+        """The places, among `returns.rows`, at which an order could have filled."""
+        return np.flatnonzero(self.market.steps[self.returns.rows, STEP.blocked] == 0)
 
     @cached_property
-    def testing(self) -> Part:
-        return Part.of(self.market, self.dataset.costs.rate, (window.test for window in self.windows))
+    def scaler(self) -> Scaler:
+        mean, scale = fit_scaler(*(self.features.values[rows.start : rows.stop] for rows in self.training if rows))
+        scale[list(self.masked)] = 0
+        return Scaler(mean, scale)
 
-    @property
-    def lowest(self) -> float:
-        """The lowest position allowed."""
-        return -1.0 if self.config.account.allow_short else 0.0
-
-    @property
-    def pulls(self) -> Floats:
-        """For each feature, a factor on the regulariser."""
-        return np.array(self.sparsity or (1.0,) * len(self.mean))
-
-    def design(self, rows: Ints) -> Matrix:
-        """The features of these rows as the networks see them, and a column of ones."""
-        features = self.market.features.take(rows, 0)
-        features -= self.mean
-        features *= self.scale
-        design = np.ones((len(rows), len(self.mean) + 1), np.float32)
-        design[:, :-1] = features.clip(-c.FEATURE_CLIP, c.FEATURE_CLIP, out=features)
-        return design
-
-    def decisions(self, part: Part, schedule: Schedule) -> Mask:
-        """Where a seed with this clock decides. It does on the first row of each window."""
-        time = self.market.time[part.rows]
-        return is_due(schedule, time, np.roll(time, 1)) | part.opens
+    def examples(self, interval: int, most: int | None = None) -> tuple[Matrix, Floats]:
+        """Standardised features, and the mean return a bar over the next `interval`. most: a sample's size."""
+        places = self.fillable
+        if most is not None and len(places) > most:
+            places = np.sort(np.random.default_rng(self.seed).choice(places, most, replace=False))
+        inputs = self.scaler(self.features.values[self.returns.rows[places]]).astype(np.float32, copy=False)
+        return inputs, self.returns.over(interval)[places]
 
 
-def blocks(rows: int) -> list[slice]:
+def blocks(rows: int, size: int = BLOCK) -> list[slice]:
     """There is one even for no rows, so that the results can always be joined."""
-    return [slice(start, start + BLOCK) for start in range(0, max(rows, 1), BLOCK)]
-
-
-def held(decided: Floats, decides: Mask) -> Floats:
-    """A value for each decision, kept until the next."""
-    return decided[decides.cumsum() - 1]
+    return [slice(start, start + size) for start in range(0, max(rows, 1), size)]

@@ -146,6 +146,8 @@ CROWDING_POWER = _setting(45, "crowding_power", 1, 0, 4, "in a universe, the las
 LADDER_EVIDENCE = _setting(46, "ladder_evidence", 5, 0, 1e6, "the t, in training, from which a one-feature rule has a say in the rungs")
 LADDER_KEEP = _setting(47, "ladder_keep", 0.85, 0, 1, "a longer rung is dropped where that rule keeps less than this share of its best t")
 LADDER_TIE = _setting(48, "ladder_tie", 0.98, 0, 2, "above rung 1, the first seed goes one rung up if the rule keeps this share of its t there")
+LADDER_SPARSITY = _setting(49, "ladder_sparsity", 1 / 3, 0.01, 100, "the factor on input_sparsity, and on ridge's penalty, for every second seed")
+CALIBRATION_PRIOR = _setting(50, "calibration_prior", 2, 0, 1000, "a forecast's slope is shrunk by t squared over t squared plus this")
 
 # Signals: written once a tick by the signals kernel, read by controllers and diagnostics.
 ADVANTAGE_WEIGHT = _signal(300, "advantage_weight", "0 until the first advantages arrive, then 1")

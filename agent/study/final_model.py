@@ -9,12 +9,12 @@ from agent.study.run_verdict import RunVerdict
 
 def final_model(outcome: Outcome, verdict: RunVerdict, succeeds: str = "") -> StoredModel | None:
     """The last fold's, with its state at the last bar. None if all of its members diverged."""
-    if outcome.model is None:
+    last = outcome.folds[-1]
+    if last.model is None:
         return None
     data, execution = outcome.plan.data, outcome.plan.data.execution
     model = StoredModel(
-        policies=outcome.model.policies,
-        members=tuple(outcome.model.members),
+        model=last.model,
         feature_set=data.feature_set,
         fills=execution.fills,
         terms=execution.terms,
@@ -27,7 +27,7 @@ def final_model(outcome: Outcome, verdict: RunVerdict, succeeds: str = "") -> St
             data.dataset, execution.bar_ns, data.features.volatility[data.dataset.age >= SETTLING]
         ),
         verdict=verdict,
-        scale=outcome.scale,
+        scale=last.scale,
         succeeds=succeeds,
     )
     return model.with_state(data.final_state(model.strategy), data.dataset)

@@ -48,18 +48,21 @@ class Engine:
     _saved_at: float = field(default_factory=time.monotonic)
 
     def fit(self, plans: Sequence[Plan]) -> list[Outcome]:
-        """Each plan's outcome. The plans share their `model` settings and `train.steps`."""
+        """Each plan's outcome. The plans share the networks' shapes and `train.steps`."""
         return [outcome for batch in self.fit_batches(plans) for outcome in batch]
 
     def fit_batches(self, plans: Sequence[Plan]) -> Iterator[list[Outcome]]:
         """The same, as many at a time as fit in memory."""
-        order, saved = TrainingOrder(plans), Saved.latest(self.checkpoints, plans[0].config, self.observer)
-        trained, effort = self._train(order, saved)
-        own = order.by_plan(trained)
+        training, own, effort = [plan for plan in plans if plan.members], {}, None
+        if training:
+            order, saved = TrainingOrder(training), Saved.latest(self.checkpoints, training[0].config, self.observer)
+            trained, effort = self._train(order, saved)
+            own = dict(zip(training, order.by_plan(trained), strict=True))
+        card = self.backend.device if self.backend.device.type == "cuda" else None
         show = self.progress or self.observer.progress
         for batch in _batches(plans):
             show("Testing", batch.start / len(plans))
-            yield in_threads(lambda k: Outcome.of(plans[k], own[k], effort), batch)
+            yield in_threads(lambda k: Outcome.of(plans[k], own.get(plans[k]), effort, card), batch)
         show("Testing", 1)
 
     def tidy(self) -> None:
@@ -88,7 +91,7 @@ class Engine:
         return done, effort
 
     def _population(self, order: TrainingOrder, members: Sequence[Member], saved: Arrays) -> Population:
-        shape, steps = order.config.model, order.config.train.steps
+        shape, steps = order.config.model.shape, order.config.steps
         population = self.population(order.markets, members, shape, steps, self.backend, self.diagnostics)
         if saved:
             population.load_state_dict({name: torch.from_numpy(saved.pop(name)) for name in list(saved)})

@@ -32,6 +32,8 @@ from agent.study import upgrade, upgrade_guards
 from agent.study.examine import execution_rules
 from agent.study.profile import Profile
 from agent.study.run_verdict import RunVerdict
+from agent.forecast.model import Model
+from agent.study.stored_models import model_from_stored, model_to_stored
 from agent.study.stored_state import state_from_arrays, state_to_arrays
 
 FILE = "model.safetensors"
@@ -51,8 +53,7 @@ class StoredModel:
     stored_as: the fingerprint of the file that it came from, which a later release's slots do not change.
     """
 
-    policies: Policies
-    members: tuple[EnsembleMember, ...]
+    model: Model
     feature_set: FeatureSet
     fills: Mapping[str, FillRule]
     terms: Mapping[str, Terms]
@@ -80,17 +81,20 @@ class StoredModel:
 
     @cached_property
     def strategy(self) -> Strategy:
-        constraints = Constraints.of(self.config, self.several)
-        # On bars that it has seen, the seeds' sizes and shares stay as the model gives them.
-        learns_after = self.last_time if self.config.train.learn_to_end else ALWAYS
-        own_cap = None if constraints.by_risk else constraints.max_exposure
-        policy = Policy(self.policies, self.members, self.execution.costs, own_cap, learns_after)
-        return Strategy(self.execution, self.feature_set, policy, constraints, self.scale)
+        constraints, model = Constraints.of(self.config, self.several), self.model
+        if isinstance(model, Policy):  # on bars that it has seen, its seeds' sizes and shares stay as they are
+            model = replace(
+                model,
+                costs=self.execution.costs,
+                max_exposure=None if constraints.by_risk else constraints.max_exposure,
+                learns_after=self.last_time if self.config.train.learn_to_end else ALWAYS,
+            )
+        return Strategy(self.execution, self.feature_set, model, constraints, self.scale)
 
     @property
     def fingerprint(self) -> str:
         """A SHA-256 of the features' names and the weights."""
-        return self.stored_as or _fingerprint(self.feature_set.names, self.policies.arrays())
+        return self.stored_as or _fingerprint(self.feature_set.names, model_to_stored(self.model)[0])
 
     def with_state(self, state: PipelineState, panel: Panel) -> "StoredModel":
         """state: that after `panel`, the bars that it was trained on."""
@@ -133,10 +137,12 @@ class StoredModel:
             "verdict": self.verdict.to_json(),
         }
         state = {_STATE + name: array for name, array in self.last_state.items()}
-        write_arrays(run / FILE, FORMAT, self.policies.arrays() | state, facts)
+        weights, described = model_to_stored(self.model)
+        write_arrays(run / FILE, FORMAT, weights | state, facts | described)
 
     @classmethod
-    def load(cls, run: str | os.PathLike[str]) -> "StoredModel":
+    def load(cls, run: str | os.PathLike[str], estimator: Any = None) -> "StoredModel":
+        """estimator: the user's own, fitted, if the run's model is one."""
         path = Path(run) / FILE
         if not os.path.isfile(path):
             raise RunError(f"{os.fspath(run)} holds no model. {_why_none(Path(run))}")
@@ -145,21 +151,17 @@ class StoredModel:
             name.removeprefix(_STATE): arrays.pop(name) for name in list(arrays) if name.startswith(_STATE)
         }
         config = upgrade.stored_config(facts["config"])
-        policies = Policies(**upgrade.todays_slots(arrays, facts, config))
-        facts = upgrade.model_facts(facts, len(policies), config)
-        facts = upgrade_guards.with_profile_and_verdict(facts, policies, Path(run))
+        weights = upgrade.todays_slots(arrays, facts, config)
+        if "feature_set" not in facts:
+            facts = upgrade.model_facts(facts, len(weights["isv"]), config)
+            facts = upgrade_guards.with_profile_and_verdict(facts, Policies(**weights), Path(run))
         feature_set = FeatureSet(**{name: _frozen(value) for name, value in facts["feature_set"].items()})
         if unknown := [name for name in feature_set.built_in if name not in built_in_features(True)]:
             raise RunError(f"{path} uses the feature {unknown[0]}, which this isv-agent lacks. Upgrade it.")
-        parts: dict[str, Any] = {name: facts[name] for name in _PLAIN_FACTS if name in facts} | {
-            "members": tuple(
-                EnsembleMember(seed, share, Schedule(*schedule), Kelly(*kelly))
-                for seed, share, schedule, kelly in facts["members"]
-            ),
-            "scale": RiskScale(*facts["scale"]),
-        }
+        parts: dict[str, Any] = {name: facts[name] for name in _PLAIN_FACTS if name in facts}
+        parts["scale"] = RiskScale(*facts["scale"])
         return cls(
-            policies=policies,
+            model=model_from_stored(weights, facts, config, estimator),
             feature_set=feature_set,
             fills={symbol: FillRule.from_json(rule) for symbol, rule in facts["fills"].items()},
             terms=terms_from_json(facts["terms"]),
@@ -167,13 +169,12 @@ class StoredModel:
             profile=Profile.from_json(facts["profile"]),
             verdict=RunVerdict.from_json(facts["verdict"]),
             last_state=state,
-            stored_as=_fingerprint(feature_set.names, Policies(**arrays).arrays()),
+            stored_as=_fingerprint(feature_set.names, arrays),
             **parts,
         )
 
 
 _PLAIN_FACTS = (
-    "members",
     "bar_seconds",
     "first_time",
     "last_time",
@@ -191,8 +192,8 @@ def _frozen(value: Any) -> Any:
 
 def _fingerprint(features: tuple[str, ...], weights: Arrays) -> str:
     digest = hashlib.sha256(json.dumps(features).encode())
-    for array in weights.values():
-        digest.update(array.tobytes())
+    for name in Policies.__match_args__ if "isv" in weights else sorted(weights):
+        digest.update(weights[name].tobytes())
     return digest.hexdigest()
 
 

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from agent.dataset.window import Window
 from agent.forecast.ensemble import Schedule, interval_scores, interval_weights, member_shares
 from agent.forecast.fold_data import FoldData
 from agent.forecast.policy import EnsembleMember, Policy
-from agent.isv.slots import INTERVAL
+from agent.isv.slots import INPUT_SPARSITY, INTERVAL
 from agent.portfolio.constraints import Constraints
 from agent.study import ladder
 from agent.study.dependence import cross_sectional_dependence
@@ -36,12 +37,14 @@ class Plan:
     """One study: `train.seeds` members for each fold, fold by fold.
 
     with_model: whether it has the last fold. masked: the feature columns that its networks do not see.
+    estimator: the user's own, for that kind of model.
     """
 
     data: StudyData
     config: Config
     with_model: bool = True
     masked: tuple[int, ...] = ()
+    estimator: Any = None
 
     @cached_property
     def constraints(self) -> Constraints:
@@ -53,8 +56,14 @@ class Plan:
         folds = calendar_folds(self.data.universe, self.config)
         return folds if self.with_model else folds[:-1]
 
-    @cached_property
+    @property
     def members(self) -> list[Member]:
+        """Those that are trained."""
+        return self.seeds if self.config.trains_agent else []
+
+    @cached_property
+    def seeds(self) -> list[Member]:
+        """Each fold's seeds, with their windows and intervals. Other kinds of model learn from the same."""
         data, config, members = self.data, self.config, list[Member]()
         # Raw volatility would name the instrument.
         masked = (*self.masked, *([data.features.names.index("vol_proxy")] if data.execution.several else ()))
@@ -72,13 +81,14 @@ class Plan:
             for number, interval in enumerate(intervals):
                 row, role = config.isv_row(), Role(index, number, interval)
                 row[INTERVAL.index] = interval
+                row[INPUT_SPARSITY.index] *= self._penalty(number)
                 seed = member_seed(config.train.seed, *role[:2])
                 members.append(Member(windows, seed, row, role, masked=masked, sparsity=sparsity))
         return members
 
     def worked_out(self) -> "Plan":
-        """Itself, with its `members` found. Choosing their intervals takes a while, so a thread may do this."""
-        _ = self.members
+        """Itself, with its `seeds` found. Choosing their intervals takes a while, so a thread may do this."""
+        _ = self.seeds
         return self
 
     @property
@@ -97,7 +107,7 @@ class Plan:
         rest = self.members[len(self.leading) :]
         return [replace(member, snapshot_step=snapshot_step(member.role.interval)) for member in rest]
 
-    def calibration_window(self, fold: int) -> Window:
+    def scale_window(self, fold: int) -> Window:
         """The bars, all before the fold's test, on which a volatility target's scale is fitted."""
         return Window.of(self.data.dataset, self.folds[fold].validation[-CALIBRATION:])
 
@@ -115,24 +125,49 @@ class Plan:
         own_cap = None if limits.by_risk else limits.max_exposure
         return Policy(trained.policies.take(sound), members, self.data.dataset.costs, own_cap)
 
-    def fold_data(self, fold: int, trained: Trained) -> FoldData:
-        """What a baseline is given for a tested fold."""
-        first = fold * self.config.train.seeds
+    def fold_data(self, fold: int) -> FoldData:
+        """What a regressor is fitted on: the same as the fold's members."""
+        members, features = self.seeds[self.members_of(fold)], self.data.features
         return FoldData(
             dataset=self.data.dataset,
+            features=features,
             market=self.data.market,
-            config=self.config,
-            windows=self.members[first].windows,
-            intervals=[self.interval(fold, seed) for seed in range(self.config.train.seeds)],
-            schedules=self.schedules(fold),
-            mean=trained.policies.mean[first],
-            scale=trained.policies.scale[first],
-            sparsity=self.members[first].sparsity,
-            calibration=self.calibration_window(fold),
+            training=tuple(window.train for window in members[0].windows),
+            intervals=[member.role.interval for member in members],
+            penalties=[self._penalty(member.role.seed) for member in members],
+            dependence=np.array(members[0].sparsity or (1.0,) * len(features.names)),
+            masked=members[0].masked,
+            column=self.config.model.column,
+            seed=members[0].seed,
         )
 
+    def of_kind(self, kind: str) -> "Plan":
+        """The same study with another kind of model, which shares the work on its folds and seeds."""
+        other = replace(self, config=self.config.updated({"model.kind": kind}))
+        vars(other).update(folds=self.folds, seeds=self.seeds, _test_windows=self._test_windows)
+        return other
+
+    def members_of(self, fold: int) -> slice:
+        return slice(fold * self.config.train.seeds, (fold + 1) * self.config.train.seeds)
+
+    def test_window(self, fold: int) -> Window | None:
+        """None for the last fold. The account runs on into the next fold, unless each seed keeps its own."""
+        if fold not in self._test_windows and (test := self.folds[fold].test):
+            last = test.stop == len(self.data.dataset.time)
+            self._test_windows[fold] = Window.of(self.data.dataset, test, last or not self.constraints.netting or True)
+        return self._test_windows.get(fold)
+
+    @cached_property
+    def _test_windows(self) -> dict[int, Window]:
+        return {}
+
+    def _penalty(self, seed: int) -> float:
+        """The factor on a seed's lasso. Seeds take the two in turn, and swap on each round of the intervals."""
+        turn = seed + seed // int(self.config.isv["ladder_rungs"])
+        return self.config.isv["ladder_sparsity"] if turn % 2 and "policy" not in self.config.kinds else 1.0
+
     def interval(self, fold: int, seed: int) -> int:
-        return self.members[fold * self.config.train.seeds + seed].role.interval
+        return self.seeds[fold * self.config.train.seeds + seed].role.interval
 
     def scores(self, fold: int, trained: Trained) -> dict[int, float]:
         """The validation t of each of a fold's decision intervals. One that follows has none."""

@@ -13,7 +13,7 @@ class TrainingOrder:
 
     def __init__(self, plans: Sequence[Plan]) -> None:
         self.config = config = plans[0].config
-        self.steps = config.model.ticks(config.train.steps) * config.model.steps_per_tick
+        self.steps = config.model.ticks(config.steps) * config.model.steps_per_tick
         self.markets = list(dict.fromkeys(plan.data.market for plan in plans))
         self._plans, self._size = plans, sum(len(plan.members) for plan in plans)
         self._leading = spans([len(plan.leading) for plan in plans])

@@ -28,6 +28,8 @@ BEFORE_IT_EXISTED: dict[str, Any] = {
     "account.max_participation": 0,
     "account.max_weight": 0,
     "data.trust": ("all",),
+    "model.kind": "policy",
+    "isv.ladder_sparsity": 1,
 }
 
 # Format 1 listed neither its slots, here in the order of its histories, nor, outside a model, its features.
@@ -105,8 +107,6 @@ def todays_slots(arrays: Arrays, facts: Mapping[str, Any], config: Config) -> Ar
 
 def model_facts(facts: Mapping[str, Any], seeds: int, config: Config) -> dict[str, Any]:
     """A model's facts. Format 1's seeds decide on every bar, with equal shares, and fill at the next open."""
-    if "feature_set" in facts:
-        return dict(facts)
     built_in = facts["features"][: len(facts["features"]) - len(config.data.features)]
     venue = facts.get("venue") or {"fills": {"": {}}, "terms": {}, "lagged": False}
     return {
