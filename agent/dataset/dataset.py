@@ -113,6 +113,12 @@ class Dataset(Panel):
         return (step.long_charge + step.short_charge) / np.where(step.years > 0, 2 * step.years, np.inf)
 
     @cached_property
+    def usual_values(self) -> Floats:
+        """`liquidity`, but infinite where there is no volume to go by. It is laid out as `with_before`."""
+        usual = self.with_before("liquidity")
+        return np.where(usual > 0, usual, np.inf)
+
+    @cached_property
     def lot_values(self) -> Floats:
         """The value of one lot at each bar's close. It is laid out as `with_before`."""
         return self.with_before("price") * self.instruments.lot[self._instrument_with_before]
@@ -157,7 +163,10 @@ def build_dataset(
 
     eligible = age >= execution.settling_bars
     flat = execution.flat_at.covers(bars) if execution.flat_at else np.zeros(len(bars), bool)
-    liquidity = usual_liquidity(panel, instruments.multiplier, age, execution.bar_ns, before.liquidity)
+    ticks = np.array([rule.volume_in_ticks for rule in instruments.rules])[instruments.rule]
+    liquidity = usual_liquidity(
+        panel, instruments.multiplier * ~ticks, age, execution.bar_ns, before.liquidity
+    )
     after = LastBars._make(column.copy() for column in before)
     for kept, column in zip(after, (*columns.values(), idle, age, eligible, flat, liquidity), strict=True):
         kept[present] = column[last_rows]

@@ -1,6 +1,7 @@
 """The one account. The test, the baselines, `predict`, `backtest` and a live bar all trade through it."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,12 +11,11 @@ from agent.core.records import LedgerTerms
 from agent.dataset.bars import NS_PER_YEAR, Floats, Ints, Mask
 from agent.dataset.state import resumed
 from agent.dataset.window import Window
-from agent.jit import jit
+from agent.jit import in_place, jit
 from agent.ledger.flags import RUINED, STOPPED, WAITED
 from agent.ledger.flows import flows, impact_of, step_into, step_without_bar
 from agent.ledger.holdings import Holdings
 from agent.portfolio.constraints import Constraints
-from agent.portfolio.history import learn
 from agent.portfolio.limits import Book, Limits, Workspace, place_within
 from agent.portfolio.orders import OrderRule, place_orders
 from agent.portfolio.rebalance import Optimiser, rebalance
@@ -54,74 +54,91 @@ class LedgerState(NamedTuple):
 
 
 def trade(
-    window: Window, targets: Targets, constraints: Constraints, state: LedgerState | None = None
+    window: Window,
+    targets: Targets,
+    constraints: Constraints,
+    state: LedgerState | None = None,
+    earlier: Sequence[Holdings] = (),
 ) -> tuple[list[Holdings], LedgerState]:
-    """Each sub-account through the window. The orders of its last time are placed, and fill in the next."""
-    dataset, (times, count) = window.dataset, window.shape
+    """Each sub-account through the window. The orders of its last time are placed, and fill in the next.
+
+    earlier: the holdings that ended in `state`. Their last row gets the flows that lead into this window.
+    """
+    (times, count), groups = window.shape, window.dataset.groups
     state = resumed(state, count, partial(LedgerState.initial, targets.shares, count))
-    costs, exit_costs, capital = dataset.costs, dataset.exit_costs, constraints.capital
-    usual = dataset.with_before("liquidity")
+    accounts, rule = [Holdings.empty(times, count) for _ in targets.shares], OrderRule.of(constraints)
+    (market, fills), limits, limited = _inputs(window, targets, constraints), Limits.of(constraints), None
+    if not targets.optimiser and limits != Limits(max_gross=limits.max_gross):
+        limited = _Limited(limits, Workspace.of(groups), np.zeros(count))
+    for k, holdings in enumerate(accounts):
+        own = LedgerState._make(array[k] for array in state)
+        given = _Given(rule, targets.weights[k], targets.changed[k], targets.full)
+        rules = (None, None, targets.optimiser) if targets.optimiser else (given, limited, None)
+        flows_ = (
+            _fields(_Flows, earlier[k] if earlier else Holdings.empty(1, count)),
+            _fields(_Flows, holdings),
+        )
+        if len(accounts) > 1:  # they share the market's volume as they share the capital
+            market = market._replace(capital=constraints.capital / (targets.shares[k] or 1.0))
+        book, orders = Book.of(own.held, own.target, groups), _fields(_Orders, holdings)
+        _run(market, fills, *rules, book, own, flows_, orders, np.zeros(count))
+    return accounts, state
+
+
+def _inputs(window: Window, targets: Targets, constraints: Constraints) -> tuple["_Market", "_Fills"]:
+    dataset, costs, capital = window.dataset, window.dataset.costs, float(constraints.capital)
+    terms = costs.rate, costs.carry_long, costs.carry_short, constraints.stop_loss_vols
+    in_lots = capital and constraints.whole_lots
     market = _Market(
         time=window.time,
         rows=window.rows,
         has_bar=window.has_bar,
         written_off=window.written_off,
-        step_table=dataset.step_table,
-        volatility=targets.volatility,
-        exit_costs=exit_costs,
-        lots=dataset.lot_values / capital
-        if capital and constraints.whole_lots
-        else np.zeros(len(exit_costs)),
-        liquidity=np.where(usual > 0, usual / capital, np.inf) if capital else np.full(len(usual), np.inf),
-        impact=float(constraints.impact) if capital else 0.0,
-        starts=dataset.starts,
         open_=targets.open_,
         flat=window.flat,
+        volatility=targets.volatility,
+        lots=dataset.lot_values / capital if in_lots else np.zeros(len(dataset.exit_costs)),
+        liquidity=dataset.usual_values,
+        capital=capital,
+    )
+    return market, _Fills(
+        step_table=dataset.step_table,
+        exit_costs=dataset.exit_costs,
+        starts=dataset.starts,
         funded=dataset.instruments.funded,
-        terms=LedgerTerms._make(
-            map(float, (costs.rate, costs.carry_long, costs.carry_short, constraints.stop_loss_vols))
-        ),
+        terms=LedgerTerms._make(map(float, terms)),
+        impact=float(constraints.impact),
         cash_rate=float(constraints.cash_rate),
     )
-    accounts, rule = [Holdings.empty(times, count) for _ in targets.shares], OrderRule.of(constraints)
-    limits, limited = Limits.of(constraints), None
-    if not targets.optimiser and limits != Limits(max_gross=limits.max_gross):
-        limited = _Limited(limits, Workspace.of(dataset.groups), np.zeros(count))
-    for k, holdings in enumerate(accounts):
-        own, out = LedgerState._make(array[k] for array in state), _Out(**vars(holdings))
-        book = Book.of(own.held, own.target, dataset.groups)
-        given = (
-            None if targets.optimiser else _Given(rule, targets.weights[k], targets.changed[k], targets.full)
-        )
-        # Sub-accounts share the market's volume as they share the capital.
-        shared = (
-            market._replace(liquidity=market.liquidity * targets.shares[k]) if len(accounts) > 1 else market
-        )
-        _run(shared, given, limited, targets.optimiser, book, own, out, np.zeros(count))
-    return accounts, state
 
 
 class _Market(NamedTuple):
     """What the loop reads of a window and its dataset.
 
-    lots, liquidity: the value of one lot, and that which a bar usually trades, over the starting capital.
+    lots: one lot's value over the starting capital. liquidity: `Dataset.usual_values`. capital: 0 if none.
     """
 
     time: Ints
     rows: Ints
     has_bar: Mask
     written_off: Mask
-    step_table: Floats
-    volatility: Floats
-    exit_costs: Floats
-    lots: Floats
-    liquidity: Floats
-    impact: float
-    starts: Ints
     open_: Mask
     flat: Mask
+    volatility: Floats
+    lots: Floats
+    liquidity: Floats
+    capital: float
+
+
+class _Fills(NamedTuple):
+    """What orders pay as they fill. The fields are those of the dataset, and of the constraints."""
+
+    step_table: Floats
+    exit_costs: Floats
+    starts: Ints
     funded: Mask
     terms: LedgerTerms
+    impact: float
     cash_rate: float
 
 
@@ -142,119 +159,144 @@ class _Limited(NamedTuple):
     zeros: Floats
 
 
-class _Out(NamedTuple):
-    """`Holdings`, as numba takes them."""
+class _Flows(NamedTuple):
+    """The fields of `Holdings` that are known once its orders have filled."""
 
-    exposure: Floats
-    target: Floats
     net: Floats
     closing: Floats
     turnover: Floats
     cost: Floats
     flags: Any
     interest: Floats
-    equity: Floats
     impact: Floats
+    factor_net: Floats
+
+
+class _Orders(NamedTuple):
+    """Those that are known as they are placed."""
+
+    exposure: Floats
+    target: Floats
+    flags: Any
+    equity: Floats
     variance: Floats
     factor_variance: Floats
-    factor_net: Floats
     bound: Any
     passed: Any
 
 
+def _fields(kind: Any, holdings: Holdings) -> Any:
+    return kind._make(getattr(holdings, name) for name in kind._fields)
+
+
+# These unpack their tuples at once: numba takes long to compile each access to a field of a large one.
 @jit(_nrt=False)
 def _run(
     market: _Market,
+    fills: _Fills,
     given: _Given | None,
     limited: _Limited | None,
     optimiser: Optimiser | None,
     book: Book,
     own: LedgerState,
-    out: _Out,
+    flows_: tuple[_Flows, _Flows],
+    orders: _Orders,
     waiting: Floats,
 ) -> None:
-    """At each time, fill the orders of the time before, and place the next. A rule that is None is not compiled."""
-    count = len(own.held)
-    for t in range(len(market.time)):
-        if own.equity[0] > 0 and own.time[0] != NO_TIME:
-            _fill_orders(market, t, own, out, waiting)
-        own.time[0], equity = market.time[t], own.equity[0]
-        for k in range(count):
-            row = market.rows[t, k]
-            if market.has_bar[t, k]:
-                own.volatility[k] = market.volatility[row]
-            own.written_off[k] = market.written_off[t, k]
-            book.open_[k], book.flat[k] = market.open_[t, k], market.flat[t, k]
-            book.lot[k] = market.lots[row] / equity
-            book.liquidity[k] = np.inf if own.written_off[k] else market.liquidity[row] / equity
-        if equity > 0 and given is not None:
-            place_orders(
-                given.rule,
-                given.weights[t],
-                given.changed[t],
-                given.full[t],
-                book.lot,
-                book.open_,
-                own.held,
-                own.target,
-            )
-        if equity > 0 and limited is not None:
-            out.bound[t], out.passed[t] = place_within(
-                limited.limits, book, own.target, limited.zeros, limited.work
-            )
-        if equity > 0 and optimiser is not None:
-            earned = learn(optimiser.history, t, optimiser.state, optimiser.factors)
-            out.factor_net[max(t - 1, 0)] = earned if t > 0 else 0.0
-            out.variance[t], out.factor_variance[t], out.bound[t], out.passed[t] = rebalance(
+    """At each time, fill the orders of the time before, and place the next. A rule that is None is not compiled.
+
+    flows_: those of the window before, whose last row is filled in here, and those of this one.
+    """
+    exposures, targets, flags, equities, variance, factor_variance, bound, passed = orders
+    held, target, _, _, _, equity, time = own
+    for t in range(len(equities)):
+        out = flows_[min(t, 1)]
+        if equity[0] > 0 and time[0] != NO_TIME:
+            _fill_orders(market, fills, t, own, out, waiting)
+        _open_book(market, t, own, book)
+        if equity[0] > 0 and given is not None:
+            rule, weights, changed, full = given
+            place_orders(rule, weights[t], changed[t], full[t], book.lot, book.open_, held, target)
+        if equity[0] > 0 and limited is not None:
+            limits, work, zeros = limited
+            bound[t], passed[t] = place_within(limits, book, target, zeros, work)
+        if equity[0] > 0 and optimiser is not None:
+            out.factor_net[t - 1], variance[t], factor_variance[t], bound[t], passed[t] = rebalance(
                 optimiser, t, book
             )
-        out.equity[t] = equity
-        for k in range(count):
-            out.exposure[t, k], out.target[t, k] = own.held[k], own.target[k]
-            out.flags[t, k] = WAITED | (0 if equity > 0 else RUINED)  # until the order is seen to fill
+        equities[t] = equity[0]
+        for k in range(len(held)):
+            exposures[t, k], targets[t, k] = held[k], target[k]
+            flags[t, k] = WAITED | (0 if equity[0] > 0 else RUINED)  # until the order is seen to fill
 
 
-@jit(_nrt=False)
-def _fill_orders(market: _Market, t: int, own: LedgerState, out: _Out, waiting: Floats) -> None:
-    """Take the account from the time before to time t, and note the flows on that earlier row, if it is here.
+@in_place
+def _open_book(market: _Market, t: int, own: LedgerState, book: Book) -> None:
+    """Bring the state and the book to time t."""
+    times, rows, has_bar, written_off, takes_orders, must_be_flat, volatilities, lots, usual, capital = market
+    _, _, _, volatility, gone, equity, time = own
+    _, _, open_, flat, lot, liquidity, _, _ = book
+    time[0] = times[t]
+    for k in range(len(lot)):
+        row, gone[k], open_[k], flat[k] = (
+            rows[t, k],
+            written_off[t, k],
+            takes_orders[t, k],
+            must_be_flat[t, k],
+        )
+        if has_bar[t, k]:
+            volatility[k] = volatilities[row]
+        lot[k], liquidity[k] = (
+            lots[row] / equity[0],
+            np.inf if gone[k] else usual[row] / (capital * equity[0]),
+        )
+
+
+@in_place
+def _fill_orders(
+    market: _Market, fills: _Fills, t: int, own: LedgerState, out: _Flows, waiting: Floats
+) -> None:
+    """Take the account from the time before to time t, and note the flows on row t - 1 of `out`.
 
     waiting: room for the value, at time t, of each order that has not filled; NaN for one that has.
     """
-    total, invested, noted = 0.0, 0.0, t > 0
-    for k in range(len(own.held)):
-        row = market.rows[t, k]
-        if market.has_bar[t, k]:
-            step = step_into(market.step_table, row, own.volatility[k])
+    times, rows, has_bar, _, _, _, _, _, usual, capital = market
+    step_table, exit_costs, starts, funded, terms, coefficient, cash_rate = fills
+    held, target, stop, volatility, written_off, equity, time = own
+    net, closing, turnover, cost, flags, interests, impacts, _ = out
+    total, invested = 0.0, 0.0
+    for k in range(len(held)):
+        row = rows[t, k]
+        if has_bar[t, k]:
+            step = step_into(step_table, row, volatility[k])
         else:
-            step = step_without_bar(own.volatility[k], market.exit_costs[row], 1.0 - own.written_off[k])
-        flow = flows(own.held[k], own.target[k], own.stop[k], step, market.terms)
+            step = step_without_bar(volatility[k], exit_costs[row], 1.0 - written_off[k])
+        flow = flows(held[k], target[k], stop[k], step, terms)
         impact = closing_impact = 0.0
-        if market.impact > 0 and market.has_bar[t, k] and flow.turnover > 0:
-            before = row - 1 if row > market.starts[k] else k - len(own.held)  # as it was known at the order
-            rate = market.impact * own.volatility[k] * math.sqrt(own.equity[0] / market.liquidity[before])
-            impact, closing_impact = impact_of(own.held[k], flow, step, rate)
+        if capital > 0 and has_bar[t, k] and flow.turnover > 0:
+            known = usual[row - 1 if row > starts[k] else k - len(held)]  # when the order was placed
+            rate = coefficient * volatility[k] * math.sqrt(capital * equity[0] / known)
+            impact, closing_impact = impact_of(held[k], flow, step, rate)
         total += flow.net - impact
-        invested += market.funded[k] * flow.target
-        waiting[k] = own.target[k] * (1 + step.move) if flow.target != own.target[k] else np.nan
-        own.held[k], own.stop[k] = flow.value, flow.stop
-        if noted:
-            out.net[t - 1, k], out.closing[t - 1, k] = flow.net - impact, flow.closing - closing_impact
-            out.turnover[t - 1, k], out.cost[t - 1, k] = flow.turnover, flow.cost + impact
-            out.impact[t - 1] += impact
-            out.flags[t - 1, k] = STOPPED * flow.stopped + WAITED * (step.blocked > 0)
+        invested += funded[k] * flow.target
+        waiting[k] = target[k] * (1 + step.move) if flow.target != target[k] else np.nan
+        held[k], stop[k] = flow.value, flow.stop
+        net[t - 1, k], closing[t - 1, k] = flow.net - impact, flow.closing - closing_impact
+        turnover[t - 1, k], cost[t - 1, k] = flow.turnover, flow.cost + impact
+        impacts[t - 1] += impact
+        flags[t - 1, k] = STOPPED * flow.stopped + WAITED * (step.blocked > 0)
 
-    interest = market.cash_rate * ((market.time[t] - own.time[0]) / NS_PER_YEAR) * (1 - invested)
+    interest = cash_rate * ((times[t] - time[0]) / NS_PER_YEAR) * (1 - invested)
     growth = 1 + (total + interest)
-    own.equity[0] = min(own.equity[0] * max(growth, 0.0), RICHEST)
-    ruined = not own.equity[0] > 0
+    equity[0] = min(equity[0] * max(growth, 0.0), RICHEST)
+    ruined = not equity[0] > 0
     owed = max(1 - growth, 1.0)  # the account loses no more than it has
-    for k in range(len(own.held)):
-        own.held[k] = 0.0 if ruined else own.held[k] / growth
-        own.target[k] = own.held[k] if ruined or np.isnan(waiting[k]) else waiting[k] / growth
-        own.stop[k] = own.stop[k] if own.held[k] != 0 else 0.0
-        if ruined and noted:
-            out.net[t - 1, k] /= owed
-            out.closing[t - 1, k] = max(out.closing[t - 1, k], -1.0)
-            out.flags[t - 1, k] |= RUINED
-    if noted:
-        out.interest[t - 1] = interest / owed
+    for k in range(len(held)):
+        held[k] = 0.0 if ruined else held[k] / growth
+        target[k] = held[k] if ruined or np.isnan(waiting[k]) else waiting[k] / growth
+        stop[k] = stop[k] if held[k] != 0 else 0.0
+        if ruined:
+            net[t - 1, k] /= owed
+            closing[t - 1, k] = max(closing[t - 1, k], -1.0)
+            flags[t - 1, k] |= RUINED
+    interests[t - 1] = interest / owed

@@ -21,6 +21,7 @@ from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
 from agent.study.connection import check_address
+from agent.portfolio.feasibility import idle_settings
 from agent.study.examine import examine
 from agent.study.plan import Plan
 from agent.study.record import Record
@@ -159,7 +160,8 @@ def _carry_out(study: "Study", plan: Plan, executor: "Executor") -> None:
     from agent.study.publish import publish
 
     observer, data = executor.observer, plan.data
-    for text in formula_warnings(data.feature_set, data.features, data.dataset.eligible):
+    formulas = formula_warnings(data.feature_set, data.features, data.dataset.eligible)
+    for text in (*formulas, *idle_settings(data.dataset, study.config)):
         observer.warn(text)
     with track(study.config, study.out, observer.note) as tracker:
         engine = executor.engine(checkpoints=Checkpoints(study.out), diagnostics=True)
