@@ -60,6 +60,7 @@ def train(
     resume: bool = False,
     ray: str | None = None,
     quiet: bool = False,
+    model: Any = None,
 ) -> Result:
     """Train a population, test it walk-forward, and keep everything in the folder `out`.
 
@@ -67,6 +68,7 @@ def train(
     `settings`, such as `{"train.steps": 500_000}`, override the YAML file `config`.
     `resume` goes on from the folder's last checkpoint. `quiet` hides progress, but not warnings.
     `ray` is a cluster's address, or "local": the members then train there.
+    `model` is an estimator with scikit-learn's `fit` and `predict`. The result's `model` is the last one fitted.
     """
     from agent.study.run import run_study
     from agent.tuning.wandb_agent import agent_inputs
@@ -75,9 +77,14 @@ def train(
         raise SettingsError("resume needs `out`, the folder of the run to go on with.")
     data, config = agent_inputs(data, config)
     resolved = resolve(config, settings)
+    if model is not None and not resume:
+        resolved = resolved.with_defaults({"model.kind": "estimator"})
     place = folder.new_under(Path("runs"), "run") if out is None else _path(out)
     with Observer(quiet) as observer:
-        return open_run(run_study(data, place, resolved, resume, observer, ray))
+        place, fitted = run_study(data, place, resolved, resume, observer, ray, estimator=model)
+    result = open_run(place)
+    result.model = fitted
+    return result
 
 
 def open_run(run: AnyPath) -> Result:

@@ -14,13 +14,17 @@ POLICY_SETTINGS = (
     "account.netting",
     *(f"isv.kelly_{name}" for name in ("fraction", "alpha", "min_trades", "warmup_floor")),
 )
-_KIND_HELP = "agent, policy, ridge, mlp, trees, momentum, forecast or weights. Several, with commas, are blended."
+_KIND_HELP = (
+    "agent, policy, ridge, mlp, trees, momentum, forecast or weights. Several, with commas, are blended."
+)
 
 
 @dataclass(frozen=True)
 class ModelSettings(Shape):
     kind: str | None = field(default=None, metadata={"help": _KIND_HELP})
-    column: str | None = field(default=None, metadata={"help": "Your column, for the kinds forecast and weights."})
+    column: str | None = field(
+        default=None, metadata={"help": "Your column, for the kinds forecast and weights."}
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -28,7 +32,9 @@ class ModelSettings(Shape):
         if unknown := [kind for kind in kinds if kind not in KINDS]:
             raise SettingsError(f"model.kind has {unknown[0]!r:.40}. It takes {_KIND_HELP}")
         if len(kinds) > 1 and (alone := POSITION_KINDS.intersection(kinds)):
-            raise SettingsError(f"model.kind={min(alone)} gives positions, not a forecast, and cannot be blended.")
+            raise SettingsError(
+                f"model.kind={min(alone)} gives positions, not a forecast, and cannot be blended."
+            )
         if self.column is None and (needs := COLUMN_KINDS.intersection(kinds)):
             raise SettingsError(f"model.kind={min(needs)} needs model.column, the name of your column.")
 

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from agent.config.casting import TRUTH, cast
 from agent.config.formulas import FORMULAS, formula_texts, gathered, named_formula
-from agent.core.members import MAX_MEMBERS
 from agent.config.model_kinds import POLICY_SETTINGS, TRAINED_KINDS, ModelSettings
+from agent.core.members import MAX_MEMBERS
 from agent.dataset.fills import FILLS
 from agent.dataset.reader import ReadOptions
 from agent.errors import SettingsError
@@ -38,7 +38,9 @@ def _setting(default: Any, text: str) -> Any:
 
 @dataclass(frozen=True)
 class TrainSettings:
-    steps: int | None = _setting(None, "Steps for each member, such as 500k or 3M. Unset, from the data's size.")
+    steps: int | None = _setting(
+        None, "Steps for each member, such as 500k or 3M. Unset, from the data's size."
+    )
     folds: int = _setting(4, "Walk-forward folds. One more, with no test, gives the model.")
     seeds: int = _setting(4, "Members in each fold. They trade one account together.")
     test_share: float = _setting(0.4, "The share of all bars that is tested on, split among the folds.")
@@ -143,9 +145,10 @@ class AccountSettings:
 
 @dataclass(frozen=True)
 class DataSettings(ReadOptions):
-    """How the data is read, and the user's own features."""
+    """How the data is read, and the user's own features. model_column: `model.column`, which is read too."""
 
     formulas: tuple[str, ...] = _setting((), "Features of your own, such as 'a = rank(volume); b = ...'.")
+    model_column: str | None = field(default=None, metadata={"derived": True})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -158,8 +161,10 @@ class DataSettings(ReadOptions):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The columns of `features`, then those that only `formulas` read."""
-        return FeatureSet((), self.features, self.named_formulas).extra_columns
+        """The columns of `features`, then those that only `formulas` or the model read."""
+        return FeatureSet(
+            (), self.features, self.named_formulas, model_column=self.model_column
+        ).extra_columns
 
 
 @dataclass(frozen=True)
@@ -232,7 +237,7 @@ class Setting:
 def _table() -> dict[str, Setting]:
     table = {}
     for section, kind in SECTIONS.items():
-        for item in fields(kind):
+        for item in (item for item in fields(kind) if "derived" not in item.metadata):
             text = item.metadata.get("help") or _SHAPE_HELP.get(item.name, "")
             table[f"{section}.{item.name}"] = Setting(item.type, item.default, text)
     for name, slot in slots.SETTING_SLOTS.items():
@@ -310,6 +315,7 @@ class Config:
         """The defaults, changed by `section.key` values."""
         given = checked(values)
         parts = nested({key: given.get(key, setting.default) for key, setting in SETTINGS.items()})
+        parts["data"]["model_column"] = parts["model"]["column"]
         sections = {name: kind(**parts[name]) for name, kind in SECTIONS.items()}
         return cls(**sections, isv=parts["isv"], given=given)
 
@@ -326,9 +332,12 @@ class Config:
         """The kinds of model that are traded. Unset, it is the policy if a setting that only it uses is at work."""
         if self.model.kind is not None:
             return self.model.named_kinds
-        given = {key: self.given[key] for key in POLICY_SETTINGS if key in self.given}
-        changed = any(value != SETTINGS[key].default for key, value in given.items())
-        return ("policy",) if changed or (given and self.train.trial) else ("agent",)
+        swept = self.train.trial and not self.given.keys().isdisjoint(POLICY_SETTINGS)
+        return ("policy",) if swept or self.changed(POLICY_SETTINGS) else ("agent",)
+
+    def changed(self, keys: Iterable[str]) -> list[str]:
+        """Those of these settings that are not at their defaults."""
+        return [key for key in keys if self.given.get(key, SETTINGS[key].default) != SETTINGS[key].default]
 
     @property
     def trains_agent(self) -> bool:
@@ -347,7 +356,8 @@ class Config:
     def flat(self) -> dict[str, Any]:
         """Every setting, by `section.key`."""
         parts = {name: vars(getattr(self, name)) for name in SECTIONS} | {"isv": self.isv}
-        return {f"{section}.{name}": value for section, part in parts.items() for name, value in part.items()}
+        flat = {f"{section}.{name}": value for section, part in parts.items() for name, value in part.items()}
+        return {key: value for key, value in flat.items() if key in SETTINGS}
 
     def isv_row(self) -> NDArray[np.float32]:
         """The [512] row that each member starts from."""

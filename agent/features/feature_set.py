@@ -18,6 +18,7 @@ class FeatureSet:
     lagged: a feature that depends on other instruments stands a bar later. Bars of one date close hours
     apart, so a fill at the deciding close could otherwise act on a close that was still to come. A neutral
     account hedges each instrument with the others, so there every feature waits.
+    model_column: `model.column`, which the model reads for itself.
     """
 
     built_in: tuple[str, ...]
@@ -25,6 +26,7 @@ class FeatureSet:
     formulas: tuple[tuple[str, str], ...] = ()
     neutral: bool = False
     lagged: bool = False
+    model_column: str | None = None
 
     def __post_init__(self) -> None:
         own, limit = len(self.names) - len(self.built_in), MAX_FEATURES - len(self.built_in)
@@ -39,8 +41,9 @@ class FeatureSet:
 
     @property
     def extra_columns(self) -> tuple[str, ...]:
-        """The user's columns that the bars must have: `columns`, then those that only formulas read."""
-        return feature_graph(self).columns if self.formulas else self.columns
+        """The user's columns that the bars must have: `columns`, then those that formulas or the model read."""
+        read = feature_graph(self).columns if self.formulas else self.columns
+        return read if self.model_column in (None, *read) else (*read, str(self.model_column))
 
     @property
     def several(self) -> bool:

@@ -39,7 +39,9 @@ class CalibratedModel:
     def forecast(
         self, window: Window, features: Features, state: LastForecasts | None = None
     ) -> tuple[Forecast, LastForecasts]:
-        return self.blended(window, predictions(self.regressors, window.dataset, features, window.own_rows), state)
+        return self.blended(
+            window, predictions(self.regressors, window.dataset, features, window.own_rows), state
+        )
 
     def blended(
         self, window: Window, members: Floats, state: LastForecasts | None = None
@@ -51,7 +53,9 @@ class CalibratedModel:
         def forecast(blend: Blend) -> Forecast:
             score = blend.score(members)[window.latest_own]
             conviction = np.minimum(np.abs(score) * (blend.calibration.confidence / FULL_CONVICTION), 1)
-            return Forecast(score, window.has_bar, conviction * window.tradable, calibration=blend.calibration)
+            return Forecast(
+                score, window.has_bar, conviction * window.tradable, calibration=blend.calibration
+            )
 
         seeds = {seed: forecast(blend) for seed, blend in self.seeds.items()}
         value = np.where(window.tradable, self.blend.mean(members)[window.latest_own], np.nan)
@@ -75,7 +79,9 @@ class CalibratedModel:
         }
 
 
-def predictions(regressors: Mapping[str, Regressor], dataset: Dataset, features: Features, rows: Ints) -> Floats:
+def predictions(
+    regressors: Mapping[str, Regressor], dataset: Dataset, features: Features, rows: Ints
+) -> Floats:
     """[rows, the members of all regressors]. It is NaN where an instrument may not be held."""
     eligible = dataset.eligible[rows]
     found = np.hstack([one.predict(dataset, features, rows[eligible]) for one in regressors.values()])

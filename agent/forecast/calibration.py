@@ -79,7 +79,14 @@ class Sample(NamedTuple):
         size = np.maximum(size, (np.bincount(regressor, size) / np.bincount(regressor))[regressor])
         size = np.where(size > 1e-12 * np.abs(center), size, 1.0)
         used = ~(np.isnan(members) | np.isnan(earlier)).all(1)
-        return cls(center, size, *(standardised(one[used], center, size) for one in (members, earlier)), lag, regressor, any_unit)
+        return cls(
+            center,
+            size,
+            *(standardised(one[used], center, size) for one in (members, earlier)),
+            lag,
+            regressor,
+            any_unit,
+        )
 
 
 class Evidence(NamedTuple):

@@ -49,6 +49,8 @@ class ColumnWeights:
         self, window: Window, features: Features, state: LastWeights | None = None
     ) -> tuple[Forecast, LastWeights]:
         before = resumed(state, window.shape[1], partial(self.initial_state, window.shape[1]))
-        weights = window.carried(np.nan_to_num(window.dataset.bars.extra[self.name][window.own_rows]), before.weights)
+        weights = window.carried(
+            np.nan_to_num(window.dataset.bars.extra[self.name][window.own_rows]), before.weights
+        )
         conviction = np.minimum(np.abs(weights), 1)
         return Forecast(weights, window.has_bar, conviction, as_weights=True), LastWeights(weights[-1])

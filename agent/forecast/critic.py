@@ -43,7 +43,9 @@ class Critic(FeatureRegressor):
     def of(cls, policies: Policies, dropped: Mask, device: Any = None) -> "Critic":
         """A fold's trained seeds. One that was dropped forecasts 0."""
         layout, isv = Layout.of(policies.mean.shape[1], policies.critic.shape[1]), policies.isv.astype(float)
-        w1, w2, w3, b1, b2, b3 = unpack(np.where(dropped[:, None], 0.0, policies.critic.astype(float)), layout.critic)
+        w1, w2, w3, b1, b2, b3 = unpack(
+            np.where(dropped[:, None], 0.0, policies.critic.astype(float)), layout.critic
+        )
         shorts, stop = bool(isv[0, s.ALLOW_SHORT.index]), float(isv[0, s.STOP_LOSS_VOLS.index] > 0)
         positions = np.array([(1, 1, stop), (-1, 1, stop) if shorts else (0, 0, 0)])
         heads = c.PADDED_ATOMS * np.array([[c.LONG], [c.SHORT if shorts else c.FLAT]]) + np.arange(c.ATOMS)

@@ -25,8 +25,6 @@ class Estimator(FeatureRegressor):
         """Fits a copy, on the standardised features and the return a bar, in volatilities."""
         from sklearn.base import clone
 
-        if not all(callable(getattr(estimator, name, None)) for name in ("fit", "predict")):
-            raise SettingsError(f"model must have scikit-learn's fit and predict, and {estimator!r:.60} does not.")
         fitted, (inputs, returns) = clone(estimator, safe=False), fold.examples(fold.intervals[0])
         fitted.fit(inputs.astype(np.float64), returns)
         checked = inputs[:: len(inputs) // _CHECKED_ROWS + 1].astype(np.float64)
@@ -43,7 +41,10 @@ class Estimator(FeatureRegressor):
         own = replace(self, fitted=fitted)
         try:
             same = np.allclose(own.forward(self.inputs), self.outputs, rtol=1e-6, atol=1e-12, equal_nan=True)
-        except (AttributeError, ValueError):  # as scikit-learn says that one is not fitted, or to other features
+        except (
+            AttributeError,
+            ValueError,
+        ):  # as scikit-learn says that one is not fitted, or to other features
             same = False
         if not same:
             raise SettingsError("model is not the estimator that this run fitted. Pass its result's `model`.")
@@ -54,5 +55,7 @@ class Estimator(FeatureRegressor):
             return np.zeros((0, 1))
         outputs = np.asarray(self.fitted.predict(inputs), np.float64)
         if outputs.size != len(inputs):
-            raise SettingsError(f"model.predict must give a number for each row, and gave the shape {outputs.shape}.")
+            raise SettingsError(
+                f"model.predict must give a number for each row, and gave the shape {outputs.shape}."
+            )
         return outputs.reshape(-1, 1)

@@ -90,7 +90,9 @@ class FoldData:
 
     @cached_property
     def scaler(self) -> Scaler:
-        mean, scale = fit_scaler(*(self.features.values[rows.start : rows.stop] for rows in self.training if rows))
+        mean, scale = fit_scaler(
+            *(self.features.values[rows.start : rows.stop] for rows in self.training if rows)
+        )
         scale[list(self.masked)] = 0
         return Scaler(mean, scale)
 

@@ -28,7 +28,10 @@ class Mlp(FeatureRegressor):
         inputs, returns = fold.examples(interval, MOST_ROWS)
         # A feature whose luck the instruments share comes in smaller, and so needs a larger, dearer weight.
         inputs /= fold.dependence.astype(np.float32)
-        batch, targets = min(BATCH, len(inputs) // LEAST_STEPS + 1), (returns * interval**0.5).astype(np.float32)
+        batch, targets = (
+            min(BATCH, len(inputs) // LEAST_STEPS + 1),
+            (returns * interval**0.5).astype(np.float32),
+        )
         alpha = PENALTY * batch / (len(inputs) * max(len(fold.fillable), 1)) ** 0.5 / 10
         network = MLPRegressor((HIDDEN,), alpha=alpha, batch_size=batch, random_state=fold.seed % 2**32)
         for rate in RATES:

@@ -31,7 +31,9 @@ class Ridge(FeatureRegressor):
         # Pooling does not shrink the intercept further: a rise that all instruments share is worth holding.
         instruments = len(places) / max(len(np.unique(fold.market.time[fold.returns.rows[places]])), 1)
         pulls = np.diag(np.append(max(instruments, 1) * fold.dependence**2, 1))
-        penalties = [PENALTY * k * factor * pulls for k, factor in zip(fold.intervals, fold.penalties, strict=True)]
+        penalties = [
+            PENALTY * k * factor * pulls for k, factor in zip(fold.intervals, fold.penalties, strict=True)
+        ]
         solved = np.linalg.solve(gram + penalties, cross.T[..., None])[..., 0].T
         return cls(*fold.scaler, np.ascontiguousarray(solved[:-1]), solved[-1].copy())
 

@@ -46,7 +46,11 @@ class Trees(FeatureRegressor):
         library, interval = lightgbm(), fold.intervals[0]
         inputs, returns = fold.examples(interval, MOST_ROWS)
         leaf = round(max(LEAF_SHARE * len(inputs), LEAST_LEAF * interval))
-        parameters = PARAMETERS | {"min_data_in_leaf": leaf, "seed": fold.seed % 2**31, "feature_pre_filter": False}
+        parameters = PARAMETERS | {
+            "min_data_in_leaf": leaf,
+            "seed": fold.seed % 2**31,
+            "feature_pre_filter": False,
+        }
         rounds = min(max(len(inputs) // ROWS_A_ROUND, LEAST_ROUNDS), MOST_ROUNDS)
         booster = library.train(parameters, library.Dataset(inputs, returns), rounds)
         return cls(*fold.scaler, np.frombuffer(booster.model_to_string().encode(), np.uint8))

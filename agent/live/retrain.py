@@ -40,7 +40,7 @@ def retrain(
     if Path(os.path.realpath(run)) in (place := Path(os.path.realpath(out)), *place.parents):
         raise RunError(f"{out} lies in the old run, which is left untouched. Give another --out.")
     if begun is not None and begun.previous.get("model") == model.fingerprint:
-        return run_study(data, out, resolve(None, settings), True, observer)
+        return run_study(data, out, resolve(None, settings), True, observer)[0]
     if begun is not None:
         raise RunError(f"{out} already holds another run. Give another --out.")
 
@@ -54,12 +54,13 @@ def retrain(
         )
     del new  # training reads the bars again
     observer.note(previous["sentence"])
-    return run_study(data, out, _carried_over(run, model, given), False, observer, previous=previous)
+    return run_study(data, out, _carried_over(run, model, given), False, observer, previous=previous)[0]
 
 
 def _carried_over(run: Path, model: StoredModel, given: Mapping[str, Any]) -> Config:
     """What an earlier release had no setting for takes today's default, as it would from a config file."""
     settings = read_json(run / folder.RECORD, FORMAT)["settings"] | _AFRESH
+    settings["model.kind"] = ",".join(model.config.kinds)
     if "train.test_share" in given:
         settings["train.test_start"] = None
     if {"data.symbol", "data.symbols"} & given.keys():

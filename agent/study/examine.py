@@ -27,7 +27,9 @@ def examine(
     columns = tuple(
         name for name in universe.instruments[0].extra if name in data.features or name not in data.columns
     )
-    feature_set = FeatureSet(built_in, columns, data.named_formulas, config.account.neutral)
+    feature_set = FeatureSet(
+        built_in, columns, data.named_formulas, config.account.neutral, model_column=data.model_column
+    )
     fills, lagged, doubts = _judged(universe, config, {}, universe.several)
     for bars in universe.instruments:
         if volume_in_ticks(bars, terms.get(bars.symbol, Terms())):

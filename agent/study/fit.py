@@ -55,7 +55,10 @@ class Engine:
         """The same, as many at a time as fit in memory."""
         training, own, effort = [plan for plan in plans if plan.members], {}, None
         if training:
-            order, saved = TrainingOrder(training), Saved.latest(self.checkpoints, training[0].config, self.observer)
+            order, saved = (
+                TrainingOrder(training),
+                Saved.latest(self.checkpoints, training[0].config, self.observer),
+            )
             trained, effort = self._train(order, saved)
             own = dict(zip(training, order.by_plan(trained), strict=True))
         card = self.backend.device if self.backend.device.type == "cuda" else None

@@ -20,9 +20,8 @@ from agent.dataset.panel import Panel
 from agent.dataset.terms import Terms, terms_from_json, terms_to_json
 from agent.errors import RunError
 from agent.features.feature_set import FeatureSet, built_in_features
-from agent.forecast.ensemble import Schedule
-from agent.forecast.policy import ALWAYS, EnsembleMember, Policy
-from agent.forecast.policy_position import Kelly
+from agent.forecast.model import Model
+from agent.forecast.policy import ALWAYS, Policy
 from agent.io.folder import RECORD, SUMMARY, occupants
 from agent.io.storage import Arrays, read_arrays, write_arrays
 from agent.pipeline import PipelineState, Strategy
@@ -32,7 +31,6 @@ from agent.study import upgrade, upgrade_guards
 from agent.study.examine import execution_rules
 from agent.study.profile import Profile
 from agent.study.run_verdict import RunVerdict
-from agent.forecast.model import Model
 from agent.study.stored_models import model_from_stored, model_to_stored
 from agent.study.stored_state import state_from_arrays, state_to_arrays
 
@@ -82,7 +80,9 @@ class StoredModel:
     @cached_property
     def strategy(self) -> Strategy:
         constraints, model = Constraints.of(self.config, self.several), self.model
-        if isinstance(model, Policy):  # on bars that it has seen, its seeds' sizes and shares stay as they are
+        if isinstance(
+            model, Policy
+        ):  # on bars that it has seen, its seeds' sizes and shares stay as they are
             model = replace(
                 model,
                 costs=self.execution.costs,

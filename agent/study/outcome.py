@@ -39,7 +39,9 @@ class Outcome:
         cls, plan: Plan, trained: Trained | None = None, effort: Effort | None = None, device: Any = None
     ) -> "Outcome":
         """Fit what is left to fit, and forecast each fold's test. device: a GPU for that."""
-        return cls(plan, trained, WalkForward(plan, trained, device).fit(plan.config.kinds), effort or Effort())
+        return cls(
+            plan, trained, WalkForward(plan, trained, device).fit(plan.config.kinds), effort or Effort()
+        )
 
     @property
     def specs(self) -> list[BacktestSpec]:
@@ -82,4 +84,6 @@ class Outcome:
                 weights[number] = dict.fromkeys(weights[number], 0.0)
                 for seed, share in fold.model.seed_shares().items():
                     weights[number][plan.interval(number, seed)] += share
-        return Training(plan.members, trained, plan.folds, weights, [plan.scores(k, trained) for k in numbers])
+        return Training(
+            plan.members, trained, plan.folds, weights, [plan.scores(k, trained) for k in numbers]
+        )

@@ -159,7 +159,9 @@ class Plan:
         """None for the last fold. The account runs on into the next fold, unless each seed keeps its own."""
         if fold not in self._test_windows and (test := self.folds[fold].test):
             last = test.stop == len(self.data.dataset.time)
-            self._test_windows[fold] = Window.of(self.data.dataset, test, last or not self.constraints.netting or True)
+            self._test_windows[fold] = Window.of(
+                self.data.dataset, test, last or not self.constraints.netting
+            )
         return self._test_windows.get(fold)
 
     @cached_property

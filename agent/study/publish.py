@@ -50,7 +50,7 @@ class Study:
 
 def publish(study: Study, outcome: Outcome, observer: Observer) -> dict[str, Any]:
     """Write every result file, and return the summary."""
-    out, config, history = study.out, study.config, outcome.trained.history
+    out, config = study.out, study.config
     assessment = outcome.assess(study.doubts, study.verdict_from)
     verdict = RunVerdict.of(assessment.verdict, assessment.backtest.holdings)
     if model := final_model(outcome, verdict, study.record.previous.get("model", "")):
@@ -58,9 +58,9 @@ def publish(study: Study, outcome: Outcome, observer: Observer) -> dict[str, Any
     else:
         observer.warn("Every member of the last fold diverged, so this run has no model to predict with.")
     summary = _summary(study, assessment, outcome, observer.warnings)
-    with atomic(out / "diag.jsonl") as partial:
-        assert history is not None
-        write_diagnostics(partial, history)
+    if outcome.trained and outcome.trained.history:
+        with atomic(out / "diag.jsonl") as partial:
+            write_diagnostics(partial, outcome.trained.history)
     if config.train.trial:
         write_text(out / "tuned.yaml", tuned_yaml(config, study.source.universe))
     page = report_html(assessment, summary, study.source.name, _facts(summary), config.flat())
@@ -89,10 +89,11 @@ def summary_of(assessment: Assessment, source: Source, warnings: Sequence[str]) 
         for symbol, own in summary["instruments"].items()
     }
     data: DataKind = "built_in" if source.planted else "file" if source.path else "memory"
-    advice = advise(summary, assessment.verdict, assessment.training, data, source.config.train.steps)
+    advice = advise(summary, assessment.verdict, assessment.training, data, source.config.steps)
     return {
         "format": SUMMARY_FORMAT,
         **summarise(assessment, advice, source_notes(source), planted=data == "built_in"),
+        "model": ",".join(source.config.kinds),
         "instruments": instruments,
         "left_out": dict(source.left_out),
         "trusted": list(source.config.data.trust),
@@ -112,6 +113,7 @@ def _summary(study: Study, assessment: Assessment, outcome: Outcome, warnings: l
         "data": data,
         "version": __version__,
     }
+    summary["forecast"] = {**summary.get("forecast", {}), "calibration": outcome.calibration()}
     if previous := study.record.previous:
         summary |= {"previous": previous, "notes": [previous["sentence"], *summary["notes"]]}
     if best := _best_possible(study, assessment):

@@ -39,6 +39,7 @@ class Result:
     """A run or a backtest. It serves wherever a run's folder is asked for.
 
     summary: what summary.json holds. folder: where the files are; None for a backtest without `out`.
+    model: the fitted estimator, in the result that `train(..., model=)` returns. It is not stored.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Result:
     ) -> None:
         self.summary = summary
         self.folder = folder
+        self.model: Any = None
         self._frames = dict(frames or {})
         self._origin = origin
 
@@ -137,7 +139,7 @@ class Result:
                 "none, as it was ruined" if summary["objective"] is None else f"{summary['objective']:.4g}"
             )
             remarks.append(f"This trial never saw the last fifth. Its objective is {score}.")
-        if "steps_per_s" in summary:
+        if summary.get("steps_per_s"):
             speed = formats.count(summary["steps_per_s"])
             remarks.append(f"Trained at {speed} steps a second (backend: {summary['backend']}).")
         if self.folder is not None:

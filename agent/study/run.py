@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,14 +16,17 @@ from agent.dataset.execution import ExecutionRules
 from agent.errors import RunError, SettingsError
 from agent.features.checks import formula_warnings
 from agent.features.feature_set import FeatureSet
+from agent.forecast.kinds import fitted_estimator, require_parts
 from agent.io import folder
 from agent.io.checkpoints import Checkpoints
 from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
-from agent.study.connection import check_address
 from agent.portfolio.feasibility import idle_settings
+from agent.study.connection import check_address
 from agent.study.examine import examine
+from agent.study.idle import idle_model_settings
+from agent.study.outcome import Outcome
 from agent.study.plan import Plan
 from agent.study.record import Record
 from agent.study.seal import seal
@@ -46,8 +50,12 @@ def run_study(
     observer: Observer,
     ray: str | None = None,
     previous: Mapping[str, Any] | None = None,
-) -> Path:
-    """Train, test and write the results. Returns the run's folder, which for a trial lies under `out`."""
+    estimator: Any = None,
+) -> tuple[Path, Any]:
+    """Train, test and write the results.
+
+    Returns the run's folder, which for a trial lies under `out`, and the last copy of `estimator` fitted.
+    """
     check_address(ray)
     stored = _stored(out, config, observer) if resume else None
     if stored is not None:
@@ -61,34 +69,46 @@ def run_study(
     verdict_from = _first_untuned(source, observer)
     if stored is not None and os.path.isfile(out / folder.SUMMARY):
         observer.note(f"{out} is already finished.")
-        return out
+        return out, None
+    config = source.config
+    require_parts(config.kinds, estimator)
+    for text in idle_model_settings(config, ray):
+        observer.warn(text)
 
     execution, feature_set, doubts = examine(source.universe, source.config, record.features, record.terms)
     with ThreadPoolExecutor(2) as pool:  # loading libraries takes seconds, so other work goes on meanwhile
-        plan = pool.submit(_planned, source, execution, feature_set)
-        from agent.backend import choose  # only now, so that bad input is refused before torch loads
-
-        device = config.train.device
-        backend = choose(device if ray is None or device == "cpu" else "auto")  # the test runs here
-        backend.wake(pool)
-        from agent.study.executor import open_executor
+        plan = pool.submit(_planned, source, execution, feature_set, estimator)
+        opened = _executor(config, ray, pool, observer) if config.trains_agent else nullcontext()
         from agent.study.publish import Study
 
     study = Study(out, source, record, doubts, verdict_from)
-    with open_executor(ray, device, backend, observer, GO_ON) as executor, folder.claim(out):
+    with opened as executor, folder.claim(out):
         if stored is None:
             _refuse_occupied(out)  # another process may have come and gone meanwhile
             study.record.save(out)
         write_text(out / folder.CONFIG, to_yaml(study.config.flat()))
-        _announce(study, str(executor), observer)
+        _announce(study, executor, observer)
         try:
-            _carry_out(study, plan.result(), executor)
+            last = _carry_out(study, plan.result(), executor, observer).folds[-1].model
         except SettingsError:  # these settings can never train, so leave the folder free for better ones
             if stored is None:
                 for name in (folder.CONFIG, folder.RECORD):
                     (out / name).unlink()
             raise
-    return out
+    return out, fitted_estimator(last)
+
+
+def _executor(
+    config: Config, ray: str | None, pool: ThreadPoolExecutor, observer: Observer
+) -> AbstractContextManager["Executor"]:
+    from agent.backend import choose  # only now, so that bad input is refused before torch loads
+
+    device = config.train.device
+    backend = choose(device if ray is None or device == "cpu" else "auto")  # the test runs here
+    backend.wake(pool)
+    from agent.study.executor import open_executor
+
+    return open_executor(ray, device, backend, observer, GO_ON)
 
 
 def _stored(out: Path, config: Config, observer: Observer) -> Record | None:
@@ -122,8 +142,10 @@ def _read(
     return source, record
 
 
-def _planned(source: Source, execution: ExecutionRules, feature_set: FeatureSet) -> Plan:
-    return Plan(StudyData.of(source.universe, execution, feature_set), source.config).worked_out()
+def _planned(source: Source, execution: ExecutionRules, feature_set: FeatureSet, estimator: Any) -> Plan:
+    return Plan(
+        StudyData.of(source.universe, execution, feature_set), source.config, estimator=estimator
+    ).worked_out()
 
 
 def _first_untuned(source: Source, observer: Observer) -> int:
@@ -144,29 +166,35 @@ def _first_untuned(source: Source, observer: Observer) -> int:
     return first
 
 
-def _announce(study: "Study", where: str, observer: Observer) -> None:
+def _announce(study: "Study", executor: "Executor | None", observer: Observer) -> None:
     train = study.config.train
     observer.note(f"Data: {study.record.data}.")
     for doubt in condense(study.doubts):
         observer.note(f"Doubt: {doubt.sentence} {doubt.remedy}")
     observer.note(f"Run: {study.out}")
-    observer.note(
-        f"Training {train.members:,} members ({plural(train.folds, 'fold')} and the last, "
-        f"{plural(train.seeds, 'seed')}) for {train.steps:,} steps each, on {where}."
-    )
+    folds = f"{plural(train.folds, 'fold')} and on all the bars"
+    if executor is None:
+        observer.note(f"Fitting {' and '.join(study.config.kinds)} on {folds}.")
+    else:
+        observer.note(
+            f"Training {plural(train.seeds, 'seed')} on {folds}: {train.steps:,} steps each, on {executor}."
+        )
 
 
-def _carry_out(study: "Study", plan: Plan, executor: "Executor") -> None:
+def _carry_out(study: "Study", plan: Plan, executor: "Executor | None", observer: Observer) -> Outcome:
     from agent.study.publish import publish
 
-    observer, data = executor.observer, plan.data
+    data = plan.data
     formulas = formula_warnings(data.feature_set, data.features, data.dataset.eligible)
     for text in (*formulas, *idle_settings(data.dataset, study.config)):
         observer.warn(text)
     with track(study.config, study.out, observer.note) as tracker:
-        engine = executor.engine(checkpoints=Checkpoints(study.out), diagnostics=True)
-        (outcome,) = engine.fit([plan])
-        tracker.log_training(outcome.trained)
+        engine = executor and executor.engine(checkpoints=Checkpoints(study.out), diagnostics=True)
+        outcome = engine.fit([plan])[0] if engine else Outcome.of(plan)
+        if outcome.trained:
+            tracker.log_training(outcome.trained)
         summary = publish(study, outcome, observer)
-        engine.tidy()
+        if engine:
+            engine.tidy()
         tracker.log_result(summary, study.out / "report.html")
+    return outcome

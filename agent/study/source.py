@@ -84,7 +84,8 @@ def load_source(data: "Data | None", config: Config) -> Source:
             f"account.flat_at={config.account.flat_at} is read on the stamps' own clock, which is not UTC. "
             "Stamp later bars the same way, or set --data.timezone."
         )
-    return _usable(source) if source.universe.several else source
+    source = _usable(source) if source.universe.several else source
+    return replace(source, config=source.config.settled(source.universe.bars))
 
 
 def cost_warnings(source: Source, terms: Mapping[str, Terms]) -> list[str]:
@@ -139,6 +140,8 @@ def _usable(source: Source) -> Source:
 def _built_in(config: Config) -> Source:
     from agent.dataset.synthetic import demo_market
 
+    if config.model.column:
+        raise SettingsError("model.column is set, but no DATA is given. Name the file that has that column.")
     for name, default in vars(ReadOptions()).items():
         if getattr(config.data, name) not in (default, BEFORE_IT_EXISTED.get(f"data.{name}", default)):
             raise SettingsError(f"data.{name} is set, but no DATA is given. Name a file, or leave it out.")

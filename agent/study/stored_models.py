@@ -25,16 +25,22 @@ def model_to_stored(model: Model) -> tuple[Arrays, dict[str, Any]]:
     if not isinstance(model, CalibratedModel):
         return {}, {}
     arrays = {
-        f"{kind}/{name}": array for kind, one in model.regressors.items() for name, array in one.arrays().items()
+        f"{kind}/{name}": array
+        for kind, one in model.regressors.items()
+        for name, array in one.arrays().items()
     }
     seeds = [(seed, blend.to_json()) for seed, blend in model.seeds.items()]
     return arrays, {"blend": model.blend.to_json(), "seeds": seeds}
 
 
-def model_from_stored(arrays: Arrays, facts: Mapping[str, Any], config: Config, estimator: Any = None) -> Model:
+def model_from_stored(
+    arrays: Arrays, facts: Mapping[str, Any], config: Config, estimator: Any = None
+) -> Model:
     """estimator: the user's own, fitted, if the run's model is one. A policy's cap is set by `StoredModel`."""
     if estimator is not None and "estimator" not in config.kinds:
-        raise SettingsError(f"model is given, but this run's model.kind is {','.join(config.kinds)}. Leave it out.")
+        raise SettingsError(
+            f"model is given, but this run's model.kind is {','.join(config.kinds)}. Leave it out."
+        )
     if "policy" in config.kinds:
         members = tuple(
             EnsembleMember(seed, share, Schedule(*schedule), Kelly(*kelly))
@@ -49,7 +55,9 @@ def model_from_stored(arrays: Arrays, facts: Mapping[str, Any], config: Config, 
         try:
             regressor = REGRESSORS[kind](**own)
         except TypeError:
-            raise RunError(f"The stored {kind} model has other parts than this isv-agent's. Upgrade it.") from None
+            raise RunError(
+                f"The stored {kind} model has other parts than this isv-agent's. Upgrade it."
+            ) from None
         regressors[kind] = regressor.given(estimator) if isinstance(regressor, Estimator) else regressor
     seeds = {seed: Blend.from_json(blend) for seed, blend in facts["seeds"]}
     return CalibratedModel(regressors, Blend.from_json(facts["blend"]), seeds)

@@ -11,7 +11,6 @@ import numpy as np
 from agent.core.members import Trained
 from agent.dataset.bars import Floats, Mask
 from agent.dataset.steps import STEP
-from agent.dataset.window import Window
 from agent.forecast.calibrated import CalibratedModel, predictions
 from agent.forecast.calibration import Evidence, Sample, calibrate, standardised
 from agent.forecast.column import ColumnWeights
@@ -70,7 +69,9 @@ class WalkForward:
     def _calibrated(self, kinds: Sequence[str], numbers: range) -> list[FittedFold]:
         """A fold's evidence is its own validation window, after all the unseen bars of the folds before it."""
         plan, isv, earlier, fitted = self.plan, self.plan.config.isv, list[Evidence](), list[FittedFold]()
-        for fold, own in zip(numbers, in_threads(lambda fold: self._predicted(kinds, fold), numbers), strict=True):
+        for fold, own in zip(
+            numbers, in_threads(lambda fold: self._predicted(kinds, fold), numbers), strict=True
+        ):
             parts = earlier
             if own.validation is not None:
                 start = own.validation.bar.min(initial=np.iinfo(np.int64).max)
@@ -100,7 +101,9 @@ class WalkForward:
         def over(span: range) -> Floats:
             return predicted(data.dataset.own_rows(span))
 
-        widths = [one.predict(data.dataset, data.features, np.zeros(0, int)).shape[1] for one in regressors.values()]
+        widths = [
+            one.predict(data.dataset, data.features, np.zeros(0, int)).shape[1] for one in regressors.values()
+        ]
         regressor = np.arange(len(kinds)).repeat(widths)
         any_unit = np.array([one.any_unit for one in regressors.values()])[regressor]
         lag, before_test = median_low(data.intervals), data.dataset.own_rows(range(spans.validation.stop))
@@ -158,7 +161,9 @@ class WalkForward:
             return FittedFold(policy if policy.members else None, None, scale), {}
         forecast, state = policy.forecast(window, features)
         sums = {
-            (member.seed, plan.interval(fold, member.seed)): Kelly._make(float(own[name]) for name in Kelly._fields)
+            (member.seed, plan.interval(fold, member.seed)): Kelly._make(
+                float(own[name]) for name in Kelly._fields
+            )
             for member, own in zip(policy.members, state.positions[:, 0], strict=True)
         }
         return FittedFold(policy, BacktestSpec(window, features, forecast, limits, scale), scale), sums
@@ -175,7 +180,9 @@ class WalkForward:
         members = []
         for member in policy.members:
             key = member.seed, self.plan.interval(len(sums) - 1, member.seed)
-            members.append(member._replace(kelly=reduce(pooled, [one[key] for one in sums if key in one], Kelly())))
+            members.append(
+                member._replace(kelly=reduce(pooled, [one[key] for one in sums if key in one], Kelly()))
+            )
         return replace(policy, members=tuple(members))
 
 
