@@ -8,7 +8,7 @@ import numpy as np
 from agent.forecast.fold_data import FoldData
 from agent.forecast.regressor import FeatureRegressor
 
-HIDDEN, BATCH, RATES = 32, 1024, (0.01, 0.005, 0.002, 0.0005)  # Adam's rate in each pass over the rows
+HIDDEN, BATCH, RATE, PASSES = 32, 1024, 0.004, 5
 MOST_ROWS, LEAST_STEPS = 200_000, 50  # in one pass
 PENALTY = 600.0  # on the squared weights, against the sum of the squared errors of independent rows
 
@@ -33,10 +33,14 @@ class Mlp(FeatureRegressor):
             (returns * interval**0.5).astype(np.float32),
         )
         alpha = PENALTY * batch / (len(inputs) * max(len(fold.fillable), 1)) ** 0.5 / 10
-        network = MLPRegressor((HIDDEN,), alpha=alpha, batch_size=batch, random_state=fold.seed % 2**32)
-        for rate in RATES:
-            network.set_params(learning_rate_init=rate)
-            vars(network).pop("_optimizer", None)
+        network = MLPRegressor(
+            hidden_layer_sizes=(HIDDEN,),
+            alpha=alpha,
+            batch_size=batch,
+            learning_rate_init=RATE,
+            random_state=fold.seed % 2**32,
+        )
+        for _ in range(PASSES):
             network.partial_fit(inputs, targets)
         (w1, w2), (b1, b2) = network.coefs_, network.intercepts_
         return cls(*fold.scaler, w1 / fold.dependence[:, None], b1, w2 / interval**0.5, b2 / interval**0.5)
