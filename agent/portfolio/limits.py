@@ -170,7 +170,7 @@ def _largest_order(limits: Limits, liquidity: float) -> float:
 
 @in_place
 def binding(limits: Limits, book: Book, problem: Problem, members: Ints) -> tuple[int, int]:
-    """The `LimitFlag`s of the limits that hold a solved problem's weights back; and neutrality's, if it broke."""
+    """The `LimitFlag`s of the limits that bind a solved problem; and neutrality's, if it broke."""
     _, _, open_, flat, _, liquidity, _, _ = book
     assets, table, bound, broken = problem.assets, problem.limits, 0, 0
     for row in range(len(table)):
@@ -213,6 +213,12 @@ def place_within(
         weight, any_open = min(max(wanted[k], asset.low), asset.high), any_open or open_[k]
         if open_[k] and weight != wanted[k]:
             bound |= _bound_by(weight, asset.held, flat[k], _largest_order(limits, liquidity[k]))
+        if lots[k] > 0 and not asset.low <= asset.held == weight <= asset.high:
+            low, high = np.ceil(asset.low / lots[k] - ROUNDING), np.floor(asset.high / lots[k] + ROUNDING)
+            asset.low, asset.high = (
+                (low * lots[k], high * lots[k]) if low <= high else (asset.held, asset.held)
+            )
+            weight = min(max(weight, asset.low), asset.high)
         if weight != asset.held and abs(weight) < max(least[k], 1e-12) and asset.low <= 0 <= asset.high:
             weight = 0.0
         small = abs(weight - asset.held) < least[k] and weight != 0 and asset.low <= asset.held <= asset.high

@@ -33,6 +33,9 @@ from agent.portfolio.sizing import FULL_AT, aversion_for, cost_share, fading, no
 
 FORECAST_CLIP = 4.0  # root mean squares
 EXIT_AT = 2.0  # a position is cut once the forecast is against it by this many of its root mean square
+THIN = (
+    0.01  # of a bar's volume: a larger position is built by small orders, which `min_order` must let through
+)
 NO_SYMBOL = -1
 
 
@@ -79,8 +82,9 @@ class Optimiser(NamedTuple):
 
 
 class _Risk(NamedTuple):
-    """The risk model at one time. members: the instrument behind each asset. exposures: room for the factors'.
+    """The risk model at one time. members: the instrument behind each asset.
 
+    exposures: room for those to the factors.
     index_volatility: the benchmark's, or 0. index: the instrument that it is, or `NO_SYMBOL`.
     """
 
@@ -141,7 +145,7 @@ def rebalance(optimiser: Optimiser, t: int, book: Book) -> tuple[float, float, f
         for i in range(len(assets)):
             k = members[i]
             full[k] = FULL_AT * latest[VOLATILITY, k] / (unit * assets[i].variance)
-            wanted[k], least[k] = assets[i].weight, objective.min_order * full[k]
+            wanted[k], least[k] = assets[i].weight, objective.min_order * min(full[k], THIN * liquidity[k])
         if aim > 0 and totals[DECIDED] < totals[NUMBER]:
             specific, common = _variances(assets, risk, True)
             note_decision(averages, ideal, unit**2 * (specific + common), count, objective.calibration, bars)
@@ -298,7 +302,7 @@ def _add_costs(
 
 @in_place
 def _exchange_duals(problem: Problem, members: Ints, latest: Floats, totals: Floats, keep: bool) -> None:
-    """Start the limits' duals from the last decision's, or `keep` them. A group's are with its first member."""
+    """Start the limits' duals from the last decision's, or `keep` them. A group's first member has them."""
     limits, starts = problem.limits, problem.starts
     for row in range(len(limits)):
         stored, place = totals, NET_DUAL if row == NET else GROSS_DUAL

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from agent.config import Config, to_yaml
-from agent.dataset.doubts import condense
+from agent.dataset.doubts import MENDED
 from agent.dataset.execution import ExecutionRules
 from agent.errors import RunError, SettingsError
 from agent.features.checks import formula_warnings
@@ -23,6 +23,7 @@ from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
 from agent.portfolio.feasibility import idle_settings
+from agent.report.sentences.doubts import doubt_lines
 from agent.study.connection import check_address
 from agent.study.examine import examine
 from agent.study.idle import idle_model_settings
@@ -169,15 +170,15 @@ def _first_untuned(source: Source, observer: Observer) -> int:
 def _announce(study: "Study", executor: "Executor | None", observer: Observer) -> None:
     train = study.config.train
     observer.note(f"Data: {study.record.data}.")
-    for doubt in condense(study.doubts):
-        observer.note(f"Doubt: {doubt.sentence} {doubt.remedy}")
+    for line in doubt_lines([doubt for doubt in study.doubts if doubt.effect != MENDED]):
+        observer.note(line)
     observer.note(f"Run: {study.out}")
-    folds = f"{plural(train.folds, 'fold')} and on all the bars"
+    folds = f"each of {plural(train.folds, 'test fold')} and for the final model"
     if executor is None:
-        observer.note(f"Fitting {' and '.join(study.config.kinds)} on {folds}.")
+        observer.note(f"Fitting {' and '.join(study.config.kinds)} for {folds}.")
     else:
         observer.note(
-            f"Training {plural(train.seeds, 'seed')} on {folds}: {train.steps:,} steps each, on {executor}."
+            f"Training {plural(train.seeds, 'seed')} for {folds}, {train.steps:,} steps each, on {executor}."
         )
 
 

@@ -59,7 +59,7 @@ def _prepared(order, **market):
 
 
 def spec(settings=None, calibration=CALIBRATION, span=None, ends_flat=False, order=1, **market):
-    """A backtest of the true forecast. order: each symbol's number is multiplied by it, which shuffles them."""
+    """A backtest of the true forecast. order: multiplies each symbol's number, which shuffles them."""
     data, scores = _prepared(order, **market)
     window = Window.of(data.dataset, span or range(200, len(data.dataset.time)), ends_flat)
     forecast = Forecast(
@@ -79,3 +79,14 @@ def volatility(returns):
 
 def ratio(returns):
     return returns.mean() * 365.25 / volatility(returns)
+
+
+class Trend:
+    """A model whose forecast is one of the features."""
+
+    def forecast(self, window, features, state=None):
+        before = (
+            np.zeros(window.shape[1]) if state is None else np.append(state, np.zeros(9))[: window.shape[1]]
+        )
+        score = window.latest(features.values[:, 2].astype(float), before)
+        return Forecast(score, window.has_bar, calibration=CALIBRATION), score[-1]
