@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 PAST = ["old_bars"]  # the guards have tests of their own
 orders_of = partial(agent.orders, accept=PAST)
 CAPITAL, RATE = 250_000.0, 3e-4
-COSTS = {"market.fee_bps": 2, "market.slippage_bps": 1}
+COSTS = {"market.fee_bps": 2, "market.slippage_bps": 1, "market.impact": 0}
 ONE = replace(random_bars(240, 1), symbol="X")
 SEVERAL = [bars for bars in ragged_universe(240) if bars.symbol != "D"]
 ACCOUNTS = {
