@@ -110,6 +110,7 @@ CARRY_LONG = _setting(2, "carry_long", 0, -10, 10, "yearly funding of a long, as
 CARRY_SHORT = _setting(3, "carry_short", 0, -10, 10, "yearly borrow cost of a short, as a share of its value")
 COST_SLOTS = (FEE_BPS, SLIPPAGE_BPS, CARRY_LONG, CARRY_SHORT)
 IMPACT = _setting(4, "impact", 1, 0, 100, "with account.capital, an order pays this many volatilities times the root of its share of a bar's usual volume")
+PRICE_LIMIT = _setting(5, "price_limit", 0, 0, 1, "no order fills at a price this far from the last close, or further: 0.095 is 9.5%. Unset or 0: only limits that the bars show")
 
 # The account's limits.
 ALLOW_SHORT = _setting(10, "allow_short", 1, 0, 1, "false is long only", True)
@@ -146,6 +147,8 @@ CROWDING_POWER = _setting(45, "crowding_power", 1, 0, 4, "in a universe, the las
 LADDER_EVIDENCE = _setting(46, "ladder_evidence", 5, 0, 1e6, "the t, in training, from which a one-feature rule has a say in the rungs")
 LADDER_KEEP = _setting(47, "ladder_keep", 0.85, 0, 1, "a longer rung is dropped where that rule keeps less than this share of its best t")
 LADDER_TIE = _setting(48, "ladder_tie", 0.98, 0, 2, "above rung 1, the first seed goes one rung up if the rule keeps this share of its t there")
+LADDER_SPARSITY = _setting(49, "ladder_sparsity", 1 / 3, 0.01, 100, "the factor on input_sparsity, and on ridge's penalty, for every second seed")
+CALIBRATION_PRIOR = _setting(50, "calibration_prior", 2, 0, 1000, "a forecast's slope is shrunk by t squared over t squared plus this")
 
 # Signals: written once a tick by the signals kernel, read by controllers and diagnostics.
 ADVANTAGE_WEIGHT = _signal(300, "advantage_weight", "0 until the first advantages arrive, then 1")
