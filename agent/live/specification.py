@@ -1,36 +1,49 @@
 """What another program must compute in order to feed the exported graph, and to act on its outputs."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from agent import constants as c
-from agent.dataset.bars import iso_stamps
-from agent.features.built_in import TERMS
+from agent.dataset.bars import NS_PER_SECOND, iso_stamps
+from agent.dataset.execution import SETTLING, max_silence
+from agent.dataset.fills import LIMIT_TOLERANCE, MINUTES, FillRule
+from agent.dataset.terms import terms_to_json
+from agent.features.built_in import FEATURES, RISK_TERMS, TERMS, TRADED_SHARES
 from agent.features.feature_set import FeatureSet
 from agent.features.formulas import written_out
 from agent.features.language import BAR_COLUMNS, CROSS_SECTIONAL, FUNCTIONS, NUMPY_FUNCTIONS
+from agent.forecast.calibrated import CalibratedModel
 from agent.forecast.policy import Policy
-from agent.isv import slots as s
-from agent.live import account_specification as account
+from agent.live import policy_specification as discrete
 from agent.live.predict import DIRECTION_NAMES
 from agent.study.model import StoredModel
 
 FORMAT = 3
 
-# Name: type, axes, meaning.
-INPUTS = {
-    "features": ("float32", ("rows", "features"), "raw features at a close; the graph standardises them"),
-    "account": ("float32", ("rows", "seeds", 3), "each seed's own account at that close"),
-}
+# Of a forecast's graph. It takes the policy's inputs, as one seed, so that a program can call either.
+INPUTS = discrete.INPUTS | {"account": ("float32", ("rows", "seeds", 3), "a forecast does not depend on it")}
 OUTPUTS = {
-    "e_dir": ("float32", ("rows", "seeds", 4), "the expected value of each of `directions`"),
-    "size_logits": ("float32", ("rows", "seeds", 2, 3), "for short, then long: the logit of each of `sizes`"),
-    "direction": ("int64", ("rows", "seeds"), "an index into `directions`, with the Hold floor applied"),
-    "size": ("int64", ("rows", "seeds"), "an index into `sizes`; it counts only on short and long"),
+    "forecast": ("float32", ("rows",), "the expected return a bar in volatilities, before calibration"),
+    "score": ("float32", ("rows",), "the forecast as it is traded, whose root mean square is about 1"),
+    "direction": ("int64", ("rows", "seeds"), "an index into `directions`: the calibrated forecast's side"),
     "conviction": ("float32", ("rows", "seeds"), "0 to 1"),
 }
-
+FORECAST_RULES = {
+    "forecast": "An instrument's expected return a bar is score * size * confidence * risk, with the numbers of "
+    "`calibration` and the `risk` of `portfolio`. A share `decay` of it fades each bar.",
+    "size": "The weights maximise the expected return, less risk and costs, within the limits of `portfolio`. "
+    "The risk model and the optimiser keep state, and lie outside the graph. `predict`, `orders` and the "
+    "Predictor give the weights that the run tested; trading `direction` alone is another strategy.",
+}
+RULES = {
+    "fill": "An order fills at the next open, the next close or the deciding close, as the instrument's "
+    "`fill` says, and not on a bar where its `no_fill` holds. Where `no_range` holds, a stop fills at the "
+    "close.",
+    "flat": "Everything is flat from `flat_at` to the day's end. An instrument of a "
+    f"universe is flat, and does not count, until it has had more than {SETTLING} bars, and while it has "
+    "been silent for more than `gone_after_seconds`, or is outside the run's members or tradable column.",
+}
 CONVENTIONS = {
     "values": "Formulas are Python expressions over one instrument's whole columns, in float64. A number "
     "stands for a column of it, and a comparison gives 1 or 0. `float32` rounds, and is float64 again after.",
@@ -39,74 +52,55 @@ CONVENTIONS = {
     "across_instruments": f"{', '.join(CROSS_SECTIONAL)} are over the instruments that count at the bar's "
     "timestamp (see `flat` in `rules`), each at its latest bar. One that does not count has no rank.",
 }
-
-ACCOUNT_TERMS = {
-    "exposure": "the seed's position value over its equity at this close, before the order",
-    "cap": "the cap that its open trade was given as it opened",
-    "stop": "its stop's price over this close, less 1",
-}
-ACCOUNT_INPUTS = {
-    "position": "sign(exposure) * size",
-    "size": "maximum(floor(4 * abs(exposure) / cap + 0.5), 1) / 4 if exposure else 0",
-    "stop_distance": "floor(4 * clip(-sign(exposure) * stop / (stop_loss_vols * vol_proxy), 0, "
-    f"{c.MAX_STOP_INPUT}) + 0.5) / 4 if exposure and stop_loss_vols else 0",
-}
-# These keep state from bar to bar, so they lie outside the graph.
-RULES = {
-    "order": "Short and long aim at -sizes[size] * cap and sizes[size] * cap, and flat at 0. Short is flat "
-    "if allow_short is 0. Hold trades nothing, but cuts an exposure past drift_limit * cap back to cap. "
-    "See `clock` and `fill` for when it orders, and when that fills.",
-    "cap": "Fixed as a trade opens. Until kelly_min_trades trades have closed, it is max_exposure * "
-    "(kelly_warmup_floor + (1 - kelly_warmup_floor) * conviction). Then it is kelly_fraction * "
-    f"(p - (1 - p) * loss / gain) / (loss * vol_proxy), kept between {c.MIN_CAP_SHARE} * max_exposure and "
-    f"max_exposure. p is the share of trades won, gain the mean win, and loss the mean loss (at least "
-    f"{c.EPS_PNL}). Each trade counts as its profit over equity / (its cap * vol_proxy at its entry), "
-    "and its weight shrinks by 1 - kelly_alpha with each later trade. A seed starts from its seat's sums, "
-    "in which p is wins / weight, gain is gains / wins and loss is losses / (weight - wins), and adds the "
-    "trades that it ends after `learns_after`.",
-    "cooldown": "An order that would end the cooldown_streak-th losing trade in a row only closes, and the "
-    "next cooldown_bars bars are Hold. The loss is judged at that close, less the exit's cost. A stop's "
-    "loss counts too. The first cooldown_bars_remaining bars are Hold.",
-    "stop": "If stop_loss_vols is above 0, a trade closes once the price is stop_loss_vols * vol_proxy "
-    "(at its entry) against its first fill, as a share of that fill.",
-    "ensemble": "Each seed keeps an account of its own in each instrument, by the rules above and "
-    "`settings`. The rules below, with `portfolio`, make one account's target of theirs. It has its own "
-    "stop, by the same rule.",
-    **account.RULES,
-}
-_NEVER = 1e30  # trades; JSON has no infinity
-_RULE_SLOTS = (
-    *s.COST_SLOTS,
-    *(s.ALLOW_SHORT, s.MAX_EXPOSURE, s.DRIFT_LIMIT, s.STOP_LOSS_VOLS),
-    *(s.KELLY_FRACTION, s.KELLY_ALPHA, s.KELLY_MIN_TRADES, s.KELLY_WARMUP_FLOOR),
-    *(s.COOLDOWN_STREAK, s.COOLDOWN_BARS, s.COOLDOWN_BARS_REMAINING),
-)
+# Over an instrument's whole columns, in the features' notation. They never wait a bar, as features may.
+SIZING_COLUMNS = TRADED_SHARES | {name: FEATURES[name] for name in ("vol_proxy", "vol_ratio")}
+_SECONDS = {"seconds": "epoch_day * 86400 + day_nanoseconds / 1e9"}
+_NEVER = "close < 0"
 
 
-def specification(model: StoredModel) -> dict[str, Any]:
+def specification(stored: StoredModel) -> dict[str, Any]:
     """What `policy.json` holds."""
-    sizes = {"features": len(model.feature_set.names), "seeds": len(model.policies)}
-    first, last = iso_stamps(np.array([model.first_time, model.last_time]), model.utc).tolist()
-    policy = model.strategy.model
-    assert isinstance(policy, Policy)
-    isv = policy.isv[0].clip(max=_NEVER)
+    model, terms = stored.strategy.model, terms_to_json(stored.terms)
+    portfolio = {"settings": _constraints(stored), "columns": SIZING_COLUMNS, "sizing": RISK_TERMS}
+    if isinstance(model, Policy):
+        seeds, inputs, outputs, rules = len(model.members), discrete.INPUTS, discrete.OUTPUTS, discrete.RULES
+        own = discrete.policy_fields(model, stored.utc)
+        portfolio["settings"] |= {"risk_level": stored.scale.level, "risk_breadth": stored.scale.breadth}
+        portfolio |= {"notation": discrete.SIZING_TERMS, "sizing": discrete.SIZING}
+    else:
+        assert isinstance(model, CalibratedModel)
+        seeds, inputs, outputs, rules = 1, INPUTS, OUTPUTS, FORECAST_RULES
+        own = {"calibration": model.blend.calibration._asdict(), "settings": vars(stored.execution.costs)}
+    sizes = {"features": len(stored.feature_set.names), "seeds": seeds}
+    first, last = iso_stamps(np.array([stored.first_time, stored.last_time]), stored.utc).tolist()
     return {
         "format": FORMAT,
-        "model": model.fingerprint,
-        "seeds": len(model.policies),
-        "bar_seconds": model.bar_seconds,
-        "utc": model.utc,
+        "model": stored.fingerprint,
+        "kind": ",".join(stored.config.kinds),
+        "seeds": seeds,
+        "bar_seconds": stored.bar_seconds,
+        "utc": stored.utc,
         "in_sample": {"first_timestamp": first, "last_timestamp": last},
-        "inputs": _tensors(INPUTS, sizes),
-        "outputs": _tensors(OUTPUTS, sizes),
+        "inputs": _tensors(inputs, sizes),
+        "outputs": _tensors(outputs, sizes),
         "directions": list(DIRECTION_NAMES),
-        "sizes": list(c.SIZES),
-        **_features(model.feature_set),
-        "account": [{"name": name, "formula": formula} for name, formula in ACCOUNT_INPUTS.items()],
-        "account_notation": ACCOUNT_TERMS,
-        "rules": RULES,
-        "settings": {slot.name: float(str(isv[slot.index])) for slot in _RULE_SLOTS},
-        **account.account_specification(model),
+        **_features(stored.feature_set),
+        "rules": rules | RULES,
+        **own,
+        "instruments": {
+            symbol: _fill(rule) | {"terms": terms.get(symbol, {})} for symbol, rule in stored.fills.items()
+        },
+        "portfolio": portfolio,
+    }
+
+
+def _constraints(stored: StoredModel) -> dict[str, Any]:
+    """A limit of None is no limit."""
+    given = vars(stored.strategy.constraints)
+    return {name: None if value in (math.inf, -math.inf) else value for name, value in given.items()} | {
+        "flat_at": stored.config.account.flat_at,
+        "timezone": stored.config.data.timezone,
+        "gone_after_seconds": max_silence(stored.execution.bar_ns) / NS_PER_SECOND,
     }
 
 
@@ -125,8 +119,28 @@ def _features(feature_set: FeatureSet) -> dict[str, Any]:
     }
     functions["column(name)"] = "your own column of that name; a gap takes the value before it"
     functions[", ".join((*NUMPY_FUNCTIONS, "isin", "pi", "nan"))] = "as in NumPy"
-    notation = {"columns": BAR_COLUMNS, "functions": functions, "terms": TERMS | account.TERMS | terms}
+    notation = {"columns": BAR_COLUMNS, "functions": functions, "terms": TERMS | _SECONDS | terms}
     return {"features": features, "feature_notation": notation | {"conventions": CONVENTIONS}}
+
+
+def _fill(rule: FillRule) -> dict[str, str]:
+    """The rule as formulas, in the features' notation."""
+    same = [f"({name} == lag({name}, 1))" for name in ("open", "high", "low", "close")]
+    price, minutes = ("open", rule.wide_opens) if rule.fill == "next_open" else ("close", rule.wide_closes)
+    barred = [
+        *["high == low"] * rule.one_price,
+        *["close == lag(close, 1)"] * rule.same_close,
+        *["volume <= 0"] * rule.zero_volume,
+        *[" & ".join([*same, "(high > low)"])] * rule.repeats,
+        *[f"isin(seconds // 60 % {MINUTES}, {list(minutes)})"] * bool(minutes),
+        *(f"abs(({price} / lag(close, 1) - 1) / {limit} - 1) < {LIMIT_TOLERANCE}" for limit in rule.limits),
+    ]
+    wickless = "(high <= maximum(open, close)) & (low >= minimum(open, close))"
+    return {
+        "fill": rule.fill,
+        "no_fill": " | ".join(f"({part})" for part in barred) or _NEVER,
+        "no_range": wickless if rule.wickless else _NEVER,
+    }
 
 
 def _tensors(table: dict[str, Any], sizes: dict[str, int]) -> list[dict[str, Any]]:
