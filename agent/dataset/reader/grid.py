@@ -83,7 +83,8 @@ def _layout(rows: list[list[str]]) -> Header | None:
     first = next((k for k, n in enumerate(values) if 2 * n > usual and not _counts_up(rows[k])), full[0])
     least = max(2, filled_width(rows[first]) - 1)
     above = [k for k in range(first) if not values[k] and len(rows[k]) >= least]
-    above = [k for k in above if sum(map(bool, rows[k])) >= max(2, usual) - 1]
+    dates = max(sum(map(looks_like_date, rows[first])), 1)  # their columns may have no names
+    above = [k for k in above if sum(map(bool, rows[k])) >= max(usual - dates, 1)]
     if not above:
         return Header(first, [], [])
     return _header_at(max(above[-3:], key=lambda k: (sum(map(bool, rows[k])), _score(rows[k]))), rows, values)
@@ -91,7 +92,8 @@ def _layout(rows: list[list[str]]) -> Header | None:
 
 def _heads_series(row: list[str]) -> bool:
     """`DATE,DGS10` or `Date,7203,6758`: the names of series can look like amounts."""
-    timely = bool(row) and not re.search(r"\d", row[0]) and meaning(row[0])[:2] == ("time", 0)
+    names = row[:1] if any(re.match(r"\W*\d", cell) for cell in row) else row  # `DGS10,DATE` too
+    timely = any(not re.search(r"\d", name) and meaning(name)[:2] == ("time", 0) for name in names)
     return timely and not any(re.search(r"\d[-+/:., ]\d", cell) for cell in row)
 
 

@@ -11,11 +11,11 @@ from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.stamps import Stamps, Where, read_stamps
 from agent.dataset.reader.table import Column, Log, Table
-from agent.dataset.reader.words import meaning
+from agent.dataset.reader.words import meaning, words_of
 from agent.errors import DataError
 
 _MAX_CANDIDATES = 12
-ADVICE = "Set --data.time_column to name the column, or --data.time_format to say how it is written."
+_ADVICE = "Set --data.time_column to name the column, or --data.time_format to say how it is written."
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +45,8 @@ class Timeline:
         return related and self.order[0] > 0.9 * self.stamps.valid.sum()
 
 
-def find_timeline(table: Table, options: ReadOptions, log: Log) -> Timeline:
-    """The stamps that the settings name, or else the best that can be read."""
+def find_timeline(table: Table, options: ReadOptions, log: Log, advice: str = _ADVICE) -> Timeline:
+    """The stamps that the settings name, or else the best that can be read. advice: for a table with none."""
     found: list[Timeline] = []
     errors: list[DataError] = []
     tiers = [[_named(table, options.time_column)]] if options.time_column else time_columns.candidates(table)
@@ -63,10 +63,34 @@ def find_timeline(table: Table, options: ReadOptions, log: Log) -> Timeline:
     if errors and (best is None or not _can_stand_in(best)):
         raise errors[0]
     if best is None:
-        raise DataError(_no_stamps(table, [columns for tier in tiers for columns in tier], log))
+        raise DataError(f"{_no_stamps(table, [columns for tier in tiers for columns in tier], log)} {advice}")
     if best.stamps.warning:
         log.warn(best.stamps.warning)
     return replace(best, taken=frozenset(column.number for each in found for column in each.columns))
+
+
+def block_dates(table: Table) -> dict[int, Column]:
+    """Where each block of columns has its own dates: those of every column, by its number."""
+    timely = [c for c in table.columns if meaning(c.name).role == "time" or not c.name]
+    dates = [column for column in timely if _names_own_dates(column, table)] if len(timely) > 1 else []
+    places = [date.number for date in dates]
+    if len(dates) < 2 or 1 in np.diff(places):
+        return {}
+    numbers = [column.number for column in table.columns]
+    on_the_right = places[0] > numbers[0] and places[-1] == numbers[-1]
+    blocks = (
+        np.searchsorted(places, numbers) if on_the_right else np.searchsorted(places, numbers, "right") - 1
+    )
+    return {number: dates[block] for number, block in zip(numbers, blocks, strict=True) if block >= 0}
+
+
+def _names_own_dates(column: Column, table: Table) -> bool:
+    """`Date`, `Date.1` and `SPY_date` beside `SPY_close` do, and `ex_date` does not."""
+    place = table.columns.index(column)
+    beside = [c for c in table.columns[max(place - 1, 0) : place + 2] if c is not column]
+    words = {word for c in beside for word in words_of(c.label)}
+    plain = all(tag.isdigit() or tag in words for tag in meaning(column.name).tags)
+    return plain and (meaning(column.name)[:2] == ("time", 0) or time_columns.holds_dates(column))
 
 
 def _named(table: Table, setting: str) -> list[Column]:
@@ -128,7 +152,7 @@ def _no_stamps(table: Table, tried: list[list[Column]], log: Log) -> str:
     if not tried:
         named = f"Its columns are {table.listing()}. " if any(column.name for column in table.columns) else ""
         first = ", ".join(column.cell(0) for column in table.columns[:8])
-        return f"{table.name} has no column of dates or times. {named}Its first row is {first}. {ADVICE}"
+        return f"{table.name} has no column of dates or times. {named}Its first row is {first}."
     column = tried[0][0]
     row = int(np.argmax(np.asarray(column.values.is_valid())))
-    return f"{log.where(table.origins[row])}: {column.cell(row)} in {column.label} is not a date. {ADVICE}"
+    return f"{log.where(table.origins[row])}: {column.cell(row)} in {column.label} is not a date."
