@@ -109,7 +109,7 @@ def _regressor(regressor: Regressor, features: Sequence[str]) -> Callable[[Tenso
 
 
 def _trees(trees: Trees) -> Callable[[Tensor], Tensor]:
-    """All trees are walked together, a level at a time. It is in float64, so that each split falls the same way."""
+    """All trees are walked together, a level at a time. In float64 each split falls as in LightGBM."""
     nodes = [(tree["tree_structure"], 0) for tree in trees.booster.dump_model()["tree_info"]]
     roots, rows = torch.arange(len(nodes)), []
     for number, (node, depth) in enumerate(nodes):  # which grows as it goes

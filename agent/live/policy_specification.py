@@ -1,4 +1,4 @@
-"""The discrete policy's part of an export's specification: from each seed's choice to one account's orders."""
+"""The discrete policy's part of an export's specification: from the seeds' choices to the orders."""
 
 from typing import Any
 

@@ -30,11 +30,11 @@ OUTPUTS = {
     "conviction": ("float32", ("rows", "seeds"), "0 to 1"),
 }
 FORECAST_RULES = {
-    "forecast": "An instrument's expected return a bar is score * size * confidence * risk, with the numbers of "
-    "`calibration` and the `risk` of `portfolio`. A share `decay` of it fades each bar.",
-    "size": "The weights maximise the expected return, less risk and costs, within the limits of `portfolio`. "
-    "The risk model and the optimiser keep state, and lie outside the graph. `predict`, `orders` and the "
-    "Predictor give the weights that the run tested; trading `direction` alone is another strategy.",
+    "forecast": "An instrument's expected return a bar is score * size * confidence * risk, with the "
+    "numbers of `calibration` and the `risk` of `portfolio`. A share `decay` of it fades each bar.",
+    "size": "The weights maximise the expected return, less risk and costs, within the limits of "
+    "`portfolio`. The risk model and the optimiser keep state, and lie outside the graph. `predict`, "
+    "`orders` and the Predictor give the weights that were tested; `direction` alone is another strategy.",
 }
 RULES = {
     "fill": "An order fills at the next open, the next close or the deciding close, as the instrument's "
