@@ -213,7 +213,7 @@ class _Reader:
         extra, lacking = {}, {}
         for name in options.columns:
             try:
-                setting = "features" if name in options.columns else "formulas"
+                setting = "features" if name in options.features else "formulas"
                 column = named_column(table, name, setting, roles.symbol)
             except DataError as error:
                 extra[name], lacking[name] = np.full(len(table), np.nan), str(error)
