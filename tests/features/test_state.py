@@ -1,5 +1,6 @@
 """Features cannot look ahead, and bars fed in pieces give what the whole gives, to the last bit."""
 
+import zlib
 from dataclasses import replace
 from itertools import pairwise
 
@@ -110,3 +111,9 @@ def test_a_state_is_left_as_it_is_and_its_named_rows_serve_another_order_of_form
     rows = dict(zip(state_names(feature_set), state.memory, strict=True))
     found = compute_features(later, backwards, state_from_rows(backwards, rows, state.last_time))[0].values
     np.testing.assert_array_equal(found[:, ::-1], expected[:, -len(EVERY_FUNCTION) :])
+
+
+def test_the_rows_of_stored_states_keep_their_names():
+    """A stored row whose name is no longer asked for is lost, and its average would start afresh."""
+    names = sorted(state_names(FeatureSet(built_in_features(True)[:41], neutral=True, lagged=True)))
+    assert (len(names), zlib.crc32(" ".join(names).encode())) == (114, 2331530409)
