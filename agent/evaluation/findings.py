@@ -58,7 +58,7 @@ class Evidence:
 class Verdict:
     """doubt: the one that rules out an edge, even where a loss is the reason. ruined_at: a timestamp.
 
-    total_return, cash_return: of the account and of cash, over the judged bars.
+    total_return, cash_return: of the account and of cash, or else of its benchmark, over the judged bars.
     """
 
     reason: Reason
@@ -110,6 +110,20 @@ class CoarseLots(Note):
 
 
 @dataclass(frozen=True)
+class VolumeNotInUnits(Note):
+    """These pay no impact. A single instrument is not named."""
+
+    symbols: Sequence[str]
+
+
+@dataclass(frozen=True)
+class LimitsBroken(Note):
+    """By the limit's settings, the share of the bars on which too little could trade to keep it."""
+
+    shares: Mapping[str, float]
+
+
+@dataclass(frozen=True)
 class ImplausibleSharpe(Note):
     sharpe: float
 
@@ -155,6 +169,13 @@ class FreeLeverage(Note):
     """The account was long this many times its equity on average, and paid no interest."""
 
     leverage: float
+
+
+@dataclass(frozen=True)
+class FreeShorts(Note):
+    """The profit rests on shorts that paid no borrow fee. At this yearly rate, none of it would be left."""
+
+    break_even_rate: float
 
 
 @dataclass(frozen=True)

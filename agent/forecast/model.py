@@ -23,7 +23,7 @@ class Calibration(NamedTuple):
     size: float
     confidence: float
     decay: float
-    shrinkage: float = 0.4
+    shrinkage: float = 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Forecast:
     conviction: from 0 to 1. holding: where the model chose Hold. flags: for `Holdings.flags`.
     members: an ensemble's own forecasts, by seed. share: a member's share of the capital.
     calibration: with one, `position` is a forecast of the return, in its own root mean square, and the
-    optimiser chooses the weights.
+    optimiser chooses the weights. as_weights: `position` is each instrument's exposure, as it stands.
     value: the forecast before calibration, NaN where not tradable. A model that gives positions has none.
     """
 
@@ -46,6 +46,7 @@ class Forecast:
     members: Mapping[int, "Forecast"] = field(default_factory=dict)
     share: float = 1.0
     calibration: Calibration | None = None
+    as_weights: bool = False
     value: Floats | None = None
 
     @classmethod
@@ -69,7 +70,12 @@ class Forecast:
         members = {seed: member.delayed(window) for seed, member in self.members.items()}
         changed = delayed(self.changed) & window.has_bar
         return Forecast(
-            delayed(self.position), changed, members=members, share=self.share, calibration=self.calibration
+            delayed(self.position),
+            changed,
+            members=members,
+            share=self.share,
+            calibration=self.calibration,
+            as_weights=self.as_weights,
         )
 
     def alone(self) -> "Forecast":

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.dataset.bars import NS_PER_YEAR, Floats, Ints, Mask
-from agent.jit import jit
+from agent.jit import in_place, jit
 from agent.portfolio.risk_model import (
     FACTORS,
     LEAST_SPECIFIC,
@@ -50,9 +50,10 @@ class History(NamedTuple):
 
 
 class OptimiserState(NamedTuple):
-    """The first five are a `RiskState`. latest: [7, instruments]. averages: see `sizing`. duals: the factors'.
+    """The first five are a `RiskState`. latest: [7, instruments]. averages: see `sizing`.
 
-    By instrument: full, the exposure of a full position; last_time, its latest timestamp. time: [1], the latest.
+    By instrument: full, the exposure of a full position; last_time, its latest timestamp.
+    duals: the factors'. time: [1], the latest.
     """
 
     sketch: Floats
@@ -86,121 +87,114 @@ class OptimiserState(NamedTuple):
         return state
 
 
-class Factors(NamedTuple):
-    """The risk model as it stands. loadings, number ([1]): see `fit_loadings`. sums: room for 3 values a factor."""
+class Memory(NamedTuple):
+    """The parts of an `OptimiserState` that `learn` writes, and the risk model as it stands.
 
+    loadings, factors ([1]): see `fit_loadings`. sums: room for three values a factor.
+    """
+
+    risk: RiskState
+    latest: Floats
+    last_time: Ints
+    totals: Floats
+    averages: Floats
+    time: Ints
     loadings: Floats
-    number: Ints
+    factors: Ints
     sums: Floats
 
     @classmethod
-    def of(cls, state: OptimiserState) -> "Factors":
-        loadings = np.zeros((len(state.full), 1 + FACTORS))
-        return cls(
-            loadings, np.array([fit_loadings(RiskState(*state[:5]), loadings)]), np.zeros((3, 1 + FACTORS))
-        )
+    def of(cls, state: OptimiserState) -> "Memory":
+        risk, loadings = RiskState(*state[:5]), np.zeros((len(state.full), 1 + FACTORS))
+        own = state.latest, state.last_time, state.totals, state.averages, state.time
+        return cls(risk, *own, loadings, np.array([fit_loadings(risk, loadings)]), np.zeros((3, 1 + FACTORS)))
 
 
 @jit(_nrt=False)
-def learn_all(history: History, state: OptimiserState, factors: Factors) -> None:
-    """Go through bars on which nothing is traded."""
-    for t in range(len(history.time)):
-        learn(history, t, state, factors)
-
-
-@jit(_nrt=False)
-def learn(history: History, t: int, state: OptimiserState, factors: Factors) -> float:
-    """Take in the bars of time t. Returns what the portfolio earned on them from its exposure to the factors.
+def learn(history: History, first: int, stop: int, memory: Memory) -> float:
+    """Take in the bars of these times. Returns what the portfolio earned from the factors on the last.
 
     Closes that are hours apart make one bar, which ends when some instrument has its next.
     """
-    latest, totals, risk = state.latest, state.totals, RiskState(*state[:5])
-    repeats, gap = False, history.time[t] - state.time[0]
-    for k in range(len(state.full)):
-        repeats |= history.has_bar[t, k] and latest[BAR, k] == totals[NUMBER]
-    if totals[NUMBER] > 0 and gap <= history.max_silence:  # a hole in the calendar would pass for few bars
-        kept = 1 / (1 + gap / NS_PER_YEAR)
-        totals[_BARS], totals[_YEARS] = (
-            kept * totals[_BARS] + repeats,
-            kept * totals[_YEARS] + gap / NS_PER_YEAR,
-        )
-    if repeats:
-        _end_bar(history, state, factors)
-    state.time[0] = history.time[t]
+    times, rows, has_bar, returns, volatility, cost, holding_cost, benchmark, tracks, bar_ns, max_silence = (
+        history
+    )
+    risk, latest, last_time, totals, averages, time, loadings, factors, sums = memory
+    earned = 0.0
+    for t in range(first, stop):
+        repeats, gap = False, times[t] - time[0]
+        for k in range(len(last_time)):
+            repeats |= has_bar[t, k] and latest[BAR, k] == totals[NUMBER]
+        if totals[NUMBER] > 0 and gap <= max_silence:  # a hole in the calendar would pass for few bars
+            kept = 1 / (1 + gap / NS_PER_YEAR)
+            totals[_BARS], totals[_YEARS] = (
+                kept * totals[_BARS] + repeats,
+                kept * totals[_YEARS] + gap / NS_PER_YEAR,
+            )
+        if repeats and _end_bar(risk, totals, averages, tracks, bars_per_year(totals, bar_ns)):
+            factors[0] = fit_loadings(risk, loadings)
+        time[0], move = times[t], 0.0 if math.isnan(benchmark[t]) else benchmark[t]
+        totals[_BENCHMARK_MOVE] += move
+        totals[_BENCHMARK_SEEN] += not math.isnan(benchmark[t])
+        index = move / benchmark_volatility(totals) if benchmark_volatility(totals) > 0 else 0.0
 
-    earned = _factor_return(history, t, state, factors) if totals[VARIANCE] > 0 else 0.0
-    for k in range(len(state.full)):
-        if history.has_bar[t, k]:
-            row = history.rows[t, k]
-            if latest[VOLATILITY, k] > 0:
-                observe(risk, k, history.returns[row] / latest[VOLATILITY, k])
-            totals[_OUTCOME] += latest[WEIGHT, k] * history.returns[row]
-            latest[VOLATILITY, k], latest[BAR, k] = history.volatility[row], totals[NUMBER]
-            latest[COST, k], latest[HOLDING_COST, k] = history.cost[row], history.holding_cost[row]
-            state.last_time[k] = history.time[t]
-    if history.tracks and not math.isnan(history.benchmark[t]):
-        totals[_BENCHMARK_MOVE] += history.benchmark[t]
-        totals[_BENCHMARK_SEEN] = 1.0
+        # Each factor's return is regressed from the instruments', weighted by their specific variance.
+        for factor in range(factors[0]):
+            sums[0, factor], sums[1, factor], sums[2, factor] = 0.0, 0.0, 1.0
+        for k in range(len(last_time)):
+            if not has_bar[t, k]:
+                continue
+            row, before, weight = rows[t, k], latest[VOLATILITY, k], latest[WEIGHT, k]
+            if before > 0:
+                observe(risk, k, returns[row] / before)
+                residual = returns[row] / before - loadings[k, 0] * index
+                precision = 1 / specific_share(loadings[k], factors[0])
+                for factor in range(factors[0]):
+                    sums[0, factor] += weight * before * loadings[k, factor]
+                    sums[1, factor] += precision * loadings[k, factor] * residual
+                    sums[2, factor] += precision * loadings[k, factor] ** 2
+            totals[_OUTCOME] += weight * returns[row]
+            latest[VOLATILITY, k], latest[BAR, k], last_time[k] = volatility[row], totals[NUMBER], times[t]
+            latest[COST, k], latest[HOLDING_COST, k] = cost[row], holding_cost[row]
+        earned = sums[0, 0] * index - move
+        for factor in range(1, factors[0]):
+            earned += sums[0, factor] * sums[1, factor] / sums[2, factor]
     return earned
 
 
-@jit(_nrt=False)
-def _end_bar(history: History, state: OptimiserState, factors: Factors) -> None:
-    """A bar without the benchmark teaches nothing: the risk model then stays as it is."""
-    totals, risk, yearly = state.totals, RiskState(*state[:5]), bars_per_year(history, state.totals)
-    move, volatility = totals[_BENCHMARK_MOVE], benchmark_volatility(totals)
+@in_place
+def _end_bar(risk: RiskState, totals: Floats, averages: Floats, tracks: bool, yearly: float) -> bool:
+    """Returns whether the loadings have changed. A bar without the benchmark teaches nothing."""
+    move, volatility, refitted = totals[_BENCHMARK_MOVE], benchmark_volatility(totals), False
     if totals[_BENCHMARK_SEEN] > 0:  # as the instruments' volatility: about 35 days, within 64 to 1,024 bars
         kept = 1 - 2 / min(max(35 / 365 * yearly, 64.0), 1024.0)
         totals[_BENCHMARK_SQUARES] = kept * totals[_BENCHMARK_SQUARES] + move**2
         totals[_BENCHMARK_BARS] = kept * totals[_BENCHMARK_BARS] + 1
-    if history.tracks and not totals[_BENCHMARK_SEEN] * volatility > 0:
+    if tracks and not totals[_BENCHMARK_SEEN] * volatility > 0:
         skip_bar(risk)
     else:
-        note_outcome(state.averages, totals[VARIANCE], totals[_OUTCOME] - move, yearly)
-        if end_bar(risk, move / volatility if history.tracks else 0.0):
-            factors.number[0] = fit_loadings(risk, factors.loadings)
+        note_outcome(averages, totals[VARIANCE], totals[_OUTCOME] - move, yearly)
+        refitted = end_bar(risk, move / volatility if tracks else 0.0)
     totals[_BENCHMARK_MOVE] = totals[_BENCHMARK_SEEN] = totals[_OUTCOME] = 0.0
     totals[NUMBER] += 1
+    return refitted
 
 
-@jit(_nrt=False)
-def _factor_return(history: History, t: int, state: OptimiserState, factors: Factors) -> float:
-    """Each factor's return is regressed from the instruments', weighted by their specific variance."""
-    sums, loadings, number = factors.sums, factors.loadings, factors.number[0]
-    for factor in range(number):
-        sums[0, factor], sums[1, factor], sums[2, factor] = 0.0, 0.0, 1.0
-    benchmark = 0.0 if math.isnan(history.benchmark[t]) else history.benchmark[t]
-    index = benchmark / benchmark_volatility(state.totals) if benchmark_volatility(state.totals) > 0 else 0.0
-    for k in range(len(state.full)):
-        volatility = state.latest[VOLATILITY, k]
-        if history.has_bar[t, k] and volatility > 0:
-            move = history.returns[history.rows[t, k]] / volatility - loadings[k, 0] * index
-            precision = 1 / specific_share(factors, k)
-            for factor in range(number):
-                sums[0, factor] += state.latest[WEIGHT, k] * volatility * loadings[k, factor]
-                sums[1, factor] += precision * loadings[k, factor] * move
-                sums[2, factor] += precision * loadings[k, factor] ** 2
-    earned = sums[0, 0] * index - benchmark
-    for factor in range(1, number):
-        earned += sums[0, factor] * sums[1, factor] / sums[2, factor]
-    return earned
-
-
-@jit(_nrt=False)
-def specific_share(factors: Factors, k: int) -> float:
-    """The share of an instrument's variance that is its own."""
+@in_place
+def specific_share(loadings: Floats, factors: int) -> float:
+    """The share of its variance that an instrument with these loadings has of its own."""
     share = 1.0
-    for factor in range(factors.number[0]):
-        share -= factors.loadings[k, factor] ** 2
+    for factor in range(factors):
+        share -= loadings[factor] ** 2
     return max(share, LEAST_SPECIFIC)
 
 
-@jit(_nrt=False)
-def bars_per_year(history: History, totals: Floats) -> float:
-    return (totals[_BARS] + 1) / (totals[_YEARS] + history.bar_ns / NS_PER_YEAR)
+@in_place
+def bars_per_year(totals: Floats, bar_ns: int) -> float:
+    return (totals[_BARS] + 1) / (totals[_YEARS] + bar_ns / NS_PER_YEAR)
 
 
-@jit(_nrt=False)
+@in_place
 def benchmark_volatility(totals: Floats) -> float:
     """A bar's; 0 until there have been some to measure."""
     return (
