@@ -62,9 +62,9 @@ def test_a_predictor_that_is_saved_on_the_way_decides_as_predict_does(study, tmp
         decisions = predictor.update_many(bars, irregular=True)
         for symbol in bars.symbol:
             row = expected.loc[time, symbol]
-            found = decisions[symbol].conviction, decisions[symbol].target_exposure
-            assert found == pytest.approx((row.conviction, row.target_exposure), abs=1e-9)
-    assert expected.conviction.iloc[-100:].nunique() > 20
+            found = decisions[symbol].forecast, decisions[symbol].target_exposure
+            assert found == pytest.approx((row.forecast, row.target_exposure), abs=1e-9)
+    assert expected.forecast.iloc[-100:].nunique() > 20
 
 
 def test_later_bars_must_have_the_columns_and_cannot_change_the_formulas(study):

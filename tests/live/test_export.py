@@ -242,6 +242,7 @@ def test_onnxruntime_gives_the_models_outputs(model, bars, session, rows):
         np.testing.assert_allclose(conviction[:, seed], expected[:, 2], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_onnxruntime_gives_the_forecast_of_every_kind_of_regressor(tmp_path):
     pytest.importorskip("onnxscript", reason="needs the onnx extra")
