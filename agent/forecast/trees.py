@@ -56,8 +56,8 @@ class Trees(FeatureRegressor):
         return cls(*fold.scaler, np.frombuffer(booster.model_to_string().encode(), np.uint8))
 
     def forward(self, inputs: Any) -> Any:
-        return self._booster.predict(inputs)[:, None] if len(inputs) else np.zeros((0, 1))
+        return self.booster.predict(inputs)[:, None] if len(inputs) else np.zeros((0, 1))
 
     @cached_property
-    def _booster(self) -> Any:
+    def booster(self) -> Any:
         return lightgbm().Booster(model_str=self.text.tobytes().decode())
