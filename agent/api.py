@@ -241,18 +241,20 @@ def explain(
     settings: Settings = None,
     ray: str | None = None,
     quiet: bool = False,
+    model: Any = None,
 ) -> "Explanation":
     """Say why a run came out as it did, by retraining its study with one thing changed at a time.
 
     `data` is needed only if the run's bars have moved, or were a DataFrame. With no `out`, a new folder
     under `runs/`. `settings` may hold `train.device`, `train.steps`, `train.seeds` and `train.folds`.
     The same call resumes one that was stopped. `ray` is a cluster's address, or "local".
+    `model` is the fitted estimator of a run that has one.
     """
     from agent.explanation.explain import explain as find_out
 
     place = folder.new_under(Path("runs"), "explain") if out is None else _path(out)
     with Observer(quiet) as observer:
-        return find_out(open_run(run), data, place, settings or {}, ray, observer)
+        return find_out(open_run(run), data, place, settings or {}, ray, observer, model)
 
 
 def _path(path: AnyPath) -> Path:

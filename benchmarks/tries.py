@@ -20,8 +20,7 @@ from scipy.signal import lfilter
 import agent
 from agent.dataset.bars import Floats
 from agent.evaluation.findings import P_NEEDED, T_NEEDED
-from agent.evaluation.monitoring import live_performance
-from agent.evaluation.series import BarSeries
+from agent.evaluation.monitoring import has_edge_gone
 from agent.evaluation.statistics import newey_west_t
 from agent.evaluation.timing import timing
 from agent.evaluation.tries import adjusted_p_values, period_edges
@@ -96,26 +95,17 @@ def power(args: argparse.Namespace) -> bool:
     return kept >= 0.9 * (args.families // 2)
 
 
-def _series(returns: Floats) -> BarSeries:
-    nothing = np.zeros(len(returns))
-    return BarSeries(np.arange(len(returns)), returns, returns, nothing, nothing, nothing, nothing)
-
-
 def gone(args: argparse.Namespace) -> bool:
     """Only tests that showed the edge count, so their means are flattered, as a user's would be."""
     rows, alarms, count = [], [], args.families // 2
     for t in (3, 5, 8):
         mean, calls = t / np.sqrt(BARS), []
         for seed in range(4 * count):
-            returns = 0.005 * null_market(np.random.default_rng([seed, t]), 5 * BARS, mean)
-            test, later = _series(returns[:BARS]), returns[BARS:]
-            if len(calls) < count and newey_west_t(test.excess) >= T_NEEDED:
-                lives = [
-                    _series(one[: int(look * BARS)])
-                    for one in (later, later - 0.005 * mean)
-                    for look in LOOKS
-                ]
-                calls.append([live_performance(test, live, True).edge_gone for live in lives])
+            returns = null_market(np.random.default_rng([seed, t]), 5 * BARS, mean)
+            test, later = returns[:BARS], returns[BARS:]
+            if len(calls) < count and newey_west_t(test) >= T_NEEDED:
+                lives = [one[: int(look * BARS)] for one in (later, later - mean) for look in LOOKS]
+                calls.append([has_edge_gone(test, live)[0] for live in lives])
         going, stopped = np.reshape(calls, (-1, 2, len(LOOKS))).swapaxes(0, 1)
         alarms.append(going.any(1).mean())
         rows.append([t, len(calls), f"{alarms[-1]:.0%}", *(f"{share:.0%}" for share in stopped.mean(0))])
@@ -127,7 +117,7 @@ def gone(args: argparse.Namespace) -> bool:
 
 def speed(args: argparse.Namespace) -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"train.steps": 20_000, "train.folds": 1, "train.seeds": 1, "isv.hold_floor_gain": 0}
+        settings = {"model.kind": "ridge", "market.fee_bps": 0.01, "market.slippage_bps": 0}
         run = agent.train(args.data, Path(folder, "run"), settings=settings, quiet=True)
         record = Record.read(Path(run, "run.json"))
         unread = shutil.ignore_patterns("check*", "model*", "*.html", "*.jsonl")

@@ -32,6 +32,10 @@ SLOT_SECTIONS = {slot.name: "market" for slot in (*slots.COST_SLOTS, slots.IMPAC
 SLOT_SECTIONS |= {slot.name: "account" for slot in slots.ACCOUNT_SLOTS}
 
 
+def default_steps(bars: int) -> int:
+    return min(max(round(STEPS_A_BAR * bars, -5), LEAST_STEPS), MOST_STEPS)
+
+
 def _setting(default: Any, text: str) -> Any:
     return field(default=default, metadata={"help": text})
 
@@ -356,8 +360,8 @@ class Config:
 
     def settled(self, bars: int) -> "Config":
         """With the kind of model and the steps written out, for a study of so many bars."""
-        steps = min(max(round(STEPS_A_BAR * bars, -5), LEAST_STEPS), MOST_STEPS)
-        return self.updated({"model.kind": ",".join(self.kinds), "train.steps": self.train.steps or steps})
+        steps = self.train.steps or default_steps(bars)
+        return self.updated({"model.kind": ",".join(self.kinds), "train.steps": steps})
 
     def flat(self) -> dict[str, Any]:
         """Every setting, by `section.key`."""

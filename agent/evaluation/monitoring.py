@@ -14,7 +14,7 @@ from agent.evaluation.tries import period_edges
 COVERED = 0.9  # of outcomes, by an expected range
 FEWEST_TESTED = 20  # bars, for a test to set any range
 FALSE_ALARMS = 0.025  # at one look. It leaves room for looking again on every bar
-PATHS = 1000
+PATHS, CUSUM_POINTS = 1000, 128
 
 
 class Tracked(NamedTuple):
@@ -63,7 +63,7 @@ def live_performance(test: BarSeries, live: BarSeries, had_edge: bool) -> LivePe
     if test.ic.any() and live.ic.any():
         actual = np.cumsum(live.ic)[edges[1:] - 1]
         correlation = _tracked(actual / edges[1:], paths.of(test.ic)[:, 1:] / edges[1:])
-    gone = _has_edge_gone(test.excess, live.excess, paths) if had_edge else (None, None)
+    gone = has_edge_gone(test.excess, live.excess) if had_edge and test.excess.mean() > 0 else (None, None)
     return LivePerformance(
         edges[1:],
         _tracked(_total_return(growth[edges[1:]]), _total_return(drawn[:, 1:])),
@@ -95,13 +95,13 @@ class _Paths:
         return np.c_[np.zeros(PATHS), np.cumsum(steps, 1)] + means * self.edges
 
 
-def _has_edge_gone(test: Floats, live: Floats, paths: _Paths) -> tuple[bool, int]:
+def has_edge_gone(test: Floats, live: Floats) -> tuple[bool, int]:
     """Page's (1954) CUSUM of the test's mean return against none, and its usual delay in bars.
 
     It sums the shortfall from half that mean since the worst point to have begun at, so good early bars do
     not hide a later end. The limit is what the test's own paths seldom reach at any point.
     """
-    half = test.mean(dtype=np.float64) / 2
+    half, paths = test.mean(dtype=np.float64) / 2, _Paths(len(test), period_edges(len(live), CUSUM_POINTS))
 
     def shortfall(sums: Floats) -> Floats:
         lead = sums - half * paths.edges

@@ -39,7 +39,7 @@ def series_of(backtest: Backtest, first: int) -> BarSeries:
     timing[1:-1] = account_timing(backtest, first)
     ic = len(time) * curve.by_bar(np.nan_to_num(ForecastSkill(backtest, first).ic_terms[:-1]))
     return BarSeries(
-        time, curve.by_bar(log_growth(curve.net[:-1])), curve.bar_excess, timing, market, columns, ic
+        time, curve.by_bar(log_growth(curve.net[:-1])), curve.bar_relative, timing, market, columns, ic
     )
 
 

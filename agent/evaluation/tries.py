@@ -27,9 +27,9 @@ class OtherTries(NamedTuple):
     timing: Floats
 
 
-def period_edges(bars: int) -> Ints:
-    """The bounds of up to `MOST_PERIODS` nearly equal runs of so many bars."""
-    return np.linspace(0, bars, min(bars, MOST_PERIODS) + 1).round().astype(np.int64)
+def period_edges(bars: int, most: int = MOST_PERIODS) -> Ints:
+    """The bounds of up to `most` nearly equal runs of so many bars."""
+    return np.linspace(0, bars, min(bars, most) + 1).round().astype(np.int64)
 
 
 def counting_tries(verdict: Verdict, own: BarSeries, others: OtherTries) -> Verdict:

@@ -25,7 +25,7 @@ SHOWN, BINS, RANKED = 2, 12, 8
 def behaviour(subject: Subject, run: Result) -> dict[str, Any]:
     """`leans_on`: features and their shares. `responses`: the position against the first two. `holding`."""
     has_model = os.path.isfile(Path(run) / model_file.FILE)
-    shares = _importance(subject, StoredModel.load(run)) if has_model else []
+    shares = _importance(subject, StoredModel.load(run, subject.estimator)) if has_model else []
     ranked = [k for k in np.argsort(np.negative(shares), kind="stable")[:RANKED] if shares[k] > 0]
     position, features = _positions(subject, run), subject.data.features.values
     return {

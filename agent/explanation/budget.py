@@ -40,9 +40,13 @@ class Budget:
     @classmethod
     def of(cls, subject: Subject, studies: int, on_gpu: bool, given: Mapping[str, Any]) -> "Budget":
         """The run's own effort, or on a CPU what fits a few minutes. What was `given` stays as it is."""
-        train = subject.config.updated(given).train
-        steps, seeds, folds = train.steps, train.seeds, train.folds
-        longest = max(steps, subject.config.train.steps)
+        asked = subject.config.updated(given)
+        steps, seeds, folds = asked.steps, asked.train.seeds, asked.train.folds
+        if not asked.trains_agent:  # there are no steps to save, and no gain from fitting studies together
+            return cls(
+                steps, seeds, folds, None, steps, min(max(BATCH_BYTES // dataset_bytes(subject), 1), 4)
+            )
+        longest = max(steps, subject.config.steps)
         ample = _round(AMPLE_TICKS[on_gpu] * subject.config.model.steps_per_tick)
         more = min(max(MORE * longest, ample), MAX_STEPS)
         per_tick = subject.config.model.steps_per_tick
@@ -77,7 +81,7 @@ class Budget:
     def seconds(self, subject: Subject, steps: int, on_gpu: bool) -> float:
         """A guess at what one study of so many steps takes."""
         training = steps * self.seeds * self.folds / _STEPS_A_SECOND[on_gpu]
-        return training + subject.data.universe.bars / _BARS_A_SECOND[on_gpu]
+        return training * subject.config.trains_agent + subject.data.universe.bars / _BARS_A_SECOND[on_gpu]
 
 
 def dataset_bytes(subject: Subject) -> int:

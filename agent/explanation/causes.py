@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from agent.evaluation.findings import T_NEEDED
 from agent.evaluation.statistics import newey_west_t
 from agent.explanation.scores import VariantScore
-from agent.explanation.variants import COSTS, MODEST, PLANTED, REAL, SHUFFLED, STEPS, Variant
+from agent.explanation.variants import COLUMN, COSTS, FAMILY, MODEST, PLANTED, REAL, SHUFFLED, STEPS, Variant
 
 CAUSES = ("doubtful_data", "edge", "many_tries", "costs", "undertrained", "too_few_bars", "nothing")
 
@@ -72,6 +73,13 @@ class VariantResults:
             for _, score in (*self.of(REAL), *self.of(SHUFFLED))
         )
         return (1 + sum(copy >= real for copy in copies)) / (1 + len(copies))
+
+    @property
+    def carriers(self) -> list[str]:
+        """The families of features and the user's own without which it is clearly worse, by their gain."""
+        gains = [*self.gains(FAMILY).items(), *self.gains(COLUMN).items()]
+        clear = [(own["gain"] or 0, name) for name, own in gains if (own["t"] or 0) >= T_NEEDED]
+        return [name for _, name in sorted(clear, reverse=True)]
 
     def gains(self, kind: str) -> dict[str, dict[str, float | None]]:
         """For each feature or family that was left out: the Sharpe ratio that it adds, and the t of that."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from agent.dataset.bars import Bars, Floats, Ints, Mask
+from agent.dataset.benchmark import benchmark_returns
 from agent.dataset.dataset import Dataset
 from agent.dataset.fills import FillRule, same_but_for_close
 from agent.dataset.steps import extremes
@@ -26,6 +27,18 @@ def random_signs(dataset: Dataset, seed: tuple[int, ...]) -> Floats:
     """For each row: -1 where the move into that bar is to be mirrored, else 1."""
     bars = bar_of_row(dataset)
     return np.random.default_rng(seed).choice([-1.0, 1.0], bars.max() + 1)[bars]
+
+
+def benchmark_drift(dataset: Dataset, benchmark: str | None, signs: Floats) -> Floats:
+    """For each row, the log return that gives back the benchmark's part of a move that was mirrored.
+
+    A benchmark that is a file is not mirrored, so only the moves against it may be.
+    """
+    if not benchmark or benchmark in dataset.symbols:
+        return np.zeros(len(signs))
+    returns = np.log1p(np.nan_to_num(benchmark_returns(dataset, benchmark, dataset.time, dataset.time[0])))
+    level = np.cumsum(returns - returns.mean())[dataset.time_index]
+    return (1 - signs) * np.where(dataset.age > 0, np.diff(level, prepend=0.0), 0.0)
 
 
 def copy_of(data: StudyData, signs: Floats, drift: Floats | None = None) -> Universe:

@@ -17,6 +17,7 @@ from agent.errors import DataError, RunError, SettingsError
 from agent.evaluation.findings import MIN_JUDGED
 from agent.explanation.result import Explanation
 from agent.explanation.subject import Subject
+from agent.forecast.kinds import require_parts
 from agent.io import folder
 from agent.io.journal import JOURNAL, Journal
 from agent.io.memory import require_memory
@@ -45,13 +46,15 @@ def explain(
     settings: Mapping[str, object],
     ray: str | None,
     observer: Observer,
+    estimator: Any = None,
 ) -> Explanation:
-    """If `out` holds this explanation's beginning, go on from there."""
+    """If `out` holds this explanation's beginning, go on from there. estimator: the run's, as fitted."""
     given = _given(settings)
     check_address(ray)
     record = Record.read(Path(run) / folder.RECORD)
     if record is None:
         raise RunError(f"{Path(run)} has no {folder.RECORD}. Give the folder that `train` wrote.")
+    require_parts(record.config.kinds, estimator)
     device = Config.of(given).train.device if "train.device" in given else "auto"
     effort = {key: value for key, value in given.items() if key in EFFORT}
     bars = _bars(record, data, given)
@@ -70,7 +73,8 @@ def explain(
         from agent.explanation.variants import variants_of
         from agent.study.executor import open_executor
 
-    subject, of = opening.result(), digest(Journal(Path(run)).read("run", run_as_explained), effort)
+    subject = replace(opening.result(), estimator=estimator)
+    of = digest(Journal(Path(run)).read("run", run_as_explained), effort)
     if _begun(out, of) and os.path.isfile(out / folder.SUMMARY):
         observer.note(f"{out} is already finished.")
         return Explanation(out, read_json(out / folder.SUMMARY, folder.SUMMARY_FORMAT, beside=True))

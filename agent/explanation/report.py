@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from agent.config.model_kinds import TRAINED_KINDS
 from agent.evaluation.findings import T_NEEDED
 from agent.io import formats
 from agent.report.axes import Axis
@@ -23,7 +24,9 @@ def report_html(summary: Summary, conclusion: Conclusion) -> str:
     judged = summary["judged"]
     span = period(judged["first_timestamp"], judged["last_timestamp"])
     bars = formats.plural(judged["bars"], "bar")
-    parts = (_costs, _shuffles, _planted, _steps, _left_out, _behaviour)
+    parts = [_costs, _shuffles, _planted]
+    parts += [_steps] * (not TRAINED_KINDS.isdisjoint(summary["run"]["kinds"]))
+    parts += [_left_out] * bool(summary["families"]) + [_behaviour]
     return Page(
         title=with_symbol(summary["data"], summary["symbols"]),
         subtitle=f"Why the verdict was {summary['run']['verdict']}, on {bars} from {span}",

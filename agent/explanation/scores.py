@@ -9,7 +9,7 @@ import numpy as np
 
 from agent.config import Config
 from agent.dataset.bars import Floats
-from agent.evaluation.statistics import sharpe
+from agent.evaluation.statistics import information_ratio
 from agent.evaluation.verdict import judge
 from agent.explanation.subject import Subject
 from agent.explanation.variants import COLUMN, FAMILY, PLANTED, REAL, SHUFFLED, Variant, plan_of
@@ -26,6 +26,7 @@ BLOCKS = 1024
 class VariantScore:
     """What one study's account did on the judged bars, as JSON data. A ruined one has no Sharpe ratio.
 
+    sharpe: of the return over the benchmark, if there is one.
     edge: whether its verdict would be that. doubted: whether a flaw in the bars leaves it none.
     intervals: the decision intervals of its seeds.
     blocks: for a paired test, its standardised returns, summed over up to `BLOCKS` runs of bars.
@@ -62,13 +63,13 @@ def _score(subject: Subject, variant: Variant, plan: Plan, account: Backtest) ->
     doubts = () if variant.kind in (SHUFFLED, PLANTED) else subject.doubts
     curve, verdict = account.curve[first - account.span.start :], judge(account, first, doubts, trades=0)
     return VariantScore(
-        sharpe=plain(sharpe(curve, subject.dataset.time[first:])),
+        sharpe=plain(information_ratio(curve, subject.dataset.time[first:])),
         edge=verdict.outcome == "edge",
         doubted=verdict.doubt is not None,
         t_net=plain(verdict.evidence.t_net),
         t_timing=plain(verdict.evidence.t_timing),
-        intervals=sorted({member.role.interval for member in plan.members}),
-        blocks=_blocks(curve.bar_excess) if variant.kind in (REAL, COLUMN, FAMILY) else [],
+        intervals=sorted({member.role.interval for member in plan.seeds}),
+        blocks=_blocks(curve.bar_relative) if variant.kind in (REAL, COLUMN, FAMILY) else [],
     )
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from agent.config import Config
+from agent.config.model_kinds import COLUMN_KINDS
 from agent.constants import BASIS_POINT
 from agent.dataset.bars import NS_PER_YEAR, Mask
 from agent.dataset.dataset import Dataset
@@ -18,15 +20,21 @@ from agent.study.windows import calendar_folds
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """A run's prepared bars and its settings, and the doubts about those bars."""
+    """A run's prepared bars and its settings, the doubts about those bars, and the user's estimator."""
 
     data: StudyData
     config: Config
     doubts: Sequence[Doubt] = ()
+    estimator: Any = None
 
     @property
     def dataset(self) -> Dataset:
         return self.data.dataset
+
+    @property
+    def learns(self) -> bool:
+        """Whether its model is fitted on the features. Momentum and a column of the user's are not."""
+        return not {"momentum", *COLUMN_KINDS}.issuperset(self.config.kinds)
 
     @cached_property
     def tested(self) -> range:

@@ -5,6 +5,7 @@ from typing import Any
 
 from agent.dataset.doubts import BLOCKS, Doubt, condense
 from agent.dataset.phrases import duration
+from agent.dataset.reader.table import listed
 from agent.evaluation.findings import Reason
 from agent.explanation.budget import Budget
 from agent.explanation.causes import CAUSES, VariantResults
@@ -61,12 +62,16 @@ def summarise(
         "p_value": results.p_value,
         "features": results.gains(COLUMN),
         "families": results.gains(FAMILY),
+        "carried_by": results.carriers,
         "tradable_up_to_bps": results.dearest(subject.cost_bps),
         "weakest_found": results.weakest,
         "run": {
             "verdict": run["verdict"],
-            "sharpe": run["test"]["sharpe"],
+            "sharpe": run["benchmark"]["information_ratio"]
+            if run.get("benchmark")
+            else run["test"]["sharpe"],
             "cost_bps": subject.cost_bps,
+            "kinds": subject.config.kinds,
             **{name: getattr(subject.config.train, name) for name in ("steps", "seeds", "folds")},
         },
         "retrained": {
@@ -107,8 +112,13 @@ def effort_in_words(subject: Subject, budget: Budget, studies: int, given: Mappi
     def words(steps: int, seeds: int, folds: int) -> str:
         return f"{formats.plural(folds, 'fold')} of {formats.plural(seeds, 'seed')} and {steps:,} steps"
 
+    if not subject.config.trains_agent:
+        return f"The {studies} studies have {formats.plural(budget.folds, 'fold')}."
     train, asked = subject.config.train, subject.config.updated(given).train
-    ours, own = words(budget.steps, budget.seeds, budget.folds), words(train.steps, train.seeds, train.folds)
+    ours, own = (
+        words(budget.steps, budget.seeds, budget.folds),
+        words(subject.config.steps, train.seeds, train.folds),
+    )
     if ours == own:
         return f"The {studies} studies have the run's own {own}."
     fewer = [name for name in ("steps", "seeds", "folds") if getattr(budget, name) < getattr(asked, name)]
@@ -214,6 +224,12 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
 
 def _cautions(subject: Subject, summary: Mapping[str, Any], results: VariantResults) -> list[str]:
     cause, notes = summary["cause"], []
+    if results.real.edge and subject.learns:
+        notes.append(
+            f"The result rests on: {listed(summary['carried_by'])}. It is clearly worse without each."
+            if summary["carried_by"]
+            else "No one family of features or column carries the result: others cover for each."
+        )
     if cause == "edge" and summary["p_value"] > SIGNIFICANT:
         notes.append("Some shuffled copies, which hold nothing to find, did as well. The edge may be luck.")
     if cause not in ("doubtful_data", "edge", "many_tries") and summary["p_value"] <= SIGNIFICANT:
@@ -233,7 +249,9 @@ def _cautions(subject: Subject, summary: Mapping[str, Any], results: VariantResu
     if summary["planted_steps"] > summary["retrained"]["steps"]:
         steps = summary["planted_steps"]
         notes.append(f"The planted signals had {steps:,} steps, so that short training would not hide them.")
-    if not results.of(STEPS):
+    if not subject.learns:
+        notes.append("This model learns nothing from the bars, so ridge looked for the planted trends.")
+    if subject.config.trains_agent and not results.of(STEPS):
         notes.append("More steps than the run's were not tried, since a CPU would take too long for them.")
     if subject.judged != subject.tested:
         notes.append(

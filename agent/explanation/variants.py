@@ -12,7 +12,7 @@ from agent.dataset.costs import Costs
 from agent.dataset.dataset import build_dataset
 from agent.dataset.panel import Panel
 from agent.dataset.universe import Universe
-from agent.explanation.copies import copy_of, random_signs
+from agent.explanation.copies import benchmark_drift, copy_of, random_signs
 from agent.explanation.planting import trend
 from agent.explanation.subject import Subject
 from agent.features.built_in import CROSS_FEATURES
@@ -51,8 +51,8 @@ def variants_of(subject: Subject, has_edge: bool) -> list[Variant]:
     """All that train for the same steps. Those that share the user's bars come first, and so together."""
     return [
         Variant(REAL),
-        *(Variant(COLUMN, name) for name in subject.columns),
-        *(Variant(FAMILY, name) for name in families(subject)),
+        *(Variant(COLUMN, name) for name in subject.columns if subject.learns),
+        *(Variant(FAMILY, name) for name in families(subject) if subject.learns),
         *(Variant(COSTS, bps) for bps in _cost_levels(subject, has_edge)),
         *(Variant(PLANTED, MODEST, copy) for copy in range(PLANTINGS)),
         # In a copy too, or an edge that the bars already hold would pass for the planted one.
@@ -86,9 +86,14 @@ def plan_of(subject: Subject, variant: Variant, config: Config) -> Plan:
     elif kind in (SHUFFLED, PLANTED):
         seed = (config.train.seed % 2**64, int(kind == PLANTED), copy)
         signs = random_signs(data.dataset, seed) if copy else np.ones(len(data.dataset.bars))
-        drift = trend(subject, signs, value) if kind == PLANTED else None
+        drift = benchmark_drift(data.dataset, config.account.benchmark, signs)
+        if kind == PLANTED:
+            drift += trend(subject, signs, value)
+            config = config if subject.learns else config.updated({"model.kind": "ridge"})
         data = StudyData.of(copy_of(data, signs, drift), data.execution, data.feature_set)
-    return Plan(data, config, with_model=False, masked=tuple(masked)).worked_out()
+    return Plan(
+        data, config, with_model=False, masked=tuple(masked), estimator=subject.estimator
+    ).worked_out()
 
 
 def _cost_levels(subject: Subject, has_edge: bool) -> list[float]:

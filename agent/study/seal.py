@@ -4,7 +4,7 @@ from agent.config import Config, to_yaml
 from agent.dataset.folds import bars_needed
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
-from agent.evaluation.statistics import sharpe
+from agent.evaluation.statistics import information_ratio
 from agent.ledger.backtest import Backtest
 from agent.study.windows import calendar_folds
 
@@ -44,8 +44,8 @@ def _check_still_sealed(universe: Universe, config: Config) -> None:
 
 
 def walk_forward_sharpe(backtest: Backtest) -> float:
-    """A trial's objective. It takes all the test bars, even those that an earlier sweep tuned on."""
-    return sharpe(backtest.curve, backtest.time)
+    """A trial's objective, over the benchmark or cash. It takes even the bars that were tuned on before."""
+    return information_ratio(backtest.curve, backtest.time)
 
 
 def tuned_yaml(config: Config, seen: Universe) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agent.config.sections import default_steps
 from agent.dataset.bars import Floats, Ints
 from agent.dataset.dataset import Dataset
 from agent.errors import IsvAgentError, SettingsError
@@ -27,17 +28,20 @@ from agent.study.stored_series import load_series
 FILE, FORMAT = "tries.safetensors", 3  # kept only until the run is finished
 MOSTLY = 0.6  # of each one's tested bars, and of their instruments together
 SAME_INSTRUMENT, SAME_UNIVERSE = 0.95, 0.8  # the least correlation of the two markets' returns
-_NO_NEW_TRY = ("train.device", "train.tries", "wandb.", "data.end", "data.join", "tuned.")
+# Steps are compared apart, and a side file by the values of its columns.
+_NO_NEW_TRY = ("train.steps", "train.device", "train.tries", "wandb.", "data.end", "data.join", "tuned.")
 
 
 class _Try(NamedTuple):
     """Its series are summed over the periods of the run that counts it.
 
-    first_run: see `first_run`. columns: NaN outside its own test.
+    steps: its own, and None too if those are the default for its bars. first_run: see `first_run`.
+    columns: NaN outside its own test.
     """
 
     name: str
     settings: Mapping[str, Any]
+    steps: frozenset[int | None]
     symbols: frozenset[str]
     first_run: str
     retrained: bool
@@ -120,7 +124,11 @@ def _summed(
     columns[(edges[:-1] < series.time[0]) | (edges[1:] > series.time[-1])] = np.nan
     settings = {key: value for key, value in stored["settings"].items() if not key.startswith(_NO_NEW_TRY)}
     named = frozenset(symbols if len(symbols) > 1 else ())
-    return _Try(name, settings, named, first_run(stored), "previous" in stored, columns, excess, timing)
+    steps = stored["settings"]["train.steps"]
+    steps = frozenset({steps, None if steps == default_steps(stored["data"]["bars"]) else steps})
+    return _Try(
+        name, settings, steps, named, first_run(stored), "previous" in stored, columns, excess, timing
+    )
 
 
 def _same_bars(one: Ints, other: Ints) -> bool:
@@ -146,7 +154,9 @@ def _distinct(tries: Sequence[_Try]) -> list[_Try]:
 def _is_rerun(one: _Try, others: Sequence[_Try]) -> bool:
     """Whether one of the others has its settings, and its columns' values. No setting holds an estimator."""
     alike = [
-        other.columns for other in others if (other.settings, other.symbols) == (one.settings, one.symbols)
+        other.columns
+        for other in others
+        if (other.settings, other.symbols) == (one.settings, one.symbols) and other.steps & one.steps
     ]
     if not alike or "estimator" in (one.settings.get("model.kind") or ()):
         return False
@@ -156,7 +166,11 @@ def _is_rerun(one: _Try, others: Sequence[_Try]) -> bool:
 
 def _is_retraining(one: _Try, other: _Try) -> bool:
     """By then the columns may have been revised, the universe changed, and a release have added settings."""
-    if one.first_run != other.first_run or not (one.retrained or other.retrained):
+    if (
+        one.first_run != other.first_run
+        or not (one.retrained or other.retrained)
+        or not one.steps & other.steps
+    ):
         return False
     shared = one.settings.keys() & other.settings.keys()
     return all(one.settings[key] == other.settings[key] for key in shared)

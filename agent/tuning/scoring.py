@@ -1,6 +1,7 @@
 """A sweep's two kinds of task: scoring a group of trials, and testing one trial on the sealed bars."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -49,15 +50,18 @@ def _plans(group: Group, data: SweepData) -> list[Plan]:
 def _scores(diagnose: bool, engine: Engine, plans: Sequence[Plan]) -> list[tuple[TrialScore, History | None]]:
     engine.diagnostics, results = diagnose, []
     for outcome in chain.from_iterable(engine.fit_batches(plans)):
-        if (history := outcome.trained.history) is not None:
+        trained = outcome.trained
+        if (history := trained.history if trained else None) is not None:
             points = _evenly(len(history.steps), DIAGNOSTIC_POINTS)
             history = History(history.steps[points], history.isv[points])
-        results.append((_score(backtest(outcome.specs), outcome.trained.dropped), history))
+        results.append(
+            (_score(backtest(outcome.specs), trained.dropped if trained else np.zeros(1, bool)), history)
+        )
     return results
 
 
 def _score(account: Backtest, dropped: Mask) -> TrialScore:
-    curve = account.curve
+    curve = replace(account.curve, cash=account.curve.benchmark)  # the objective is over that
     if dropped.all():
         return TrialScore(error="Every member diverged.")
     if curve.ruined.any():

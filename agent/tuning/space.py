@@ -172,6 +172,6 @@ def _valid(key: str, written: object) -> Any:
         low, high = SHAPE_BOUNDS[key.removeprefix("model.")]
         if not low <= value <= high:
             raise SettingsError(f"{key} must lie between {low} and {high}, not {value}.")
-    elif not key.startswith("model."):
-        Config.of({key: value})
+    else:
+        Config.of({"model.column": "any", key: value})
     return value

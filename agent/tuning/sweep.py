@@ -7,11 +7,13 @@ from typing import Any
 
 from agent.config import Config, resolve
 from agent.config.casting import cast
+from agent.config.model_kinds import POLICY_SETTINGS
 from agent.config.sections import checked
 from agent.config.sources import flatten
 from agent.dataset.costs import Costs
 from agent.dataset.universe import Universe
 from agent.errors import RunError, SettingsError
+from agent.forecast.kinds import require_parts
 from agent.io import formats
 from agent.io.folder import SUMMARY, claim
 from agent.io.journal import JOURNAL
@@ -56,6 +58,9 @@ def run_sweep(
     stored = Record.read(folder / JOURNAL / "sweep.json")
     settings = settings if stored is None else stored.continued_with(settings)
     source, everything = read_sweep_data(data, settings, sweep.parameters, stored)
+    kinds = sweep.parameters["model.kind"].points() if "model.kind" in sweep.parameters else ()
+    for kind in {source.config.model.kind, *(kinds or ())}:
+        require_parts(source.config.updated({"model.kind": kind}).kinds, None)
     seen = seal(source.universe, source.config)
     for warning in (*sweep.warnings, *source.warnings):
         observer.warn(warning)
@@ -93,7 +98,10 @@ def _count(option: str, value: object) -> int:
 
 def _settings(sweep: SweepFile, file: PathLike | None, overrides: Mapping[str, object]) -> Config:
     """`--config`, then the sweep file's single values, then the flags."""
-    return resolve(file, sweep.fixed | checked(flatten(overrides)))
+    config = resolve(file, sweep.fixed | checked(flatten(overrides)))
+    if config.model.kind is None and not sweep.parameters.keys().isdisjoint(POLICY_SETTINGS):
+        config = config.updated({"model.kind": "policy"})  # in every trial, even one at their defaults
+    return config
 
 
 def _described(sweep: SweepFile, data: SweepData) -> dict[str, Any]:

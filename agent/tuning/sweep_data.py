@@ -43,7 +43,7 @@ class SweepData:
     def prepared(self, trial: Trial) -> tuple[StudyData, list[Doubt]]:
         """The trial's dataset and features, and the doubts about its bars. The latest are kept for reuse."""
         universe, config = self.universe(trial), self.config(trial)
-        key = universe, config.account.neutral, config.model
+        key = universe, config.account.neutral, config.data.model_column
         if (prepared := self._latest.get(key)) is None:
             self._latest.clear()
             prepared = self._latest[key] = replace(self.record, config=config).prepare(universe)
@@ -76,7 +76,7 @@ def read_sweep_data(
                 "other bars than with another of the swept values. Fill the gaps in those columns."
             )
     source = sources[defaults]
-    source = replace(source, config=config if fixed else source.config)
+    source = replace(source, config=source.config.updated({"data.start": config.data.start}))
     source.warnings.extend(text for other in list(sources.values()) for text in tuple(other.warnings))
     universes = {values: one.universe for values, one in sources.items()}
     return source, SweepData(universes, Record.of(source, stored), fixed)

@@ -10,7 +10,7 @@ from agent.study.source import Source
 
 
 def subject_of(instruments, settings=None, terms=None):
-    config, universe = Config.of(settings or {}), Universe(tuple(instruments))
+    config, universe = Config.of({"train.steps": 3_000_000} | (settings or {})), Universe(tuple(instruments))
     record = replace(Record.of(Source(universe, config, [], "bars"), None), terms=terms or {})
     data, doubts = record.prepare(universe)
     return Subject(data, config, doubts)

@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 from agent.dataset.bars import PRICES
+from agent.dataset.reader.long_table import as_frame
 from agent.dataset.steps import STEP
 from agent.dataset.synthetic import weekdays
 from agent.explanation.copies import copy_of, random_signs
@@ -164,3 +165,13 @@ def test_the_planted_drift_owes_nothing_to_the_bar_that_it_moves():
     push, move = trend(subject, np.ones(20_000), 1), returns(subject.data.universe.instruments[0])
     assert abs(correlation(push[1:], move)) < 0.025
     assert correlation(push[2:], move[:-1]) > 0.05
+
+
+def test_against_a_benchmarks_file_a_copy_still_follows_it(tmp_path):
+    index, own = null_market("random_walk", 2000, 0), null_market("random_walk", 2000, 1)
+    as_frame([index]).to_csv(tmp_path / "index.csv", index=False)
+    bars = replace(index, **{name: getattr(index, name) * (own.close / 100) ** 0.5 for name in PRICES})
+    subject = subject_of([bars], {"account.benchmark": tmp_path / "index.csv"})
+    (copy,) = plan_of(subject, Variant(SHUFFLED, None, 1), subject.config).data.universe.instruments
+    assert correlation(returns(copy), returns(index)) == pytest.approx(0.894, abs=0.02)  # 1 / sqrt(1.25)
+    assert abs(correlation(returns(copy) - returns(index), returns(own))) < 0.1

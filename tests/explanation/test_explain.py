@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
 import agent
 from agent.config import resolve
@@ -17,14 +18,14 @@ from agent.explanation.variants import COSTS, FAMILY, PLANTED, REAL, SHUFFLED
 from agent.study import fit
 from agent.study.record import Record
 from agent.training.population import Population
-from benchmarks.markets import planted
+from benchmarks.markets import column_market, planted
 from benchmarks.markets.flaws import flawed
 from tests.clusters import losing_a_node, needs_ray
 from tests.helpers import TINY, bars_frame, command, contents, flags, refusal
 from tests.ledger.units import ragged_universe
 from tests.study.store_run import STORED
 
-SMALL = TINY | {"train.steps": 256, "train.folds": 1, "train.seeds": 1}
+SMALL = TINY | {"model.kind": "policy", "train.steps": 256, "train.folds": 1, "train.seeds": 1}
 CPU = {"train.device": "cpu"}
 COLUMN = "<b>hint"
 
@@ -209,6 +210,20 @@ def test_a_run_of_format_1(tmp_path, quick):
     assert summary["judged"]["bars"] == run.summary["test"]["bars"]
     assert summary["policy"]["holding"]["trades"] == len(run.trades)
     assert {tuple(row["intervals"]) for row in summary["costs"]} == {(1,)}
+
+
+@pytest.mark.parametrize("model", [None, Ridge(100)], ids=["ridge", "estimator"])
+def test_a_regressors_result_is_traced_to_the_column_that_carries_it(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(variants, "SHUFFLES", 2)
+    monkeypatch.setattr(variants, "PLANTINGS", 1)
+    frame = as_frame([column_market(4000, 0, strength=0.2).bars])
+    settings = {"data.features": "signal", "train.folds": 1, "market.fee_bps": 0.1, "market.slippage_bps": 0}
+    settings |= {"model.kind": "estimator" if model else "ridge"}
+    run = agent.train(frame, tmp_path / "run", settings=settings, quiet=True, model=model)
+    summary = agent.explain(run, frame, tmp_path / "why", quiet=True, model=run.model).summary
+    assert summary["retrained"]["sharpe"] == pytest.approx(run.summary["test"]["sharpe"])
+    assert summary["cause"] == "edge" and summary["carried_by"][0] == "signal"
+    assert summary["policy"]["leans_on"][0]["feature"] == "signal" and len(summary["steps"]) == 1
 
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])

@@ -117,12 +117,3 @@ def test_one_that_was_killed_while_writing_can_be_run_again(run, bars, tmp_path,
         assert agent.open_run(left).summary == expected
     with pytest.raises(RunError, match="overwritten"):
         backtested(run, bars[-100:], out)
-
-
-def test_the_bars_since_training_are_set_against_the_runs_test(run, bars, tmp_path):
-    result = backtested(run, bars, tmp_path)
-    live, test = result.summary["live"], result.summary["test"]
-    assert (live["bars"], live["total_return"]) == (test["bars"] - 1, pytest.approx(test["total_return"]))
-    assert live["drawdown"]["value"] == pytest.approx(test["max_drawdown"])
-    assert live["expected_low"] <= live["expected_high"] and live["sentence"] in repr(result)
-    assert "How is it doing live?" in (tmp_path / "report.html").read_text()

@@ -7,10 +7,10 @@ import pytest
 
 import agent
 from agent.study import publish
-from tests.helpers import TINY, bars_frame
+from tests.helpers import bars_frame
 from tests.study.store_run import STORED
 
-SMALL = TINY | {"train.steps": 256, "train.folds": 1, "train.seeds": 1, "data.features": "noise"}
+SMALL = {"model.kind": "ridge", "train.folds": 1, "data.features": "noise"}
 
 
 def frame(column=0, market=0, bars=700):
@@ -85,3 +85,33 @@ def test_runs_of_earlier_releases_count(tmp_path):
         shutil.move(tmp_path / "stored" / "finished", tmp_path / release)
     run = train(agent.load(tmp_path / "stored" / "bars.csv")[:1500], tmp_path / "new", data_features=())
     assert sorted(run.summary["tries"]["runs"]) == ["0.1.0", "0.2.0"]
+
+
+def test_an_edge_that_the_best_of_so_many_could_reach_by_luck_is_none(tmp_path):
+    """Each try trades a column of noise."""
+    bars = bars_frame(700)
+    settings = {
+        "model.kind": "weights",
+        "model.column": "noise",
+        "market.fee_bps": 0.001,
+        "market.slippage_bps": 0,
+    }
+    following = (bars["close"].shift(-1) / bars["open"].shift(-1) - 1).fillna(0).to_numpy()[-280:-2]
+    columns = np.random.default_rng(0).uniform(-1, 1, (400, 700))
+    gains = columns[:, -280:-2] * following
+    t = gains.mean(1) / gains.std(1) * np.sqrt(278)
+
+    def tried(k, name):
+        return agent.train(bars.assign(noise=columns[k]), tmp_path / name, settings=settings, quiet=True)
+
+    lucky = int(np.abs(t - 2.35).argmin())
+    assert tried(lucky, "alone/run").verdict == "edge"
+    for k in np.flatnonzero(np.abs(t) < 1)[:12]:
+        tried(k, str(k))
+    run = tried(lucky, "lucky")
+    assert (run.verdict, run.summary["findings"]["reason"]) == ("no_edge", "many_tries")
+    assert "13 tries" in run.summary["sentence"] and run.summary["tries"]["p_value"] > 0.05
+    assert (
+        agent.explain(run, bars.assign(noise=columns[lucky]), tmp_path / "why", quiet=True).cause
+        == "many_tries"
+    )

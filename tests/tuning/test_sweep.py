@@ -8,7 +8,7 @@ import pytest
 
 import agent
 from agent.cli import main
-from agent.config import Config
+from agent.config import Config, resolve
 from agent.isv.slots import GAMMA
 from agent.study import fit
 from agent.training.population import Population
@@ -197,3 +197,23 @@ def test_a_swept_column_that_is_missing_is_refused_before_anything_trains(with_c
     with pytest.raises(agent.IsvAgentError, match=r"data\.features=absent"):
         tiny.sweep(file, with_columns, tmp_path / "out", 3)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_kind_of_model_varies_and_the_objective_follows_it(with_columns, tmp_path):
+    kinds = ["ridge", "weights", "ridge,forecast"]
+    file = tiny.sweep_file(tmp_path, {"model.kind": {"values": kinds}}, "grid")
+    settings = {"model.kind": "agent", "model.column": "early", "train.folds": 1}
+    result = tiny.sweep(file, with_columns, tmp_path / "out", 4, settings)
+    assert list(result.trials["model.kind"]) == ["agent", *kinds] and not result.summary["failed_trials"]
+    assert [path.name for path in (result.folder / "trials").iterdir()] == ["000000"]
+    for kind, objective in zip(kinds, result.trials["objective"][1:], strict=True):
+        own = tiny.SETTINGS | settings | {"model.kind": kind, "train.trial": True}
+        trial = agent.train(with_columns, tmp_path / "alone", settings=own, quiet=True)
+        assert trial.summary["objective"] == pytest.approx(objective)
+
+
+def test_a_swept_setting_of_the_policy_makes_every_trial_one(bars_file, tmp_path):
+    file = tiny.sweep_file(tmp_path, {"isv.kelly_fraction": {"values": [0.25, 1]}})
+    result = tiny.sweep(file, bars_file, tmp_path / "out", 1, {"model.kind": None})
+    assert resolve(result.folder / "best.yaml").model.kind == "policy"

@@ -12,6 +12,7 @@ import agent
 
 ROOT = Path(__file__).parents[2]
 SETTINGS = {
+    "model.kind": "policy",  # after so little training, a calibrated forecast would stay in cash
     "train.steps": 2048,
     "train.folds": 2,
     "train.seeds": 1,
