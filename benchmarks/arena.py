@@ -53,6 +53,7 @@ class Ground:
     def of(cls, instruments: Sequence[Bars], costs: Mapping[str, float], settings: Settings) -> "Ground":
         config = Config.of({f"market.{name}": cost for name, cost in costs.items()}).updated(settings)
         universe = Universe(tuple(instruments))
+        config = config.settled(universe.bars)
         execution, feature_set, doubts = examine(universe, config, built_in_features(universe.several), {})
         return cls(StudyData.of(universe, execution, feature_set), doubts, config)
 
@@ -79,6 +80,11 @@ def account_sharpes(outcomes: Sequence[Outcome], first: int = 0) -> list[float]:
     return [sharpe_per_bar(one.curve[max(first - one.span.start, 0) :].excess) for one in ran]
 
 
+def kind_sharpe(outcome: Outcome, kind: str) -> float:
+    """The Sharpe ratio a bar of the same study with another `model.kind`. The agent is not trained again."""
+    return account_sharpes([Outcome.of(outcome.plan.of_kind(kind), outcome.trained)])[0]
+
+
 def make_market(kind: Cell | str, path: int, scale: float) -> Planted:
     """A cell of the grid, or a planted market by its name. `scale` shortens it, for a quick trial."""
     if isinstance(kind, Cell):
@@ -96,8 +102,13 @@ def label(kind: Cell | str) -> str:
     return f"half-life {kind.half_life:.0f}, cost {kind.cost:g}{', daily' * kind.daily}"
 
 
-def pieces(count: int, size: int) -> list[range]:
-    return [range(count)[start : start + size] for start in range(0, count, size)]
+def pieces(whole: range | int, size: int) -> list[range]:
+    whole = range(whole) if isinstance(whole, int) else whole
+    return [whole[start : start + size] for start in range(0, len(whole), size)]
+
+
+def paths_of(args: argparse.Namespace) -> range:
+    return range(args.first_path, args.first_path + args.paths)
 
 
 def parser_of(description: str | None, paths: int = 0, scaled: bool = True) -> argparse.ArgumentParser:
@@ -106,6 +117,7 @@ def parser_of(description: str | None, paths: int = 0, scaled: bool = True) -> a
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every study")
     if paths:
         parser.add_argument("--paths", type=int, default=paths, help=f"of each market; default {paths}")
+        parser.add_argument("--first-path", type=int, default=0, help="for paths that have not been seen")
     if scaled:
         parser.add_argument("--scale", type=float, default=1.0, help="shrinks the markets, for a quick trial")
     return parser

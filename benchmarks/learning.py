@@ -1,7 +1,7 @@
 """How much of the best policy's Sharpe ratio does a study reach, on markets where that policy is known?
 
-The grid takes the default settings. Each planted market has one fold and one seed, and its path draws its
-time scale and its cost. A score is the account's Sharpe ratio on unseen bars over the best policy's.
+All take the default settings, but that a planted market has one fold. Its path draws its time scale and
+its cost. A score is the account's Sharpe ratio on unseen bars over the best policy's.
 
     python -m benchmarks.learning
 """
@@ -13,8 +13,10 @@ import pandas as pd
 from benchmarks.arena import (
     Ground,
     best_on_the_test,
+    kind_sharpe,
     make_market,
     parser_of,
+    paths_of,
     pieces,
     print_table,
     study,
@@ -22,7 +24,8 @@ from benchmarks.arena import (
 )
 from benchmarks.markets import GRID, PLANTED, Cell
 
-GOAL, ONE_SEED_GOAL, LEAST_T = 0.85, 0.8, 6
+GOAL, ONE_SEED_GOAL, LEAST_T = 1.0, 0.8, 6
+SCORES = ("agent", "one seed", "policy", "ridge", "agent,ridge")
 PLANTED_GOAL, MOST_TURNOVER, PLANTED_PATHS = 0.85, 0.02, 5
 BARS_AT_ONCE = 1_000_000
 
@@ -30,7 +33,7 @@ BARS_AT_ONCE = 1_000_000
 def run(task: tuple[Cell | str, range], args: argparse.Namespace) -> list[dict[str, float]]:
     """A row for each path. The first seed alone is the member that a study with one seed trains."""
     kind, paths = task
-    settings = ({} if isinstance(kind, Cell) else {"train.folds": 1, "train.seeds": 1}) | args.settings
+    settings = ({} if isinstance(kind, Cell) else {"train.folds": 1}) | args.settings
     markets = [make_market(kind, path, args.scale) for path in paths]
     grounds = [
         Ground.planted(one, settings | {"train.seed": k}) for k, one in zip(paths, markets, strict=True)
@@ -39,13 +42,14 @@ def run(task: tuple[Cell | str, range], args: argparse.Namespace) -> list[dict[s
     for market, ground, (outcome,) in zip(markets, grounds, study(grounds), strict=True):
         summary, best = ground.summary(outcome), best_on_the_test(market, outcome)
         test = summary["test"]
-        accounts = {"agent": test, "one_seed": summary["seeds"][0], "ridge": summary["baselines"]["ridge"]}
+        accounts = {"agent": test, "one seed": summary["seeds"][0], **summary["baselines"]}
         rows.append(
             {name: (figures["sharpe_per_bar"] or 0) / (best or 1) for name, figures in accounts.items()}
+            | {"agent,ridge": kind_sharpe(outcome, "agent,ridge") / (best or 1)}
             | {"t": best * test["bars"] ** 0.5, "edge": summary["verdict"] == "edge"}
             | {
                 "turnover": test["turnover"] / test["bars_per_year"],
-                "first": outcome.plan.members[0].interval,
+                "first": outcome.plan.interval(0, 0),
             }
         )
     return rows
@@ -64,9 +68,9 @@ def show_grid(runs: list[pd.DataFrame]) -> list[str]:
             f"{mean.t:.1f}",
             paths["first"][0],
         )
-        scores = (f"{mean[column]:.2f}" for column in ("agent", "one_seed", "ridge"))
+        scores = (f"{mean[column]:.2f}" for column in SCORES)
         rows.append([*facts, *scores, f"{paths.edge.sum()} of {len(paths)}"])
-        if mean.t >= LEAST_T and (mean.agent < GOAL or mean.one_seed < ONE_SEED_GOAL or mean.edge < 1):
+        if mean.t >= LEAST_T and (mean.agent < GOAL or mean["one seed"] < ONE_SEED_GOAL or mean.edge < 1):
             short.append(f"half-life {name} at a cost of {cell.cost:g}")
     header = (
         "half-life",
@@ -74,13 +78,11 @@ def show_grid(runs: list[pd.DataFrame]) -> list[str]:
         "drift",
         "bars",
         "best t",
-        "first rung",
-        "agent",
-        "one seed",
-        "ridge",
+        "first interval",
+        *SCORES,
         "`edge`",
     )
-    means = pd.concat(runs)[["agent", "one_seed", "ridge"]].mean()
+    means = pd.concat(runs)[list(SCORES)].mean()
     print_table(header, [*rows, ["mean", *[""] * 5, *(f"{mean:.2f}" for mean in means), ""]])
     return short
 
@@ -89,13 +91,13 @@ def show_planted(runs: list[pd.DataFrame]) -> list[str]:
     rows, short = [], []
     for name, paths in zip(PLANTED, runs, strict=True):
         if name == "noise":
-            rows.append([name, "", f"turnover at most {paths.turnover.max():.3f} a bar", "", ""])
+            rows.append([name, "", f"turnover at most {paths.turnover.max():.3f} a bar", *[""] * 4])
             short += [name] * int(paths.turnover.median() >= MOST_TURNOVER)
             continue
         each, mean = " ".join(f"{score:.2f}" for score in paths.agent), paths.mean()
-        rows.append([name, f"{mean.t:.0f}", each, f"{mean.agent:.2f}", f"{mean.ridge:.2f}"])
+        rows.append([name, f"{mean.t:.0f}", each, *(f"{mean[kind]:.2f}" for kind in ("agent", *SCORES[2:]))])
         short += [name] * int(mean.agent < PLANTED_GOAL)
-    print_table(("market", "best t", "agent, on each path", "mean", "ridge"), rows)
+    print_table(("market", "best t", "agent, on each path", "mean", *SCORES[2:]), rows)
     return short
 
 
@@ -104,9 +106,12 @@ def main() -> None:
     with workers(args) as pool:
         for cell in sorted(GRID, key=lambda cell: -cell.bars):
             runs[cell] = pool.start(
-                run, [(cell, own) for own in pieces(args.paths, BARS_AT_ONCE // cell.bars)]
+                run, [(cell, own) for own in pieces(paths_of(args), BARS_AT_ONCE // cell.bars)]
             )
-        runs |= {name: pool.start(run, [(name, range(PLANTED_PATHS))]) for name in PLANTED}
+        runs |= {
+            name: pool.start(run, [(name, range(args.first_path, args.first_path + PLANTED_PATHS))])
+            for name in PLANTED
+        }
         short = show_grid([pd.DataFrame(runs[cell]) for cell in GRID])
         short += show_planted([pd.DataFrame(runs[name]) for name in PLANTED])
     if short:

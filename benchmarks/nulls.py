@@ -1,22 +1,27 @@
 """How often does the verdict say `edge` on markets, and universes, that have none?
 
-They trade at zero cost, where the agent trades most and a false alarm is likeliest, with the default folds,
-seeds and ladder. Planted trends, at their own costs, are the control.
+They trade at zero cost, where a false alarm is likeliest, with the default folds and seeds. Planted trends, at
+their own costs, are the control. With `--cost`, the table also shows what a model with no skill loses.
 
     python -m benchmarks.nulls
 """
 
 import argparse
 
+import numpy as np
 import pandas as pd
 
-from agent.evaluation.findings import T_NEEDED, TRADES_NEEDED
+from agent.dataset.bars import NS_PER_YEAR
+from agent.evaluation.verdict import judge
+from agent.ledger.backtest import backtest
+from agent.study.outcome import Outcome
 from benchmarks.arena import FREE, Ground, parser_of, pieces, print_table, study, workers
 from benchmarks.markets import NULL_KINDS, NULL_UNIVERSES, null_market, null_universe, planted
 
 MARKET, UNIVERSE, CONTROL = "null markets", "null universes", "controls"
 KINDS = {MARKET: NULL_KINDS, UNIVERSE: NULL_UNIVERSES, CONTROL: ("trend",)}
 AT_ONCE = {MARKET: 12, UNIVERSE: 5, CONTROL: 12}
+MODELS = ("agent", "ridge", "agent,ridge")
 MOST_FALSE_ALARMS = 0.05
 
 
@@ -24,9 +29,13 @@ def ground(family: str, kind: str, seed: int, args: argparse.Namespace) -> Groun
     settings = {"train.steps": args.steps, "train.seed": seed} | args.settings
     if family == CONTROL:
         return Ground.planted(planted(kind, args.bars, seed), settings)
-    if family == MARKET:
-        return Ground.of([null_market(kind, args.bars, seed)], FREE, settings)
-    return Ground.of(null_universe(kind, args.instruments, args.days, seed), FREE, settings)
+    instruments = (
+        [null_market(kind, args.bars, seed)]
+        if family == MARKET
+        else null_universe(kind, args.instruments, args.days, seed)
+    )
+    volatility = np.median([np.diff(np.log(bars.close)).std() for bars in instruments])
+    return Ground.of(instruments, FREE | {"fee_bps": 1e4 * args.cost * volatility}, settings)
 
 
 def run(task: tuple[str, range], args: argparse.Namespace) -> list[dict[str, object]]:
@@ -34,17 +43,25 @@ def run(task: tuple[str, range], args: argparse.Namespace) -> list[dict[str, obj
     kinds = [KINDS[family][seed % len(KINDS[family])] for seed in seeds]
     grounds, rows = [ground(family, kind, seed, args) for kind, seed in zip(kinds, seeds, strict=True)], []
     for kind, own, (outcome,) in zip(kinds, grounds, study(grounds), strict=True):
-        summary = own.summary(outcome)
-        evidence = summary["evidence"]
-        rows.append(
-            {"family": family, "kind": kind, "trades": evidence["median_seed_trades"] >= TRADES_NEEDED}
-            | {"profitable": evidence["t_net"] >= T_NEEDED, "edge": summary["verdict"] == "edge"}
-        )
+        for model in MODELS:
+            account = backtest(Outcome.of(outcome.plan.of_kind(model), outcome.trained).specs)
+            verdict, time = judge(account, 0, own.doubts), own.data.dataset.time[account.span]
+            yearly = account.curve.net.sum() * NS_PER_YEAR / (time[-1] - time[0])
+            rows.append(
+                {
+                    "family": family,
+                    "kind": kind,
+                    "model": model,
+                    "edge": verdict.outcome == "edge",
+                    "yearly": yearly,
+                }
+            )
     return rows
 
 
 def row(name: str, runs: pd.DataFrame) -> list[object]:
-    return [name, len(runs), *(runs[column].sum() for column in ("trades", "profitable", "edge"))]
+    by_model = runs.groupby("model", sort=False)
+    return [name, len(runs) // len(MODELS), *by_model.edge.sum(), f"{by_model.yearly.mean()['agent']:+.2%}"]
 
 
 def main() -> None:
@@ -59,6 +76,7 @@ def main() -> None:
     }
     for name, default in (sizes | {"steps": 400_000}).items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default:,}")
+    parser.add_argument("--cost", type=float, default=0.0, help="of an order, in a bar's volatilities")
     args = parser.parse_args()
     tasks = [
         (family, seeds)
@@ -66,24 +84,17 @@ def main() -> None:
         for seeds in pieces(count, AT_ONCE[family])
     ]
     with workers(args) as pool:
-        families, rows = pd.DataFrame(pool.start(run, tasks)).groupby("family", sort=False), []
-        for family, runs in families:
+        results, rows = pd.DataFrame(pool.start(run, tasks)), []
+        for family, runs in results.groupby("family", sort=False):
             kinds = runs.groupby("kind", sort=False) if family != CONTROL else ()
             rows += [*(row(f"`{kind}`", own) for kind, own in kinds), row(f"**{family}**", runs)]
-        header = (
-            "kind",
-            "runs",
-            f"closed {TRADES_NEEDED} trades",
-            f"t of net returns >= {T_NEEDED:g}",
-            "`edge`",
+        print_table(
+            ("kind", "runs", *(f"`edge`: {model}" for model in MODELS), "the agent's return a year"), rows
         )
-        print_table(header, rows)
-    shares = families[["trades", "edge"]].mean()
-    nulls, controls = shares[shares.index != CONTROL], shares[shares.index == CONTROL]
-    if (nulls.trades <= 0.5).any() or (nulls.edge > MOST_FALSE_ALARMS).any() or (controls.edge <= 0.5).any():
-        raise SystemExit(
-            "Failed: most null runs must trade, at most 5% get `edge`, and most controls get it."
-        )
+    shares = results.groupby(["family", "model"]).edge.mean()
+    controls = shares.index.get_level_values("family") == CONTROL
+    if (shares[~controls] > MOST_FALSE_ALARMS).any() or (shares[controls] <= 0.5).any():
+        raise SystemExit("Failed: at most 5% of null runs may get `edge`, and most controls must.")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import agent
 from agent.io import formats
 from benchmarks.arena import Settings, parser_of, print_table, workers
 
-FREE_SHARPE = 7.5  # the least that EUR/USD must give at zero cost
+FREE_SHARPE = 9  # the least that EUR/USD must give at zero cost
 
 
 class Run(NamedTuple):

@@ -12,7 +12,7 @@ POSITION_KINDS = {"policy", "weights"}  # these give positions and no forecast, 
 # Only the discrete policy has a use for these.
 POLICY_SETTINGS = (
     "account.netting",
-    *(f"isv.kelly_{name}" for name in ("fraction", "alpha", "min_trades", "warmup_floor")),
+    *(f"isv.kelly_{name}" for name in ("fraction", "alpha", "min_trades", "warmup_floor", "two_outcomes")),
 )
 _KIND_HELP = (
     "agent, policy, ridge, mlp, trees, momentum, forecast or weights. Several, with commas, are blended."

@@ -25,6 +25,7 @@ class Kelly(NamedTuple):
     wins: float = 0.0
     gains: float = 0.0
     losses: float = 0.0
+    squares: float = 0.0
 
 
 def _record_of(*names: str) -> np.dtype:
@@ -35,7 +36,7 @@ def _record_of(*names: str) -> np.dtype:
 SETTINGS = _record_of(
     *("fee_bps", "slippage_bps", "carry_long", "carry_short", "stop_loss_vols"),
     *("allow_short", "max_exposure", "drift_limit", "cooldown_streak", "cooldown_bars"),
-    *("kelly_fraction", "kelly_alpha", "kelly_min_trades", "kelly_warmup_floor"),
+    *("kelly_fraction", "kelly_alpha", "kelly_min_trades", "kelly_warmup_floor", "kelly_two_outcomes"),
     *("q_scale", "hold_floor_gain", "hold_floor_steepness", "hold_floor_threshold"),
 )
 POSITION = _record_of(
@@ -78,11 +79,13 @@ def kelly_cap(own: Any, settings: Any) -> float:
     if own.trades < settings.kelly_min_trades:
         floor = settings.kelly_warmup_floor
         return settings.max_exposure * (floor + (1 - floor) * own.conviction)
-    win_rate = own.wins / max(own.weight, c.TINY)
-    mean_gain = own.gains / max(own.wins, c.TINY)
-    mean_loss = max(own.losses / max(own.weight - own.wins, c.TINY), c.EPS_PNL)
-    risked = win_rate - (1 - win_rate) / max(mean_gain / mean_loss, c.TINY)
-    exposure = settings.kelly_fraction * risked / (mean_loss * own.volatility)
+    stake = (own.gains - own.losses) / max(own.squares, c.TINY)  # the mean over the mean square
+    if settings.kelly_two_outcomes:
+        win_rate = own.wins / max(own.weight, c.TINY)
+        mean_gain = own.gains / max(own.wins, c.TINY)
+        mean_loss = max(own.losses / max(own.weight - own.wins, c.TINY), c.EPS_PNL)
+        stake = (win_rate - (1 - win_rate) / max(mean_gain / mean_loss, c.TINY)) / mean_loss
+    exposure = settings.kelly_fraction * stake / own.volatility
     return min(max(exposure, c.MIN_CAP_SHARE * settings.max_exposure), settings.max_exposure)
 
 
@@ -175,3 +178,4 @@ def _add_to_kelly(own: Any, settings: Any, pnl: float) -> None:
     own.wins = keep * own.wins + (unit > 0)
     own.gains = keep * own.gains + max(unit, 0.0)
     own.losses = keep * own.losses + max(-unit, 0.0)
+    own.squares = keep * own.squares + unit**2

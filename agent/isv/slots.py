@@ -121,6 +121,7 @@ KELLY_FRACTION = _setting(14, "kelly_fraction", 0.5, 0, 1, "the share of the Kel
 KELLY_ALPHA = _setting(15, "kelly_alpha", 0.001, 1e-4, 1, "the newest trade's weight in the Kelly estimate")
 KELLY_MIN_TRADES = _setting(16, "kelly_min_trades", 50, 1, 1e6, "closed trades that end the Kelly warm-up", True)
 KELLY_WARMUP_FLOOR = _setting(17, "kelly_warmup_floor", 0.5, 0.25, 1, "the warm-up cap at no conviction, over max_exposure")
+KELLY_TWO_OUTCOMES = _setting(18, "kelly_two_outcomes", 0, 0, 1, "1 takes every trade to win the mean gain or lose the mean loss, which overstates the stake", True)
 
 # The account, whose settings are in the `account` section.
 TARGET_VOLATILITY = _setting(20, "target_volatility", 0, 0, 2, "yearly volatility to size for: 0.1 is 10%, and 0 is none. Unset: none for one instrument, 0.1 for several, and a tracking error of 0.05 against a benchmark")

@@ -31,6 +31,7 @@ BEFORE_IT_EXISTED: dict[str, Any] = {
     "data.trust": ("all",),
     "model.kind": "policy",
     "isv.ladder_sparsity": 1,
+    "isv.kelly_two_outcomes": 1,
 }
 
 # Format 1 listed neither its slots, here in the order of its histories, nor, outside a model, its features.

@@ -13,6 +13,7 @@ from tests.triton_kernels.states import step_row
 
 FREE = {"fee_bps": 0, "slippage_bps": 0}
 PLAIN = FREE | {"kelly_warmup_floor": 1, "kelly_alpha": 0.5}
+TWO = {"kelly_two_outcomes": 1}
 KELLY = FREE | {"max_exposure": 10, "kelly_min_trades": 4, "kelly_alpha": 1e-4, "kelly_fraction": 0.25}
 SHUT = {"blocked": 1, "low": inf, "high": -inf}
 S, H, L, F = c.SHORT, c.HOLD, c.LONG, c.FLAT
@@ -44,12 +45,25 @@ def test_until_there_are_enough_trades_the_cap_rests_on_conviction():
     assert [seed.kelly_cap(conviction, 0.01) for conviction in (0, 0.5, 1)] == approx([4, 7, 10])
 
 
-def test_kelly_s_cap_matches_the_formula_between_its_limits():
+def test_kelly_s_stake_is_the_one_that_grows_equity_fastest():
+    units = np.random.default_rng(0).standard_t(8, 400) + 0.16
+    seed = after_trades(1e-5 * units, 1e-5, kelly_fraction=1, max_exposure=20)
+    stakes = np.linspace(0, 0.15, 2001)
+    best = stakes[np.log1p(np.outer(stakes, units)).sum(1).argmax()]
+    assert seed.kelly_cap(0.0, 0.02) * 0.02 == approx(best, rel=0.05)
+    assert (
+        after_trades(1e-5 * units, 1e-5, kelly_fraction=1, max_exposure=20, **TWO).kelly_cap(0.0, 0.002)
+        * 0.002
+        > 1.5 * best
+    )
+
+
+def test_the_two_outcome_cap_matches_its_formula_between_its_limits():
     # Four trades lose 1, win 2, lose 1 and win 2 volatilities, too little to compound. The fifth opens at a
     # volatility of 0.02. Evenly weighted, Kelly risks 1/2 - 1/4 of equity on a loss of one volatility, which
     # is an exposure of 12.5. With each trade counting twice the one before, it risks 2/3 - 1/6.
     changes = [{"kelly_alpha": 0.5}, *({"kelly_fraction": share} for share in (0.25, 0.6, 1, 0.1))]
-    seeds = [after_trades((-1e-5, 2e-5, -1e-5, 2e-5), 1e-5, **change) for change in changes]
+    seeds = [after_trades((-1e-5, 2e-5, -1e-5, 2e-5), 1e-5, **change, **TWO) for change in changes]
     orders = [seed.decide(L, 2, 0.0, 0.02) for seed in seeds]
     assert [order.target for order in orders] == approx([6.25, 3.125, 7.5, 10, 2.5], rel=1e-3)
     assert [order.flags for order in orders] == [KELLY_BOUND] * 3 + [0, KELLY_BOUND]
@@ -58,7 +72,7 @@ def test_kelly_s_cap_matches_the_formula_between_its_limits():
 def test_a_record_with_no_wins_or_no_losses_is_safe():
     assert after_trades([-0.01] * 4).kelly_cap(1.0, 0.01) == 2.5
     assert after_trades([0.01] * 4).kelly_cap(0.0, 0.01) == 10
-    assert after_trades([0.01] * 4).kelly_cap(0.0, 50.0) == approx(0.25 / (c.EPS_PNL * 50))
+    assert after_trades([0.01] * 4, **TWO).kelly_cap(0.0, 50.0) == approx(0.25 / (c.EPS_PNL * 50))
 
 
 def test_a_position_that_is_held_is_still_cut_back():
@@ -82,21 +96,23 @@ def test_having_to_be_flat_overrides_the_choice_and_the_cooldown():
 def test_kelly_starts_from_its_sums_and_learns_only_when_told():
     # Three trades win 2, lose 1 and lose 3 volatilities.
     steps = [{"move": 0.02}, {}, {"move": -0.01}, {}, {"move": -0.03}]
-    seed, *_ = traded([L, F] * 3, steps, kelly=(7, 4, 2, 8, 4), learns={1, 2, 5})
-    assert seed.kelly == approx((9, 2.5, 1, 2 + 1 / 1.02, 1 + 3 / 0.97))  # each over the equity at its end
+    seed, *_ = traded([L, F] * 3, steps, kelly=(7, 4, 2, 8, 4, 16), learns={1, 2, 5})
+    assert seed.kelly == approx(
+        (9, 2.5, 1, 2 + 1 / 1.02, 1 + 3 / 0.97, 4 + 2 / 1.02**2 + 9 / 0.97**2)
+    )  # each over the equity at its end
 
 
 def test_given_sums_set_the_cap_from_the_first_trade():
-    # Half the trades win 2 and half lose 1: Kelly risks a quarter, an exposure of 25 at this volatility.
-    _, targets, _, _ = traded([L], [], kelly=(50, 10, 5, 10, 5), max_exposure=20, kelly_fraction=0.5)
-    assert targets == approx([12.5])
+    # Half the trades win 2 and half lose 1: the mean over the mean square is 0.2, an exposure of 20 at this volatility.
+    _, targets, _, _ = traded([L], [], kelly=(50, 10, 5, 10, 5, 25), max_exposure=20, kelly_fraction=0.5)
+    assert targets == approx([10])
 
 
 def test_a_revived_seed_trades_on_and_remembers_the_loss():
     steps = [{"move": 2.0}, {"move": -0.1}, {"move": 2.0}]
     seed, targets, net, flags = traded([S] * 4, steps, learns={0, 1}, revives={0})
     assert net == approx([-1, 0.1, -1, 0]) and targets.tolist() == [-1, -1, -1, 0]
-    assert flags.tolist() == [0, 0, RUINED, RUINED] and seed.kelly == approx((1, 1, 0, 0, 100))
+    assert flags.tolist() == [0, 0, RUINED, RUINED] and seed.kelly == approx((1, 1, 0, 0, 100, 10_000))
 
 
 def test_a_blocked_order_neither_fills_nor_counts():
