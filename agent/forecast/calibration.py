@@ -4,6 +4,7 @@ Weights and slope come from bars that the model did not learn from. Its size and
 whatever followed, and come from a sample of all earlier bars.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -125,10 +126,12 @@ class Evidence(NamedTuple):
         return Evidence._make(column[self.bar < bar] for column in self)
 
 
-def calibrate(sample: Sample, evidence: Evidence, allowed: Mask, isv: Mapping[str, float]) -> Blend:
+def calibrate(
+    sample: Sample, evidence: Evidence, allowed: Mask, bar_years: float, isv: Mapping[str, float]
+) -> Blend:
     """The blend of the `allowed` members, each in proportion to `exp(t**2 / ladder_softness)`."""
     products = evidence.scores * evidence.returns[:, None]
-    bar = evidence.bar - evidence.bar.min(initial=0)
+    bar = evidence.bar - evidence.bar.min() if len(evidence.bar) else evidence.bar
     gains = np.array([np.bincount(bar, column) for column in products.T])  # [members, bars]
     t = _t(gains)
     sign = np.where(sample.any_unit & (t < 0), -1.0, 1.0)
@@ -143,9 +146,20 @@ def calibrate(sample: Sample, evidence: Evidence, allowed: Mask, isv: Mapping[st
 
     gain, score = weights @ gains, evidence.scores @ weights
     combined, error = float(_t(gain)), float(np.sqrt(gain @ gain) / max(score @ score, TINY))
-    confidence = max(combined, 0) ** 2 / (max(combined, 0) ** 2 + isv["calibration_prior"] + TINY)
+    confidence = _confidence(combined, gains.shape[1] * bar_years, isv)
     calibration = Calibration(max(max(combined, 1) * error, TINY), confidence, decay)
     return Blend(sample.center, sample.size, weights, sample.regressor, combined, calibration)
+
+
+def _confidence(t: float, years: float, isv: Mapping[str, float]) -> float:
+    """What is kept of a slope with this t, over so many years of bars.
+
+    It is shrunk for its error, and then by the chance that it is luck. Few edges are so large as to show in
+    days, so the odds before any evidence are in proportion to the years.
+    """
+    square = max(t, 0) ** 2
+    odds_against = isv["calibration_years"] / max(years, TINY) * math.exp(-square / 2)
+    return square / (square + isv["calibration_prior"] + TINY) / (1 + odds_against)
 
 
 def _t(gains: Floats) -> Floats:

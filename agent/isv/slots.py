@@ -150,6 +150,7 @@ LADDER_KEEP = _setting(47, "ladder_keep", 0.85, 0, 1, "a longer rung is dropped 
 LADDER_TIE = _setting(48, "ladder_tie", 0.98, 0, 2, "above rung 1, the first seed goes one rung up if the rule keeps this share of its t there")
 LADDER_SPARSITY = _setting(49, "ladder_sparsity", 1 / 3, 0.01, 100, "the factor on input_sparsity, and on ridge's penalty, for every second seed")
 CALIBRATION_PRIOR = _setting(50, "calibration_prior", 2, 0, 1000, "a forecast's slope is shrunk by t squared over t squared plus this")
+CALIBRATION_YEARS = _setting(51, "calibration_years", 1, 0, 1000, "a forecast that was checked on fewer years of bars than this needs a larger t to be traded in full")
 
 # Signals: written once a tick by the signals kernel, read by controllers and diagnostics.
 ADVANTAGE_WEIGHT = _signal(300, "advantage_weight", "0 until the first advantages arrive, then 1")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agent.core.members import Trained
-from agent.dataset.bars import Floats, Mask
+from agent.dataset.bars import NS_PER_YEAR, Floats, Mask
 from agent.dataset.steps import STEP
 from agent.forecast.calibrated import CalibratedModel, predictions
 from agent.forecast.calibration import Evidence, Sample, calibrate, standardised
@@ -69,6 +69,7 @@ class WalkForward:
     def _calibrated(self, kinds: Sequence[str], numbers: range) -> list[FittedFold]:
         """A fold's evidence is its own validation window, after all the unseen bars of the folds before it."""
         plan, isv, earlier, fitted = self.plan, self.plan.config.isv, list[Evidence](), list[FittedFold]()
+        years = plan.data.dataset.bar_ns / NS_PER_YEAR
         for fold, own in zip(
             numbers, in_threads(lambda fold: self._predicted(kinds, fold), numbers), strict=True
         ):
@@ -77,9 +78,9 @@ class WalkForward:
                 start = own.validation.bar.min(initial=np.iinfo(np.int64).max)
                 parts = [*(part.before(start) for part in earlier), own.validation]
             evidence, members = Evidence.joined(parts), np.arange(len(own.sound))
-            blend = calibrate(own.sample, evidence, own.sound, isv)
+            blend = calibrate(own.sample, evidence, own.sound, years, isv)
             seeds = {
-                seed: calibrate(own.sample, evidence, members == member, isv)
+                seed: calibrate(own.sample, evidence, members == member, years, isv)
                 for seed, member in enumerate(own.seeds)
                 if own.sound[member]
             }
