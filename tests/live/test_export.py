@@ -10,9 +10,11 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 
+import agent
 from agent import constants as c
 from agent.dataset.fills import FillRule
 from agent.dataset.panel import Panel
+from agent.dataset.reader import read_universe
 from agent.dataset.universe import Universe
 from agent.errors import RunError
 from agent.forecast.policy_network import Weights, choose
@@ -21,6 +23,8 @@ from agent.isv.slots import SLOTS
 from agent.live.export import export
 from agent.live.specification import specification
 from agent.pipeline import run
+from agent.study.model import StoredModel
+from tests.helpers import TINY, bars_frame
 from tests.live.kinds import KINDS, PLAIN, eventful
 from tests.live.models import random_model
 
@@ -41,6 +45,10 @@ def exported(model, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def session(exported):
+    return session_of(exported)
+
+
+def session_of(exported):
     onnxruntime = pytest.importorskip("onnxruntime", reason="needs the test extra")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -150,6 +158,7 @@ def test_the_specification_gives_each_seeds_bars_share_and_kelly_estimate():
         FillRule(),
         FillRule(one_price=True, wickless=True),
         FillRule("close", same_close=True, zero_volume=True, wide_closes=(60, 600), limits=(0.01,)),
+        FillRule("next_close", price_limit=0.01),
         FillRule(repeats=True, wide_opens=(0,), limits=(0.005, -0.005)),
     ],
 )
@@ -209,12 +218,12 @@ def test_the_specification_describes_the_graph(exported, session):
 @pytest.mark.parametrize("rows", [1, 1200])
 def test_onnxruntime_gives_the_models_outputs(model, bars, session, rows):
     features = run(model.strategy, Panel.of(Universe((bars,))))[0].features.values[-rows:]
-    inputs, weights = [(0.5, 0.5, 1.25), (-1.0, 1.0, 0.0)], Weights.of(model.policies)
+    inputs, weights = [(0.5, 0.5, 1.25), (-1.0, 1.0, 0.0)], Weights.of(model.model.policies)
     account = np.tile(np.float32(inputs), (rows, 1, 1))
     e_dir, size_logits, direction, size, conviction = session.run(
         None, {"features": features, "account": account}
     )
-    for seed, isv in enumerate(model.policies.isv):
+    for seed, isv in enumerate(model.model.policies.isv):
         # The graph is float32, and `predict` float64.
         own = Weights._make(array[seed] for array in weights)
         scaled = ((features - own.mean) * own.scale).clip(-c.FEATURE_CLIP, c.FEATURE_CLIP)
@@ -231,6 +240,46 @@ def test_onnxruntime_gives_the_models_outputs(model, bars, session, rows):
         assert direction[:, seed].tolist() == expected[:, 0].tolist()
         assert size[sided, seed].tolist() == expected[sided, 1].tolist()
         np.testing.assert_allclose(conviction[:, seed], expected[:, 2], atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_onnxruntime_gives_the_forecast_of_every_kind_of_regressor(tmp_path):
+    pytest.importorskip("onnxscript", reason="needs the onnx extra")
+    pytest.importorskip("lightgbm", reason="needs the trees extra")
+    frame, kinds = bars_frame(3000), "agent,ridge,mlp,trees,momentum"
+    stored = StoredModel.load(agent.train(frame, tmp_path / "run", settings=TINY | {"model.kind": kinds}))
+    blend = stored.model.blend  # every member gets a say, whatever its evidence
+    calibration = blend.calibration._replace(confidence=0.7)
+    blend = blend._replace(weights=np.linspace(0.1, 0.3, len(blend.weights)), calibration=calibration)
+    stored = replace(stored, model=replace(stored.model, blend=blend))
+    export(stored, tmp_path / "out")
+    spec, session = json.loads((tmp_path / "out" / "policy.json").read_text()), session_of(tmp_path / "out")
+    assert (spec["kind"], spec["calibration"]) == (kinds, calibration._asdict())
+    assert [(t["name"], t["shape"]) for t in spec["outputs"]] == [
+        (t.name, t.shape) for t in session.get_outputs()
+    ]
+
+    outputs, _ = run(
+        stored.strategy, Panel.of(Universe(tuple(read_universe(frame, stored.config.data).bars)))
+    )
+    inputs = {"features": outputs.features.values, "account": np.zeros((len(frame), 1, 3), np.float32)}
+    forecast, score, direction, conviction = session.run(None, inputs)
+    expected = outputs.forecast
+    np.testing.assert_allclose(forecast, expected.value[:, 0], atol=1e-5)  # the graph is float32
+    np.testing.assert_allclose(score, expected.position[:, 0], atol=1e-3)  # over a small forecast's size
+    np.testing.assert_allclose(conviction, expected.conviction, atol=1e-3)
+    assert direction[:, 0].tolist() == np.where(score > 0, c.LONG, c.SHORT).tolist()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", ["forecast", "weights"])
+def test_a_column_has_no_graph(kind, tmp_path):
+    frame = bars_frame(1500).assign(mine=np.sin(np.arange(1500)))
+    result = agent.train(frame, tmp_path / "run", settings={"model.kind": kind, "model.column": "mine"})
+    with pytest.raises(RunError, match="no graph"):
+        agent.export(result, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 def test_nothing_is_overwritten(model, exported):
