@@ -1,5 +1,6 @@
 """Compiles scalar loops with numba, and keeps the machine code from one process to the next."""
 
+import gc
 import hashlib
 import os
 import sys
@@ -11,8 +12,10 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
 
 
 def jit(function: Function | None = None, **options: Any) -> Any:
@@ -28,15 +31,37 @@ def jit(function: Function | None = None, **options: Any) -> Any:
     usual, root = numba.config.CACHE_DIR, _cache_root()
     numba.config.CACHE_DIR = str(root / _digest(function.__module__)) if root else ""
     try:
-        defaults = {"cache": bool(root), "nogil": True, "error_model": "numpy", "_nrt": True}
-        return numba.njit(**defaults | options)(function)
+        return numba.njit(**{"cache": bool(root)} | _OPTIONS | options)(function)
     finally:
         numba.config.CACHE_DIR = usual
 
 
-def inner(function: Function) -> Any:
+def inner(function: Function | None = None, **options: Any) -> Any:
     """For a function that only compiled functions call. It compiles sooner, and is cached within them."""
-    return jit(function, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return jit(function, cache=False, no_cpython_wrapper=True, **options)
+
+
+def scalar(function: Function | None = None, **options: Any) -> Any:
+    """`inner`, for a function that neither makes nor returns an array."""
+    return inner(function, _nrt=False, **options)
+
+
+class _CollectorPause(event.Listener):
+    """Compiling makes many objects and frees few, so collecting garbage meanwhile only adds a tenth."""
+
+    def __init__(self) -> None:
+        self._enabled: list[bool] = []
+
+    def on_start(self, _: event.Event) -> None:
+        self._enabled.append(gc.isenabled())
+        gc.disable()
+
+    def on_end(self, _: event.Event) -> None:
+        if self._enabled.pop():
+            gc.enable()
+
+
+event.register("numba:compile", _CollectorPause())
 
 
 @cache

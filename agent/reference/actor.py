@@ -9,27 +9,39 @@ from agent import constants as c
 from agent.core.layout import offsets
 from agent.core.records import ACTOR_BATCH, ActorRow
 from agent.core.state import TrainingState
-from agent.jit import inner, jit
-from agent.reference.backward import store_gradient, through_layer
+from agent.jit import jit, scalar
+from agent.reference.backward import gradient_row, store_gradient, through_relu
 from agent.reference.forward import (
     LINEAR,
     RELU,
     MemberMarket,
     actors_of,
+    features_at,
     layer,
     markets_of,
     observe,
     size_logits,
     size_odds,
 )
-from agent.reference.launch import TILE, Array, Slots, by_name, clip, launch, launch_tiles
-from agent.reference.places import bar_of_step
+from agent.reference.launch import (
+    TILE,
+    Array,
+    Launches,
+    Slots,
+    by_name,
+    clip,
+    each_member,
+    each_tile,
+    stage,
+)
+from agent.reference.places import bars_of_steps
 
 
-@jit
+@jit(_nrt=False)
 def _estimate_advantages(
-    isv: Slots, actor_batch: Array, rewards: Array, last_value: Array, advantages: Array
+    slots: Array, actor_batch: Array, rewards: Array, last_value: Array, advantages: Array
 ) -> None:
+    isv = slots[0]
     for lane in range(len(last_value)):
         advantage, next_value = 0.0, last_value[lane]
         for bar in range(len(advantages) - 1, -1, -1):
@@ -44,9 +56,10 @@ def _estimate_advantages(
             advantages[bar, lane], next_value = advantage, value
 
 
-def estimate_advantages(state: TrainingState) -> None:
+@stage
+def estimate_advantages(state: TrainingState) -> Launches:
     """GAE over this tick's steps. Ruin cuts the trace but still bootstraps. Writes `advantages`."""
-    launch(
+    yield each_member(
         _estimate_advantages,
         by_name(state.isv),
         state.actor_batch,
@@ -56,7 +69,7 @@ def estimate_advantages(state: TrainingState) -> None:
     )
 
 
-@inner
+@scalar
 def _surrogate_slope(ratio: float, advantage: float, isv: Slots) -> float:
     """Of PPO's clipped objective, against the logarithm of the ratio. The advantage is standardised here."""
     variance = isv.advantage_var if isv.advantage_weight > 0 else 1.0
@@ -72,7 +85,7 @@ def _actor_gradient(
     stop: int,
     first_step: int,
     half_batch: int,
-    isv: Slots,
+    slots: Array,
     market: MemberMarket,
     actor: ActorRow,
     at: ActorRow,
@@ -82,29 +95,31 @@ def _actor_gradient(
     ratios: Array,
     partial_sums: Array,
 ) -> None:
-    x = np.empty((stop - start, len(market.mean)), np.float32)
+    isv = slots[0]
+    first = first_step + start
+    last = max(min(first_step + stop, len(ratios)), first)  # the second half may be a step shorter
+    x = features_at(market, bars_of_steps(first, last, start_bar, isv))
     for row in range(len(x)):
-        k = first_step + start + row
         position, distance = (
-            float64(actor_batch[ACTOR_BATCH.seen_position, k]),
-            float64(actor_batch[ACTOR_BATCH.seen_stop, k]),
+            actor_batch[ACTOR_BATCH.seen_position, first + row],
+            actor_batch[ACTOR_BATCH.seen_stop, first + row],
         )
-        observe(x, row, market, bar_of_step(k, start_bar, isv), position, distance)
+        observe(x, row, float64(position), float64(distance))
     hidden = layer(x, actor.w1, actor.b1, RELU)
     outputs = layer(hidden, actor.w2, actor.b2, LINEAR)
 
     log_prior = log(isv.size_prior_quarter), log(isv.size_prior_half), log(isv.size_prior_full)
     d_outputs = np.empty(outputs.shape, np.float32)
     for row in range(len(x)):
-        k = first_step + start + row
+        k = first + row
         for output in range(c.ACTOR_OUTPUTS):
             d_outputs[row, output] = 0
         value_error = outputs[row, c.ACTOR_VALUE] - advantages[k] - actor_batch[ACTOR_BATCH.value, k]
         d_outputs[row, c.ACTOR_VALUE], ratios[k] = isv.value_loss_weight * value_error / half_batch, 0
-        taken, short = int(actor_batch[ACTOR_BATCH.size, k]), actor_batch[ACTOR_BATCH.direction, k] == c.SHORT
+        taken, direction = int(actor_batch[ACTOR_BATCH.size, k]), int(actor_batch[ACTOR_BATCH.direction, k])
         if taken < 0:
             continue
-        logits, divergence = size_logits(outputs, row, short), 0.0
+        logits, divergence = size_logits(outputs, row, direction), 0.0
         odds, normaliser = size_odds(logits)
         ratios[k] = ratio = exp(logits[taken] - normaliser - actor_batch[ACTOR_BATCH.log_prob, k])
         slope = _surrogate_slope(ratio, advantages[k], isv)
@@ -113,26 +128,25 @@ def _actor_gradient(
         for size in range(3):
             d_prior = odds[size] * (logits[size] - log_prior[size] - divergence)
             d_logit = slope * (odds[size] - (size == taken)) + isv.size_prior_weight * d_prior
-            d_outputs[row, size if short else 3 + size] = d_logit / half_batch
+            d_outputs[row, size if direction == c.SHORT else 3 + size] = d_logit / half_batch
 
-    gradient = partial_sums[start // c.ROW_TILE]
+    gradient = gradient_row(partial_sums, start, stop)
     store_gradient(gradient, at.w2, at.b2, hidden, d_outputs)
-    store_gradient(gradient, at.w1, at.b1, x, through_layer(hidden, actor.w2, d_outputs))
+    store_gradient(gradient, at.w1, at.b1, x, through_relu(np.dot(d_outputs, actor.w2.T), hidden))
 
 
-def actor_gradient(state: TrainingState, half: int) -> None:
+@stage
+def actor_gradient(state: TrainingState, half: int) -> Launches:
     """Write `actor.gradient` and `ratios` for one half (0 or 1) of this tick's steps.
 
     Each row adds `value_loss_weight * value error ** 2 / 2`, and one that drew a size adds PPO's clipped
     loss and `size_prior_weight * KL(policy, prior)`. The sum is divided by `half_batch`.
     """
-    first_step = half * state.half_batch
-    state.actor.gradient.numpy().fill(0)
-    launch_tiles(
+    yield each_tile(
         _actor_gradient,
-        min(state.half_batch, state.shape.steps_per_tick - first_step),
+        state.half_batch,
         2 * TILE,
-        first_step,
+        half * state.half_batch,
         state.half_batch,
         by_name(state.isv),
         markets_of(state),

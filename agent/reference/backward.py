@@ -2,8 +2,20 @@
 
 import numpy as np
 
+from agent import constants as c
 from agent.jit import inner
-from agent.reference.launch import Array
+from agent.reference.launch import (
+    Array,
+)
+
+
+@inner
+def gradient_row(partial_sums: Array, start: int, stop: int) -> Array:
+    """Where a tile's gradient goes, cleared. So are the rows of the kernel's smaller tiles within it."""
+    for tile in range(start // c.ROW_TILE, (stop - 1) // c.ROW_TILE + 1):
+        for k in range(partial_sums.shape[1]):
+            partial_sums[tile, k] = 0
+    return partial_sums[start // c.ROW_TILE]
 
 
 @inner
@@ -20,10 +32,9 @@ def store_gradient(gradient: Array, weights_at: int, bias_at: int, x: Array, d_o
 
 
 @inner
-def through_layer(x: Array, weights: Array, d_out: Array) -> Array:
-    """The gradient before the ReLU that gave a layer its input `x`."""
-    d_x = np.dot(d_out, weights.T)
-    for row in range(len(x)):
-        for unit in range(x.shape[1]):
-            d_x[row, unit] = d_x[row, unit] if x[row, unit] > 0 else np.float32(0)
-    return d_x
+def through_relu(d_out: Array, out: Array) -> Array:
+    """The gradient of a ReLU's input, in place of its output's."""
+    for row in range(len(out)):
+        for unit in range(out.shape[1]):
+            d_out[row, unit] *= np.float32(out[row, unit] > 0)
+    return d_out

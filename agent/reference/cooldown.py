@@ -4,16 +4,22 @@ import torch
 from numpy import float64
 from torch import Tensor
 
-from agent.jit import inner, jit
-from agent.reference.launch import Array, Slots, by_name, launch
+from agent.core.cpu import run_all
+from agent.jit import jit, scalar
+from agent.reference.launch import (
+    Array,
+    Slots,
+    by_name,
+    each_member,
+)
 
 
-@inner
+@scalar
 def count_down(cooldown: float) -> float:
     return max(cooldown - 1, 0.0)
 
 
-@inner
+@scalar
 def count_trade(
     streak: float, cooldown: float, ended: bool, pnl: float, isv: Slots
 ) -> tuple[float, float, bool]:
@@ -27,8 +33,9 @@ def count_trade(
 
 @jit
 def _update_cooldown(
-    streak: Array, cooldown: Array, tripped: Array, ended: Array, pnl: Array, isv: Slots
+    streak: Array, cooldown: Array, tripped: Array, ended: Array, pnl: Array, slots: Array
 ) -> None:
+    isv = slots[0]
     for lane in range(len(streak)):
         streak[lane], cooldown[lane], tripped[lane] = count_trade(
             streak[lane], count_down(cooldown[lane]), ended[lane], pnl[lane], isv
@@ -40,5 +47,5 @@ def update_cooldown(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """One bar on its own, for the oracle tests: count down, then count the trade. [members, lanes] each."""
     results = streak.double(), cooldown.double(), torch.empty_like(ended)
-    launch(_update_cooldown, *results, ended, pnl.double(), by_name(isv))
+    run_all(each_member(_update_cooldown, *results, ended, pnl.double(), by_name(isv)))
     return results[0].float(), results[1].float(), results[2]

@@ -9,21 +9,28 @@ from numpy import float64
 from torch import Tensor
 
 from agent import constants as c
+from agent.core.cpu import run_all
 from agent.core.records import Selection
-from agent.jit import inner, jit
+from agent.jit import jit, scalar
 from agent.reference.distributions import distributions, draw
 from agent.reference.forward import HEAD
-from agent.reference.launch import Array, Slots, by_name, launch, store
+from agent.reference.launch import (
+    Array,
+    Slots,
+    by_name,
+    each_member,
+    store,
+)
 
 ByDirection: TypeAlias = tuple[float, float, float, float]
 
 
-@inner
+@scalar
 def by_direction(planes: Array, row: int) -> ByDirection:
     return float64(planes[0, row]), float64(planes[1, row]), float64(planes[2, row]), float64(planes[3, row])
 
 
-@inner
+@scalar
 def first_best(values: tuple[float, ...]) -> int:
     """The index of the first maximum. It is in range even among NaNs."""
     best = 0
@@ -33,7 +40,7 @@ def first_best(values: tuple[float, ...]) -> int:
     return best
 
 
-@inner
+@scalar
 def _softmax(e_dir: ByDirection, isv: Slots) -> tuple[float, float]:
     """Of `e_dir / q_scale`: the largest probability, and the entropy."""
     best, total, weighted = e_dir[first_best(e_dir)], 0.0, 0.0
@@ -45,20 +52,20 @@ def _softmax(e_dir: ByDirection, isv: Slots) -> tuple[float, float]:
     return 1 / total, log(total) - weighted / total
 
 
-@inner
+@scalar
 def hold_floor(e_dir: ByDirection, isv: Slots) -> float:
     """What an unsure policy adds to Hold. Reads 426 to 429."""
     unsure = _softmax(e_dir, isv)[1] / log(4.0) - isv.hold_floor_threshold
     return isv.hold_floor_gain * isv.q_scale / (1 + exp(-isv.hold_floor_steepness * unsure))
 
 
-@inner
+@scalar
 def is_cooling(cooldown: float, bar: int, isv: Slots) -> bool:
     """Whether a lane's own counter, or slot 435, forces Hold at this bar of the tick."""
     return cooldown > 0 or isv.cooldown_bars_remaining > bar
 
 
-@inner
+@scalar
 def direction_of(e_dir: ByDirection, samples: ByDirection, cooling: bool, isv: Slots) -> int:
     """Pass 2, at the temperature in the ISV. With `e_dir` as the samples, it is the greedy policy."""
     if cooling:
@@ -73,7 +80,7 @@ def direction_of(e_dir: ByDirection, samples: ByDirection, cooling: bool, isv: S
     return first_best(q_eff)
 
 
-@inner
+@scalar
 def describe(direction: int, e_dir: ByDirection, isv: Slots) -> Selection:
     """That direction, with the convictions and gaps, which come from `e_dir` alone."""
     short, hold, long, flat = e_dir
@@ -91,8 +98,9 @@ def describe(direction: int, e_dir: ByDirection, isv: Slots) -> Selection:
 
 @jit
 def _select_direction(
-    logits: Array, bias: Array, uniforms: Array, cooldown: Array, isv: Slots, selections: Array
+    logits: Array, bias: Array, uniforms: Array, cooldown: Array, slots: Array, selections: Array
 ) -> None:
+    isv = slots[0]
     returns = distributions(logits, bias)
     samples = draw(returns.mass, returns.total, uniforms)
     for lane in range(len(cooldown)):
@@ -108,6 +116,10 @@ def select_direction(logits: Tensor, uniforms: Tensor, cooldown: Tensor, isv: Te
     """
     padded = torch.nn.functional.pad(logits, (0, 0, 0, HEAD - c.ATOMS)).flatten(1, 2)
     planes = torch.empty(len(isv), len(Selection._fields), cooldown.shape[1])
-    launch(_select_direction, padded, torch.zeros(padded.shape[:2]), uniforms, cooldown, by_name(isv), planes)
+    run_all(
+        each_member(
+            _select_direction, padded, torch.zeros(padded.shape[:2]), uniforms, cooldown, by_name(isv), planes
+        )
+    )
     selection = Selection(*planes.unbind(1))
     return selection._replace(direction=selection.direction.long())

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from agent import constants as c
-from agent.jit import inner, jit
+from agent.jit import inner, scalar
 from agent.reference.forward import HEAD
-from agent.reference.launch import Array
+from agent.reference.launch import (
+    Array,
+)
 
 RETURNS = (c.V_MIN + c.ATOM_STEP * np.arange(c.ATOMS)).astype(np.float32)  # that the atoms stand for
 
@@ -28,7 +30,7 @@ class Distributions(NamedTuple):
     mean: Array
 
 
-@jit(fastmath={"contract"})
+@scalar(fastmath={"contract"})
 def quick_exp(x: float) -> float:
     """`exp` of a float32 that is at most 0, to 3e-7. Unlike the C library's, it can be vectorised."""
     rounded = x * _LOG2_E + _ROUNDER
@@ -52,8 +54,7 @@ def distributions(logits: Array, bias: Array) -> Distributions:
             k = direction * HEAD + atom
             offset = bias[k]
             for row in range(rows):
-                logit, highest = logits[k, row] + offset, top[direction, row]
-                top[direction, row] = logit if logit > highest else highest
+                top[direction, row] = max(top[direction, row], logits[k, row] + offset)
         for atom in range(c.ATOMS):
             k = direction * HEAD + atom
             offset, value = bias[k], RETURNS[atom]
@@ -73,11 +74,13 @@ def draw(mass: Array, total: Array, uniforms: Array) -> Array:
     samples, below = np.empty(total.shape, np.float32), np.empty(total.shape, np.float32)
     for direction in range(4):
         for row in range(total.shape[1]):
-            samples[direction, row], below[direction, row] = RETURNS[0], 0
+            samples[direction, row], below[direction, row] = 0, 0
         for atom in range(c.ATOMS - 1):
-            k, following = direction * HEAD + atom, RETURNS[atom + 1]
+            k = direction * HEAD + atom
             for row in range(total.shape[1]):
                 below[direction, row] = so_far = below[direction, row] + mass[k, row]
                 passed = so_far <= uniforms[direction, row] * total[direction, row]
-                samples[direction, row] = following if passed else samples[direction, row]
+                samples[direction, row] += np.float32(passed)
+        for row in range(total.shape[1]):
+            samples[direction, row] = RETURNS[int(samples[direction, row])]
     return samples

@@ -9,23 +9,30 @@ from agent import constants as c
 from agent.core.records import CRITIC_STATS, LANE, LearnerSignals
 from agent.core.state import TrainingState
 from agent.isv import slots as s
-from agent.jit import inner, jit
-from agent.reference.launch import Array, Slots, by_name, launch
-from agent.reference.moments import update_kurtosis, update_variance
+from agent.jit import jit, scalar
+from agent.reference.launch import (
+    Array,
+    Launches,
+    Slots,
+    by_name,
+    each_member,
+    stage,
+)
+from agent.reference.moments import mix_kurtosis, mix_variance
 from agent.reference.optimizer import refresh_due
 
 _FIRST_TALLY, _FIRST_LEARNER_SIGNAL = s.SHARE_SHORT.index, s.TARGET_GAP.index
 
 
-@inner
-def _blend(slots: Array, slot: int, observed: float, alpha: float) -> None:
+@scalar
+def _blend(row: Array, slot: int, observed: float, alpha: float) -> None:
     """A reading that is missing or not finite leaves the signal as it was."""
-    blended = np.float32(slots[slot] + alpha * (observed - slots[slot]))
+    blended = np.float32(row[slot] + alpha * (observed - row[slot]))
     if isfinite(blended):
-        slots[slot] = blended
+        row[slot] = blended
 
 
-@inner
+@scalar
 def _learner_signals(isv: Slots, critic_stats: Array, ratios: Array, advantages: Array) -> LearnerSignals:
     gap = edge_mass = loss = divergence = largest = advantage = sizes_drawn = 0.0
     for k in range(critic_stats.shape[1]):
@@ -50,11 +57,12 @@ def _learner_signals(isv: Slots, critic_stats: Array, ratios: Array, advantages:
     )
 
 
-@jit
+@jit(_nrt=False)
 def _finish_tick(
-    isv: Slots,
     slots: Array,
-    tick: int,
+    row: Array,
+    tick: Array,
+    collected: Array,
     action_alpha: float,
     lanes: Array,
     tallies: Array,
@@ -62,40 +70,42 @@ def _finish_tick(
     ratios: Array,
     advantages: Array,
 ) -> None:
-    """`slots` is `isv` by index, for the signals that lie side by side."""
-    alpha = isv.signal_alpha if tick else 1.0
-    if not tick:
+    """`row` is the ISV by index, for the signals that lie side by side."""
+    isv = slots[0]
+    mix_variance(advantages, isv)
+    mix_kurtosis(critic_stats[CRITIC_STATS.td_error], isv)
+    alpha = isv.signal_alpha if tick[0] else 1.0
+    if not tick[0]:
         isv.share_short = isv.share_hold = isv.share_long = isv.share_flat = 0.25
     for k in range(tallies.shape[1]):
         total = 0.0
         for tile in range(len(tallies)):
             total += tallies[tile, k]
-        _blend(slots, _FIRST_TALLY + k, total / len(ratios), action_alpha if k < 4 else alpha)
+        _blend(row, _FIRST_TALLY + k, total / len(ratios), action_alpha if k < 4 else alpha)
     signals = _learner_signals(isv, critic_stats, ratios, advantages)
     for k in range(len(signals)):
-        _blend(slots, _FIRST_LEARNER_SIGNAL + k, signals[k], alpha)
+        _blend(row, _FIRST_LEARNER_SIGNAL + k, signals[k], alpha)
 
     horizon = len(ratios) // lanes.shape[1]
     least = lanes[LANE.cooldown, 0] if lanes.shape[1] == 1 else 0.0  # a single lane keeps its cooldown here
     isv.cooldown_bars_remaining = max(isv.cooldown_bars_remaining - horizon, least)
+    collected[0] = 0 if refresh_due(collected[0], len(ratios), isv) else collected[0] + len(ratios)
+    tick[0] += 1
 
 
-def finish_tick(state: TrainingState) -> None:
+@stage
+def finish_tick(state: TrainingState) -> Launches:
     """Write slots 300 to 345 and 435, and move `tick` and `collected` on."""
-    critic_stats, advantages = state.critic_stats.flatten(2), state.advantages.flatten(1)
-    update_variance(advantages, state.isv)
-    update_kurtosis(critic_stats[:, CRITIC_STATS.td_error], state.isv)
-    counters = state.tick, state.shape.action_alpha, state.lanes
-    launch(
+    yield each_member(
         _finish_tick,
         by_name(state.isv),
         state.isv,
-        *counters,
+        state.tick,
+        state.collected,
+        state.shape.action_alpha,
+        state.lanes,
         state.tallies,
-        critic_stats,
+        state.critic_stats.flatten(2),
         state.ratios,
-        advantages,
+        state.advantages.flatten(1),
     )
-    collected = state.collected.numpy()
-    collected[:] = np.where(refresh_due(state), 0, collected + state.shape.steps_per_tick)
-    state.tick += 1

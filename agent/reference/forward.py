@@ -9,10 +9,17 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.layout import unpack
-from agent.core.records import ActorRow, LedgerTerms
+from agent.core.records import POSITION, ActorRow, LedgerTerms
 from agent.core.state import TrainingState
-from agent.jit import inner
-from agent.reference.launch import Array, clip
+from agent.dataset.steps import STEP
+from agent.jit import inner, jit, scalar
+from agent.reference.launch import (
+    Array,
+    Tasks,
+    clip,
+    each_member,
+    gather,
+)
 
 # A direction's logits, with one padded atom that has no mass: BLAS is a third slower on an odd count.
 HEAD = c.ATOMS + 1
@@ -45,19 +52,35 @@ def markets_of(state: TrainingState) -> list[MemberMarket]:
     return [MemberMarket(features[first:], steps[step:], mean, scale) for (first, step), mean, scale in own]
 
 
-def critics_of(state: TrainingState, weights: Tensor) -> list[Critic]:
+def critics_of(state: TrainingState, weights: Tensor) -> tuple[list[Critic], Tasks]:
+    """Each member's, and the tasks that bring their last layers up to date with `weights`."""
     w1, w2, w3, b1, b2, b3 = unpack(weights.numpy(), state.layout.critic)
-    members, width = b2.shape
-    heads = w3.mT.reshape(members, 4, -1, width)[:, :, :HEAD].copy().reshape(members, -1, width)
-    head_bias = b3.reshape(members, 4, -1)[..., :HEAD].reshape(members, -1)
-    return list(map(Critic, w1, w2, heads, b1, b2, head_bias))
+    heads = np.empty((len(weights), 4 * HEAD, state.layout.width), np.float32)
+    head_bias = np.empty(heads.shape[:2], np.float32)
+    critics = list(map(Critic, w1, w2, heads, b1, b2, head_bias))
+    return critics, each_member(_copy_heads, w3, b3, heads, head_bias)
+
+
+@scalar
+def padded_column(logit: int) -> int:
+    """The column of the stored last layer that gives this row of `Critic.heads`."""
+    return logit // HEAD * c.PADDED_ATOMS + logit % HEAD
+
+
+@jit(_nrt=False)
+def _copy_heads(w3: Array, b3: Array, heads: Array, head_bias: Array) -> None:
+    for logit in range(len(heads)):
+        column = padded_column(logit)
+        head_bias[logit] = b3[column]
+        for unit in range(len(w3)):
+            heads[logit, unit] = w3[unit, column]
 
 
 def actors_of(state: TrainingState, weights: Tensor) -> list[ActorRow]:
     return list(map(ActorRow, *unpack(weights.numpy(), state.layout.actor)))
 
 
-@inner
+@scalar
 def account_inputs(exposure: float, stop: float, vol: float, terms: LedgerTerms) -> tuple[float, float]:
     """The position, and the distance to the stop over a new stop's, both rounded to quarters."""
     side = np.sign(exposure)
@@ -69,12 +92,36 @@ def account_inputs(exposure: float, stop: float, vol: float, terms: LedgerTerms)
 
 
 @inner
-def observe(x: Array, row: int, market: MemberMarket, bar: int, position: float, distance: float) -> None:
-    """Write one row of the networks' inputs: the bar's standardised features, then the account's inputs."""
-    inputs, limit = x.shape[1], np.float32(c.FEATURE_CLIP)
-    for k in range(inputs):
-        x[row, k] = clip((market.features[bar, k] - market.mean[k]) * market.scale[k], -limit, limit)
-    x[row, inputs - 3], x[row, inputs - 2], x[row, inputs - 1] = position, abs(position), distance
+def features_at(market: MemberMarket, bars: Array) -> Array:
+    """The networks' inputs at those bars, standardised and clipped. `observe` adds the account's."""
+    x, mean, scale, limit = (
+        gather(market.features, bars),
+        market.mean,
+        market.scale,
+        np.float32(c.FEATURE_CLIP),
+    )
+    for row in range(len(x)):
+        for k in range(x.shape[1]):
+            x[row, k] = clip((x[row, k] - mean[k]) * scale[k], -limit, limit)
+    return x
+
+
+@scalar
+def observe(x: Array, row: int, position: float, distance: float) -> None:
+    x[row, -3], x[row, -2], x[row, -1] = position, abs(position), distance
+
+
+@inner
+def inputs_at(
+    market: MemberMarket, bars: Array, accounts: Array, start: int, terms: LedgerTerms
+) -> tuple[Array, Array]:
+    """All the inputs at those bars, and their steps. accounts: planes of `Position`, from column `start`."""
+    x, steps = features_at(market, bars), gather(market.steps, bars)
+    for row in range(len(bars)):
+        exposure, stop = accounts[POSITION.exposure, start + row], accounts[POSITION.stop, start + row]
+        position, distance = account_inputs(float64(exposure), float64(stop), steps[row, STEP.vol], terms)
+        observe(x, row, position, distance)
+    return x, steps
 
 
 @inner
@@ -98,14 +145,14 @@ def actor_outputs(actor: ActorRow, x: Array) -> Array:
     return layer(layer(x, actor.w1, actor.b1, RELU), actor.w2, actor.b2, LINEAR)
 
 
-@inner
-def size_logits(outputs: Array, row: int, short: bool) -> tuple[float, float, float]:
+@scalar
+def size_logits(outputs: Array, row: int, direction: int) -> tuple[float, float, float]:
     """Short's, or else Long's."""
-    first = 0 if short else len(c.SIZES)
+    first = 0 if direction == c.SHORT else len(c.SIZES)
     return float64(outputs[row, first]), float64(outputs[row, first + 1]), float64(outputs[row, first + 2])
 
 
-@inner
+@scalar
 def size_odds(logits: tuple[float, float, float]) -> tuple[tuple[float, float, float], float]:
     """Each size's probability, and what to take from a logit to get the logarithm of that."""
     top = max(logits[0], logits[1], logits[2])

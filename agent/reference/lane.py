@@ -4,14 +4,17 @@ from numpy import float64
 
 from agent.core.records import LANE, Fill, Lane, LedgerTerms
 from agent.dataset.steps import Step
-from agent.jit import inner
+from agent.jit import scalar
 from agent.ledger.flows import settle
 from agent.reference.cooldown import count_down, count_trade
-from agent.reference.launch import Array, Slots
+from agent.reference.launch import (
+    Array,
+    Slots,
+)
 from agent.reference.orders import wanted_exposure
 
 
-@inner
+@scalar
 def lane_at(lanes: Array, lane: int) -> Lane:
     return Lane(
         exposure=float64(lanes[LANE.exposure, lane]),
@@ -23,7 +26,7 @@ def lane_at(lanes: Array, lane: int) -> Lane:
     )
 
 
-@inner
+@scalar
 def advance(
     lane: Lane, direction: int, size: int, step: Step, terms: LedgerTerms, isv: Slots
 ) -> tuple[Lane, float, Fill]:

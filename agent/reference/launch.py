@@ -1,24 +1,29 @@
 """Runs a compiled function for each member and each tile of its rows, as a GPU runs a kernel's grid."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, wraps
 from itertools import repeat
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
 from agent.core.cpu import run_all
+from agent.core.state import TrainingState
 from agent.isv.slots import ISV_SIZE, SLOTS
-from agent.jit import inner
+from agent.jit import inner, scalar
 
 Array: TypeAlias = NDArray[Any]
 Slots: TypeAlias = Any  # one member's ISV as a record, with a field for each slot: `isv.gamma`
+Tasks: TypeAlias = list[Callable[[], None]]  # that may run side by side
+Launches: TypeAlias = Iterator[Tasks]  # that run in turn
 
 # Rows that go through a network together: enough for BLAS, and few enough for a core's cache.
 # Tiles never depend on the members or the threads, so neither does any result.
 TILE = 128
+_CACHE_LINE = 16  # float32 numbers
 
 _RECORD = np.dtype(
     {
@@ -35,32 +40,70 @@ def by_name(isv: Tensor) -> Array:
     return isv.numpy().view(_RECORD)[:, 0]
 
 
-def launch(function: Callable[..., None], *arguments: Any) -> None:
-    """Call it for each member. An argument has an entry for each, or all share it: a number or a tuple."""
-    run_all([partial(function, *own) for own in _by_member(arguments)])
+def stage(launches: Callable[..., Launches]) -> Callable[..., None]:
+    """Make a stage of the tick from a function that yields its launches.
+
+    As with a CUDA graph, that function runs once for a state, and its tasks are replayed from then on.
+    """
+    recorded: WeakKeyDictionary[TrainingState, dict[Any, list[Tasks]]] = WeakKeyDictionary()
+
+    @wraps(launches)
+    def run(state: TrainingState, *arguments: Any) -> None:
+        own = recorded.setdefault(state, {})
+        if arguments not in own:
+            own[arguments] = list(launches(state, *arguments))
+        for tasks in own[arguments]:
+            run_all(tasks)
+
+    return run
 
 
-def launch_tiles(function: Callable[..., None], rows: int, tile: int, *arguments: Any) -> None:
+def each_member(function: Callable[..., None], *arguments: Any) -> Tasks:
+    """A call for each member. All share a number or a tuple, and take their own row of anything else.
+
+    Where that row is one value, such as `tick`, it comes as an array of one, so that it stays up to date.
+    """
+    return [partial(function, *own) for own in _by_member(arguments)]
+
+
+def each_tile(function: Callable[..., None], rows: int, tile: int, *arguments: Any) -> Tasks:
     """The same for each tile of `rows`. The tile's `start` and `stop` come before the arguments."""
     bounds = [(start, min(start + tile, rows)) for start in range(0, rows, tile)]
-    run_all([partial(function, *tile, *own) for own in _by_member(arguments) for tile in bounds])
+    return [partial(function, *tile, *own) for own in _by_member(arguments) for tile in bounds]
 
 
 def _by_member(arguments: Iterable[Any]) -> Iterable[tuple[Any, ...]]:
-    arrays = (one.numpy() if isinstance(one, Tensor) else one for one in arguments)
-    return zip(
-        *(repeat(one) if isinstance(one, int | float | tuple) else one for one in arrays), strict=False
-    )
+    def rows(argument: Any) -> Iterable[Any]:
+        if isinstance(argument, int | float | tuple):
+            return repeat(argument)
+        own = argument.numpy() if isinstance(argument, Tensor) else argument
+        return own[:, None] if isinstance(own, np.ndarray) and own.ndim == 1 else own
+
+    return zip(*map(rows, arguments), strict=False)
 
 
 @inner
+def gather(table: Array, bars: Array) -> Array:
+    """`table[bars]`, in float32. Lanes stand at random bars, so nearly every row has to come from memory."""
+    rows = np.empty((len(bars), table.shape[1]), np.float32)
+    for column in range(0, table.shape[1], _CACHE_LINE):  # a loop this short waits for many rows at once
+        for row in range(len(bars)):
+            rows[row, column] = table[bars[row], column]
+    for row in range(len(bars)):
+        bar = bars[row]
+        for column in range(table.shape[1]):
+            rows[row, column] = table[bar, column]
+    return rows
+
+
+@scalar
 def store(planes: Array, column: int, record: tuple[float, ...]) -> None:
     """Write a record whose fields are all float64 into [fields, columns]."""
     for plane in range(len(record)):
         planes[plane, column] = record[plane]
 
 
-@inner
+@scalar
 def clip(x: float, low: float, high: float) -> float:
     """NaN stays NaN."""
     return low if x < low else high if x > high else x

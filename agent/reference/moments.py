@@ -7,13 +7,19 @@ from numpy import float64
 from torch import Tensor
 
 from agent import constants as c
-from agent.jit import inner, jit
-from agent.reference.launch import Array, Slots, by_name, launch
+from agent.core.cpu import run_all
+from agent.jit import jit, scalar
+from agent.reference.launch import (
+    Array,
+    Slots,
+    by_name,
+    each_member,
+)
 
 Moments = tuple[float, float, float, float]  # the mean, and the second to fourth central moments
 
 
-@inner
+@scalar
 def _about(point: float, moments: Moments) -> Moments:
     """The first to fourth moments about `point`."""
     mean, second, third, fourth = moments
@@ -27,7 +33,7 @@ def _about(point: float, moments: Moments) -> Moments:
     )
 
 
-@inner
+@scalar
 def _mixed(stored: Moments, values: Array, alpha: float) -> Moments:
     mean = second = third = fourth = 0.0
     for k in range(len(values)):
@@ -49,16 +55,18 @@ def _mixed(stored: Moments, values: Array, alpha: float) -> Moments:
     )
 
 
-@jit
-def _update_variance(values: Array, isv: Slots) -> None:
+@scalar
+def mix_variance(values: Array, isv: Slots) -> None:
+    """Mix in advantages. Writes slots 300 to 302; a batch that is not finite changes nothing."""
     stored = float64(isv.advantage_mean), float64(isv.advantage_var), 0.0, 0.0
     mean, variance, _, _ = _mixed(stored, values, isv.stream_alpha if isv.advantage_weight > 0 else 1.0)
     if isfinite(np.float32(variance)):
         isv.advantage_weight, isv.advantage_mean, isv.advantage_var = 1, mean, variance
 
 
-@jit
-def _update_kurtosis(values: Array, isv: Slots) -> None:
+@scalar
+def mix_kurtosis(values: Array, isv: Slots) -> None:
+    """Mix in TD errors. Writes slots 303 to 308."""
     stored = float64(isv.td_mean), float64(isv.td_var), float64(isv.td_m3), float64(isv.td_m4)
     mean, second, third, fourth = _mixed(stored, values, isv.stream_alpha if isv.td_weight > 0 else 1.0)
     if isfinite(np.float32(fourth)):
@@ -66,11 +74,18 @@ def _update_kurtosis(values: Array, isv: Slots) -> None:
         isv.td_kurtosis = fourth / max(second * second, c.M2_SQ_FLOOR)
 
 
+@jit
+def _update(values: Array, slots: Array, kurtosis: bool) -> None:
+    if kurtosis:
+        mix_kurtosis(values, slots[0])
+    else:
+        mix_variance(values, slots[0])
+
+
 def update_variance(values: Tensor, isv: Tensor) -> None:
-    """Mix in advantages [members, n]. Writes slots 300 to 302; a batch that is not finite changes nothing."""
-    launch(_update_variance, values, by_name(isv))
+    """`mix_variance` on its own, for the oracle tests. values: [members, n]."""
+    run_all(each_member(_update, values, by_name(isv), False))
 
 
 def update_kurtosis(values: Tensor, isv: Tensor) -> None:
-    """Mix in TD errors [members, n]. Writes slots 303 to 308."""
-    launch(_update_kurtosis, values, by_name(isv))
+    run_all(each_member(_update, values, by_name(isv), True))

@@ -8,39 +8,47 @@ from numpy import float64
 from agent import constants as c
 from agent.core.layout import Shapes, offsets
 from agent.core.state import NetworkState, TrainingState
-from agent.jit import inner, jit
-from agent.reference.launch import Array, Slots, by_name, launch
+from agent.jit import jit, scalar
+from agent.reference.launch import (
+    Array,
+    Launches,
+    Slots,
+    Tasks,
+    by_name,
+    each_member,
+    stage,
+)
 
 _NEGLIGIBLE = np.float32(1e-30)
+_CRITIC = -1  # in place of one of the actor's halves
 
 
-def refresh_due(state: TrainingState) -> Array:
-    """Whether this tick completes each member's rollout."""
-    return state.collected.numpy() + state.shape.steps_per_tick >= by_name(state.isv)["rollout_steps"]
+@scalar
+def refresh_due(collected: int, steps_per_tick: int, isv: Slots) -> bool:
+    """Whether this tick completes the member's rollout."""
+    return collected + steps_per_tick >= isv.rollout_steps
 
 
-def update_critic(state: TrainingState) -> None:
+@stage
+def update_critic(state: TrainingState) -> Launches:
     """One Adam step, then move the target network by `target_tau`."""
-    isv = by_name(state.isv)
-    rate = isv["critic_lr"] * isv["lr_factor"]
-    _step(state, state.critic, state.layout.critic, rate, state.tick.numpy() + 1, isv["target_tau"])
+    yield _step(state, state.critic, state.layout.critic, _CRITIC)
 
 
-def update_actor(state: TrainingState, half: int) -> None:
+@stage
+def update_actor(state: TrainingState, half: int) -> Launches:
     """One Adam step. After the second half, the frozen copy is refreshed if the rollout is complete."""
-    rate, tau = by_name(state.isv)["actor_lr"], refresh_due(state) * np.float32(half)
-    _step(state, state.actor, state.layout.actor, rate, 2 * state.tick.numpy() + half + 1, tau)
+    yield _step(state, state.actor, state.layout.actor, half)
 
 
-def _step(
-    state: TrainingState, network: NetworkState, shapes: Shapes, rate: Array, count: Array, tau: Array
-) -> None:
-    launch(
+def _step(state: TrainingState, network: NetworkState, shapes: Shapes, half: int) -> Tasks:
+    return each_member(
         _adam,
         by_name(state.isv),
-        rate,
-        count,
-        tau,
+        half,
+        state.tick,
+        state.collected,
+        state.shape.steps_per_tick,
         state.training_steps,
         state.sparsity,
         shapes[0][1],
@@ -53,7 +61,7 @@ def _step(
     )
 
 
-@inner
+@scalar
 def _toward(old: float, new: float, share: float) -> float:
     """What decays to nearly 0 becomes 0: it would stay subnormal, which some CPUs are slow at."""
     value = old + share * (new - old)
@@ -62,11 +70,12 @@ def _toward(old: float, new: float, share: float) -> float:
 
 @jit
 def _adam(
-    isv: Slots,
-    rate: float,
-    count: int,
-    tau: float,
-    training_steps: float,
+    slots: Array,
+    half: int,
+    tick: Array,
+    collected: Array,
+    steps_per_tick: int,
+    training_steps: Array,
     sparsity: Array,
     width: int,
     first_bias: int,
@@ -76,13 +85,22 @@ def _adam(
     weights: Array,
     lagged: Array,
 ) -> None:
-    gradient = np.zeros(len(weights), np.float32)
-    for tile in range(len(partial_sums)):
+    isv = slots[0]
+    if half == _CRITIC:
+        rate, count, tau = isv.critic_lr * isv.lr_factor, tick[0] + 1, isv.target_tau
+    else:
+        rate, count = isv.actor_lr, 2 * tick[0] + half + 1
+        tau = np.float32(half == 1 and refresh_due(collected[0], steps_per_tick, isv))
+
+    gradient = np.empty(len(weights), np.float32)
+    for k in range(len(weights)):
+        gradient[k] = partial_sums[0, k]
+    for tile in range(1, len(partial_sums)):
         for k in range(len(weights)):
             gradient[k] += partial_sums[tile, k]
 
     # What a window shows by chance shrinks with the root of its steps, and so do both regularisers.
-    strength = rate * sqrt(c.REFERENCE_BARS / training_steps)
+    strength = rate * sqrt(c.REFERENCE_BARS / training_steps[0])
     kept = np.float32(max(1 - strength * isv.weight_decay, 0.0))
     for k in range(first_bias):
         weights[k] *= kept

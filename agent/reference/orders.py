@@ -10,18 +10,22 @@ from torch import Tensor
 from agent import constants as c
 from agent.core.records import Fill, LedgerTerms
 from agent.dataset.steps import STEP, Step
-from agent.jit import inner, jit
+from agent.jit import jit, scalar
 from agent.ledger.flows import settle
-from agent.reference.launch import Array, Slots, by_name
+from agent.reference.launch import (
+    Array,
+    Slots,
+    by_name,
+)
 
 
-@inner
+@scalar
 def interval_of(isv: Slots) -> int:
     """The bars in a training step."""
     return max(int(isv.interval), 1)
 
 
-@inner
+@scalar
 def step_at(steps: Array, bar: int) -> Step:
     return Step(
         gap=float64(steps[bar, STEP.gap]),
@@ -40,7 +44,7 @@ def step_at(steps: Array, bar: int) -> Step:
     )
 
 
-@inner
+@scalar
 def lane_terms(isv: Slots) -> LedgerTerms:
     """A step's volatility grows with the root of its interval, and the distance to a stop must not."""
     return LedgerTerms(
@@ -51,7 +55,7 @@ def lane_terms(isv: Slots) -> LedgerTerms:
     )
 
 
-@inner
+@scalar
 def wanted_exposure(direction: int, size: int, exposure: float, isv: Slots) -> float:
     """The target for a direction and an index into `SIZES`. Hold trades nothing, short of the drift limit."""
     if direction == c.HOLD:
@@ -62,7 +66,8 @@ def wanted_exposure(direction: int, size: int, exposure: float, isv: Slots) -> f
 
 
 @jit
-def _fill_orders(exposure: Array, target: Array, stop: Array, steps: Array, isv: Slots) -> list[Fill]:
+def _fill_orders(exposure: Array, target: Array, stop: Array, steps: Array, slots: Array) -> list[Fill]:
+    isv = slots[0]
     terms = lane_terms(isv)
     return [settle(exposure[k], target[k], stop[k], step_at(steps, k), terms) for k in range(len(steps))]
 
@@ -70,6 +75,6 @@ def _fill_orders(exposure: Array, target: Array, stop: Array, steps: Array, isv:
 def fill_orders(exposure: Tensor, target: Tensor, stop: Tensor, steps: Tensor, isv: Tensor) -> Fill:
     """The ledger on its own, for the oracle tests. steps: [members, lanes, columns]."""
     lanes = (one.double().numpy() for one in (exposure, target, stop))
-    fills = torch.tensor(list(map(_fill_orders, *lanes, steps.numpy(), by_name(isv))))
+    fills = torch.tensor(list(map(_fill_orders, *lanes, steps.numpy(), by_name(isv)[:, None])))
     numbers = Fill(*fills.unbind(2))
     return numbers._replace(ended=numbers.ended > 0, stopped=numbers.stopped > 0, ruined=numbers.ruined > 0)

@@ -5,13 +5,19 @@ import numpy as np
 from agent import constants as c
 from agent.core.records import LANE, START_RANGE
 from agent.core.state import TrainingState
-from agent.jit import inner, jit
-from agent.reference.launch import Array, Slots, by_name, launch
+from agent.jit import inner, jit, scalar
+from agent.reference.launch import (
+    Array,
+    Slots,
+    Tasks,
+    by_name,
+    each_member,
+)
 from agent.reference.orders import interval_of
 from agent.reference.random import bits, uniform
 
 
-@inner
+@scalar
 def _last_at_most(keys: Array, value: int) -> int:
     """The index of the last key that is at most `value`, or 0."""
     low, high = 0, len(keys)
@@ -21,24 +27,25 @@ def _last_at_most(keys: Array, value: int) -> int:
     return low
 
 
-@jit
+@jit(_nrt=False)
 def _place_lanes(
-    isv: Slots,
-    seed: int,
-    tick: int,
+    slots: Array,
+    seed: Array,
+    tick: Array,
     start_ranges: Array,
-    places: int,
+    places: Array,
     horizon: int,
     bars: Array,
     lanes: Array,
     start_bar: Array,
 ) -> None:
+    isv = slots[0]
     for lane in range(len(bars)):
         start_bar[lane] = bar = np.int64(bars[lane])
         own = _last_at_most(start_ranges[START_RANGE.first], -1 - bar if bar < 0 else bar)
-        restless = uniform(bits(seed, tick, np.int64(c.MOVE_STREAM), lane)) * isv.lane_bars < horizon
+        restless = uniform(bits(seed[0], tick[0], np.int64(c.MOVE_STREAM), lane)) * isv.lane_bars < horizon
         if restless or not start_ranges[START_RANGE.first, own] <= bar <= start_ranges[START_RANGE.last, own]:
-            place = bits(seed, tick, np.int64(c.PLACE_STREAM), lane) % places
+            place = bits(seed[0], tick[0], np.int64(c.PLACE_STREAM), lane) % places[0]
             new = _last_at_most(start_ranges[START_RANGE.places_before], place)
             start_bar[lane] = (
                 start_ranges[START_RANGE.first, new] + place - start_ranges[START_RANGE.places_before, new]
@@ -48,14 +55,14 @@ def _place_lanes(
                     lanes[plane, lane] = 0
 
 
-def place_lanes(state: TrainingState) -> None:
+def place_lanes(state: TrainingState) -> Tasks:
     """Write `start_bar`, each lane's first bar.
 
     A lane moves at random, at its window's end, and after ruin. It lands evenly on the places of all the
     windows, and keeps its position only within one instrument.
     """
     windows = state.start_ranges, state.places, state.shape.horizon
-    launch(
+    return each_member(
         _place_lanes,
         by_name(state.isv),
         state.seed,
@@ -68,6 +75,10 @@ def place_lanes(state: TrainingState) -> None:
 
 
 @inner
-def bar_of_step(step: int, start_bar: Array, isv: Slots) -> int:
-    """The bar of one of this tick's steps, which are numbered by lane within each bar."""
-    return start_bar[step % len(start_bar)] + step // len(start_bar) * interval_of(isv)
+def bars_of_steps(start: int, stop: int, start_bar: Array, isv: Slots) -> Array:
+    """The bars of some of this tick's steps, which are numbered by lane within each bar."""
+    bars, (ahead, lane) = np.empty(stop - start, np.int64), divmod(start, len(start_bar))
+    for k in range(len(bars)):
+        bars[k] = start_bar[lane] + ahead * interval_of(isv)
+        ahead, lane = (ahead, lane + 1) if lane + 1 < len(start_bar) else (ahead + 1, 0)
+    return bars

@@ -6,11 +6,17 @@ from numpy import float64
 from torch import Tensor
 
 from agent import constants as c
-from agent.jit import inner, jit
-from agent.reference.launch import Array, Slots, by_name, launch
+from agent.core.cpu import run_all
+from agent.jit import jit, scalar
+from agent.reference.launch import (
+    Array,
+    Slots,
+    by_name,
+    each_member,
+)
 
 
-@inner
+@scalar
 def project_row(mass: Array, row: int, total: float, reward: float, isv: Slots, target: Array) -> None:
     """Write the distribution of `reward_scale * reward + gamma * return` into `target`.
 
@@ -29,7 +35,8 @@ def project_row(mass: Array, row: int, total: float, reward: float, isv: Slots, 
 
 
 @jit
-def _project(probs: Array, reward: Array, isv: Slots, targets: Array) -> None:
+def _project(probs: Array, reward: Array, slots: Array, targets: Array) -> None:
+    isv = slots[0]
     for row in range(len(reward)):
         project_row(probs, row, np.float32(1), reward[row], isv, targets[row])
 
@@ -37,5 +44,5 @@ def _project(probs: Array, reward: Array, isv: Slots, targets: Array) -> None:
 def project(probs: Tensor, reward: Tensor, isv: Tensor) -> Tensor:
     """The projection on its own, for the oracle tests. probs: [members, rows, atoms]."""
     targets = torch.empty_like(probs)
-    launch(_project, probs.mT.contiguous(), reward, by_name(isv), targets)
+    run_all(each_member(_project, probs.mT.contiguous(), reward, by_name(isv), targets))
     return targets

@@ -1,45 +1,70 @@
 """Prioritised replay (Schaul et al., 2016) over integer priorities, whose sums are exact in any order."""
 
+from typing import NamedTuple
+
 import numpy as np
-from numpy import float64
 
 from agent import constants as c
-from agent.core.records import CRITIC_STATS, POSITION, Position
+from agent.core.records import CRITIC_STATS, POSITION
 from agent.core.state import TrainingState
-from agent.jit import inner, jit
-from agent.reference.launch import Array, Slots, by_name, launch
+from agent.jit import inner, jit, scalar
+from agent.reference.launch import (
+    Array,
+    Launches,
+    Tasks,
+    by_name,
+    each_member,
+    stage,
+)
 from agent.reference.random import UNIFORM_BITS, bits
 
 
-@inner
-def position_at(positions: Array, row: int) -> Position:
-    """What a lane held at a row of the ring."""
-    return Position(
-        exposure=float64(positions[POSITION.exposure, row]),
-        stop=float64(positions[POSITION.stop, row]),
-        held=float64(positions[POSITION.held, row]),
-    )
+class Replay(NamedTuple):
+    """One member's ring: each row's bar, its planes of `Position`, and the actor's likeliest sizes there."""
+
+    bars: Array
+    positions: Array
+    sizes: Array
+
+
+def replays_of(state: TrainingState) -> list[Replay]:
+    return list(map(Replay, state.replay_bar.numpy(), state.replay_lane.numpy(), state.replay_sizes.numpy()))
 
 
 @inner
+def drawn_rows(ring: Replay, drawn: Array) -> tuple[Array, Array]:
+    """Their bars, and their planes of `Position`."""
+    bars, positions = np.empty(len(drawn), np.int64), np.empty((len(POSITION), len(drawn)), np.float32)
+    for k in range(len(drawn)):
+        bars[k] = ring.bars[drawn[k]]
+        for plane in range(len(POSITION)):
+            positions[plane, k] = ring.positions[plane, drawn[k]]
+    return bars, positions
+
+
+@scalar
 def _set_priority(priorities: Array, leaves: Array, row: int, priority: int) -> None:
     leaves[row // c.REPLAY_LEAF] += priority - priorities[row]
     priorities[row] = priority
 
 
-@jit
-def _renew(tick: int, steps: int, replay: int, priorities: Array, leaves: Array) -> None:
+@jit(_nrt=False)
+def _renew(tick: Array, steps: int, replay: int, priorities: Array, leaves: Array) -> None:
     for step in range(steps):
-        _set_priority(priorities, leaves, (tick * steps + step) % replay, np.int64(c.PRIORITY_UNIT))
+        _set_priority(priorities, leaves, (tick[0] * steps + step) % replay, np.int64(c.PRIORITY_UNIT))
 
 
-def renew(state: TrainingState) -> None:
+@stage
+def renew(state: TrainingState) -> Launches:
     """Give the rows that this tick's rollout writes the priority of a new row."""
-    launch(_renew, state.tick, state.shape.steps_per_tick, state.shape.replay, state.priorities, state.leaves)
+    yield each_member(
+        _renew, state.tick, state.shape.steps_per_tick, state.shape.replay, state.priorities, state.leaves
+    )
 
 
-@jit
-def _reprioritise(isv: Slots, drawn: Array, errors: Array, priorities: Array, leaves: Array) -> None:
+@jit(_nrt=False)
+def _reprioritise(slots: Array, drawn: Array, errors: Array, priorities: Array, leaves: Array) -> None:
+    isv = slots[0]
     for k in range(len(drawn)):
         error = 0.0
         for direction in range(4):
@@ -49,16 +74,16 @@ def _reprioritise(isv: Slots, drawn: Array, errors: Array, priorities: Array, le
         _set_priority(priorities, leaves, np.int64(drawn[k]), priority)
 
 
-def reprioritise(state: TrainingState) -> None:
+def reprioritise(state: TrainingState) -> Tasks:
     """Give each drawn row the priority of its mean absolute TD error."""
     errors = state.critic_stats.numpy()[:, CRITIC_STATS.td_error]
-    launch(_reprioritise, by_name(state.isv), state.drawn, errors, state.priorities, state.leaves)
+    return each_member(_reprioritise, by_name(state.isv), state.drawn, errors, state.priorities, state.leaves)
 
 
-@jit
+@jit(_nrt=False)
 def _sample(
-    seed: int,
-    tick: int,
+    seed: Array,
+    tick: Array,
     steps: int,
     replay: int,
     priorities: Array,
@@ -66,12 +91,12 @@ def _sample(
     drawn: Array,
     importance: Array,
 ) -> None:
-    total, filled = 0, min((tick + 1) * steps, replay)
+    total, filled = 0, min((tick[0] + 1) * steps, replay)
     for leaf in range(len(leaves)):
         total += leaves[leaf]
     leaf = before = 0  # the marks only rise, so one walk along the leaves finds them all
     for k in range(len(drawn)):
-        offset = bits(seed, tick, np.int64(c.REPLAY_STREAM), k) >> (32 - UNIFORM_BITS)
+        offset = bits(seed[0], tick[0], np.int64(c.REPLAY_STREAM), k) >> (32 - UNIFORM_BITS)
         mark = (k * total + (offset * total >> UNIFORM_BITS)) // len(drawn)
         while leaf < len(leaves) - 1 and before + leaves[leaf] <= mark:
             before += leaves[leaf]
@@ -83,7 +108,8 @@ def _sample(
         drawn[k], importance[k] = row, total / filled / priorities[row]
 
 
-def sample(state: TrainingState) -> None:
+@stage
+def sample(state: TrainingState) -> Launches:
     """Draw one row from each equal share of the total priority. Writes `drawn` and `importance`."""
     ring = state.shape.steps_per_tick, state.shape.replay, state.priorities, state.leaves
-    launch(_sample, state.seed, state.tick, *ring, state.drawn, state.importance)
+    yield each_member(_sample, state.seed, state.tick, *ring, state.drawn, state.importance)

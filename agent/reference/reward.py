@@ -5,18 +5,25 @@ import torch
 from torch import Tensor
 
 from agent import constants as c
+from agent.core.cpu import run_all
 from agent.core.records import Fill, Reward
 from agent.dataset.steps import Step
 from agent.isv import slots as s
-from agent.jit import inner, jit
-from agent.reference.launch import Array, Slots, by_name, clip, launch
+from agent.jit import jit, scalar
+from agent.reference.launch import (
+    Array,
+    Slots,
+    by_name,
+    clip,
+    each_member,
+)
 
 # The trade reward's caps and the Hold reward's have the same bounds.
 _LEAST_POSITIVE, _MOST_POSITIVE = np.float32(s.REWARD_POS_CAP.low), np.float32(s.REWARD_POS_CAP.high)
 _LEAST_NEGATIVE, _MOST_NEGATIVE = np.float32(s.REWARD_NEG_CAP.low), np.float32(s.REWARD_NEG_CAP.high)
 
 
-@inner
+@scalar
 def asymmetric_cap(x: float, positive: float, negative: float) -> float:
     """Clamp to a pair of cap slots' values. One that is 0, non-finite or out of bounds reads as +5 or -10."""
     high = positive if _LEAST_POSITIVE <= positive <= _MOST_POSITIVE else c.DEFAULT_POS_CAP
@@ -24,7 +31,7 @@ def asymmetric_cap(x: float, positive: float, negative: float) -> float:
     return clip(x, low, high)
 
 
-@inner
+@scalar
 def _hold_reward(direction: int, log_return: float, vol: float, isv: Slots) -> tuple[float, float]:
     """The reward, and which cap clipped it: 1, 0 or -1."""
     missed = -log_return / vol if direction == c.HOLD else 0.0
@@ -32,7 +39,7 @@ def _hold_reward(direction: int, log_return: float, vol: float, isv: Slots) -> t
     return isv.shaping_scale * capped, np.sign(missed - capped)
 
 
-@inner
+@scalar
 def shape_reward(direction: int, exposure: float, held: float, fill: Fill, step: Step, isv: Slots) -> Reward:
     """The reward of one bar. `exposure` and `held` are as before the order."""
     hold, hold_clipped = _hold_reward(direction, step.log_return, step.vol, isv)
@@ -57,8 +64,9 @@ def shape_reward(direction: int, exposure: float, held: float, fill: Fill, step:
 
 @jit
 def _hold_opportunity_cost(
-    direction: Array, log_return: Array, vol: Array, isv: Slots, reward: Array
+    direction: Array, log_return: Array, vol: Array, slots: Array, reward: Array
 ) -> None:
+    isv = slots[0]
     for row in range(len(reward)):
         reward[row] = _hold_reward(direction[row], log_return[row], vol[row], isv)[0]
 
@@ -66,5 +74,9 @@ def _hold_opportunity_cost(
 def hold_opportunity_cost(direction: Tensor, log_return: Tensor, vol: Tensor, isv: Tensor) -> Tensor:
     """The Hold reward on its own, for the oracle tests: sitting out a rise costs, and a fall pays."""
     reward = torch.empty_like(vol)
-    launch(_hold_opportunity_cost, direction, log_return.double(), vol.double(), by_name(isv), reward)
+    run_all(
+        each_member(
+            _hold_opportunity_cost, direction, log_return.double(), vol.double(), by_name(isv), reward
+        )
+    )
     return reward

@@ -1,5 +1,6 @@
 """The rollout's decisions as rewards, tallies and the actor's rows. The critic waits for none of these."""
 
+import numpy as np
 from numpy import float64
 
 from agent import constants as c
@@ -9,28 +10,38 @@ from agent.jit import jit
 from agent.ledger.flows import settle
 from agent.reference.direction import by_direction, describe
 from agent.reference.forward import markets_of
-from agent.reference.launch import Array, Slots, by_name, launch, store
+from agent.reference.launch import (
+    Array,
+    Launches,
+    by_name,
+    each_member,
+    gather,
+    stage,
+    store,
+)
 from agent.reference.orders import lane_terms, step_at
-from agent.reference.places import bar_of_step
+from agent.reference.places import bars_of_steps
 from agent.reference.reward import shape_reward
 
 
 @jit
 def _score_rollout(
-    isv: Slots,
-    steps: Array,
+    slots: Array,
+    table: Array,
     start_bar: Array,
     trajectory: Array,
     actor_batch: Array,
     rewards: Array,
     sums: Array,
 ) -> None:
+    isv = slots[0]
     terms, e_dir = lane_terms(isv), trajectory[TRAJECTORY.e_short :]
-    for k in range(trajectory.shape[1]):
-        direction, step = (
-            int(trajectory[TRAJECTORY.direction, k]),
-            step_at(steps, bar_of_step(k, start_bar, isv)),
-        )
+    steps = gather(table, bars_of_steps(np.int64(0), trajectory.shape[1], start_bar, isv))
+    for tile in range(len(sums)):
+        for plane in range(sums.shape[1]):
+            sums[tile, plane] = 0
+    for k in range(len(steps)):
+        direction, step = int(trajectory[TRAJECTORY.direction, k]), step_at(steps, k)
         exposure, target = (
             float64(trajectory[TRAJECTORY.exposure, k]),
             float64(trajectory[TRAJECTORY.target, k]),
@@ -73,8 +84,9 @@ def _score_rollout(
             sums[k // c.STEP_TILE, plane] += tallies[plane]
 
 
-def score_rollout(state: TrainingState) -> None:
+@stage
+def score_rollout(state: TrainingState) -> Launches:
     """Write `actor_batch`, `rewards` and `tallies`, from `trajectory`."""
     by_step = (planes.flatten(2) for planes in (state.trajectory, state.actor_batch, state.rewards))
     steps = [market.steps for market in markets_of(state)]
-    launch(_score_rollout, by_name(state.isv), steps, state.start_bar, *by_step, state.tallies.zero_())
+    yield each_member(_score_rollout, by_name(state.isv), steps, state.start_bar, *by_step, state.tallies)

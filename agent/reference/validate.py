@@ -4,26 +4,32 @@ import numpy as np
 from numpy import float64
 
 from agent import constants as c
-from agent.core.records import EPISODE, LANE, VALIDATION_SUMS, ActorRow, Lane
+from agent.core.records import EPISODE, LANE, VALIDATION_SUMS, ActorRow, Lane, ValidationSums
 from agent.core.state import TrainingState
-from agent.dataset.steps import STEP
 from agent.jit import jit
 from agent.reference.direction import by_direction, direction_of, first_best
 from agent.reference.distributions import distributions
 from agent.reference.forward import (
     Critic,
     MemberMarket,
-    account_inputs,
     actor_outputs,
     actors_of,
     critic_hidden,
     critics_of,
+    inputs_at,
     markets_of,
-    observe,
     size_logits,
 )
 from agent.reference.lane import advance, lane_at
-from agent.reference.launch import TILE, Array, Slots, by_name, launch_tiles, store
+from agent.reference.launch import (
+    TILE,
+    Array,
+    Launches,
+    by_name,
+    each_tile,
+    stage,
+    store,
+)
 from agent.reference.orders import interval_of, lane_terms, step_at
 
 
@@ -31,41 +37,38 @@ from agent.reference.orders import interval_of, lane_terms, step_at
 def _validate(
     start: int,
     stop: int,
-    isv: Slots,
+    slots: Array,
     market: MemberMarket,
     critic: Critic,
     actor: ActorRow,
     first_bar: Array,
-    steps: Array,
+    lengths: Array,
     sums: Array,
 ) -> None:
+    isv = slots[0]
     terms, interval, count, longest = lane_terms(isv), interval_of(isv), 0, 0
-    while start + count < stop and steps[start + count] > 0:  # the lanes in use come first
-        count, longest = count + 1, max(longest, steps[start + count])
-    x, lanes = np.empty((count, len(market.mean)), np.float32), np.empty((len(LANE), count), np.float32)
+    for lane in range(start, stop):
+        store(sums, lane, ValidationSums(0.0, 0.0, 0.0))
+    while start + count < stop and lengths[start + count] > 0:  # the lanes in use come first
+        count, longest = count + 1, max(longest, lengths[start + count])
+    bars, lanes = np.empty(count, np.int64), np.empty((len(LANE), count), np.float32)
     for row in range(count):
         store(lanes, row, Lane(0.0, 0.0, 0.0, 0.0, 0.0, cooldown=float64(isv.cooldown_bars_remaining)))
 
     for ahead in range(longest):
         for row in range(count):  # a lane that has finished stays at its last bar
-            account, bar = (
-                lane_at(lanes, row),
-                first_bar[start + row] + min(ahead, steps[start + row] - 1) * interval,
-            )
-            position, distance = account_inputs(
-                account.exposure, account.stop, market.steps[bar, STEP.vol], terms
-            )
-            observe(x, row, market, bar, position, distance)
+            bars[row] = first_bar[start + row] + min(ahead, lengths[start + row] - 1) * interval
+        x, steps = inputs_at(market, bars, lanes, np.int64(0), terms)
         returns = distributions(np.dot(critic.heads, critic_hidden(critic, x).T), critic.head_bias)
         outputs = actor_outputs(actor, x)
         for row in range(count):
             lane = start + row
-            if ahead >= steps[lane]:
+            if ahead >= lengths[lane]:
                 continue
             account, e_dir = lane_at(lanes, row), by_direction(returns.mean, row)
             direction = direction_of(e_dir, e_dir, account.cooldown > 0, isv)
-            size = first_best(size_logits(outputs, row, direction == c.SHORT))
-            step = step_at(market.steps, first_bar[lane] + ahead * interval)
+            size = first_best(size_logits(outputs, row, direction))
+            step = step_at(steps, row)
             following, _, fill = advance(account, direction, size, step, terms, isv)
             store(lanes, row, following)
             sums[VALIDATION_SUMS.steps, lane] += 1
@@ -73,17 +76,20 @@ def _validate(
             sums[VALIDATION_SUMS.squares, lane] += fill.net * fill.net
 
 
-def validate(state: TrainingState) -> None:
+@stage
+def validate(state: TrainingState) -> Launches:
     """Run the target critic and the online actor, with positions of up to 1. Writes `validation_sums`."""
-    launch_tiles(
+    critics, copy_heads = critics_of(state, state.critic.lagged)
+    yield copy_heads
+    yield each_tile(
         _validate,
         c.VALIDATION_LANES,
         TILE,
         by_name(state.isv),
         markets_of(state),
-        critics_of(state, state.critic.lagged),
+        critics,
         actors_of(state, state.actor.online),
         state.episodes[:, EPISODE.first],
         state.episodes[:, EPISODE.steps],
-        state.validation_sums.zero_(),
+        state.validation_sums,
     )

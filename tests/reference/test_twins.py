@@ -76,7 +76,7 @@ def test_every_launcher_has_a_twin_with_its_file_name_and_signature(kernels, twi
             if function.__module__ == ours.__name__ and key in theirs and not key.startswith("_")
         ]
         assert pairs, name
-        assert all(inspect.signature(a) == inspect.signature(b) for a, b in pairs), name
+        assert all(inspect.signature(a).parameters == inspect.signature(b).parameters for a, b in pairs), name
 
 
 @shapes

@@ -1,5 +1,7 @@
 """Triton's interpreter, several times quicker."""
 
+from dataclasses import replace
+
 
 def quicken_interpreter():
     """It redirects `triton.language` to numpy at each call of a device function. Once a launch is enough."""
@@ -7,6 +9,8 @@ def quicken_interpreter():
 
     if not hasattr(interpreter, "_patch_lang"):
         return
+    builder = interpreter.interpreter_builder  # it looks for overflow, but reports none outside debugging
+    builder.options = replace(builder.options, sanitize_overflow=builder.options.debug)
     patch, launch, patched = interpreter._patch_lang, interpreter.GridExecutor.__call__, set()
 
     def patch_once(function):
