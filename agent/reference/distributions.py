@@ -53,8 +53,8 @@ def distributions(logits: Array, bias: Array) -> Distributions:
         for atom in range(c.ATOMS):
             k = direction * HEAD + atom
             offset = bias[k]
-            for row in range(rows):
-                top[direction, row] = max(top[direction, row], logits[k, row] + offset)
+            for row in range(rows):  # `max` would become masked stores, which are five times slower on AMD
+                top[direction, row] = np.fmax(top[direction, row], logits[k, row] + offset)
         for atom in range(c.ATOMS):
             k = direction * HEAD + atom
             offset, value = bias[k], RETURNS[atom]
