@@ -69,7 +69,7 @@ class Predictor:
 
     @property
     def decision(self) -> Any:
-        """The decision at the latest bar, or those of the latest timestamp by symbol; None before the first."""
+        """The latest bar's decision, or those of the latest timestamp by symbol; None before the first."""
         account = self._state.account
         if (state := account.now.pipeline) is None:
             return None
@@ -115,7 +115,7 @@ class Predictor:
         """Take the next bar, once it has closed. `features` holds your own columns by name.
 
         A price that the feed lacks may be None, as may the volume if the model had none.
-        `columns` are the others of a row of `load`, such as dividend, split, price and spread_share.
+        `columns` are the others of a row of `load`, such as dividend, split and traded_close.
         Raises `DataError` for a bar that is repeated, out of order, not finite or of another size.
         `irregular` vouches for a bar's spacing, as for a short session. `as_of` stands in for the clock.
         """
@@ -156,8 +156,8 @@ class Predictor:
     ) -> Any:
         """Take many bars at once, from a file or a DataFrame, and return `decision`.
 
-        Bars up to the latest one already taken are skipped, so this also catches up after a pause. Those that
-        were in doubt are replaced. The bars are read as the run's were; `settings` may change the `data` section.
+        Bars up to the latest one already taken are skipped, so this also catches up after a pause. Those
+        in doubt are replaced. The bars are read as the run's were; `settings` may change the `data` section.
         """
         state, waived = self._state, self._waivers(accept)
         new = read_new_bars(state.account.model, data, settings, ("data.",), _warn)

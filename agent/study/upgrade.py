@@ -17,6 +17,7 @@ from agent.isv.slots import SLOTS
 
 BEFORE_IT_EXISTED: dict[str, Any] = {
     "data.adjusted": "all",
+    "data.join_as_written": True,
     "market.spread_column": None,
     "isv.interval": 1,
     "isv.snapshot_margin": 1,

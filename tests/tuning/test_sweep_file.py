@@ -87,6 +87,9 @@ def test_parameters_mean_what_they_do_in_wandb(tmp_path, entry, expected):
         ("data.end: {values: [2020-01-01, 2021-01-01]}", "same last fifth"),
         ("data.symbol: {values: [A, B]}", "same last fifth"),
         ("train.test_share: {values: [0.2, 0.4]}", "same bars"),
+        ("account.capital: {values: [1e4, 1e6]}", "costs are facts"),
+        ("account.cash_rate: {values: [0, 0.05]}", "the same thing"),
+        ("data.features: {min: 0, max: 3}", "not a number"),
         ("train.trial: {values: [true, false]}", "is refused"),
         ("isv: {parameters: {gamma: {value: 0.9}}}", "isv.NAME"),
         ("isv.gamma: {value: 0.9}, isv.gamma: {value: 0.8}", "given twice"),
@@ -142,6 +145,7 @@ def test_flags_and_values_override_each_other_in_the_order_of_the_command(tmp_pa
     assert warning.startswith("isv.gamma is varied here, but under wandb agent")
 
 
+@pytest.mark.slow
 def test_environment_variables_are_filled_in_as_wandb_does(tmp_path, monkeypatch):
     utils = pytest.importorskip("wandb.sdk.launch.sweeps.utils")
     monkeypatch.setenv("FEE", "2")
