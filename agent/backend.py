@@ -1,4 +1,4 @@
-"""The one place that chooses between the Triton kernels and their PyTorch twins."""
+"""The one place that chooses between the Triton kernels and their CPU twins."""
 
 import importlib
 import importlib.util
@@ -15,6 +15,7 @@ from types import ModuleType
 
 import torch
 
+from agent.core.cpu import keep_within_quota
 from agent.errors import SettingsError
 
 PACKAGES = {"triton": "agent.triton_kernels", "torch": "agent.reference"}
@@ -44,6 +45,7 @@ def choose(device: str = "auto") -> Backend:
     """Triton on a CUDA device, the twins on the CPU. `auto` takes the GPU if it can be used."""
     if not re.fullmatch(r"auto|cpu|cuda(:\d{1,3})?", device):
         raise SettingsError(f"train.device must be auto, cpu, cuda or cuda:N, not {device!r}.")
+    keep_within_quota()
     cpu = Backend("torch", torch.device("cpu"))
     if device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
         return cpu

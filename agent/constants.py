@@ -35,7 +35,7 @@ ACTION_MEMORY = 1000  # steps over which the action distribution is averaged
 MAX_REWARD = (
     20.0  # for the actor, in volatilities; a cost can be thousands of them while a price stands still
 )
-MAX_ADVANTAGE = 10.0  # in deviations
+MAX_ADVANTAGE = 10.0  # in standard deviations
 MIN_LR_FACTOR = 0.05  # the target gap is corrected for the decay of the rate down to this share
 VALIDATION_SPAN, VALIDATION_LANES = 128, 512  # a validation runs up to this many accounts of this many bars
 

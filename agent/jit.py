@@ -1,6 +1,5 @@
 """Compiles scalar loops with numba, and keeps the machine code from one process to the next."""
 
-import gc
 import hashlib
 import os
 import sys
@@ -12,7 +11,6 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
@@ -44,24 +42,6 @@ def inner(function: Function | None = None, **options: Any) -> Any:
 def scalar(function: Function | None = None, **options: Any) -> Any:
     """`inner`, for a function that neither makes nor returns an array."""
     return inner(function, _nrt=False, **options)
-
-
-class _CollectorPause(event.Listener):
-    """Compiling makes many objects and frees few, so collecting garbage meanwhile only adds a tenth."""
-
-    def __init__(self) -> None:
-        self._enabled: list[bool] = []
-
-    def on_start(self, _: event.Event) -> None:
-        self._enabled.append(gc.isenabled())
-        gc.disable()
-
-    def on_end(self, _: event.Event) -> None:
-        if self._enabled.pop():
-            gc.enable()
-
-
-event.register("numba:compile", _CollectorPause())
 
 
 @cache

@@ -9,10 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from arena import Ground, end_to_end
-from roofline import profile_kernels
 from scipy.signal import lfilter
-from turns import BUDGETS, CHUNK, TARGET_SHARPE, hand_in, in_turns, parser_of
 
 from agent import constants as c
 from agent.backend import Backend, choose
@@ -30,8 +27,11 @@ from agent.study.plan import Plan
 from agent.training import snapshots
 from agent.training.population import Population
 from agent.training.trainer import Trainer
+from benchmarks.arena import Ground, end_to_end
 from benchmarks.markets import planted_universe
 from benchmarks.markets.prepared import prepare
+from benchmarks.roofline import profile_kernels
+from benchmarks.turns import BUDGETS, CHUNK, TARGET_SHARPE, hand_in, in_turns, parser_of
 
 BARS, DEVIATION, COST = 200_000, 1e-3, 0.05
 UNSEEN = range(BARS + 600, 2 * BARS - 400)  # the bars that the yardstick scores

@@ -1,7 +1,7 @@
 """Steps a second, and the time to a given unseen Sharpe ratio: the product beside the same loop in JAX.
 
-    python benchmarks/speed.py
-    python benchmarks/speed.py --device cpu --members 8 1 --ticks 150
+    python -m benchmarks.speed
+    python -m benchmarks.speed --device cpu --members 8 1 --ticks 300
 
 The yardstick needs the `bench` extra, and on a GPU also JAX's CUDA plugin.
 """
@@ -12,29 +12,33 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
-
-from arena import print_table
-from turns import READY, ROUNDS, TARGET_SHARPE, ticks
 
 from agent.backend import choose
 from agent.core.shape import Shape
+from benchmarks.arena import print_table
+from benchmarks.turns import READY, ROUNDS, TARGET_SHARPE, ticks
 
-HERE = Path(__file__).parent
 PRODUCT, YARDSTICK, POOLED = "isv-agent", "yardstick", "isv-agent, a ladder over 50 instruments"
 Entry = tuple[str, int]  # a program, and its members
 
 
 def measure(entries: list[Entry], length: int, device: str) -> dict[Entry, dict[str, Any]]:
-    product = [HERE / "contestant.py", "--device", device]
-    programs = {PRODUCT: product, YARDSTICK: [HERE / "yardstick.py"], POOLED: [*product, "--universe", "50"]}
+    product = ["benchmarks.contestant", "--device", device]
+    programs = {PRODUCT: product, YARDSTICK: ["benchmarks.yardstick"], POOLED: [*product, "--universe", "50"]}
     environment = os.environ | {"JAX_PLATFORMS": device, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     environment.setdefault("GOMP_SPINCOUNT", "3000")  # as the command line sets it
     with ExitStack() as stack:
         running = {}
         for name, members in entries:
-            command = [sys.executable, *programs[name], f"--members={members}", f"--ticks={length}", "--wait"]
+            command = [
+                sys.executable,
+                "-m",
+                *programs[name],
+                f"--members={members}",
+                f"--ticks={length}",
+                "--wait",
+            ]
             running[name, members] = stack.enter_context(
                 subprocess.Popen(
                     command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment

@@ -1,8 +1,8 @@
 """The whole command, from start to results: its time and memory on a file, and as the work grows.
 
-    python benchmarks/study.py btcusdt_5m.csv.gz
-    python benchmarks/study.py btcusdt_5m.csv.gz --parts cold warm --package ../isv-agent-0.1.0
-    python benchmarks/study.py futures_1d.csv.gz --parts default --market.terms=futures_terms.csv
+    python -m benchmarks.study btcusdt_5m.csv.gz
+    python -m benchmarks.study btcusdt_5m.csv.gz --parts cold warm --package ../isv-agent-0.1.0
+    python -m benchmarks.study futures_1d.csv.gz --parts default --market.terms=futures_terms.csv
 
 cold, warm: a study of 72 members, with Triton's cache empty and then full. plain: that without the ladder.
 default: the default study. bars: a million bars with a trend to trade. universes: 50 and 500 instruments.
@@ -19,11 +19,10 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from arena import print_table
-
 from agent.config.sources import split_flags
 from agent.dataset.bars import Bars
 from agent.dataset.reader.long_table import as_frame
+from benchmarks.arena import print_table
 from benchmarks.markets import null_universe, planted
 
 ROOT = Path(__file__).parents[1]

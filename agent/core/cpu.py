@@ -19,6 +19,13 @@ def training_threads() -> int:
     return min(cores(), torch.get_num_threads(), MOST_THREADS)
 
 
+def keep_within_quota() -> None:
+    """PyTorch and BLAS start a thread for each of the host's cores, however few a container may use."""
+    if cores() < torch.get_num_threads():
+        torch.set_num_threads(cores())
+        _blas().limit(limits=cores(), user_api="blas")
+
+
 def run_all(tasks: Sequence[Callable[[], object]]) -> None:
     """Run tasks that share no output, on this thread and any that are free. A task may call this too."""
     waiting = iter(tasks)

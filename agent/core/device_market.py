@@ -1,7 +1,6 @@
 """The one copy, on the device, of the bars that a group of members reads."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -17,11 +16,11 @@ from agent.core.members import Member
 from agent.core.records import RowOffsets
 from agent.dataset.steps import STEP, coarsen, coarsen_into
 from agent.features.scaler import fit_scaler
+from agent.io.threads import threads
 
 Floats32 = NDArray[np.float32]
 _BLOCK = 2**20  # rows that are converted at a time, so that no second full copy is ever made
 _CARD_BLOCK = 2**18  # rows that are coarsened at a time on a GPU, which takes about 100 MB
-_THREADS = 4  # that fit the scalers while the tables are made
 
 
 def _needed(
@@ -59,7 +58,7 @@ class DeviceMarket:
 
         self.features = torch.zeros(feature_rows, inputs, device=device)
         self.steps = torch.zeros(step_rows, c.STEP_COLUMNS, device=device)
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with threads() as pool:  # the scalers are fitted while the tables are made
             scalers = pool.map(self.scaler, {self._scaler_key(one): one for one in members}.values())
             for array, start in zip(arrays.values(), feature_starts, strict=True):
                 _upload(array, self.features[start:])
@@ -75,7 +74,7 @@ class DeviceMarket:
         return RowOffsets(features=features, steps=self._step_starts[member.market, member.interval])
 
     def scaler(self, member: Member) -> tuple[Floats32, Floats32]:
-        """The features' mean and inverse deviation over all of its training windows; 0 for a masked one."""
+        """The features' mean and inverse standard deviation over its training windows; 0 for a masked one."""
         features, key = self.sources[member.market].features, self._scaler_key(member)
         if key not in self._scalers:
             self._scalers[key] = fit_scaler(*(features[rows.start : rows.stop] for rows in key[1] if rows))

@@ -15,7 +15,7 @@ _BY_MEMBER = ("validation_t", "best_step", "recoveries", "dropped")  # fields of
 
 
 class Role(NamedTuple):
-    """What a member is for: its fold and which of that fold's seeds it is, both from 0, and its rung."""
+    """A member's fold and its number among that fold's seeds, both from 0, and its decision interval."""
 
     fold: int = 0
     seed: int = 0

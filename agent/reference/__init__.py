@@ -1,5 +1,8 @@
 """Private: the CPU twin of each kernel, which is both the CPU's training loop and the kernels' oracle.
 
 A twin is a plain loop over one member's lanes or rows, compiled by numba. Matrix products are BLAS's.
-The networks compute in float32, and the accounts in float64.
+The networks compute in float32. The accounts compute in float64, and are stored in float32.
+
+numba compiles a function again for each type of its arguments, and for each constant that it is given.
+Hence the casts such as `float64(...)` and `np.int64(c.SHORT)`.
 """

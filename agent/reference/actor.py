@@ -23,17 +23,7 @@ from agent.reference.forward import (
     size_logits,
     size_odds,
 )
-from agent.reference.launch import (
-    TILE,
-    Array,
-    Launches,
-    Slots,
-    by_name,
-    clip,
-    each_member,
-    each_tile,
-    stage,
-)
+from agent.reference.launch import TILE, Array, Launches, Slots, by_name, clip, each_member, each_tile, stage
 from agent.reference.places import bars_of_steps
 
 
@@ -49,10 +39,8 @@ def _estimate_advantages(
             for component in range(len(rewards)):
                 reward += rewards[component, bar, lane]
             error = clip(reward, -c.MAX_REWARD, c.MAX_REWARD) + isv.gamma * next_value - value
-            advantage = (
-                error
-                + isv.gamma * isv.gae_lambda * (1 - actor_batch[ACTOR_BATCH.ruined, bar, lane]) * advantage
-            )
+            decay = isv.gamma * isv.gae_lambda * (1 - actor_batch[ACTOR_BATCH.ruined, bar, lane])
+            advantage = error + decay * advantage
             advantages[bar, lane], next_value = advantage, value
 
 
@@ -99,12 +87,9 @@ def _actor_gradient(
     first = first_step + start
     last = max(min(first_step + stop, len(ratios)), first)  # the second half may be a step shorter
     x = features_at(market, bars_of_steps(first, last, start_bar, isv))
+    positions, distances = actor_batch[ACTOR_BATCH.seen_position], actor_batch[ACTOR_BATCH.seen_stop]
     for row in range(len(x)):
-        position, distance = (
-            actor_batch[ACTOR_BATCH.seen_position, first + row],
-            actor_batch[ACTOR_BATCH.seen_stop, first + row],
-        )
-        observe(x, row, float64(position), float64(distance))
+        observe(x, row, float64(positions[first + row]), float64(distances[first + row]))
     hidden = layer(x, actor.w1, actor.b1, RELU)
     outputs = layer(hidden, actor.w2, actor.b2, LINEAR)
 

@@ -4,9 +4,7 @@ import numpy as np
 
 from agent import constants as c
 from agent.jit import inner
-from agent.reference.launch import (
-    Array,
-)
+from agent.reference.launch import Array
 
 
 @inner

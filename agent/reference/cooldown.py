@@ -6,12 +6,7 @@ from torch import Tensor
 
 from agent.core.cpu import run_all
 from agent.jit import jit, scalar
-from agent.reference.launch import (
-    Array,
-    Slots,
-    by_name,
-    each_member,
-)
+from agent.reference.launch import Array, Slots, by_name, each_member
 
 
 @scalar

@@ -22,15 +22,7 @@ from agent.reference.forward import (
     markets_of,
     padded_column,
 )
-from agent.reference.launch import (
-    TILE,
-    Array,
-    Launches,
-    Slots,
-    by_name,
-    each_tile,
-    stage,
-)
+from agent.reference.launch import TILE, Array, Launches, Slots, by_name, each_tile, stage
 from agent.reference.orders import lane_terms
 from agent.reference.replay import Replay, drawn_rows, replays_of, reprioritise
 
@@ -42,8 +34,9 @@ def _logit_gradient(
     """The loss's gradient, laid out as the logits are. Writes the rows' losses and TD errors into `stats`."""
     logits, mass, total, mean = returns
     d_logits = np.empty(logits.shape, np.float32)
+    atoms = len(logits) // 4 - 1  # not the constant, for which the loops would be unrolled and compile slowly
     for direction in range(4):
-        first, atoms = direction * HEAD, len(logits) // 4 - 1
+        first = direction * HEAD
         for row in range(logits.shape[1]):
             k, own_mean, normaliser = start + row, mean[direction, row], log(total[direction, row])
             error, loss = -own_mean, np.float32(0)

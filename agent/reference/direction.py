@@ -14,13 +14,7 @@ from agent.core.records import Selection
 from agent.jit import jit, scalar
 from agent.reference.distributions import distributions, draw
 from agent.reference.forward import HEAD
-from agent.reference.launch import (
-    Array,
-    Slots,
-    by_name,
-    each_member,
-    store,
-)
+from agent.reference.launch import Array, Slots, by_name, each_member, store
 
 ByDirection: TypeAlias = tuple[float, float, float, float]
 

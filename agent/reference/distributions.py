@@ -8,9 +8,7 @@ import numpy as np
 from agent import constants as c
 from agent.jit import inner, scalar
 from agent.reference.forward import HEAD
-from agent.reference.launch import (
-    Array,
-)
+from agent.reference.launch import Array
 
 RETURNS = (c.V_MIN + c.ATOM_STEP * np.arange(c.ATOMS)).astype(np.float32)  # that the atoms stand for
 

@@ -10,14 +10,7 @@ from agent.core.records import CRITIC_STATS, LANE, LearnerSignals
 from agent.core.state import TrainingState
 from agent.isv import slots as s
 from agent.jit import jit, scalar
-from agent.reference.launch import (
-    Array,
-    Launches,
-    Slots,
-    by_name,
-    each_member,
-    stage,
-)
+from agent.reference.launch import Array, Launches, Slots, by_name, each_member, stage
 from agent.reference.moments import mix_kurtosis, mix_variance
 from agent.reference.optimizer import refresh_due
 

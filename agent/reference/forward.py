@@ -13,13 +13,7 @@ from agent.core.records import POSITION, ActorRow, LedgerTerms
 from agent.core.state import TrainingState
 from agent.dataset.steps import STEP
 from agent.jit import inner, jit, scalar
-from agent.reference.launch import (
-    Array,
-    Tasks,
-    clip,
-    each_member,
-    gather,
-)
+from agent.reference.launch import Array, Tasks, clip, each_member, gather
 
 # A direction's logits, with one padded atom that has no mass: BLAS is a third slower on an odd count.
 HEAD = c.ATOMS + 1
@@ -115,7 +109,7 @@ def observe(x: Array, row: int, position: float, distance: float) -> None:
 def inputs_at(
     market: MemberMarket, bars: Array, accounts: Array, start: int, terms: LedgerTerms
 ) -> tuple[Array, Array]:
-    """All the inputs at those bars, and their steps. accounts: planes of `Position`, from column `start`."""
+    """All the inputs at those bars, and their steps. accounts: `Lane` or `Position` planes, from `start`."""
     x, steps = features_at(market, bars), gather(market.steps, bars)
     for row in range(len(bars)):
         exposure, stop = accounts[POSITION.exposure, start + row], accounts[POSITION.stop, start + row]

@@ -7,10 +7,7 @@ from agent.dataset.steps import Step
 from agent.jit import scalar
 from agent.ledger.flows import settle
 from agent.reference.cooldown import count_down, count_trade
-from agent.reference.launch import (
-    Array,
-    Slots,
-)
+from agent.reference.launch import Array, Slots
 from agent.reference.orders import wanted_exposure
 
 

@@ -9,12 +9,7 @@ from torch import Tensor
 from agent import constants as c
 from agent.core.cpu import run_all
 from agent.jit import jit, scalar
-from agent.reference.launch import (
-    Array,
-    Slots,
-    by_name,
-    each_member,
-)
+from agent.reference.launch import Array, Slots, by_name, each_member
 
 Moments = tuple[float, float, float, float]  # the mean, and the second to fourth central moments
 

@@ -9,15 +9,7 @@ from agent import constants as c
 from agent.core.layout import Shapes, offsets
 from agent.core.state import NetworkState, TrainingState
 from agent.jit import jit, scalar
-from agent.reference.launch import (
-    Array,
-    Launches,
-    Slots,
-    Tasks,
-    by_name,
-    each_member,
-    stage,
-)
+from agent.reference.launch import Array, Launches, Slots, Tasks, by_name, each_member, stage
 
 _NEGLIGIBLE = np.float32(1e-30)
 _CRITIC = -1  # in place of one of the actor's halves

@@ -12,11 +12,7 @@ from agent.core.records import Fill, LedgerTerms
 from agent.dataset.steps import STEP, Step
 from agent.jit import jit, scalar
 from agent.ledger.flows import settle
-from agent.reference.launch import (
-    Array,
-    Slots,
-    by_name,
-)
+from agent.reference.launch import Array, Slots, by_name
 
 
 @scalar

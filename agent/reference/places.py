@@ -6,13 +6,7 @@ from agent import constants as c
 from agent.core.records import LANE, START_RANGE
 from agent.core.state import TrainingState
 from agent.jit import inner, jit, scalar
-from agent.reference.launch import (
-    Array,
-    Slots,
-    Tasks,
-    by_name,
-    each_member,
-)
+from agent.reference.launch import Array, Slots, Tasks, by_name, each_member
 from agent.reference.orders import interval_of
 from agent.reference.random import bits, uniform
 

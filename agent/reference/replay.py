@@ -8,14 +8,7 @@ from agent import constants as c
 from agent.core.records import CRITIC_STATS, POSITION
 from agent.core.state import TrainingState
 from agent.jit import inner, jit, scalar
-from agent.reference.launch import (
-    Array,
-    Launches,
-    Tasks,
-    by_name,
-    each_member,
-    stage,
-)
+from agent.reference.launch import Array, Launches, Tasks, by_name, each_member, stage
 from agent.reference.random import UNIFORM_BITS, bits
 
 

@@ -10,13 +10,7 @@ from agent.core.records import Fill, Reward
 from agent.dataset.steps import Step
 from agent.isv import slots as s
 from agent.jit import jit, scalar
-from agent.reference.launch import (
-    Array,
-    Slots,
-    by_name,
-    clip,
-    each_member,
-)
+from agent.reference.launch import Array, Slots, by_name, clip, each_member
 
 # The trade reward's caps and the Hold reward's have the same bounds.
 _LEAST_POSITIVE, _MOST_POSITIVE = np.float32(s.REWARD_POS_CAP.low), np.float32(s.REWARD_POS_CAP.high)

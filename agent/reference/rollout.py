@@ -22,16 +22,7 @@ from agent.reference.forward import (
     size_odds,
 )
 from agent.reference.lane import advance, lane_at
-from agent.reference.launch import (
-    TILE,
-    Array,
-    Launches,
-    by_name,
-    each_member,
-    each_tile,
-    stage,
-    store,
-)
+from agent.reference.launch import TILE, Array, Launches, by_name, each_member, each_tile, stage, store
 from agent.reference.orders import interval_of, lane_terms, step_at
 from agent.reference.places import bars_of_steps, place_lanes
 from agent.reference.random import bits, uniform
@@ -90,6 +81,8 @@ def _rollout(
             store(lanes, lane, following)
             if fill.ruined:
                 next_bar[lane] = -1 - (start_bar[lane] + horizon * interval)
+            likeliest_short = first_best(size_logits(outputs, row, np.int64(c.SHORT)))
+            likeliest_long = first_best(size_logits(outputs, row, np.int64(c.LONG)))
             decision = TrajectoryStep(
                 direction=float64(direction),
                 e_short=e_dir[c.SHORT],
@@ -103,8 +96,7 @@ def _rollout(
                 size=float64(size),
                 log_prob=logits[size] - normaliser,
                 value=float64(outputs[row, c.ACTOR_VALUE]),
-                modes=3.0 * first_best(size_logits(outputs, row, np.int64(c.SHORT)))
-                + first_best(size_logits(outputs, row, np.int64(c.LONG))),
+                modes=3.0 * likeliest_short + likeliest_long,
                 seen_position=float64(x[row, -3]),
                 seen_stop=float64(x[row, -1]),
             )

@@ -10,15 +10,7 @@ from agent.jit import jit
 from agent.ledger.flows import settle
 from agent.reference.direction import by_direction, describe
 from agent.reference.forward import markets_of
-from agent.reference.launch import (
-    Array,
-    Launches,
-    by_name,
-    each_member,
-    gather,
-    stage,
-    store,
-)
+from agent.reference.launch import Array, Launches, by_name, each_member, gather, stage, store
 from agent.reference.orders import lane_terms, step_at
 from agent.reference.places import bars_of_steps
 from agent.reference.reward import shape_reward
@@ -42,10 +34,8 @@ def _score_rollout(
             sums[tile, plane] = 0
     for k in range(len(steps)):
         direction, step = int(trajectory[TRAJECTORY.direction, k]), step_at(steps, k)
-        exposure, target = (
-            float64(trajectory[TRAJECTORY.exposure, k]),
-            float64(trajectory[TRAJECTORY.target, k]),
-        )
+        exposure = float64(trajectory[TRAJECTORY.exposure, k])
+        target = float64(trajectory[TRAJECTORY.target, k])
         fill = settle(exposure, target, float64(trajectory[TRAJECTORY.stop, k]), step, terms)
         reward = shape_reward(direction, exposure, float64(trajectory[TRAJECTORY.held, k]), fill, step, isv)
         store(rewards, k, Components(reward.base, reward.cost, reward.carry, reward.micro, reward.opp_cost))

@@ -26,16 +26,7 @@ from agent.reference.forward import (
     markets_of,
     observe,
 )
-from agent.reference.launch import (
-    TILE,
-    Array,
-    Launches,
-    by_name,
-    each_member,
-    each_tile,
-    gather,
-    stage,
-)
+from agent.reference.launch import TILE, Array, Launches, by_name, each_member, each_tile, gather, stage
 from agent.reference.orders import interval_of, lane_terms, step_at, wanted_exposure
 from agent.reference.projection import project_row
 from agent.reference.replay import Replay, drawn_rows, replays_of

@@ -21,15 +21,7 @@ from agent.reference.forward import (
     size_logits,
 )
 from agent.reference.lane import advance, lane_at
-from agent.reference.launch import (
-    TILE,
-    Array,
-    Launches,
-    by_name,
-    each_tile,
-    stage,
-    store,
-)
+from agent.reference.launch import TILE, Array, Launches, by_name, each_tile, stage, store
 from agent.reference.orders import interval_of, lane_terms, step_at
 
 

@@ -153,8 +153,8 @@ class Population:
             self._market = None  # so that the old tables and the new are never held together
             self._market = DeviceMarket(self._markets, members, self._inputs, backend.device)
         trainer = Trainer(self._market, members, self._shape, self._ticks, backend, self._diagnostics, saved)
+        warm_up(trainer.state, backend)
         if backend.device.type == "cuda":
-            warm_up(trainer.state, backend)
             trainer.capture()
         return trainer
 

@@ -44,14 +44,14 @@ def _without_lane_cooldown(state: TrainingState) -> Tensor:
 
 
 def _sharpe(state: TrainingState) -> tuple[Tensor, Tensor]:
-    """The score a step, and its standard error. With nothing to validate on, it is 0."""
+    """The Sharpe ratio a step, and its standard error. With nothing to validate on, it is 0."""
     # In float64, so that the order of the sum, which depends on the number of members, does not show.
     sums, weights = ValidationSums(*state.validation_sums.double().unbind(1)), state.episode_weights.double()
     steps = sums.steps.sum(1).clamp_min(1)
     mean = (weights * sums.total).sum(1) / steps
-    deviation = ((weights * weights * sums.squares).sum(1) / steps - mean * mean).clamp_min(0).sqrt()
+    std = ((weights * weights * sums.squares).sum(1) / steps - mean * mean).clamp_min(0).sqrt()
     error = state.validation_steps.double().clamp_min(1).rsqrt()
-    return torch.where(deviation == 0, 0, mean / deviation).float(), error.float()
+    return torch.where(std == 0, 0, mean / std).float(), error.float()
 
 
 def _finite(state: TrainingState) -> Tensor:

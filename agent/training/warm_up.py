@@ -1,4 +1,4 @@
-"""Compiles and loads a study's kernels side by side, by running each once on a spare member."""
+"""Compiles and loads training's kernels before the clock starts, by running each once on a spare member."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -29,25 +29,31 @@ _warmed_up: set[object] = set()
 
 
 def warm_up(state: TrainingState, backend: Backend) -> None:
-    """Once in a process for each shape. Most of a compile frees the GIL, so threads will do."""
-    instruments = len(state.members[0].windows)
-    if (key := (backend, state.shape, state.layout, instruments)) in _warmed_up:
+    """Once in a process for each shape."""
+    if (key := (backend, state.shape, state.layout, len(state.members[0].windows))) in _warmed_up:
         return
-    spare = Trainer(state.market, state.members[:1], state.shape, CONTROL_EVERY, backend)
+    ticks = CONTROL_EVERY if backend.device.type == "cuda" else 1
+    spare = Trainer(state.market, state.members[:1], state.shape, ticks, backend)
+    if backend.device.type == "cuda":
+        _compile_side_by_side(spare.state, backend)
+    spare.run(ticks)  # PyTorch loads the controllers' kernels, and the check's, on first use
+    _warmed_up.add(key)
+
+
+def _compile_side_by_side(state: TrainingState, backend: Backend) -> None:
+    """Most of Triton's compiling frees the GIL, so threads will do."""
 
     def run(work: Work) -> None:
         with torch.cuda.device(backend.device):
             work()
 
     # The stages share one stream, and any order of them stays within the tables.
-    slowest, *others = _stages(spare.state, backend)
+    slowest, *others = _stages(state, backend)
     with ThreadPoolExecutor(cores()) as pool:
         first = pool.submit(run, slowest)
         wait([first], HEAD_START)
         list(pool.map(run, others))
         first.result()
-    spare.run(CONTROL_EVERY)  # PyTorch loads the controllers' kernels, and the check's, on first use
-    _warmed_up.add(key)
 
 
 def _stages(state: TrainingState, backend: Backend) -> Iterator[Work]:

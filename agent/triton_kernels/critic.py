@@ -84,7 +84,7 @@ def _critic_gradient(
         logits = net.head_logits(second, head, critic, direction)
         mass, total = masses(logits)
         value = expected_value(mass, total)
-        error = tl.sum(target * atoms(tl.float32), 1) - value
+        error = tl.sum(target * atoms(), 1) - value
         loss = tl.sum(target * ((tl.max(logits, 1) + quick.log(total))[:, None] - logits), 1)
         own_stats = critic_stats + member * CRITIC_STATS.PLANES * plane + direction * batch + row[:, None]
         planes = (CRITIC_STATS.loss + tl.arange(0, 2)[None, :]) * plane  # the TD error's comes next
@@ -92,11 +92,7 @@ def _critic_gradient(
         errors += tl.abs(error)
 
         pull = read(isv, s.MEAN_LOSS_WEIGHT) * error
-        tilted = (
-            mass
-            * quick.over(1.0, total)[:, None]
-            * (1 + pull[:, None] * (value[:, None] - atoms(tl.float32)))
-        )
+        tilted = mass * quick.over(1.0, total)[:, None] * (1 + pull[:, None] * (value[:, None] - atoms()))
         columns = direction * c.PADDED_ATOMS
         d_head = out.w3 + columns + net.grid(WIDTH, c.PADDED_ATOMS, c.HEADS)
         d_logits = store_layer(d_head, out.b3 + columns, second, (tilted - target) * weight[:, None], share)

@@ -29,8 +29,8 @@ PER_LN_4 = tl.constexpr(1 / 1.3862943611198906)
 
 
 @triton.jit
-def atoms(dtype: tl.constexpr) -> Value:
-    return c.V_MIN + c.ATOM_STEP * tl.arange(0, c.PADDED_ATOMS).to(dtype)[None, :]
+def atoms() -> Value:
+    return c.V_MIN + c.ATOM_STEP * tl.arange(0, c.PADDED_ATOMS).to(tl.float32)[None, :]
 
 
 @triton.jit
@@ -43,7 +43,7 @@ def masses(logits: Value) -> Values:
 @triton.jit
 def expected_value(mass: Value, total: Value) -> Value:
     """Pass 1."""
-    return quick.over(tl.sum(mass * atoms(mass.dtype), 1), total)
+    return quick.over(tl.sum(mass * atoms(), 1), total)
 
 
 @triton.jit

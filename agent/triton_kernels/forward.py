@@ -45,7 +45,7 @@ def features_at(
 
 @triton.jit
 def account_inputs(exposure: Value, stop: Value, vol: Value, terms: LedgerTerms) -> Values:
-    """The position in caps, and the way to the stop in stop distances, both in quarters."""
+    """The position, and the distance to the stop over a new stop's, both rounded to quarters."""
     side, stop_vols = sign(exposure), terms.stop_vols
     position = side * tl.maximum(tl.floor(tl.abs(exposure) * 4 + 0.5), 1.0) * 0.25
     distance = clip(

@@ -19,10 +19,10 @@ def flat_lane(zero: Value, cooldown: Value) -> Lane:
 
 @triton.jit
 def advance(
-    lane: Lane, direction: Value, size: Value, cap: Value, step: Step, terms: LedgerTerms, isv: Pointer
+    lane: Lane, direction: Value, size: Value, step: Step, terms: LedgerTerms, isv: Pointer
 ) -> Values:
-    """The next state, the target, its fill, and the profit of the trade that is then open or stopped."""
-    target = wanted_exposure(direction, size, lane.exposure, cap, isv)
+    """The next state, the target that was ordered, and its fill."""
+    target = wanted_exposure(direction, size, lane.exposure, isv)
     judged = lane.pnl - terms.rate * tl.abs(lane.exposure)  # at the close, before the fill is known
     ends = (lane.exposure != 0) & (lane.exposure * target <= 0)
     streak, cooldown, tripped = cool(lane.streak, lane.cooldown, ends, judged, isv)
@@ -41,5 +41,4 @@ def advance(
         Lane(fill.exposure, fill.stop, held, tl.where(still_open, pnl, 0.0), streak, cooldown),
         target,
         fill,
-        pnl,
     )

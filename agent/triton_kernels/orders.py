@@ -15,7 +15,7 @@ from agent.triton_kernels.tables import ROW_OFFSETS, STEP, c, s
 
 @triton.jit
 def interval_of(isv: Pointer) -> Value:
-    """The rows in a training step."""
+    """The bars in a training step."""
     return tl.maximum(read(isv, s.INTERVAL), 1.0).to(tl.int32)
 
 
@@ -47,20 +47,14 @@ def step_at(steps: Pointer, bar: Value) -> Step:
 
 
 @triton.jit
-def account_terms(isv: Pointer) -> LedgerTerms:
+def lane_terms(isv: Pointer) -> LedgerTerms:
+    """A step's volatility grows with the root of its interval, and the distance to a stop must not."""
     return LedgerTerms(
         rate=(read(isv, s.FEE_BPS) + read(isv, s.SLIPPAGE_BPS)) * c.BASIS_POINT,
         carry_long=read(isv, s.CARRY_LONG),
         carry_short=read(isv, s.CARRY_SHORT),
-        stop_vols=read(isv, s.STOP_LOSS_VOLS),
+        stop_vols=read(isv, s.STOP_LOSS_VOLS) / tl.sqrt(tl.maximum(read(isv, s.INTERVAL), 1.0)),
     )
-
-
-@triton.jit
-def lane_terms(isv: Pointer) -> LedgerTerms:
-    """A step's volatility grows with the root of its interval, and the way to a stop must not."""
-    terms, root = account_terms(isv), tl.sqrt(tl.maximum(read(isv, s.INTERVAL), 1.0))
-    return LedgerTerms(terms.rate, terms.carry_long, terms.carry_short, terms.stop_vols / root)
 
 
 @triton.jit
@@ -70,11 +64,11 @@ def side_of(direction: Value, isv: Pointer) -> Value:
 
 
 @triton.jit
-def wanted_exposure(direction: Value, size: Value, exposure: Value, cap: Value, isv: Pointer) -> Value:
+def wanted_exposure(direction: Value, size: Value, exposure: Value, isv: Pointer) -> Value:
     """The order for a direction and a size (0 to 2). Hold trades nothing, short of the drift limit."""
-    held = tl.where(tl.abs(exposure) > read(isv, s.DRIFT_LIMIT) * cap, sign(exposure) * cap, exposure)
+    held = tl.where(tl.abs(exposure) > read(isv, s.DRIFT_LIMIT), sign(exposure), exposure)
     share = tl.where(size == 0, c.QUARTER, tl.where(size == 1, c.HALF, c.FULL))
-    return tl.where(direction == c.HOLD, held, side_of(direction, isv) * share * cap)
+    return tl.where(direction == c.HOLD, held, side_of(direction, isv) * share)
 
 
 @triton.jit
@@ -96,7 +90,7 @@ def _fill_orders(
 
 
 def fill_orders(exposure: Tensor, target: Tensor, stop: Tensor, steps: Tensor, isv: Tensor) -> Fill:
-    """`settle` on its own, as the twin has it."""
+    """`settle` on its own, for the oracle tests."""
     members, lanes = exposure.shape
     out = torch.empty(members, len(Fill._fields), lanes, device=isv.device)
     steps = torch.nn.functional.pad(steps, (0, c.STEP_COLUMNS.value - steps.shape[-1]))

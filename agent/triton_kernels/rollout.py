@@ -168,9 +168,7 @@ def _rollout(
         size, log_prob = _draw_size(
             net.size_logits(short, long, picked.direction), uniform(seed, tick, c.SIZE_STREAM, row)
         )
-        following, target, fill, _pnl = advance(
-            account, picked.direction, size, 1.0, as_step(fetched), terms, isv
-        )
+        following, target, fill = advance(account, picked.direction, size, as_step(fetched), terms, isv)
 
         e_short, e_hold, e_long, e_flat = e_dir  # type: ignore[misc]
         decision = TrajectoryStep(

@@ -54,7 +54,7 @@ def _take_directions(
     modes = tl.load(replay_sizes + member * replay + index).to(tl.int32)
     step, next_vol, terms = step_at(steps, bar), vol_at(steps, bar + interval_of(isv)), lane_terms(isv)
     size = tl.where(direction == c.SHORT, modes // 3, modes % 3)
-    fill = settle(exposure, wanted_exposure(direction, size, exposure, 1.0, isv), stop, step, terms)
+    fill = settle(exposure, wanted_exposure(direction, size, exposure, isv), stop, step, terms)
     reward = shape_reward(direction, exposure, held, fill, step, isv)
     position, distance = net.account_inputs(fill.exposure, fill.stop, next_vol, terms)
     transition, plane = transitions + direction * batch + row, 4 * batch

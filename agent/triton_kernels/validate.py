@@ -75,7 +75,7 @@ def _validate(
         direction = choose(e_dir, e_dir, 0.0, account.cooldown > 0, isv).direction
         short, long, _value = net.actor_outputs(net.layer(x, sizer.w1, actor.b1), sizer, actor)
         size = first_best(net.size_logits(short, long, direction))[0]
-        account, _target, fill, _pnl = advance(account, direction, size, 1.0, as_step(fetched), terms, isv)
+        account, _target, fill = advance(account, direction, size, as_step(fetched), terms, isv)
         earned = tl.where(inside, fill.net, 0.0)
         bars, total, squares = bars + inside.to(tl.float32), total + earned, squares + earned * earned
         seen = net.as_seen(upcoming, mean, scale, member).to(tl.float16)
@@ -85,7 +85,7 @@ def _validate(
 
 
 def validate(state: TrainingState) -> None:
-    """Run the target critic and the online actor at a cap of 1. Writes `validation_sums`."""
+    """Run the target critic and the online actor, with positions of up to 1. Writes `validation_sums`."""
     launch(
         _validate,
         (lane_tiles(c.VALIDATION_LANES.value), len(state.isv)),

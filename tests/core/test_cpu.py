@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 import torch
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from agent.core import cpu
 
@@ -52,3 +52,14 @@ def test_the_threads_follow_the_quota_and_torch_s_limit(quota, allowed, expected
 def test_blas_is_held_to_one_thread():
     with cpu.single_threaded_blas():
         assert {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"} == {1}
+
+
+def test_a_quota_lowers_torch_s_threads_and_never_raises_them(monkeypatch):
+    asked = []
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
+    monkeypatch.setattr(torch, "set_num_threads", asked.append)
+    for quota in (64, 8, 1):
+        monkeypatch.setattr(cpu, "cores", lambda quota=quota: quota)
+        with threadpool_limits():  # which puts BLAS's back
+            cpu.keep_within_quota()
+    assert asked == [1]

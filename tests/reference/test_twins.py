@@ -15,7 +15,7 @@ from tests.triton_kernels.stages import STAGES, after, before, run
 from tests.triton_kernels.states import FEW, POOLED, RAGGED, SINGLE, TINY, assert_near, fix_policy, snapshot
 
 SHAPES = {"ragged": RAGGED, "single": SINGLE, "tiny": TINY, "pooled": POOLED}
-LONG = replace(FEW, horizon=22, replay=66)  # written up in three chunks, into a ring of exactly one tick
+LONG = replace(FEW, horizon=22, replay=66)  # into a ring of exactly one tick
 shapes = pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 EXACT = {"atol": 0, "rtol": 0}
 FLOAT32 = {"atol": 1e-6, "rtol": 2e-5}  # sums in another order, and a GPU's approximate division and exp

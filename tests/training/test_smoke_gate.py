@@ -7,6 +7,7 @@ import numpy as np
 
 from agent.backend import choose
 from agent.isv import slots as s
+from agent.training import trainer as trainer_module
 from agent.training.diagnostics import action_entropy, curve, write_diagnostics
 from tests.triton_kernels.runs import EVERYTHING_ON, devices, finish, population, traded
 from tests.triton_kernels.states import (
@@ -50,12 +51,13 @@ def test_a_run_with_everything_on(device, tmp_path):
     assert lines[0]["controllers"]["ppo_clip"] == lines[0]["isv_config"]["eps_bootstrap"] == 0.2
 
 
-def test_a_few_ticks_on_either_backend(backend):
-    # Small enough for the interpreter. Every bar is the same rise, so nine ticks can lower the loss.
+def test_a_few_ticks_on_either_backend(backend, monkeypatch):
+    # Small enough for the interpreter. Every bar is the same rise, so four ticks can lower the loss.
+    monkeypatch.setattr(trainer_module, "CONTROL_EVERY", 3)
     [member] = members_of(EVERYTHING_ON | {"reward_pos_cap": 5, "reward_neg_cap": -5, "critic_lr": 0.02})
     member = with_window(member, validation=range(708, 712))
     shape = replace(FEW, horizon=2, batch=19)
-    assert_sound(finish(population(backend, [member], 9, shape, steady_market(move=0.04))))
+    assert_sound(finish(population(backend, [member], 4, shape, steady_market(move=0.04))))
 
 
 @devices

@@ -170,8 +170,9 @@ def outcomes(backend, settings):
 @devices
 def test_every_setting_changes_what_is_learned_or_traded(device, monkeypatch):
     monkeypatch.setattr(trainer_module, "TICKS_A_CHECK", 5)
-    # The account's slots and the ladder's act outside training, and have tests of their own.
-    idle = [name for name, slot in SETTING_SLOTS.items() if not 20 <= slot.index < 50]
+    # These act outside training, in the real account or on the choice of members, and have their own tests.
+    outside = {*range(4, 10), *range(20, 300)}
+    idle = [name for name, slot in SETTING_SLOTS.items() if slot.index not in outside]
     for base in (BUSY, RETREATING):
         *changed, usual, again = outcomes(
             choose(device), [*(perturbed(base, name) for name in idle), base, base]

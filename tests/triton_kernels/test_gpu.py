@@ -17,17 +17,17 @@ from tests.triton_kernels.runs import assert_same_members, finish, population, t
 from tests.triton_kernels.states import VARIED, members_of
 
 pytestmark = pytest.mark.gpu
-CROWD = members_of(*(VARIED * 22)[:64])
+MEMBERS = members_of(*(VARIED * 22)[:64])
 
 
 @pytest.fixture(scope="module")
-def crowd():
-    return finish(population(choose("cuda"), CROWD, 100, Shape(), group=64))
+def together():
+    return finish(population(choose("cuda"), MEMBERS, 100, Shape(), group=64))
 
 
 def test_the_loop_makes_no_host_sync():
-    trainer(choose("cuda"), CROWD[:3], 8, Shape()).run(8)  # compiling may sync
-    run = trainer(choose("cuda"), CROWD[:3], 64, Shape())
+    trainer(choose("cuda"), MEMBERS[:3], 8, Shape()).run(8)  # compiling may sync
+    run = trainer(choose("cuda"), MEMBERS[:3], 64, Shape())
     torch.cuda.set_sync_debug_mode("error")
     try:
         run.run(32)
@@ -40,18 +40,18 @@ def test_the_loop_makes_no_host_sync():
     assert run.state.tick.tolist() == [64] * 3
 
 
-def test_two_runs_with_one_seed_are_bit_identical(crowd):
-    assert_same_members(crowd, finish(population(choose("cuda"), CROWD, 100, Shape(), group=64)))
+def test_two_runs_with_one_seed_are_bit_identical(together):
+    assert_same_members(together, finish(population(choose("cuda"), MEMBERS, 100, Shape(), group=64)))
 
 
 @pytest.mark.parametrize("member", [1, 63])
-def test_a_member_is_the_same_alone_and_among_63_others(crowd, member):
-    alone = finish(population(choose("cuda"), [CROWD[member]], 100, Shape()))
-    assert_same_members(crowd, alone, first=[member])
+def test_a_member_is_the_same_alone_and_among_63_others(together, member):
+    alone = finish(population(choose("cuda"), [MEMBERS[member]], 100, Shape()))
+    assert_same_members(together, alone, first=[member])
 
 
 def test_graphs_give_what_the_plain_loop_gives_a_tick_at_a_time(kernels):
-    plain, replayed = (trainer(kernels, CROWD[:3], 70, Shape()) for _ in range(2))
+    plain, replayed = (trainer(kernels, MEMBERS[:3], 70, Shape()) for _ in range(2))
     while not plain.done:
         plain.run(1)  # so no controller runs beside a rollout
     replayed.capture()
@@ -60,15 +60,15 @@ def test_graphs_give_what_the_plain_loop_gives_a_tick_at_a_time(kernels):
     assert [name for name in ours if not ours[name].equal(theirs[name])] == []
 
 
-def test_another_seed_gives_another_member(crowd):
-    other = finish(population(choose("cuda"), [replace(CROWD[0], seed=-1)], 100, Shape()))
-    assert (other.policies.critic[0] != crowd.policies.critic[0]).any()
+def test_another_seed_gives_another_member(together):
+    other = finish(population(choose("cuda"), [replace(MEMBERS[0], seed=-1)], 100, Shape()))
+    assert (other.policies.critic[0] != together.policies.critic[0]).any()
 
 
 @pytest.mark.parametrize(("first", "second"), [("cuda", "cpu"), ("cpu", "cuda")])
 def test_a_state_dict_opens_on_the_other_device(first, second, monkeypatch):
     monkeypatch.setattr(population_module, "SLICE_TICKS", 6)
-    begun, resumed = (population(choose(device), CROWD[:3], 20) for device in (first, second))
+    begun, resumed = (population(choose(device), MEMBERS[:3], 20) for device in (first, second))
     begun.advance()
     saved = begun.state_dict()
     resumed.load_state_dict(saved)
