@@ -19,8 +19,6 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_n
 def jit(function: Function | None = None, **options: Any) -> Any:
     """`@jit` or `@jit(**options)`: `numba.njit`, cached and without the GIL. Dividing by 0 is as in numpy.
 
-    `_nrt=False` spares a function that makes no array the counting of references to those that it is given.
-
     numba notices a change to a function's own file, but not to the functions and constants that the file
     imports, and would go on running the old code. So the cache's folder is named after those too.
     """
@@ -39,8 +37,8 @@ def inner(function: Function | None = None, **options: Any) -> Any:
     return jit(function, cache=False, no_cpython_wrapper=True, **options)
 
 
-def scalar(function: Function | None = None, **options: Any) -> Any:
-    """`inner`, for a function that neither makes nor returns an array."""
+def in_place(function: Function | None = None, **options: Any) -> Any:
+    """`inner`, for one that makes no array. It is spared the slow counting of references to them."""
     return inner(function, _nrt=False, **options)
 
 

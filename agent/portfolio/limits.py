@@ -10,10 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.dataset.bars import Floats, Ints, Mask
-from agent.jit import jit
+from agent.jit import in_place, jit
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.optimiser import solve
-from agent.portfolio.problem import ASSET, GROSS, GROUP, NET, Problem, Records, no_limits
+from agent.portfolio.problem import (
+    ASSET,
+    BROKEN,
+    GROSS,
+    GROUP,
+    NET,
+    NEUTRAL,
+    SLACK,
+    Problem,
+    Records,
+    no_limits,
+)
 
 ROUNDING = 1e-9  # of a lot or of a limit
 
@@ -28,6 +39,17 @@ class LimitFlag(IntFlag):
     WEIGHT = 16
     LONG_ONLY = 32
     PARTICIPATION = 64
+
+    @property
+    def settings(self) -> str:
+        """The settings behind one limit."""
+        names = {
+            "NET": "min_net or max_net",
+            "GROSS": "max_leverage",
+            "NEUTRAL": "neutral",
+            "LONG_ONLY": "allow_short",
+        }
+        return "account." + names.get(str(self.name), f"max_{self.name}".lower())
 
 
 WEIGHT, LONG_ONLY, PARTICIPATION = map(int, (LimitFlag.WEIGHT, LimitFlag.LONG_ONLY, LimitFlag.PARTICIPATION))
@@ -103,40 +125,37 @@ class Workspace(NamedTuple):
         return cls(np.zeros(count, ASSET), starts, no_limits(groups.max() + 1), members, np.zeros((0, 1)))
 
 
-@jit(_nrt=False)
+@in_place
 def set_up(limits: Limits, book: Book, free: Mask, work: Workspace) -> Problem:
     """A problem over the instruments that are or may be held, with its holdings, bounds and limits filled in.
 
     Those that are not `free` stay at their standing orders.
     """
-    count, groups, last = 0, 0, -1
-    for k in book.order:
-        if book.flat[k] and book.held[k] == 0 and book.target[k] == 0:
+    held, target, _, flat, _, liquidity, groups, order = book
+    assets, starts, table, members, no_loadings = work
+    count, present, last = 0, 0, -1
+    for k in order:
+        if flat[k] and held[k] == 0 and target[k] == 0:
             continue
-        if book.groups[k] != last:
-            work.starts[groups], groups, last = count, groups + 1, book.groups[k]
-        asset, work.members[count] = work.assets[count], k
-        asset.held = asset.low = asset.high = book.target[k]
+        if groups[k] != last:
+            starts[present], present, last = count, present + 1, groups[k]
+        asset, members[count] = assets[count], k
+        asset.held = asset.low = asset.high = target[k]
         if free[k]:
-            held, most = book.held[k], _largest_order(limits, book, k)
-            low, high = (0.0, 0.0) if book.flat[k] else _bounds(limits, held)
-            asset.held = held
-            asset.low, asset.high = (
-                min(max(low, held - most), held + most),
-                max(min(high, held + most), held - most),
-            )
+            low, high = (0.0, 0.0) if flat[k] else _bounds(limits, held[k])
+            most = _largest_order(limits, liquidity[k])
+            asset.held, lowest, highest = held[k], held[k] - most, held[k] + most
+            asset.low, asset.high = min(max(low, lowest), highest), max(min(high, highest), lowest)
         count += 1
-    work.starts[groups] = count
-    table = work.limits[: GROUP + 2 * groups]
+    starts[present], table = count, table[: GROUP + 2 * present]
     for row in range(len(table)):
         most = limits.max_group_weight if row % 2 == GROUP % 2 else math.inf
         table[row].low, table[row].high, table[row].dual = -most, most, 0.0
     table[NET].low, table[NET].high, table[GROSS].high = limits.min_net, limits.max_net, limits.max_gross
-    none = book.held[:0]
-    return Problem(work.assets[:count], work.starts[: groups + 1], work.no_loadings, none, table, none)
+    return Problem(assets[:count], starts[: present + 1], no_loadings, held[:0], table, held[:0])
 
 
-@jit
+@in_place
 def _bounds(limits: Limits, held: float) -> tuple[float, float]:
     cap = limits.max_weight
     if abs(held) > limits.drift * cap:
@@ -144,31 +163,35 @@ def _bounds(limits: Limits, held: float) -> tuple[float, float]:
     return min(-cap, held) if limits.allow_short else 0.0, max(cap, held)
 
 
-@jit(_nrt=False)
-def _largest_order(limits: Limits, book: Book, k: int) -> float:
-    return limits.max_participation * book.liquidity[k] if limits.max_participation < math.inf else math.inf
+@in_place
+def _largest_order(limits: Limits, liquidity: float) -> float:
+    return limits.max_participation * liquidity if limits.max_participation < math.inf else math.inf
 
 
-@jit(_nrt=False)
-def binding(limits: Limits, book: Book, problem: Problem, members: Ints) -> int:
-    """The `LimitFlag`s of the limits that hold a solved problem's weights back."""
-    flags = 0
-    for row in range(len(problem.limits)):
-        if problem.limits[row].status:
-            flags |= 1 << (row if row < GROUP else GROUP + row % 2)
-    for i in range(len(problem.assets)):
-        asset, k = problem.assets[i], members[i]
-        if book.open_[k] and (asset.weight == asset.low or asset.weight == asset.high):
-            flags |= _bound_by(limits, book, k, asset.weight)
-    return flags
+@in_place
+def binding(limits: Limits, book: Book, problem: Problem, members: Ints) -> tuple[int, int]:
+    """The `LimitFlag`s of the limits that bind a solved problem; and neutrality's, if it broke."""
+    _, _, open_, flat, _, liquidity, _, _ = book
+    assets, table, bound, broken = problem.assets, problem.limits, 0, 0
+    for row in range(len(table)):
+        flag = 1 << (row if row < GROUP else GROUP + row % 2)
+        bound, broken = (
+            bound | flag * (table[row].status != SLACK),
+            broken | flag * (table[row].status == BROKEN),
+        )
+    for i in range(len(assets)):
+        asset, k = assets[i], members[i]
+        if open_[k] and (asset.weight == asset.low or asset.weight == asset.high):
+            bound |= _bound_by(asset.weight, asset.held, flat[k], _largest_order(limits, liquidity[k]))
+    return bound, broken & 1 << NEUTRAL
 
 
-@jit(_nrt=False)
-def _bound_by(limits: Limits, book: Book, k: int, weight: float) -> int:
+@in_place
+def _bound_by(weight: float, held: float, flat: bool, largest_order: float) -> int:
     """The flag of the limit behind the bound at which an instrument's weight lies."""
-    if book.flat[k] and weight == 0:
+    if flat and weight == 0:
         return 0
-    if abs(weight - book.held[k]) >= _largest_order(limits, book, k) * (1 - ROUNDING):
+    if abs(weight - held) >= largest_order * (1 - ROUNDING):
         return PARTICIPATION
     return WEIGHT if weight != 0 else LONG_ONLY
 
@@ -179,43 +202,49 @@ def place_within(
 ) -> tuple[int, int]:
     """Set the open instruments' targets as near to `wanted` as the limits and whole lots allow.
 
-    least: a smaller order is sent only if it closes a position or a limit needs it.
+    least: a smaller order is sent only if it closes a position or a limit needs it, and none leaves less.
     Returns the `LimitFlag`s of the limits that changed the orders, and of those that the targets still pass.
     """
-    problem = set_up(limits, book, book.open_, work)
-    assets, members, bound, any_open = problem.assets, work.members, 0, False
+    _, target, open_, flat, lots, liquidity, _, _ = book
+    problem, members, bound, any_open = set_up(limits, book, open_, work), work.members, 0, False
+    assets, starts, table = problem.assets, problem.starts, problem.limits
     for i in range(len(assets)):
+        asset, k = assets[i], members[i]
+        weight, any_open = min(max(wanted[k], asset.low), asset.high), any_open or open_[k]
+        if open_[k] and weight != wanted[k]:
+            bound |= _bound_by(weight, asset.held, flat[k], _largest_order(limits, liquidity[k]))
+        if lots[k] > 0 and not asset.low <= asset.held == weight <= asset.high:
+            low, high = np.ceil(asset.low / lots[k] - ROUNDING), np.floor(asset.high / lots[k] + ROUNDING)
+            asset.low, asset.high = (
+                (low * lots[k], high * lots[k]) if low <= high else (asset.held, asset.held)
+            )
+            weight = min(max(weight, asset.low), asset.high)
+        if weight != asset.held and abs(weight) < max(least[k], 1e-12) and asset.low <= 0 <= asset.high:
+            weight = 0.0
+        small = abs(weight - asset.held) < least[k] and weight != 0 and asset.low <= asset.held <= asset.high
         # Least squares. Costs make it adjust the orders that are going anyway, before it adds small ones,
         # and those before it touches what was to be left alone. A position that is to close stays closed.
-        asset, k = assets[i], members[i]
-        weight = min(max(wanted[k], asset.low), asset.high)
-        if book.open_[k] and weight != wanted[k]:
-            bound |= _bound_by(limits, book, k, weight)
-        any_open |= book.open_[k]
-        small = abs(weight - asset.held) < least[k] and weight != 0 and asset.low <= asset.held <= asset.high
         asset.cost = 1e-1 if weight == asset.held else 1e-2 if small else 0.0
         asset.forecast = asset.weight = asset.held if small else weight
         asset.long_carry = asset.short_carry = 1e-1 if weight == 0 else 0.0
         asset.variance, asset.impact, asset.risk = 1.0, 0.0, 0.0
     if not any_open:
         return 0, 0
-    if _passed(problem, 0.0):
-        bound |= _passed(problem, 0.0)
+    passed = _passed(assets, starts, table, 0.0)
+    if passed:
+        bound |= passed
         solve(problem, 1.0)
-    largest = _round_to_lots(problem, book, members)
-
-    flags = _passed(problem, largest)
+    passed = _passed(assets, starts, table, _round_to_lots(assets, starts, table, lots, members))
     for i in range(len(assets)):
-        weight = book.target[members[i]] = assets[i].weight
-        flags |= WEIGHT * (abs(weight) > limits.drift * limits.max_weight * (1 + ROUNDING))
-        flags |= LONG_ONLY * (weight < 0 and not limits.allow_short)
-    return bound, flags
+        weight = target[members[i]] = assets[i].weight
+        passed |= WEIGHT * (abs(weight) > limits.drift * limits.max_weight * (1 + ROUNDING))
+        passed |= LONG_ONLY * (weight < 0 and not limits.allow_short)
+    return bound, passed
 
 
-@jit(_nrt=False)
-def _passed(problem: Problem, lot: float) -> int:
+@in_place
+def _passed(assets: Records, starts: Ints, limits: Records, lot: float) -> int:
     """Sum the weights, and return the flags of the limits passed. The net may fall short by a lot."""
-    assets, starts, _, _, limits, _ = problem
     net, gross, flags = 0.0, 0.0, 0
     for group in range(len(starts) - 1):
         own, limit = 0.0, limits[GROUP + 2 * group]
@@ -228,17 +257,16 @@ def _passed(problem: Problem, lot: float) -> int:
     return flags | (gross > limits[GROSS].high + ROUNDING) << GROSS
 
 
-@jit(_nrt=False)
-def _round_to_lots(problem: Problem, book: Book, members: Ints) -> float:
+@in_place
+def _round_to_lots(assets: Records, starts: Ints, limits: Records, lots: Floats, members: Ints) -> float:
     """Each order goes to the nearest whole lot within its bounds. While that passes a limit, the one that
     helps and was nearest to a tie goes the other way instead. Returns the largest lot of an order.
     """
-    assets, starts, _, _, limits, _ = problem
     largest = 0.0
     for i in range(len(assets)):
-        asset, lot = assets[i], book.lot[members[i]]
+        asset, lot = assets[i], lots[members[i]]
         asset.forecast = asset.slope = exact = asset.weight  # `slope` now holds the other way to round it
-        if lot > 0 and book.open_[members[i]] and exact != asset.held:
+        if lot > 0 and exact != asset.held:
             low, high = np.ceil(asset.low / lot - ROUNDING), np.floor(asset.high / lot + ROUNDING)
             if low > high:  # less than a lot may trade
                 asset.weight = asset.slope = asset.held
@@ -248,7 +276,7 @@ def _round_to_lots(problem: Problem, book: Book, members: Ints) -> float:
             asset.weight = _whole(min(max(near, low), high), lot, asset.held)
             asset.slope = _whole(min(max(far, low), high), lot, asset.held)
             largest = max(largest, lot)
-    while largest > 0 and _passed(problem, 0.0):
+    while largest > 0 and _passed(assets, starts, limits, 0.0):
         best, nearest = -1, math.inf
         for group in range(len(starts) - 1):
             for i in range(starts[group], starts[group + 1]):
@@ -264,13 +292,13 @@ def _round_to_lots(problem: Problem, book: Book, members: Ints) -> float:
     return largest
 
 
-@jit
+@in_place
 def _whole(lots: float, lot: float, held: float) -> float:
     """The weight of so many lots: `held` itself if it is that but for rounding, so that no order follows."""
     return held if lots != 0 and abs(lots * lot - held) < 1e-6 * lot else lots * lot
 
 
-@jit(_nrt=False)
+@in_place
 def _excess(limits: Records, group: int, change: float, growth: float) -> float:
     """How far the limits would be passed after a change in this group. Too little net weighs the least."""
     own, net, gross = limits[GROUP + 2 * group], limits[NET], limits[GROSS]

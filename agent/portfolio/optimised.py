@@ -1,4 +1,4 @@
-"""Sets the optimiser up for a window: its objective from the constraints, and its history from the dataset."""
+"""Sets the optimiser up for a window: its objective, and what it reads of the dataset."""
 
 import math
 import threading
@@ -7,14 +7,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from agent.config.sections import DECISIONS_A_YEAR
-from agent.dataset.benchmark import benchmark_returns
+from agent.dataset.benchmark import benchmark_returns, require_benchmark
 from agent.dataset.dataset import Dataset
 from agent.dataset.folds import WARM_UP
 from agent.dataset.window import Window
 from agent.features.compute import Features
 from agent.forecast.model import Calibration, Forecast
 from agent.portfolio.constraints import Constraints
-from agent.portfolio.history import NUMBER, Factors, History, OptimiserState, learn_all
+from agent.portfolio.history import NUMBER, History, Memory, OptimiserState, learn
 from agent.portfolio.limits import Limits, Workspace
 from agent.portfolio.rebalance import NO_SYMBOL, Objective, Optimiser
 
@@ -29,27 +29,26 @@ def optimiser_for(
     forecast: Forecast,
     constraints: Constraints,
     state: OptimiserState | None,
-) -> Optimiser:
-    """With no `state`, the risk model has learnt from the dataset's bars before the window."""
-    dataset, count = window.dataset, window.shape[1]
-    state = OptimiserState.start(
-        count, state or _learnt(dataset, features, constraints.benchmark, window.span.start)
-    )
-    factors = Factors.of(state)
-    return Optimiser(
+) -> tuple[Optimiser, OptimiserState]:
+    """The rule, and the copy of `state` that it moves on. With none, it has learnt from the earlier bars."""
+    dataset, count, benchmark = window.dataset, window.shape[1], constraints.benchmark
+    if state is None and benchmark:
+        require_benchmark(dataset, benchmark, range(0))
+    state = OptimiserState.start(count, state or _learnt(dataset, features, benchmark, window.span.start))
+    optimiser = Optimiser(
         objective=_objective(dataset, forecast, constraints),
-        history=_history(window, features, constraints.benchmark, state),
+        history=_history(window, features, benchmark, state),
+        memory=Memory.of(state),
         forecast=np.require(forecast.position, float, "CW"),
-        state=state,
-        factors=factors,
+        full=state.full,
+        duals=state.duals,
         work=Workspace.of(dataset.groups),
         spare=Workspace.of(dataset.groups),
-        loadings=np.zeros(factors.loadings.size),
-        benchmark=np.zeros(len(state.duals)),
+        loadings=np.zeros(count * len(state.duals)),
+        vectors=np.zeros((2, count)),
         free=np.zeros(count, bool),
-        wanted=np.zeros(count),
-        least=np.zeros(count),
     )
+    return optimiser, state
 
 
 def _objective(dataset: Dataset, forecast: Forecast, constraints: Constraints) -> Objective:
@@ -107,6 +106,6 @@ def _learnt(dataset: Dataset, features: Features, benchmark: str | None, stop: i
         step = max(_CELLS_AT_ONCE // count, 1)
         for first in range(0, len(times), step):
             window = Window.of(dataset, times[first : first + step])
-            learn_all(_history(window, features, benchmark, state), state, Factors.of(state))
+            learn(_history(window, features, benchmark, state), 0, len(window.span), Memory.of(state))
         known[benchmark, stop] = state
     return state

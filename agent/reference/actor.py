@@ -9,7 +9,7 @@ from agent import constants as c
 from agent.core.layout import offsets
 from agent.core.records import ACTOR_BATCH, ActorRow
 from agent.core.state import TrainingState
-from agent.jit import jit, scalar
+from agent.jit import in_place, jit
 from agent.reference.backward import gradient_row, store_gradient, through_relu
 from agent.reference.forward import (
     LINEAR,
@@ -57,7 +57,7 @@ def estimate_advantages(state: TrainingState) -> Launches:
     )
 
 
-@scalar
+@in_place
 def _surrogate_slope(ratio: float, advantage: float, isv: Slots) -> float:
     """Of PPO's clipped objective, against the logarithm of the ratio. The advantage is standardised here."""
     variance = isv.advantage_var if isv.advantage_weight > 0 else 1.0

@@ -5,16 +5,16 @@ from numpy import float64
 from torch import Tensor
 
 from agent.core.cpu import run_all
-from agent.jit import jit, scalar
+from agent.jit import in_place, jit
 from agent.reference.launch import Array, Slots, by_name, each_member
 
 
-@scalar
+@in_place
 def count_down(cooldown: float) -> float:
     return max(cooldown - 1, 0.0)
 
 
-@scalar
+@in_place
 def count_trade(
     streak: float, cooldown: float, ended: bool, pnl: float, isv: Slots
 ) -> tuple[float, float, bool]:

@@ -8,7 +8,7 @@ from agent import constants as c
 from agent.core.layout import offsets
 from agent.core.records import CRITIC_STATS, CriticRow
 from agent.core.state import TrainingState
-from agent.jit import inner, jit, scalar
+from agent.jit import in_place, inner, jit
 from agent.reference.backward import gradient_row, store_gradient, through_relu
 from agent.reference.distributions import RETURNS, Distributions, distributions
 from agent.reference.forward import (
@@ -57,7 +57,7 @@ def _logit_gradient(
     return d_logits
 
 
-@scalar(fastmath={"reassoc"})
+@in_place(fastmath={"reassoc"})
 def _row_sum(table: Array, row: int) -> float:
     total = np.float32(0)
     for column in range(table.shape[1]):

@@ -11,7 +11,7 @@ from torch import Tensor
 from agent import constants as c
 from agent.core.cpu import run_all
 from agent.core.records import Selection
-from agent.jit import jit, scalar
+from agent.jit import in_place, jit
 from agent.reference.distributions import distributions, draw
 from agent.reference.forward import HEAD
 from agent.reference.launch import Array, Slots, by_name, each_member, store
@@ -19,12 +19,12 @@ from agent.reference.launch import Array, Slots, by_name, each_member, store
 ByDirection: TypeAlias = tuple[float, float, float, float]
 
 
-@scalar
+@in_place
 def by_direction(planes: Array, row: int) -> ByDirection:
     return float64(planes[0, row]), float64(planes[1, row]), float64(planes[2, row]), float64(planes[3, row])
 
 
-@scalar
+@in_place
 def first_best(values: tuple[float, ...]) -> int:
     """The index of the first maximum. It is in range even among NaNs."""
     best = 0
@@ -34,7 +34,7 @@ def first_best(values: tuple[float, ...]) -> int:
     return best
 
 
-@scalar
+@in_place
 def _softmax(e_dir: ByDirection, isv: Slots) -> tuple[float, float]:
     """Of `e_dir / q_scale`: the largest probability, and the entropy."""
     best, total, weighted = e_dir[first_best(e_dir)], 0.0, 0.0
@@ -46,20 +46,20 @@ def _softmax(e_dir: ByDirection, isv: Slots) -> tuple[float, float]:
     return 1 / total, log(total) - weighted / total
 
 
-@scalar
+@in_place
 def hold_floor(e_dir: ByDirection, isv: Slots) -> float:
     """What an unsure policy adds to Hold. Reads 426 to 429."""
     unsure = _softmax(e_dir, isv)[1] / log(4.0) - isv.hold_floor_threshold
     return isv.hold_floor_gain * isv.q_scale / (1 + exp(-isv.hold_floor_steepness * unsure))
 
 
-@scalar
+@in_place
 def is_cooling(cooldown: float, bar: int, isv: Slots) -> bool:
     """Whether a lane's own counter, or slot 435, forces Hold at this bar of the tick."""
     return cooldown > 0 or isv.cooldown_bars_remaining > bar
 
 
-@scalar
+@in_place
 def direction_of(e_dir: ByDirection, samples: ByDirection, cooling: bool, isv: Slots) -> int:
     """Pass 2, at the temperature in the ISV. With `e_dir` as the samples, it is the greedy policy."""
     if cooling:
@@ -74,7 +74,7 @@ def direction_of(e_dir: ByDirection, samples: ByDirection, cooling: bool, isv: S
     return first_best(q_eff)
 
 
-@scalar
+@in_place
 def describe(direction: int, e_dir: ByDirection, isv: Slots) -> Selection:
     """That direction, with the convictions and gaps, which come from `e_dir` alone."""
     short, hold, long, flat = e_dir

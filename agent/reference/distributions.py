@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent import constants as c
-from agent.jit import inner, scalar
+from agent.jit import in_place, inner
 from agent.reference.forward import HEAD
 from agent.reference.launch import Array
 
@@ -28,7 +28,7 @@ class Distributions(NamedTuple):
     mean: Array
 
 
-@scalar(fastmath={"contract"})
+@in_place(fastmath={"contract"})
 def quick_exp(x: float) -> float:
     """`exp` of a float32 that is at most 0, to 3e-7. Unlike the C library's, it can be vectorised."""
     rounded = x * _LOG2_E + _ROUNDER

@@ -9,7 +9,7 @@ from agent import constants as c
 from agent.core.records import CRITIC_STATS, LANE, LearnerSignals
 from agent.core.state import TrainingState
 from agent.isv import slots as s
-from agent.jit import jit, scalar
+from agent.jit import in_place, jit
 from agent.reference.launch import Array, Launches, Slots, by_name, each_member, stage
 from agent.reference.moments import mix_kurtosis, mix_variance
 from agent.reference.optimizer import refresh_due
@@ -17,7 +17,7 @@ from agent.reference.optimizer import refresh_due
 _FIRST_TALLY, _FIRST_LEARNER_SIGNAL = s.SHARE_SHORT.index, s.TARGET_GAP.index
 
 
-@scalar
+@in_place
 def _blend(row: Array, slot: int, observed: float, alpha: float) -> None:
     """A reading that is missing or not finite leaves the signal as it was."""
     blended = np.float32(row[slot] + alpha * (observed - row[slot]))
@@ -25,7 +25,7 @@ def _blend(row: Array, slot: int, observed: float, alpha: float) -> None:
         row[slot] = blended
 
 
-@scalar
+@in_place
 def _learner_signals(isv: Slots, critic_stats: Array, ratios: Array, advantages: Array) -> LearnerSignals:
     gap = edge_mass = loss = divergence = largest = advantage = sizes_drawn = 0.0
     for k in range(critic_stats.shape[1]):

@@ -12,7 +12,7 @@ from agent.core.layout import unpack
 from agent.core.records import POSITION, ActorRow, LedgerTerms
 from agent.core.state import TrainingState
 from agent.dataset.steps import STEP
-from agent.jit import inner, jit, scalar
+from agent.jit import in_place, inner, jit
 from agent.reference.launch import Array, Tasks, clip, each_member, gather
 
 # A direction's logits, with one padded atom that has no mass: BLAS is a third slower on an odd count.
@@ -55,7 +55,7 @@ def critics_of(state: TrainingState, weights: Tensor) -> tuple[list[Critic], Tas
     return critics, each_member(_copy_heads, w3, b3, heads, head_bias)
 
 
-@scalar
+@in_place
 def padded_column(logit: int) -> int:
     """The column of the stored last layer that gives this row of `Critic.heads`."""
     return logit // HEAD * c.PADDED_ATOMS + logit % HEAD
@@ -74,7 +74,7 @@ def actors_of(state: TrainingState, weights: Tensor) -> list[ActorRow]:
     return list(map(ActorRow, *unpack(weights.numpy(), state.layout.actor)))
 
 
-@scalar
+@in_place
 def account_inputs(exposure: float, stop: float, vol: float, terms: LedgerTerms) -> tuple[float, float]:
     """The position, and the distance to the stop over a new stop's, both rounded to quarters."""
     side = np.sign(exposure)
@@ -100,7 +100,7 @@ def features_at(market: MemberMarket, bars: Array) -> Array:
     return x
 
 
-@scalar
+@in_place
 def observe(x: Array, row: int, position: float, distance: float) -> None:
     x[row, -3], x[row, -2], x[row, -1] = position, abs(position), distance
 
@@ -139,14 +139,14 @@ def actor_outputs(actor: ActorRow, x: Array) -> Array:
     return layer(layer(x, actor.w1, actor.b1, RELU), actor.w2, actor.b2, LINEAR)
 
 
-@scalar
+@in_place
 def size_logits(outputs: Array, row: int, direction: int) -> tuple[float, float, float]:
     """Short's, or else Long's."""
     first = 0 if direction == c.SHORT else len(c.SIZES)
     return float64(outputs[row, first]), float64(outputs[row, first + 1]), float64(outputs[row, first + 2])
 
 
-@scalar
+@in_place
 def size_odds(logits: tuple[float, float, float]) -> tuple[tuple[float, float, float], float]:
     """Each size's probability, and what to take from a logit to get the logarithm of that."""
     top = max(logits[0], logits[1], logits[2])

@@ -13,7 +13,7 @@ from torch import Tensor
 from agent.core.cpu import run_all
 from agent.core.state import TrainingState
 from agent.isv.slots import ISV_SIZE, SLOTS
-from agent.jit import inner, scalar
+from agent.jit import in_place, inner
 
 Array: TypeAlias = NDArray[Any]
 Slots: TypeAlias = Any  # one member's ISV as a record, with a field for each slot: `isv.gamma`
@@ -96,14 +96,14 @@ def gather(table: Array, bars: Array) -> Array:
     return rows
 
 
-@scalar
+@in_place
 def store(planes: Array, column: int, record: tuple[float, ...]) -> None:
     """Write a record whose fields are all float64 into [fields, columns]."""
     for plane in range(len(record)):
         planes[plane, column] = record[plane]
 
 
-@scalar
+@in_place
 def clip(x: float, low: float, high: float) -> float:
     """NaN stays NaN."""
     return low if x < low else high if x > high else x

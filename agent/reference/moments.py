@@ -8,13 +8,13 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.cpu import run_all
-from agent.jit import jit, scalar
+from agent.jit import in_place, jit
 from agent.reference.launch import Array, Slots, by_name, each_member
 
 Moments = tuple[float, float, float, float]  # the mean, and the second to fourth central moments
 
 
-@scalar
+@in_place
 def _about(point: float, moments: Moments) -> Moments:
     """The first to fourth moments about `point`."""
     mean, second, third, fourth = moments
@@ -28,7 +28,7 @@ def _about(point: float, moments: Moments) -> Moments:
     )
 
 
-@scalar
+@in_place
 def _mixed(stored: Moments, values: Array, alpha: float) -> Moments:
     mean = second = third = fourth = 0.0
     for k in range(len(values)):
@@ -50,7 +50,7 @@ def _mixed(stored: Moments, values: Array, alpha: float) -> Moments:
     )
 
 
-@scalar
+@in_place
 def mix_variance(values: Array, isv: Slots) -> None:
     """Mix in advantages. Writes slots 300 to 302; a batch that is not finite changes nothing."""
     stored = float64(isv.advantage_mean), float64(isv.advantage_var), 0.0, 0.0
@@ -59,7 +59,7 @@ def mix_variance(values: Array, isv: Slots) -> None:
         isv.advantage_weight, isv.advantage_mean, isv.advantage_var = 1, mean, variance
 
 
-@scalar
+@in_place
 def mix_kurtosis(values: Array, isv: Slots) -> None:
     """Mix in TD errors. Writes slots 303 to 308."""
     stored = float64(isv.td_mean), float64(isv.td_var), float64(isv.td_m3), float64(isv.td_m4)

@@ -8,14 +8,14 @@ from numpy import float64
 from agent import constants as c
 from agent.core.layout import Shapes, offsets
 from agent.core.state import NetworkState, TrainingState
-from agent.jit import jit, scalar
+from agent.jit import in_place, jit
 from agent.reference.launch import Array, Launches, Slots, Tasks, by_name, each_member, stage
 
 _NEGLIGIBLE = np.float32(1e-30)
 _CRITIC = -1  # in place of one of the actor's halves
 
 
-@scalar
+@in_place
 def refresh_due(collected: int, steps_per_tick: int, isv: Slots) -> bool:
     """Whether this tick completes the member's rollout."""
     return collected + steps_per_tick >= isv.rollout_steps
@@ -53,7 +53,7 @@ def _step(state: TrainingState, network: NetworkState, shapes: Shapes, half: int
     )
 
 
-@scalar
+@in_place
 def _toward(old: float, new: float, share: float) -> float:
     """What decays to nearly 0 becomes 0: it would stay subnormal, which some CPUs are slow at."""
     value = old + share * (new - old)

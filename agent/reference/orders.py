@@ -10,18 +10,18 @@ from torch import Tensor
 from agent import constants as c
 from agent.core.records import Fill, LedgerTerms
 from agent.dataset.steps import STEP, Step
-from agent.jit import jit, scalar
+from agent.jit import in_place, jit
 from agent.ledger.flows import settle
 from agent.reference.launch import Array, Slots, by_name
 
 
-@scalar
+@in_place
 def interval_of(isv: Slots) -> int:
     """The bars in a training step."""
     return max(int(isv.interval), 1)
 
 
-@scalar
+@in_place
 def step_at(steps: Array, bar: int) -> Step:
     return Step(
         gap=float64(steps[bar, STEP.gap]),
@@ -40,7 +40,7 @@ def step_at(steps: Array, bar: int) -> Step:
     )
 
 
-@scalar
+@in_place
 def lane_terms(isv: Slots) -> LedgerTerms:
     """A step's volatility grows with the root of its interval, and the distance to a stop must not."""
     return LedgerTerms(
@@ -51,7 +51,7 @@ def lane_terms(isv: Slots) -> LedgerTerms:
     )
 
 
-@scalar
+@in_place
 def wanted_exposure(direction: int, size: int, exposure: float, isv: Slots) -> float:
     """The target for a direction and an index into `SIZES`. Hold trades nothing, short of the drift limit."""
     if direction == c.HOLD:

@@ -5,13 +5,13 @@ import numpy as np
 from agent import constants as c
 from agent.core.records import LANE, START_RANGE
 from agent.core.state import TrainingState
-from agent.jit import inner, jit, scalar
+from agent.jit import in_place, inner, jit
 from agent.reference.launch import Array, Slots, Tasks, by_name, each_member
 from agent.reference.orders import interval_of
 from agent.reference.random import bits, uniform
 
 
-@scalar
+@in_place
 def _last_at_most(keys: Array, value: int) -> int:
     """The index of the last key that is at most `value`, or 0."""
     low, high = 0, len(keys)

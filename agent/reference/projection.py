@@ -7,11 +7,11 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.cpu import run_all
-from agent.jit import jit, scalar
+from agent.jit import in_place, jit
 from agent.reference.launch import Array, Slots, by_name, each_member
 
 
-@scalar
+@in_place
 def project_row(mass: Array, row: int, total: float, reward: float, isv: Slots, target: Array) -> None:
     """Write the distribution of `reward_scale * reward + gamma * return` into `target`.
 

@@ -7,7 +7,7 @@ import numpy as np
 from agent import constants as c
 from agent.core.records import CRITIC_STATS, POSITION
 from agent.core.state import TrainingState
-from agent.jit import inner, jit, scalar
+from agent.jit import in_place, inner, jit
 from agent.reference.launch import Array, Launches, Tasks, by_name, each_member, stage
 from agent.reference.random import UNIFORM_BITS, bits
 
@@ -35,7 +35,7 @@ def drawn_rows(ring: Replay, drawn: Array) -> tuple[Array, Array]:
     return bars, positions
 
 
-@scalar
+@in_place
 def _set_priority(priorities: Array, leaves: Array, row: int, priority: int) -> None:
     leaves[row // c.REPLAY_LEAF] += priority - priorities[row]
     priorities[row] = priority

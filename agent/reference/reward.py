@@ -9,7 +9,7 @@ from agent.core.cpu import run_all
 from agent.core.records import Fill, Reward
 from agent.dataset.steps import Step
 from agent.isv import slots as s
-from agent.jit import jit, scalar
+from agent.jit import in_place, jit
 from agent.reference.launch import Array, Slots, by_name, clip, each_member
 
 # The trade reward's caps and the Hold reward's have the same bounds.
@@ -17,7 +17,7 @@ _LEAST_POSITIVE, _MOST_POSITIVE = np.float32(s.REWARD_POS_CAP.low), np.float32(s
 _LEAST_NEGATIVE, _MOST_NEGATIVE = np.float32(s.REWARD_NEG_CAP.low), np.float32(s.REWARD_NEG_CAP.high)
 
 
-@scalar
+@in_place
 def asymmetric_cap(x: float, positive: float, negative: float) -> float:
     """Clamp to a pair of cap slots' values. One that is 0, non-finite or out of bounds reads as +5 or -10."""
     high = positive if _LEAST_POSITIVE <= positive <= _MOST_POSITIVE else c.DEFAULT_POS_CAP
@@ -25,7 +25,7 @@ def asymmetric_cap(x: float, positive: float, negative: float) -> float:
     return clip(x, low, high)
 
 
-@scalar
+@in_place
 def _hold_reward(direction: int, log_return: float, vol: float, isv: Slots) -> tuple[float, float]:
     """The reward, and which cap clipped it: 1, 0 or -1."""
     missed = -log_return / vol if direction == c.HOLD else 0.0
@@ -33,7 +33,7 @@ def _hold_reward(direction: int, log_return: float, vol: float, isv: Slots) -> t
     return isv.shaping_scale * capped, np.sign(missed - capped)
 
 
-@scalar
+@in_place
 def shape_reward(direction: int, exposure: float, held: float, fill: Fill, step: Step, isv: Slots) -> Reward:
     """The reward of one bar. `exposure` and `held` are as before the order."""
     hold, hold_clipped = _hold_reward(direction, step.log_return, step.vol, isv)
