@@ -276,10 +276,7 @@ def _checked(key: str, value: object) -> Any:
     if slot.whole and (slot.low, slot.high) == (0, 1) and isinstance(value, str | bool):
         value = {word: int(truth) for word, truth in TRUTH.items()}.get(str(value).lower(), value)
     number = cast(key, value, setting.kind)
-    try:
-        check_setting(slot.name, number or 0)
-    except SettingsError as error:
-        raise SettingsError(str(error).replace(f"isv.{slot.name}", key)) from None
+    check_setting(slot.name, number or 0, key)
     return number
 
 

@@ -24,7 +24,7 @@ from agent.evaluation.findings import (
     Verdict,
 )
 from agent.evaluation.notes import better_baselines
-from agent.evaluation.statistics import smallest_sharpe
+from agent.evaluation.statistics import judged_ratio, smallest_sharpe
 
 Summary = Mapping[str, Any]
 DataKind = Literal["file", "memory", "built_in"]
@@ -76,8 +76,8 @@ def advise(
 
 def diagnose(summary: Summary) -> Diagnosis:
     """Why the statistics show no edge. Costs are blamed only if they made the difference."""
-    test, evidence = summary["test"], summary["evidence"]
-    before_costs, needed = summary["stress"]["before_costs"]["sharpe"] or 0.0, smallest_sharpe(test)
+    test, evidence, ratio = summary["test"], summary["evidence"], judged_ratio(summary)
+    before_costs, needed = summary["stress"]["before_costs"][ratio] or 0.0, smallest_sharpe(test)
     if not test["time_in_market"]:
         return Diagnosis.NEVER_TRADED
     if evidence["median_seed_trades"] < TRADES_NEEDED:
@@ -86,7 +86,7 @@ def diagnose(summary: Summary) -> Diagnosis:
         return Diagnosis.NO_SIGNAL
     if evidence["t_timing"] < T_NEEDED:
         return Diagnosis.NO_TIMING
-    return Diagnosis.COSTS if test["sharpe"] < needed else Diagnosis.AUTOCORRELATION
+    return Diagnosis.COSTS if test[ratio] < needed else Diagnosis.AUTOCORRELATION
 
 
 def still_rising(training: Training) -> bool:

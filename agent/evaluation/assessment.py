@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +22,12 @@ from agent.evaluation.capacity import capacity
 from agent.evaluation.findings import FreeShorts, Verdict
 from agent.evaluation.forecast_skill import ForecastSkill, forecast_values
 from agent.evaluation.risk import benchmark_figures, limit_figures, risk_figures
-from agent.evaluation.statistics import bars_per_year, performance, performance_with_interval
+from agent.evaluation.statistics import (
+    bars_per_year,
+    information_ratio,
+    performance,
+    performance_with_interval,
+)
 from agent.evaluation.verdict import judge, judged_window
 from agent.io.outputs import moments, plain
 from agent.io.threads import in_threads, threads
@@ -156,10 +161,17 @@ class Assessment:
     def _seed_books(self) -> dict[int, TradeBook]:
         return dict(zip(self.seeds, in_threads(TradeBook, self.seeds.values()), strict=True))
 
+    def _performance(self, curve: Curve, interval: bool = False) -> dict[str, float]:
+        """Of any curve over the judged bars. Under a benchmark it has an information ratio too."""
+        figures = (performance_with_interval if interval else performance)(curve, self.judged_time)
+        if self.backtest.constraints.benchmark:
+            against = replace(curve, benchmark=self.judged_part(self.backtest).benchmark)
+            figures["information_ratio"] = information_ratio(against, self.judged_time) if curve else math.nan
+        return figures
+
     def _figures(self, account: Backtest, book: TradeBook, interval: bool = False) -> dict[str, float]:
-        measure = performance_with_interval if interval else performance
-        figures = measure(self.judged_part(account), self.judged_time)
-        return figures | book.tally(book.closed_after(self.judged.start))
+        trades = book.tally(book.closed_after(self.judged.start))
+        return self._performance(self.judged_part(account), interval) | trades
 
     def _baseline(self, account: Backtest) -> dict[str, Any]:
         figures = self._figures(account, TradeBook(account), interval=True)
@@ -195,14 +207,14 @@ class Assessment:
         return facts | flows | {"months": months}
 
     def _stress(self) -> dict[str, Any]:
-        curve, time = self.judged_part(self.backtest), self.judged_time
+        curve = self.judged_part(self.backtest)
         # Ruin cuts the last loss short, and ends the decisions: adding the costs back would invent a gain.
         free = curve[:0] if curve.ruined.any() else curve.paying(-curve.cost)
         return {
             "break_even_cost_bps": stress.break_even_bps(curve),
-            "before_costs": performance(free, time),
-            "double_cost": performance(curve.paying(curve.cost), time),
-            "one_bar_late": performance(self.judged_part(self.late), time),
+            "before_costs": self._performance(free),
+            "double_cost": self._performance(curve.paying(curve.cost)),
+            "one_bar_late": self._performance(self.judged_part(self.late)),
         }
 
     def _limits(self) -> dict[str, float]:

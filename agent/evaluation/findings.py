@@ -125,6 +125,8 @@ class LimitsBroken(Note):
 
 @dataclass(frozen=True)
 class ImplausibleSharpe(Note):
+    """Under a benchmark, it is that of the excess return."""
+
     sharpe: float
 
 
@@ -160,8 +162,11 @@ class ProfitInFewInstruments(Note):
 
 @dataclass(frozen=True)
 class VolatilityOffTarget(Note):
+    """relative: it is the tracking error."""
+
     volatility: float
     target: float
+    relative: bool
 
 
 @dataclass(frozen=True)
@@ -193,14 +198,15 @@ class ClosedInHalt(Note):
 
 @dataclass(frozen=True)
 class BetterBaselines(Note):
-    """sharpes: by name, the best first."""
+    """sharpes: by name, the best first. relative: they are information ratios."""
 
     sharpes: Mapping[str, float]
+    relative: bool = False
 
     @property
     def trainable(self) -> list[str]:
         """Those that are also a `model.kind`."""
-        return [name for name in self.sharpes if name in ("ridge", "mlp", "momentum")]
+        return [name for name in self.sharpes if name in ("ridge", "mlp", "momentum", "policy")]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from agent.evaluation import findings
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.cautions import cautions
 from agent.evaluation.findings import Note
-from agent.evaluation.statistics import whole_bars_per_year
+from agent.evaluation.statistics import judged_ratio, whole_bars_per_year
 from agent.ledger.backtest import Backtest
 from agent.ledger.curve import MOST_GROWTH
 from agent.ledger.flags import RUINED
@@ -20,6 +20,7 @@ Summary = Mapping[str, Any]
 
 COARSE_LOTS = 4  # a full position of fewer lots cannot hold the quarter sizes
 FEW_SHARE, CARRIED_SHARE = 0.1, 0.75  # of the instruments; of the gain
+SMALL_POSITION = 0.1  # of the mean position, where each counts by its size
 OFF_TARGET = 1.5
 OFTEN = 0.02  # of the bars
 BORROWING = 1.25  # times the equity
@@ -33,13 +34,13 @@ def notes_on(assessment: Assessment) -> Iterator[Note]:
     if assessment.judged:
         curve, time = assessment.judged_part(backtest), assessment.judged_time
         if not summary["account"]["ruined"]:
-            late, utc = assessment.judged_part(assessment.late).bar_excess, backtest.dataset.utc
+            late, utc = assessment.judged_part(assessment.late).bar_relative, backtest.dataset.utc
             yearly = whole_bars_per_year(curve, time)
-            yield from cautions(curve.bar_excess, time[1:][curve.bar_starts], yearly, late, utc)
+            yield from cautions(curve.bar_relative, time[1:][curve.bar_starts], yearly, late, utc)
         target, volatility = summary["account"]["target_volatility"], summary["test"]["annual_volatility"]
         volatility = summary["benchmark"]["tracking_error"] if summary["benchmark"] else volatility
         if target and volatility and not 1 / OFF_TARGET < volatility / target < OFF_TARGET:
-            yield findings.VolatilityOffTarget(volatility, target)
+            yield findings.VolatilityOffTarget(volatility, target, bool(summary["benchmark"]))
         yield from _free_leverage(summary["account"], backtest, assessment.judged)
         yield from filter(None, [assessment.free_shorts])
         yield from _universe_notes(summary, backtest)
@@ -55,11 +56,12 @@ def notes_on(assessment: Assessment) -> Iterator[Note]:
 
 def better_baselines(summary: Summary) -> findings.BetterBaselines | None:
     """An edge over chance need not be one over a simple rule. A lead lost in rounding does not count."""
-    own = round(summary["test"]["sharpe"] or 0.0, 2)
-    sharpes = {name: one["sharpe"] for name, one in summary["baselines"].items() if one["sharpe"] is not None}
+    ratio = judged_ratio(summary)
+    own = round(summary["test"][ratio] or 0.0, 2)
+    sharpes = {name: one[ratio] for name, one in summary["baselines"].items() if one[ratio] is not None}
     best_first = sorted(sharpes, key=lambda name: -sharpes[name])
     better = {name: sharpes[name] for name in best_first if round(sharpes[name], 2) > own}
-    return findings.BetterBaselines(better) if better else None
+    return findings.BetterBaselines(better, ratio != "sharpe") if better else None
 
 
 def _account_notes(assessment: Assessment) -> Iterator[Note]:
@@ -85,24 +87,20 @@ def _limit_notes(summary: Summary, backtest: Backtest) -> Iterator[Note]:
 
 
 def _coarse_lots(assessment: Assessment) -> Iterator[Note]:
-    backtest, dataset, capital = (
-        assessment.backtest,
-        assessment.dataset,
-        assessment.backtest.constraints.capital,
-    )
+    backtest, dataset = assessment.backtest, assessment.dataset
     if not assessment.unrounded:
         return
-    lots = []
-    for spec in backtest.specs:
-        span, lot = spec.window.span, dataset.lot_values[spec.window.rows]
-        targets, rows = (
-            spec.targets()[0],
-            slice(span.start - backtest.span.start, span.stop - backtest.span.start),
-        )
-        given = not (spec.forecast.calibration or spec.forecast.as_weights)
-        # Otherwise a middling position is about half of a full one.
-        full = targets.full if given else 2 * np.abs(assessment.unrounded.holdings.target[rows])
-        lots += [np.where(full > 0, share * capital * full / lot, np.nan) for share in targets.shares]
+    capital, lots = backtest.constraints.capital, []
+    for spec, unrounded in zip(backtest.specs, assessment.unrounded.window_holdings, strict=True):
+        if spec.forecast.calibration or spec.forecast.as_weights:
+            # A middling position is about half of a full one. An optimiser also leaves many that are tiny.
+            sizes = np.abs(unrounded.target)
+            fulls = [2 * sizes * (sizes * sizes.sum() >= SMALL_POSITION * (sizes**2).sum())]
+        else:
+            targets = spec.targets()[0]
+            fulls = [share * targets.full for share in targets.shares]
+        lot = dataset.lot_values[spec.window.rows]
+        lots += [np.where(full > 0, capital * full / lot, np.nan) for full in fulls]
     typical = np.ma.median(np.ma.masked_invalid(np.concatenate(lots)), axis=0).filled(np.inf)
     if coarse := [dataset.symbols[k] for k in np.flatnonzero(typical < COARSE_LOTS)]:
         yield findings.CoarseLots(capital, coarse if len(typical) > 1 else [], typical.min(), COARSE_LOTS)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +43,11 @@ def sharpe(curve: Curve, time: Ints) -> float:
 def information_ratio(curve: Curve, time: Ints) -> float:
     """As `sharpe`, of the return over the benchmark."""
     return sharpe(replace(curve, cash=curve.benchmark), time)
+
+
+def judged_ratio(summary: Mapping[str, Any]) -> str:
+    """The name of the figure that the verdict is about, in a summary's `test`, `stress` and `baselines`."""
+    return "information_ratio" if summary.get("benchmark") else "sharpe"
 
 
 def smallest_sharpe(test: Mapping[str, float]) -> float:

@@ -13,7 +13,7 @@ _NEAR_RUIN = 1e-12  # of equity
 
 
 def break_even_bps(curve: Curve) -> float:
-    """The cost, for each unit of value traded, at which the account earns no more than cash.
+    """The cost, for each unit of value traded, at which it earns no more than cash, or its benchmark.
 
     Negative if only a rebate would do; NaN if it never traded, or was ruined.
     """
@@ -22,8 +22,8 @@ def break_even_bps(curve: Curve) -> float:
 
 
 def break_even(curve: Curve, charged: Floats) -> float:
-    """The extra rate, on each return's `charged` share of equity, at which it earns no more than cash."""
-    net = curve.excess
+    """The extra rate, on each return's `charged` share of equity, at which it earns no more than its benchmark or cash."""
+    net = curve.relative
     if not (charged > 0).any() or curve.ruined.any() or (net <= -1).any():
         return math.nan
     untouched = np.log1p(net[charged == 0]).sum()

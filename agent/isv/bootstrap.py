@@ -24,15 +24,15 @@ def setting_slot(name: str) -> Slot:
     raise SettingsError(f"Unknown setting isv.{name}. {hint}")
 
 
-def check_setting(name: str, value: float) -> None:
-    """Refuse a name that is no setting slot, or a value that the slot cannot hold."""
-    slot = setting_slot(name)
+def check_setting(name: str, value: float, key: str = "") -> None:
+    """Refuse a name that is no setting slot, or a value that it cannot hold. key: what the user typed."""
+    slot, key = setting_slot(name), key or f"isv.{name}"
     if slot.unset and value == 0:
         return
     if not (math.isfinite(value) and slot.low <= value <= slot.high):
-        raise SettingsError(f"isv.{name} must lie between {slot.low:g} and {slot.high:g}, not {value:g}.")
+        raise SettingsError(f"{key} must lie between {slot.low:g} and {slot.high:g}, not {value:g}.")
     if slot.whole and value != int(value):
-        raise SettingsError(f"isv.{name} must be a whole number, not {value:g}.")
+        raise SettingsError(f"{key} must be a whole number, not {value:g}.")
 
 
 def starting_row(settings: Mapping[str, float] | None = None) -> NDArray[np.float32]:

@@ -47,6 +47,7 @@ def _flows(account: Mapping[str, Any]) -> Ranking:
 
 def _dealing(summary: Mapping[str, Any]) -> Table:
     account, target = summary["account"], summary["account"]["target_volatility"]
+    target = None if summary["benchmark"] else target  # it is then the tracking error's
     volatility = formats.percent(summary["test"]["annual_volatility"])
     rows = [
         ["Orders", formats.count(account["orders"])],
@@ -58,8 +59,11 @@ def _dealing(summary: Mapping[str, Any]) -> Table:
             "Positions",
             f"whole lots, on {formats.count(account['capital'])}" if account["capital"] else "any size",
         ],
-        ["The seeds' orders", "netted in one account" if account["netting"] else "each in its own account"],
     ]
+    if summary["seeds"]:
+        rows.append(
+            ["The seeds' orders", "netted in one account" if account["netting"] else "each in its own"]
+        )
     return Table((), rows, "Dealing")
 
 

@@ -16,21 +16,21 @@ _BASELINE_STYLES = {
     "equal_risk_long": "fourth",
     "momentum": "fifth",
     "mlp": "sixth",
+    "policy": "fourth",
+    "benchmark": "second dashed",
 }
 _COLUMNS = 460
 
 
 def equity_chart(
-    equity: Floats, baselines: Mapping[str, Floats], x: Axis, regions: Sequence[Region]
+    equity: Floats, baselines: Mapping[str, Floats], x: Axis, regions: Sequence[Region], label: str = "Agent"
 ) -> Chart:
     others = [
         Line(curve, name=baseline_name(name), style=_BASELINE_STYLES.get(name, "faint"))
         for name, curve in baselines.items()
     ]
     y = growth_axis(np.concatenate([equity, *baselines.values()]))
-    return Chart(
-        [*others[::-1], Line(equity, name="Agent")], "Equity", x, y, regions, [(1.0, "")], height=320
-    )
+    return Chart([*others[::-1], Line(equity, name=label)], "Equity", x, y, regions, [(1.0, "")], height=320)
 
 
 def unjudged(bars: int, label: str) -> list[Region]:
@@ -41,7 +41,7 @@ def unjudged(bars: int, label: str) -> list[Region]:
 def drawdown_chart(equity: Floats, x: Axis, regions: Sequence[Region]) -> Chart:
     losses = -drawdown(equity)
     y = Axis(low=None if losses.any() else -0.01, high=0, label=lambda share: f"{100 * share:z.4g}%")
-    return Chart([Band(losses, style="loss")], "The agent's drawdown", x, y, regions, height=130)
+    return Chart([Band(losses, style="loss")], "Drawdown", x, y, regions, height=130)
 
 
 def averaged(values: Floats, columns: int) -> tuple[Floats, Ints]:

@@ -10,7 +10,8 @@ from agent.dataset.bars import Floats
 from agent.io import formats
 from agent.report.axes import Axis
 from agent.report.charts import Chart, Line, Ranking, Region
-from agent.report.page import Grid, Section
+from agent.report.page import Grid, Piece, Section, Table
+from agent.report.tables import breakdown
 
 _FIFTHS = ("Lowest fifth", "Second", "Middle", "Fourth", "Highest fifth")
 
@@ -36,10 +37,25 @@ def forecast_section(
         for name, mean in zip(_FIFTHS, forecast["quintile_returns"], strict=True)
     ]
     built_up = Line(np.nancumsum(terms), first + np.arange(len(terms)))
-    pieces = [
+    pieces: list[Piece] = [
         Chart([built_up], "Rank IC, as it built up", x, Axis(), regions, [(0.0, "")], height=170),
         Grid(
             [Ranking(horizons, "Rank IC by horizon"), Ranking(fifths[::-1], "Mean return a bar, by forecast")]
         ),
     ]
+    if folds := forecast.get("calibration"):
+        pieces.append(_calibration(folds, len(summary["folds"])))
     return Section("The forecast", text, pieces)
+
+
+def _calibration(folds: Sequence[Mapping[str, Any]], tested: int) -> Table:
+    rows = [
+        [
+            str(fold["fold"]) if fold["fold"] < tested else f"{fold['fold']} (the model)",
+            ", ".join(f"{name} {formats.percent(share)}" for name, share in fold["weights"].items()),
+            *(formats.number(fold["t"]), formats.percent(fold["confidence"]), formats.percent(fold["decay"])),
+        ]
+        for fold in folds
+    ]
+    headers = ["Fold", "Made of", "t", "Share of its slope that is traded", "Decay a bar"]
+    return breakdown("What earlier bars said of it", headers, rows, labels=2)

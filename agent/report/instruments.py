@@ -45,7 +45,7 @@ def instrument_section(summary: Mapping[str, Any]) -> Section:
 
 def left_out_section(left_out: Mapping[str, str]) -> Section:
     rows = [[printable(symbol), why] for symbol, why in left_out.items()]
-    text = "Neither the agent nor the baselines traded these."
+    text = "Neither the model nor the baselines traded these."
     return Section("Left out", text, [tables.breakdown("Instruments left out", ["Symbol", "Why"], rows, 2)])
 
 

@@ -10,6 +10,7 @@ from agent.evaluation.assessment import Assessment
 from agent.evaluation.findings import T_NEEDED, Command
 from agent.evaluation.statistics import whole_bars_per_year
 from agent.io import formats
+from agent.ledger.curve import compounded
 from agent.report import curves, tables
 from agent.report.account import account_section
 from agent.report.axes import Axis, bar_axis
@@ -37,17 +38,22 @@ def report_html(
     title: str,
     facts: Mapping[str, object] | None = None,
     settings: Mapping[str, object] | None = None,
+    trains: bool = False,
 ) -> str:
-    """The whole page. `title` names the data; `facts` and `settings` are listed at the end as they are."""
+    """The whole page. `title` names the data; `facts` and `settings` are listed at the end as they are.
+
+    trains: it is a run, and not a backtest.
+    """
     span, training = assessment.backtest.span, assessment.training
     notes = [*summary["warnings"], *summary["notes"], fill_note(summary), *_carry_note(summary)]
     equity, *sections = _result_sections(assessment, summary)
-    seeds = formats.plural(len(summary["seeds"]), "seed")
-    subtitle = f"{formats.plural(len(span), 'bar')} from {tables.period(*assessment.ends(span))}, {seeds}"
-    if training is not None:
-        notes += [] if training.folds[-1].test else [_NO_TEST]
-        sections += training_sections(assessment, training)
-        subtitle = f"Walk-forward test on {subtitle} in {formats.plural(len(summary['folds']), 'fold')}"
+    sections += training_sections(assessment, training) if training else []
+    subtitle = f"{formats.plural(len(span), 'bar')} from {tables.period(*assessment.ends(span))}"
+    if trains:
+        notes.append(_NO_TEST)
+        subtitle = f"Walk-forward test on {subtitle}, in {formats.plural(len(summary['folds']), 'fold')}"
+    if summary["seeds"]:
+        subtitle += f", with {formats.plural(len(summary['seeds']), 'seed')}"
     (heading, body), advice = conclusion(assessment), summary["findings"]["advice"]
     return Page(
         title=with_symbol(title, list(summary["instruments"])),
@@ -95,11 +101,16 @@ def tiles(summary: dict[str, Any]) -> list[Tile]:
     if test["turnover"]:  # spreads and each instrument's own terms are in this, and not in `costs`
         rate = (account["fees"] + account["spread"] + account["impact"]) / test["turnover"]
         paid = f"it paid {formats.basis_points(rate / BASIS_POINT)}"
+    ratio = Tile("Sharpe ratio", formats.number(test["sharpe"]), ruined or tables.interval_detail(test))
+    returns = "t of excess returns" if summary["benchmark"] else "t of net returns"
+    if summary["benchmark"]:
+        excess = f"{formats.gain(summary['benchmark']['excess_return'])} a year in excess"
+        ratio = Tile("Information ratio", formats.number(test["information_ratio"]), ruined or excess)
     return [
-        Tile("Sharpe ratio", formats.number(test["sharpe"]), ruined or tables.interval_detail(test)),
+        ratio,
         Tile("Total return", formats.gain(test["total_return"]), ruined or yearly),
         Tile("Worst drawdown", formats.percent(test["max_drawdown"]), "from a peak"),
-        Tile("t of net returns", t_text(evidence["t_net"]), "ruin is never an edge" if ruined else needed),
+        Tile(returns, t_text(evidence["t_net"]), "ruin is never an edge" if ruined else needed),
         Tile("t of timing", t_text(evidence["t_timing"]), "ruin is never an edge" if ruined else needed),
         Tile("Break-even cost", formats.basis_points(summary["stress"]["break_even_cost_bps"]), paid),
     ]
@@ -110,8 +121,9 @@ def _result_sections(assessment: Assessment, summary: dict[str, Any]) -> list[Se
     x, regions = bar_axis(assessment.backtest.time), _regions(assessment)
     unlabelled = [Region(region.start, region.end, "", region.style) for region in regions]
     others = {name: baseline.curve.equity for name, baseline in assessment.baselines.items()}
+    others |= {"benchmark": compounded(curve.benchmark)} if summary["benchmark"] else {}
     equity = [
-        curves.equity_chart(curve.equity, others, x, regions),
+        curves.equity_chart(curve.equity, others, x, regions, tables.model_name(summary)),
         curves.drawdown_chart(curve.equity, x, unlabelled),
     ]
     sections = [Section("Against the baselines", "", equity), _positions(assessment, summary, x, unlabelled)]
@@ -131,7 +143,7 @@ def _result_sections(assessment: Assessment, summary: dict[str, Any]) -> list[Se
 
 def _positions(assessment: Assessment, summary: dict[str, Any], x: Axis, regions: list[Region]) -> Section:
     target = assessment.backtest.holdings.target
-    text = "What the account held. A level band is an agent that bought or sold once and sat."
+    text = "What the account held. A level band is a position that was taken once and kept."
     pieces: list[Piece] = [curves.exposure_chart(target, x, regions)]
     if len(assessment.dataset.symbols) > 1:
         pieces.append(exposure_map(summary["instruments"], curves.averaged(target, MAP_COLUMNS)[0].T, x))
@@ -161,24 +173,25 @@ def _statistics(summary: dict[str, Any], bars_a_year: float) -> list[Section]:
         *(tables.ABOUT[name] for name in summary["baselines"] if name in tables.ABOUT),
         *([f"The first {formats.plural(left_out, 'bar')} of the charts are left out."] if left_out else []),
     ]
-    return [
-        Section("Statistics", " ".join(text), [tables.comparison(summary)]),
-        Section(
+    stress = Section("Stress", "The same decisions on other terms.", [Grid([tables.stress(summary)])])
+    if any(summary["limits"][name] for name in ("kelly_cap", "cooldown", "stops")):
+        stress = Section(
             "Stress and limits",
-            "The same decisions on other terms, and how often a limit overruled the seeds.",
+            "The same decisions on other terms, and how often a limit overruled them.",
             [Grid([tables.stress(summary), tables.limits(summary)])],
-        ),
-    ]
+        )
+    return [Section("Statistics", " ".join(text), [tables.comparison(summary)]), stress]
 
 
 def _consistency(summary: dict[str, Any]) -> list[Section]:
     by_fold = [tables.by_fold(summary)] if len(summary["folds"]) > 1 else []
     by_seed = [tables.by_seed(summary)] if summary["test"]["bars"] and summary["seeds"] else []
-    text = (
-        "An edge should not rest on one period or one seed. A seed's figures are those of an "
-        "account that follows it alone. Seeds share one market, so their agreement shows that training is "
-        "stable, not that the edge is real."
-    )
+    text = "An edge should not rest on one period."
+    if by_seed:
+        text += (
+            " Nor on one seed, whose figures are those of an account that follows it alone. Seeds share one "
+            "market, so their agreement shows that training is stable, not that the edge is real."
+        )
     return [Section("Consistency", text, [*by_fold, *by_seed])] if by_fold or by_seed else []
 
 

@@ -12,9 +12,15 @@ from agent.report.page import Table
 
 Figures = dict[str, Any]
 
-_NAMES = {"equal_risk_long": "Equal-risk long", "mlp": "MLP"}
+_NAMES = {
+    "equal_risk_long": "Equal-risk long",
+    "mlp": "MLP",
+    "forecast": "Your forecast",
+    "weights": "Your weights",
+}
 ABOUT = {
-    "ridge": "Ridge is a linear model on the agent's features.",
+    "ridge": "Ridge is a linear model on the same features.",
+    "policy": "Policy is the same agent trading its own discrete actions.",
     "equal_risk_long": "Equal-risk long holds every instrument.",
     "momentum": "Momentum follows the last 12 months' return.",
     "mlp": "The MLP is a small network trained on the Sharpe ratio.",
@@ -30,6 +36,11 @@ def ruin_caution(summary: Mapping[str, Any]) -> str:
 
 def baseline_name(key: str) -> str:
     return _NAMES.get(key, key.replace("_", " ").capitalize())
+
+
+def model_name(summary: Mapping[str, Any]) -> str:
+    """What the account that was judged is called beside its baselines."""
+    return " + ".join(map(baseline_name, summary.get("model", "agent").split(",")))
 
 
 def interval(figures: Figures) -> str:
@@ -66,6 +77,7 @@ _COLUMNS: dict[str, Callable[[Figures], str]] = {
     "Volatility": _cell("annual_volatility", formats.percent),
     "Sharpe": _cell("sharpe", formats.number),
     f"{CONFIDENCE:.0%} interval": interval,
+    "Information ratio": _cell("information_ratio", formats.number),
     "Sortino": _cell("sortino", formats.number),
     "Drawdown": _cell("max_drawdown", formats.percent),
     "Turnover a year": _cell(
@@ -86,18 +98,30 @@ _FIRST = (
     f"{CONFIDENCE:.0%} interval",
     "Drawdown",
 )  # a phone shows these first
-_COMPARED = (*_FIRST, *(name for name in _COLUMNS if name not in (*_FIRST, "Mean exposure", "Bars a trade")))
+_COMPARED = (
+    *_FIRST,
+    *(
+        name
+        for name in _COLUMNS
+        if name not in (*_FIRST, "Mean exposure", "Bars a trade", "Information ratio")
+    ),
+)
 
 
 def _cells(figures: Figures, columns: tuple[str, ...]) -> list[str]:
     return [_COLUMNS[name](figures) for name in columns]
 
 
+def _relative(summary: Figures) -> tuple[str, ...]:
+    return ("Information ratio",) if summary.get("benchmark") else ()
+
+
 def comparison(summary: Figures, columns: tuple[str, ...] = _COMPARED) -> Table:
-    """The agent beside its baselines."""
-    results = {"Agent": summary["test"] | {"verdict": summary["verdict"]}} | {
+    """The model beside its baselines."""
+    results = {model_name(summary): summary["test"] | {"verdict": summary["verdict"]}} | {
         baseline_name(name): figures for name, figures in summary["baselines"].items()
     }
+    columns = (columns[0], *_relative(summary), *columns[1:])
     rows = [[name, *_cells(figures, columns)] for name, figures in results.items()]
     return Table(["", *columns], rows, labels=2, strong=[0])
 
@@ -114,8 +138,9 @@ def stress(summary: Figures) -> Table:
         "Double cost": summary["stress"]["double_cost"],
         "Orders one bar late": summary["stress"]["one_bar_late"],
     }
-    rows = [[name, *_cells(figures, _BRIEF)] for name, figures in results.items()]
-    return Table(["Terms", *_BRIEF], rows, strong=[0])
+    columns = (*_BRIEF, *_relative(summary))
+    rows = [[name, *_cells(figures, columns)] for name, figures in results.items()]
+    return Table(["Terms", *columns], rows, strong=[0])
 
 
 def limits(summary: Figures) -> Table:

@@ -63,7 +63,7 @@ def publish(study: Study, outcome: Outcome, observer: Observer) -> dict[str, Any
             write_diagnostics(partial, outcome.trained.history)
     if config.train.trial:
         write_text(out / "tuned.yaml", tuned_yaml(config, study.source.universe))
-    page = report_html(assessment, summary, study.source.name, _facts(summary), config.flat())
+    page = report_html(assessment, summary, study.source.name, _facts(summary), config.flat(), trains=True)
     write_results(out, summary, assessment.tables(), page)
     return summary
 
@@ -145,11 +145,13 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
     facts = {
         "Data": f"{summary['data']['name']}, {formats.plural(summary['data']['bars'], 'bar')}",
         "Fingerprint": summary["data"]["fingerprint"],
-        "Backend": summary["backend"],
-        "Steps a member": formats.count(summary["steps"]),
-        "Steps a second": formats.count(summary["steps_per_s"]),
+        "Model": summary["model"],
         "isv-agent": summary["version"],
     }
+    if summary["steps"]:
+        facts["Backend"] = summary["backend"]
+        facts["Steps a member"] = formats.count(summary["steps"])
+        facts["Steps a second"] = formats.count(summary["steps_per_s"])
     if summary["resumed_from_step"]:
         facts["Resumed from step"] = formats.count(summary["resumed_from_step"])
     if "best_possible" in summary:

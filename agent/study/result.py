@@ -93,7 +93,8 @@ class Result:
         lines = {name: baselines[name].to_numpy(float) for name in baselines}
         x, left_out = bar_axis(self.equity["timestamp"].array.asi8), self.summary["test"]["bars_left_out"]
         unjudged = curves.unjudged(left_out, "not judged")
-        return curves.equity_chart(self.equity["equity"].to_numpy(float), lines, x, unjudged).picture()
+        equity = self.equity["equity"].to_numpy(float)
+        return curves.equity_chart(equity, lines, x, unjudged, tables.model_name(self.summary)).picture()
 
     def __fspath__(self) -> str:
         if self.folder is None:
@@ -131,7 +132,7 @@ class Result:
             remarks.append(
                 f"Best possible Sharpe ratio: {formats.number(best['sharpe'])}, by the rule that knows "
                 "how this market is made and always bets in full; sizing by the signal can pass it. "
-                f"The agent reached {formats.percent(best['share_reached'])} of it."
+                f"This run reached {formats.percent(best['share_reached'])} of it."
             )
         if "objective" in summary:
             score = (

@@ -46,7 +46,9 @@ def report_html(
         sentence=f"{body} {which_trial(summary, summary['trials'])}",
         tiles=_tiles(summary),
         notes=[*summary["warnings"], *summary["notes"]],
-        sections=sections,
+        opening=sections[:1],
+        sections=sections[1:],
+        blocking=winner["summary"].get("findings", {}).get("blocking_doubt"),
         doubts=summary["doubts"],
     ).html()
 

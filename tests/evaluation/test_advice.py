@@ -9,11 +9,13 @@ from agent.config import Config
 from agent.config.sections import checked
 from agent.config.sources import split_flags
 from agent.evaluation.advice import advise, diagnose, still_rising
+from agent.evaluation.assessment import assess
 from agent.evaluation.findings import Diagnosis, NextStep
 from agent.evaluation.notes import better_baselines
 from agent.evaluation.statistics import smallest_sharpe
 from agent.report.sentences.advice import advice_text, command_line
-from tests.evaluation.scripted import costing, study
+from agent.report.summary import summarise
+from tests.evaluation.scripted import account, costing, gapped_bars, study
 from tests.report.studies import BARS, always, heikin_ashi, seeing
 
 
@@ -118,6 +120,21 @@ def test_better_baselines_come_best_first_without_ties_or_ruined_ones():
     sharpes = {"ridge": 1.2, "mlp": 1.5, "momentum": 1.001, "buy_and_hold": None}
     summary = {"test": {"sharpe": 1.0}, "baselines": {name: {"sharpe": s} for name, s in sharpes.items()}}
     assert list(better_baselines(summary).sharpes.items()) == [("mlp", 1.5), ("ridge", 1.2)]
+
+
+def test_under_a_benchmark_every_judgement_is_by_the_information_ratio():
+    """Half in a benchmark that soars, and half in noise: a fine Sharpe ratio, and far behind."""
+    instruments = [replace(gapped_bars(400, k, drift=0.004 * k), symbol=name) for k, name in enumerate("AB")]
+    config = costing(1, {"account.benchmark": "B", "account.target_volatility": 0})
+    weights = np.random.default_rng(0).choice([0, 1], (400, 2)) | [0, 1]
+    result = assess(account(instruments, config, weights).specs)
+    summary, excess = result.summary, result.backtest.curve.relative
+    ratio = excess.mean() / excess.std(ddof=1) * 8766**0.5
+    assert (
+        summary["test"]["information_ratio"] == pytest.approx(ratio) and ratio < 0 < summary["test"]["sharpe"]
+    )
+    assert summary["stress"]["break_even_cost_bps"] < 0 and diagnose(summary) is Diagnosis.NO_SIGNAL
+    assert f"information ratio is {ratio:.2f}" in summarise(result)["sentence"]
 
 
 def test_a_rising_curve_asks_for_more_steps(nothing):

@@ -32,7 +32,7 @@ class Parsed(HTMLParser):
 
 
 def page_of(result, title, warnings=(), *more):
-    return report_html(result, summarise(result) | {"warnings": list(warnings)}, title, *more)
+    return report_html(result, summarise(result) | {"warnings": list(warnings)}, title, *more, trains=True)
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def result():
 def test_the_verdict_comes_first_and_the_rest_in_order(result):
     text = Parsed(page_of(result, "bars.csv", ["A column may leak."])).text
     parts = (
-        *("Edge found", summarise(result)["sentence"][-60:], "Sharpe ratio", "Equity", "fold 2", "drawdown"),
+        *("Edge found", summarise(result)["sentence"][-60:], "Sharpe ratio", "Equity", "fold 2", "Drawdown"),
         *("A column may leak.", "has no test", "Target exposure", "Statistics", "one bar late", "Kelly"),
         *("From gross to net", "Orders a day", "Leverage", "by year and month", "Horizons"),
         *("By fold", "By seed", "Learning", "Controllers"),

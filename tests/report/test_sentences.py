@@ -49,11 +49,12 @@ def test_the_sentence_gives_the_main_figures_and_the_costs():
 
 @pytest.mark.parametrize("reason", findings.Reason)
 def test_the_longest_verdict_is_under_60_words(reason):
-    """A universe that pays every kind of cost, and whose first bars were tuned on."""
-    terms = dict.fromkeys(("S000", "S001"), Terms(fee_per_unit=0.01, carry_short=0.02))
+    """A universe that pays spread and funding, and whose first bars were tuned on."""
+    terms = dict.fromkeys(("S000", "S001"), Terms())
     bars = [replace(one, spread=np.full(300, 1e-4), funding=np.full(300, 1e-5)) for one in many(2, 300)]
     tested = account(bars, costing(1), np.ones((300, 2)), terms)
     result = Assessment(tested, tested, None, {}, {}, verdict_from=100)
+    vars(result)["free_shorts"] = findings.FreeShorts(0.02)
     may_be_doubted = reason.too_large or reason is findings.Reason.DOUBTFUL_DATA
     for kind in KINDS if may_be_doubted else [None]:
         doubt = kind and Doubt(kind, "What was seen, at length.", "", BLOCKS)

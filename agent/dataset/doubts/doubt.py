@@ -125,7 +125,7 @@ def condense(doubts: Iterable[Doubt]) -> list[Doubt]:
         sentence = " ".join(doubt.sentence for doubt in alike if doubt.symbol == first.symbol)
         if len(symbols) > 1:
             named = _some(symbols[:_NAMED_SYMBOLS], len(symbols))
-            sentence = f"In {len(symbols):,} instruments ({named}). {first.symbol}, for one: {sentence}"
+            sentence = f"In {len(symbols):,} instruments ({named}). For example, {first.symbol}: {sentence}"
         elif first.symbol:
             sentence = f"{first.symbol}: {sentence}"
         condensed.append(Doubt(kind, sentence, first.advice, first.effect, action=first.action))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agent.evaluation.findings import Advice, Command, Diagnosis, NextStep, Verdict
-from agent.evaluation.statistics import smallest_sharpe
+from agent.evaluation.statistics import judged_ratio, smallest_sharpe
 from agent.io import formats
 from agent.report.sentences.notes import note_text
 
@@ -13,7 +13,7 @@ _STEPS = {
     NextStep.GIVE_LATER_BARS: "Give later ones",
     NextStep.MEND_DATA: "Once that is mended, run it again",
     NextStep.REDUCE_SIZE: "Hold smaller ones",
-    NextStep.USE_BASELINE: "A simpler model did better, and has an edge. To trade that one, train it",
+    NextStep.USE_BASELINE: "To trade the best of those that have an edge, train it",
     NextStep.TRAIN_LONGER: "The learning curve was still rising, so train for longer",
     NextStep.TRADE: "To follow it, ask for the next orders",
     NextStep.RETRAIN: "To learn from these bars too, retrain",
@@ -50,9 +50,15 @@ def command_line(command: Command, paths: Mapping[str, str] | None = None) -> st
     return shlex.join(["isv-agent", command.name, *arguments, *flags])
 
 
+def ratio_name(summary: Mapping[str, Any]) -> str:
+    return "information ratio" if summary.get("benchmark") else "Sharpe ratio"
+
+
 def _diagnosis(diagnosis: Diagnosis, verdict: Verdict, summary: Mapping[str, Any]) -> str:
     test, account = summary["test"], summary["account"]
-    sharpes = [summary["stress"][name]["sharpe"] for name in ("before_costs", "double_cost", "one_bar_late")]
+    ratio = ratio_name(summary)
+    stresses = (summary["stress"][name] for name in ("before_costs", "double_cost", "one_bar_late"))
+    sharpes = [figures[judged_ratio(summary)] for figures in stresses]
     match diagnosis:
         case Diagnosis.TOO_FEW_BARS:
             return "No bar was left to judge on."
@@ -67,16 +73,13 @@ def _diagnosis(diagnosis: Diagnosis, verdict: Verdict, summary: Mapping[str, Any
             return "Its positions had ruined it before the judged bars began."
         case Diagnosis.NOTHING:
             free, double, late = ("lost to ruin" if one is None else formats.number(one) for one in sharpes)
-            return (
-                f"The Sharpe ratio is {free} before costs, {double} at double the costs, and {late} a bar "
-                "late."
-            )
+            return f"The {ratio} is {free} before costs, {double} at double the costs, and {late} a bar late."
         case Diagnosis.NEVER_TRADED:
             or_lots = ", or could not afford a lot" if account["capital"] else ""
             why = f"It never held a position: it found nothing that it expected to repay the costs{or_lots}"
         case _:
-            why = f"Before costs the Sharpe ratio is {formats.number(sharpes[0])}, {_BEFORE_COSTS[diagnosis]}"
+            why = f"Before costs the {ratio} is {formats.number(sharpes[0])}, {_BEFORE_COSTS[diagnosis]}"
     return (
-        f"{why}; the smallest Sharpe ratio that {formats.plural(test['bars'], 'bar')} could have shown is "
+        f"{why}; the smallest {ratio} that {formats.plural(test['bars'], 'bar')} could have shown is "
         f"{formats.number(smallest_sharpe(test))}."
     )

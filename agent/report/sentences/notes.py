@@ -35,8 +35,8 @@ def note_text(note: findings.Note) -> str:
         case findings.VolumeNotInUnits(symbols):
             named = f" of {listed(symbols, _NAMED_AT_MOST)}" if symbols else ""
             return (
-                f"The volume{named} is not in units of the instrument, as in currencies and CFDs, so no impact "
-                "is charged there. If it counts contracts, give their `multiplier` in market.terms."
+                f"The volume{named} is not in units of the instrument, as in currencies and CFDs, so no "
+                "impact is charged there. If it counts contracts, give their `multiplier` in market.terms."
             )
         case findings.LimitsBroken(shares):
             named = ", and ".join(f"{name} on {percent(share)} of the bars" for name, share in shares.items())
@@ -70,16 +70,14 @@ def note_text(note: findings.Note) -> str:
                 f"A few instruments carry the result: {listed(symbols, _NAMED_AT_MOST)} earned "
                 f"{percent(share)} of the gain of all {instruments:,}."
             )
-        case findings.VolatilityOffTarget(volatility, target):
-            low = volatility < target
-            why = (
-                "had a weak forecast, was often flat, or met a limit"
-                if low
-                else "took more risk than on the bars before"
-            )
+        case findings.VolatilityOffTarget(volatility, target, relative):
+            what = "tracking error" if relative else "volatility"
+            why = "took more risk than on the bars before"
+            if volatility < target:
+                why = "had a weak forecast, was often flat, or met a limit"
             return (
-                f"The volatility was {percent(volatility)} a year against a target of {percent(target)}: "
-                f"the agent {why}."
+                f"The {what} was {percent(volatility)} a year against a target of {percent(target)}: "
+                f"it {why}."
             )
         case findings.FreeLeverage(leverage):
             return (
@@ -104,10 +102,11 @@ def note_text(note: findings.Note) -> str:
                 "closed at its last price, which a halt does not allow. Holding on to the next close would "
                 f"have changed equity by about {gain(change)}."
             )
-        case findings.BetterBaselines(sharpes):
+        case findings.BetterBaselines(sharpes, relative):
             named = ", ".join(f"{name.replace('_', '-')} ({number(one)})" for name, one in sharpes.items())
             some = "a baseline" if len(sharpes) == 1 else f"{len(sharpes)} baselines"
-            return f"On the same bars, {some} had a higher Sharpe ratio: {named}."
+            ratio = "information" if relative else "Sharpe"
+            return f"On the same bars, {some} had a higher {ratio} ratio: {named}."
         case findings.MembersDropped(dropped, members):
             named = "; ".join(f"fold {fold}, seed {seed}" for fold, seed in dropped[:_NAMED_AT_MOST])
             more = "; and more" * (len(dropped) > _NAMED_AT_MOST)

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
-from agent.dataset.dataset import Dataset
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Reason, Verdict
+from agent.evaluation.statistics import judged_ratio
 from agent.io import formats
+from agent.ledger.backtest import Backtest
+from agent.report.sentences.advice import ratio_name
 from agent.report.sentences.doubts import flaw
 
 _HEADINGS = {"edge": "Edge found", "no_edge": "No edge", "collapsed": "Collapsed"}
@@ -28,7 +30,7 @@ class Conclusion(NamedTuple):
 
 
 def conclusion(assessment: Assessment) -> Conclusion:
-    verdict, costs = assessment.verdict, _costs(assessment.dataset)
+    verdict, summary, costs = assessment.verdict, assessment.summary, _costs(assessment.backtest)
     if verdict.reason is Reason.TOO_FEW_BARS:
         return Conclusion(
             "No edge can be claimed",
@@ -37,14 +39,14 @@ def conclusion(assessment: Assessment) -> Conclusion:
         )
     terms = f"on {_bars(assessment)}, after {costs}"
     if verdict.reason.too_large:
-        heading, loss = _loss(verdict)
+        heading, loss = _loss(verdict, "benchmark" if summary["benchmark"] else "cash")
         return Conclusion(heading, f"{loss}, {terms}.{' The data is doubtful too.' * bool(verdict.doubt)}")
-    result = f"the Sharpe ratio is {formats.number(assessment.summary['test']['sharpe'])} {terms}"
+    result = f"the {ratio_name(summary)} is {formats.number(summary['test'][judged_ratio(summary)])} {terms}"
     if verdict.doubt:
         return Conclusion(
             "Doubtful data", f"{flaw(verdict.doubt)}, so no edge can be claimed. At face value, {result}."
         )
-    body = f"{result}; {_meaning(verdict)}."
+    body = f"{result}; {_meaning(assessment)}."
     if verdict.reason is Reason.SIGNIFICANT and (shorts := assessment.free_shorts):
         body += f" A {formats.percent(shorts.break_even_rate)} borrow rate would undo it."
     return Conclusion(_HEADINGS[verdict.outcome], body)
@@ -66,35 +68,40 @@ def _bars(assessment: Assessment) -> str:
     )
 
 
-def _costs(dataset: Dataset) -> str:
+def _costs(backtest: Backtest) -> str:
+    dataset = backtest.dataset
     own = [dataset.costs.on(dataset.execution.terms_of(symbol)) for symbol in dataset.symbols]
     words = "each instrument's own fee and slippage"
     if len({(costs.fee_bps, costs.slippage_bps) for costs in own}) == 1:
         words = f"a fee of {own[0].fee_bps:g} bp and slippage of {own[0].slippage_bps:g} bp"
     extras = {
-        "unit fees": dataset.instruments.per_point.any(),
+        "commission": dataset.instruments.per_point.any(),
         "carry": any(costs.carry_long or costs.carry_short for costs in own),
         "spread": dataset.bars.spread is not None,
         "funding": dataset.bars.funding is not None,
+        "impact": backtest.holdings.impact.any(),
     }
     charged = [name for name, paid in extras.items() if paid]
-    return f"{words}, plus {', '.join(charged)}" if charged else words
+    more = " and ".join(charged) if len(charged) <= 2 else "other costs"
+    return f"{words}, plus {more}" if charged else words
 
 
-def _loss(verdict: Verdict) -> tuple[str, str]:
+def _loss(verdict: Verdict, other: str) -> tuple[str, str]:
     if verdict.reason is Reason.RUINED:
         return "Ruined", f"the account lost everything by {verdict.ruined_at}, which is no edge"
-    cash = f" (cash: {formats.gain(verdict.cash_return)})" if verdict.cash_return else ""
+    cash = f" ({other}: {formats.gain(verdict.cash_return)})" if verdict.cash_return else ""
     returned = f"{formats.gain(verdict.total_return)}{cash}"
     return "No edge at this size", f"the average bar gained, but positions so large returned {returned}"
 
 
-def _meaning(verdict: Verdict) -> str:
-    evidence = verdict.evidence
-    if verdict.reason is Reason.FEW_TRADES:
-        trades = formats.plural(evidence.median_seed_trades, "trade")
-        return f"the median seed closed {trades}, too few to show any skill"
-    return (
-        f"{_MEANINGS[verdict.reason]} (t = {t_text(evidence.t_net)} for net returns, "
-        f"{t_text(evidence.t_timing)} for timing; both must reach {T_NEEDED:g})"
-    )
+def _meaning(assessment: Assessment) -> str:
+    reason, evidence = assessment.verdict.reason, assessment.verdict.evidence
+    if reason is Reason.FEW_TRADES:
+        who = "the median seed" if assessment.seeds else "it"
+        return (
+            f"{who} closed {formats.plural(evidence.median_seed_trades, 'trade')}, too few to show any skill"
+        )
+    returns = "excess returns" if assessment.summary["benchmark"] else "net returns"
+    needed = "" if reason is Reason.SIGNIFICANT else f"; both must reach {T_NEEDED:g}"
+    scores = f"t = {t_text(evidence.t_net)} for {returns}, {t_text(evidence.t_timing)} for timing{needed}"
+    return f"{_MEANINGS[reason]} ({scores})"
