@@ -121,6 +121,7 @@ KELLY_FRACTION = _setting(14, "kelly_fraction", 0.5, 0, 1, "the share of the Kel
 KELLY_ALPHA = _setting(15, "kelly_alpha", 0.001, 1e-4, 1, "the newest trade's weight in the Kelly estimate")
 KELLY_MIN_TRADES = _setting(16, "kelly_min_trades", 50, 1, 1e6, "closed trades that end the Kelly warm-up", True)
 KELLY_WARMUP_FLOOR = _setting(17, "kelly_warmup_floor", 0.5, 0.25, 1, "the warm-up cap at no conviction, over max_exposure")
+KELLY_TWO_OUTCOMES = _setting(18, "kelly_two_outcomes", 0, 0, 1, "1 takes every trade to win the mean gain or lose the mean loss, which overstates the stake", True)
 
 # The account, whose settings are in the `account` section.
 TARGET_VOLATILITY = _setting(20, "target_volatility", 0, 0, 2, "yearly volatility to size for: 0.1 is 10%, and 0 is none. Unset: none for one instrument, 0.1 for several, and a tracking error of 0.05 against a benchmark")
@@ -149,6 +150,7 @@ LADDER_KEEP = _setting(47, "ladder_keep", 0.85, 0, 1, "a longer rung is dropped 
 LADDER_TIE = _setting(48, "ladder_tie", 0.98, 0, 2, "above rung 1, the first seed goes one rung up if the rule keeps this share of its t there")
 LADDER_SPARSITY = _setting(49, "ladder_sparsity", 1 / 3, 0.01, 100, "the factor on input_sparsity, and on ridge's penalty, for every second seed")
 CALIBRATION_PRIOR = _setting(50, "calibration_prior", 2, 0, 1000, "a forecast's slope is shrunk by t squared over t squared plus this")
+CALIBRATION_YEARS = _setting(51, "calibration_years", 1, 0, 1000, "a forecast that was checked on fewer years of bars than this needs a larger t to be traded in full")
 
 # Signals: written once a tick by the signals kernel, read by controllers and diagnostics.
 ADVANTAGE_WEIGHT = _signal(300, "advantage_weight", "0 until the first advantages arrive, then 1")
