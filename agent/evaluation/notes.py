@@ -91,10 +91,12 @@ def _coarse_lots(assessment: Assessment) -> Iterator[Note]:
     if not assessment.unrounded:
         return
     capital, lots = backtest.constraints.capital, []
-    for spec, unrounded in zip(backtest.specs, assessment.unrounded.window_holdings, strict=True):
+    for spec in backtest.specs:
         if spec.forecast.calibration or spec.forecast.as_weights:
             # A middling position is about half of a full one. An optimiser also leaves many that are tiny.
-            sizes = np.abs(unrounded.target)
+            sizes = np.abs(
+                assessment.unrounded.holdings.target[np.array(spec.window.span) - backtest.span.start]
+            )
             fulls = [2 * sizes * (sizes * sizes.sum() >= SMALL_POSITION * (sizes**2).sum())]
         else:
             targets = spec.targets()[0]

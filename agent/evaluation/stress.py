@@ -22,7 +22,7 @@ def break_even_bps(curve: Curve) -> float:
 
 
 def break_even(curve: Curve, charged: Floats) -> float:
-    """The extra rate, on each return's `charged` share of equity, at which it earns no more than its benchmark or cash."""
+    """The extra rate, on each return's `charged` share of equity, that leaves it no gain."""
     net = curve.relative
     if not (charged > 0).any() or curve.ruined.any() or (net <= -1).any():
         return math.nan

@@ -222,14 +222,15 @@ def untrained(plan, dropped=(), validation_t=None):
 def outcome_of(plan, trained, script=None, run=decided):
     """`script(rows, member)` gives a member's directions in one instrument; by default, at random."""
     script = script or (lambda rows, member: random_directions(len(rows), [member, rows.start]))
-    scripted = ScriptedPlan(plan.data, plan.config, plan.with_model, plan.masked, script, run)
-    vars(scripted)["members"] = plan.members
+    config = plan.config.updated({"model.kind": "policy"})
+    scripted = ScriptedPlan(plan.data, config, plan.with_model, plan.masked, script=script, run=run)
+    vars(scripted)["seeds"] = plan.seeds
     return Outcome.of(scripted, trained, Effort(0, "torch", 0, 0))
 
 
 def study(bars, config, folds=3, seeds=2, dropped=(), verdict_from=0, script=None, run=decided, terms=None):
     """An assessment of scripted members."""
-    config = config.updated({"train.folds": folds, "train.seeds": seeds})
+    config = config.updated({"train.folds": folds, "train.seeds": seeds, "model.kind": "policy"})
     data, doubts = data_of(bars, config, terms)
     plan = Plan(data, config)
     return outcome_of(plan, untrained(plan, dropped), script, run).assess(doubts, verdict_from)

@@ -10,6 +10,7 @@ from agent.config import Config
 from agent.dataset.terms import Terms
 from agent.dataset.universe import Universe
 from agent.io.progress import Observer
+from agent.study.outcome import Outcome
 from agent.study.plan import Plan
 from agent.study.publish import Study, publish
 from agent.study.record import Record
@@ -29,7 +30,9 @@ BARS = replace(gapped_bars(1500, 0), symbol="XYZ")
 
 def published(folder, bars, config, script=None, terms=None, folds=2, seeds=2, name="bars.csv", **source):
     """The `Result` of a run's folder."""
-    config = config.updated({"train.folds": folds, "train.seeds": seeds})
+    config = config.updated(
+        {"train.folds": folds, "train.seeds": seeds, "model.kind": config.model.kind or "policy"}
+    )
     universe = Universe(tuple(bars) if isinstance(bars, list) else (bars,))
     source = Source(universe, config, [], name, **{"path": f"/data/{name}"} | source)
     record = replace(Record.of(source, None), terms=terms or {})
@@ -38,7 +41,8 @@ def published(folder, bars, config, script=None, terms=None, folds=2, seeds=2, n
     folder.mkdir(parents=True)
     record.save(folder)
     study = Study(folder, source, record, doubts, 0)
-    publish(study, outcome_of(plan, untrained(plan), script), Observer(quiet=True))
+    outcome = outcome_of(plan, untrained(plan), script) if config.trains_agent else Outcome.of(plan)
+    publish(study, outcome, Observer(quiet=True))
     return agent.open_run(folder)
 
 
@@ -85,6 +89,17 @@ def universe(folder):
     return published(folder, ragged_universe(), costing(2), slowly, TERMS, left_out=left_out)
 
 
+def ridge(folder):
+    """No agent: a forecast, traded against a benchmark with a capital that pays impact."""
+    settings = {
+        "model.kind": "ridge",
+        "account.benchmark": "S000",
+        "account.capital": 1e4,
+        "market.impact": 1,
+    }
+    return published(folder, many(4), costing(1, settings))
+
+
 def wide(folder, count=100):
     terms = {f"S{k:03}": Terms(group=f"sector {k % 7}") for k in range(count)}
     return published(folder, many(count), costing(2), slowly, terms, folds=1, seeds=1)
@@ -107,4 +122,6 @@ def idle(folder):
     return published(folder, BARS, costing(1), always(c.FLAT))
 
 
-KINDS = {make.__name__: make for make in (one, closes, universe, wide, doubted, ruined, outgrown, idle)}
+KINDS = {
+    make.__name__: make for make in (one, closes, universe, ridge, wide, doubted, ruined, outgrown, idle)
+}

@@ -1,20 +1,21 @@
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 import agent
 from agent.ledger.trades import ENDINGS
 from tests.evaluation.scripted import costing, gapped_bars, study
-from tests.helpers import bars_frame
+from tests.helpers import ROOT, bars_frame
 
-NAMED_BY_THE_USER = ("instruments", "left_out", "months", "settings")
+NAMED_BY_THE_USER = ("instruments", "left_out", "months", "settings", "weights", "bound", "broken")
 
 
 @pytest.fixture(scope="module")
 def documented():
-    manual = (Path(__file__).parents[2] / "docs/report.md").read_text(encoding="utf-8")
+    manual = "".join(
+        (ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("report.md", "portfolio.md")
+    )
     return set(re.findall(r"`([\w.]+)`", manual))
 
 
@@ -32,7 +33,7 @@ def names_of(result):
     return keys_in(summary).union(*tables, files) - {"run.json"}
 
 
-@pytest.mark.parametrize("kind", ["universe", "doubted"])
+@pytest.mark.parametrize("kind", ["universe", "ridge", "doubted"])
 def test_the_manual_names_every_field_column_and_file(documented, made, kind):
     assert names_of(made(kind)) - documented == set()
 

@@ -138,6 +138,13 @@ def test_a_portfolio_has_a_map_and_no_price(made):
     assert "survivorship" in remarks(made("wide"))
 
 
+def test_a_model_without_seeds_is_called_by_its_kind_and_shows_its_forecast(made):
+    text = Parsed(page(made("ridge"))).text
+    assert "Agent" not in text + repr(made("ridge")) and "Kelly cap" not in text and "0 seeds" not in text
+    for part in ("Ridge", "Information ratio", "Rank IC by horizon", "Decay a bar"):
+        assert part in text
+
+
 def test_the_instruments_gains_are_the_accounts_return(made):
     summary = made("universe").summary
     assert sum(one["gain"] for one in summary["instruments"].values()) == pytest.approx(

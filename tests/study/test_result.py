@@ -64,7 +64,7 @@ def test_the_baselines_curves_end_at_their_returns(result):
 def test_the_plot_is_an_svg_document_and_a_notebook_shows_it_under_the_verdict(result, tmp_path):
     result.plot().save(tmp_path / "chart.svg")
     texts = {node.text for node in ElementTree.parse(tmp_path / "chart.svg").iter()}
-    assert {"Agent", "Buy and hold", "Ridge"} <= texts
+    assert {"Policy", "Buy and hold", "Ridge"} <= texts
     page = result._repr_html_()
     assert page.index("No edge") < page.index("isv-agent ") < page.index("<svg") < page.index("<table")
 
