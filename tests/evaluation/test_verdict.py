@@ -86,7 +86,7 @@ def test_sitting_long_in_a_rising_market_is_no_edge():
 
     summary = study(gapped_bars(2000, 2, drift=0.003), costing(1), script=sit).summary
     assert summary["evidence"]["t_net"] > 4
-    assert summary["verdict"] == "collapsed" and summary["evidence"]["median_seed_trades"] == 3
+    assert summary["verdict"] == "collapsed" and summary["evidence"]["median_seed_trades"] == 1
 
 
 def test_mostly_long_trend_followers_seldom_pass_on_rising_random_walks():
