@@ -93,7 +93,7 @@ def test_an_edge_that_the_best_of_so_many_could_reach_by_luck_is_none(tmp_path):
     settings = {
         "model.kind": "weights",
         "model.column": "noise",
-        "market.fee_bps": 0.001,
+        "market.fee_bps": 0.01,
         "market.slippage_bps": 0,
     }
     following = (bars["close"].shift(-1) / bars["open"].shift(-1) - 1).fillna(0).to_numpy()[-280:-2]
