@@ -6,13 +6,13 @@ from functools import reduce
 
 import numpy as np
 
-from agent.dataset.bars import NS_PER_SECOND, NS_PER_YEAR, Floats, Ints
+from agent.dataset.bars import NS_PER_SECOND, Floats, Ints
 from agent.dataset.phrases import duration
 from agent.dataset.universe import bar_numbers
 from agent.errors import RunError
 from agent.evaluation.findings import MIN_JUDGED
 from agent.io.formats import plural
-from agent.io.tables import simple_returns
+from agent.io.tables import cash_returns, simple_returns
 from agent.io.threads import in_threads
 from agent.report.tables import period
 from agent.study.result import Result
@@ -63,11 +63,9 @@ def shared_bars(results: Mapping[str, Result]) -> SharedBars:
     for name, frame in judged.items():
         rows = np.searchsorted(times[name], time)
         own = frame["equity"].to_numpy(float)[rows]
-        # No interest runs between one fold's last bar and the next one's first.
-        years = np.diff(times[name]) / NS_PER_YEAR * (np.diff(frame["fold"]) == 0)
-        rate = results[name].summary.get("account", {}).get("cash_rate", 0.0)
+        cash = np.append(0.0, np.cumsum(cash_returns(frame, results[name].summary)))
         equity[name] = own / (own[0] or 1.0)
-        excess[name] = simple_returns(own) - rate * np.diff(np.append(0.0, np.cumsum(years))[rows])
+        excess[name] = simple_returns(own) - np.diff(cash[rows])
     return SharedBars(time, utc, equity, excess)
 
 

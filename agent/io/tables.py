@@ -57,6 +57,13 @@ def simple_returns(equity: Floats) -> Floats:
     return np.divide(after, before, out=np.ones(len(after)), where=before > 0) - 1
 
 
+def cash_returns(equity: pd.DataFrame, summary: Mapping[str, Any]) -> Floats:
+    """What cash earned from each row of an equity table to the next: nothing where a fold starts afresh."""
+    afresh = (np.diff(equity["fold"]) != 0) & (np.diff(equity["equity"]) == 0)
+    years = np.diff(equity["timestamp"].array.asi8) / NS_PER_YEAR
+    return summary.get("account", {}).get("cash_rate", 0.0) * years * ~afresh
+
+
 def _parse(content: bytes, summary: Mapping[str, Any]) -> pd.DataFrame:
     frame = pd.read_csv(io.BytesIO(content), engine="pyarrow")  # this engine reads every digit back
     for column in frame.columns.intersection(_TIME_COLUMNS):
@@ -95,10 +102,9 @@ def _equity_agrees(judged: pd.DataFrame, summary: Mapping[str, Any]) -> bool:
         return False
     if None in (test["sharpe"], test["total_return"]):
         return True
-    years = np.diff(judged["timestamp"].array.asi8) / NS_PER_YEAR
-    interest = summary.get("account", {}).get("cash_rate", 0.0) * years[np.diff(judged["fold"]) == 0].sum()
-    excess = test["sharpe"] * test["annual_volatility"] * years.sum()
-    return _close(simple_returns(equity).sum() - interest, excess)
+    time = judged["timestamp"].array.asi8
+    excess = test["sharpe"] * test["annual_volatility"] * (time[-1] - time[0]) / NS_PER_YEAR
+    return _close((simple_returns(equity) - cash_returns(judged, summary)).sum(), excess)
 
 
 def _gives(equity: Floats, figures: Mapping[str, Any]) -> bool:

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from agent.dataset.bars import NS_PER_YEAR
 from agent.evaluation.series import BarSeries, log_growth
 from agent.io.storage import read_arrays, write_arrays
-from agent.io.tables import simple_returns
+from agent.io.tables import cash_returns, simple_returns
 from agent.study.result import Result
 
 FILE, FORMAT = "series.safetensors", 3
@@ -32,7 +31,7 @@ def _from_tables(result: Result) -> BarSeries:
     judged = slice(result.summary["test"]["bars_left_out"], None)
     equity = result.equity.iloc[judged]
     time, net = equity["timestamp"].array.asi8, simple_returns(equity["equity"].to_numpy(float))
-    cash = result.summary.get("account", {}).get("cash_rate", 0.0) * np.diff(time) / NS_PER_YEAR
+    cash = cash_returns(equity, result.summary)
     market = np.zeros(len(net))
     if result.folder is None or os.path.isfile(result.folder / "baselines.csv"):
         market = simple_returns(result.baselines["buy_and_hold"].to_numpy(float)[judged])

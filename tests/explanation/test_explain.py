@@ -216,7 +216,7 @@ def test_a_run_of_format_1(tmp_path, quick):
 def test_a_regressors_result_is_traced_to_the_column_that_carries_it(model, tmp_path, monkeypatch):
     monkeypatch.setattr(variants, "SHUFFLES", 2)
     monkeypatch.setattr(variants, "PLANTINGS", 1)
-    frame = as_frame([column_market(4000, 0, strength=0.2).bars])
+    frame = as_frame([column_market(6000, 0).bars])
     settings = {"data.features": "signal", "train.folds": 1, "market.fee_bps": 0.1, "market.slippage_bps": 0}
     settings |= {"model.kind": "estimator" if model else "ridge"}
     run = agent.train(frame, tmp_path / "run", settings=settings, quiet=True, model=model)

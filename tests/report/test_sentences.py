@@ -59,7 +59,7 @@ def test_the_longest_verdict_is_under_60_words(reason):
     for kind in KINDS if may_be_doubted else [None]:
         doubt = kind and Doubt(kind, "What was seen, at length.", "", BLOCKS)
         vars(result)["verdict"] = findings.Verdict(
-            reason, findings.Evidence(1, 1, 5), doubt, "2021", -0.1, 0.1
+            reason, findings.Evidence(1, 1, 5), doubt, "2021", -0.1, 0.1, findings.Tries(["other"], 0.5, 0.5)
         )
         assert len(str(conclusion(result)).split()) < 60
 
