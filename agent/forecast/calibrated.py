@@ -75,6 +75,7 @@ class CalibratedModel:
             "slope": calibration.size * calibration.confidence,
             "confidence": calibration.confidence,
             "decay": calibration.decay,
+            "shrinkage": calibration.shrinkage,
             "weights": dict(zip(self.regressors, shares.tolist(), strict=True)),
         }
 

@@ -8,7 +8,13 @@ from agent.forecast.model import Calibration
 from agent.ledger.backtest import BacktestSpec, backtest
 
 TRIED = (0.2, 0.8)
+MOST_TIMES, MOST_CELLS = 2000, 350_000  # of a backtest, and its times by instruments
 USUAL = Calibration._field_defaults["shrinkage"]
+
+
+def latest_times(span: range, instruments: int) -> range:
+    """As much of a span as it is worth the time to choose on."""
+    return span[-min(MOST_TIMES, MOST_CELLS // instruments) :]
 
 
 def choose_shrinkage(spec: BacktestSpec) -> float:
@@ -19,7 +25,7 @@ def choose_shrinkage(spec: BacktestSpec) -> float:
     """
     calibration = spec.forecast.calibration
     assert calibration
-    if spec.window.shape[1] < 2:
+    if min(spec.window.shape) < 2:
         return USUAL
 
     def scaled_returns(shrinkage: float) -> Floats:

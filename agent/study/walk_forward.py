@@ -11,8 +11,9 @@ import numpy as np
 from agent.core.members import Trained
 from agent.dataset.bars import Floats, Mask
 from agent.dataset.steps import STEP
+from agent.dataset.window import Window
 from agent.forecast.calibrated import CalibratedModel, predictions
-from agent.forecast.calibration import Evidence, Sample, calibrate, standardised
+from agent.forecast.calibration import Blend, Evidence, Sample, calibrate, standardised
 from agent.forecast.column import ColumnWeights
 from agent.forecast.critic import Critic
 from agent.forecast.estimator import Estimator
@@ -24,6 +25,7 @@ from agent.forecast.policy_position import Kelly
 from agent.forecast.regressor import Regressor
 from agent.io.threads import in_threads
 from agent.ledger.backtest import BacktestSpec
+from agent.ledger.shrinkage import choose_shrinkage, latest_times
 from agent.portfolio.targets import RiskScale
 from agent.portfolio.volatility_target import fit_scale
 from agent.study.plan import Plan
@@ -69,6 +71,7 @@ class WalkForward:
     def _calibrated(self, kinds: Sequence[str], numbers: range) -> list[FittedFold]:
         """A fold's evidence is its own validation window, after all the unseen bars of the folds before it."""
         plan, isv, earlier, fitted = self.plan, self.plan.config.isv, list[Evidence](), list[FittedFold]()
+        unseen = range(0), np.zeros(0)
         for fold, own in zip(
             numbers, in_threads(lambda fold: self._predicted(kinds, fold), numbers), strict=True
         ):
@@ -83,13 +86,32 @@ class WalkForward:
                 for seed, member in enumerate(own.seeds)
                 if own.sound[member]
             }
-            model, window = CalibratedModel(own.regressors, blend, seeds), plan.test_window(fold)
+            unseen = own.unseen or unseen
+            model = self._with_shrinkage(CalibratedModel(own.regressors, blend, seeds), *unseen)
+            window, unseen = plan.test_window(fold), (plan.folds[fold].test, own.test)
             if window is None:
                 fitted.append(FittedFold(model if own.sound.any() else None, None))
                 continue
             fitted.append(self._tested(fold, model, model.blended(window, own.test)[0]))
             earlier = [*(earlier or parts), self._evidence(window.span, own.test, own.sample)]
         return fitted
+
+    def _with_shrinkage(self, model: CalibratedModel, span: range, members: Floats) -> CalibratedModel:
+        """With the shrinkage of the risk model that did best on these forecasts of unseen bars."""
+        data = self.plan.data
+        if not (data.execution.several and span):
+            return model
+        window = Window.of(data.dataset, latest_times(span, len(data.dataset.symbols)))
+        members = members[data.dataset.time_index[data.dataset.own_rows(span)] >= window.span.start]
+        forecast = replace(model, seeds={}).blended(window, members)[0]
+        shrinkage = choose_shrinkage(BacktestSpec(window, data.features, forecast, self.plan.constraints))
+
+        def shrunk(blend: Blend) -> Blend:
+            return blend._replace(calibration=blend.calibration._replace(shrinkage=shrinkage))
+
+        return replace(
+            model, blend=shrunk(model.blend), seeds={k: shrunk(one) for k, one in model.seeds.items()}
+        )
 
     def _predicted(self, kinds: Sequence[str], fold: int) -> "_Predicted":
         plan, data, spans = self.plan, self.plan.fold_data(fold), self.plan.folds[fold]
@@ -111,15 +133,16 @@ class WalkForward:
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:SAMPLED_ROWS])
         sample = Sample.of(predicted(rows), predicted(rows - lag), lag, regressor, any_unit)
 
-        validation = None
+        validation = unseen = None
         if not plan.follows(spans):
             learns = any(one.learns for one in regressors.values())
             span = spans.validation if learns else range(spans.train.start, spans.validation.stop)
-            validation = self._evidence(span, over(span), sample)
+            unseen = span, over(span)
+            validation = self._evidence(*unseen, sample)
         sound, seeds = np.ones(len(regressor), bool), np.flatnonzero(np.array(kinds)[regressor] == "agent")
         if len(seeds) and self.trained is not None:
             sound[seeds] = ~self.trained.dropped[plan.members_of(fold)]
-        return _Predicted(regressors, sample, sound, seeds.tolist(), validation, over(spans.test))
+        return _Predicted(regressors, sample, sound, seeds.tolist(), validation, unseen, over(spans.test))
 
     def _regressor(self, kind: str, fold: int, data: FoldData) -> Regressor:
         if kind == "agent":
@@ -187,11 +210,15 @@ class WalkForward:
 
 
 class _Predicted(NamedTuple):
-    """A fold's regressors before calibration. sound: the members that did not diverge. seeds: the agent's."""
+    """A fold's regressors before calibration. sound: the members that did not diverge. seeds: the agent's.
+
+    unseen: the span behind `validation`, and the forecasts of its rows. test: those of the test's rows.
+    """
 
     regressors: dict[str, Regressor]
     sample: Sample
     sound: Mask
     seeds: list[int]
     validation: Evidence | None
+    unseen: tuple[range, Floats] | None
     test: Floats

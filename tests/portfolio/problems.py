@@ -86,7 +86,8 @@ def in_cvxpy(problem, aversion, forecast=None):
     if assets["cost"].any():
         gain -= assets["cost"] @ trade
     if (some := assets["impact"] > 0).any():
-        gain -= assets["impact"][some] @ cp.power(trade[some], 1.5)
+        scale = len(assets)  # Clarabel is inaccurate on cones whose values are far from 1
+        gain -= assets["impact"][some] / scale**1.5 @ cp.power(scale * trade[some], 1.5)
     constraints = _bounds(assets, weights)
     for limit, value in zip(problem.limits, sums(problem, weights, cp.norm1(weights)), strict=True):
         if limit["low"] == limit["high"]:
