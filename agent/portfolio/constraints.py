@@ -44,6 +44,10 @@ class Constraints:
 
     @classmethod
     def of(cls, config: Config, several: bool) -> "Constraints":
+        return cls.for_weights(config) if "weights" in config.kinds else cls._usual(config, several)
+
+    @classmethod
+    def _usual(cls, config: Config, several: bool) -> "Constraints":
         account = config.account
         target = account.target_volatility
         if target is None:
@@ -81,7 +85,7 @@ class Constraints:
     def for_weights(cls, config: Config) -> "Constraints":
         """For weights that are taken as they stand: only the limits that the user has set."""
         account, exposure = config.account, config.isv["max_exposure"]
-        usual = cls.of(config, several=True)
+        usual = cls._usual(config, several=True)
         return replace(
             usual,
             neutral=False,

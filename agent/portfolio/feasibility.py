@@ -20,6 +20,10 @@ def check_limits(dataset: Dataset, config: Config, tested: range) -> None:
     constraints = Constraints.of(config, dataset.execution.several)
     if constraints.benchmark:
         require_benchmark(dataset, constraints.benchmark, tested)
+    if "weights" in config.kinds and config.account.neutral:
+        raise SettingsError(
+            "account.neutral cannot be applied to model.kind=weights, which are taken as they stand."
+        )
     _check_net(dataset, config, constraints, tested)
     if constraints.max_group_weight < math.inf and not any(
         one.group for one in dataset.execution.terms.values()
@@ -44,6 +48,8 @@ def idle_settings(dataset: Dataset, config: Config) -> Iterator[str]:
         yield "With no volume in the instrument's units, no impact is charged and orders may be of any size."
     elif wanted and not account.capital:
         yield "Without account.capital, market.impact acts only on the report's capacity."
+    if "weights" in config.kinds and account.target_volatility:
+        yield "account.target_volatility sizes only the baselines: model.kind=weights are taken as they stand."
     if account.rebalance and DECISIONS_A_YEAR[account.rebalance] * dataset.bar_ns > 0.9 * NS_PER_YEAR:
         yield f"account.rebalance={account.rebalance} has no effect on bars of this size."
 
