@@ -76,6 +76,7 @@ class CalibratedModel:
             "confidence": calibration.confidence,
             "decay": calibration.decay,
             "shrinkage": calibration.shrinkage,
+            "cost_multiple": calibration.cost_multiple,
             "weights": dict(zip(self.regressors, shares.tolist(), strict=True)),
         }
 

@@ -18,12 +18,14 @@ class Calibration(NamedTuple):
     size: the slope that was measured, above 0. confidence: from 0 to 1, by the weight of its evidence.
     decay: 1 less the forecast's autocorrelation over a bar.
     shrinkage: of the risk model's correlations toward 0, from 0 to 1.
+    cost_multiple: the optimiser counts trading costs so many times over.
     """
 
     size: float
     confidence: float
     decay: float
     shrinkage: float = 0.45
+    cost_multiple: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)

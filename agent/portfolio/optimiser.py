@@ -75,6 +75,10 @@ def _start(problem: Problem, aversion: float) -> tuple[float, float]:
             asset.long_price = price - spread - limits[GROSS].dual
             asset.short_price = price + spread + limits[GROSS].dual
             asset.curvature = aversion * asset.variance
+            # The marginal cost of a weight just above 0, or twice `cost` less if that is toward `held`.
+            asset.opening = asset.cost - math.copysign(
+                1.5 * asset.impact * math.sqrt(abs(asset.held)), asset.held
+            )
             if asset.low < asset.high:
                 linear = abs(forecast) + spread + asset.cost + 1.5 * asset.impact * math.sqrt(size)
                 gain = max(gain, linear + aversion * variance * size)
@@ -111,11 +115,11 @@ def _respond(members: Records, shift: float, tilt: float) -> tuple[float, float,
     for asset in members:
         asset.long_price -= shift + tilt * asset.risk
         asset.short_price -= shift + tilt * asset.risk
-        weight, slope = _trade(asset, asset.long_price)
-        if weight <= 0 and asset.low < 0 and asset.short_price != asset.long_price:
+        weight, slope = 0.0, 0.0
+        if asset.long_price > asset.opening - asset.cost * (asset.held > 0) * 2:
+            weight, slope = _trade(asset, asset.long_price)
+        elif asset.low < 0 and asset.short_price < asset.opening - asset.cost * (asset.held >= 0) * 2:
             weight, slope = _trade(asset, asset.short_price)
-            if weight >= 0:
-                weight, slope = 0.0, 0.0
         if not asset.low < weight < asset.high:
             weight, slope = min(max(weight, asset.low), asset.high), 0.0
         asset.weight, asset.slope = weight, slope
@@ -126,10 +130,14 @@ def _respond(members: Records, shift: float, tilt: float) -> tuple[float, float,
 
 @in_place
 def _neutralise(
-    members: Records, neutral: Any, shift: float, tolerance: float, reach: float
-) -> tuple[float, float, float]:
-    """Shift a group's prices and find its dual of neutrality. Returns its net, gross and the net's slope."""
-    left, right, tilt = -math.inf, math.inf, 0.0
+    members: Records, neutral: Any, shift: float, tilt: float, tolerance: float, reach: float
+) -> tuple[float, float, float, float]:
+    """Shift a group's prices, and find its dual of neutrality, starting with a step of `tilt`.
+
+    Returns its net, its gross, and the derivatives by the shift of the net (negated) and of that dual.
+    """
+    left, right = -math.inf, math.inf
+    tilt = move_dual(neutral, tilt) if tilt != 0 else 0.0
     for count in range(_SEARCH_STEPS):
         net, neutral.value, gross, slopes, cross, square = _respond(members, shift, tilt)
         residual = residual_of(neutral)
@@ -138,7 +146,8 @@ def _neutralise(
         tilt, left, right = search_step(residual, square, left, right, reach, count)
         shift, tilt = 0.0, move_dual(neutral, tilt)
         left, right = left - tilt, right - tilt
-    return net, gross, slopes - cross**2 / square if square > 0 and is_tight(neutral) else slopes
+    follows = -cross / square if square > 0 and is_tight(neutral) else 0.0
+    return net, gross, slopes + cross * follows, follows
 
 
 @in_place
@@ -148,9 +157,11 @@ def _solve_groups(assets: Records, starts: Any, limits: Records, tolerance: floa
     for group in range(len(starts) - 1):
         members = assets[starts[group] : starts[group + 1]]
         limit, neutral = limits[GROUP + 2 * group], limits[NEUTRAL + 2 * group]
-        left, right, shift = -math.inf, math.inf, 0.0
+        left, right, shift, follows = -math.inf, math.inf, 0.0, 0.0
         for count in range(_SEARCH_STEPS):
-            limit.value, gross, slope = _neutralise(members, neutral, shift, tolerance, reach)
+            limit.value, gross, slope, follows = _neutralise(
+                members, neutral, shift, shift * follows, tolerance, reach
+            )
             residual = residual_of(limit)
             if not abs(residual) > 10 * tolerance or count == _SEARCH_STEPS - 1:
                 break
@@ -242,7 +253,7 @@ def _may_move(limit: Any, step: float) -> bool:
 @in_place
 def _advance(problem: Problem, direction: Floats, length: float, change: Floats) -> None:
     """Move the duals of the factors, the net and the gross, and the prices with them."""
-    assets, _, loadings, _, limits, duals = problem
+    assets, starts, loadings, _, limits, duals = problem
     net = move_dual(limits[NET], length * direction[-2]) if direction[-2] != 0 else 0.0
     gross = move_dual(limits[GROSS], length * direction[-1]) if direction[-1] != 0 else 0.0
     for i in range(len(assets)):
@@ -252,9 +263,25 @@ def _advance(problem: Problem, direction: Floats, length: float, change: Floats)
         duals[k] += step
         for i in range(len(assets)):
             change[i] += step * row[i]
-    for i in range(len(assets)):
-        assets[i].long_price -= change[i] + (net + gross)
-        assets[i].short_price -= change[i] + (net - gross)
+    for group in range(len(starts) - 1):
+        # The group's own duals take the step that would keep its sums as they are, were all slopes constant.
+        limit, neutral = limits[GROUP + 2 * group], limits[NEUTRAL + 2 * group]
+        shift = tilt = slopes = cross = square = drop = risk_drop = 0.0
+        if is_tight(limit) or is_tight(neutral):
+            for i in range(starts[group], starts[group + 1]):
+                slope, risk = assets[i].slope, assets[i].risk
+                fall = slope * (change[i] + net + (gross if assets[i].weight > 0 else -gross))
+                slopes, cross, square = slopes + slope, cross + slope * risk, square + slope * risk**2
+                drop, risk_drop = drop + fall, risk_drop + fall * risk
+        inverse = 1 / square if square > 0 and is_tight(neutral) else 0.0
+        if is_tight(limit) and slopes - cross**2 * inverse > 1e-9 * slopes:
+            shift = move_dual(limit, (cross * inverse * risk_drop - drop) / (slopes - cross**2 * inverse))
+        if inverse > 0:
+            tilt = move_dual(neutral, -(risk_drop + cross * shift) * inverse)
+        for i in range(starts[group], starts[group + 1]):
+            fall = change[i] + (net + shift) + tilt * assets[i].risk
+            assets[i].long_price -= fall + gross
+            assets[i].short_price -= fall - gross
 
 
 @in_place

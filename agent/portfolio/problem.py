@@ -21,7 +21,7 @@ ASSET = np.dtype(
         for name in (
             *("forecast", "variance", "held", "cost", "impact", "long_carry", "short_carry"),
             *("low", "high", "risk"),
-            *("weight", "slope", "curvature", "long_price", "short_price"),
+            *("weight", "slope", "curvature", "opening", "long_price", "short_price"),
         )
     ]
 )

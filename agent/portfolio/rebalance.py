@@ -289,7 +289,9 @@ def _add_costs(
         size, cost = trusted * latest[VOLATILITY, k], max(latest[COST, k], 0.0) / bars
         impact = objective.impact * latest[VOLATILITY, k] / math.sqrt(liquidity[k]) / bars
         usual_trade = size * math.sqrt(decay) / (aversion * asset.variance)
-        share = cost_share(cost + 1.5 * impact * math.sqrt(usual_trade), size, decay)
+        share = (
+            cost_share(cost + 1.5 * impact * math.sqrt(usual_trade), size, decay) * calibration.cost_multiple
+        )
         # A position must be closed some day. Were that charged in full, one that a weak forecast has
         # inherited would stay for ever. So to reduce a position costs less than to add to it, by `relief`.
         relief = max(share * cost - EXIT_AT * size, 0.0)

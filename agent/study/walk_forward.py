@@ -25,7 +25,7 @@ from agent.forecast.policy_position import Kelly
 from agent.forecast.regressor import Regressor
 from agent.io.threads import in_threads
 from agent.ledger.backtest import BacktestSpec
-from agent.ledger.shrinkage import choose_shrinkage, latest_times
+from agent.ledger.tuning import latest_times, tuned
 from agent.portfolio.targets import RiskScale
 from agent.portfolio.volatility_target import fit_scale
 from agent.study.plan import Plan
@@ -88,7 +88,7 @@ class WalkForward:
                 if own.sound[member]
             }
             unseen = own.unseen or unseen
-            model = self._with_shrinkage(CalibratedModel(own.regressors, blend, seeds), *unseen)
+            model = self._tuned(CalibratedModel(own.regressors, blend, seeds), *unseen)
             window, unseen = plan.test_window(fold), (plan.folds[fold].test, own.test)
             if window is None:
                 fitted.append(FittedFold(model if own.sound.any() else None, None))
@@ -97,22 +97,21 @@ class WalkForward:
             earlier = [*(earlier or parts), self._evidence(window.span, own.test, own.sample)]
         return fitted
 
-    def _with_shrinkage(self, model: CalibratedModel, span: range, members: Floats) -> CalibratedModel:
-        """With the shrinkage of the risk model that did best on these forecasts of unseen bars."""
+    def _tuned(self, model: CalibratedModel, span: range, members: Floats) -> CalibratedModel:
+        """With the optimiser's settings that did best on these forecasts of unseen bars."""
         data = self.plan.data
-        if not (data.execution.several and span):
+        if not (data.execution.several and len(span) > 2):
             return model
         window = Window.of(data.dataset, latest_times(span, len(data.dataset.symbols)))
         members = members[data.dataset.time_index[data.dataset.own_rows(span)] >= window.span.start]
         forecast = replace(model, seeds={}).blended(window, members)[0]
-        shrinkage = choose_shrinkage(BacktestSpec(window, data.features, forecast, self.plan.constraints))
+        chosen = tuned(BacktestSpec(window, data.features, forecast, self.plan.constraints))
 
-        def shrunk(blend: Blend) -> Blend:
-            return blend._replace(calibration=blend.calibration._replace(shrinkage=shrinkage))
+        def with_chosen(blend: Blend) -> Blend:
+            return blend._replace(calibration=blend.calibration._replace(**chosen))
 
-        return replace(
-            model, blend=shrunk(model.blend), seeds={k: shrunk(one) for k, one in model.seeds.items()}
-        )
+        seeds = {seed: with_chosen(blend) for seed, blend in model.seeds.items()}
+        return replace(model, blend=with_chosen(model.blend), seeds=seeds)
 
     def _predicted(self, kinds: Sequence[str], fold: int) -> "_Predicted":
         plan, data, spans = self.plan, self.plan.fold_data(fold), self.plan.folds[fold]

@@ -15,7 +15,7 @@ from agent.errors import SettingsError
 from agent.evaluation.assessment import assess
 from agent.evaluation.statistics import newey_west_t
 from agent.ledger.backtest import backtest
-from agent.ledger.shrinkage import USUAL, choose_shrinkage
+from agent.ledger.tuning import tuned
 from agent.live.real_account import order_table
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.feasibility import check_limits, idle_settings
@@ -72,9 +72,14 @@ def test_half_the_sharpe_ratio_is_gone_at_the_size_that_capacity_gives():
     assert there == pytest.approx(summary["test"]["sharpe"] / 2, rel=0.2)
 
 
-def test_shrinkage_is_low_where_the_risk_model_helps():
-    assert choose_shrinkage(spec(days=2000)) < 0.25
-    assert choose_shrinkage(spec(count=1)) == USUAL
+def test_earlier_bars_choose_a_low_shrinkage_where_hedging_helps_and_less_trading_where_it_does_not():
+    true = spec(days=2000)
+    jittery = replace(
+        true.forecast,
+        position=true.forecast.position + np.random.default_rng(0).normal(0, 0.5, true.window.shape),
+    )
+    assert tuned(true)["shrinkage"] < 0.25
+    assert tuned(true)["cost_multiple"] < 2 < tuned(replace(true, forecast=jittery))["cost_multiple"]
 
 
 @pytest.mark.parametrize(
