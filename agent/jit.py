@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
 
 
 def jit(function: Function | None = None, **options: Any) -> Any:
@@ -26,20 +27,19 @@ def jit(function: Function | None = None, **options: Any) -> Any:
     usual, root = numba.config.CACHE_DIR, _cache_root()
     numba.config.CACHE_DIR = str(root / _digest(function.__module__)) if root else ""
     try:
-        defaults = {"cache": bool(root), "nogil": True, "error_model": "numpy", "_nrt": True}
-        return numba.njit(**defaults | options)(function)
+        return numba.njit(**{"cache": bool(root)} | _OPTIONS | options)(function)
     finally:
         numba.config.CACHE_DIR = usual
 
 
-def in_place(function: Function) -> Any:
-    """`inner`, for one that makes no array. It is spared the slow counting of references to them."""
-    return jit(function, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
-
-
-def inner(function: Function) -> Any:
+def inner(function: Function | None = None, **options: Any) -> Any:
     """For a function that only compiled functions call. It compiles sooner, and is cached within them."""
-    return jit(function, cache=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return jit(function, cache=False, no_cpython_wrapper=True, **options)
+
+
+def in_place(function: Function | None = None, **options: Any) -> Any:
+    """`inner`, for one that makes no array. It is spared the slow counting of references to them."""
+    return inner(function, _nrt=False, **options)
 
 
 @cache
