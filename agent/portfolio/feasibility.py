@@ -49,7 +49,7 @@ def idle_settings(dataset: Dataset, config: Config) -> Iterator[str]:
     elif wanted and not account.capital:
         yield "Without account.capital, market.impact acts only on the report's capacity."
     if "weights" in config.kinds and account.target_volatility:
-        yield "account.target_volatility sizes only the baselines: model.kind=weights are taken as they stand."
+        yield "account.target_volatility sizes only the baselines: weights are taken as they stand."
     if account.rebalance and DECISIONS_A_YEAR[account.rebalance] * dataset.bar_ns > 0.9 * NS_PER_YEAR:
         yield f"account.rebalance={account.rebalance} has no effect on bars of this size."
 

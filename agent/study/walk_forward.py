@@ -210,7 +210,7 @@ class WalkForward:
 
 
 class _Predicted(NamedTuple):
-    """A fold's regressors before calibration. sound: the members that did not diverge. seeds: the agent's.
+    """A fold's regressors before calibration. sound: members that did not diverge. seeds: the agent's.
 
     unseen: the span behind `validation`, and the forecasts of its rows. test: those of the test's rows.
     """
