@@ -26,7 +26,7 @@ class Role(NamedTuple):
 class Member:
     """One independent agent: its windows, its seed (any integer) and its starting ISV row.
 
-    windows: one for each instrument of `markets[market]`, in its rows. A range that is too short is skipped.
+    windows: each lies in one instrument's rows of `markets[market]`. A range that is too short is skipped.
     masked: feature columns that the networks do not see.
     sparsity: for each feature, a factor on the group lasso's pull. With none, all are 1.
     snapshot_step: keep the last healthy snapshot taken by then (or else the first), whatever it scores.

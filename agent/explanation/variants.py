@@ -15,6 +15,7 @@ from agent.dataset.universe import Universe
 from agent.explanation.copies import copy_of, random_signs
 from agent.explanation.planting import trend
 from agent.explanation.subject import Subject
+from agent.features import ranked
 from agent.features.built_in import CROSS_FEATURES
 from agent.isv.slots import COST_SLOTS, FEE_BPS, IMPACT
 from agent.study.plan import Plan
@@ -35,6 +36,7 @@ _FAMILIES = {
     "volume": ("volume_surprise",),
     "calendar": ("day_sin", "day_cos", "weekday"),
     "universe": tuple(CROSS_FEATURES),
+    **{title: tuple(features) for title, features in ranked.FEATURES.items()},
 }
 _SCALED_TERMS = (*(slot.name for slot in COST_SLOTS), "fee_per_unit")
 

@@ -1,6 +1,7 @@
 """The built-in features, and the volatility that sizes a position, as formulas."""
 
 from agent import constants as c
+from agent.features import ranked
 
 TREND_SPANS = (1, 1.5, 2, 3, 4, 6, 9, 13, 19, 28, 40, 58, 84, 120, 175, 250, 360, 512)
 CROSS_SPANS = (1, 4, 13, 40, 120, 360)
@@ -58,7 +59,8 @@ _UNIVERSE_TRENDS = {
 CROSS_FEATURES = _UNIVERSE_TRENDS | {
     f"relative_trend_{span}": _less_group_mean(OWN_FEATURES[f"trend_{span}"]) for span in CROSS_SPANS
 }
-FEATURES = OWN_FEATURES | CROSS_FEATURES
+RANKED_FEATURES = {name: formula for family in ranked.FEATURES.values() for name, formula in family.items()}
+FEATURES = OWN_FEATURES | CROSS_FEATURES | RANKED_FEATURES
 # A neutral account cannot earn what the instruments share, so there these stand in for their namesakes.
 NEUTRAL_FEATURES = {name: _less_group_mean(formula) for name, formula in _TRENDS} | dict.fromkeys(
     _UNIVERSE_TRENDS, "0"
@@ -80,4 +82,4 @@ RISK_TERMS = {
     "risk": f"volatility * (float32(vol_proxy) > {2 * MIN_VOL})",
 }
 
-DEFINITIONS = TERMS | FEATURES | TRADED_SHARES | RISK_TERMS
+DEFINITIONS = TERMS | ranked.TERMS | FEATURES | TRADED_SHARES | RISK_TERMS

@@ -1,9 +1,11 @@
 """Which features a model reads."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from agent.errors import DataError
-from agent.features.built_in import CROSS_FEATURES, OWN_FEATURES
+from agent.features import ranked
+from agent.features.built_in import CROSS_FEATURES, OWN_FEATURES, RANKED_FEATURES
 from agent.features.formulas import feature_graph
 
 MAX_USER_FEATURES, MAX_FEATURES = 96, 125  # with the account's three, the networks take 128 inputs
@@ -54,3 +56,17 @@ class FeatureSet:
 def built_in_features(several: bool) -> tuple[str, ...]:
     """The built-in features of a new study, on several instruments or on one."""
     return (*OWN_FEATURES, *(CROSS_FEATURES if several else ()))
+
+
+def ranked_features(has: Collection[str]) -> tuple[str, ...]:
+    """Those that a broad universe adds. has: which of `range`, `volume` and `groups` its bars have."""
+    titles = (title for title, family in ranked.FAMILIES.items() if family.needs in (None, *has))
+    return tuple(name for title in titles for name in ranked.FEATURES[title])
+
+
+def leaving_room(built_in: tuple[str, ...], own: Collection[str]) -> tuple[str, ...]:
+    """Without the ranked features that must give way to the user's `own`: the last ones, and any namesakes."""
+    kept = [name for name in built_in if name not in RANKED_FEATURES or name not in own]
+    while len(kept) + len(own) > MAX_FEATURES and kept[-1] in RANKED_FEATURES:
+        kept.pop()
+    return tuple(kept)

@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from agent.errors import SettingsError
-from agent.features.built_in import FEATURES, NEUTRAL_FEATURES
+from agent.features import ranked
+from agent.features.built_in import CROSS_FEATURES, FEATURES, NEUTRAL_FEATURES, OWN_FEATURES, RANKED_FEATURES
 from agent.features.parser import CONSTANTS, FormulaError, Graph, Node, one_line, syntax_tree
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 # The built-in terms that a user's formula can name. Its prices allow for splits and dividends.
 _ADJUSTED = {name: f"adjusted_{name}" for name in ("open", "high", "low", "close", "volume")}
-_OTHER_TERMS = ("traded_price", "dividend", "split", "log_return", *FEATURES)
+_OTHER_TERMS = ("traded_price", "dividend", "split", "log_return", *OWN_FEATURES, *CROSS_FEATURES)
 MAX_OPERATIONS, MAX_WINDOW_BARS = 10_000, 20_000  # of all formulas together
 _RANKS = ("rank", "rank_in_group", "ts_rank")
 _LAGGED = "fillna(lag(float32({}), 1), 0)"
@@ -61,8 +62,8 @@ def feature_graph(feature_set: "FeatureSet") -> FeatureGraph:
 
 
 def written_out(feature_set: "FeatureSet") -> tuple[dict[str, str], list[str]]:
-    """The user's formulas as terms, and each feature's whole formula, over those and the built-in terms."""
-    terms: dict[str, str] = {}
+    """The terms that it needs beside `built_in.TERMS`, and each feature's whole formula over those."""
+    terms = {} if RANKED_FEATURES.keys().isdisjoint(feature_set.built_in) else dict(ranked.TERMS)
     term_of: dict[str, str] = {}
 
     class Renamer(ast.NodeTransformer):
@@ -105,7 +106,7 @@ def _add_user_formulas(graph: Graph, feature_set: "FeatureSet") -> dict[str, str
 
     for name, formula in feature_set.formulas:
         where = f"data.formulas, {reprlib.repr(name)}"
-        if name in (*keys, *feature_set.columns, *FEATURES, *CONSTANTS):
+        if name in (*keys, *feature_set.columns, *OWN_FEATURES, *CROSS_FEATURES, *CONSTANTS):
             raise SettingsError(f"{where}: that name is taken. Give the formula another.")
         try:
             keys[name] = graph.parse(formula, scope)

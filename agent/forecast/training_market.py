@@ -1,8 +1,10 @@
 """What a model learns from: the features, and returns that only count what this account can earn."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 from agent.core.market import Market
 from agent.dataset.bars import Mask
@@ -12,16 +14,55 @@ from agent.dataset.steps import STEP, Step
 from agent.features.built_in import RETURN_CLIP, SLOW_SPAN, VOL_FLOOR_SHARE
 from agent.features.compute import Features
 
+RANK_SCALE = (
+    0.8 * 12**0.5
+)  # a stock's own move is about 0.8 of its volatility; ranks from 0 to 1 vary by less
+LIKE_VOLATILITY = 2.0  # returns are ranked as they are, within this factor of the median volatility
+
 
 def training_market(dataset: Dataset, features: Features, neutral: bool = False) -> Market:
     """For a dataset that holds each instrument's whole history."""
     steps = dataset.steps.copy(order="F")
     steps[:, STEP.vol] = features.volatility
+    steps[~dataset.eligible, STEP.blocked] = 1
     if neutral:
         _hedge(Step(*steps.T), dataset)
     if dataset.flat.any():
         _leave_out_nights(Step(*steps.T), dataset.flat, dataset.costs.rate)
     return Market(features.values, steps, tuple(dataset.starts.tolist()), dataset.bars.time)
+
+
+def ranked_market(dataset: Dataset, market: Market, least: int) -> Market:
+    """What a forecast learns from in a broad universe. It is `market` itself if no bar has `least` instruments.
+
+    A few huge moves, such as runs at a price limit, outweigh all the others in a sum of returns. So each return
+    becomes its rank among those of its bar, plus their mean. It counts from the order's fill to the next, since
+    no order can earn what comes before, and is 0 where none can fill. That reads one bar ahead, which the gap
+    between a fold's windows allows for.
+    """
+    step, goes_on = (
+        Step(*market.steps.T),
+        np.append(dataset.instrument[2:] == dataset.instrument[:-2], [False] * 2),
+    )
+    rows = np.flatnonzero(goes_on & (step.blocked == 0))
+    bar = dataset.bar_numbers[dataset.time_index[rows + 1]]
+    count = np.bincount(bar)[bar]
+    if not 0 < least <= count.max(initial=0):
+        return market
+    earned, vol = (step.move - step.gap)[rows] + (step.gap + step.income)[rows + 1], step.vol[rows]
+    moves = (earned / vol).clip(-RETURN_CLIP, RETURN_CLIP)
+    relative_vol = vol / pd.Series(vol).groupby(bar).transform("median").to_numpy()
+    comparable = earned / relative_vol * relative_vol.clip(1 / LIKE_VOLATILITY, LIKE_VOLATILITY)
+    ranks = (pd.Series(comparable).groupby(bar).rank().to_numpy() - 0.5) / count - 0.5
+    moves = np.where(count >= least, RANK_SCALE * ranks + np.bincount(bar, moves)[bar] / count, moves)
+
+    steps = market.steps.copy(order="F")
+    ranked = Step(*steps.T)
+    ranked.gap[:] = ranked.stop_from[:] = ranked.income[:] = ranked.move[:] = 0
+    ranked.move[rows] = np.maximum(moves * vol, -0.99)
+    ranked.low[:], ranked.high[:] = ranked.move.clip(max=0), ranked.move.clip(min=0)
+    ranked.log_return[:] = np.log1p(ranked.move)
+    return replace(market, steps=steps)
 
 
 def _hedge(step: Step, dataset: Dataset) -> None:

@@ -151,6 +151,8 @@ LADDER_TIE = _setting(48, "ladder_tie", 0.98, 0, 2, "above rung 1, the first see
 LADDER_SPARSITY = _setting(49, "ladder_sparsity", 1 / 3, 0.01, 100, "the factor on input_sparsity, and on ridge's penalty, for every second seed")
 CALIBRATION_PRIOR = _setting(50, "calibration_prior", 2, 0, 1000, "a forecast's slope is shrunk by t squared over t squared plus this")
 CALIBRATION_YEARS = _setting(51, "calibration_years", 1, 0, 1000, "a forecast that was checked on fewer years of bars than this needs a larger t to be traded in full")
+RANKED_FEATURES_FROM = _setting(52, "ranked_features_from", 50, 0, 1e6, "the instruments from which a universe has ranked features; 0 is never", True)
+RANKED_RETURNS_FROM = _setting(53, "ranked_returns_from", 100, 0, 1e6, "the instruments on a bar from which a forecast learns their returns' ranks; 0 is never", True)
 
 # Signals: written once a tick by the signals kernel, read by controllers and diagnostics.
 ADVANTAGE_WEIGHT = _signal(300, "advantage_weight", "0 until the first advantages arrive, then 1")

@@ -9,14 +9,28 @@ from agent.dataset.costs import Costs
 from agent.dataset.doubts import Doubt
 from agent.dataset.doubts.judging import Judgement, judge
 from agent.dataset.execution import ExecutionRules
-from agent.dataset.fills import FillRule
+from agent.dataset.fills import FillRule, closes_only
 from agent.dataset.liquidity import volume_in_ticks
 from agent.dataset.overnight import FlatTime
 from agent.dataset.reader.table import listed
 from agent.dataset.terms import Terms, read_terms
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
-from agent.features.feature_set import FeatureSet
+from agent.features.feature_set import FeatureSet, built_in_features, leaving_room, ranked_features
+
+
+def features_for(universe: Universe, config: Config, terms: Mapping[str, Terms]) -> tuple[str, ...]:
+    """The built-in features of a new study. A broad universe adds those that most of its bars can give."""
+    instruments, usual = universe.instruments, built_in_features(universe.several)
+    least = config.isv["ranked_features_from"]
+    if not universe.several or not 0 < least <= len(instruments) or "policy" in config.kinds:
+        return usual
+    has = {
+        "range": 2 * sum(not closes_only(bars) for bars in instruments) > len(instruments),
+        "volume": 2 * sum(bars.volume.any() for bars in instruments) > len(instruments),
+        "groups": len({terms.get(symbol, Terms()).group for symbol in universe.symbols}) > 1,
+    }
+    return usual + ranked_features([name for name in has if has[name]])
 
 
 def examine(
@@ -27,6 +41,7 @@ def examine(
     columns = tuple(
         name for name in universe.instruments[0].extra if name in data.features or name not in data.columns
     )
+    built_in = leaving_room(built_in, FeatureSet((), columns, data.named_formulas).names)
     feature_set = FeatureSet(
         built_in, columns, data.named_formulas, config.account.neutral, model_column=data.model_column
     )

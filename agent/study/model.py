@@ -19,7 +19,8 @@ from agent.dataset.fills import FillRule
 from agent.dataset.panel import Panel
 from agent.dataset.terms import Terms, terms_from_json, terms_to_json
 from agent.errors import RunError
-from agent.features.feature_set import FeatureSet, built_in_features
+from agent.features.built_in import FEATURES
+from agent.features.feature_set import FeatureSet
 from agent.forecast.model import Model
 from agent.forecast.policy import ALWAYS, Policy
 from agent.io.folder import RECORD, SUMMARY, occupants
@@ -156,7 +157,7 @@ class StoredModel:
             facts = upgrade.model_facts(facts, len(weights["isv"]), config)
             facts = upgrade_guards.with_profile_and_verdict(facts, Policies(**weights), Path(run))
         feature_set = FeatureSet(**{name: _frozen(value) for name, value in facts["feature_set"].items()})
-        if unknown := [name for name in feature_set.built_in if name not in built_in_features(True)]:
+        if unknown := [name for name in feature_set.built_in if name not in FEATURES]:
             raise RunError(f"{path} uses the feature {unknown[0]}, which this isv-agent lacks. Upgrade it.")
         parts: dict[str, Any] = {name: facts[name] for name in _PLAIN_FACTS if name in facts}
         parts["scale"] = RiskScale(*facts["scale"])

@@ -3,28 +3,45 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from agent.config import Config
+from agent.core.market import Market
 from agent.core.members import Member, Role, Trained
+from agent.dataset.bars import Mask
 from agent.dataset.folds import WARM_UP, Fold
 from agent.dataset.window import Window
 from agent.forecast.ensemble import Schedule, interval_scores, interval_weights, member_shares
 from agent.forecast.fold_data import FoldData
 from agent.forecast.policy import EnsembleMember, Policy
+from agent.forecast.training_market import ranked_market
 from agent.isv.slots import INPUT_SPARSITY, INTERVAL
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.feasibility import check_limits
 from agent.study import ladder
 from agent.study.dependence import cross_sectional_dependence
 from agent.study.probe import Probe
-from agent.study.study_data import StudyData
+from agent.study.study_data import StudyData, cached_with_data
 from agent.study.windows import calendar_folds
 
 CALIBRATION = 50_000  # the most times, before a test, on which the scale of a volatility target is fitted
+SHORT_BREAK = 32  # bars for which an instrument may not be held, through which training goes on
+
+
+@cached_with_data
+def _ranked(data: StudyData, least: int) -> Market:
+    return ranked_market(data.dataset, data.market, least)
+
+
+def _spells(eligible: Mask) -> list[tuple[int, int]]:
+    """The first and the end row of each long run in which one instrument may be held. There is at least one."""
+    rows = np.flatnonzero(eligible)
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > SHORT_BREAK) + 1)
+    return [(int(run[0]), int(run[-1]) + 1) if len(run) else (0, 0) for run in runs]
 
 
 def member_seed(seed: int, fold: int, number: int) -> int:
@@ -54,6 +71,12 @@ class Plan:
     @cached_property
     def constraints(self) -> Constraints:
         return Constraints.of(self.config, self.data.execution.several)
+
+    @property
+    def market(self) -> Market:
+        """What its models learn from. The discrete policy trades what it learns, so it needs true returns."""
+        least = 0 if "policy" in self.config.kinds else int(self.config.isv["ranked_returns_from"])
+        return _ranked(self.data, least) if 0 < least <= len(self.data.dataset.symbols) else self.data.market
 
     @cached_property
     def folds(self) -> list[Fold]:
@@ -136,7 +159,7 @@ class Plan:
         return FoldData(
             dataset=self.data.dataset,
             features=features,
-            market=self.data.market,
+            market=self.market,
             training=tuple(window.train for window in members[0].windows),
             intervals=[member.role.interval for member in members],
             penalties=[self._penalty(member.role.seed) for member in members],
@@ -207,13 +230,15 @@ class Plan:
         return self.config.train.learn_to_end and not fold.test
 
     def _windows(self, fold: Fold) -> tuple[Fold, ...]:
-        """A fold in each instrument's own rows. Its first bars only feed the features' averages."""
-        dataset = self.data.dataset
-        settling = max(dataset.execution.settling_bars, WARM_UP)
-        windows = []
+        """A fold in the rows of each spell in which an instrument may be held, after the features' warm-up."""
+        dataset, windows = self.data.dataset, []
         parts = (dataset.rows(window) for window in (fold.train, fold.validation, fold.test))
-        for start, *own in zip(dataset.starts.tolist(), *parts, strict=False):
-            windows.append(Fold(*(rows[max(start + settling - rows.start, 0) :] for rows in own)))
+        for (start, stop), *own in zip(pairwise(dataset.starts.tolist()), *parts, strict=True):
+            for first, end in _spells(dataset.eligible[start:stop]):
+                first, end = start + max(first, WARM_UP), start + end
+                windows.append(
+                    Fold(*(rows[max(first - rows.start, 0) : max(end - rows.start, 0)] for rows in own))
+                )
         return tuple(windows)
 
     def _sound(self, fold: int, trained: Trained) -> list[int]:

@@ -11,11 +11,10 @@ from agent.dataset.doubts import Doubt
 from agent.dataset.terms import Terms, terms_from_json, terms_to_json
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
-from agent.features.feature_set import built_in_features
 from agent.io.folder import RECORD
 from agent.io.storage import DamagedFileError, read_json, write_json
 from agent.study import upgrade
-from agent.study.examine import examine, terms_for
+from agent.study.examine import examine, features_for, terms_for
 from agent.study.source import Source, cost_warnings
 from agent.study.study_data import StudyData
 
@@ -75,7 +74,7 @@ class Record:
             terms = terms_for(universe, source.config, source.warnings.append)
             if not universe.several:
                 terms = {symbol: terms[symbol] for symbol in universe.symbols if terms}
-            record = cls(source.config, data, built_in_features(universe.several), terms)
+            record = cls(source.config, data, features_for(universe, source.config, terms), terms)
         source.warnings.extend(cost_warnings(source, terms))
         return record
 

@@ -14,7 +14,7 @@ from agent.config import Config, to_yaml
 from agent.dataset.doubts import MENDED
 from agent.dataset.execution import ExecutionRules
 from agent.errors import RunError, SettingsError
-from agent.features.checks import formula_warnings
+from agent.features.checks import feature_warnings
 from agent.features.feature_set import FeatureSet
 from agent.forecast.kinds import fitted_estimator, require_parts
 from agent.io import folder
@@ -186,7 +186,7 @@ def _carry_out(study: "Study", plan: Plan, executor: "Executor | None", observer
     from agent.study.publish import publish
 
     data = plan.data
-    formulas = formula_warnings(data.feature_set, data.features, data.dataset.eligible)
+    formulas = feature_warnings(data.feature_set, study.record.features, data.features, data.dataset.eligible)
     for text in (*formulas, *idle_settings(data.dataset, study.config)):
         observer.warn(text)
     with track(study.config, study.out, observer.note) as tracker:

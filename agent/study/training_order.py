@@ -14,7 +14,7 @@ class TrainingOrder:
     def __init__(self, plans: Sequence[Plan]) -> None:
         self.config = config = plans[0].config
         self.steps = config.model.ticks(config.steps) * config.model.steps_per_tick
-        self.markets = list(dict.fromkeys(plan.data.market for plan in plans))
+        self.markets = list(dict.fromkeys(plan.market for plan in plans))
         self._plans, self._size = plans, sum(len(plan.members) for plan in plans)
         self._leading = spans([len(plan.leading) for plan in plans])
 
@@ -24,7 +24,7 @@ class TrainingOrder:
             return []
         numbers = {market: number for number, market in enumerate(self.markets)}
         return [
-            replace(member, market=numbers[plan.data.market])
+            replace(member, market=numbers[plan.market])
             for plan, span in zip(self._plans, self._leading, strict=True)
             for member in (plan.following(done.take(span)) if done else plan.leading)
         ]

@@ -31,6 +31,8 @@ BEFORE_IT_EXISTED: dict[str, Any] = {
     "data.trust": ("all",),
     "model.kind": "policy",
     "isv.ladder_sparsity": 1,
+    "isv.ranked_features_from": 0,
+    "isv.ranked_returns_from": 0,
     "isv.kelly_two_outcomes": 1,
 }
 

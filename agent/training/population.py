@@ -1,11 +1,11 @@
 """Any number of members, trained a group at a time in slices that a caller can stop between."""
 
 import time
+from bisect import bisect
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -211,13 +211,15 @@ def _refuse_impossible(markets: Sequence[Market], members: Sequence[Member], sha
         raise ValueError("A population's markets must have the same number of features.")
     for number, windows, interval in {(one.market, one.windows, one.interval) for one in members}:
         # A kernel would read past the end of a table without a word.
-        bounds = list(pairwise(markets[number].starts))
-        if len(windows) != len(bounds) or any(
-            rows and not first <= rows.start < rows.stop <= stop
-            for fold, (first, stop) in zip(windows, bounds, strict=True)
-            for rows in (fold.train, fold.validation)
+        starts, used = (
+            markets[number].starts,
+            (rows for fold in windows for rows in (fold.train, fold.validation)),
+        )
+        if any(
+            rows and not 0 <= rows.start < rows.stop <= starts[bisect(starts[:-1], rows.start)]
+            for rows in used
         ):
-            raise ValueError("A member needs one window for each instrument, within that instrument's rows.")
+            raise ValueError("Each of a member's windows must lie within one instrument's rows.")
         if not training_places(windows, interval, shape.horizon).places:
             times = f" times isv.interval ({interval})" if interval > 1 else ""
             raise SettingsError(
