@@ -23,10 +23,9 @@ from agent.dataset.synthetic import Planted
 from agent.dataset.universe import Universe
 from agent.evaluation.best import best_sharpe
 from agent.evaluation.statistics import sharpe_per_bar
-from agent.features.feature_set import built_in_features
 from agent.io.threads import cores
 from agent.ledger.backtest import backtest
-from agent.study.examine import examine
+from agent.study.examine import examine, features_for
 from agent.study.fit import Engine
 from agent.study.outcome import Outcome
 from agent.study.plan import Plan
@@ -54,7 +53,7 @@ class Ground:
         config = Config.of({f"market.{name}": cost for name, cost in costs.items()}).updated(settings)
         universe = Universe(tuple(instruments))
         config = config.settled(universe.bars)
-        execution, feature_set, doubts = examine(universe, config, built_in_features(universe.several), {})
+        execution, feature_set, doubts = examine(universe, config, features_for(universe, config, {}), {})
         return cls(StudyData.of(universe, execution, feature_set), doubts, config)
 
     @classmethod

@@ -43,7 +43,7 @@ class FeatureSet:
 
     @property
     def extra_columns(self) -> tuple[str, ...]:
-        """The user's columns that the bars must have: `columns`, then those that formulas or the model read."""
+        """What the bars must have of the user's: `columns`, then those that formulas or the model read."""
         read = feature_graph(self).columns if self.formulas else self.columns
         return read if self.model_column in (None, *read) else (*read, str(self.model_column))
 
@@ -65,7 +65,7 @@ def ranked_features(has: Collection[str]) -> tuple[str, ...]:
 
 
 def leaving_room(built_in: tuple[str, ...], own: Collection[str]) -> tuple[str, ...]:
-    """Without the ranked features that must give way to the user's `own`: the last ones, and any namesakes."""
+    """Without the ranked features that give way to the user's `own`: the last ones, and any namesakes."""
     kept = [name for name in built_in if name not in RANKED_FEATURES or name not in own]
     while len(kept) + len(own) > MAX_FEATURES and kept[-1] in RANKED_FEATURES:
         kept.pop()

@@ -1,7 +1,7 @@
 """The built-in features of a broad universe: measures of each instrument, ranked across those that count.
 
-None compares prices or volumes between instruments. A vendor who adjusts a history rescales both by the splits
-and dividends that came later, so their levels know the future. Liquidity is set against the instrument's own past.
+None compares prices or volumes between instruments. An adjusted history is rescaled by the splits and
+dividends that came later, so its levels know the future. Liquidity is set against the instrument's own past.
 """
 
 from typing import NamedTuple

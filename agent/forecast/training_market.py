@@ -33,12 +33,12 @@ def training_market(dataset: Dataset, features: Features, neutral: bool = False)
 
 
 def ranked_market(dataset: Dataset, market: Market, least: int) -> Market:
-    """What a forecast learns from in a broad universe. It is `market` itself if no bar has `least` instruments.
+    """What a forecast learns from in a broad universe; `market` itself if no bar has `least` instruments.
 
-    A few huge moves, such as runs at a price limit, outweigh all the others in a sum of returns. So each return
-    becomes its rank among those of its bar, plus their mean. It counts from the order's fill to the next, since
-    no order can earn what comes before, and is 0 where none can fill. That reads one bar ahead, which the gap
-    between a fold's windows allows for.
+    A few huge moves, such as runs at a price limit, outweigh all the others. So each return becomes its rank
+    among those of its bar, plus their mean. It counts from the order's fill to the next, since no order can
+    earn what comes before, and is 0 where none can fill. That reads one bar ahead, which the gap between a
+    fold's windows allows for.
     """
     step, goes_on = (
         Step(*market.steps.T),

@@ -38,7 +38,7 @@ def _ranked(data: StudyData, least: int) -> Market:
 
 
 def _spells(eligible: Mask) -> list[tuple[int, int]]:
-    """The first and the end row of each long run in which one instrument may be held. There is at least one."""
+    """The start and the stop of each spell in which one instrument may be held. There is at least one."""
     rows = np.flatnonzero(eligible)
     runs = np.split(rows, np.flatnonzero(np.diff(rows) > SHORT_BREAK) + 1)
     return [(int(run[0]), int(run[-1]) + 1) if len(run) else (0, 0) for run in runs]
@@ -230,7 +230,7 @@ class Plan:
         return self.config.train.learn_to_end and not fold.test
 
     def _windows(self, fold: Fold) -> tuple[Fold, ...]:
-        """A fold in the rows of each spell in which an instrument may be held, after the features' warm-up."""
+        """A fold in the rows of each spell in which an instrument may be held, after its warm-up."""
         dataset, windows = self.data.dataset, []
         parts = (dataset.rows(window) for window in (fold.train, fold.validation, fold.test))
         for (start, stop), *own in zip(pairwise(dataset.starts.tolist()), *parts, strict=True):

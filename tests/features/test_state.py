@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from agent.dataset.dataset import build_dataset
 from agent.features.compute import BLOCK, compute_features, state_from_rows, state_names
-from agent.features.feature_set import FeatureSet, built_in_features
+from agent.features.feature_set import FeatureSet, built_in_features, ranked_features
 from agent.features.language import FUNCTIONS
 from tests.features.panels import EXECUTION, features_of, panel_of, ragged
 
@@ -80,7 +80,8 @@ def test_pieces_give_what_the_whole_gives(feature_set, cuts):
 
 @pytest.mark.parametrize("lagged", [False, True])
 def test_live_equals_batch(lagged):
-    feature_set = FeatureSet(built_in_features(True), ("x",), EVERY_FUNCTION, neutral=lagged, lagged=lagged)
+    built_in = built_in_features(True) + ranked_features(["range", "volume", "groups"])
+    feature_set = FeatureSet(built_in, ("x",), EVERY_FUNCTION, neutral=lagged, lagged=lagged)
     live = in_pieces(feature_set, range(len(PANEL.time)))
     np.testing.assert_array_equal(live, table(features_of(FRAME, feature_set)))
 

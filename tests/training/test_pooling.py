@@ -162,6 +162,5 @@ def test_a_snapshot_step_overrides_the_score(twin, monkeypatch):
 def test_windows_that_cannot_be_trained_on_are_refused(twin):
     with pytest.raises(SettingsError, match=r"times isv.interval \(200\) must be under .* 668 bars"):
         population(twin, alike({"interval": 200}), 9)
-    for member in (MEMBERS[0], with_window(alike({})[0], validation=range(990, 1001))):
-        with pytest.raises(ValueError, match="one window for each instrument"):
-            population(twin, [member], 9)
+    with pytest.raises(ValueError, match="within one instrument"):
+        population(twin, [with_window(alike({})[0], validation=range(990, 1001))], 9)
