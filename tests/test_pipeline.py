@@ -16,8 +16,13 @@ from agent.core.networks import initial_weights
 from agent.dataset.fills import FillRule
 from agent.dataset.panel import Panel
 from agent.features.scaler import fit_scaler
+from agent.forecast.calibrated import CalibratedModel
+from agent.forecast.calibration import Blend
+from agent.forecast.critic import Critic
 from agent.forecast.ensemble import Schedule
+from agent.forecast.model import Calibration
 from agent.forecast.policy import EnsembleMember, Policy
+from agent.forecast.ridge import Ridge
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.targets import RiskScale
 from agent.study.stored_state import state_from_arrays, state_to_arrays
@@ -31,6 +36,8 @@ CASES = {
     "universe": (True, {"account.capital": 10**5, "account.max_leverage": 0.3}),
     "neutral": (True, {"account.neutral": True, "market.fill": "close", "account.netting": False}),
     "by capital": (True, {"account.target_volatility": 0, "market.fill": "next_close"}),
+    "forecast of one": (False, {"model.kind": "agent,ridge", "account.capital": 5000}),
+    "forecasts": (True, {"model.kind": "agent,ridge", "account.max_weight": 0.2}),
 }
 
 
@@ -50,12 +57,24 @@ def opinionated(data, config, seeds=3):
     """Untrained networks that trade often."""
     layout, random = Layout(len(data.features.names), 16), np.random.default_rng(0)
     critic, actor = (
-        np.array(one) for one in zip(*(initial_weights(layout, k, (1, 1, 1)) for k in range(seeds)))
+        np.array(one)
+        for one in zip(*(initial_weights(layout, k, (1, 1, 1)) for k in range(seeds)), strict=True)
     )
     for weights in (critic, actor):
         weights += 0.15 * random.standard_normal(weights.shape, np.float32) * (weights != 0)
     scaler = (np.tile(one, (seeds, 1)) for one in fit_scaler(data.features.values))
     return Policies(critic, actor, np.tile(config.isv_row(), (seeds, 1)), *scaler)
+
+
+def calibrated(policies):
+    """Their critics' forecasts and a regression's, blended as if they had been found to have skill."""
+    weights = np.random.default_rng(1).normal(0, 0.1, (policies.mean.shape[1], 1))
+    ridge = Ridge(policies.mean[0], policies.scale[0], weights, np.zeros(1))
+    regressors = {"agent": Critic.of(policies, np.zeros(3, bool)), "ridge": ridge}
+    blend = Blend(
+        np.zeros(4), np.full(4, 0.3), np.full(4, 0.5), np.array([0, 0, 0, 1]), 5.0, Calibration(0.2, 0.9, 0.3)
+    )
+    return CalibratedModel(regressors, blend, {})
 
 
 @cache
@@ -69,8 +88,9 @@ def case(name):
     idle = {symbol: FillRule(rule.fill, one_price=True, repeats=True) for symbol, rule in fills.items()}
     members = [EnsembleMember(k, (k + 1) / 6, Schedule(k * 3 * data.dataset.bar_ns, DAY)) for k in range(3)]
     policy = Policy(opinionated(data, config), members, data.dataset.costs, None if limits.by_risk else 1.0)
+    model = policy if "policy" in config.kinds else calibrated(policy.policies)
     strategy = pipeline.Strategy(
-        replace(data.execution, fills=idle), data.feature_set, policy, limits, RiskScale(0.1)
+        replace(data.execution, fills=idle), data.feature_set, model, limits, RiskScale(0.1)
     )
     panel = Panel.of(data.universe)
     return strategy, panel, by_bar(pipeline.run(strategy, panel)[0])

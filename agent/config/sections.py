@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import reprlib
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -287,6 +288,10 @@ def checked(values: Mapping[str, object]) -> dict[str, Any]:
     """`section.key` values under the table's names, cast and within their bounds."""
     result: dict[str, Any] = {}
     for written, raw in gathered(values).items():
+        if written.startswith("isv.") and (default := slots.RETIRED.get(written.removeprefix("isv."))):
+            if raw != default:
+                warnings.warn(f"{written} no longer has any effect.", stacklevel=2)
+            continue
         key = canonical(written)
         value = _checked(key, raw)
         if result.setdefault(key, value) != value:

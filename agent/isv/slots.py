@@ -139,16 +139,13 @@ MAX_PARTICIPATION = _setting(31, "max_participation", 0.1, 0, 100, "with account
 ACCOUNT_SLOTS = (ALLOW_SHORT, TARGET_VOLATILITY, MAX_LEVERAGE, MIN_ORDER, CAPITAL, CASH_RATE, MAX_WEIGHT, MAX_GROUP_WEIGHT, MIN_NET, MAX_NET, MAX_PARTICIPATION)
 
 # The ladder of intervals, over which the seeds spread while `interval` is 0.
-LADDER_RATIO = _setting(40, "ladder_ratio", 2, 2, 16, "each rung's interval over that of the rung below", True)
-LADDER_COST = _setting(41, "ladder_cost", 0.15, 0.001, 10, "the first seed takes the lowest rung k whose cost, in volatilities, is at most this times k - 1/2")
-LADDER_RUNGS = _setting(42, "ladder_rungs", 4, 1, 16, "the most rungs that a fold's seeds take", True)
-LADDER_STEPS = _setting(43, "ladder_steps", 200, 16, 1e6, "a rung needs this many of its steps in the training window", True)
-LADDER_SOFTNESS = _setting(44, "ladder_softness", 8, 0.1, 1000, "a rung's weight is exp(t squared over this), with t from validation")
+LADDER_RATIO = _setting(40, "ladder_ratio", 2, 2, 16, "each interval over the one below it", True)
+LADDER_COST = _setting(41, "ladder_cost", 0.15, 0.001, 10, "the first seed takes the shortest interval k whose cost, in volatilities, is at most this times k - 1/2")
+LADDER_RUNGS = _setting(42, "ladder_rungs", 4, 1, 16, "the most intervals that a fold's seeds take", True)
+LADDER_STEPS = _setting(43, "ladder_steps", 200, 16, 1e6, "an interval needs this many of its steps in the training window", True)
+LADDER_SOFTNESS = _setting(44, "ladder_softness", 8, 0.1, 1000, "a seed's weight is exp(t squared over this), with t from validation")
 CROWDING_POWER = _setting(45, "crowding_power", 1, 0, 4, "in a universe, the lasso's pull on a feature grows by this power of the luck that instruments share in it")
-LADDER_EVIDENCE = _setting(46, "ladder_evidence", 5, 0, 1e6, "the t, in training, from which a one-feature rule has a say in the rungs")
-LADDER_KEEP = _setting(47, "ladder_keep", 0.85, 0, 1, "a longer rung is dropped where that rule keeps less than this share of its best t")
-LADDER_TIE = _setting(48, "ladder_tie", 0.98, 0, 2, "above rung 1, the first seed goes one rung up if the rule keeps this share of its t there")
-LADDER_SPARSITY = _setting(49, "ladder_sparsity", 1 / 3, 0.01, 100, "the factor on input_sparsity, and on ridge's penalty, for every second seed")
+LADDER_SPARSITY = _setting(49, "ladder_sparsity", 0, 0, 100, "the factor on input_sparsity, and on ridge's penalty, for every second seed. 0 is a third in a universe, and else 2")
 CALIBRATION_PRIOR = _setting(50, "calibration_prior", 2, 0, 1000, "a forecast's slope is shrunk by t squared over t squared plus this")
 CALIBRATION_YEARS = _setting(51, "calibration_years", 1, 0, 1000, "a forecast that was checked on fewer years of bars than this needs a larger t to be traded in full")
 
@@ -273,3 +270,6 @@ CAP_NARROW_BELOW = _setting(488, "cap_narrow_below", 0.25, 0, 1, "a cap narrows 
 REWARD_CAPS_FLOOR = _setting(489, "reward_caps_floor", 1, 0.02, 1, "the narrowest trade caps, as a share of +5 and -10")
 HOLD_REWARD_CAPS_FLOOR = _setting(490, "hold_reward_caps_floor", 0.5, 0.02, 1, "the narrowest Hold caps, as a share of +5 and -10")
 # fmt: on
+
+# Slots that earlier releases had, with their defaults. Stored settings and files may still name them.
+RETIRED = {"ladder_evidence": 5, "ladder_keep": 0.85, "ladder_tie": 0.98}

@@ -44,6 +44,11 @@ class Constraints:
 
     @classmethod
     def of(cls, config: Config, several: bool) -> "Constraints":
+        """Those of the settings' own kind of model."""
+        return cls.for_weights(config) if "weights" in config.kinds else cls._with_defaults(config, several)
+
+    @classmethod
+    def _with_defaults(cls, config: Config, several: bool) -> "Constraints":
         account = config.account
         target = account.target_volatility
         if target is None:
@@ -81,7 +86,7 @@ class Constraints:
     def for_weights(cls, config: Config) -> "Constraints":
         """For weights that are taken as they stand: only the limits that the user has set."""
         account, exposure = config.account, config.isv["max_exposure"]
-        usual = cls.of(config, several=True)
+        usual = cls._with_defaults(config, several=True)
         return replace(
             usual,
             neutral=False,

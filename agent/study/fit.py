@@ -20,7 +20,7 @@ from agent.io.threads import in_threads
 from agent.study.outcome import Effort, Outcome
 from agent.study.plan import Plan
 from agent.study.saved import Saved
-from agent.study.training_order import TrainingOrder
+from agent.study.training_order import TrainingOrder, resumed
 from agent.training.population import Population
 
 # With one slice of work and the save itself, a kill then repeats under 30 s.
@@ -53,12 +53,10 @@ class Engine:
 
     def fit_batches(self, plans: Sequence[Plan]) -> Iterator[list[Outcome]]:
         """The same, as many at a time as fit in memory."""
-        training, own, effort = [plan for plan in plans if plan.members], {}, None
-        if training:
-            order, saved = (
-                TrainingOrder(training),
-                Saved.latest(self.checkpoints, training[0].config, self.observer),
-            )
+        saved = Saved.latest(self.checkpoints, plans[0].config, self.observer)
+        plans, own, effort = resumed(plans, saved.intervals), {}, None
+        if training := [plan for plan in plans if plan.members]:
+            order = TrainingOrder(training)
             trained, effort = self._train(order, saved)
             own = dict(zip(training, order.by_plan(trained), strict=True))
         card = self.backend.device if self.backend.device.type == "cuda" else None

@@ -12,6 +12,8 @@ def idle_model_settings(config: Config, ray: str | None) -> Iterator[str]:
     idle = [] if "policy" in kinds else config.changed(POLICY_SETTINGS)
     if COLUMN_KINDS.isdisjoint(kinds):
         idle += config.changed(["model.column"])
+    if "weights" in kinds:
+        idle += config.changed(["account.neutral", "account.target_volatility"])
     if not config.trains_agent:
         idle += ["--ray"] * (ray is not None) + ["train.device"] * config.train.device.startswith("cuda")
     for name in idle:

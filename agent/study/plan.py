@@ -20,11 +20,12 @@ from agent.portfolio.constraints import Constraints
 from agent.portfolio.feasibility import check_limits
 from agent.study import ladder
 from agent.study.dependence import cross_sectional_dependence
-from agent.study.probe import Probe
 from agent.study.study_data import StudyData
 from agent.study.windows import calendar_folds
 
 CALIBRATION = 50_000  # the most times, before a test, on which the scale of a volatility target is fitted
+# The second factor on the lasso. A universe has the rows to support more features, and one instrument rarely has.
+LIGHTER, HEAVIER = 1 / 3, 2.0
 
 
 def member_seed(seed: int, fold: int, number: int) -> int:
@@ -39,6 +40,7 @@ class Plan:
 
     with_model: whether it has the last fold. masked: the feature columns that its networks do not see.
     estimator: the user's own, for that kind of model.
+    begun_with: the intervals that its first members have in a checkpoint, which they keep.
     """
 
     data: StudyData
@@ -46,6 +48,7 @@ class Plan:
     with_model: bool = True
     masked: tuple[int, ...] = ()
     estimator: Any = None
+    begun_with: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         tests = [fold.test for fold in self.folds if fold.test]
@@ -72,13 +75,13 @@ class Plan:
         data, config, members = self.data, self.config, list[Member]()
         # Raw volatility would name the instrument.
         masked = (*self.masked, *([data.features.names.index("vol_proxy")] if data.execution.several else ()))
-        earliest = tuple(one.train for one in self._windows(self.folds[0]))  # it is before every test
-        probe = Probe(earliest, masked, bool(config.account.allow_short))
         for index, fold in enumerate(self.folds):
             windows = self._windows(fold)
             training, sparsity = tuple(one.train for one in windows), tuple[float, ...]()
             if not self.follows(fold):  # the model's seeds take the intervals of the fold before
-                intervals = ladder.seed_intervals(data, training, probe, config)
+                intervals = ladder.seed_intervals(data, training, config)
+                begun = self.begun_with[self.members_of(index)]
+                intervals[: len(begun)] = begun
             if data.execution.several:
                 sparsity = tuple(
                     (cross_sectional_dependence(data, training) ** config.isv["crowding_power"]).tolist()
@@ -170,8 +173,9 @@ class Plan:
 
     def _penalty(self, seed: int) -> float:
         """The factor on a seed's lasso. Seeds take the two in turn, and swap on each round of the intervals."""
-        turn = seed + seed // int(self.config.isv["ladder_rungs"])
-        return self.config.isv["ladder_sparsity"] if turn % 2 and "policy" not in self.config.kinds else 1.0
+        if "policy" in self.config.kinds or not (seed + seed // int(self.config.isv["ladder_rungs"])) % 2:
+            return 1.0
+        return self.config.isv["ladder_sparsity"] or (LIGHTER if self.data.execution.several else HEAVIER)
 
     def interval(self, fold: int, seed: int) -> int:
         return self.seeds[fold * self.config.train.seeds + seed].role.interval

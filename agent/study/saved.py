@@ -8,6 +8,7 @@ from agent.core.members import History, Policies, Trained
 from agent.io.checkpoints import Checkpoints
 from agent.io.progress import Observer
 from agent.io.storage import Arrays
+from agent.isv.slots import INTERVAL
 from agent.study import upgrade
 from agent.study.outcome import Effort
 
@@ -43,6 +44,15 @@ class Saved:
         arrays = {f"{stage}/{name}": array for stage, part in parts.items() for name, array in part.items()}
         facts = {"step": self.step, **(vars(self.effort) if self.effort else {})}
         checkpoints.save(arrays, facts | {"slots": upgrade.slot_table()})
+
+    @property
+    def intervals(self) -> list[int]:
+        """Those of the members that have begun, in training order."""
+        rows = [self.trained.policies.isv] if self.trained else []
+        rows += [
+            self.population[name] for name in ("finished.isv", "training.isv") if name in self.population
+        ]
+        return [round(interval) for part in rows for interval in part[:, INTERVAL.index].tolist()]
 
     def take_population(self) -> Arrays:
         """Only once, since it is that of the first population to be trained."""

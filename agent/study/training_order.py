@@ -39,6 +39,16 @@ class TrainingOrder:
         return [trained.take([*rows[a], *rows[b]]) for a, b in zip(self._leading, following, strict=True)]
 
 
+def resumed(plans: Sequence[Plan], intervals: Sequence[int]) -> list[Plan]:
+    """Members keep the `intervals` that they began with, in training order, whatever the ladder is today."""
+    found = []
+    for plan, span in zip(plans, spans([len(plan.leading) for plan in plans]), strict=True):
+        begun = tuple(intervals[span])
+        same = begun == tuple(member.role.interval for member in plan.leading[: len(begun)])
+        found.append(plan if same else replace(plan, begun_with=begun))
+    return found
+
+
 def spans(lengths: Sequence[int], start: int = 0) -> list[slice]:
     """Where parts of these lengths lie, one after another."""
     return [slice(*ends) for ends in pairwise(accumulate(lengths, initial=start))]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from agent.config import Config
 from agent.errors import RunError
 from agent.io.storage import Arrays
-from agent.isv.slots import SLOTS
+from agent.isv.slots import RETIRED, SLOTS
 
 BEFORE_IT_EXISTED: dict[str, Any] = {
     "data.adjusted": "all",
@@ -88,16 +88,17 @@ def todays_slots(arrays: Arrays, facts: Mapping[str, Any], config: Config) -> Ar
     }
     if list(stored.items()) == list(slot_table().items()):
         return arrays
-    if unknown := [name for name in stored if name not in SLOTS]:
+    if unknown := [name for name in stored if name not in SLOTS and name not in RETIRED]:
         raise RunError(f"This was stored with the slot {unknown[0]}, which this isv-agent lacks. Upgrade it.")
     start, order = config.isv_row(), {name: column for column, name in enumerate(SLOTS)}
+    kept = [name for name in stored if name in SLOTS]
 
     def laid_out(name: str, array: NDArray[Any]) -> NDArray[Any]:
         if name.endswith(_HISTORIES):
-            blank, was = start[list(slot_table().values())], list(range(len(stored)))
-            now = [order[slot] for slot in stored]
+            blank, was = start[list(slot_table().values())], [list(stored).index(slot) for slot in kept]
+            now = [order[slot] for slot in kept]
         elif name.rpartition(".")[2] in _ROWS:
-            blank, was, now = start, list(stored.values()), [SLOTS[slot].index for slot in stored]
+            blank, was, now = start, [stored[slot] for slot in kept], [SLOTS[slot].index for slot in kept]
         else:
             return array
         result = np.tile(blank, (*array.shape[:-1], 1))

@@ -11,7 +11,7 @@ from agent.config.sources import split_flags
 from agent.errors import SettingsError
 from agent.isv.slots import SETTING_SLOTS
 from agent.study.plan import Plan
-from tests.evaluation.scripted import desk_of, gapped_bars
+from tests.evaluation.scripted import data_of, gapped_bars
 from tests.helpers import ROOT
 
 
@@ -218,7 +218,7 @@ def test_a_members_seed_depends_only_on_the_seed_its_fold_and_its_number():
     def seeds(bars, **train):
         config = resolve(None, {"train": train})
         return np.array(
-            [member.seed for member in Plan(desk_of(gapped_bars(bars, 0), config)[0], config).members]
+            [member.seed for member in Plan(data_of(gapped_bars(bars, 0), config)[0], config).members]
         ).reshape(-1, config.train.seeds)
 
     few, many = seeds(1000, folds=2, seeds=2), seeds(5000, folds=4, seeds=3, steps=9)

@@ -38,9 +38,9 @@ APART = {
 
 
 def costing(bps, more=None, **slots):
-    """Settings under which every order fills at the next open, and every seed decides on every bar."""
+    """Settings under which every order fills at the next open, and every seed's policy decides on every bar."""
     plain = {"market.fee_bps": bps, "market.slippage_bps": 0, "isv.interval": 1, "data.trust": "all"}
-    plain |= {"market.impact": 0, "account.max_participation": 0}
+    plain |= {"market.impact": 0, "account.max_participation": 0, "model.kind": "policy"}
     return Config.of(plain).updated(
         {**{f"isv.{name}": value for name, value in slots.items()}, **(more or {})}
     )
@@ -222,8 +222,8 @@ def untrained(plan, dropped=(), validation_t=None):
 def outcome_of(plan, trained, script=None, run=decided):
     """`script(rows, member)` gives a member's directions in one instrument; by default, at random."""
     script = script or (lambda rows, member: random_directions(len(rows), [member, rows.start]))
-    scripted = ScriptedPlan(plan.data, plan.config, plan.with_model, plan.masked, script, run)
-    vars(scripted)["members"] = plan.members
+    scripted = ScriptedPlan(plan.data, plan.config, plan.with_model, plan.masked, script=script, run=run)
+    vars(scripted)["seeds"] = plan.seeds
     return Outcome.of(scripted, trained, Effort(0, "torch", 0, 0))
 
 

@@ -52,8 +52,7 @@ def test_kelly_s_stake_is_the_one_that_grows_equity_fastest():
     best = stakes[np.log1p(np.outer(stakes, units)).sum(1).argmax()]
     assert seed.kelly_cap(0.0, 0.02) * 0.02 == approx(best, rel=0.05)
     assert (
-        after_trades(1e-5 * units, 1e-5, kelly_fraction=1, max_exposure=20, **TWO).kelly_cap(0.0, 0.02)
-        * 0.02
+        after_trades(1e-5 * units, 1e-5, kelly_fraction=1, max_exposure=20, **TWO).kelly_cap(0.0, 0.02) * 0.02
         > 1.5 * best
     )
 

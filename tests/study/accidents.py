@@ -41,19 +41,13 @@ def _child(arguments, accident, name, log):
     sync = storage._sync
 
     def sync_with_accident(path):
-        if name in (path.name, "mid-test" if _holds_some_tests(path) else None):
+        if name == path.name:
             accident(path)
         sync(path)
 
     storage._sync, fit.SECONDS_BETWEEN_CHECKPOINTS, population.SLICE_TICKS = sync_with_accident, 0, 2
-    trade.SLICE_JOBS = 1
     with open(log, "w", buffering=1) as sys.stderr:
         main(arguments)
-
-
-def _holds_some_tests(path):
-    arrays = storage.read_arrays(path, 2)[0] if path.name.startswith("checkpoint") else {}
-    return "trading/traded" in arrays and arrays["trading/traded"].any()
 
 
 def suffer(accident, name, arguments, log: Path):

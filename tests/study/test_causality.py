@@ -18,7 +18,7 @@ from tests.ledger.units import ragged_universe
 BARS = 4000
 LIVELY = {"isv.weight_decay": 0, "isv.input_sparsity": 0, "isv.hold_floor_gain": 0}
 SETTINGS = {"model.lanes": 64, "model.batch": 64, "model.replay": 4096, "train.steps": 8000, **LIVELY}
-CONFIG = costing(3, SETTINGS | {"isv.interval": 0, "train.folds": 2, "train.seeds": 2})
+CONFIG = costing(3, SETTINGS | {"isv.interval": 0, "train.folds": 2, "train.seeds": 2, "model.kind": "agent"})
 
 
 def trending(seed):

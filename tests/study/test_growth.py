@@ -18,7 +18,7 @@ def update(isv):
     emit(isv, s.PATIENCE, isv[:, s.PATIENCE_TARGET.index], observed(isv[:, s.CRITIC_LOSS.index]))
 """
 SLOTS = """
-PATIENCE_TARGET = _setting(5, "patience_target", 7, 0, 10, "a new slot, ahead of most others")
+PATIENCE_TARGET = _setting(9, "patience_target", 7, 0, 10, "a new slot, ahead of most others")
 PATIENCE = controlled(250, "patience", 0.1, 10, "a new controller's output", pin=251, default=1)
 """
 
@@ -38,10 +38,9 @@ def later(tmp_path_factory):
     shutil.copy(ROOT / "pyproject.toml", root)
     edit(root / "agent/isv/slots.py", "# fmt: on", f"{SLOTS}# fmt: on")
     (root / "agent/controllers/patience.py").write_text(CONTROLLER)
-    features = root / "agent/dataset/features.py"
-    edit(features, '"vol_ratio", "burst",', '"vol_ratio", "calm", "burst",')
-    edit(features, "_AVERAGES = (*_TRENDS,", '_AVERAGES = ("calm", *_TRENDS,')
-    edit(features, '"vol_proxy": vol,', '"vol_proxy": vol, "calm": self._average("calm", z * z, 20),')
+    edit(
+        root / "agent/features/built_in.py", '    "burst": ', '    "calm": "decay(z * z, 20)",\n    "burst": '
+    )
 
     def python(*arguments):
         environment = os.environ | {"PYTHONPATH": str(root)}

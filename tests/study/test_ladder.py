@@ -38,34 +38,14 @@ SESSIONS = (WEEKDAYS[:600, None] + HOUR * np.arange(14, 21)).ravel()
     ],
 )
 def test_rungs(cost, bars, expected):
-    assert ladder.rungs(cost, bars, Config.of({"isv.ladder_cost": 0.15, "isv.ladder_rungs": 4})) == expected
-
-
-def test_a_given_interval_is_the_only_rung():
-    assert ladder.rungs(1.0, 200_000, Config.of({"isv.interval": 3})) == [3]
-
-
-@pytest.mark.parametrize(
-    ("t", "expected"),
-    [
-        ([4.9, 1, 0, -1, 0], [4, 8, 2, 32]),  # too little evidence
-        ([10, 9, 10, 8.6, 11], [4, 8, 2, 32]),
-        ([10, 8.4, 9, 3, 9], [4, 2]),
-        ([6, 4, 8, 0, 9], [2, 4]),  # only 2 keeps 0.85 of 8, and 4 is next
-        ([6, 4, 8, 0, 10], [1, 2]),  # 8 is under 0.85 of 10
-        ([9, 9, 9, 8, 9], [8, 4, 2, 32]),
-        ([9, 8, 1, 9, 1], [4, 8, 2, 32]),
-        ([1, 9, 0, 8, 0], [4, 8, 2, 32]),  # the rule may be blind to a quick signal
-    ],
-)
-def test_the_rungs_follow_what_a_plain_rule_finds(t, expected):
     assert (
-        ladder.suited([4, 8, 2, 32], dict(zip([4, 8, 2, 32, 1], t, strict=True)), Config.of({})) == expected
+        ladder.intervals_for(cost, bars, Config.of({"isv.ladder_cost": 0.15, "isv.ladder_rungs": 4}))
+        == expected
     )
 
 
-def test_where_every_bar_is_affordable_the_first_seed_stays_there():
-    assert ladder.suited([1, 2, 8, 4], {1: 9, 2: 9, 8: 9, 4: 9}, Config.of({})) == [1, 2, 8, 4]
+def test_a_given_interval_is_the_only_rung():
+    assert ladder.intervals_for(1.0, 200_000, Config.of({"isv.interval": 3})) == [3]
 
 
 def test_weights_follow_validation_and_seeds_share_a_rung():
@@ -107,7 +87,7 @@ def test_decision_bars_do_not_depend_on_where_the_history_starts(start, span, of
 @pytest.fixture(scope="module")
 def plan():
     config = costing(1, {"isv.interval": 0, "train.folds": 2, "train.seeds": 3, "isv.kelly_alpha": 0.01})
-    config = config.updated({"isv.ladder_ratio": 4, "isv.ladder_softness": 4})
+    config = config.updated({"isv.ladder_ratio": 4, "isv.ladder_softness": 4, "model.kind": "policy"})
     return Plan(data_of(gapped_bars(5000, 0), config)[0], config)
 
 
@@ -128,8 +108,8 @@ def test_the_model_learns_to_the_last_bar_and_takes_the_rest_from_the_tested_fol
     outcome = outcome_of(plan, trained)
     first, second = np.array([1, math.e]) / (1 + math.e), np.array([math.e, 1, 1]) / (2 + math.e)
     mean = np.array([(first[0] + second[0]) / 2, (first[1] + second[1]) / 2, second[2]])
-    assert [seat.share for seat in outcome.model.members] == pytest.approx(mean / mean.sum())
+    assert [seat.share for seat in outcome.folds[-1].model.members] == pytest.approx(mean / mean.sum())
     trades = outcome.assess().summary["seeds"][0]["trades"]
-    kelly = outcome.model.members[0].kelly
+    kelly = outcome.folds[-1].model.members[0].kelly
     assert kelly.trades == trades > 100
     assert kelly.weight == pytest.approx((1 - 0.99**trades) / 0.01, rel=1e-5)
