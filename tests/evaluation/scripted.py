@@ -229,7 +229,7 @@ def outcome_of(plan, trained, script=None, run=decided):
 
 def study(bars, config, folds=3, seeds=2, dropped=(), verdict_from=0, script=None, run=decided, terms=None):
     """An assessment of scripted members."""
-    config = config.updated({"train.folds": folds, "train.seeds": seeds})
+    config = config.updated({"train.folds": folds, "train.seeds": seeds, "model.kind": "policy"})
     data, doubts = data_of(bars, config, terms)
     plan = Plan(data, config)
     return outcome_of(plan, untrained(plan, dropped), script, run).assess(doubts, verdict_from)
