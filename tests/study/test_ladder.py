@@ -109,6 +109,8 @@ def test_the_model_learns_to_the_last_bar_and_takes_the_rest_from_the_tested_fol
     first, second = np.array([1, math.e]) / (1 + math.e), np.array([math.e, 1, 1]) / (2 + math.e)
     mean = np.array([(first[0] + second[0]) / 2, (first[1] + second[1]) / 2, second[2]])
     assert [seat.share for seat in outcome.folds[-1].model.members] == pytest.approx(mean / mean.sum())
+    apart = replace(plan, config=plan.config.updated({"account.netting": False}))  # each fold ends flat
+    outcome = outcome_of(apart, trained)
     trades = outcome.assess().summary["seeds"][0]["trades"]
     kelly = outcome.folds[-1].model.members[0].kelly
     assert kelly.trades == trades > 100
