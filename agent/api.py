@@ -16,7 +16,7 @@ from agent.io.progress import Observer
 from agent.io.storage import DamagedFileError, read_json
 from agent.study.result import Result
 from agent.study.source import read_source
-from agent.study.upgrade_summary import todays_summary
+from agent.study.upgrade.summary import todays_summary
 
 if TYPE_CHECKING:
     from agent.explanation.comparison import Comparison

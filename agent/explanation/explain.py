@@ -27,7 +27,7 @@ from agent.study.connection import check_address
 from agent.study.record import DataRecord, Record
 from agent.study.result import Result
 from agent.study.source import Data, load_source
-from agent.study.upgrade_journals import (
+from agent.study.upgrade.journals import (
     explanation_journal,
     move_explanation,
     run_as_explained,

@@ -20,7 +20,7 @@ from agent.live.paper import Checkpoint, PaperAccount
 from agent.live.screen import ScreenState
 from agent.study.model import StoredModel
 from agent.study.stored_state import state_from_arrays, state_to_arrays
-from agent.study.upgrade_predictor import intact_predictor, predictor_file
+from agent.study.upgrade.predictor import intact_predictor, predictor_file
 
 FORMAT = 3
 KIND = "isv-agent predictor"

@@ -27,12 +27,13 @@ from agent.io.storage import Arrays, read_arrays, write_arrays
 from agent.pipeline import PipelineState, Strategy
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.targets import RiskScale
-from agent.study import upgrade, upgrade_guards
+from agent.study import upgrade
 from agent.study.examine import execution_rules
 from agent.study.profile import Profile
 from agent.study.run_verdict import RunVerdict
 from agent.study.stored_models import model_from_stored, model_to_stored
 from agent.study.stored_state import state_from_arrays, state_to_arrays
+from agent.study.upgrade.guards import with_profile_and_verdict
 
 FILE = "model.safetensors"
 FORMAT = 3
@@ -154,7 +155,7 @@ class StoredModel:
         weights = upgrade.todays_slots(arrays, facts, config)
         if "feature_set" not in facts:
             facts = upgrade.model_facts(facts, len(weights["isv"]), config)
-            facts = upgrade_guards.with_profile_and_verdict(facts, Policies(**weights), Path(run))
+            facts = with_profile_and_verdict(facts, Policies(**weights), Path(run))
         feature_set = FeatureSet(**{name: _frozen(value) for name, value in facts["feature_set"].items()})
         if unknown := [name for name in feature_set.built_in if name not in built_in_features(True)]:
             raise RunError(f"{path} uses the feature {unknown[0]}, which this isv-agent lacks. Upgrade it.")

@@ -10,7 +10,7 @@ from agent.io import formats
 from agent.io.outputs import csv_bytes
 from agent.io.storage import atomic, make_folder, write_files
 from agent.study.executor import Executor, WorkerDiedError
-from agent.study.upgrade_journals import todays_sealed_result
+from agent.study.upgrade.journals import todays_sealed_result
 from agent.training.diagnostics import write_diagnostics
 from agent.tuning.scoring import group_task, sealed_task
 from agent.tuning.search import Search

@@ -20,7 +20,7 @@ from agent.study.executor import Task
 from agent.study.fit import Engine
 from agent.study.plan import Plan
 from agent.study.seal import seen_count, walk_forward_sharpe
-from agent.study.upgrade_journals import stopped_group
+from agent.study.upgrade.journals import stopped_group
 from agent.tuning.selection import shape_of
 from agent.tuning.sweep_data import SweepData
 from agent.tuning.trials import FIGURES, Group, Trial, TrialScore

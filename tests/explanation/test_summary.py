@@ -9,8 +9,8 @@ from agent.explanation.scores import VariantScore
 from agent.explanation.summary import summarise
 from agent.explanation.variants import COSTS, PLANTED, REAL, variants_of
 from agent.study.upgrade import BEFORE_IT_EXISTED
-from agent.study.upgrade_journals import unheeded_doubts
-from agent.study.upgrade_summary import todays_summary
+from agent.study.upgrade.journals import unheeded_doubts
+from agent.study.upgrade.summary import todays_summary
 from benchmarks.markets import null_market
 from benchmarks.markets.flaws import flawed
 from tests.explanation.subjects import subject_of

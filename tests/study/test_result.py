@@ -10,7 +10,7 @@ import pytest
 
 import agent
 from agent.report.summary import summarise
-from agent.study.upgrade_summary import todays_summary
+from agent.study.upgrade.summary import todays_summary
 from tests.evaluation.scripted import costing, study
 from tests.helpers import bars_frame
 from tests.report import studies

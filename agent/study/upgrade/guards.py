@@ -16,7 +16,7 @@ from agent.io.storage import read_json
 from agent.study.calendar import DAY, TradingCalendar
 from agent.study.profile import InstrumentProfile, Profile
 from agent.study.run_verdict import RunVerdict
-from agent.study.upgrade_summary import todays_summary
+from agent.study.upgrade.summary import todays_summary
 
 _UNKNOWN_RANGE = 8  # standard deviations from the mean: format 1 does not list its features' extremes
 

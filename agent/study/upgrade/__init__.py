@@ -1,4 +1,6 @@
-"""Opens what earlier releases stored. This is the one place that knows old formats.
+"""Opens what earlier releases stored. This package is the one place that knows old formats.
+
+Settings, slots, models and checkpoints are here. Its modules take the other kinds of file.
 
 Stored files list their slots and features by name, so a new slot or feature needs nothing here, unless its
 default changes behaviour: then `BEFORE_IT_EXISTED` takes the value that keeps the old one.
