@@ -10,6 +10,7 @@ import pytest
 
 from tests.helpers import ROOT, TINY, flags
 
+pytestmark = pytest.mark.slow  # a copy of the package compiles everything again
 CONTROLLER = """from agent.controllers.emit import emit, observed
 from agent.isv import slots as s
 
