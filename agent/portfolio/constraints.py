@@ -44,10 +44,11 @@ class Constraints:
 
     @classmethod
     def of(cls, config: Config, several: bool) -> "Constraints":
-        return cls.for_weights(config) if "weights" in config.kinds else cls._usual(config, several)
+        """Those of the settings' own kind of model."""
+        return cls.for_weights(config) if "weights" in config.kinds else cls._with_defaults(config, several)
 
     @classmethod
-    def _usual(cls, config: Config, several: bool) -> "Constraints":
+    def _with_defaults(cls, config: Config, several: bool) -> "Constraints":
         account = config.account
         target = account.target_volatility
         if target is None:
@@ -85,7 +86,7 @@ class Constraints:
     def for_weights(cls, config: Config) -> "Constraints":
         """For weights that are taken as they stand: only the limits that the user has set."""
         account, exposure = config.account, config.isv["max_exposure"]
-        usual = cls._usual(config, several=True)
+        usual = cls._with_defaults(config, several=True)
         return replace(
             usual,
             neutral=False,
