@@ -105,8 +105,10 @@ def _meaning(assessment: Assessment) -> str:
     if reason is Reason.MANY_TRIES and tries:
         chance = formats.p_value(max(tries.p_value or 0, tries.timing_p_value or 0))
         return f"the best of {tries.count:,} tries on these bars could reach that by luck ({chance})"
-    among = f" in {tries.count:,} tries" if reason is Reason.SIGNIFICANT and tries and tries.runs else ""
+    meaning = _MEANINGS[reason]
+    if reason is Reason.SIGNIFICANT and tries and tries.runs:
+        meaning = f"luck is unlikely even in {tries.count:,} tries"
     returns = "excess returns" if assessment.summary["benchmark"] else "net returns"
     needed = "" if reason is Reason.SIGNIFICANT else f"; both must reach {T_NEEDED:g}"
     scores = f"t = {t_text(evidence.t_net)} for {returns}, {t_text(evidence.t_timing)} for timing{needed}"
-    return f"{_MEANINGS[reason]}{among} ({scores})"
+    return f"{meaning} ({scores})"
