@@ -109,7 +109,7 @@ def train(
     help_all: HelpAll = False,
     ray: Ray = None,
 ) -> None:
-    """Train a population, test it walk-forward, and give a verdict."""
+    """Train a model, test it on bars that it has not seen, and say whether it has an edge."""
     print(agent.train(data, out, settings=context.obj, config=config, resume=resume, ray=ray))
 
 

@@ -14,10 +14,22 @@ from agent.io.progress import printable
 from agent.isv.slots import SLOTS, Slot
 
 _WIDTH_IN_A_PIPE = 200  # so that grep finds whole rows
-FIRST_SETTINGS = (
-    *("market.fee_bps", "market.slippage_bps", "market.terms", "data.features", "data.symbols"),
-    *("train.steps", "train.test_start", "train.device", "account.target_volatility", "account.allow_short"),
-)
+_HEADERS = ("Setting (--section.key=value)", "Default", "Meaning")
+# What `--help` lists, in plainer words than `--help-all`.
+FIRST_SETTINGS = {
+    "market.fee_bps": "Your fee on each order, in basis points: 10 is 0.1%.",
+    "market.slippage_bps": "How much worse than its bar's price an order fills, in basis points.",
+    "market.terms": "A CSV with each instrument's own costs, group, multiplier and lot size.",
+    "model.kind": "What is traded: agent (the default), ridge, trees, momentum, or your own forecast.",
+    "data.features": "Columns of your own for the model to learn from, such as carry,sentiment.",
+    "data.members": "A CSV of symbol, start and end: when each instrument may be held.",
+    "train.test_start": "The date from which to test, such as 2020-01-01. Unset: the last 40% of the bars.",
+    "train.steps": "How long the agent trains, such as 500k or 3M. Unset: from the data's size.",
+    "account.allow_short": "false never sells short.",
+    "account.target_volatility": "The yearly volatility to stay under: 0.1 is 10%. Unset: 0.1 for a universe.",
+    "account.max_weight": "The most to hold of one instrument: 0.05 is 5% of the equity.",
+    "account.benchmark": "An index to beat: one of the symbols, or a file of bars.",
+}
 
 
 def print_rows(rows: Iterable[Sequence[str]], headers: Sequence[str] = ()) -> None:
@@ -43,16 +55,7 @@ def _bounds(slot: Slot) -> str:
 
 def print_settings(prefixes: tuple[str, ...]) -> None:
     """In the order of `prefixes`, each of which is a key, or a section with its dot."""
-    _print_settings([key for one in prefixes for key in SETTINGS if one in (key, key[: key.index(".") + 1])])
-
-
-def print_first_settings(prefixes: tuple[str, ...]) -> None:
-    _print_settings(FIRST_SETTINGS)
-    count = sum(key.startswith(prefixes) for key in SETTINGS)
-    print(f"\nThese are the settings to start with. `isv-agent train --help-all` lists all {count}.")
-
-
-def _print_settings(keys: Sequence[str]) -> None:
+    keys = [key for one in prefixes for key in SETTINGS if one in (key, key[: key.index(".") + 1])]
     rows = [
         (
             f"--{key}",
@@ -62,7 +65,16 @@ def _print_settings(keys: Sequence[str]) -> None:
         for key in keys
         for setting in [SETTINGS[key]]
     ]
-    print_rows(rows, ("Setting (--section.key=value)", "Default", "Meaning"))
+    print_rows(rows, _HEADERS)
+
+
+def print_first_settings(prefixes: tuple[str, ...]) -> None:
+    rows = [
+        (f"--{key}", formats.setting(SETTINGS[key].default), text) for key, text in FIRST_SETTINGS.items()
+    ]
+    print_rows(rows, _HEADERS)
+    count = sum(key.startswith(prefixes) for key in SETTINGS)
+    print(f"\nThese are the settings to start with. `isv-agent train --help-all` lists all {count}.")
 
 
 def slot_records() -> list[dict[str, Any]]:

@@ -26,6 +26,7 @@ MAX_STEPS = 10**12
 # Where `train.steps` is unset. Linear signals are learnt by 500k steps, and others still gain at 3M.
 STEPS_A_BAR, LEAST_STEPS, MOST_STEPS = 20, 400_000, 3_000_000
 DECISIONS_A_YEAR = {"day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0}
+CLOSE = 0.82  # a likeness of names: one letter in six may be wrong
 WANDB_MODES = ("online", "offline", "disabled")
 # Slots that go by another section than `isv`, under the names that a trader looks for.
 SLOT_SECTIONS = {slot.name: "market" for slot in (*slots.COST_SLOTS, slots.IMPACT, slots.PRICE_LIMIT)}
@@ -39,10 +40,10 @@ def _setting(default: Any, text: str) -> Any:
 @dataclass(frozen=True)
 class TrainSettings:
     steps: int | None = _setting(
-        None, "Steps for each member, such as 500k or 3M. Unset, from the data's size."
+        None, "How long the agent trains, such as 500k or 3M steps. Unset, from the data's size."
     )
-    folds: int = _setting(4, "Walk-forward folds. One more, with no test, gives the model.")
-    seeds: int = _setting(4, "Members in each fold. They trade one account together.")
+    folds: int = _setting(4, "Test periods. Each gets a model that learnt only from the bars before it.")
+    seeds: int = _setting(4, "Agents trained for each fold. Their forecasts are combined.")
     test_share: float = _setting(0.4, "The share of all bars that is tested on, split among the folds.")
     test_start: str | None = _setting(None, "The first date or time that is tested, in place of test_share.")
     learn_to_end: bool = _setting(True, "The model learns up to the last bar. false validates it as a fold.")
@@ -260,10 +261,23 @@ def canonical(key: str) -> str:
         return known
     if section == "isv" and name in slots.SLOTS:
         setting_slot(name)  # refuses a slot that training writes
-    same_name = [other for other in SETTINGS if other.partition(".")[2] == (name or section)]
-    nearest = same_name or difflib.get_close_matches(known[:100], SETTINGS, n=1, cutoff=0.7)
-    hint = f"Did you mean {nearest[0]}?" if nearest else "`isv-agent train --help-all` lists the settings."
+    nearest = _close_to(section, (name or section)[:100])
+    hint = f"Did you mean {nearest}?" if nearest else "`isv-agent train --help-all` lists the settings."
     raise SettingsError(f"Unknown setting {key if len(key) < 100 else reprlib.repr(key)}. {hint}")
+
+
+def _close_to(section: str, name: str) -> str | None:
+    """The setting that was probably meant. Only the names are compared, since many share each section."""
+
+    def closeness(key: str) -> tuple[float, bool]:
+        own_section, _, own = key.partition(".")
+        swapped = sorted(name) == sorted(own)
+        shortened = own_section == section and name in (own.partition("_")[2], own.rpartition("_")[0])
+        ratio = difflib.SequenceMatcher(None, name, own).ratio()
+        return max(ratio, CLOSE * (swapped or (shortened and bool(name)))), own_section == section
+
+    best = max(SETTINGS, key=closeness)
+    return best if closeness(best)[0] >= CLOSE else None
 
 
 def _checked(key: str, value: object) -> Any:

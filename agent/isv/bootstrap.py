@@ -1,6 +1,5 @@
 """A member's starting ISV row, from the table's defaults and the user's settings."""
 
-import difflib
 import math
 from collections.abc import Mapping
 
@@ -19,9 +18,7 @@ def setting_slot(name: str) -> Slot:
         raise SettingsError(
             f"isv.{name} is not a setting: training writes it. `isv-agent isv` lists the slots."
         )
-    nearest = difflib.get_close_matches(name, SETTING_SLOTS, n=1)
-    hint = f"Did you mean isv.{nearest[0]}?" if nearest else "`isv-agent isv` lists the slots."
-    raise SettingsError(f"Unknown setting isv.{name}. {hint}")
+    raise SettingsError(f"Unknown setting isv.{name}. `isv-agent isv` lists the slots.")
 
 
 def check_setting(name: str, value: float, key: str = "") -> None:

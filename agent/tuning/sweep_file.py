@@ -57,7 +57,7 @@ def _parse(content: object) -> SweepFile:
         raise SettingsError("A sweep file is a YAML mapping with `method` and `parameters`.")
     for key in content:
         if key not in (*_USED, *_FOR_WANDB):
-            nearest = difflib.get_close_matches(key[:100], (*_USED, *_FOR_WANDB), n=1)
+            nearest = difflib.get_close_matches(key[:100], (*_USED, *_FOR_WANDB), n=1, cutoff=0.8)
             hint = f"Did you mean `{nearest[0]}`?" if nearest else "Settings go under `parameters`."
             raise SettingsError(f"Unknown key `{key[:100]}`. {hint}")
     content = {key: value for key, value in content.items() if not is_empty(value)}

@@ -49,11 +49,11 @@ def test_version():
 
 
 @pytest.mark.parametrize("name", ["train", "sweep"])
-def test_help_lists_ten_settings_and_the_way_to_all(name):
+def test_help_lists_a_dozen_settings_and_the_way_to_all(name):
     brief, whole = (
         re.findall(r"^--(\S+)", command(name, flag).out, re.M) for flag in ("--help", "--help-all")
     )
-    assert len(brief) == 10 and "market.fee_bps" in brief
+    assert len(brief) == 12 and "market.fee_bps" in brief and set(brief) < set(whole)
     assert sorted(whole) == sorted(key for key in SETTINGS if not key.startswith("tuned."))
     assert set(SETTING_SLOTS) <= {key.partition(".")[2] for key in whole}
     assert f"`isv-agent train --help-all` lists all {len(whole)}." in command(name, "--help").out

@@ -104,10 +104,21 @@ def test_a_bad_value_is_refused_by_name(key, written, message):
         ("train.gamma", "isv.gamma"),
         ("steps", "train.steps"),
         ("market.fee", "market.fee_bps"),
+        ("account.leverage", "account.max_leverage"),
+        ("train.flods", "train.folds"),
     ],
 )
 def test_a_misspelling_gets_a_suggestion(written, meant):
     with pytest.raises(SettingsError, match=f"Unknown setting {written}. Did you mean {meant}"):
+        resolve(None, {written: "1"})
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["account.margin", "account.min_weight", "account.max_drawdown", "market.tax_bps", "data.source"],
+)
+def test_a_setting_that_is_only_somewhat_alike_is_not_suggested(written):
+    with pytest.raises(SettingsError, match="--help-all"):
         resolve(None, {written: "1"})
 
 
