@@ -22,11 +22,11 @@ FIRST_SETTINGS = {
     "market.terms": "A CSV with each instrument's own costs, group, multiplier and lot size.",
     "model.kind": "What is traded: agent (the default), ridge, trees, momentum, or your own forecast.",
     "data.features": "Columns of your own for the model to learn from, such as carry,sentiment.",
-    "data.members": "A CSV of symbol, start and end: when each instrument may be held.",
+    "data.symbols": "The instruments to take, if not all, such as SPY,TLT.",
     "train.test_start": "The date from which to test, such as 2020-01-01. Unset: the last 40% of the bars.",
     "train.steps": "How long the agent trains, such as 500k or 3M. Unset: from the data's size.",
     "account.allow_short": "false never sells short.",
-    "account.target_volatility": "The yearly volatility to stay under: 0.1 is 10%. Unset: 0.1 for a universe.",
+    "account.target_volatility": "The yearly volatility to stay under, such as 0.1 for 10%.",
     "account.max_weight": "The most to hold of one instrument: 0.05 is 5% of the equity.",
     "account.benchmark": "An index to beat: one of the symbols, or a file of bars.",
 }

@@ -15,7 +15,6 @@ from agent.evaluation.findings import (
     RUN,
     RUN_CONFIG,
     T_NEEDED,
-    TRADES_NEEDED,
     Advice,
     Command,
     Diagnosis,
@@ -80,7 +79,7 @@ def diagnose(summary: Summary) -> Diagnosis:
     before_costs, needed = summary["stress"]["before_costs"][ratio] or 0.0, smallest_sharpe(test)
     if not test["time_in_market"]:
         return Diagnosis.NEVER_TRADED
-    if evidence["median_seed_trades"] < TRADES_NEEDED:
+    if summary["verdict"] == "collapsed":
         return Diagnosis.FEW_TRADES
     if evidence["t_net"] < T_NEEDED and before_costs < needed:
         return Diagnosis.NO_SIGNAL

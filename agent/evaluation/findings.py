@@ -37,20 +37,28 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True)
 class Evidence:
-    """The Newey-West t of the net returns and of the market timing, and the number of closed trades."""
+    """The Newey-West t of the net returns and of the market timing, and the number of closed trades.
+
+    round_trips: the value traded over twice the mean gross exposure, which counts resizing too.
+    """
 
     t_net: float
     t_timing: float
     median_seed_trades: float
+    round_trips: float = 0.0
 
     @property
     def reason(self) -> Reason:
         """What the statistics say, if nothing rules an edge out."""
+        few = max(self.median_seed_trades, self.round_trips) < TRADES_NEEDED
+        return Reason.FEW_TRADES if few and self.by_t is not Reason.SIGNIFICANT else self.by_t
+
+    @property
+    def by_t(self) -> Reason:
+        """What the two t values say, however little it traded."""
         profit, timing = self.t_net >= T_NEEDED, self.t_timing >= T_NEEDED
         if profit and timing:
             return Reason.SIGNIFICANT
-        if self.median_seed_trades < TRADES_NEEDED:
-            return Reason.FEW_TRADES
         return Reason.NO_TIMING if profit else Reason.NO_PROFIT if timing else Reason.NO_PROFIT_OR_TIMING
 
 

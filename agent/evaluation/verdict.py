@@ -36,8 +36,11 @@ def judge(
     first, curve = judged.start, backtest.curve[judged.start - backtest.span.start :]
     if trades is None:
         trades = float(TradeBook(backtest).closed_after(first).sum())
-    t_timing = 0.0 if _is_passive(backtest) else newey_west_t(account_timing(backtest, first))
-    evidence = Evidence(newey_west_t(curve.bar_relative), t_timing, trades)
+    held = curve.leverage[:-1][curve.leverage[:-1] > 0]
+    passive = len(held) > 0 and _is_passive(backtest)
+    t_timing = 0.0 if passive else newey_west_t(account_timing(backtest, first))
+    round_trips = float(curve.turnover.sum() / (2 * held.mean())) if len(held) else 0.0
+    evidence = Evidence(newey_west_t(curve.bar_relative), t_timing, trades, round_trips)
     if not judged:
         return Verdict(Reason.TOO_FEW_BARS, evidence)
     blocking = inherited or _blocking_doubts(backtest, first, doubts, evidence)
@@ -48,7 +51,7 @@ def judge(
     elif evidence.reason is Reason.SIGNIFICANT and final <= cash:
         reason = Reason.OVERSIZED
     else:
-        reason = Reason.DOUBTFUL_DATA if blocking else evidence.reason
+        reason = Reason.DOUBTFUL_DATA if blocking else evidence.by_t if passive else evidence.reason
     doubt = condense(blocking)[0] if blocking else None
     return Verdict(reason, evidence, doubt, ruined_at, final - 1, cash - 1)
 
@@ -70,7 +73,10 @@ def survives(net: Floats, without: Floats) -> bool:
 
 
 def _is_passive(backtest: Backtest) -> bool:
-    """Whether it asks for one position throughout. Its exposure still drifts, and a t ignores how little."""
+    """Whether it asks for one position throughout, so that few trades are no collapse.
+
+    Nor has it any timing: its exposure still drifts, but a t would ignore how little.
+    """
     asked = np.concatenate([spec.forecast.position[spec.window.has_bar] for spec in backtest.specs])
     return bool((asked == asked[:1]).all())
 

@@ -98,7 +98,7 @@ def test_each_baseline_has_its_own_verdict():
     result = study(bars_of(np.append(100, closes[:-1]), closes), costing(1), 1, 1)
     verdicts = {name: one["verdict"] for name, one in result.summary["baselines"].items()}
     assert result.summary["verdict"] == "no_edge"
-    assert verdicts == {"buy_and_hold": "collapsed", "ridge": "edge"}
+    assert verdicts == {"buy_and_hold": "no_edge", "ridge": "edge"}
     doubted = replace(result, doubts=[Doubt("smoothed", "It is smooth.", "", BLOCKS)])
     assert doubted.summary["baselines"]["ridge"]["verdict"] == "no_edge"
 

@@ -117,7 +117,15 @@ def test_the_drift_of_a_position_that_is_only_held_is_no_timing():
     held = account(gapped_bars(1500, 36, drift=0.002), costing(0), np.ones(1500), close=True)
     held = backtest([buy_and_hold(held.specs)])
     assert newey_west_t(account_timing(held, 0)) > 2 and judge(held).evidence.t_net > 2
-    assert judge(held).outcome == "collapsed"
+    assert judge(held).reason is Reason.NO_TIMING
+
+
+def test_resizing_counts_as_trading_although_nothing_is_closed():
+    """40 changes between 0.5 and 1, after an entry of 0.5: 20.5 traded, on a mean exposure of about 0.75."""
+    bars = gapped_bars(412, 1, vol=1e-4)
+    verdict = judge(account(bars, costing(5), np.r_[np.tile([0.5, 1], 21).repeat(10)[:410], 0.5, 0.5]))
+    assert verdict.evidence.median_seed_trades == 0 and verdict.outcome == "no_edge"
+    assert verdict.evidence.round_trips == pytest.approx(20.5 / 1.5, rel=0.02)
 
 
 def test_a_significant_mean_that_compounds_to_a_loss_is_no_edge():

@@ -58,14 +58,11 @@ def t_text(t: float) -> str:
 
 
 def _bars(assessment: Assessment) -> str:
-    bars = f"{formats.count(len(assessment.judged))} unseen bars"
+    whole = assessment.judged == assessment.backtest.span
+    bars = f"{formats.count(len(assessment.judged))} {'unseen bars' if whole else 'bars'}"
     if len(instruments := assessment.summary["instruments"].values()) > 1:
         bars += f" of {formats.plural(sum(one['tested_bars'] > 0 for one in instruments), 'instrument')}"
-    return (
-        bars
-        if assessment.judged == assessment.backtest.span
-        else f"{bars} since the last bar {assessment.seen}"
-    )
+    return bars if whole else f"{bars} since the last bar {assessment.seen}"
 
 
 def _costs(backtest: Backtest) -> str:
