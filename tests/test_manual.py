@@ -61,6 +61,10 @@ def workplace(tmp_path_factory):
 
 def run_in_shell(line):
     ours = f'isv-agent() {{ {shlex.quote(sys.executable)} -m tests.shortened "$@"; }}'
+    if line.startswith(
+        "isv-agent orders"
+    ):  # the clock stands at the last bar's close, unless the line sets it
+        line = line.replace("orders", "orders --as-of 2020-01-14T21:20Z", 1)
     script = ["bash", "-o", "pipefail", "-c", f"{ours}\nequity=50000\n{line}"]
     ended = subprocess.run(script, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
     assert ended.returncode == 0, f"{line}\n{ended.stderr}"
