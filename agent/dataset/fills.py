@@ -45,6 +45,7 @@ class FillRule:
     the one before, that has no volume, or that has all four prices of the one before.
     limits: the returns at which the market locks. wide_opens, wide_closes: the minutes of the day, by
     `Bars.time`, whose bars open or close on one side of a wide spread.
+    volume_in_ticks: its volume is not in its own units, and says nothing of how much could be traded.
     wickless: a bar with no wick has no known range. price_limit: `market.price_limit`; 0 is none.
     """
 
@@ -57,6 +58,7 @@ class FillRule:
     wide_opens: tuple[int, ...] = ()
     wide_closes: tuple[int, ...] = ()
     wickless: bool = False
+    volume_in_ticks: bool = False
     price_limit: float = 0.0
 
     def to_json(self) -> dict[str, Any]:
