@@ -144,11 +144,11 @@ def held_back(faults: Sequence[Fault], trading: Collection[str]) -> dict[Any, Fa
     trading: the symbols that have not delisted. One alone that falls silent may be on holiday.
     """
     gravest = {one.symbol: one for one in sorted(faults, key=lambda one: -GUARDS.index(one.guard))}
-    absent = {symbol for symbol, one in gravest.items() if one.guard in ("old_bars", "missing_symbol")}
+    absent = {one.symbol for one in faults if one.guard in ("old_bars", "missing_symbol")} - {None}
     counted = absent | (gravest.keys() & trading)
-    too_many = len(counted) > MOST_AT_FAULT * len(absent.union(trading))
-    if None in gravest or (too_many and not (counted == absent and len(absent) == 1)):
-        refuse([one for one in faults if too_many or one.symbol is None])
+    on_holiday = [gravest[symbol].guard for symbol in counted] == ["old_bars"]
+    too_many = len(counted) > MOST_AT_FAULT * len(absent.union(trading)) and not on_holiday
+    refuse([one for one in faults if too_many or one.symbol is None])
     return gravest
 
 

@@ -263,8 +263,8 @@ class Predictor:
 
 
 def _identity(fault: Fault) -> tuple[Any, ...]:
-    """Each doubtful price is news, and so is what later bars make of it."""
-    return fault.guard, fault.symbol, fault.text if fault.guard == "wild_price" else ""
+    """Each wild price is news, and so is each bar that it waits for."""
+    return fault.guard, fault.symbol, (fault.time, fault.until) if fault.guard == "wild_price" else None
 
 
 def _warn(text: str) -> None:

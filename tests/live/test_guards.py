@@ -1,5 +1,6 @@
 """A doubtful symbol is held back and a doubtful feed refused, in a file and on live bars alike."""
 
+import shutil
 import warnings
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from agent.errors import DataError, SettingsError
 from agent.live.guards import GUARDS
 from agent.study.model import StoredModel
 from agent.study.run_verdict import RunVerdict
-from tests.helpers import command, refusal, shared_file
+from tests.helpers import ROOT, command, refusal, shared_file
 from tests.live.kinds import by_time
 from tests.live.markets import PRICES, on_calendar
 from tests.live.models import random_model, stored
@@ -507,3 +508,14 @@ def test_a_vendors_live_row_is_refused(tmp_path):
         agent.orders(tmp_path, path, 1e4, as_of="2022-03-16 11:10")
     options = {"settings": {"data.end": "2022-03-16 10:30"}, "accept": ["short_history"]}
     assert len(agent.orders(tmp_path, path, 1e4, as_of=now, **options)) == 1
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_an_older_model_has_its_runs_verdict_and_learns_the_calendar_from_the_bars(tmp_path, release):
+    shutil.unpack_archive(ROOT / f"tests/study/stored/{release}.zip", tmp_path)
+    run, bars = tmp_path / "finished", agent.load(tmp_path / "bars.csv")
+    assert StoredModel.load(run).verdict.outcome == agent.open_run(run).verdict
+    last, size = bars.timestamp.iloc[-1], bars.timestamp.diff().median()
+    assert agent.orders(run, bars, 1e4, as_of=last + size).status[0] == "ok"
+    with pytest.raises(DataError, match=r"^old_bars"):
+        agent.orders(run, bars, 1e4, as_of=last + 10 * size)
