@@ -116,7 +116,7 @@ def predict(
 ) -> pd.DataFrame:
     """The model's decision at each bar's close: timestamp, direction, target_exposure, conviction, in_sample.
 
-    A universe's model adds `symbol`. `settings` may hold the sections `data`, `market` and `account`.
+    A universe's model adds `symbol`, and `forecast` comes last. `settings` may hold `data`, `market` and `account`.
     The guards on the feed warn, or with `strict` refuse, but for those named in `accept`.
     `as_of` stands in for the clock.
     """

@@ -42,6 +42,7 @@ class LastDecisions(NamedTuple):
 
     direction: Ints
     conviction: Floats
+    forecast: Floats
 
 
 class PipelineState(NamedTuple):
@@ -128,6 +129,11 @@ class Outputs:
         return np.where(holding, c.HOLD, np.where(target > 0, c.LONG, np.where(target < 0, c.SHORT, c.FLAT)))
 
     @property
+    def forecast_values(self) -> Floats:
+        """[times, instruments]: the forecast before calibration, or NaN where there is none."""
+        return np.full(self.window.shape, np.nan) if self.forecast.value is None else self.forecast.value
+
+    @property
     def last_decisions(self) -> LastDecisions:
         conviction = self.forecast.conviction + np.zeros(self.window.shape)
-        return LastDecisions(self.directions[-1], conviction[-1])
+        return LastDecisions(self.directions[-1], conviction[-1], self.forecast_values[-1])

@@ -120,6 +120,12 @@ def _with_fills(
     model: StoredModel, universe: Universe, anew: bool, search: bool
 ) -> tuple[StoredModel, list[Doubt]]:
     """A symbol that the model knows keeps its fill rule, unless that is to be judged `anew`."""
+    # Without opens, an order for the next open would fill at the very close that decided it.
+    anew = anew or any(
+        model.execution.fill_of(bars.symbol).fill == "next_open" and model.config.market.fill == "auto"
+        for bars in universe.instruments
+        if not bars.has_open
+    )
     strangers = [bars for bars in universe.instruments if model.several and bars.symbol not in model.fills]
     if not (anew or search or strangers):
         return model, []

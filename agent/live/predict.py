@@ -46,7 +46,7 @@ def predict(
     }
     if model.several:
         columns["symbol"] = np.array(state.symbols, object)[instrument]
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns | {"forecast": outputs.forecast_values[has_bar]})
 
 
 def file_faults(new: NewBars, waived: Sequence[Waiver], as_of: Timestamp | None, fresh: bool) -> list[Fault]:

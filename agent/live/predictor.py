@@ -1,5 +1,6 @@
 """The predictor that a live bot calls: one closed bar in, one decision out."""
 
+import math
 import os
 import warnings
 from collections.abc import Collection, Mapping, Sequence
@@ -34,6 +35,7 @@ class Decision:
 
     direction: short, hold, long or flat. target_exposure: position value over equity.
     conviction: 0 to 1. in_sample: whether the model trained or validated on this bar.
+    forecast: before calibration; None where there is none.
     """
 
     timestamp: pd.Timestamp
@@ -41,6 +43,7 @@ class Decision:
     target_exposure: float
     conviction: float
     in_sample: bool
+    forecast: float | None = None
 
 
 class Predictor:
@@ -76,16 +79,17 @@ class Predictor:
             return None
         time, seen = account.time, bool(suitability.in_sample(account.model, account.time))
         timestamp = pd.Timestamp(time, tz=UTC if account.now.screen.utc else None)
-        targets, last = state.ledger.total(state.ledger.target), state.decisions
-        columns = [
-            column.tolist() for column in (state.dataset.time, last.direction, targets, last.conviction)
-        ]
+        targets = state.ledger.total(state.ledger.target)
+        columns = [column.tolist() for column in (state.dataset.time, *state.decisions, targets)]
         rows = dict(zip(state.symbols, zip(*columns, strict=True), strict=True))
         decisions = {}
         for symbol in account.latest_symbols():
-            taken_at, direction, target, conviction = rows.get(symbol, (None, 0, 0.0, 0.0))
+            taken_at, direction, conviction, forecast, target = rows.get(
+                symbol, (None, 0, 0.0, math.nan, 0.0)
+            )
             name = DIRECTION_NAMES[direction] if taken_at == time else "hold"
-            decisions[symbol] = Decision(timestamp, name, target, conviction, seen)
+            forecast = forecast if taken_at == time and not math.isnan(forecast) else None
+            decisions[symbol] = Decision(timestamp, name, target, conviction, seen, forecast)
         return decisions if account.screen.several else decisions.popitem()[1]
 
     @property

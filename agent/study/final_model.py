@@ -1,14 +1,24 @@
 """The model that a study leaves."""
 
+from collections.abc import Sequence
+
+from agent.dataset.bars import Bars
 from agent.dataset.execution import SETTLING
+from agent.dataset.universe import Universe
 from agent.study.model import StoredModel
 from agent.study.outcome import Outcome
 from agent.study.profile import Profile
 from agent.study.run_verdict import RunVerdict
+from agent.study.study_data import StudyData
 
 
-def final_model(outcome: Outcome, verdict: RunVerdict, succeeds: str = "") -> StoredModel | None:
-    """The last fold's, with its state at the last bar. None if all of its members diverged."""
+def final_model(
+    outcome: Outcome, verdict: RunVerdict, succeeds: str = "", too_short: Sequence[Bars] = ()
+) -> StoredModel | None:
+    """The last fold's, with its state at the last bar. None if all of its members diverged.
+
+    too_short: instruments that were left out of training. The state has them, as it would over the whole file.
+    """
     last = outcome.folds[-1]
     if last.model is None:
         return None
@@ -30,4 +40,7 @@ def final_model(outcome: Outcome, verdict: RunVerdict, succeeds: str = "") -> St
         scale=last.scale,
         succeeds=succeeds,
     )
+    if early := [bars[bars.time <= model.last_time] for bars in too_short if bars.time[0] <= model.last_time]:
+        instruments = sorted((*data.universe.instruments, *early), key=lambda bars: bars.symbol)
+        data = StudyData.of(Universe(tuple(instruments)), execution, data.feature_set)
     return model.with_state(data.final_state(model.strategy), data.dataset)

@@ -116,7 +116,8 @@ class StoredModel:
         strategy, execution, checksum = self.strategy, self.execution, 0
         instruments = [
             (symbol * self.several, execution.fill_of(symbol).to_json(), vars(execution.terms_of(symbol)))
-            for symbol in panel.symbols
+            for symbol, count in zip(panel.symbols, panel.counts, strict=True)
+            if count > execution.settling_bars  # the rule of one that has not traded yet is settled later
         ]
         rules = [vars(part) for part in (strategy.constraints, strategy.feature_set, execution.costs)]
         checksum = zlib.crc32(json.dumps([instruments, rules, execution.flat_at, panel.utc]).encode())

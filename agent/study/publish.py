@@ -53,7 +53,7 @@ def publish(study: Study, outcome: Outcome, observer: Observer) -> dict[str, Any
     out, config = study.out, study.config
     assessment = outcome.assess(study.doubts, study.verdict_from)
     verdict = RunVerdict.of(assessment.verdict, assessment.backtest.holdings)
-    if model := final_model(outcome, verdict, study.record.previous.get("model", "")):
+    if model := final_model(outcome, verdict, study.record.previous.get("model", ""), study.source.too_short):
         model.save(out)
     else:
         observer.warn("Every member of the last fold diverged, so this run has no model to predict with.")

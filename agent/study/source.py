@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from agent.config import Config
+from agent.dataset.bars import Bars
 from agent.dataset.costs import Costs
 from agent.dataset.execution import SETTLING
 from agent.dataset.phrases import duration
@@ -43,6 +44,7 @@ class Source:
     """config: the settings, with the built-in market's own costs where it is used and none were given.
 
     left_out: why, by symbol. adjusted_for: what each one's prices were taken to allow for, if it mattered.
+    too_short: the bars of those that are left out only for that.
     """
 
     universe: Universe
@@ -53,6 +55,7 @@ class Source:
     planted: "Planted | None" = None
     left_out: Mapping[str, str] = field(default_factory=dict)
     adjusted_for: Mapping[str, str] = field(default_factory=dict)
+    too_short: tuple[Bars, ...] = ()
 
 
 def read_source(data: "Data | None", config: Config) -> Source:
@@ -134,7 +137,8 @@ def _usable(source: Source) -> Source:
         raise DataError(f"No instrument can be trained on. Left out {text}")
     source.warnings.append(f"Left out {text}")
     universe = replace(source.universe, instruments=tuple(kept))
-    return replace(source, universe=universe, left_out={**source.left_out, **left_out})
+    too_short = tuple(bars for bars in instruments if len(bars) <= SETTLING)
+    return replace(source, universe=universe, left_out={**source.left_out, **left_out}, too_short=too_short)
 
 
 def _built_in(config: Config) -> Source:

@@ -154,7 +154,11 @@ def _arrays(stored: Mapping[str, Any], strategy: Strategy) -> Arrays:
             "equity": np.array(old["equity"], float).reshape(-1, 1),
             "time": np.full((accounts, 1), old["time"]),
         },
-        "decisions": {"direction": table("direction", kind=int), "conviction": table("conviction")},
+        "decisions": {
+            "direction": table("direction", kind=int),
+            "conviction": table("conviction"),
+            "forecast": np.full(count, np.nan),
+        },
     }
     return {f"{stage}.{name}": np.array(one) for stage, own in stages.items() for name, one in own.items()}
 

@@ -117,3 +117,9 @@ def test_one_that_was_killed_while_writing_can_be_run_again(run, bars, tmp_path,
         assert agent.open_run(left).summary == expected
     with pytest.raises(RunError, match="overwritten"):
         backtested(run, bars[-100:], out)
+
+
+def test_closes_alone_fill_at_the_next_close_though_training_had_opens(run, frame):
+    closes = frame[-200:].drop(columns=["open", "high", "low"])
+    assert agent.backtest(run, frame[-200:]).summary["fill"] == "next_open"
+    assert agent.backtest(run, closes).summary["fill"] == "next_close"

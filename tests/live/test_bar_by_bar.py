@@ -25,7 +25,8 @@ def assert_follows(predictor, frame, expected):
         for symbol, decision in sorted(take(predictor, bars, several).items())
     ]
     expected = expected[expected.timestamp.between(*frame.timestamp.iloc[[0, -1]])].reset_index(drop=True)
-    pd.testing.assert_frame_equal(pd.DataFrame(rows), expected, check_dtype=False, rtol=0, atol=ROUNDING)
+    actual = pd.DataFrame(rows, columns=expected.columns).astype({"forecast": float})
+    pd.testing.assert_frame_equal(actual, expected, check_dtype=False, rtol=0, atol=ROUNDING)
 
 
 @pytest.fixture(scope="module", params=KINDS)

@@ -74,7 +74,7 @@ def test_later_bars_change_no_earlier_row(run, bars, predictions):
 def test_the_csv(predictions):
     text = io.StringIO(csv_bytes(predictions, for_program=True).decode())
     lines = text.getvalue().splitlines()
-    assert lines[0] == "timestamp,direction,target_exposure,conviction,in_sample"
+    assert lines[0] == "timestamp,direction,target_exposure,conviction,in_sample,forecast"
     assert lines[1].startswith("2020-01-01T00:00:00Z,") and len(lines) == BARS + 1
     read = pd.read_csv(io.BytesIO(text.getvalue().encode()), engine="pyarrow")
     for name in ("direction", "target_exposure", "conviction", "in_sample"):

@@ -37,7 +37,7 @@ def feed(predictor, frame, rows):
 
 
 def assert_rows(decisions, expected):
-    actual = pd.DataFrame([asdict(decision) for decision in decisions])
+    actual = pd.DataFrame([asdict(decision) for decision in decisions]).astype({"forecast": float})
     pd.testing.assert_frame_equal(
         actual, expected.reset_index(drop=True), check_dtype=False, rtol=0, atol=ROUNDING
     )

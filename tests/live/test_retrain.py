@@ -19,7 +19,6 @@ from tests.live.kinds import by_time, kind, take
 from tests.live.markets import random_bars
 from tests.live.models import CPU, random_model, stored
 
-
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TINY = CPU | {"train.steps": 2048, "train.folds": 1, "train.seeds": 1, "model.hidden": 8}
 PAST = ["old_bars"]
