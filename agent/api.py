@@ -113,18 +113,19 @@ def predict(
     strict: bool = False,
     accept: Collection[str] = (),
     as_of: "Timestamp | None" = None,
+    model: Any = None,
 ) -> pd.DataFrame:
     """The model's decision at each bar's close: timestamp, direction, target_exposure, conviction, in_sample.
 
-    A universe's model adds `symbol`, and `forecast` comes last. `settings` may hold `data`, `market` and `account`.
-    The guards on the feed warn, or with `strict` refuse, but for those named in `accept`.
-    `as_of` stands in for the clock.
+    A universe's model adds `symbol`, and `forecast` comes last. `settings` may hold the sections `data`,
+    `market` and `account`. The guards on the feed warn, or with `strict` refuse, but for those in `accept`.
+    `as_of` stands in for the clock. `model` is the fitted estimator, if the run's model is your own.
     """
     from agent.live.guards import waivers
     from agent.live.predict import predict as decide
 
     observer, waived = Observer(), waivers(accept)
-    new = _new_bars(run, data, settings, observer)
+    new = _new_bars(run, data, settings, model, observer)
     return decide(new, strict, waived, as_of, observer.warn)
 
 
@@ -138,44 +139,57 @@ def orders(
     settings: Settings = None,
     accept: Collection[str] = (),
     as_of: "Timestamp | None" = None,
+    model: Any = None,
 ) -> pd.DataFrame:
     """The orders that take a real account to `predict`'s last targets, in units: a row for each instrument.
 
     positions: a CSV or a DataFrame of `symbol` and `units`, a dict, or one instrument's units; None is flat.
     A doubtful symbol gets no order, and its `status` names the guard. A doubtful feed raises `DataError`.
-    `settings`, `accept` and `as_of` are as for `predict`.
+    The keyword arguments are as for `predict`.
     """
     from agent.live.guards import waivers
     from agent.live.orders import orders_from_file
     from agent.live.positions import checked_equity, held_units
 
     observer, given = Observer(), (checked_equity(equity), held_units(positions), waivers(accept))
-    return orders_from_file(_new_bars(run, data, settings, observer), *given, as_of, observer.warn)
+    return orders_from_file(_new_bars(run, data, settings, model, observer), *given, as_of, observer.warn)
 
 
 @memory_explained()
 def retrain(
-    run: AnyPath, data: Data, out: AnyPath, *, settings: Settings = None, quiet: bool = False
+    run: AnyPath,
+    data: Data,
+    out: AnyPath,
+    *,
+    settings: Settings = None,
+    quiet: bool = False,
+    model: Any = None,
 ) -> Result:
     """Judge a run's model on the bars that came since, then train a new one with its settings, in `out`.
 
     The judgement is the result's `summary["previous"]`. The same call goes on with one that was stopped.
+    `model` is the old run's fitted estimator, if it has one. A copy is fitted anew, as the result's `model`.
     """
     old, place = open_run(run), _path(out)
     from agent.live.retrain import retrain as train_again
 
     with Observer(quiet) as observer:
-        return open_run(train_again(old, data, place, settings, observer))
+        place, fitted = train_again(old, data, place, settings, observer, model)
+    result = open_run(place)
+    result.model = fitted
+    return result
 
 
 @memory_explained()
-def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: Settings = None) -> Result:
+def backtest(
+    run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: Settings = None, model: Any = None
+) -> Result:
     """Trade `predict`'s decisions, and judge them on the bars that the model never saw.
 
-    With `out`, the results are written there too. `settings` are as for `predict`.
+    With `out`, the results are written there too. `settings` and `model` are as for `predict`.
     """
     observer = Observer()
-    new = _new_bars(run, data, settings, observer, search=True)
+    new = _new_bars(run, data, settings, model, observer, search=True)
     from agent.live.backtest import backtest as trade
 
     return trade(new, observer, None if out is None else _path(out), _path(run))
@@ -262,9 +276,11 @@ def _path(path: AnyPath) -> Path:
 
 
 def _new_bars(
-    run: AnyPath, data: Data, settings: Settings, observer: Observer, search: bool = False
+    run: AnyPath, data: Data, settings: Settings, model: Any, observer: Observer, search: bool = False
 ) -> "NewBars":
     from agent.live.new_bars import CHANGEABLE, read_new_bars
     from agent.study.model import StoredModel
 
-    return read_new_bars(StoredModel.load(_path(run)), data, settings, CHANGEABLE, observer.warn, search)
+    return read_new_bars(
+        StoredModel.load(_path(run), model), data, settings, CHANGEABLE, observer.warn, search
+    )

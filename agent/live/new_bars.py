@@ -145,9 +145,8 @@ def with_settings(
 
 def _updated(model: StoredModel, changes: Mapping[str, Any]) -> Config:
     config = model.config.updated(changes)
-    if bool(Constraints.of(config, model.several).target_volatility) != bool(
-        model.strategy.constraints.target_volatility
-    ):
+    targeted = [bool(Constraints.of(one, model.several).target_volatility) for one in (model.config, config)]
+    if "policy" in model.config.kinds and targeted[0] != targeted[1]:
         raise SettingsError(
             "account.target_volatility can change after training, but not be turned on or off: its scale is "
             "fitted in training."

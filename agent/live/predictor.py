@@ -54,6 +54,7 @@ class Predictor:
     `settings` may change the `account` section and the four costs of `market`.
     The guards on the feed warn, or with `strict` refuse. `accept` names those that are to let bars pass.
     On a doubtful bar the decision is to hold, until later bars confirm it or undo it.
+    `model` is the fitted estimator, if the run's model is your own.
     """
 
     def __init__(
@@ -63,13 +64,14 @@ class Predictor:
         settings: Mapping[str, Any] | None = None,
         strict: bool = False,
         accept: Collection[str] = (),
+        model: Any = None,
     ) -> None:
-        stored = StoredModel.load(Path(run).expanduser())
-        model = with_settings(stored, settings, LIVE_SETTINGS)
-        was, now = stored.config.flat(), model.config.flat()
+        stored = StoredModel.load(Path(run).expanduser(), model)
+        own = with_settings(stored, settings, LIVE_SETTINGS)
+        was, now = stored.config.flat(), own.config.flat()
         changed = {key: value for key, value in now.items() if value != was[key]}
-        self._state = PredictorState(PaperAccount.of(model), changed)
-        self._feed, self._strict, self._waived = Feed(model, _warn), strict, waivers(accept)
+        self._state = PredictorState(PaperAccount.of(own), changed)
+        self._feed, self._strict, self._waived = Feed(own, _warn), strict, waivers(accept)
 
     @property
     def decision(self) -> Any:
@@ -204,12 +206,13 @@ class Predictor:
         *,
         strict: bool = False,
         accept: Collection[str] = (),
+        model: Any = None,
     ) -> Self:
         """The predictor that `save` wrote to `path`.
 
         `run` must hold the same model, or the one that `retrain` made of it, which takes over the position.
         """
-        predictor = cls(run, strict=strict, accept=accept)
+        predictor = cls(run, strict=strict, accept=accept, model=model)
         predictor._replace(state_file.load(Path(path).expanduser(), predictor._state.account.model))
         return predictor
 

@@ -32,15 +32,22 @@ _AFRESH = {"data.end": None, "train.trial": False, "train.device": "auto"}
 
 
 def retrain(
-    old: Result, data: Data, out: Path, settings: Mapping[str, Any] | None, observer: Observer
-) -> Path:
-    """Nothing is written but in `out`, where the same call goes on if it was stopped."""
+    old: Result,
+    data: Data,
+    out: Path,
+    settings: Mapping[str, Any] | None,
+    observer: Observer,
+    estimator: Any = None,
+) -> tuple[Path, Any]:
+    """Nothing is written but in `out`, where the same call goes on if it was stopped. Returns as `run_study`."""
     run, given = Path(old), resolve(None, settings).given
-    model, begun = StoredModel.load(run), Record.read(out / folder.RECORD)
+    model, begun = StoredModel.load(run, estimator), Record.read(out / folder.RECORD)
     if Path(os.path.realpath(run)) in (place := Path(os.path.realpath(out)), *place.parents):
         raise RunError(f"{out} lies in the old run, which is left untouched. Give another --out.")
+    if "model.kind" in given and "estimator" not in resolve(None, settings).kinds:
+        estimator = None
     if begun is not None and begun.previous.get("model") == model.fingerprint:
-        return run_study(data, out, resolve(None, settings), True, observer)[0]
+        return run_study(data, out, resolve(None, settings), True, observer, estimator=estimator)
     if begun is not None:
         raise RunError(f"{out} already holds another run. Give another --out.")
 
@@ -54,7 +61,9 @@ def retrain(
         )
     del new  # training reads the bars again
     observer.note(previous["sentence"])
-    return run_study(data, out, _carried_over(run, model, given), False, observer, previous=previous)[0]
+    return run_study(
+        data, out, _carried_over(run, model, given), False, observer, previous=previous, estimator=estimator
+    )
 
 
 def _carried_over(run: Path, model: StoredModel, given: Mapping[str, Any]) -> Config:

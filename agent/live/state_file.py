@@ -87,9 +87,7 @@ def load(path: Path, model: StoredModel) -> PredictorState:
     pipeline = None
     if arrays := {name: np.array(values, kind) for name, (kind, values) in stored["state"].items()}:
         symbols, strategy = stored["symbols"], model.strategy
-        pipeline = (
-            state_from_arrays(arrays, symbols, strategy) if own else taken_over(strategy, arrays, symbols)
-        )
+        pipeline = state_from_arrays(arrays, symbols, strategy) if own else taken_over(model, arrays, symbols)
     settled = Checkpoint(ScreenState.from_json(stored["screen"]), pipeline)
     account = replace(
         PaperAccount.of(model, list(stored["fills"])),

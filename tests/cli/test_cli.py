@@ -78,7 +78,7 @@ def test_predict_prints_a_row_a_bar(run, longer_file):
     ended = command("predict", run, longer_file)
     rows = pd.read_csv(io.StringIO(ended.out))
     assert ended.out.startswith(
-        "timestamp,direction,target_exposure,conviction,in_sample\n2020-01-01T00:00:00Z,"
+        "timestamp,direction,target_exposure,conviction,in_sample,forecast\n2020-01-01T00:00:00Z,"
     )
     assert list(rows.in_sample) == [True] * 1500 + [False] * 300
 

@@ -9,7 +9,7 @@ import pytest
 import agent
 from agent.errors import DataError
 from agent.study.model import StoredModel
-from tests.live.kinds import KINDS, PLAIN, by_time, kind, take
+from tests.live.accounts import KINDS, PLAIN, by_time, kind, take
 from tests.live.markets import PRICES, random_bars
 from tests.live.models import CPU, stored
 

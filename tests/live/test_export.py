@@ -25,7 +25,7 @@ from agent.live.specification import specification
 from agent.pipeline import run
 from agent.study.model import StoredModel
 from tests.helpers import TINY, bars_frame
-from tests.live.kinds import KINDS, PLAIN, eventful
+from tests.live.accounts import KINDS, PLAIN, eventful
 from tests.live.models import random_model
 
 FORMULAS = {

@@ -18,7 +18,7 @@ from agent.live.guards import GUARDS
 from agent.study.model import StoredModel
 from agent.study.run_verdict import RunVerdict
 from tests.helpers import ROOT, command, refusal, shared_file
-from tests.live.kinds import by_time
+from tests.live.accounts import by_time
 from tests.live.markets import PRICES, on_calendar
 from tests.live.models import random_model, stored
 

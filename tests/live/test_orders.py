@@ -15,7 +15,7 @@ from agent.dataset.reader.long_table import as_frame
 from agent.dataset.terms import Terms
 from agent.errors import DataError, SettingsError
 from tests.helpers import shared_file
-from tests.live.kinds import LOTS, by_time, kind, take
+from tests.live.accounts import LOTS, by_time, kind, take
 from tests.live.markets import TERMS, on_calendar, ragged_universe, random_bars
 from tests.live.models import CPU, stored
 

@@ -15,12 +15,18 @@ from agent.forecast.ensemble import Schedule
 from agent.live.retrain import expected_range
 from agent.study.model import StoredModel
 from tests.helpers import ROOT, bars_frame
-from tests.live.kinds import by_time, kind, take
+from tests.live.accounts import by_time, kind, take
 from tests.live.markets import random_bars
 from tests.live.models import CPU, random_model, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-TINY = CPU | {"train.steps": 2048, "train.folds": 1, "train.seeds": 1, "model.hidden": 8}
+TINY = CPU | {
+    "train.steps": 2048,
+    "train.folds": 1,
+    "train.seeds": 1,
+    "model.hidden": 8,
+    "model.kind": "policy",
+}
 PAST = ["old_bars"]
 SEEN, GROWN = 1500, 1800
 
@@ -118,8 +124,10 @@ def test_a_saved_predictors_position_is_taken_over(name, tmp_path):
     old.mkdir(), new.mkdir()
     frame, _ = kind(name, old), kind(name, new, first_seed=7)
     model, several = StoredModel.load(new), frame.symbol.nunique() > 1
-    members = tuple(member._replace(schedule=Schedule(2**62)) for member in model.members)
-    replace(model, members=members, succeeds=StoredModel.load(old).fingerprint).save(new)
+    members = tuple(member._replace(schedule=Schedule(2**62)) for member in model.model.members)
+    replace(
+        model, model=replace(model.model, members=members), succeeds=StoredModel.load(old).fingerprint
+    ).save(new)
     cut, predictor = frame.timestamp.unique()[-12], agent.Predictor(old)
     predictor.warm_up(frame[frame.timestamp <= cut])
     predictor.save(tmp_path / "state.json")

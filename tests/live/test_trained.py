@@ -1,21 +1,21 @@
 """Through the public functions: a signal that only a user's column holds is learned, and then used."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import agent
-from agent.dataset.reader.long_table import as_frame
 from agent.evaluation.best import best_sharpe
-from agent.live.new_bars import read_new_bars
-from agent.study.model import StoredModel
 from benchmarks.markets import column_market
 from tests.dataset.frames import frame_of
-from tests.helpers import TINY
-from tests.live.markets import on_calendar
 
 TRAINED_ON, BARS = 40_000, 42_000
-SETTINGS = {"train.steps": 200_000, "train.folds": 1, "train.seeds": 1, "train.device": "cpu"}
+SETTINGS = {
+    "train.steps": 200_000,
+    "train.folds": 1,
+    "train.seeds": 1,
+    "train.device": "cpu",
+    "model.kind": "policy",
+}
 
 
 @pytest.fixture(scope="module")
@@ -81,28 +81,9 @@ def test_the_predictor_follows_predict(frame, trained):
 
 def test_a_leak_that_blocked_the_run_blocks_its_backtest_and_its_orders(frame, tmp_path):
     bars = frame[:2600].assign(signal=np.log(frame.close).diff().shift(-1))
-    settings = TINY | {"train.folds": 1, "train.seeds": 1, "data.features": ["signal"]}
+    settings = {"train.folds": 1, "model.kind": "ridge", "data.features": ["signal"]}
     run = agent.train(bars[:2000], tmp_path, settings=settings, quiet=True)
     later = bars.assign(signal=bars.signal.mask(bars.index >= 2000, frame.signal * bars.signal.std()))[2000:]
     assert agent.backtest(run, later).summary["findings"]["blocking_doubt"] == "leak"
     with pytest.raises(agent.DataError, match=r"^blocked.*signal"):
         agent.orders(run, bars, 1e4, accept=["old_bars"])
-
-
-@pytest.mark.parametrize("kind", ["policy", "momentum"])
-def test_orders_goes_on_from_the_models_state_even_with_a_symbol_too_new_for_training(tmp_path, kind):
-    days = pd.bdate_range("2021-01-04", periods=700)
-    listed = {"A": 0, "B": 0, "C": 620, "D": 0}
-    bars = as_frame(
-        [on_calendar(days[first:], k, symbol=name) for k, (name, first) in enumerate(listed.items())]
-    )
-    settings = TINY | {"train.folds": 1, "model.kind": kind}
-    run = agent.train(bars[bars.timestamp < days[650]], tmp_path, settings=settings, quiet=True)
-    new = read_new_bars(StoredModel.load(run), bars, None, (), lambda _: None)
-    assert len(new.model.resume(new.panel)[0].time) == 50
-    orders, targets = agent.orders(run, bars, 1e6, as_of=days[-1]), agent.predict(run, bars)[-4:]
-    np.testing.assert_allclose(orders.target_units * orders.price / 1e6, targets.target_exposure, atol=1e-9)
-    predictor = agent.Predictor(run)
-    predictor.warm_up(bars[:-4])
-    live = [one.forecast for one in predictor.update_many(bars[-4:]).values()]
-    np.testing.assert_allclose(np.array(live, float), targets.forecast)

@@ -54,7 +54,11 @@ KINDS = {
     "apart": (lambda: eventful(_one()), APART, None),
     "close": (lambda: eventful(_one()), {"market.fill": "close"}, LOTS),
     "next_close": (lambda: eventful(_one()), {"market.fill": "next_close", "account.min_order": 0.2}, None),
-    "lots": (_one, {"account.max_participation": 0, "account.capital": 50_000, "account.flat_at": "20:00"}, LOTS),
+    "lots": (
+        _one,
+        {"account.max_participation": 0, "account.capital": 50_000, "account.flat_at": "20:00"},
+        LOTS,
+    ),
     "target": (_one, {"account.target_volatility": 0.5, "account.max_leverage": 1.2}, None),
     "universe": (_several, {}, TERMS),
     "universe_apart": (_several, APART | {"account.target_volatility": 0}, TERMS),
