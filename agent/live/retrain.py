@@ -39,7 +39,7 @@ def retrain(
     observer: Observer,
     estimator: Any = None,
 ) -> tuple[Path, Any]:
-    """Nothing is written but in `out`, where the same call goes on if it was stopped. Returns as `run_study`."""
+    """Writes only in `out`, where the same call goes on if it was stopped. Returns what `run_study` does."""
     run, given = Path(old), resolve(None, settings).given
     model, begun = StoredModel.load(run, estimator), Record.read(out / folder.RECORD)
     if Path(os.path.realpath(run)) in (place := Path(os.path.realpath(out)), *place.parents):

@@ -141,6 +141,12 @@ def test_a_model_of_another_kind_with_other_instruments_does_not_guess(bars, tmp
     predictor, fewer = agent.Predictor(old), bars[bars.symbol != "A"]
     predictor.warm_up(bars)
     predictor.save(tmp_path / "state.json")
-    new = agent.retrain(old, fewer, tmp_path / "new", settings={"model.kind": "forecast"}, quiet=True)
+    new = agent.retrain(
+        old,
+        fewer,
+        tmp_path / "new",
+        settings={"model.kind": "forecast", "model.column": "signal"},
+        quiet=True,
+    )
     with pytest.raises(RunError, match="another kind"):
         agent.Predictor.restore(new, tmp_path / "state.json")
