@@ -14,7 +14,7 @@ class TrainingOrder:
     def __init__(self, plans: Sequence[Plan]) -> None:
         self.config = config = plans[0].config
         self.steps = config.model.ticks(config.steps) * config.model.steps_per_tick
-        self.markets = list(dict.fromkeys(plan.data.market for plan in plans))
+        self.markets = list(dict.fromkeys(plan.market for plan in plans))
         self._plans, self._size = plans, sum(len(plan.members) for plan in plans)
         self._leading = spans([len(plan.leading) for plan in plans])
 
@@ -24,7 +24,7 @@ class TrainingOrder:
             return []
         numbers = {market: number for number, market in enumerate(self.markets)}
         return [
-            replace(member, market=numbers[plan.data.market])
+            replace(member, market=numbers[plan.market])
             for plan, span in zip(self._plans, self._leading, strict=True)
             for member in (plan.following(done.take(span)) if done else plan.leading)
         ]
@@ -37,6 +37,16 @@ class TrainingOrder:
         rest = [len(plan.members) - len(plan.leading) for plan in self._plans]
         following, rows = spans(rest, self._leading[-1].stop), range(self._size)
         return [trained.take([*rows[a], *rows[b]]) for a, b in zip(self._leading, following, strict=True)]
+
+
+def resumed(plans: Sequence[Plan], intervals: Sequence[int]) -> list[Plan]:
+    """Members keep the `intervals` that they began with, in training order, whatever the ladder is today."""
+    found = []
+    for plan, span in zip(plans, spans([len(plan.leading) for plan in plans]), strict=True):
+        begun = tuple(intervals[span])
+        same = begun == tuple(member.role.interval for member in plan.leading[: len(begun)])
+        found.append(plan if same else replace(plan, begun_with=begun))
+    return found
 
 
 def spans(lengths: Sequence[int], start: int = 0) -> list[slice]:
