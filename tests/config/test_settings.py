@@ -27,7 +27,7 @@ def from_yaml(tmp_path):
 
 def test_the_promised_defaults():
     config = resolve()
-    assert (config.train.steps, config.train.folds, config.train.seeds) == (3_000_000, 4, 4)
+    assert (config.train.steps, config.train.folds, config.train.seeds) == (None, 4, 4)
     assert (config.train.test_share, config.train.trial) == (0.4, False)
     assert (config.market.fee_bps, config.market.slippage_bps) == (5, 1)
 
@@ -47,8 +47,8 @@ def test_the_promised_defaults():
         ("train.trial", "False", False),
         ("train.trial", "true", True),
         ("isv.critic_lr", "1e-05", 1e-5),
-        ("isv.allow_short", "false", 0),
-        ("isv.allow_short", False, 0),
+        ("account.allow_short", "false", 0),
+        ("account.allow_short", False, 0),
         ("isv.cooldown_bars", "2.0", 2),
         ("isv.hold_reward_pos_cap", "0", 0.0),
         ("data.symbol", "null", None),
