@@ -56,7 +56,7 @@ def publish(study: Study, outcome: Outcome, observer: Observer) -> dict[str, Any
     assessment = replace(outcome.assess(study.doubts, study.verdict_from), other_tries=listed_tries(out))
     save_series(out, assessment.series)
     verdict = RunVerdict.of(assessment.verdict, assessment.backtest.holdings)
-    if model := final_model(outcome, verdict, study.record.previous.get("model", "")):
+    if model := final_model(outcome, verdict, study.record.previous.get("model", ""), study.source.too_short):
         model.save(out)
     else:
         observer.warn("Every member of the last fold diverged, so this run has no model to predict with.")
