@@ -82,17 +82,22 @@ def nulls(args: argparse.Namespace) -> bool:
 
 
 def power(args: argparse.Namespace) -> bool:
-    kept = 0
-    for family in range(args.families // 2):
-        random = np.random.default_rng([family, 2])
-        positions, noise = null_positions(random, 101, 0), null_market(random, BARS, 0)
-        planted = positions[:, 0]
-        paid = COST * np.abs(np.diff(planted)).mean()
-        strength = (5 * np.std(planted * noise) / np.sqrt(BARS) + paid) / np.mean(planted**2)
-        series = results(positions, noise + strength * planted)
-        kept += bool(passes_alone(series[..., :1])[0] and passes_among(series)[0])
-    print_table(["planted t", "null tries", "families", "kept"], [[5, 100, args.families // 2, kept]])
-    return kept >= 0.9 * (args.families // 2)
+    """The planted strength gives the net returns a t of 5. A slow signal's timing has less."""
+    rows, count = [], args.families // 2
+    for memory in (3, 30):
+        found = []
+        for family in range(count):
+            random = np.random.default_rng([family, memory])
+            planted = (smooth(random, (BARS,), memory) / 1.5).clip(-1, 1)
+            noise, paid = null_market(random, BARS, 0), COST * np.abs(np.diff(planted)).mean()
+            strength = (5 * np.std(planted * noise) / np.sqrt(BARS) + paid) / np.mean(planted**2)
+            series = results(np.c_[planted, null_positions(random, 100, 0)], noise + strength * planted)
+            kept = passes_alone(series[..., :1])[0] and passes_among(series)[0]
+            found.append([*map(newey_west_t, series[..., 0]), kept])
+        net, timed, share = np.mean(found, 0)
+        rows.append([memory, count, f"{net:.1f}", f"{timed:.1f}", round(share * count)])
+    print_table(["signal's memory", "families", "mean t, net", "mean t, timing", "kept"], rows)
+    return sum(row[-1] for row in rows) >= 0.9 * len(rows) * count
 
 
 def gone(args: argparse.Namespace) -> bool:

@@ -13,7 +13,7 @@ from agent.evaluation.tries import period_edges
 
 COVERED = 0.9  # of outcomes, by an expected range
 FEWEST_TESTED = 20  # bars, for a test to set any range
-FALSE_ALARMS = 0.025  # at one look. It leaves room for looking again on every bar
+FALSE_ALARMS = 0.01  # at one look. At 0.025, seven looks called 13% of lasting edges with a t of 3 gone
 PATHS, CUSUM_POINTS = 1000, 128
 
 
