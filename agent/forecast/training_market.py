@@ -17,6 +17,7 @@ from agent.features.compute import Features
 RANK_SCALE = (
     0.8 * 12**0.5
 )  # a stock's own move is about 0.8 of its volatility; ranks from 0 to 1 vary by less
+COMMON_SHARE = 0.25  # of a bar's mean return. With all of it, nine tenths of what trees forecast was its noise
 LIKE_VOLATILITY = 2.0  # returns are ranked as they are, within this factor of the median volatility
 
 
@@ -36,9 +37,9 @@ def ranked_market(dataset: Dataset, market: Market, least: int) -> Market:
     """What a forecast learns from in a broad universe; `market` itself if no bar has `least` instruments.
 
     A few huge moves, such as runs at a price limit, outweigh all the others. So each return becomes its rank
-    among those of its bar, plus their mean. It counts from the order's fill to the next, since no order can
-    earn what comes before, and is 0 where none can fill. That reads one bar ahead, which the gap between a
-    fold's windows allows for.
+    among those of its bar, plus a share of their mean. It counts from the order's fill to the next, since no
+    order can earn what comes before, and is 0 where none can fill. That reads one bar ahead, which the gap
+    between a fold's windows allows for.
     """
     step, goes_on = (
         Step(*market.steps.T),
@@ -54,7 +55,8 @@ def ranked_market(dataset: Dataset, market: Market, least: int) -> Market:
     relative_vol = vol / pd.Series(vol).groupby(bar).transform("median").to_numpy()
     comparable = earned / relative_vol * relative_vol.clip(1 / LIKE_VOLATILITY, LIKE_VOLATILITY)
     ranks = (pd.Series(comparable).groupby(bar).rank().to_numpy() - 0.5) / count - 0.5
-    moves = np.where(count >= least, RANK_SCALE * ranks + np.bincount(bar, moves)[bar] / count, moves)
+    common = COMMON_SHARE * np.bincount(bar, moves)[bar] / count
+    moves = np.where(count >= least, RANK_SCALE * ranks + common, moves)
 
     steps = market.steps.copy(order="F")
     ranked = Step(*steps.T)

@@ -110,7 +110,7 @@ def test_a_forecast_learns_the_rank_of_each_return_from_fill_to_fill(fill):
     table = table[(true.blocked == 0) & earned.notna()].assign(move=lambda t: (t.earned / t.vol).clip(-8, 8))
     days = table.groupby("day")
     count, median = days.earned.transform("size"), days.vol.transform("median")
-    ranked = 0.8 * 12**0.5 * ((days.earned.rank() - 0.5) / count - 0.5) + days.move.transform("mean")
+    ranked = 0.8 * 12**0.5 * ((days.earned.rank() - 0.5) / count - 0.5) + days.move.transform("mean") / 4
     expected = ranked.where(count >= 5, table.move).reindex(frame.index, fill_value=0)
     alike = (table.vol / median).between(0.5, 2).groupby(table.day).transform("all")
     rows = alike.reindex(frame.index, fill_value=True)
