@@ -28,6 +28,9 @@ class Bars:
     two contracts, and may be negative. split: new units for each old one, else 1.
     spread: ask less bid, over the price. funding: the share of its value that a long pays a short.
     price: the close as it was traded, where the four prices are an adjusted series.
+    tradable: it may be held from this close on. borrow: the yearly cost of a short, as a share of its value.
+    delisting: on its last row, the return from that close to what holders received; else NaN.
+    fx: the account's currency for one unit of the price's, at this close.
     offset: the nanoseconds by which its stamp was written ahead of UTC. Only `account.flat_at` asks for it.
     """
 
@@ -47,6 +50,10 @@ class Bars:
     funding: Floats | None = None
     offset: Ints | None = None
     price: Floats | None = None
+    tradable: Mask | None = None
+    delisting: Floats | None = None
+    borrow: Floats | None = None
+    fx: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.time)

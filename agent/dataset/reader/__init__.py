@@ -17,6 +17,7 @@ def read_universe(
     options: ReadOptions | None = None,
     spread_column: str | None = "auto",
     funding_column: str | None = None,
+    borrow_column: str | None = None,
     offsets: bool = False,
 ) -> "UniverseReading":
     """Read every instrument in a path, a DataFrame or a dict of them by symbol.
@@ -26,7 +27,7 @@ def read_universe(
     """
     from agent.dataset.reader import costs, universe  # here, so that the settings load without pyarrow
 
-    columns = costs.CostColumns(spread_column, funding_column, offsets)
+    columns = costs.CostColumns(spread_column, funding_column, borrow_column, offsets)
     return universe.read(source, options or ReadOptions(), columns)
 
 

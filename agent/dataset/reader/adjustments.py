@@ -15,6 +15,7 @@ from agent.dataset.bars import NS_PER_SECOND, PRICES, Bars, Floats, Mask
 from agent.dataset.phrases import plural
 from agent.dataset.reader import actions
 from agent.dataset.reader.actions import CLEAR, LARGE_SPLIT, Evidence, previous_close
+from agent.dataset.reader.cells import KNOWN
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.extras import carry_both_ways
 from agent.dataset.reader.options import ReadOptions
@@ -48,7 +49,7 @@ class Stated:
 def read_stated(bars: Bars, rows: Rows, options: ReadOptions, log: Log) -> Stated:
     """`bars` hold the prices as written."""
     values, labels = dict(rows.values), dict(rows.labels)
-    if np.any(values.get("adjustments_known", 0.0) == 1):  # written by `load`
+    if np.any(values.get(KNOWN, 0.0) == 1):  # written by `load`
         return Stated(_as_loaded(bars, rows, log), complete=True, exact=True)
     stated = _from_two_series(bars, rows, log)
     if stated.complete:

@@ -1,6 +1,5 @@
-"""Costs that change from bar to bar, in columns: the spread and funding, as shares of the price."""
+"""Costs that change from bar to bar, in columns: the spread, funding and borrow, as shares of the price."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,91 +11,121 @@ from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.screening import Flaws
 from agent.dataset.reader.table import Column, Log, Table, matches
 from agent.dataset.reader.words import words_of
+from agent.errors import DataError
 
 AUTO = "auto"
-SHARES = {"spread": "spread_share", "funding": "funding_share"}  # as `load` names them
+SHARES = {"spread": "spread_share", "funding": "funding_share", "borrow": "borrow_share"}  # in `load`
+ROLES = tuple(SHARES)
 _UNITS = {"bp": 1e-4, "bps": 1e-4, "pct": 0.01, "percent": 0.01, "share": 1.0, "relative": 1.0}
-_WIDEST, _USUAL_WIDEST = 1.0, 0.05  # spreads: on any bar, and on most
-_MOST_FUNDING, _USUAL_MOST_FUNDING, _MOST_YEARLY = 0.5, 0.1, 1.0
+_MOST_YEARLY = 1.0  # of funding
+_IN_PERCENT = "for other units, end the column's name in _pct or _bps."
+
+
+class _Bounds(NamedTuple):
+    """A few huge values are real, as in a run on an exchange. If the median is above `usual`, `most` holds."""
+
+    least: float
+    usual: float
+    most: float
+    most_of_a_few: float
+    meaning: str
+    advice: str
+
+
+_BOUNDS = {
+    "spread": _Bounds(
+        *(0.0, 0.05, 0.05, 1.0),
+        "the ask less the bid, in the price's own units",
+        "Convert points or pips; for basis points, end the column's name in _bps.",
+    ),
+    "funding": _Bounds(
+        *(-np.inf, 0.005, 0.1, 0.5),
+        "the share of its value that a long pays on one bar",
+        f"0.0001 is 0.01%; {_IN_PERCENT}",
+    ),
+    "borrow": _Bounds(*(-1.0, 1.0, 1.0, 100.0), "the yearly cost of a short", f"0.03 is 3%; {_IN_PERCENT}"),
+}
 
 
 class CostColumns(NamedTuple):
-    """`market.spread_column` and `market.funding_column`; and whether to keep the stamps' UTC offsets."""
+    """The columns that the `market` settings name.
+
+    offsets: keep the timestamps' UTC offsets. elsewhere: the roles whose columns a side file has.
+    """
 
     spread: str | None = AUTO
     funding: str | None = None
+    borrow: str | None = None
     offsets: bool = False
+    elsewhere: tuple[str, ...] = ()
 
     def find(self, table: Table, symbol: str | None) -> dict[str, Column]:
         found = {}
-        for role, name in (("spread", self.spread), ("funding", self.funding)):
-            loaded = next((column for column in table.columns if column.name == SHARES[role]), None)
-            if loaded and (name or role == "funding"):
-                found[role] = loaded
+        for role in ROLES:
+            name, loaded = getattr(self, role), [c for c in table.columns if c.name == SHARES[role]]
+            if loaded and (name or role != "spread"):
+                found[role] = loaded[0]
             elif name and name != AUTO:
-                found[role] = named_column(table, name, f"{role}_column", symbol, "market")
+                try:
+                    found[role] = named_column(table, name, f"{role}_column", symbol, "market")
+                except DataError:
+                    if role not in self.elsewhere:
+                        raise
         return found
 
 
-def _unit(column: Column) -> float | None:
-    """What makes shares of the column's numbers, if its name or its cells say."""
-    if column.is_text and matches(column.sample(400).text(), "%").any():
-        return 1.0  # the sign was allowed for when they were read
-    words = words_of(column.name.replace("%", " pct "))
-    return next((_UNITS[word] for word in words if word in _UNITS), None)
+def unit_of(name: str) -> float | None:
+    """What makes shares of a column's numbers, if its name says."""
+    return next((_UNITS[word] for word in words_of(name.replace("%", " pct ")) if word in _UNITS), None)
 
 
-def spread_shares(
-    column: Column, values: Floats, close: Floats, keep: Mask, flaws: Flaws, symbols: Ints
+def impossible(role: str, shares: Floats) -> tuple[Mask, str]:
+    """The shares that must be in another unit, and what to say of one."""
+    bounds, sizes = _BOUNDS[role], np.abs(shares)
+    mostly = 2 * (sizes > bounds.usual).sum() > (sizes > 0).sum()
+    bad = (shares < bounds.least) | (sizes > (bounds.most if mostly else bounds.most_of_a_few))
+    return bad, f"cannot be {bounds.meaning} (--market.{role}_column). {bounds.advice}"
+
+
+def cost_shares(
+    role: str, column: Column, values: Floats, close: Floats, symbols: Ints, flaws: Flaws
 ) -> Floats:
-    """A spread is in the price's own units, unless its name has another or it is MetaTrader's."""
-    unit, given = _unit(column), values[keep & ~np.isnan(values)]
-    whole = unit is None and given.any() and (given == np.round(given)).all()
-    metatrader = any("".join(words_of(c.name)) in ("tickvol", "tickvolume") for c in flaws.table.columns)
-    if whole and (metatrader or column.name == "<SPREAD>"):
+    """The column's `values` as shares of the price. close: NaN on rows that are no bars."""
+    percent = column.is_text and matches(column.sample(400).text(), "%").any()  # allowed for when read
+    unit = 1.0 if percent else unit_of(column.name)
+    if role == "spread" and not unit:
+        values = _in_price_units(column, values, close, symbols, flaws) / np.where(close > 0, close, np.nan)
+    shares = values * (unit or 1.0)
+    bad, problem = impossible(role, np.where(np.isnan(close), np.nan, shares))
+    flaws.refuse(bad, column, problem)
+    return shares
+
+
+def _in_price_units(column: Column, spreads: Floats, close: Floats, symbols: Ints, flaws: Flaws) -> Floats:
+    """MetaTrader writes a spread in points, whose size each file and each symbol has for itself."""
+    keep = ~np.isnan(close)
+    given = spreads[keep & ~np.isnan(spreads)]
+    if not given.any() or (given != np.round(given)).any():
+        return spreads
+    names = {"".join(words_of(other.name)) for other in flaws.table.columns}
+    if names & {"tickvol", "tickvolume"} or column.name == "<SPREAD>":
         owners = np.unique((flaws.table.origins >> 32 << 32) + symbols, return_inverse=True)[1]
         points = np.array([_point(close[keep & (owners == k)]) for k in range(owners.max() + 1)])
-        values, sizes = values * points[owners], ", ".join(f"{point:g}" for point in np.unique(points))
+        sizes = ", ".join(f"{point:g}" for point in np.unique(points))
         flaws.log.warn(f"{column.label} was read as MetaTrader writes it, in points of {sizes}.")
-    elif whole and _point(close[keep]) < 0.1:
+        return spreads * points[owners]
+    if _point(close[keep]) < 0.1:
         flaws.log.warn(
             f"{column.label} holds whole numbers, and was read in the price's own units. "
             "If they are points or ticks, multiply them by the size of one."
         )
-    shares = values * unit if unit else values / np.where(close > 0, close, np.nan)
-    mostly = 2 * (shares[keep] > _USUAL_WIDEST).sum() > len(given)
-    flaws.refuse(
-        keep & ((shares < 0) | (shares > (_USUAL_WIDEST if mostly else _WIDEST))),
-        column,
-        "cannot be the ask less the bid, in the price's own units (--market.spread_column). "
-        "Convert points or pips; for basis points, end the column's name in _bps.",
-    )
-    return shares
+    return spreads
 
 
 def _point(prices: Floats) -> float:
     """The last decimal place that the prices use."""
     fits = (d for d in range(9) if np.allclose(prices, np.round(prices, d), rtol=1e-12, atol=0))
     return 10.0 ** -next(fits, 8)
-
-
-def funding_shares(
-    column: Column, values: Floats, close: Floats, keep: Mask, flaws: Flaws, symbols: Ints
-) -> Floats:
-    """A few huge rates are real, as in a run on an exchange. Many are in another unit."""
-    shares = values * (_unit(column) or 1.0)
-    sizes = np.abs(shares[keep & (np.abs(shares) > 0)])
-    plausible = len(sizes) and np.median(sizes) < _USUAL_MOST_FUNDING / 20
-    flaws.refuse(
-        keep & (np.abs(shares) > (_MOST_FUNDING if plausible else _USUAL_MOST_FUNDING)),
-        column,
-        "cannot be the share of its value that a long pays on one bar (--market.funding_column). "
-        "0.0001 is 0.01%; for other units, end the column's name in _pct or _bps.",
-    )
-    return shares
-
-
-AS_SHARES: dict[str, Callable[..., Floats]] = {"spread": spread_shares, "funding": funding_shares}
 
 
 def quoted_spread(bid: Floats, ask: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Small tables with a row for each symbol and no stamps: terms and positions.
+"""Small tables with rows by symbol: instrument specifications, positions and members.
 
 A row with few values counts too, so none is taken for a footer or mended, as in a file of bars.
 """
@@ -28,7 +28,7 @@ _NO_ROW = re.compile(r"|```|# .*|(?:Grand )?Totals?:?")  # how rows begin that a
 
 @dataclass(frozen=True, eq=False)
 class Keyed:
-    """symbols: distinct, one for each row. columns: the others, by their names in snake case."""
+    """symbols: one for each row. columns: the others, by their names in snake case."""
 
     table: Table
     log: Log
@@ -67,8 +67,8 @@ class Keyed:
         return "," if separator == ";" else "."
 
 
-def read_keyed(source: Any, what: str) -> Keyed:
-    """The table in a file or a DataFrame. `what` it is for goes into messages."""
+def read_keyed(source: Any, what: str, repeats: bool = False) -> Keyed:
+    """The table in a file or a DataFrame. `what` it is for goes into messages. repeats: of a symbol."""
     log = Log()
     name, tables = Loader(ReadOptions(), log, _from_text, _from_grid).read(source)
     for problem in log.unread.values():
@@ -91,7 +91,7 @@ def read_keyed(source: Any, what: str) -> Keyed:
     for symbol, origin in zip(symbols, table.origins.tolist(), strict=True):
         if not symbol:
             raise DataError(f"{log.where(origin)}: the symbol is missing.")
-        if seen.setdefault(symbol, origin) != origin:
+        if seen.setdefault(symbol, origin) != origin and not repeats:
             first = log.where(seen[symbol])
             raise DataError(f"{log.where(origin)}: the symbol {shown(symbol)} is repeated, after {first}.")
     return Keyed(table, log, symbols, columns)

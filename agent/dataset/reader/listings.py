@@ -1,16 +1,18 @@
 """When an instrument was really listed: a ticker may be reused, and rows may go on after a delisting."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from agent.dataset.bars import NS_PER_SECOND, Bars
+from agent.dataset.bars import NS_PER_SECOND, Bars, Floats
 from agent.dataset.phrases import plural
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.table import Log
 
 _OTHER_COMPANY = 8  # times the last price. A fall is always a real loss
 _SILENT_DAYS, _SILENT_BARS = 14, 5  # a ticker that comes back was silent for longer than both
+_UNTIL = " (until "
 _LEAST_FLAT = 10  # rows
 
 
@@ -33,9 +35,29 @@ def listings(bars: Bars, pooled: bool, log: Log) -> list[slice]:
     )
 
 
+def delisted(bars: Bars, stated: Floats, log: Log) -> Bars:
+    """The bars up to a stated delisting return, with it on the last. stated: from their first row on."""
+    given = (stated >= -1) & (stated < 100)  # CRSP has codes such as -55 for one that is unknown
+    if (stated == 0).sum() > 1:
+        given &= stated != 0
+    last_move = np.flatnonzero(np.diff(bars.close, prepend=np.nan))[-1]
+    rows = last_move + np.flatnonzero(given[last_move:])
+    if not len(rows):
+        if given.any() or (stated < -1).any():
+            log.warn("A delisting return is not applied: prices go on after it, or it is below -1.")
+        return bars
+    bars = bars[: rows[0] + 1]
+    return replace(bars, delisting=np.append(np.full(len(bars) - 1, np.nan), stated[rows[0]]))
+
+
+def ticker(symbol: str) -> str:
+    """The symbol that an instrument had, before any `former_symbol`."""
+    return symbol.partition(_UNTIL)[0]
+
+
 def former_symbol(bars: Bars) -> str:
     """The name of an instrument whose ticker went to another."""
-    return f"{bars.symbol} (until {bars[-1:].stamps()[0][:10]})"
+    return f"{bars.symbol}{_UNTIL}{bars[-1:].stamps()[0][:10]})"
 
 
 def _flat_tail(bars: Bars, log: Log) -> int:

@@ -7,9 +7,18 @@ import numpy as np
 import pandas as pd
 
 from agent.dataset.bars import PRICES, Bars
+from agent.dataset.reader.cells import HAS_OPEN, KNOWN
 from agent.dataset.reader.costs import SHARES
 
-_OPTIONAL = {"dividend": 0.0, "split": 1.0, "spread": np.nan, "funding": np.nan}  # and what stands for none
+# Each optional column, and what stands for it in an instrument that has none.
+_OPTIONAL = {
+    "dividend": 0.0,
+    "split": 1.0,
+    **dict.fromkeys((*SHARES, "delisting"), np.nan),
+    "tradable": True,
+    "fx": 1.0,
+}
+NAMES = SHARES | {"delisting": "delisting_return", "fx": "fx_rate"}  # of those that go by another
 
 
 def as_frame(instruments: Sequence[Bars], exact: bool = False) -> pd.DataFrame:
@@ -28,14 +37,14 @@ def as_frame(instruments: Sequence[Bars], exact: bool = False) -> pd.DataFrame:
         own = [getattr(bars, name) for bars in instruments]
         if any(values is not None for values in own):
             filled = [np.full(n, nothing) if v is None else v for n, v in zip(sizes, own, strict=True)]
-            columns[SHARES.get(name, name)] = np.concatenate(filled)
+            columns[NAMES.get(name, name)] = np.concatenate(filled)
     if adjusted := any(bars.price is not None for bars in instruments):
         name = "traded_close" if "price" in columns else "price"
         columns[name] = np.concatenate([bars.traded_close for bars in instruments])
-    if exact or adjusted:
-        columns["adjustments_known"] = True
+    if exact or adjusted or NAMES["fx"] in columns:
+        columns[KNOWN] = True
     if not all(bars.has_open for bars in instruments):
-        columns["has_open"] = np.repeat([bars.has_open for bars in instruments], sizes)
+        columns[HAS_OPEN] = np.repeat([bars.has_open for bars in instruments], sizes)
     if len(instruments) == 1:
         return pd.DataFrame(columns)
     columns["symbol"] = np.repeat(np.array([bars.symbol for bars in instruments], object), sizes)

@@ -32,6 +32,8 @@ class ReadOptions:
         "Let only known_at and the delay say when a side file's row is known, with a date as its midnight.",
         False,
     )
+    members: str | None = _setting("A CSV of symbol, start and end: when each instrument may be held.")
+    tradable_column: str | None = _setting("A column of true and false: whether it may be held. 0 is none.")
     adjusted: str = _setting("What the prices already allow for: auto, none, splits or all.", "auto")
     symbol_column: str | None = _setting("The column that says whose each row is, by name or number from 1.")
     time_column: str | None = _setting("The stamps' column, by name or number from 1. Join two as Date+Time.")
@@ -76,6 +78,8 @@ class ReadOptions:
             parse_delay(delay)
         # In full, so that a run finds its side files from any folder.
         object.__setattr__(self, "join", tuple(os.path.abspath(os.path.expanduser(p)) for p in self.join))
+        if self.members:
+            object.__setattr__(self, "members", os.path.abspath(os.path.expanduser(self.members)))
         if self.decimal not in (None, "point", "comma", ".", ","):
             raise SettingsError(f"data.decimal must be point or comma, not {self.decimal!r}.")
         try:

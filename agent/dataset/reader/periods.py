@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from agent.dataset.bars import Bars, Ints
+from agent.dataset.bars import Bars, Floats, Ints
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.table import Log
 
@@ -15,14 +15,14 @@ def _weekday(days: Ints) -> Ints:
     return (days + 3) % 7
 
 
-def trading_days(bars: Bars, written: Ints | None) -> Ints:
+def trading_days(bars: Bars, written: Floats | None) -> Ints:
     """Each bar's date, in days since 1970. written: the dates on the timestamps' own clock, if known.
 
     Local midnight east of Greenwich falls on the day before in UTC, and so a week's first bar on a Sunday.
     """
     days, clock = np.divmod(bars.time, DAY)
-    if written is not None and (written != days).any():
-        return written
+    if written is not None and not np.isnan(written).any() and (written != days).any():
+        return written.astype(np.int64)
     late = (clock >= DAY - _FARTHEST_EAST) & (clock % _HALF_HOUR == 0)
     if not (bars.utc and late.any()) or np.diff(bars.time).min(initial=DAY) < DAY * 3 // 4:
         return days

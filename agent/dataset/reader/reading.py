@@ -2,9 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from agent.dataset.bars import Bars, Ints, iso_stamps
 from agent.dataset.doubts import Doubt, SharedMoves, find_doubts, jump_warnings
@@ -12,13 +10,16 @@ from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.leaks import Leak, find_leaks
 from agent.dataset.phrases import duration, plural
 from agent.dataset.reader import actions, adjustments, checks, series
+from agent.dataset.reader.cells import LOCAL_DATE
 from agent.dataset.reader.costs import check_funding
 from agent.dataset.reader.extras import fill_features
 from agent.dataset.reader.file_names import stem
-from agent.dataset.reader.listings import former_symbol, listings
+from agent.dataset.reader.listings import delisted, former_symbol, listings
+from agent.dataset.reader.members import Members
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.periods import trading_days
-from agent.dataset.reader.rows import LOCAL_DATE, Rows
+from agent.dataset.reader.rows import Rows
+from agent.dataset.reader.side_costs import SideCosts
 from agent.dataset.reader.symbols import join_symbols
 from agent.dataset.reader.table import Log, listed
 from agent.errors import DataError
@@ -105,29 +106,33 @@ def doubt_rows(doubts: list[Doubt]) -> list[tuple[str, str]]:
     return [("Doubt", f"{doubt.sentence} {doubt.remedy} (Kind: {doubt.kind}.)") for doubt in doubts]
 
 
+class SideData(NamedTuple):
+    """What other files add to the bars."""
+
+    features: Sides
+    costs: SideCosts
+    members: Members | None
+
+
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """Bars with every dividend and split that the columns give, and what their reading needs."""
+    """One instrument, before it is judged beside the others.
+
+    symbols: those of its rows, in order of time. days: see `trading_days`. inconsistent: a count of bars.
+    """
 
     stated: adjustments.Stated
     rows: Rows
     symbols: list[str]
+    days: Ints
     pooled: bool
     inconsistent: int
     log: Log
 
-    @cached_property
-    def days(self) -> Ints:
-        """See `trading_days`."""
-        written = self.rows.values.get(LOCAL_DATE)
-        known = written is not None and not np.isnan(written).any()
-        return trading_days(
-            self.stated.bars, written.astype(np.int64) if written is not None and known else None
-        )
 
-
-def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) -> Draft:
-    """One instrument's rows as bars. pooled: it is one of several."""
+def draft(parts: list[Rows], name: str, pooled: bool, side: SideData, log: Log) -> Draft:
+    """One instrument's rows as bars. name: its symbol if it is `pooled` with others, else the source's."""
+    sides, options = side.features, side.features.options
     for feature, problem in (item for part in parts for item in part.lacking.items() if not pooled):
         if feature not in sides.names:
             raise DataError(problem + sides.offer())
@@ -136,17 +141,23 @@ def draft(parts: list[Rows], name: str, pooled: bool, sides: Sides, log: Log) ->
     rows = series.concatenate(sound, log)
     symbols = join_symbols(rows.symbol_names, rows.symbols, rows.time, log)
     rows = series.with_stray_actions(series.in_order(rows, log), parts)
-    extra = rows.extra
-    if sides.names:
-        clock = BarTimes(rows.time, rows.utc, sides.options.timezone, rows.offsets)
-        symbol = name if pooled else symbols[-1] if symbols else sides.options.symbol or stem(name)
-        extra = extra | sides.join(clock, symbol, pooled, log.warn)
-    extra, start = fill_features(extra, sides.options.features, pooled, log)
-    rows, halts = series.with_halts(replace(rows, extra=extra)[start:], log)
+    symbol = name if pooled else symbols[-1] if symbols else ""
+    known_as = symbol or options.symbol or stem(name)
+    clock = BarTimes(rows.time, rows.utc, options.timezone, rows.offsets)
+    extra = rows.extra | (sides.join(clock, known_as, pooled, log.warn) if sides.names else {})
+    costs = side.costs.values(clock, rows.values["close"], known_as, pooled, log)
+    extra, start = fill_features(extra, options.features, pooled, log)
+    rows, halts = series.with_halts(replace(rows, extra=extra, values=costs | rows.values)[start:], log)
     inconsistent = halts + checks.check_ranges(rows, log)
-    bars = replace(series.to_bars(rows, log), symbol=name if pooled else symbols[-1] if symbols else "")
+    bars = replace(series.to_bars(rows, log), symbol=symbol)
+    days = trading_days(bars, rows.values.get(LOCAL_DATE))
+    if side.members:
+        member = side.members.on(known_as, days)
+        bars = replace(bars, tradable=member if bars.tradable is None else member & bars.tradable)
+        for text in () if pooled else side.members.check([known_as], days[0], days[-1], whole=False):
+            log.warn(text)
     return Draft(
-        adjustments.read_stated(bars, rows, sides.options, log), rows, symbols, pooled, inconsistent, log
+        adjustments.read_stated(bars, rows, options, log), rows, symbols, days, pooled, inconsistent, log
     )
 
 
@@ -158,6 +169,8 @@ def finish(draft: Draft, time: Ints, options: ReadOptions, peers: actions.Eviden
     for span in spans:
         bars, closes = replace(stated.bars, time=time)[span], rows.values["close"][span]
         bars = bars if span is spans[-1] else replace(bars, symbol=former_symbol(bars))
+        if "delisting" in rows.values and span is spans[-1]:
+            bars = delisted(bars, rows.values["delisting"][span.start :], log)
         earned = bars.adjusted()
         checks.check_direction(earned, log)
         for text in () if draft.pooled else jump_warnings(earned, SharedMoves()):

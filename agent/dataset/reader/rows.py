@@ -1,36 +1,23 @@
 """A table's rows as numbers, still in the file's order, each marked with any flaw."""
 
-import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agent.dataset.bars import Floats, Ints, Mask
-from agent.dataset.reader import limits, screening, wide
-from agent.dataset.reader.actions import NOTHING, split_ratios
-from agent.dataset.reader.columns import find_roles, named_column, stated_columns
-from agent.dataset.reader.costs import AS_SHARES, AUTO, CostColumns, quoted_spread
-from agent.dataset.reader.dates import DAY
-from agent.dataset.reader.extras import NOT_A_FEATURE, feature_values
+from agent.dataset.reader import limits, wide
+from agent.dataset.reader.cells import UTC_OFFSET, Cells
+from agent.dataset.reader.columns import find_roles, named_column
+from agent.dataset.reader.costs import CostColumns
 from agent.dataset.reader.families import Roles
-from agent.dataset.reader.numbers import decimal_mark, evident_mark, garbled, to_floats
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.span import in_span
-from agent.dataset.reader.stamps import written_offsets
 from agent.dataset.reader.symbols import choose, is_identifier, symbol_column, symbols_in
 from agent.dataset.reader.table import Column, Log, Table, listed
 from agent.dataset.reader.timeline import Timeline, block_dates, find_timeline
 from agent.dataset.reader.words import header_score, plain_name
-from agent.dataset.reader.zones import to_local, zone_setting
 from agent.errors import DataError
-
-UTC_OFFSET = "utc_offset"  # of each stamp as it was written, which side files without a zone take
-LOCAL_DATE = "local_date"  # in days since 1970
-HAS_OPEN = "has_open"  # the column in which `load` says that its opens are only the closes before
-FLAGS = (HAS_OPEN, "adjustments_known")  # columns of true and false, which `load` writes
-IMPLYING = ("factor", "scale", "return", "previous_close")  # columns that imply dividends and splits
-_FIXED_POINT, _LEAST_FIXED_POINT = 1e9, 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +70,8 @@ def read_rows(table: Table, options: ReadOptions, costs: CostColumns, log: Log) 
     timeline = replace(timeline, taken=timeline.taken | {dates.number for dates in blocks.values()})
     reader = _Reader(timeline, in_span(timeline.stamps, options, log), blocks, options, costs, log)
     if not symbol and not options.close_column:
-        spoken_for = {
-            name.casefold() for name in (*options.columns, *filter(None, (costs.spread, costs.funding)))
-        }
+        names = (*options.columns, costs.spread, costs.funding, costs.borrow, options.tradable_column)
+        spoken_for = {name.casefold() for name in names if name}
         free = [
             c for c in table.columns if c.number not in timeline.taken and c.name.casefold() not in spoken_for
         ]
@@ -164,115 +150,39 @@ class _Reader:
         if dates and dates.number not in {column.number for column in timeline.columns}:
             timeline = find_timeline(replace(table, columns=[dates]), options, log)
             wanted = in_span(timeline.stamps, options, log)
-        mark = decimal_mark(roles.price_columns(), table, options, log)
-        stated = stated_columns(table, roles.symbol)
-        prices = _prices(roles, stated, mark, log)
-        flaws = screening.Flaws(table, log)
-        keep = screening.complete_rows(
-            flaws, timeline, prices, wanted & ~screening.cut_rows(table, roles, prices, log)
+        cells = Cells(table, roles, timeline, wanted, options, log)
+        cells.read_statements(symbol)
+        cells.read_tradable()
+        cells.read_costs(costs, self.costs, index)
+        cells.read_clock(bool(options.join) or self.costs.offsets)
+        extra, lacking = self._features(cells, dates)
+        columns = cells.columns | ({"symbol": [symbol]} if symbol else {})
+        rows = Rows(
+            time=timeline.stamps.time,
+            utc=timeline.stamps.utc,
+            origins=table.origins,
+            values=cells.values,
+            extra=extra,
+            lacking=lacking,
+            labels={role: " + ".join(column.label for column in own) for role, own in columns.items()},
+            symbols=index,
+            symbol_names=[roles.symbol] if roles.symbol and not symbol else names,
+            flaws=cells.flaws.codes,
+            apart=symbol is not None and is_identifier(symbol) and len(names) > 1,
         )
+        return rows[cells.keep | (rows.flaws != 0)]
 
-        def numbers(column: Column, role: str = "") -> Floats:
-            found = to_floats(column, evident_mark([column]) or mark)
-            found = split_ratios(column, found) if role == "split" else found
-            flaws.refuse(keep & garbled(column, found), column, "is not a number. Correct or empty the cell.")
-            return found
-
-        second = {"adjusted_close": roles.adjusted, "traded_close": roles.traded}
-        others = {role: column for role, column in ({"volume": roles.volume} | second).items() if column}
-        if options.adjusted != "all" or "adjustments_known" in stated:
-            others |= {role: stated[role] for role in NOTHING if role in stated and stated[role].has_digits}
-        values = {role: _middle([prices[column] for column in sides]) for role, sides in roles.prices.items()}
-        values |= {role: numbers(column, role) for role, column in others.items()}
-        prices |= {column: values[role] for role, column in second.items() if column}
-        for role, column in stated.items():
-            if role in FLAGS:
-                values[role] = feature_values(column, to_floats(column, mark))[0]
-            elif role == "contract" and column is not symbol:
-                contracts, codes = symbols_in(column)
-                hashes = [zlib.crc32(name.encode()) if name else np.nan for name in contracts]
-                values[role], others[role] = np.array(hashes, np.float64)[codes], column
-            elif role == "scale" and column.name in options.columns:
-                continue  # a signal that goes by the name `factor`
-            elif role in IMPLYING and column.has_digits and column not in prices:
-                values[role], others[role] = to_floats(column, evident_mark([column]) or mark), column
-        screening.refuse_impossible(flaws, roles, prices, keep & ~screening.halted(values), keep)
-        for role, column in costs.items():
-            values[role] = AS_SHARES[role](column, numbers(column), values["close"], keep, flaws, index)
-        used = {"time": timeline.columns, **roles.prices, **{r: [c] for r, c in (others | costs).items()}}
-        used |= {"symbol": [symbol]} if symbol else {}
-        if roles.quotes and "spread" not in costs:
-            spread = quoted_spread(*(prices[c] if c in prices else to_floats(c, mark) for c in roles.quotes))
-            self._warn_of_spread(roles, spread[keep])
-            if self.costs.spread == AUTO:
-                values["spread"], used["spread"] = spread, roles.quotes
-        if (options.join or self.costs.offsets) and not options.timezone and timeline.stamps.utc:
-            values[UTC_OFFSET] = written_offsets(timeline.columns, timeline.stamps).astype(np.float64)
-        if (local := _local_dates(timeline, options)) is not None:
-            values[LOCAL_DATE] = local
+    def _features(self, cells: Cells, dates: Column | None) -> tuple[dict[str, Floats], dict[str, str]]:
+        """`Rows.extra` and `Rows.lacking`. dates: those of the prices' block."""
         extra, lacking = {}, {}
-        for name in options.columns:
+        for name in self.options.columns:
             try:
-                setting = "features" if name in options.columns else "formulas"
-                column = named_column(table, name, setting, roles.symbol)
+                setting = "features" if name in self.options.features else "formulas"
+                column = named_column(cells.table, name, setting, cells.roles.symbol)
             except DataError as error:
-                extra[name], lacking[name] = np.full(len(table), np.nan), str(error)
+                extra[name], lacking[name] = np.full(len(cells.table), np.nan), str(error)
                 continue
             if dates and not self.blocks.get(column.number, dates).values.equals(dates.values):
-                raise DataError(
-                    f"The feature {name!r} has other dates than the prices. Put it in a side file."
-                )
-            extra[name], bad = feature_values(column, numbers(column))
-            flaws.refuse(bad & keep, column, NOT_A_FEATURE)
-        labels = {role: " + ".join(column.label for column in columns) for role, columns in used.items()}
-        stamps, names = timeline.stamps, [roles.symbol] if roles.symbol and not symbol else names
-        rows = Rows(
-            stamps.time, stamps.utc, table.origins, values, extra, lacking, labels, index, names, flaws.codes
-        )
-        rows = replace(rows, apart=symbol is not None and is_identifier(symbol) and len(names) > 1)
-        return rows[keep | (flaws.codes != 0)]
-
-    def _warn_of_spread(self, roles: Roles, spread: Floats) -> None:
-        if np.isnan(spread).all():
-            return
-        middle = "Prices are the middle of bid and ask. " if len(roles.prices["close"]) == 2 else ""
-        half = f"half of it is typically {5e3 * np.nanmedian(spread):.3g} bp"
-        if self.costs.spread == AUTO:
-            self.log.warn(f"{middle}The spread is charged, on top of --market.slippage_bps: {half}.")
-        elif middle:
-            self.log.warn(
-                f"{middle}The spread is not charged: {half}, which --market.slippage_bps should cover."
-            )
-
-
-def _local_dates(timeline: Timeline, options: ReadOptions) -> Floats | None:
-    """The dates as they were written, of timestamps with a zone that mark local midnight."""
-    stamps = timeline.stamps
-    if not stamps.utc or not (stamps.time[stamps.valid] % DAY).any():
-        return None
-    if options.timezone:
-        return (to_local(stamps.time, zone_setting(options.timezone)) // DAY).astype(np.float64)
-    first = [replace(column, values=column.values.slice(0, 8)) for column in timeline.columns]
-    head = replace(stamps, time=stamps.time[:8], zoned=stamps.zoned[:8])
-    if ((head.time + written_offsets(first, head))[head.valid] % DAY).any():
-        return None
-    return ((stamps.time + written_offsets(timeline.columns, stamps)) // DAY).astype(np.float64)
-
-
-def _prices(roles: Roles, stated: dict[str, Column], mark: str, log: Log) -> dict[Column, Floats]:
-    """The price columns' numbers, free of a vendor's signs and fixed point."""
-    prices = {column: to_floats(column, mark) for column in roles.price_columns()}
-    if stated.get("signed_close") in prices:
-        prices = {column: np.where(values == 0, np.nan, np.abs(values)) for column, values in prices.items()}
-    if "fixed_point" in stated:
-        close = prices[roles.prices["close"][0]]
-        close = close[close > 0]
-        if len(close) and (close == np.round(close)).all() and np.median(close) >= _LEAST_FIXED_POINT:
-            log.warn("The prices are whole numbers in fixed point, and were read in units of 1e-9.")
-            # The largest integer stands for a missing price.
-            prices = {c: np.where(v < 2.0**63, v / _FIXED_POINT, np.nan) for c, v in prices.items()}
-    return prices
-
-
-def _middle(sides: list[Floats]) -> Floats:
-    return sides[0] if len(sides) == 1 else sides[0] / 2 + sides[1] / 2
+                raise DataError(f"The feature {name!r} has other dates than the prices. Use a side file.")
+            extra[name] = cells.feature(column)
+        return extra, lacking

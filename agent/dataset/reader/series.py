@@ -1,15 +1,18 @@
 """Rows as one series of bars: joined, in order, without duplicates, adjusted and complete."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from agent.dataset.bars import PRICES, Bars, Floats, iso_stamps
 from agent.dataset.phrases import plural
 from agent.dataset.reader.actions import NOTHING
+from agent.dataset.reader.cells import HAS_OPEN, IMPLYING, LOCAL_DATE
 from agent.dataset.reader.costs import paid_once
-from agent.dataset.reader.extras import carry_both_ways
-from agent.dataset.reader.rows import IMPLYING, LOCAL_DATE, Rows
+from agent.dataset.reader.extras import carry_both_ways, carry_forward
+from agent.dataset.reader.rows import Rows
 from agent.dataset.reader.screening import DROPPED, PRICE_RANGE, halted
 from agent.dataset.reader.table import Log
 from agent.dataset.reader.zones import NO_TIME
@@ -31,8 +34,12 @@ def screened(parts: list[Rows], log: Log) -> list[Rows]:
 
 
 def with_stray_actions(rows: Rows, parts: list[Rows]) -> Rows:
-    """A dividend or a split on a row without prices falls on the next bar."""
+    """A dividend or a split on a row without prices falls on the next bar, and a delisting on the last."""
     values = dict(rows.values)
+    for part in (part for part in parts if "delisting" in part.values and "delisting" in values):
+        after = part.values["delisting"][(part.flaws == DROPPED) & (part.time >= rows.time[-1])]
+        if (stated := after[np.abs(after) >= 0]).size:
+            values["delisting"] = np.append(values["delisting"][:-1], stated[0])
     for role, nothing in NOTHING.items():
         for part in (part for part in parts if role in part.values and role in values):
             stray = (part.flaws == DROPPED) & (part.time != NO_TIME) & (part.time <= rows.time[-1])
@@ -154,7 +161,7 @@ def to_bars(rows: Rows, log: Log) -> Bars:
     """The bars, with their prices as written."""
     prices = {role: rows.values[role] for role in PRICES if role in rows.values}
     close = prices["close"]
-    has_open = "open" in prices and bool(np.any(rows.values.get("has_open", True)))
+    has_open = "open" in prices and bool(np.any(rows.values.get(HAS_OPEN, True)))
     if not has_open:
         log.warn(
             f"There is {'only a close' if len(prices) == 1 else 'no open'}, so no order fills at the next "
@@ -166,11 +173,16 @@ def to_bars(rows: Rows, log: Log) -> Bars:
     high = prices["high"] if "high" in prices else np.maximum(prices["open"], close)
     low = prices["low"] if "low" in prices else np.minimum(prices["open"], close)
     bars = Bars(rows.time, prices["open"], high, low, close, _volume(rows, log), rows.utc, rows.extra)
-    spread, funding = (rows.values.get(role, np.array([np.nan])) for role in ("spread", "funding"))
-    if not np.isnan(spread).all():
-        bars = replace(bars, spread=carry_both_ways(spread))
-    if not np.isnan(funding).all():
-        bars = replace(bars, funding=paid_once(rows.time, np.nan_to_num(funding), log))
+    filled: dict[str, Callable[[Floats], Any]] = {
+        "spread": carry_both_ways,
+        "borrow": carry_both_ways,
+        "fx": carry_both_ways,
+        "funding": lambda rates: paid_once(rows.time, np.nan_to_num(rates), log),
+        "tradable": lambda flags: carry_forward(flags) == 1,
+    }
+    given = {role: rows.values[role] for role in filled if not np.isnan(rows.values.get(role, np.nan)).all()}
+    columns: dict[str, Any] = {role: filled[role](values) for role, values in given.items()}
+    bars = replace(bars, **columns)
     if (offsets := rows.offsets) is not None and offsets.any():
         bars = replace(bars, offset=offsets)
     return replace(bars, has_open=has_open)

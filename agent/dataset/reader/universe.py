@@ -19,10 +19,12 @@ from agent.dataset.reader.costs import CostColumns
 from agent.dataset.reader.file_names import stem, undated
 from agent.dataset.reader.frames import read_frames
 from agent.dataset.reader.instruments import Instruments, tell_apart
+from agent.dataset.reader.members import Members
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.periods import common_timestamps
-from agent.dataset.reader.reading import Draft, Reading, doubt_rows, draft, finish
+from agent.dataset.reader.reading import Draft, Reading, SideData, doubt_rows, draft, finish
 from agent.dataset.reader.rows import Rows, read_rows
+from agent.dataset.reader.side_costs import SideCosts
 from agent.dataset.reader.sources import Loader
 from agent.dataset.reader.symbols import choose, select_symbol
 from agent.dataset.reader.table import Log, Table, by_layout, listed
@@ -134,8 +136,10 @@ def read(source: Any, options: ReadOptions, costs: CostColumns) -> UniverseReadi
 
 
 def _read(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> UniverseReading:
-    sides = Sides(options)
-    name, parts = _parts(source, options, costs, log)
+    side_costs = SideCosts(options, costs)
+    sides = Sides(side_costs.options)
+    side = SideData(sides, side_costs, Members.read(options.members, options) if options.members else None)
+    name, parts = _parts(source, options, costs._replace(elsewhere=tuple(side_costs.files)), log)
     for text in sides.warnings:
         log.warn(text)
     for feature, file in sides.names.items():
@@ -153,7 +157,7 @@ def _read(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> Un
     if found and options.symbol:
         parts, found = found.rows[choose(list(found.rows), options)[0]], None
     if found:
-        return _several(found, {s for part in parts for s in part.symbol_names}, sides, name, own_name, log)
+        return _several(found, {s for part in parts for s in part.symbol_names}, side, name, own_name, log)
     for problem in log.unread.values():
         raise DataError(problem)
     file = log.source(parts[0].origins[0])
@@ -168,7 +172,7 @@ def _read(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> Un
             )
         elif options.symbol.casefold() in undated(file).casefold():
             own_name = undated(file)
-    only = draft(parts, name, False, sides, log)
+    only = draft(parts, name, False, side, log)
     (reading,) = finish(only, only.rows.time, options, actions.Evidence())
     return UniverseReading([reading], {}, reading.warnings, own_name)
 
@@ -216,9 +220,9 @@ def _parts(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> t
 
 
 def _several(
-    found: Instruments, named: set[str], sides: Sides, name: str, own_name: str, log: Log
+    found: Instruments, named: set[str], side: SideData, name: str, own_name: str, log: Log
 ) -> UniverseReading:
-    rows, options = dict(found.rows), sides.options
+    rows, sides, options = dict(found.rows), side.features, side.features.options
     left_out = {found.name_of(file) or stem(file): f"{file} has no rows." for file in log.empty}
     left_out |= dict.fromkeys(filter(None, named), "It has no bar within the chosen dates.")
     left_out = {symbol: why for symbol, why in left_out.items() if symbol not in rows} | log.left_out
@@ -240,7 +244,7 @@ def _several(
     drafts: dict[str, Draft] = {}
     for symbol in (symbol for symbol in chosen if symbol not in left_out):
         try:
-            drafts[symbol] = draft(rows.pop(symbol), symbol, True, sides, log.fork())
+            drafts[symbol] = draft(rows.pop(symbol), symbol, True, side, log.fork())
         except DataError as error:
             left_out[symbol] = str(error)
     peers = actions.Evidence(
@@ -268,6 +272,9 @@ def _several(
     readings.sort(key=lambda reading: reading.bars.symbol)
     shared = SharedMoves([one.bars for one in readings])
     readings = [replace(r, warnings=r.warnings + jump_warnings(r.bars.adjusted(), shared)) for r in readings]
+    if side.members:
+        days = np.concatenate([each.days[[0, -1]] for each in drafts.values()])
+        log.warnings += side.members.check(drafts, days.min(), days.max(), whole=not options.chosen)
     _check_sizes(readings, log)
     _check_spellings(list(drafts), log)
     left_out = dict(sorted(left_out.items()))

@@ -63,11 +63,15 @@ _STATEMENTS = {
     "adjusted_close": "backadjusted backadjustedclose backadjustedprice backadjclose closebackadjusted",
     "contract": "contract contractcode contractsymbol contractid contractmonth deliverymonth pricecontract "
     "activecontract frontcontract mappingtscode expiry expiration expirydate expirationdate 合约 合约代码",
+    "delisting": "delistingreturn dlret delret",
+    "tradable": "tradable tradeable istradable istradeable inuniverse ismember inindex indexmember "
+    "isconstituent",
     "identifier": "permno lpermno permaticker figi compositefigi conid securityid assetid sid gvkey permid",
     "registration": "isin cusip sedol",  # these mostly last, but a split or a new name may change them
     "signed_close": "prc dlyprc",  # CRSP's, where a minus sign marks the middle of the quotes
     "fixed_point": "tsevent tsrecv",  # Databento's, beside which whole prices are in units of 1e-9
-    "has_open": "hasopen",  # this and the next are written by `load`
+    "has_open": "hasopen",  # this and the next two are written by `load`
+    "fx": "fxrate",
     "adjustments_known": "adjustmentsknown",
 }
 _PRICE_WORDS = "price px prc value rate kurs preis cours prix precio preço prezzo koers fiyat цена 价 價 价格"
