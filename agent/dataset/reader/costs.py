@@ -22,7 +22,7 @@ _IN_PERCENT = "for other units, end the column's name in _pct or _bps."
 
 
 class _Bounds(NamedTuple):
-    """A few huge values are real, as in a run on an exchange. If the median is above `usual`, `most` holds."""
+    """A few huge values are real, as in a run on an exchange. If most are above `usual`, `most` holds."""
 
     least: float
     usual: float

@@ -72,12 +72,12 @@ class Members:
         return member
 
     def check(self, symbols: Collection[str], first: int, last: int, whole: bool) -> list[str]:
-        """Warnings about bars of these symbols, from the `first` day to the `last`. whole: none was left out."""
+        """Warnings about these symbols' bars, from the `first` day to the `last`. whole: none was chosen."""
         keys = set(map(_key, symbols))
         if not keys & self.spans.keys():
             raise DataError(
-                f"{self.name} (--data.members) names none of the instruments. It has {listed(self.spans, 5)}, "
-                f"and the bars have {listed(symbols, 5)}."
+                f"{self.name} (--data.members) names none of the instruments. It has "
+                f"{listed(self.spans, 5)}, and the bars have {listed(symbols, 5)}."
             )
         due = {key for key, own in self.spans.items() if any(a <= last and first <= b for a, b in own)}
         warnings = []

@@ -10,7 +10,7 @@ from agent.dataset.bars import PRICES, Bars, Floats, iso_stamps
 from agent.dataset.phrases import plural
 from agent.dataset.reader.actions import NOTHING
 from agent.dataset.reader.cells import HAS_OPEN, IMPLYING, LOCAL_DATE
-from agent.dataset.reader.costs import paid_once
+from agent.dataset.reader.costs import ROLES, paid_once
 from agent.dataset.reader.extras import carry_both_ways, carry_forward
 from agent.dataset.reader.rows import Rows
 from agent.dataset.reader.screening import DROPPED, PRICE_RANGE, halted
@@ -110,13 +110,7 @@ def in_order(rows: Rows, log: Log) -> Rows:
     repeats = np.flatnonzero(np.diff(rows.time) == 0)
     for name, values in (*rows.values.items(), *rows.extra.items()):
         a, b = values[repeats], values[repeats + 1]
-        if name in (
-            *NOTHING,
-            *IMPLYING,
-            LOCAL_DATE,
-            "spread",
-            "funding",
-        ):  # one of two files may lack the column
+        if name in (*NOTHING, *IMPLYING, *ROLES, LOCAL_DATE, "delisting"):  # one file may lack the column
             values[repeats] = a = np.where(np.isnan(a), b, a)
             b = a if name in (*IMPLYING, LOCAL_DATE) else np.where(np.isnan(b), a, b)
         if (differs := (a != b) & ~(np.isnan(a) & np.isnan(b))).any():

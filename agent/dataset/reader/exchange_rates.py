@@ -1,0 +1,122 @@
+"""The file of `market.fx`: what one unit of each currency is worth in the account's."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from agent.dataset.bars import Floats, Ints, iso_stamps
+from agent.dataset.reader import read_universe
+from agent.dataset.reader.dates import DAY
+from agent.dataset.reader.options import ReadOptions
+from agent.dataset.reader.table import listed
+from agent.errors import DataError
+
+_CENTS = {"GBp": "GBP", "GBX": "GBP", "ZAc": "ZAR", "ZAC": "ZAR", "ILA": "ILS", "USX": "USD", "USd": "USD"}
+_STRONG = {"USD", "EUR", "GBP", "CHF", "CAD", "AUD"}
+_WEAK = {
+    "JPY",
+    "KRW",
+    "INR",
+    "CNY",
+    "CNH",
+    "HKD",
+    "TWD",
+    "SEK",
+    "NOK",
+    "DKK",
+    "MXN",
+    "ZAR",
+    "HUF",
+    "IDR",
+    "THB",
+}
+_STALE = 14 * DAY
+
+
+class _Leg(NamedTuple):
+    """A series of rates, to multiply by if `power` is 1, and to divide by if it is -1."""
+
+    time: Ints
+    rates: Floats
+    power: int
+
+
+def in_whole_units(currency: str) -> tuple[str, float]:
+    """A currency's code, and how much of it one unit of the price is: GBp is a hundredth of GBP."""
+    return (_CENTS[currency], 0.01) if currency in _CENTS else (currency.upper(), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class ExchangeRates:
+    """series: by name, the times and the rates. The file is read as closing prices are, in any layout."""
+
+    name: str
+    account: str
+    series: dict[str, tuple[Ints, Floats]]
+
+    @classmethod
+    def read(cls, path: str, account: str, options: ReadOptions) -> "ExchangeRates":
+        try:
+            found = read_universe(path, ReadOptions(day_first=options.day_first, timezone=options.timezone))
+            for symbol, problem in found.left_out.items():
+                raise DataError(f"{symbol}: {problem}")
+        except DataError as error:
+            raise DataError(f"The exchange rates (--market.fx) cannot be read. {error}") from None
+        series = {
+            one.bars.symbol or f"{one.columns['close']} {found.stem}": (one.bars.time, one.bars.close)
+            for one in found.readings
+        }
+        return cls(path, account.upper(), series)
+
+    def of(self, currency: str, time: Ints, bar_ns: int) -> Floats:
+        """The rate for each bar: the latest whose own period has ended when the bar does."""
+        code, scale = in_whole_units(currency)
+        rates = np.full(len(time), scale)
+        for quote in () if code == self.account else self._route(code):
+            spacing = int(np.median(np.diff(quote.time))) if len(quote.time) > 1 else 0
+            spacing = min(spacing, DAY)  # a weekly or monthly rate is that of its date
+            own = quote.time // DAY * DAY if spacing == DAY <= bar_ns else quote.time
+            period = DAY if bar_ns >= DAY else min(bar_ns, spacing)
+            rows = (own + spacing).searchsorted(time + period, "right") - 1
+            slack = max(_STALE, 2 * np.diff(own).max(initial=0))
+            if len(own) > 1 and (time[0] < own[0] - slack or time[-1] > own[-1] + slack):
+                first, last, start, end = iso_stamps(np.array([*own[[0, -1]], *time[[0, -1]]]), False)
+                raise DataError(
+                    f"{self.name} (--market.fx) has rates of {code} from {first} to {last}, and its prices run "
+                    f"from {start} to {end}. Extend the rates, or set --data.start or --data.end."
+                )
+            rates *= quote.rates[np.maximum(rows, 0)] ** quote.power
+        return rates
+
+    def _route(self, code: str) -> list[_Leg]:
+        """The rates to multiply, or to divide by: a pair with the account's currency, or two with a third."""
+        own, home = self._legs(code), self._legs(self.account)
+        if self.account in own:
+            return [own[self.account]]
+        for third in sorted(own.keys() & home.keys()):
+            return [own[third], home[third]._replace(power=-home[third].power)]
+        if "" not in own:
+            raise DataError(
+                f"{self.name} (--market.fx) has no rate between {code} and {self.account}. Name its column "
+                f"{code}{self.account} or {self.account}{code}. It has {listed(self.series)}."
+            )
+        rate, pair = own[""].rates[-1], {code, self.account}
+        if pair & _WEAK and pair & _STRONG and (rate > 1) == (code in _WEAK):
+            raise DataError(
+                f"{self.name} (--market.fx) says that 1 {code} is worth {rate:g} {self.account}. If the rate "
+                f"is the other way up, name it {self.account}{code}."
+            )
+        return [own[""]]
+
+    def _legs(self, code: str) -> dict[str, _Leg]:
+        """The series that price this currency, by the other one. That is empty for a name such as `EUR`."""
+        legs, code = {}, re.escape(code)
+        for name, (time, rates) in self.series.items():
+            text = re.sub(r"(?<=[A-Z]{3})[-/_.](?=(?!RATE)[A-Z]{3,4}\b)", "", name.upper())
+            if match := re.search(
+                rf"(?<![A-Z])(?:{code}([A-Z]{{3,4}}|)|([A-Z]{{3,4}}){code})(?![A-Z])", text
+            ):
+                legs[match[1] or match[2] or ""] = _Leg(time, rates, -1 if match[2] else 1)
+        return legs
