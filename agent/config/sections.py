@@ -12,18 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.config.casting import TRUTH, cast
+from agent.config.formulas import FORMULAS, formula_texts, gathered, named_formula
 from agent.core.members import MAX_MEMBERS
 from agent.core.shape import Shape
 from agent.dataset.fills import FILLS
 from agent.dataset.reader import ReadOptions
 from agent.errors import SettingsError
+from agent.features.feature_set import FeatureSet
 from agent.isv import slots
 from agent.isv.bootstrap import check_setting, setting_slot, starting_row
 
 MAX_STEPS = 10**12
+DECISIONS_A_YEAR = {"day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0}
 WANDB_MODES = ("online", "offline", "disabled")
 # Slots that go by another section than `isv`, under the names that a trader looks for.
-SLOT_SECTIONS = {slot.name: "market" for slot in slots.COST_SLOTS}
+SLOT_SECTIONS = {slot.name: "market" for slot in (*slots.COST_SLOTS, slots.IMPACT)}
 SLOT_SECTIONS |= {slot.name: "account" for slot in slots.ACCOUNT_SLOTS}
 
 
@@ -73,6 +76,7 @@ class MarketSettings:
     slippage_bps: float = slots.SLIPPAGE_BPS.default
     carry_long: float = slots.CARRY_LONG.default
     carry_short: float = slots.CARRY_SHORT.default
+    impact: float = slots.IMPACT.default
     spread_column: str | None = _setting(
         "auto",
         "Each bar's ask less bid, in the price's units. auto takes it from bid and ask; none does not.",
@@ -100,9 +104,25 @@ class AccountSettings:
     cash_rate: float = slots.CASH_RATE.default
     flat_at: str | None = _setting(None, "A time of day, such as 15:45, from which nothing is held that day.")
     neutral: bool = _setting(False, "Trade instruments against each other, within their group.")
+    allow_short: int = 1
+    max_weight: float | None = None
+    max_group_weight: float | None = None
+    min_net: float | None = None
+    max_net: float | None = None
+    max_participation: float = slots.MAX_PARTICIPATION.default
+    rebalance: str | None = _setting(None, "day, week, month or quarter: decide on the first bar of each.")
+    benchmark: str | None = _setting(
+        None, "A symbol or a file of bars. Risk and the verdict are relative to it."
+    )
 
     def __post_init__(self) -> None:
         _ = self.flat_seconds
+        if self.rebalance not in (None, *DECISIONS_A_YEAR):
+            raise SettingsError(
+                f"account.rebalance must be day, week, month or quarter, not {self.rebalance!r}."
+            )
+        if self.benchmark is not None and os.path.isfile(path := os.path.expanduser(self.benchmark)):
+            object.__setattr__(self, "benchmark", os.path.abspath(path))
 
     @property
     def flat_seconds(self) -> int | None:
@@ -113,6 +133,27 @@ class AccountSettings:
         if not match:
             raise SettingsError(f"account.flat_at must be a time of day such as 21:00, not {self.flat_at!r}.")
         return 3600 * int(match[1]) + 60 * int(match[2]) + int(match[3] or 0)
+
+
+@dataclass(frozen=True)
+class DataSettings(ReadOptions):
+    """How the data is read, and the user's own features."""
+
+    formulas: tuple[str, ...] = _setting((), "Features of your own, such as 'a = rank(volume); b = ...'.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _ = self.columns
+
+    @property
+    def named_formulas(self) -> tuple[tuple[str, str], ...]:
+        """Each formula's name and expression."""
+        return tuple(map(named_formula, self.formulas))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of `features`, then those that only `formulas` read."""
+        return FeatureSet((), self.features, self.named_formulas).extra_columns
 
 
 @dataclass(frozen=True)
@@ -158,7 +199,7 @@ SECTIONS: dict[str, type] = {
     "train": TrainSettings,
     "market": MarketSettings,
     "account": AccountSettings,
-    "data": ReadOptions,
+    "data": DataSettings,
     "model": Shape,
     "wandb": WandbSettings,
     "tuned": TunedSettings,
@@ -216,6 +257,8 @@ def canonical(key: str) -> str:
 def _checked(key: str, value: object) -> Any:
     setting = SETTINGS[key]
     slot = setting.slot
+    if key == FORMULAS:
+        return formula_texts(value)
     if slot is None:
         return cast(key, value, setting.kind)
     if slot.whole and (slot.low, slot.high) == (0, 1) and isinstance(value, str | bool):
@@ -231,7 +274,7 @@ def _checked(key: str, value: object) -> Any:
 def checked(values: Mapping[str, object]) -> dict[str, Any]:
     """`section.key` values under the table's names, cast and within their bounds."""
     result: dict[str, Any] = {}
-    for written, raw in values.items():
+    for written, raw in gathered(values).items():
         key = canonical(written)
         value = _checked(key, raw)
         if result.setdefault(key, value) != value:
@@ -249,7 +292,7 @@ class Config:
     train: TrainSettings
     market: MarketSettings
     account: AccountSettings
-    data: ReadOptions
+    data: DataSettings
     model: Shape
     wandb: WandbSettings
     tuned: TunedSettings

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from agent.config.casting import TRUTH
+from agent.config.formulas import FORMULAS
 from agent.config.sections import SECTIONS, SETTINGS, Config, canonical, checked, nested
 from agent.config.yaml_file import Block, is_empty, load_yaml
 from agent.errors import SettingsError
@@ -26,7 +27,15 @@ def resolve(
     if not isinstance(file, str | os.PathLike | None):
         raise SettingsError("config is the path of a YAML file. Give a mapping as `settings`.")
     stored = {} if file is None else read_file(Path(os.path.expanduser(file)))
-    return Config.of({**stored, **checked(flatten(overrides or {}))})
+    given = checked(flatten(overrides or {}))
+    values = stored | given
+    if given.get("isv.max_exposure") == SETTINGS["isv.max_exposure"].default and not values.get(
+        "account.max_weight"
+    ):
+        values["account.max_weight"] = given[
+            "isv.max_exposure"
+        ]  # stored settings could not show that it was set
+    return Config.of(values)
 
 
 def flatten(settings: Mapping[str, object]) -> dict[str, object]:
@@ -70,7 +79,9 @@ def _entries(block: object, section: str = "", line: int = 1) -> Iterator[tuple[
         raise SettingsError(f"Line {line}: expected `key: value` lines in sections.")
     for name, value in block.items():
         key, line = f"{section}{name}", block.lines[name]
-        if not section and (key in _SECTION_NAMES or isinstance(value, Block)):
+        if (not section and key in _SECTION_NAMES) or (
+            isinstance(value, Block) and (not section or key == FORMULAS)
+        ):
             yield from _entries(value, f"{key}.", line)
         elif all(isinstance(item, str) for item in (value if isinstance(value, list) else [value])):
             yield key, value
@@ -107,7 +118,8 @@ def split_flags(arguments: Sequence[str]) -> tuple[list[str], dict[str, object]]
 
 def _following_value(key: str, pending: list[str]) -> str:
     following = pending[-1] if pending else "--"
-    if SETTINGS[canonical(key)].kind in (bool, bool | None) and following.lower() not in TRUTH:
+    kind = str if key.startswith(f"{FORMULAS}.") else SETTINGS[canonical(key)].kind
+    if kind in (bool, bool | None) and following.lower() not in TRUTH:
         return "true"
     if following.startswith("--"):
         raise SettingsError(f"--{key} needs a value: --{key}=VALUE.")

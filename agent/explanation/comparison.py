@@ -11,7 +11,6 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from agent.account.curve import MOST_GROWTH
 from agent.dataset.bars import iso_stamps
 from agent.dataset.reader.table import listed
 from agent.errors import RunError
@@ -24,6 +23,7 @@ from agent.io.folder import RECORD, RUN_FILES, SUMMARY, SUMMARY_FORMAT, claim, r
 from agent.io.outputs import csv_bytes, moments, plain
 from agent.io.progress import printable
 from agent.io.storage import json_files, write_files
+from agent.ledger.curve import MOST_GROWTH
 from agent.report.charts import STYLES, Picture
 from agent.report.page import Table
 from agent.report.printout import Printout
@@ -157,9 +157,9 @@ def _notes(results: Mapping[str, Result], runs: Sequence[Mapping[str, Any]], bar
             notes.append(
                 f"{name} {'was ruined' if run['ruined'] else 'outgrew any market'}, so it is not tested."
             )
-        if kinds := [doubt["kind"] for doubt in result.summary.get("doubts", ())]:
+        if kinds := [doubt["kind"] for doubt in result.summary["doubts"]]:
             notes.append(f"The bars of {name} are in doubt ({', '.join(kinds)}): read its own report first.")
-        if "doubts" not in result.summary:
+        if not result.summary["findings"]["bars_checked"]:
             notes.append(f"{name} was made by isv-agent 0.1.0, which looked for no flaws in its bars.")
         if (own := result.summary["test"]["bars"]) > bars:
             notes.append(f"{name} was judged on {own:,} bars, so its own report has other figures.")

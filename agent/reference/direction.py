@@ -1,7 +1,7 @@
 """Thompson direction selection with the Hold floor and the cooldown's short-circuit."""
 
 from math import exp, log
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -10,12 +10,9 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.records import Selection
-from agent.isv import slots as s
 from agent.jit import inner, jit
-from agent.reference.arrays import Arrays
 from agent.reference.distributions import distributions, draw
 from agent.reference.forward import HEAD
-from agent.reference.isv import read
 from agent.reference.launch import Array, Slots, by_name, launch, store
 
 ByDirection: TypeAlias = tuple[float, float, float, float]
@@ -49,7 +46,7 @@ def _softmax(e_dir: ByDirection, isv: Slots) -> tuple[float, float]:
 
 
 @inner
-def _hold_floor(e_dir: ByDirection, isv: Slots) -> float:
+def hold_floor(e_dir: ByDirection, isv: Slots) -> float:
     """What an unsure policy adds to Hold. Reads 426 to 429."""
     unsure = _softmax(e_dir, isv)[1] / log(4.0) - isv.hold_floor_threshold
     return isv.hold_floor_gain * isv.q_scale / (1 + exp(-isv.hold_floor_steepness * unsure))
@@ -69,7 +66,7 @@ def direction_of(e_dir: ByDirection, samples: ByDirection, cooling: bool, isv: S
     short, hold, long, flat = e_dir
     q_eff = (
         short + isv.temperature * (samples[c.SHORT] - short),
-        hold + isv.temperature * (samples[c.HOLD] - hold) + _hold_floor(e_dir, isv),
+        hold + isv.temperature * (samples[c.HOLD] - hold) + hold_floor(e_dir, isv),
         long + isv.temperature * (samples[c.LONG] - long),
         flat + isv.temperature * (samples[c.FLAT] - flat),
     )
@@ -114,17 +111,3 @@ def select_direction(logits: Tensor, uniforms: Tensor, cooldown: Tensor, isv: Te
     launch(_select_direction, padded, torch.zeros(padded.shape[:2]), uniforms, cooldown, by_name(isv), planes)
     selection = Selection(*planes.unbind(1))
     return selection._replace(direction=selection.direction.long())
-
-
-def hold_floor(e_dir: Any, isv: Any, ops: Any = Arrays) -> Any:
-    """What an unsure policy adds to Hold. e_dir: [members, 4, lanes]. Reads 426 to 429."""
-    q_scale = read(isv, s.Q_SCALE)
-    log_soft = ops.log_softmax(e_dir / q_scale[:, None], 1)
-    unsure = -(ops.exp(log_soft) * log_soft).sum(1) / log(4) - read(isv, s.HOLD_FLOOR_THRESHOLD)
-    return read(isv, s.HOLD_FLOOR_GAIN) * q_scale * ops.sigmoid(read(isv, s.HOLD_FLOOR_STEEPNESS) * unsure)
-
-
-def conviction(e_dir: Any, isv: Any, ops: Any = Arrays) -> Any:
-    """How far the best direction leads, from 0 to 1."""
-    soft = ops.softmax(e_dir / read(isv, s.Q_SCALE)[:, None], 1)
-    return ops.relu((4 * ops.amax(soft, 1) - 1) / 3)

@@ -1,34 +1,28 @@
-"""Which members a study trains, and what their tests come to."""
+"""Which members a study trains, and how they make up each fold's model."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from itertools import islice
+from functools import cached_property
 from statistics import fmean
 
 import numpy as np
 
-from agent.account.desk import Desk
-from agent.account.period import Period
-from agent.account.rules import Rules
-from agent.account.shares import rung_scores, rung_weights, seed_shares
-from agent.account.sizing import fit_risk
-from agent.account.stretch import Stretch
-from agent.account.team import Clock, Risk, Seat, Team, seed_jobs
 from agent.config import Config
-from agent.core.jobs import Job, Traded
 from agent.core.members import Member, Role, Trained
-from agent.core.records import Kelly
-from agent.dataset.cross import SETTLING
 from agent.dataset.folds import WARM_UP, Fold
+from agent.dataset.window import Window
+from agent.forecast.ensemble import Schedule, interval_scores, interval_weights, member_shares
+from agent.forecast.fold_data import FoldData
+from agent.forecast.policy import EnsembleMember, Policy
 from agent.isv.slots import INTERVAL
+from agent.portfolio.constraints import Constraints
 from agent.study import ladder
-from agent.study.crowding import crowding
+from agent.study.dependence import cross_sectional_dependence
 from agent.study.probe import Probe
+from agent.study.study_data import StudyData
 from agent.study.windows import calendar_folds
 
-CALIBRATION = 50_000  # the most moments, before a test, on which the scale of a volatility target is fitted
+CALIBRATION = 50_000  # the most times, before a test, on which the scale of a volatility target is fitted
 
 
 def member_seed(seed: int, fold: int, number: int) -> int:
@@ -44,35 +38,37 @@ class Plan:
     with_model: whether it has the last fold. masked: the feature columns that its networks do not see.
     """
 
-    desk: Desk
+    data: StudyData
     config: Config
     with_model: bool = True
     masked: tuple[int, ...] = ()
 
     @cached_property
-    def rules(self) -> Rules:
-        return Rules.of(self.config, self.desk.venue.several)
+    def constraints(self) -> Constraints:
+        return Constraints.of(self.config, self.data.execution.several)
 
     @cached_property
     def folds(self) -> list[Fold]:
-        """In moments of the calendar."""
-        folds = calendar_folds(self.desk.universe, self.config)
+        """In time indexes."""
+        folds = calendar_folds(self.data.universe, self.config)
         return folds if self.with_model else folds[:-1]
 
     @cached_property
     def members(self) -> list[Member]:
-        desk, config, members = self.desk, self.config, list[Member]()
+        data, config, members = self.data, self.config, list[Member]()
         # Raw volatility would name the instrument.
-        masked = (*self.masked, *([desk.venue.features.index("vol_proxy")] if desk.venue.several else ()))
+        masked = (*self.masked, *([data.features.names.index("vol_proxy")] if data.execution.several else ()))
         earliest = tuple(one.train for one in self._windows(self.folds[0]))  # it is before every test
-        probe = Probe(earliest, masked, bool(config.isv["allow_short"]))
+        probe = Probe(earliest, masked, bool(config.account.allow_short))
         for index, fold in enumerate(self.folds):
             windows = self._windows(fold)
             training, sparsity = tuple(one.train for one in windows), tuple[float, ...]()
-            if not self._follows(fold):  # the model's seeds take the rungs of the fold before
-                intervals = ladder.seed_intervals(desk, training, probe, config)
-            if desk.venue.several:
-                sparsity = tuple((crowding(desk, training) ** config.isv["crowding_power"]).tolist())
+            if not self.follows(fold):  # the model's seeds take the intervals of the fold before
+                intervals = ladder.seed_intervals(data, training, probe, config)
+            if data.execution.several:
+                sparsity = tuple(
+                    (cross_sectional_dependence(data, training) ** config.isv["crowding_power"]).tolist()
+                )
             for number, interval in enumerate(intervals):
                 row, role = config.isv_row(), Role(index, number, interval)
                 row[INTERVAL.index] = interval
@@ -81,17 +77,17 @@ class Plan:
         return members
 
     def worked_out(self) -> "Plan":
-        """Itself, with its `members` found. Choosing their rungs takes a while, so a thread may do this."""
+        """Itself, with its `members` found. Choosing their intervals takes a while, so a thread may do this."""
         _ = self.members
         return self
 
     @property
     def leading(self) -> list[Member]:
         """The members that choose their own snapshots. They train first."""
-        return [member for member in self.members if not self._follows(self.folds[member.role.fold])]
+        return [member for member in self.members if not self.follows(self.folds[member.role.fold])]
 
     def following(self, leading: Trained) -> list[Member]:
-        """The rest, which validate on nothing. Each keeps the snapshot that its rung's members kept."""
+        """The rest, which validate on nothing. Each keeps the snapshot that those with its interval kept."""
         intervals = np.array([member.role.interval for member in self.leading])
 
         def snapshot_step(interval: int) -> int | None:
@@ -101,107 +97,83 @@ class Plan:
         rest = self.members[len(self.leading) :]
         return [replace(member, snapshot_step=snapshot_step(member.role.interval)) for member in rest]
 
-    def jobs(self, trained: Trained) -> list[Job]:
-        """All that the trained members must trade. `results` takes what came of it, in this order."""
-        return [
-            job
-            for fold, stretch in self._bouts()
-            for k, seat in self._seats(fold, trained).items()
-            for job in seed_jobs(stretch, k, seat, self.rules)
-        ]
-
-    def calibration(self, fold: int) -> Stretch:
+    def calibration_window(self, fold: int) -> Window:
         """The bars, all before the fold's test, on which a volatility target's scale is fitted."""
-        return Stretch.of(self.desk, self.folds[fold].validation[-CALIBRATION:], close=False)
+        return Window.of(self.data.dataset, self.folds[fold].validation[-CALIBRATION:])
 
-    def results(self, trained: Trained, traded: Sequence[Traded]) -> tuple[list[Period], Team | None]:
-        """Each tested fold's period; and the last fold's team, unless it has none or all of it diverged."""
-        pending, periods = iter(traded), list[Period]()
-        risks: dict[int, Risk] = {}
-        estimates: dict[tuple[int, int], list[Kelly]] = {}
-        for fold, stretch in self._bouts():
-            seats = self._seats(fold, trained)
-            roles = {k: self.members[k].role for k in seats}
-            own = {k: list(islice(pending, len(stretch.own))) for k in seats}
-            tracks = {roles[k].seed: [one.track for one in own[k]] for k in seats}
-            period = Period(stretch, self.rules, tracks, {roles[k].seed: seats[k].share for k in seats})
-            if not stretch.close:
-                risks[fold] = fit_risk(stretch, period.view, self.rules)
-                continue
-            periods.append(replace(period, risk=risks.get(fold, Risk())))
-            for k, role in roles.items():
-                estimates.setdefault((role.seed, role.interval), []).extend(one.kelly for one in own[k])
-        last = len(self.folds) - 1
-        seats = self._seats(last, trained) if self.with_model else {}
-        if self._follows(self.folds[last]) and not self.rules.by_risk:
-            for k, seat in seats.items():
-                sums = estimates.get(self.members[k].role[1:], [])
-                seats[k] = seat._replace(kelly=reduce(self._pooled, sums, Kelly()))
-        return periods, Team(list(seats), list(seats.values()), risks.get(last, Risk())) if seats else None
+    def policy(self, fold: int, trained: Trained) -> Policy:
+        """A fold's members as a model, less any that diverged."""
+        sound, schedules, limits = self._sound(fold, trained), self.schedules(fold), self.constraints
+        roles = [self.members[k].role for k in sound]
+        shares = (
+            member_shares([role.interval for role in roles], self.weights(fold, trained)) if sound else []
+        )
+        members = tuple(
+            EnsembleMember(role.seed, share, schedules[role.seed])
+            for role, share in zip(roles, shares, strict=True)
+        )
+        own_cap = None if limits.by_risk else limits.max_exposure
+        return Policy(trained.policies.take(sound), members, self.data.dataset.costs, own_cap)
+
+    def fold_data(self, fold: int, trained: Trained) -> FoldData:
+        """What a baseline is given for a tested fold."""
+        first = fold * self.config.train.seeds
+        return FoldData(
+            dataset=self.data.dataset,
+            market=self.data.market,
+            config=self.config,
+            windows=self.members[first].windows,
+            intervals=[self.interval(fold, seed) for seed in range(self.config.train.seeds)],
+            schedules=self.schedules(fold),
+            mean=trained.policies.mean[first],
+            scale=trained.policies.scale[first],
+            sparsity=self.members[first].sparsity,
+            calibration=self.calibration_window(fold),
+        )
+
+    def interval(self, fold: int, seed: int) -> int:
+        return self.members[fold * self.config.train.seeds + seed].role.interval
 
     def scores(self, fold: int, trained: Trained) -> dict[int, float]:
-        """The validation t of each rung of a fold, by its interval. One that follows has none."""
-        sound = [] if self._follows(self.folds[fold]) else self._sound(fold, trained)
-        return rung_scores([self.members[k].role.interval for k in sound], trained.validation_t[sound])
+        """The validation t of each of a fold's decision intervals. One that follows has none."""
+        sound = [] if self.follows(self.folds[fold]) else self._sound(fold, trained)
+        return interval_scores([self.members[k].role.interval for k in sound], trained.validation_t[sound])
 
     def weights(self, fold: int, trained: Trained) -> dict[int, float]:
-        """Each rung's share of a fold's capital. The model's are the mean of the tested folds'."""
-        if not self._follows(self.folds[fold]):
-            return rung_weights(self.scores(fold, trained), self.config.isv["ladder_softness"])
+        """Each decision interval's share of a fold's capital. The model's are the mean of the tested folds'."""
+        if not self.follows(self.folds[fold]):
+            return interval_weights(self.scores(fold, trained), self.config.isv["ladder_softness"])
         earlier = [self.weights(k, trained) for k in range(fold)]
         intervals = sorted({self.members[k].role.interval for k in self._sound(fold, trained)})
         means = [fmean([one[k] for one in earlier if k in one] or [0.0]) for k in intervals]
         return dict(
             zip(
                 intervals,
-                seed_shares(intervals, dict(zip(intervals, means, strict=True))),
+                member_shares(intervals, dict(zip(intervals, means, strict=True))),
                 strict=True,
             )
         )
 
-    def clocks(self, fold: int) -> list[Clock]:
+    def schedules(self, fold: int) -> list[Schedule]:
         """When each of a fold's seeds decides."""
         members = [member for member in self.members if member.role.fold == fold]
         training = [window.train for window in members[0].windows]
-        return ladder.clocks(self.desk, training, [member.role.interval for member in members])
+        return ladder.schedules(self.data, training, [member.role.interval for member in members])
 
-    def _follows(self, fold: Fold) -> bool:
+    def follows(self, fold: Fold) -> bool:
+        """Whether a fold learns up to the last bar, and so takes from the tested folds what they validated."""
         return self.config.train.learn_to_end and not fold.test
 
     def _windows(self, fold: Fold) -> tuple[Fold, ...]:
         """A fold in each instrument's own rows. Its first bars only feed the features' averages."""
-        desk, settling = self.desk, SETTLING if self.desk.venue.several else WARM_UP
+        dataset = self.data.dataset
+        settling = max(dataset.execution.settling_bars, WARM_UP)
         windows = []
-        parts = (desk.rows(window) for window in (fold.train, fold.validation, fold.test))
-        for start, *own in zip(desk.market.starts, *parts, strict=False):
+        parts = (dataset.rows(window) for window in (fold.train, fold.validation, fold.test))
+        for start, *own in zip(dataset.starts.tolist(), *parts, strict=False):
             windows.append(Fold(*(rows[max(start + settling - rows.start, 0) :] for rows in own)))
         return tuple(windows)
-
-    def _bouts(self) -> Iterator[tuple[int, Stretch]]:
-        """What each fold's seeds trade."""
-        for index, fold in enumerate(self.folds):
-            if self.rules.target_volatility:
-                yield index, self.calibration(index)
-            if fold.test:
-                yield index, Stretch.of(self.desk, fold.test, close=True)
 
     def _sound(self, fold: int, trained: Trained) -> list[int]:
         seeds = self.config.train.seeds
         return [k for k in range(fold * seeds, (fold + 1) * seeds) if not trained.dropped[k]]
-
-    def _seats(self, fold: int, trained: Trained) -> dict[int, Seat]:
-        """By member, for those of a fold that did not diverge."""
-        roles = {k: self.members[k].role for k in self._sound(fold, trained)}
-        if not roles:
-            return {}
-        shares = seed_shares([role.interval for role in roles.values()], self.weights(fold, trained))
-        clocks = self.clocks(fold)
-        return {
-            k: Seat(share, clocks[role.seed]) for (k, role), share in zip(roles.items(), shares, strict=True)
-        }
-
-    def _pooled(self, earlier: Kelly, later: Kelly) -> Kelly:
-        """The sums that one account would have, had it made both sets of trades in turn."""
-        kept = (1 - self.config.isv["kelly_alpha"]) ** later.trades
-        sums = Kelly(*(float(kept * old + new) for old, new in zip(earlier, later, strict=True)))
-        return sums._replace(trades=float(earlier.trades + later.trades))

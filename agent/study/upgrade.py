@@ -4,9 +4,6 @@ Stored files list their slots and features by name, so a new slot or feature nee
 default changes behaviour: then `BEFORE_IT_EXISTED` takes the value that keeps the old one.
 """
 
-import hashlib
-import json
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,8 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.config import Config
-from agent.constants import VOL_PROXY_COLUMN
-from agent.dataset.cross import SETTLING
 from agent.errors import RunError
 from agent.io.storage import Arrays
 from agent.isv.slots import SLOTS
@@ -30,6 +25,9 @@ BEFORE_IT_EXISTED: dict[str, Any] = {
     "market.fill": "next_open",
     "account.netting": False,
     "account.min_order": 0,
+    "market.impact": 0,
+    "account.max_participation": 0,
+    "account.max_weight": 0,
     "data.trust": ("all",),
 }
 
@@ -108,43 +106,25 @@ def todays_slots(arrays: Arrays, facts: Mapping[str, Any], config: Config) -> Ar
 
 def model_facts(facts: Mapping[str, Any], seeds: int, config: Config) -> dict[str, Any]:
     """A model's facts. Format 1's seeds decide on every bar, with equal shares, and fill at the next open."""
+    if "feature_set" in facts:
+        return dict(facts)
     built_in = facts["features"][: len(facts["features"]) - len(config.data.features)]
-    venue = {"features": built_in, "fills": {"": {}}, "terms": {}, "lagged": False}
-    return {"venue": venue, "seats": [(1 / seeds, (), ())] * seeds, "risk": (), "habits": {}, **facts}
-
-
-def intact_predictor(stored: Mapping[str, Any]) -> bool:
-    """Format 1 had a checksum of its own, of the state alone."""
-    if stored["format"] > 1:
-        return True
-    digest = hashlib.sha256(json.dumps(stored.get("state"), sort_keys=True).encode()).hexdigest()
-    return "state" in stored and stored.get("checksum") == digest
-
-
-def predictor_state(stored: Mapping[str, Any], features: int) -> dict[str, Any]:
-    """A predictor's file. In format 1 each seed's account was its part of the whole one, too."""
-    if stored["format"] > 1:
-        return dict(stored)
-    if (old := stored["state"]) is None:
-        return {"settings": {}, "fills": {}, "alarms": [], "state": None}
-    seeds = old["accounts"]
-    state = {
-        **{name: old[name] for name in ("time", "utc", "direction", "conviction")},
-        "growth": [math.log(seed["equity"]) if seed["equity"] else None for seed in seeds],
-        "equity": [seed["equity"] / len(seeds) for seed in seeds],
-        "stamps": [old["time"]] * 2,
-        "bars": [[old["close"]] * 4 + [0, 0]] * 2,
-        "age": SETTLING,
-        "late": old["gaps"],
-        "memory": {key: [value] for key, value in old["features"].items()},
-        "own": [old["vol"] * (column == VOL_PROXY_COLUMN) for column in range(features)],
-        "accounts": [[seed] for seed in seeds],
-        "weight": 1,
-        "full": max(seed["cap"] for seed in seeds),
-        "held": [seed["exposure"] for seed in seeds],
-        **{name: [seed[name] for seed in seeds] for name in ("stop", "target")},
+    venue = facts.get("venue") or {"fills": {"": {}}, "terms": {}, "lagged": False}
+    return {
+        **facts,
+        "feature_set": {
+            "built_in": built_in,
+            "columns": facts["features"][len(built_in) :],
+            "neutral": config.account.neutral,
+            "lagged": venue["lagged"],
+        },
+        "fills": venue["fills"],
+        "terms": venue["terms"],
+        "members": [
+            (seed, *seat) for seed, seat in enumerate(facts.get("seats") or [(1 / seeds, (), ())] * seeds)
+        ],
+        "scale": facts.get("risk", ()),
     }
-    return {"settings": {}, "shares": [1] * len(seeds), "fills": {"": {}}, "alarms": [], "state": state}
 
 
 def checkpoint_parts(arrays: Arrays, facts: Mapping[str, Any]) -> dict[str, Arrays]:

@@ -1,4 +1,4 @@
-"""The ledger's formula. The functions take a tile of float32 lanes or one float64 account."""
+"""The ledger's formula, for a tile of lanes. `agent.ledger.flows` is the same on a CPU."""
 
 import triton
 import triton.language as tl

@@ -1,0 +1,53 @@
+"""Which features a model reads."""
+
+from dataclasses import dataclass
+
+from agent.errors import DataError
+from agent.features.built_in import CROSS_FEATURES, OWN_FEATURES
+from agent.features.formulas import feature_graph
+
+MAX_USER_FEATURES, MAX_FEATURES = 96, 125  # with the account's three, the networks take 128 inputs
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    """The built-in features by name, then the user's columns, then the user's formulas.
+
+    formulas: names and expressions. One whose name starts with `_` only serves the formulas after it.
+    neutral: every trend is relative to the instrument's group, and the universe's trends are 0.
+    lagged: a feature that depends on other instruments stands a bar later. Bars of one date close hours
+    apart, so a fill at the deciding close could otherwise act on a close that was still to come. A neutral
+    account hedges each instrument with the others, so there every feature waits.
+    """
+
+    built_in: tuple[str, ...]
+    columns: tuple[str, ...] = ()
+    formulas: tuple[tuple[str, str], ...] = ()
+    neutral: bool = False
+    lagged: bool = False
+
+    def __post_init__(self) -> None:
+        own, limit = len(self.names) - len(self.built_in), MAX_FEATURES - len(self.built_in)
+        if own > (limit := min(limit, MAX_USER_FEATURES)):
+            raise DataError(f"data.features and data.formulas give {own} features; the limit is {limit}.")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every feature, in the order of the columns."""
+        formulas = (name for name, _ in self.formulas if not name.startswith("_"))
+        return (*self.built_in, *self.columns, *formulas)
+
+    @property
+    def extra_columns(self) -> tuple[str, ...]:
+        """The user's columns that the bars must have: `columns`, then those that only formulas read."""
+        return feature_graph(self).columns if self.formulas else self.columns
+
+    @property
+    def several(self) -> bool:
+        """Whether these are the features of a universe."""
+        return not CROSS_FEATURES.keys().isdisjoint(self.built_in)
+
+
+def built_in_features(several: bool) -> tuple[str, ...]:
+    """The built-in features of a new study, on several instruments or on one."""
+    return (*OWN_FEATURES, *(CROSS_FEATURES if several else ()))

@@ -1,0 +1,66 @@
+"""What a model learns from: the features, and returns that only count what this account can earn."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from agent.core.market import Market
+from agent.dataset.bars import Mask
+from agent.dataset.dataset import Dataset
+from agent.dataset.filters import decayed_sum
+from agent.dataset.steps import STEP, Step
+from agent.features.built_in import RETURN_CLIP, SLOW_SPAN, VOL_FLOOR_SHARE
+from agent.features.compute import Features
+
+
+def training_market(dataset: Dataset, features: Features, neutral: bool = False) -> Market:
+    """For a dataset that holds each instrument's whole history."""
+    steps = dataset.steps.copy(order="F")
+    steps[:, STEP.vol] = features.volatility
+    if neutral:
+        _hedge(Step(*steps.T), dataset)
+    if dataset.flat.any():
+        _leave_out_nights(Step(*steps.T), dataset.flat, dataset.costs.rate)
+    return Market(features.values, steps, tuple(dataset.starts.tolist()), dataset.bars.time)
+
+
+def _hedge(step: Step, dataset: Dataset) -> None:
+    """Leave what a position earns once it is hedged with equal risk in its group, and the volatility of that.
+
+    These are rewards, and no input: a step is set against all those that end in the same bar.
+    """
+    unhedged, goes_on = step.move.copy(), np.append(np.diff(dataset.instrument) == 0, False)
+    rows = np.flatnonzero(dataset.eligible & goes_on)
+    bar = dataset.bar_numbers[dataset.time_index[rows + 1]]
+    bucket = np.unique(
+        bar * len(dataset.symbols) + dataset.groups[dataset.instrument[rows]], return_inverse=True
+    )[1]
+    count = np.bincount(bucket)
+    for columns in ((step.gap, step.stop_from), (step.move, step.low, step.high, step.log_return)):
+        moves = np.clip(columns[0][rows] / step.vol[rows], -RETURN_CLIP, RETURN_CLIP)
+        common = (np.bincount(bucket, moves) / count)[bucket] * step.vol[rows]
+        for column in columns:
+            column[rows] = np.maximum(column[rows] - common, -0.99)
+    keep = 1 - 2 / (SLOW_SPAN + 1)
+    for start, stop in pairwise(dataset.starts):
+        vol = step.vol[start:stop]
+        before, after = (
+            decayed_sum(np.minimum(np.abs(move[start:stop] / vol), RETURN_CLIP) ** 2, keep)
+            for move in (unhedged, step.move)
+        )
+        # The step that has just ended is set against closes of its bar that may be still to come.
+        vol[2:] *= np.sqrt((after + 1) / (before + 1))[:-2].clip(VOL_FLOOR_SHARE**2, 1)
+
+
+def _leave_out_nights(step: Step, flat: Mask, rate: float) -> None:
+    """Under `account.flat_at`, a position kept overnight earns nothing, and pays to leave and return."""
+    before = np.append(False, flat[:-1])
+    leaves, returns = flat & ~before, before & ~flat
+    for column in (step.move, step.low, step.high, step.stop_from, step.gap):
+        column[returns] = (1 + column[returns]) / (1 + step.gap[returns]) - 1
+    step.gap[flat & before] = step.income[before] = step.years[flat] = 0
+    for column in (step.move, step.low, step.high, step.stop_from):
+        column[flat] = step.gap[flat]
+    for column in (step.long_charge, step.short_charge):
+        column[flat] = 2 * (rate + step.cost[flat]) * leaves[flat]
+    step.log_return[:] = np.log1p(step.move)
