@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pandas as pd
 
 from agent.config import resolve
-from agent.dataset.reader import read_universe
 from agent.errors import RunError, SettingsError
 from agent.io import folder
 from agent.io.memory import memory_explained
@@ -42,12 +41,10 @@ def load(data: Data | None = None, *, settings: Settings = None) -> pd.DataFrame
     from agent.dataset.reader.long_table import as_frame
 
     config, observer = resolve(None, settings), Observer()
-    if data is None:
-        return as_frame(list(read_source(data, config).universe.instruments))
-    universe = read_universe(data, config.data, config.market.spread_column, config.market.funding_column)
-    for text in universe.warnings:
+    source = read_source(data, config)
+    for text in source.warnings:
         observer.warn(text)
-    return as_frame(universe.bars, any(reading.exact for reading in universe.readings))
+    return as_frame(source.universe.instruments, source.exact)
 
 
 @memory_explained()

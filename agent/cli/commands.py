@@ -47,7 +47,15 @@ SETTINGS_IN_HELP = {
     "retrain": _EVERYTHING,
     "backtest": ("train.device", "market.", "account.", "data."),
     "inspect": ("data.",),
-    "explain": ("train.steps", "train.seeds", "train.folds", "train.device", "data.join"),
+    "explain": (
+        "train.steps",
+        "train.seeds",
+        "train.folds",
+        "train.device",
+        "data.join",
+        "data.members",
+        "market.fx",
+    ),
 }
 
 
@@ -233,7 +241,7 @@ def sweep(
 def inspect(context: typer.Context, data: Data, as_json: Json = False) -> None:
     """Show what is understood of a file: columns, bar size, span, gaps and dropped rows."""
     config = resolve(None, context.obj)
-    reading = read_universe(data, config.data, config.market.spread_column, config.market.funding_column)
+    reading = read_universe(data, config.data, *config.market.cost_columns)
     for text in reading.warnings:
         say(f"Warning: {text}")
     if as_json:

@@ -82,14 +82,23 @@ class MarketSettings:
         "Each bar's ask less bid, in the price's units. auto takes it from bid and ask; none does not.",
     )
     funding_column: str | None = _setting(None, "The share of its value that a long pays on each bar.")
+    funding_at_open: bool = _setting(True, "An intraday row's funding is paid at its open, before a fill.")
+    borrow_column: str | None = _setting(None, "The yearly cost of a short, bar by bar.")
+    fx: str | None = _setting(None, "A file of exchange rates, for instruments in other currencies.")
     fill: str = _setting("auto", "Where orders fill: next_open, next_close or close. auto judges the bars.")
     terms: str | None = _setting(None, "A CSV by symbol, of each one's own costs, group, multiplier and lot.")
 
     def __post_init__(self) -> None:
         if self.fill not in ("auto", *FILLS):
             raise SettingsError(f"market.fill must be auto, {', '.join(FILLS)}; not {self.fill!r}.")
-        if self.terms is not None:  # in full, so that a run's settings name the same file from any folder
-            object.__setattr__(self, "terms", os.path.abspath(os.path.expanduser(self.terms)))
+        for name in ("terms", "fx"):  # in full, so that a run's settings name the same file from any folder
+            if (path := getattr(self, name)) is not None:
+                object.__setattr__(self, name, os.path.abspath(os.path.expanduser(path)))
+
+    @property
+    def cost_columns(self) -> tuple[str | None, str | None, str | None]:
+        """As `read_universe` takes them."""
+        return self.spread_column, self.funding_column, self.borrow_column
 
 
 @dataclass(frozen=True)
@@ -103,6 +112,9 @@ class AccountSettings:
     capital: float | None = None
     cash_rate: float = slots.CASH_RATE.default
     flat_at: str | None = _setting(None, "A time of day, such as 15:45, from which nothing is held that day.")
+    currency: str | None = _setting(
+        None, "The account's own, such as USD. Others are converted by market.fx."
+    )
     neutral: bool = _setting(False, "Trade instruments against each other, within their group.")
     allow_short: int = 1
     max_weight: float | None = None

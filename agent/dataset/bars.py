@@ -18,6 +18,7 @@ NS_PER_DAY = 86_400 * NS_PER_SECOND
 NS_PER_YEAR = 365.25 * NS_PER_DAY
 # What stands for each optional column where the source has none.
 ABSENT = {"dividend": 0.0, "split": 1.0, "spread": 0.0, "funding": 0.0, "offset": 0}
+ABSENT |= {"tradable": True, "delisting": np.nan, "borrow": 0.0, "fx": 1.0}
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from agent.dataset.fills import FillRule
 from agent.dataset.liquidity import usual_liquidity
 from agent.dataset.panel import Panel
 from agent.dataset.state import resumed
-from agent.dataset.steps import STEP, PreviousBars, Step, steps_into
+from agent.dataset.steps import STEP, PreviousBars, Step, convert, steps_into
 from agent.dataset.universe import bar_numbers
 
 
@@ -34,6 +34,8 @@ class LastBars(NamedTuple):
     eligible: Mask
     flat: Mask
     liquidity: Floats
+    borrow: Floats
+    fx: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,7 @@ class Dataset(Panel):
     age: the number of bars that the instrument had before it. previous_time: the last of their timestamps.
     eligible: the instrument may be ranked and held from this bar on. flat: `account.flat_at` wants none of it.
     liquidity: the value that one of its bars has usually traded, up to this one; 0 where it has no volume.
+    stop_scale: a standing stop moves by this factor into the bar, with the exchange rate or at a roll.
 
     step_table: [columns of `Step`, rows + 1]: the step that ends at each row, and then one of zeros.
     before: each instrument's last bar before these rows.
@@ -56,6 +59,7 @@ class Dataset(Panel):
     eligible: Mask
     flat: Mask
     liquidity: Floats
+    stop_scale: Floats
     step_table: Floats
     before: LastBars
 
@@ -114,8 +118,12 @@ class Dataset(Panel):
 
     @cached_property
     def lot_values(self) -> Floats:
-        """The value of one lot at each bar's close. It is laid out as `with_before`."""
-        return self.with_before("price") * self.instruments.lot[self._instrument_with_before]
+        """The value of one lot at each close, in the account's currency. It is laid out as `with_before`."""
+        return (
+            self.with_before("price")
+            * self.with_before("fx")
+            * self.instruments.lot[self._instrument_with_before]
+        )
 
     @cached_property
     def _instrument_with_before(self) -> Ints:
@@ -149,17 +157,26 @@ def build_dataset(
     table = np.zeros((len(STEP), len(bars) + 1))
     for rule, rows, own in by_rule:
         own_previous = PreviousBars._make(column[rows] for column in previous)
-        table[:, rows] = steps_into(own, own_previous, idle[rows], rule)
+        table[:, rows] = steps_into(own, own_previous, idle[rows], rule, execution.funding_at_open)
     if execution.terms:
         _add_own_costs(Step(*table[:, :-1]), panel, previous, instruments)
+    fx, stop_scale = bars.column("fx"), np.ones(len(bars))
+    if bars.fx is not None:
+        stop_scale = fx / shifted(fx, before.fx)
+        at_close = instruments.fills_at("close")[panel.instrument]
+        convert(Step(*table[:, :-1]), stop_scale, instruments.funded[panel.instrument], at_close)
+    if bars.dividend is not None:
+        rolls = (bars.dividend < 0) | ~instruments.funded[panel.instrument]
+        stop_scale = stop_scale * (1 - rolls * bars.dividend / previous.close)
     age = np.arange(len(bars)) + (before.age + 1 - panel.starts[:-1]).repeat(panel.counts)
     table[:, first_rows[before.age[present] < 0]] = 0  # no step leads to an instrument's first bar
 
-    eligible = age >= execution.settling_bars
+    eligible = (age >= execution.settling_bars) & bars.column("tradable") & np.isnan(bars.column("delisting"))
     flat = execution.flat_at.covers(bars) if execution.flat_at else np.zeros(len(bars), bool)
     liquidity = usual_liquidity(panel, instruments.multiplier, age, execution.bar_ns, before.liquidity)
     after = LastBars._make(column.copy() for column in before)
-    for kept, column in zip(after, (*columns.values(), idle, age, eligible, flat, liquidity), strict=True):
+    latest = (*columns.values(), idle, age, eligible, flat, liquidity, bars.column("borrow"), fx)
+    for kept, column in zip(after, latest, strict=True):
         kept[present] = column[last_rows]
     dataset = Dataset(
         bars=bars,
@@ -172,6 +189,7 @@ def build_dataset(
         eligible=eligible,
         flat=flat,
         liquidity=liquidity,
+        stop_scale=stop_scale,
         step_table=table,
         before=before,
     )
@@ -186,6 +204,8 @@ def _before_the_first(panel: Panel, bar_ns: int) -> LastBars:
         **{name: far_away.copy() for name in (*PRICES, "price")},
         spread=np.zeros(count),
         liquidity=np.zeros(count),
+        borrow=np.zeros(count),
+        fx=panel.bars.column("fx")[first],
         age=np.full(count, -1),
         **{name: np.zeros(count, bool) for name in ("idle", "eligible", "flat")},
     )
@@ -205,6 +225,16 @@ def _add_own_costs(step: Step, panel: Panel, previous: PreviousBars, instruments
     k, price = panel.instrument, previous.price * (1 + step.gap)
     if panel.bars.split is not None:
         price /= np.where(instruments.fills_at("close")[k], 1.0, panel.bars.split)
+    if panel.bars.price is not None:  # an adjusted series hides its splits
+        own = (
+            previous.close
+            * (1 + step.gap)
+            / panel.bars.column("split")
+            * (panel.bars.price / panel.bars.close)
+        )
+        price = np.where(
+            instruments.fills_at("close")[k] | (panel.bars.price == panel.bars.close), price, own
+        )
     step.cost[:] += instruments.rate[k] + instruments.per_point[k] / price
     step.long_charge[:] += instruments.carry_long[k] * step.years
     step.short_charge[:] += instruments.carry_short[k] * step.years

@@ -53,6 +53,7 @@ class ExecutionRules:
 
     several: they are a universe's. Otherwise they hold for the one instrument, whatever its name.
     bar_seconds: the model's bar size, which a short history may not show.
+    funding_at_open: a row's funding is paid at its open, before any order that fills there.
     """
 
     costs: Costs
@@ -61,6 +62,7 @@ class ExecutionRules:
     terms: Mapping[str, Terms] = field(default_factory=dict)
     several: bool = False
     flat_at: FlatTime | None = None
+    funding_at_open: bool = False
 
     @property
     def bar_ns(self) -> int:

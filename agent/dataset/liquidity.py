@@ -12,6 +12,8 @@ USUAL_DAYS, FEWEST_BARS = 20, 20  # the span of the average: whole days even out
 def usual_liquidity(panel: Panel, multipliers: Floats, age: Ints, bar_ns: int, before: Floats) -> Floats:
     """For each row, an exponential average of volume times price. before: each instrument's, until these rows."""
     traded = panel.bars.volume * panel.bars.traded_close * multipliers[panel.instrument]
+    if panel.bars.fx is not None:
+        traded *= panel.bars.fx
     _average(traded, panel.starts, age, 2 / max(USUAL_DAYS * NS_PER_DAY / bar_ns, FEWEST_BARS), before)
     return traded
 

@@ -9,6 +9,7 @@ import numpy as np
 from agent.dataset.bars import NS_PER_YEAR, Bars, Floats, Ints, Mask
 from agent.dataset.fills import FillRule, PreviousPrices
 
+_LEAST_KEPT = 1e-9  # of the price, after a total loss
 _BLOCK = 8192  # rows that are coarsened at a time, which keeps the temporaries in cache
 
 
@@ -64,7 +65,9 @@ def extremes(bars: Bars) -> tuple[Floats, Floats]:
     )
 
 
-def steps_into(bars: Bars, previous: PreviousBars, idle: Mask, rule: FillRule) -> Floats:
+def steps_into(
+    bars: Bars, previous: PreviousBars, idle: Mask, rule: FillRule, funding_at_open: bool
+) -> Floats:
     """[columns of `Step`, bars]: the step that ends at each bar. idle: no order can fill on that bar."""
     table = np.zeros((len(STEP), len(bars)))
     step, (high, low) = Step(*table), extremes(bars)
@@ -81,11 +84,32 @@ def steps_into(bars: Bars, previous: PreviousBars, idle: Mask, rule: FillRule) -
         step.gap[:] = step.low[:] = step.high[:] = step.stop_from[:] = step.move
     step.blocked[:] = previous.idle if rule.fill == "close" else idle
     step.low[idle], step.high[idle] = np.inf, -np.inf
-    _set_cash_flows(step, bars, previous, rule.fill)
+    _set_cash_flows(step, bars, previous, rule.fill, funding_at_open)
+    if bars.delisting is not None:  # it follows the last close, so no order and no stop escapes it
+        kept = np.maximum(1 + np.nan_to_num(bars.delisting), _LEAST_KEPT)
+        step.move[:] = np.where(kept == 1, step.move, (1 + step.move) * kept - 1)
+        step.log_return[:] += np.log(kept)
     return table
 
 
-def _set_cash_flows(step: Step, bars: Bars, previous: PreviousBars, fill: str) -> None:
+def convert(step: Step, growth: Floats, funded: Mask, at_close: Mask) -> None:
+    """Puts steps into the account's currency, in which the price's has grown by `growth` over each.
+
+    Only a `funded` position holds its whole value in that currency. A future has just its profit there.
+    at_close: the order fills at the close that begins the step.
+    """
+    gap = np.where(at_close, step.gap, (1 + step.gap) * growth - 1)
+    for column in (step.move, step.low, step.high, step.stop_from):
+        column[:] = np.where(growth == 1, column, (1 + column) * growth - 1)
+    step.gap[:] = np.where(growth == 1, step.gap, gap)
+    unearned = np.where(funded, 0.0, growth - 1)
+    step.income[:] = step.income * growth - unearned * ~at_close
+    step.long_charge[:] = step.long_charge * growth + unearned * at_close
+    step.short_charge[:] = step.short_charge * growth - unearned * at_close
+    step.log_return[:] += np.log(growth) * funded
+
+
+def _set_cash_flows(step: Step, bars: Bars, previous: PreviousBars, fill: str, funding_at_open: bool) -> None:
     """A flow goes to the position before the order or to that after it, by when the order fills."""
 
     def pay(to_a_long: Floats, before_the_fill: bool) -> None:
@@ -102,7 +126,9 @@ def _set_cash_flows(step: Step, bars: Bars, previous: PreviousBars, fill: str) -
         pay(paid, fill != "close")
         step.log_return[:] += np.log1p(paid / (1 + step.move))
     if bars.funding is not None:
-        pay(-bars.funding, fill == "next_close")
+        pay(-bars.funding, fill == "next_close" or (fill == "next_open" and funding_at_open))
+    if bars.borrow is not None:
+        step.short_charge[:] += bars.borrow * step.years
 
 
 def coarsen(steps: Floats, k: int, starts: Sequence[int]) -> Floats:

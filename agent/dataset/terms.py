@@ -9,6 +9,8 @@ from agent.errors import DataError
 if TYPE_CHECKING:
     from agent.dataset.reader.keyed import Keyed
 
+UNTIL = " (until "  # and a date: how the reader names an instrument whose ticker went to another
+_CENTS = {"GBp": "GBP", "GBX": "GBP", "ZAc": "ZAR", "ZAC": "ZAR", "ILA": "ILS", "USX": "USD", "USd": "USD"}
 _LEAST = 1e-12  # of a size, which is divided by
 _BOUNDS = {
     "fee_bps": (0, 1000),
@@ -41,6 +43,16 @@ class Terms:
     fee_per_unit: float | None = None
     funded: bool | None = None
     currency: str | None = None
+
+
+def in_whole_units(currency: str) -> tuple[str, float]:
+    """A currency's code, and how much of it one unit of the price is: GBp is a hundredth of GBP."""
+    return (_CENTS[currency], 0.01) if currency in _CENTS else (currency.upper(), 1.0)
+
+
+def ticker(symbol: str) -> str:
+    """The symbol that an instrument had in its file."""
+    return symbol.partition(UNTIL)[0]
 
 
 def read_terms(source: Any) -> dict[str, Terms]:
@@ -78,6 +90,8 @@ def _values(table: "Keyed", name: str) -> list[Any]:
         unclear = [bool(cell) and cell.casefold() not in _TRUTH for cell in cells]
         table.refuse(unclear, name, "must be true or false.")
         return [_TRUTH.get(cell.casefold()) for cell in cells]
+    if name == "currency":  # GBp is not GBP
+        return [cell or None for cell in cells]
     spellings: dict[str, str] = {}  # Bonds and bonds are one group
     return [spellings.setdefault(cell.casefold(), cell) or None for cell in cells]
 

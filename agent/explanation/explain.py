@@ -24,7 +24,7 @@ from agent.io.outputs import plain
 from agent.io.progress import Observer, printable
 from agent.io.storage import digest, json_files, read_json, write_files
 from agent.study.connection import check_address
-from agent.study.record import DataRecord, Record
+from agent.study.record import SIDE_FILES, DataRecord, Record
 from agent.study.result import Result
 from agent.study.source import Data, load_source
 from agent.study.upgrade_journals import (
@@ -35,7 +35,7 @@ from agent.study.upgrade_journals import (
 )
 
 EFFORT = ("train.steps", "train.seeds", "train.folds")
-_OTHER_SETTINGS = ("train.device", "data.join")
+_OTHER_SETTINGS = ("train.device", *SIDE_FILES)
 
 
 def explain(
@@ -132,7 +132,9 @@ def _bars(record: Record, data: "Data | None", given: Mapping[str, Any]) -> Univ
                 f"This run was trained on {then.path}, which has gone. Give its new path as DATA."
             )
         data = then.path
-    source = load_source(data, record.config.updated({k: v for k, v in given.items() if k == "data.join"}))
+    source = load_source(
+        data, record.config.updated({k: v for k, v in given.items() if k in SIDE_FILES}), record.terms
+    )
     last = np.datetime64(then.last_timestamp.removesuffix("Z"), "ns").astype(np.int64)
     if seen := int(np.searchsorted(source.universe.time, last, side="right")):
         source = replace(source, universe=source.universe.head(seen))

@@ -67,6 +67,7 @@ def trade(
         has_bar=window.has_bar,
         written_off=window.written_off,
         step_table=dataset.step_table,
+        stop_scale=dataset.stop_scale,
         volatility=targets.volatility,
         exit_costs=exit_costs,
         lots=dataset.lot_values / capital
@@ -112,6 +113,7 @@ class _Market(NamedTuple):
     has_bar: Mask
     written_off: Mask
     step_table: Floats
+    stop_scale: Floats
     volatility: Floats
     exit_costs: Floats
     lots: Floats
@@ -225,6 +227,7 @@ def _fill_orders(market: _Market, t: int, own: LedgerState, out: _Out, waiting: 
         row = market.rows[t, k]
         if market.has_bar[t, k]:
             step = step_into(market.step_table, row, own.volatility[k])
+            own.stop[k] += (1 + own.stop[k]) * (market.stop_scale[row] - 1)
         else:
             step = step_without_bar(own.volatility[k], market.exit_costs[row], 1.0 - own.written_off[k])
         flow = flows(own.held[k], own.target[k], own.stop[k], step, market.terms)

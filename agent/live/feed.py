@@ -12,10 +12,12 @@ import pandas as pd
 from agent.dataset.bars import ABSENT, NS_PER_SECOND, Bars
 from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.panel import Panel
-from agent.dataset.reader.costs import SHARES
+from agent.dataset.reader.cells import HAS_OPEN, KNOWN
+from agent.dataset.reader.long_table import NAMES
 from agent.dataset.reader.zones import moment_in_utc
 from agent.errors import DataError
 from agent.live.guards import Warn
+from agent.live.side_values import SideValues
 from agent.live.suitability import require_features
 from agent.study.model import StoredModel
 
@@ -23,18 +25,39 @@ Timestamp = str | date | np.datetime64
 _LARGEST = float(np.finfo(np.float32).max)  # features are float32
 _FARTHEST = 1e20  # times the last close; far short of where the ledger would overflow
 # The bounds of each. The gap at a future's roll is a dividend, of either sign.
-_EVENTS = {"dividend": (-_LARGEST, _LARGEST), "split": (1e-4, 1e4), "funding": (-0.1, 0.1)}
+_EVENTS = {
+    "dividend": (-_LARGEST, _LARGEST),
+    "split": (1e-4, 1e4),
+    "funding": (-0.5, 0.5),
+    "delisting": (-1.0, 100.0),
+}
+# The bounds of those for which the last value stands.
+_LEVELS = {"spread": (0.0, 1.0), "borrow": (-1.0, 100.0), "fx": (1e-12, 1e12), "tradable": (0.0, 1.0)}
 # What else a row of `load` may have.
-COLUMNS = ("dividend", "split", *SHARES.values(), "traded_close", "as_traded", "has_open", "symbol")
-_FIELDS = ("open", "high", "low", "close", "volume", "spread", "price", *_EVENTS)
+COLUMNS = (
+    "dividend",
+    "split",
+    "tradable",
+    *NAMES.values(),
+    "price",
+    "traded_close",
+    KNOWN,
+    HAS_OPEN,
+    "symbol",
+)
+_FIELDS = ("open", "high", "low", "close", "volume", "price", *_LEVELS, *_EVENTS)
 
 
 class LastBar(NamedTuple):
     """What a bar may leave unsaid. traded: the price as traded, over the close."""
 
     close: float
-    spread: float
-    traded: float
+    traded: float = 1.0
+    spread: float = 0.0
+    borrow: float = 0.0
+    fx: float = 1.0
+    tradable: bool = True
+    time: int | None = None
 
 
 class Feed:
@@ -45,6 +68,7 @@ class Feed:
         self._needs_volume = model.profile.has_volume and not self._execution.several
         self._columns = model.feature_set.extra_columns
         self._sides: Sides | None = None
+        self._side_values = SideValues(model)
         self._ignored = {"all": ("dividend", "split"), "splits": ("split",)}.get(
             model.config.data.adjusted, ()
         )
@@ -64,6 +88,7 @@ class Feed:
         for symbol in symbols:
             try:
                 if (row := rows.get(symbol)) is not None:
+                    row = self._completed(row, symbol, time, last.get(symbol))
                     numbers.append(self._bar(row, symbol, last.get(symbol)) + self._extra(row, symbol, time))
             except DataError as error:
                 whose = f" of {symbol}" * self._execution.several
@@ -71,9 +96,10 @@ class Feed:
             starts.append(len(numbers))
         table = np.array(numbers).T.copy()
         columns: dict[str, Any] = dict(zip(_FIELDS, table, strict=False))
-        ignored = () if any(row.get("as_traded") for row in rows.values()) else self._ignored
-        for name in _EVENTS:
-            if name in ignored or set(columns[name].tolist()) == {ABSENT[name]}:
+        ignored = () if any(row.get(KNOWN) for row in rows.values()) else self._ignored
+        columns["tradable"] = columns["tradable"] > 0
+        for name in (*_EVENTS, "borrow", "fx", "tradable"):
+            if name in ignored or all(v == ABSENT[name] or v != v for v in columns[name].tolist()):
                 del columns[name]
         if offset := time.utcoffset():
             columns["offset"] = np.full(len(rows), round(offset.total_seconds()) * NS_PER_SECOND)
@@ -81,10 +107,27 @@ class Feed:
         bars = Bars(np.array([time.value] * len(rows)), **columns, utc=time.tz is not None, extra=extra)
         return Panel(bars, np.array(starts), symbols)
 
+    def _completed(
+        self, row: Mapping[str, Any], symbol: str, time: pd.Timestamp, last: LastBar | None
+    ) -> Mapping[str, Any]:
+        if not self._side_values.needed:
+            return row
+        before = last.time if last and last.time else time.value - self._execution.bar_ns
+        clock = self._clock(time, [min(before, time.value - 1), time.value])
+        return self._side_values.completed(dict(row), symbol, clock, _price("close", row.get("close")))
+
+    def _clock(self, time: pd.Timestamp, times: list[int]) -> BarTimes:
+        """These `times`, written as `time` is."""
+        offset = time.utcoffset()
+        offsets = (
+            None if offset is None else np.full(len(times), round(offset.total_seconds()) * NS_PER_SECOND)
+        )
+        return BarTimes(np.array(times), offset is not None, self._model.config.data.timezone, offsets)
+
     def _bar(self, row: Mapping[str, Any], symbol: str, last: LastBar | None) -> list[float]:
         """The values of `_FIELDS`. What is missing is what the reader would put there."""
         close = _price("close", row.get("close"))
-        last = last or LastBar(close, 0.0, 1.0)
+        last = last or LastBar(close)
         opened = last.close if row.get("open") is None else _price("open", row["open"])
         high = max(opened, close) if row.get("high") is None else _price("high", row["high"])
         low = min(opened, close) if row.get("low") is None else _price("low", row["low"])
@@ -95,15 +138,19 @@ class Feed:
             < last.close * _FARTHEST
         ):
             raise DataError("it is impossibly far from the close before.")
-        volume, traded = row.get("volume"), row.get("traded_close")
+        volume, traded = row.get("volume"), row.get("traded_close" if "price" in self._columns else "price")
         if volume is None and (self._needs_volume or self._execution.fill_of(symbol).zero_volume):
             raise DataError("the model was trained with volume, and needs it on every bar.")
-        spread = _optional(row, SHARES["spread"], last.spread, 0.0, 1.0)
+        levels = {
+            name: _optional(row, NAMES.get(name, name), getattr(last, name), *ends)
+            for name, ends in _LEVELS.items()
+        }
+        levels["spread"] *= bool(self._model.config.market.spread_column)
         return [
             *(opened, high, low, close, max(_number("volume", 0.0 if volume is None else volume), 0.0)),
-            spread if self._model.config.market.spread_column else 0.0,
-            close * last.traded if traded is None else _price("traded_close", traded),
-            *(_optional(row, SHARES.get(name, name), ABSENT[name], *ends) for name, ends in _EVENTS.items()),
+            close * last.traded if traded is None else _price("price", traded),
+            *levels.values(),
+            *(_optional(row, NAMES.get(name, name), ABSENT[name], *ends) for name, ends in _EVENTS.items()),
         ]
 
     def _extra(self, row: Mapping[str, Any], symbol: str, time: pd.Timestamp) -> list[float]:
@@ -127,9 +174,7 @@ class Feed:
         options = self._model.config.data
         if self._sides is None:
             self._sides = Sides(options)
-        offset = time.utcoffset()
-        offsets = None if offset is None else np.array([round(offset.total_seconds()) * NS_PER_SECOND])
-        clock = BarTimes(np.array([time.value]), offset is not None, options.timezone, offsets)
+        clock = self._clock(time, [time.value])
         return self._sides.at(clock, symbol, self._execution.several or bool(options.symbols), self._warn)
 
 

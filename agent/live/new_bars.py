@@ -59,7 +59,7 @@ def read_new_bars(
         {"data.symbol": None, "data.symbols": ()} if {"data.symbol", "data.symbols"} & given.keys() else {}
     )
     model = replace(model, config=_updated(model, {**_NOT_CARRIED_OVER, **chosen, **given}))
-    source = read_source(data, model.config)
+    source = read_source(data, model.config, None if "market.terms" in given else model.terms)
     for text in source.warnings:
         warn(text)
     if source.universe.several and not model.several:
@@ -112,7 +112,7 @@ def _with_terms(model: StoredModel, universe: Universe, reread: bool, warn: Warn
     if model.several:
         warn_of_missing_terms(model.terms, universe.symbols, warn)
     if model.config.account.capital:
-        require_one_currency([model.execution.terms_of(symbol) for symbol in universe.symbols])
+        require_one_currency([model.execution.terms_of(symbol) for symbol in universe.symbols], model.config)
     return model
 
 

@@ -71,7 +71,7 @@ def guarded_orders(
     model, screen, (seen, state) = account.model, account.screen, account.now
     assert state is not None  # an instrument's first bar is always taken
     strategy = model.strategy
-    require_one_currency([strategy.execution.terms_of(symbol) for symbol in state.symbols])
+    require_one_currency([strategy.execution.terms_of(symbol) for symbol in state.symbols], model.config)
     trading = set(compress(screen.symbols, ~feed_guards.delisted(screen, seen)))
     faults = [
         *known,

@@ -116,8 +116,10 @@ class PaperAccount:
             dict(zip(self.screen.symbols, self.now.screen.memory["close"].tolist(), strict=True)),
             state.dataset,
         )
-        rows = zip(state.symbols, good.spread.tolist(), (good.price / good.close).tolist(), strict=True)
-        return {symbol: LastBar(closes[symbol], spread, traded) for symbol, spread, traded in rows}
+        tradable = good.eligible | (good.age < self.model.execution.settling_bars)
+        columns = good.price / good.close, good.spread, good.borrow, good.fx, tradable, good.time
+        rows = zip(state.symbols, *(column.tolist() for column in columns), strict=True)
+        return {symbol: LastBar(closes[symbol], *values) for symbol, *values in rows}
 
     def with_model(self, model: StoredModel) -> "PaperAccount":
         """With what was settled on reading a file, but not with the settings by which that was read."""

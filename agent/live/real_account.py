@@ -51,9 +51,9 @@ def order_table(
 
 
 def unit_values(strategy: Strategy, state: PipelineState) -> Floats:
-    """What one unit of each instrument is worth, at its last price as traded."""
+    """What one unit of each instrument is worth, at its last price as traded, in the account's currency."""
     multipliers = [strategy.execution.terms_of(symbol).multiplier or 1.0 for symbol in state.symbols]
-    return state.dataset.price * np.array(multipliers)
+    return state.dataset.price * state.dataset.fx * np.array(multipliers)
 
 
 def _in_whole_lots(

@@ -22,7 +22,7 @@ from agent.report.sentences.verdict import conclusion, t_text
 from agent.report.training import training_sections
 
 _FILLS = {"next_open": "the next open", "next_close": "the next close", "close": "the deciding close"}
-_FILES = ("data.join", "market.terms")
+_FILES = ("data.join", "data.members", "market.terms", "market.fx")
 _NO_TEST = (
     "The model that predict uses has no test of its own: these results come from the earlier folds' "
     "models, which were trained in the same way on fewer bars."

@@ -7,12 +7,13 @@ from dataclasses import replace
 from agent.config import Config
 from agent.dataset.costs import Costs
 from agent.dataset.doubts import Doubt
+from agent.dataset.doubts.doubt import DAILY_SECONDS
 from agent.dataset.execution import ExecutionRules
 from agent.dataset.fills import FillRule
 from agent.dataset.judging import Judgement, judge
 from agent.dataset.overnight import FlatTime
 from agent.dataset.reader.table import listed
-from agent.dataset.terms import Terms, read_terms
+from agent.dataset.terms import Terms, in_whole_units, read_terms, ticker
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
 from agent.features.feature_set import FeatureSet
@@ -44,7 +45,8 @@ def execution_rules(
 ) -> ExecutionRules:
     text, seconds = config.account.flat_at, config.account.flat_seconds
     flat_at = None if text is None or seconds is None else FlatTime(text, seconds, config.data.timezone)
-    return ExecutionRules(Costs.of(config), bar_seconds, fills, terms, several, flat_at)
+    at_open = config.market.funding_at_open and bar_seconds < DAILY_SECONDS
+    return ExecutionRules(Costs.of(config), bar_seconds, fills, terms, several, flat_at, at_open)
 
 
 def revisit(
@@ -65,27 +67,40 @@ def terms_for(universe: Universe, config: Config, warn: Callable[[str], None]) -
     terms = {} if path is None else read_terms(path)
     if path is not None and not universe.several and len(terms) == 1 and not universe.instruments[0].symbol:
         terms = {"": next(iter(terms.values()))}
+    terms = {s: terms[ticker(s)] for s in universe.symbols if ticker(s) in terms} | terms
     if path is not None and (missing := [symbol for symbol in universe.symbols if symbol not in terms]):
         named = listed(missing) or "these bars, which name no symbol"
         raise DataError(
             f"{path} (--market.terms) has no row for {named}. "
             f"It has {listed(terms)}. Add a row; its empty cells take the `market` settings."
         )
+    own = [terms[symbol] for symbol in universe.symbols if symbol in terms]
     if config.account.capital:
-        require_one_currency([terms[symbol] for symbol in universe.symbols if symbol in terms])
+        require_one_currency(own, config)
+    elif currencies := _unconverted(own, config):
+        warn(
+            f"market.terms has several currencies ({listed(currencies)}), so these returns are as if hedged for "
+            "free, and `orders` cannot count units. Set --account.currency and --market.fx."
+        )
     if config.account.neutral:
         _check_hedges(universe, config, terms)
         warn_of_unhedged(universe, terms, warn)
     return terms
 
 
-def require_one_currency(terms: list[Terms]) -> None:
+def require_one_currency(terms: list[Terms], config: Config) -> None:
     """Units come from equity over a price, so both must be in one currency."""
-    if len(currencies := sorted({one.currency.upper() for one in terms if one.currency})) > 1:
+    if currencies := _unconverted(terms, config):
         raise DataError(
             f"market.terms has several currencies ({listed(currencies)}), and units can be counted only in "
-            "one. Convert the prices, or keep one currency's instruments with --data.symbols."
+            "one. Name it with --account.currency, and give the exchange rates with --market.fx."
         )
+
+
+def _unconverted(terms: list[Terms], config: Config) -> list[str]:
+    """The currencies, if there are several and the account has none of its own to convert them into."""
+    found = {in_whole_units(one.currency): one.currency for one in terms if one.currency}
+    return sorted(found.values()) if len(found) > 1 and not config.account.currency else []
 
 
 def _judged(

@@ -21,7 +21,8 @@ from agent.study.study_data import StudyData
 
 FORMAT = 2
 MAY_CHANGE = ("train.device", "wandb.")
-SIDE_FILES = "data.join"  # they may move, since the fingerprint holds their values
+# These may move, since the fingerprint holds their values.
+SIDE_FILES = ("data.join", "data.members", "market.fx")
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class Record:
         changes = [
             f"{key} was {stored[key]} and is now {now[key]}"
             for key in asked.given
-            if now[key] != stored[key] and not key.startswith(MAY_CHANGE) and key != SIDE_FILES
+            if now[key] != stored[key] and not key.startswith(MAY_CHANGE) and key not in SIDE_FILES
         ]
         if changes:
             raise SettingsError(

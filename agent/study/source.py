@@ -1,19 +1,20 @@
 """The bars that a study runs on: the user's, or the built-in market."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from agent.config import Config
+from agent.dataset.bars import NS_PER_SECOND, Bars
 from agent.dataset.costs import Costs
 from agent.dataset.execution import SETTLING
 from agent.dataset.phrases import duration
 from agent.dataset.reader import ReadOptions, read_universe
 from agent.dataset.reader.table import listed
-from agent.dataset.terms import Terms
+from agent.dataset.terms import Terms, read_terms, ticker
 from agent.dataset.universe import Universe, finest
 from agent.errors import DataError, SettingsError
 from agent.io.formats import plural
@@ -43,6 +44,7 @@ class Source:
     """config: the settings, with the built-in market's own costs where it is used and none were given.
 
     left_out: why, by symbol. adjusted_for: what each one's prices were taken to allow for, if it mattered.
+    exact: see `Reading`.
     """
 
     universe: Universe
@@ -53,19 +55,26 @@ class Source:
     planted: "Planted | None" = None
     left_out: Mapping[str, str] = field(default_factory=dict)
     adjusted_for: Mapping[str, str] = field(default_factory=dict)
+    exact: bool = False
 
 
-def read_source(data: "Data | None", config: Config) -> Source:
-    """Read `data`, or with None make the built-in market. A file's name stands in for a missing symbol."""
+def read_source(data: "Data | None", config: Config, terms: Mapping[str, Terms] | None = None) -> Source:
+    """Read `data`, or with None make the built-in market. A file's name stands in for a missing symbol.
+
+    terms: those that a run has stored, in place of the file of `market.terms`.
+    """
     if data is None:
         return _built_in(config)
     name, path = "DataFrame", None
     if isinstance(data, str | os.PathLike):
         data, path = os.fspath(data), os.path.abspath(os.path.expanduser(data))
         name = printable(Path(path).name)
-    columns = config.market.spread_column, config.market.funding_column
+    columns = config.market.cost_columns
     read = read_universe(data, config.data, *columns, offsets=config.account.flat_at is not None)
     instruments = [replace(bars, symbol=bars.symbol or printable(read.stem)) for bars in read.bars]
+    warnings = list(read.warnings)
+    if config.account.currency or config.market.fx:
+        instruments = _with_exchange_rates(instruments, config, terms, warnings.append)
     adjusted_for = {
         bars.symbol: reading.adjusted_for
         for bars, reading in zip(instruments, read.readings, strict=True)
@@ -73,12 +82,52 @@ def read_source(data: "Data | None", config: Config) -> Source:
     }
     leaks = {bars: reading.leaks for bars, reading in zip(instruments, read.readings, strict=True)}
     universe = Universe(tuple(instruments), leaks)
-    return Source(universe, config, list(read.warnings), name, path, None, read.left_out, adjusted_for)
+    exact = any(reading.exact for reading in read.readings)
+    return Source(universe, config, warnings, name, path, None, read.left_out, adjusted_for, exact)
 
 
-def load_source(data: "Data | None", config: Config) -> Source:
+def _with_exchange_rates(
+    instruments: list[Bars], config: Config, terms: Mapping[str, Terms] | None, warn: Callable[[str], None]
+) -> list[Bars]:
+    from agent.dataset.reader.exchange_rates import ExchangeRates
+
+    home, path = config.account.currency, config.market.fx
+    if not home:
+        raise SettingsError(
+            "market.fx converts into the account's currency. Name it with --account.currency."
+        )
+    if terms is None:
+        terms = read_terms(config.market.terms) if config.market.terms else {}
+    rates, bar_seconds = ExchangeRates.read(path, home, config.data), Universe(tuple(instruments)).bar_seconds
+    converted = []
+    for bars in instruments:
+        if path or bars.fx is None:
+            currency = currency_of(bars.symbol, terms, home, len(instruments) > 1)
+            fx = rates.of(currency, bars.time, round(bar_seconds * NS_PER_SECOND))
+            bars = replace(bars, fx=None if (fx == 1).all() else fx)
+        converted.append(bars)
+    if path and all(bars.fx is None for bars in converted):
+        warn(
+            f"market.fx has no effect: the column currency of market.terms gives no instrument another than {home}."
+        )
+    return converted
+
+
+def currency_of(symbol: str, terms: Mapping[str, Terms], home: str, several: bool) -> str:
+    """That of the symbol's prices: `home`, unless its terms say otherwise. A lone instrument may be renamed."""
+    own = terms.get(symbol) or terms.get(ticker(symbol))
+    if own is None and not several and len(terms) == 1:
+        (own,) = terms.values()
+    if own is None and any((one.currency or home).upper() != home.upper() for one in terms.values()):
+        raise DataError(
+            f"market.terms has no row for {listed([symbol])}, so its currency is unknown. Add one."
+        )
+    return (own and own.currency) or home
+
+
+def load_source(data: "Data | None", config: Config, terms: Mapping[str, Terms] | None = None) -> Source:
     """`read_source` for bars that will be trained on: less those that cannot be."""
-    source = read_source(data, config)
+    source = read_source(data, config, terms)
     if config.account.flat_at and any(bars.offset is not None for bars in source.universe.instruments):
         source.warnings.append(
             f"account.flat_at={config.account.flat_at} is read on the stamps' own clock, which is not UTC. "
@@ -142,6 +191,8 @@ def _built_in(config: Config) -> Source:
     for name, default in vars(ReadOptions()).items():
         if getattr(config.data, name) not in (default, BEFORE_IT_EXISTED.get(f"data.{name}", default)):
             raise SettingsError(f"data.{name} is set, but no DATA is given. Name a file, or leave it out.")
+    if config.market.fx:
+        raise SettingsError("market.fx is set, but no DATA is given. Name a file, or leave it out.")
     demo = demo_market()
     own_costs = {f"isv.{name}": value for name, value in demo.settings.items()}
     return Source(Universe((demo.bars,)), config.with_defaults(own_costs), [], BUILT_IN, planted=demo)

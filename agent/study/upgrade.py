@@ -18,7 +18,9 @@ from agent.isv.slots import SLOTS
 BEFORE_IT_EXISTED: dict[str, Any] = {
     "data.adjusted": "all",
     "data.join_as_written": True,
+    "data.tradable_column": "0",
     "market.spread_column": None,
+    "market.funding_at_open": False,
     "isv.interval": 1,
     "isv.snapshot_margin": 1,
     "train.learn_to_end": False,

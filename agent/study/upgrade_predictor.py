@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agent.constants import VOL_PROXY_COLUMN
-from agent.dataset.bars import Bars
+from agent.dataset.bars import PRICES, Bars
 from agent.dataset.execution import SETTLING, max_silence
 from agent.dataset.fills import FillRule, PreviousPrices
 from agent.errors import RunError
@@ -132,7 +132,7 @@ def _arrays(stored: Mapping[str, Any], strategy: Strategy) -> Arrays:
     memory = _feature_state(feature_set, old["memory"], own, table("crossed", features), times[1], age).memory
     stages = {
         "dataset": {
-            **{name: last.column(name) for name in ("time", "open", "high", "low", "close", "price")},
+            **{name: last.column(name) for name in ("time", *PRICES, "price", "fx", "borrow")},
             **{"spread": spread, "idle": idle, "age": age, "eligible": eligible},
             "liquidity": np.zeros(len(age)),
             "flat": table("flat", kind=bool) & eligible & ~silent,

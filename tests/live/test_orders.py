@@ -235,7 +235,7 @@ def test_units_lots_and_stops_follow_the_price_as_traded(tmp_path, live):
         predictor, rows = agent.Predictor(tmp_path), agent.load(adjusted)
         predictor.warm_up(adjusted[:-2])
         predictor.update(**rows.iloc[-2])
-        predictor.update(**rows.iloc[-1].drop("traded_close"))
+        predictor.update(**rows.iloc[-1].drop("price"))
         orders = predictor.orders(1e5, accept=PAST)
     assert orders.price[0] == pytest.approx(frame.close.iloc[-1]) and orders.order[0]
     pd.testing.assert_frame_equal(orders, expected, rtol=1e-6)

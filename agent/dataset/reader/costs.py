@@ -59,6 +59,11 @@ class CostColumns(NamedTuple):
     offsets: bool = False
     elsewhere: tuple[str, ...] = ()
 
+    @property
+    def named(self) -> dict[str, str]:
+        """The columns that are named, by role."""
+        return {role: name for role in ROLES if (name := getattr(self, role)) not in (None, AUTO)}
+
     def find(self, table: Table, symbol: str | None) -> dict[str, Column]:
         found = {}
         for role in ROLES:

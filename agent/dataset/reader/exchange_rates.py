@@ -11,9 +11,9 @@ from agent.dataset.reader import read_universe
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.table import listed
+from agent.dataset.terms import in_whole_units
 from agent.errors import DataError
 
-_CENTS = {"GBp": "GBP", "GBX": "GBP", "ZAc": "ZAR", "ZAC": "ZAR", "ILA": "ILS", "USX": "USD", "USd": "USD"}
 _STRONG = {"USD", "EUR", "GBP", "CHF", "CAD", "AUD"}
 _WEAK = {
     "JPY",
@@ -43,11 +43,6 @@ class _Leg(NamedTuple):
     power: int
 
 
-def in_whole_units(currency: str) -> tuple[str, float]:
-    """A currency's code, and how much of it one unit of the price is: GBp is a hundredth of GBP."""
-    return (_CENTS[currency], 0.01) if currency in _CENTS else (currency.upper(), 1.0)
-
-
 @dataclass(frozen=True, eq=False)
 class ExchangeRates:
     """series: by name, the times and the rates. The file is read as closing prices are, in any layout."""
@@ -57,7 +52,9 @@ class ExchangeRates:
     series: dict[str, tuple[Ints, Floats]]
 
     @classmethod
-    def read(cls, path: str, account: str, options: ReadOptions) -> "ExchangeRates":
+    def read(cls, path: str | None, account: str, options: ReadOptions) -> "ExchangeRates":
+        if path is None:
+            return cls("", account.upper(), {})
         try:
             found = read_universe(path, ReadOptions(day_first=options.day_first, timezone=options.timezone))
             for symbol, problem in found.left_out.items():
@@ -84,14 +81,16 @@ class ExchangeRates:
             if len(own) > 1 and (time[0] < own[0] - slack or time[-1] > own[-1] + slack):
                 first, last, start, end = iso_stamps(np.array([*own[[0, -1]], *time[[0, -1]]]), False)
                 raise DataError(
-                    f"{self.name} (--market.fx) has rates of {code} from {first} to {last}, and its prices run "
-                    f"from {start} to {end}. Extend the rates, or set --data.start or --data.end."
+                    f"{self.name} (--market.fx) has rates for {code} from {first} to {last}, and the prices "
+                    f"run from {start} to {end}. Extend the rates, or set --data.start or --data.end."
                 )
             rates *= quote.rates[np.maximum(rows, 0)] ** quote.power
         return rates
 
     def _route(self, code: str) -> list[_Leg]:
         """The rates to multiply, or to divide by: a pair with the account's currency, or two with a third."""
+        if not self.series:
+            raise DataError(f"Prices in {code} need exchange rates into {self.account}. Set --market.fx.")
         own, home = self._legs(code), self._legs(self.account)
         if self.account in own:
             return [own[self.account]]

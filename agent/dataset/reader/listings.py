@@ -9,10 +9,10 @@ from agent.dataset.bars import NS_PER_SECOND, Bars, Floats
 from agent.dataset.phrases import plural
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.table import Log
+from agent.dataset.terms import UNTIL
 
 _OTHER_COMPANY = 8  # times the last price. A fall is always a real loss
 _SILENT_DAYS, _SILENT_BARS = 14, 5  # a ticker that comes back was silent for longer than both
-_UNTIL = " (until "
 _LEAST_FLAT = 10  # rows
 
 
@@ -50,14 +50,9 @@ def delisted(bars: Bars, stated: Floats, log: Log) -> Bars:
     return replace(bars, delisting=np.append(np.full(len(bars) - 1, np.nan), stated[rows[0]]))
 
 
-def ticker(symbol: str) -> str:
-    """The symbol that an instrument had, before any `former_symbol`."""
-    return symbol.partition(_UNTIL)[0]
-
-
 def former_symbol(bars: Bars) -> str:
     """The name of an instrument whose ticker went to another."""
-    return f"{bars.symbol}{_UNTIL}{bars[-1:].stamps()[0][:10]})"
+    return f"{bars.symbol}{UNTIL}{bars[-1:].stamps()[0][:10]})"
 
 
 def _flat_tail(bars: Bars, log: Log) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from agent.dataset.bars import Floats, Ints, iso_stamps
 from agent.dataset.joins import BarTimes
-from agent.dataset.reader.costs import AUTO, ROLES, CostColumns, impossible, paid_once, unit_of
+from agent.dataset.reader.costs import CostColumns, impossible, paid_once, unit_of
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.side import SideFile, read_side_file
@@ -23,7 +23,7 @@ class SideCosts:
     """
 
     def __init__(self, options: ReadOptions, costs: CostColumns) -> None:
-        names = {role: name for role in ROLES if (name := getattr(costs, role)) not in (None, AUTO)}
+        names = costs.named
         self.files: dict[str, tuple[SideFile, str]] = {}
         kept = []
         for place, path in enumerate(options.join):

@@ -127,11 +127,11 @@ def test_spreads_and_borrow_from_a_side_file_by_symbol(tmp_path):
     np.testing.assert_allclose(a.spread * a.close, [0.1, 0.1, 0.2, 0.2, 0.2])
     np.testing.assert_allclose([a.borrow, b.borrow], [[0.005, 0.005, 0.09, 0.09, 0.09], [0.0025] * 5])
     assert other.spread is other.borrow is None
-    with pytest.raises(DataError, match="yearly cost of a short"):
-        with_side(WEEK, side.rename(columns={"fee_bps": "fee"}), tmp_path, borrow_column="fee")
+    percent = with_side(WEEK, side.rename(columns={"fee_bps": "fee"}), tmp_path, borrow_column="fee")
+    assert "yearly cost of a short" in percent.left_out["A"]
 
 
-EUR, JPY = 1.1 + np.arange(5) / 100, 1 / (150 + np.arange(5))
+EUR, JPY = 1.1 + np.arange(5) / 100, 1 / (150 + np.arange(5) ** 2)
 
 
 @pytest.mark.parametrize(
@@ -173,8 +173,7 @@ def test_vendors_side_data():
     funding = (
         read_universe(bars, ReadOptions(join=(side,)), funding_column="last_funding_rate").bars[0].funding
     )
-    np.testing.assert_allclose(funding[::8], pd.read_csv(side).last_funding_rate[:300])
-    assert np.count_nonzero(funding) == 300
+    np.testing.assert_allclose(funding[funding != 0], pd.read_csv(side).last_funding_rate)
     delisted = {
         b.symbol: b.delisting[-1]
         for b in read_universe(DATA / "vendors" / "crsp_full_layout.csv").bars
