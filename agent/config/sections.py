@@ -26,7 +26,7 @@ MAX_STEPS = 10**12
 DECISIONS_A_YEAR = {"day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0}
 WANDB_MODES = ("online", "offline", "disabled")
 # Slots that go by another section than `isv`, under the names that a trader looks for.
-SLOT_SECTIONS = {slot.name: "market" for slot in (*slots.COST_SLOTS, slots.IMPACT)}
+SLOT_SECTIONS = {slot.name: "market" for slot in (*slots.COST_SLOTS, slots.IMPACT, slots.PRICE_LIMIT)}
 SLOT_SECTIONS |= {slot.name: "account" for slot in slots.ACCOUNT_SLOTS}
 
 
@@ -77,12 +77,14 @@ class MarketSettings:
     carry_long: float = slots.CARRY_LONG.default
     carry_short: float = slots.CARRY_SHORT.default
     impact: float = slots.IMPACT.default
+    price_limit: float | None = None
     spread_column: str | None = _setting(
         "auto",
         "Each bar's ask less bid, in the price's units. auto takes it from bid and ask; none does not.",
     )
     funding_column: str | None = _setting(None, "The share of its value that a long pays on each bar.")
     funding_at_open: bool = _setting(True, "An intraday row's funding is paid at its open, before a fill.")
+    hold_through_halts: bool = _setting(True, "false sells a long-silent instrument at its last price.")
     borrow_column: str | None = _setting(None, "The yearly cost of a short, bar by bar.")
     fx: str | None = _setting(None, "A file of exchange rates, for instruments in other currencies.")
     fill: str = _setting("auto", "Where orders fill: next_open, next_close or close. auto judges the bars.")

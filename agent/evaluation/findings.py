@@ -18,6 +18,7 @@ class Reason(StrEnum):
     RUINED = auto()
     OVERSIZED = auto()  # both t values pass, but volatility drag left it behind cash
     DOUBTFUL_DATA = auto()
+    DELISTINGS = auto()  # significant only if longs that delisted lost nothing beyond their last price
     SIGNIFICANT = auto()
     FEW_TRADES = auto()
     NO_TIMING = auto()
@@ -59,6 +60,7 @@ class Verdict:
     """doubt: the one that rules out an edge, even where a loss is the reason. ruined_at: a timestamp.
 
     total_return, cash_return: of the account and of cash, over the judged bars.
+    borrow_rate: the yearly cost of a short that would undo a profit which rests on shorts that paid nothing.
     """
 
     reason: Reason
@@ -67,6 +69,7 @@ class Verdict:
     ruined_at: str | None = None
     total_return: float = 0.0
     cash_return: float = 0.0
+    borrow_rate: float | None = None
 
     @property
     def outcome(self) -> str:

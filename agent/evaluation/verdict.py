@@ -10,6 +10,7 @@ from agent.dataset.doubts import BLOCKS, ROWS, Doubt, condense
 from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Evidence, Reason, Verdict
 from agent.evaluation.statistics import newey_west_t
 from agent.evaluation.timing import account_timing
+from agent.evaluation.unstated_costs import break_even_borrow, rests_on_delistings
 from agent.ledger.backtest import Backtest
 from agent.ledger.trades import TradeBook
 
@@ -47,10 +48,13 @@ def judge(
         ruined_at = backtest.dataset.timestamp(backtest.span[backtest.curve.ruined.argmax()] + 1)
     elif evidence.reason is Reason.SIGNIFICANT and final <= cash:
         reason = Reason.OVERSIZED
+    elif evidence.reason is Reason.SIGNIFICANT and not blocking and rests_on_delistings(backtest, first):
+        reason = Reason.DELISTINGS
     else:
         reason = Reason.DOUBTFUL_DATA if blocking else evidence.reason
     doubt = condense(blocking)[0] if blocking else None
-    return Verdict(reason, evidence, doubt, ruined_at, final - 1, cash - 1)
+    borrow_rate = break_even_borrow(backtest, first) if evidence.t_net >= T_NEEDED else None
+    return Verdict(reason, evidence, doubt, ruined_at, final - 1, cash - 1, borrow_rate)
 
 
 def judged_window(backtest: Backtest, start: int) -> range:

@@ -49,8 +49,11 @@ class LedgerState(NamedTuple):
         return cls(held, target, stop, volatility, np.zeros(held.shape, bool), equity, time)
 
     def total(self, exposures: Floats) -> Floats:
-        """The sub-accounts' exposures, such as `held`, as those of the whole account."""
-        return (exposures * (self.equity / (self.equity.sum() or 1.0))).sum(0)
+        """The sub-accounts' exposures, such as `held`, as those of the whole account.
+
+        A holding that is written off is left out: it is kept only in case the instrument reopens.
+        """
+        return (exposures * ~self.written_off * (self.equity / (self.equity.sum() or 1.0))).sum(0)
 
 
 def trade(
@@ -66,6 +69,8 @@ def trade(
         rows=window.rows,
         has_bar=window.has_bar,
         written_off=window.written_off,
+        halted=window.halted,
+        ended=_ended(window),
         step_table=dataset.step_table,
         stop_scale=dataset.stop_scale,
         volatility=targets.volatility,
@@ -98,8 +103,15 @@ def trade(
         shared = (
             market._replace(liquidity=market.liquidity * targets.shares[k]) if len(accounts) > 1 else market
         )
-        _run(shared, given, limited, targets.optimiser, book, own, out, np.zeros(count))
+        _run(shared, given, limited, targets.optimiser, book, own, out, np.zeros(count), np.zeros((3, count)))
     return accounts, state
+
+
+def _ended(window: Window) -> Mask:
+    """Where a halted holding is shown as closed at its last price. That changes no equity and no order."""
+    ended = window.delisted.copy()
+    ended[-2:] |= window.ends_flat
+    return ended & window.halted
 
 
 class _Market(NamedTuple):
@@ -112,6 +124,8 @@ class _Market(NamedTuple):
     rows: Ints
     has_bar: Mask
     written_off: Mask
+    halted: Mask
+    ended: Mask
     step_table: Floats
     stop_scale: Floats
     volatility: Floats
@@ -174,8 +188,12 @@ def _run(
     own: LedgerState,
     out: _Out,
     waiting: Floats,
+    aside: Floats,
 ) -> None:
-    """At each time, fill the orders of the time before, and place the next. A rule that is None is not compiled."""
+    """At each time, fill the orders of the time before, and place the next.
+
+    A rule that is None is not compiled. aside: room for halted holdings, which no rule sees.
+    """
     count = len(own.held)
     for t in range(len(market.time)):
         if own.equity[0] > 0 and own.time[0] != NO_TIME:
@@ -185,6 +203,10 @@ def _run(
             row = market.rows[t, k]
             if market.has_bar[t, k]:
                 own.volatility[k] = market.volatility[row]
+            if market.halted[t, k]:
+                shown = 0.0 if market.ended[t, k] and own.written_off[k] else own.held[k]
+                aside[0, k], aside[1, k], aside[2, k] = own.held[k], own.target[k], shown
+                own.held[k] = own.target[k] = 0.0
             own.written_off[k] = market.written_off[t, k]
             book.open_[k], book.flat[k] = market.open_[t, k], market.flat[t, k]
             book.lot[k] = market.lots[row] / equity
@@ -213,6 +235,8 @@ def _run(
         out.equity[t] = equity
         for k in range(count):
             out.exposure[t, k], out.target[t, k] = own.held[k], own.target[k]
+            if market.halted[t, k]:
+                own.held[k], own.target[k], out.exposure[t, k] = aside[0, k], aside[1, k], aside[2, k]
             out.flags[t, k] = WAITED | (0 if equity > 0 else RUINED)  # until the order is seen to fill
 
 
@@ -229,7 +253,8 @@ def _fill_orders(market: _Market, t: int, own: LedgerState, out: _Out, waiting: 
             step = step_into(market.step_table, row, own.volatility[k])
             own.stop[k] += (1 + own.stop[k]) * (market.stop_scale[row] - 1)
         else:
-            step = step_without_bar(own.volatility[k], market.exit_costs[row], 1.0 - own.written_off[k])
+            closes = own.written_off[k] and not market.halted[t, k]
+            step = step_without_bar(own.volatility[k], market.exit_costs[row], 1.0 - closes)
         flow = flows(own.held[k], own.target[k], own.stop[k], step, market.terms)
         impact = closing_impact = 0.0
         if market.impact > 0 and market.has_bar[t, k] and flow.turnover > 0:
@@ -237,14 +262,16 @@ def _fill_orders(market: _Market, t: int, own: LedgerState, out: _Out, waiting: 
             rate = market.impact * own.volatility[k] * math.sqrt(own.equity[0] / market.liquidity[before])
             impact, closing_impact = impact_of(own.held[k], flow, step, rate)
         total += flow.net - impact
-        invested += market.funded[k] * flow.target
+        invested += (market.funded[k] and not market.halted[t, k]) * flow.target
         waiting[k] = own.target[k] * (1 + step.move) if flow.target != own.target[k] else np.nan
         own.held[k], own.stop[k] = flow.value, flow.stop
         if noted:
             out.net[t - 1, k], out.closing[t - 1, k] = flow.net - impact, flow.closing - closing_impact
             out.turnover[t - 1, k], out.cost[t - 1, k] = flow.turnover, flow.cost + impact
             out.impact[t - 1] += impact
-            out.flags[t - 1, k] = STOPPED * flow.stopped + WAITED * (step.blocked > 0)
+            out.flags[t - 1, k] = STOPPED * flow.stopped + WAITED * (
+                step.blocked > 0 and not market.ended[t - 1, k]
+            )
 
     interest = market.cash_rate * ((market.time[t] - own.time[0]) / NS_PER_YEAR) * (1 - invested)
     growth = 1 + (total + interest)

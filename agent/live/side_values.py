@@ -31,7 +31,7 @@ class SideValues:
         )
 
     def completed(self, row: dict[str, Any], symbol: str, clock: BarTimes, close: float) -> dict[str, Any]:
-        """The row, with the columns of `load` that it leaves to these files. clock: the last bar, and this."""
+        """The row, with the columns that it leaves to these files. clock: of the last two bars."""
         model, found = self._model, dict[str, Any]()
         options, market, account = model.config.data, model.config.market, model.config.account
         if (path := options.members) and "tradable" not in row:

@@ -7,10 +7,13 @@ from dataclasses import replace
 from agent.config import Config
 from agent.dataset.costs import Costs
 from agent.dataset.doubts import Doubt
+<<<<<<< HEAD
 from agent.dataset.doubts.doubt import DAILY_SECONDS
+=======
+from agent.dataset.doubts.judging import Judgement, judge
+>>>>>>> main
 from agent.dataset.execution import ExecutionRules
 from agent.dataset.fills import FillRule
-from agent.dataset.judging import Judgement, judge
 from agent.dataset.overnight import FlatTime
 from agent.dataset.reader.table import listed
 from agent.dataset.terms import Terms, in_whole_units, read_terms, ticker
@@ -45,8 +48,16 @@ def execution_rules(
 ) -> ExecutionRules:
     text, seconds = config.account.flat_at, config.account.flat_seconds
     flat_at = None if text is None or seconds is None else FlatTime(text, seconds, config.data.timezone)
+<<<<<<< HEAD
     at_open = config.market.funding_at_open and bar_seconds < DAILY_SECONDS
-    return ExecutionRules(Costs.of(config), bar_seconds, fills, terms, several, flat_at, at_open)
+    holds = config.market.hold_through_halts
+    return ExecutionRules(Costs.of(config), bar_seconds, fills, terms, several, flat_at, at_open, holds)
+=======
+    fills = {
+        symbol: replace(rule, price_limit=config.market.price_limit or 0.0) for symbol, rule in fills.items()
+    }
+    return ExecutionRules(Costs.of(config), bar_seconds, fills, terms, several, flat_at)
+>>>>>>> main
 
 
 def revisit(
@@ -79,8 +90,8 @@ def terms_for(universe: Universe, config: Config, warn: Callable[[str], None]) -
         require_one_currency(own, config)
     elif currencies := _unconverted(own, config):
         warn(
-            f"market.terms has several currencies ({listed(currencies)}), so these returns are as if hedged for "
-            "free, and `orders` cannot count units. Set --account.currency and --market.fx."
+            f"market.terms has several currencies ({listed(currencies)}), so the returns are as if hedged "
+            "for free, and `orders` cannot count units. Set --account.currency and --market.fx."
         )
     if config.account.neutral:
         _check_hedges(universe, config, terms)

@@ -107,14 +107,12 @@ def _with_exchange_rates(
             bars = replace(bars, fx=None if (fx == 1).all() else fx)
         converted.append(bars)
     if path and all(bars.fx is None for bars in converted):
-        warn(
-            f"market.fx has no effect: the column currency of market.terms gives no instrument another than {home}."
-        )
+        warn(f"market.fx has no effect: the column currency of market.terms names none but {home}.")
     return converted
 
 
 def currency_of(symbol: str, terms: Mapping[str, Terms], home: str, several: bool) -> str:
-    """That of the symbol's prices: `home`, unless its terms say otherwise. A lone instrument may be renamed."""
+    """That of the symbol's prices: `home`, unless its terms say otherwise. A lone one may be renamed."""
     own = terms.get(symbol) or terms.get(ticker(symbol))
     if own is None and not several and len(terms) == 1:
         (own,) = terms.values()

@@ -176,7 +176,7 @@ def finish(draft: Draft, time: Ints, options: ReadOptions, peers: actions.Eviden
         for text in () if draft.pooled else jump_warnings(earned, SharedMoves()):
             log.warn(text)
         check_funding(bars, log)
-        gaps = checks.check_spacing(bars, draft.pooled, log)
+        gaps = checks.check_spacing(bars, log)
         leaks = find_leaks(bars)
         reading = Reading(
             bars=bars,

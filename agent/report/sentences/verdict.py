@@ -5,12 +5,14 @@ from typing import NamedTuple
 from agent.dataset.dataset import Dataset
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Reason, Verdict
+from agent.evaluation.unstated_costs import DELISTING_LOSS
 from agent.io import formats
 from agent.report.sentences.doubts import flaw
 
 _HEADINGS = {"edge": "Edge found", "no_edge": "No edge", "collapsed": "Collapsed"}
 _MEANINGS = {
     Reason.SIGNIFICANT: "that is unlikely to be luck",
+    Reason.DELISTINGS: f"it is gone if longs that delisted lost another {DELISTING_LOSS:.0%}",
     Reason.NO_TIMING: "its profit may be only the market's drift",
     Reason.NO_PROFIT: "it shows timing, but no reliable profit",
     Reason.NO_PROFIT_OR_TIMING: "it shows neither a reliable profit nor timing",
@@ -44,7 +46,12 @@ def conclusion(assessment: Assessment) -> Conclusion:
         return Conclusion(
             "Doubtful data", f"{flaw(verdict.doubt)}, so no edge can be claimed. At face value, {result}."
         )
-    return Conclusion(_HEADINGS[verdict.outcome], f"{result}; {_meaning(verdict)}.")
+    return Conclusion(_HEADINGS[verdict.outcome], f"{result}; {_meaning(verdict)}.{_borrow(verdict)}")
+
+
+def _borrow(verdict: Verdict) -> str:
+    rate = verdict.borrow_rate
+    return "" if rate is None else f" Shorts were free: borrow at {rate:.1%} a year undoes it."
 
 
 def t_text(t: float) -> str:
@@ -73,6 +80,7 @@ def _costs(dataset: Dataset) -> str:
         "carry": any(costs.carry_long or costs.carry_short for costs in own),
         "spread": dataset.bars.spread is not None,
         "funding": dataset.bars.funding is not None,
+        "borrow": dataset.bars.borrow is not None,
     }
     charged = [name for name, paid in extras.items() if paid]
     return f"{words}, plus {', '.join(charged)}" if charged else words
