@@ -93,7 +93,7 @@ class Window:
 
     @cached_property
     def delisted(self) -> Mask:
-        """Where a `silent` instrument has no later bar. That is hindsight: it is for reports, not for orders."""
+        """Where a `silent` instrument has no later bar. That is hindsight: for reports, never for orders."""
         counts, last_rows = self.dataset.counts, self.dataset.starts[1:] - 1
         return self.silent & ((self.rows == last_rows) | (counts == 0))
 

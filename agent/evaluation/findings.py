@@ -60,7 +60,6 @@ class Verdict:
     """doubt: the one that rules out an edge, even where a loss is the reason. ruined_at: a timestamp.
 
     total_return, cash_return: of the account and of cash, over the judged bars.
-    borrow_rate: the yearly cost of a short that would undo a profit which rests on shorts that paid nothing.
     """
 
     reason: Reason
@@ -69,7 +68,6 @@ class Verdict:
     ruined_at: str | None = None
     total_return: float = 0.0
     cash_return: float = 0.0
-    borrow_rate: float | None = None
 
     @property
     def outcome(self) -> str:
@@ -158,6 +156,13 @@ class FreeLeverage(Note):
     """The account was long this many times its equity on average, and paid no interest."""
 
     leverage: float
+
+
+@dataclass(frozen=True)
+class FreeShorts(Note):
+    """The profit rests on shorts that paid no borrow fee. At this yearly rate, none of it would be left."""
+
+    break_even_rate: float
 
 
 @dataclass(frozen=True)

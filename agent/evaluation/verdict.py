@@ -7,10 +7,10 @@ import numpy as np
 from agent.dataset.bars import Floats, Mask
 from agent.dataset.dataset import Dataset
 from agent.dataset.doubts import BLOCKS, ROWS, Doubt, condense
+from agent.evaluation.delistings import rests_on_delistings
 from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Evidence, Reason, Verdict
 from agent.evaluation.statistics import newey_west_t
 from agent.evaluation.timing import account_timing
-from agent.evaluation.unstated_costs import break_even_borrow, rests_on_delistings
 from agent.ledger.backtest import Backtest
 from agent.ledger.trades import TradeBook
 
@@ -53,8 +53,7 @@ def judge(
     else:
         reason = Reason.DOUBTFUL_DATA if blocking else evidence.reason
     doubt = condense(blocking)[0] if blocking else None
-    borrow_rate = break_even_borrow(backtest, first) if evidence.t_net >= T_NEEDED else None
-    return Verdict(reason, evidence, doubt, ruined_at, final - 1, cash - 1, borrow_rate)
+    return Verdict(reason, evidence, doubt, ruined_at, final - 1, cash - 1)
 
 
 def judged_window(backtest: Backtest, start: int) -> range:

@@ -53,7 +53,8 @@ RULES = {
     "sent.",
     "flat": "The seeds and the account are flat from `flat_at` to the day's end. An instrument of a "
     f"universe is flat, and does not count, until it has had more than {SETTLING} bars, and while it has "
-    "been silent for more than `gone_after_seconds`.",
+    "been silent for more than `gone_after_seconds`. Under market.hold_through_halts, a holding in a silent "
+    "one stays until its next bar.",
 }
 
 

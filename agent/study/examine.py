@@ -7,11 +7,8 @@ from dataclasses import replace
 from agent.config import Config
 from agent.dataset.costs import Costs
 from agent.dataset.doubts import Doubt
-<<<<<<< HEAD
 from agent.dataset.doubts.doubt import DAILY_SECONDS
-=======
 from agent.dataset.doubts.judging import Judgement, judge
->>>>>>> main
 from agent.dataset.execution import ExecutionRules
 from agent.dataset.fills import FillRule
 from agent.dataset.overnight import FlatTime
@@ -48,16 +45,12 @@ def execution_rules(
 ) -> ExecutionRules:
     text, seconds = config.account.flat_at, config.account.flat_seconds
     flat_at = None if text is None or seconds is None else FlatTime(text, seconds, config.data.timezone)
-<<<<<<< HEAD
     at_open = config.market.funding_at_open and bar_seconds < DAILY_SECONDS
     holds = config.market.hold_through_halts
-    return ExecutionRules(Costs.of(config), bar_seconds, fills, terms, several, flat_at, at_open, holds)
-=======
     fills = {
         symbol: replace(rule, price_limit=config.market.price_limit or 0.0) for symbol, rule in fills.items()
     }
-    return ExecutionRules(Costs.of(config), bar_seconds, fills, terms, several, flat_at)
->>>>>>> main
+    return ExecutionRules(Costs.of(config), bar_seconds, fills, terms, several, flat_at, at_open, holds)
 
 
 def revisit(

@@ -58,7 +58,9 @@ class Source:
     exact: bool = False
 
 
-def read_source(data: "Data | None", config: Config, terms: Mapping[str, Terms] | None = None) -> Source:
+def read_source(
+    data: "Data | None", config: Config, terms: Mapping[str, Terms] | None = None, doubts_follow: bool = False
+) -> Source:
     """Read `data`, or with None make the built-in market. A file's name stands in for a missing symbol.
 
     terms: those that a run has stored, in place of the file of `market.terms`.
@@ -70,7 +72,9 @@ def read_source(data: "Data | None", config: Config, terms: Mapping[str, Terms] 
         data, path = os.fspath(data), os.path.abspath(os.path.expanduser(data))
         name = printable(Path(path).name)
     columns = config.market.cost_columns
-    read = read_universe(data, config.data, *columns, offsets=config.account.flat_at is not None)
+    read = read_universe(
+        data, config.data, *columns, offsets=config.account.flat_at is not None, doubts_follow=doubts_follow
+    )
     instruments = [replace(bars, symbol=bars.symbol or printable(read.stem)) for bars in read.bars]
     warnings = list(read.warnings)
     if config.account.currency or config.market.fx:
@@ -125,7 +129,7 @@ def currency_of(symbol: str, terms: Mapping[str, Terms], home: str, several: boo
 
 def load_source(data: "Data | None", config: Config, terms: Mapping[str, Terms] | None = None) -> Source:
     """`read_source` for bars that will be trained on: less those that cannot be."""
-    source = read_source(data, config, terms)
+    source = read_source(data, config, terms, doubts_follow=True)
     if config.account.flat_at and any(bars.offset is not None for bars in source.universe.instruments):
         source.warnings.append(
             f"account.flat_at={config.account.flat_at} is read on the stamps' own clock, which is not UTC. "

@@ -55,10 +55,15 @@ def equity_from_positions(instruments, positions, market, terms, fill="next_open
             s for s, (time, _) in last.items() if s not in today and (before - time > 14 * DAY or now in ends)
         ]
         after = {s: 0.0 if s in gone else orders.get(s, units[s]) if s in today else units[s] for s in last}
-        tied_up = sum(after[s] * last[s][1] for s in last if terms.get(s, Terms()).funded is not False)
+        silent = [s for s, (time, _) in last.items() if s not in today and now - time > 14 * DAY]
+        tied_up = sum(
+            after[s] * last[s][1] for s in last.keys() - silent if terms.get(s, Terms()).funded is not False
+        )
         equity += (equity - tied_up) * cash_rate * (now - before) / YEAR
         for symbol in gone:
-            equity -= cost(symbol, units[symbol], last[symbol][1])
+            equity -= (symbol not in silent) * cost(
+                symbol, units[symbol], last[symbol][1]
+            )  # no trade, no fee
             units[symbol] = orders[symbol] = 0.0
         for symbol in today:
             bars = bars_of[symbol]

@@ -157,12 +157,13 @@ def to_bars(rows: Rows, log: Log) -> Bars:
     close = prices["close"]
     has_open = "open" in prices and bool(np.any(rows.values.get(HAS_OPEN, True)))
     if not has_open:
+        prices.setdefault("open", np.concatenate((close[:1], close[:-1])))
+    if not has_open and not log.doubts_follow:
         log.warn(
             f"There is {'only a close' if len(prices) == 1 else 'no open'}, so no order fills at the next "
             "open: --market.fill says where it does."
         )
-        prices.setdefault("open", np.concatenate((close[:1], close[:-1])))
-    elif len(prices) < len(PRICES):
+    elif has_open and len(prices) < len(PRICES):
         log.warn("The high or the low is missing, so stops see only the open and the close.")
     high = prices["high"] if "high" in prices else np.maximum(prices["open"], close)
     low = prices["low"] if "low" in prices else np.minimum(prices["open"], close)

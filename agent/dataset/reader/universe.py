@@ -120,14 +120,14 @@ class UniverseReading:
         )
 
 
-def read(source: Any, options: ReadOptions, costs: CostColumns) -> UniverseReading:
+def read(source: Any, options: ReadOptions, costs: CostColumns, doubts_follow: bool) -> UniverseReading:
     """See `read_universe`."""
-    log = Log()
+    log = Log(doubts_follow=doubts_follow)
     try:
         return _read(source, options, costs, log)
     except DataError as error:
         if options.chosen == (_UNSET,) and f"no symbol {_UNSET!r}" in str(error):
-            return read(source, replace(options, symbol=None, symbols=()), costs)
+            return read(source, replace(options, symbol=None, symbols=()), costs, doubts_follow)
         if not log.guessed_encoding or log.guessed_encoding.startswith("utf") or "binary" in str(error):
             raise
         raise DataError(

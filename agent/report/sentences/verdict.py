@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from agent.dataset.dataset import Dataset
 from agent.evaluation.assessment import Assessment
+from agent.evaluation.delistings import DELISTING_LOSS
 from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Reason, Verdict
-from agent.evaluation.unstated_costs import DELISTING_LOSS
 from agent.io import formats
 from agent.report.sentences.doubts import flaw
 
@@ -46,12 +46,10 @@ def conclusion(assessment: Assessment) -> Conclusion:
         return Conclusion(
             "Doubtful data", f"{flaw(verdict.doubt)}, so no edge can be claimed. At face value, {result}."
         )
-    return Conclusion(_HEADINGS[verdict.outcome], f"{result}; {_meaning(verdict)}.{_borrow(verdict)}")
-
-
-def _borrow(verdict: Verdict) -> str:
-    rate = verdict.borrow_rate
-    return "" if rate is None else f" Shorts were free: borrow at {rate:.1%} a year undoes it."
+    body = f"{result}; {_meaning(verdict)}."
+    if verdict.reason is Reason.SIGNIFICANT and (shorts := assessment.free_shorts):
+        body += f" A {formats.percent(shorts.break_even_rate)} borrow rate would undo it."
+    return Conclusion(_HEADINGS[verdict.outcome], body)
 
 
 def t_text(t: float) -> str:
