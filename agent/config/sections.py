@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from agent.config.casting import TRUTH, cast
 from agent.config.formulas import FORMULAS, formula_texts, gathered, named_formula
+from agent.config.model_kinds import POLICY_SETTINGS, TRAINED_KINDS, ModelSettings
 from agent.core.members import MAX_MEMBERS
-from agent.core.shape import Shape
 from agent.dataset.fills import FILLS
 from agent.dataset.reader import ReadOptions
 from agent.errors import SettingsError
@@ -23,6 +23,8 @@ from agent.isv import slots
 from agent.isv.bootstrap import check_setting, setting_slot, starting_row
 
 MAX_STEPS = 10**12
+# Where `train.steps` is unset. Linear signals are learnt by 500k steps, and others still gain at 3M.
+STEPS_A_BAR, LEAST_STEPS, MOST_STEPS = 20, 400_000, 3_000_000
 DECISIONS_A_YEAR = {"day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0}
 WANDB_MODES = ("online", "offline", "disabled")
 # Slots that go by another section than `isv`, under the names that a trader looks for.
@@ -36,7 +38,9 @@ def _setting(default: Any, text: str) -> Any:
 
 @dataclass(frozen=True)
 class TrainSettings:
-    steps: int = _setting(3_000_000, "Steps for each member. 3M and 500k are understood.")
+    steps: int | None = _setting(
+        None, "Steps for each member, such as 500k or 3M. Unset, from the data's size."
+    )
     folds: int = _setting(4, "Walk-forward folds. One more, with no test, gives the model.")
     seeds: int = _setting(4, "Members in each fold. They trade one account together.")
     test_share: float = _setting(0.4, "The share of all bars that is tested on, split among the folds.")
@@ -48,9 +52,9 @@ class TrainSettings:
 
     def __post_init__(self) -> None:
         for name in ("steps", "folds", "seeds"):
-            if getattr(self, name) < 1:
+            if getattr(self, name) is not None and getattr(self, name) < 1:
                 raise SettingsError(f"train.{name} must be at least 1, not {getattr(self, name)}.")
-        if self.steps > MAX_STEPS:
+        if self.steps is not None and self.steps > MAX_STEPS:
             raise SettingsError(f"train.steps must be at most {MAX_STEPS:,}, not {self.steps:,}.")
         if not 0.001 <= self.test_share <= 0.999:
             raise SettingsError(
@@ -135,6 +139,10 @@ class AccountSettings:
             raise SettingsError(
                 f"account.rebalance must be day, week, month or quarter, not {self.rebalance!r}."
             )
+        if self.min_net is not None and self.max_net is not None and self.min_net > self.max_net:
+            raise SettingsError(
+                f"account.min_net ({self.min_net:g}) is above account.max_net ({self.max_net:g})."
+            )
         if self.benchmark is not None and os.path.isfile(path := os.path.expanduser(self.benchmark)):
             object.__setattr__(self, "benchmark", os.path.abspath(path))
 
@@ -151,9 +159,10 @@ class AccountSettings:
 
 @dataclass(frozen=True)
 class DataSettings(ReadOptions):
-    """How the data is read, and the user's own features."""
+    """How the data is read, and the user's own features. model_column: `model.column`, which is read too."""
 
     formulas: tuple[str, ...] = _setting((), "Features of your own, such as 'a = rank(volume); b = ...'.")
+    model_column: str | None = field(default=None, metadata={"derived": True})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -166,8 +175,10 @@ class DataSettings(ReadOptions):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The columns of `features`, then those that only `formulas` read."""
-        return FeatureSet((), self.features, self.named_formulas).extra_columns
+        """The columns of `features`, then those that only `formulas` or the model read."""
+        return FeatureSet(
+            (), self.features, self.named_formulas, model_column=self.model_column
+        ).extra_columns
 
 
 @dataclass(frozen=True)
@@ -214,7 +225,7 @@ SECTIONS: dict[str, type] = {
     "market": MarketSettings,
     "account": AccountSettings,
     "data": DataSettings,
-    "model": Shape,
+    "model": ModelSettings,
     "wandb": WandbSettings,
     "tuned": TunedSettings,
 }
@@ -240,7 +251,7 @@ class Setting:
 def _table() -> dict[str, Setting]:
     table = {}
     for section, kind in SECTIONS.items():
-        for item in fields(kind):
+        for item in (item for item in fields(kind) if "derived" not in item.metadata):
             text = item.metadata.get("help") or _SHAPE_HELP.get(item.name, "")
             table[f"{section}.{item.name}"] = Setting(item.type, item.default, text)
     for name, slot in slots.SETTING_SLOTS.items():
@@ -307,7 +318,7 @@ class Config:
     market: MarketSettings
     account: AccountSettings
     data: DataSettings
-    model: Shape
+    model: ModelSettings
     wandb: WandbSettings
     tuned: TunedSettings
     isv: Mapping[str, float]
@@ -318,6 +329,7 @@ class Config:
         """The defaults, changed by `section.key` values."""
         given = checked(values)
         parts = nested({key: given.get(key, setting.default) for key, setting in SETTINGS.items()})
+        parts["data"]["model_column"] = parts["model"]["column"]
         sections = {name: kind(**parts[name]) for name, kind in SECTIONS.items()}
         return cls(**sections, isv=parts["isv"], given=given)
 
@@ -329,10 +341,37 @@ class Config:
         """These settings, with `values` wherever nothing was given."""
         return Config.of({**checked(values), **self.given})
 
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The kinds of model that are traded. Unset, it is the policy if a setting that only it uses is at work."""
+        if self.model.kind is not None:
+            return self.model.named_kinds
+        swept = self.train.trial and not self.given.keys().isdisjoint(POLICY_SETTINGS)
+        return ("policy",) if swept or self.changed(POLICY_SETTINGS) else ("agent",)
+
+    def changed(self, keys: Iterable[str]) -> list[str]:
+        """Those of these settings that are not at their defaults."""
+        return [key for key in keys if self.given.get(key, SETTINGS[key].default) != SETTINGS[key].default]
+
+    @property
+    def trains_agent(self) -> bool:
+        return not TRAINED_KINDS.isdisjoint(self.kinds)
+
+    @property
+    def steps(self) -> int:
+        """`train.steps`, once the settings are `settled`."""
+        return self.train.steps or MOST_STEPS
+
+    def settled(self, bars: int) -> "Config":
+        """With the kind of model and the steps written out, for a study of so many bars."""
+        steps = min(max(round(STEPS_A_BAR * bars, -5), LEAST_STEPS), MOST_STEPS)
+        return self.updated({"model.kind": ",".join(self.kinds), "train.steps": self.train.steps or steps})
+
     def flat(self) -> dict[str, Any]:
         """Every setting, by `section.key`."""
         parts = {name: vars(getattr(self, name)) for name in SECTIONS} | {"isv": self.isv}
-        return {f"{section}.{name}": value for section, part in parts.items() for name, value in part.items()}
+        flat = {f"{section}.{name}": value for section, part in parts.items() for name, value in part.items()}
+        return {key: value for key, value in flat.items() if key in SETTINGS}
 
     def isv_row(self) -> NDArray[np.float32]:
         """The [512] row that each member starts from."""

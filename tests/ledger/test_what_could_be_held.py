@@ -57,7 +57,7 @@ def test_a_halted_holding_takes_the_price_at_which_it_reopens():
 def test_a_delisting_takes_the_stated_return_or_else_the_last_price(stated, kept):
     bars = steady(80, "A")
     bars = replace(bars, delisting=stated and np.append(np.full(79, np.nan), stated))
-    result = held_from_day_70(bars, FREE.updated({"isv.stop_loss_vols": 1e4}))
+    result = held_from_day_70(bars)
     assert (
         result.curve.equity[-1] == pytest.approx(0.5 + 0.5 * kept) and not result.holdings.exposure[96:].any()
     )
@@ -159,7 +159,7 @@ def test_a_new_member_with_history_trades_from_its_first_day(universe, strategy)
 @pytest.fixture(scope="module")
 def company(tmp_path_factory):
     market, folder = Company(3), tmp_path_factory.mktemp("company")
-    bars = read_source(market.earned[["open", "high", "low", "close"]], Config()).universe.instruments[0]
+    bars = read_source(market.earned[["open", "high", "low", "close"]], Config.of({})).universe.instruments[0]
     random_model(bars, {"isv.stop_loss_vols": 3, "market.fill": "next_open"}).save(folder)
     return market, folder
 
