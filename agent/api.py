@@ -195,10 +195,10 @@ def compare(*runs: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> "
 
 @memory_explained()
 def export(run: AnyPath, out: AnyPath) -> list[Path]:
-    """Write the policy as ONNX, with its specification, into the folder `out`. Returns the files."""
-    from agent.study.model import Model
+    """Write the model as ONNX, with its specification, into the folder `out`. Returns the files."""
+    from agent.study.model import StoredModel
 
-    model = Model.load(_path(run))
+    model = StoredModel.load(_path(run))
     from agent.live.export import export as write
 
     return write(model, _path(out))
