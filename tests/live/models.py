@@ -15,7 +15,7 @@ from agent.dataset.universe import Universe
 from agent.features.feature_set import built_in_features
 from agent.features.scaler import fit_scaler
 from agent.forecast.ensemble import Schedule
-from agent.forecast.policy import EnsembleMember
+from agent.forecast.policy import EnsembleMember, Policy
 from agent.forecast.policy_position import Kelly
 from agent.pipeline import run
 from agent.portfolio.targets import RiskScale
@@ -50,7 +50,10 @@ def gapped_bars():
 
 def random_model(bars, settings=SETTINGS, seeds=2, first_seed=0, terms=None, ladder=False):
     """`bars` is one instrument's, or a list. On a `ladder`, seeds have schedules, shares and Kelly sums."""
-    config, universe = Config.of(settings), Universe(tuple(bars) if isinstance(bars, list) else (bars,))
+    config, universe = (
+        Config.of(settings | {"model.kind": "policy"}),
+        Universe(tuple(bars) if isinstance(bars, list) else (bars,)),
+    )
     execution, feature_set, _ = examine(universe, config, built_in_features(universe.several), terms or {})
     data = StudyData.of(universe, execution, feature_set)
     features, time = data.market.features, universe.time
@@ -75,7 +78,8 @@ def random_model(bars, settings=SETTINGS, seeds=2, first_seed=0, terms=None, lad
     seen = Panel.of(universe.head(int(np.searchsorted(time, last)) + 1))
     volatility = data.features.volatility[(data.dataset.bars.time <= last) & (data.dataset.age >= 64)]
     model = StoredModel(
-        *(policies, tuple(members), feature_set, execution.fills, execution.terms, execution.bar_seconds),
+        Policy(policies, members, execution.costs, None),
+        *(feature_set, execution.fills, execution.terms, execution.bar_seconds),
         *(first, last, universe.utc, config),
         profile=Profile.of(seen, bar_ns, volatility),
         verdict=RunVerdict("edge"),
