@@ -61,9 +61,8 @@ def equity_from_positions(instruments, positions, market, terms, fill="next_open
         )
         equity += (equity - tied_up) * cash_rate * (now - before) / YEAR
         for symbol in gone:
-            equity -= (symbol not in silent) * cost(
-                symbol, units[symbol], last[symbol][1]
-            )  # no trade, no fee
+            if symbol not in silent:  # a delisting is no trade, and has no fee
+                equity -= cost(symbol, units[symbol], last[symbol][1])
             units[symbol] = orders[symbol] = 0.0
         for symbol in today:
             bars = bars_of[symbol]
