@@ -18,7 +18,7 @@ from agent.study.source import read_source
 from agent.study.upgrade.summary import todays_summary
 
 if TYPE_CHECKING:
-    from agent.explanation.comparison import Comparison
+    from agent.comparison.compare import Comparison
     from agent.explanation.result import Explanation
     from agent.live.feed import Timestamp
     from agent.live.new_bars import NewBars
@@ -110,18 +110,19 @@ def predict(
     strict: bool = False,
     accept: Collection[str] = (),
     as_of: "Timestamp | None" = None,
+    model: Any = None,
 ) -> pd.DataFrame:
     """The model's decision at each bar's close: timestamp, direction, target_exposure, conviction, in_sample.
 
-    A universe's model adds `symbol`. `settings` may hold the sections `data`, `market` and `account`.
-    The guards on the feed warn, or with `strict` refuse, but for those named in `accept`.
-    `as_of` stands in for the clock.
+    A universe's model adds `symbol`, and `forecast` comes last. `settings` may hold the sections `data`,
+    `market` and `account`. The guards on the feed warn, or with `strict` refuse, but for those in `accept`.
+    `as_of` stands in for the clock. `model` is the fitted estimator, if the run's model is your own.
     """
     from agent.live.guards import waivers
     from agent.live.predict import predict as decide
 
     observer, waived = Observer(), waivers(accept)
-    new = _new_bars(run, data, settings, observer)
+    new = _new_bars(run, data, settings, model, observer)
     return decide(new, strict, waived, as_of, observer.warn)
 
 
@@ -135,44 +136,57 @@ def orders(
     settings: Settings = None,
     accept: Collection[str] = (),
     as_of: "Timestamp | None" = None,
+    model: Any = None,
 ) -> pd.DataFrame:
     """The orders that take a real account to `predict`'s last targets, in units: a row for each instrument.
 
     positions: a CSV or a DataFrame of `symbol` and `units`, a dict, or one instrument's units; None is flat.
     A doubtful symbol gets no order, and its `status` names the guard. A doubtful feed raises `DataError`.
-    `settings`, `accept` and `as_of` are as for `predict`.
+    The keyword arguments are as for `predict`.
     """
     from agent.live.guards import waivers
     from agent.live.orders import orders_from_file
     from agent.live.positions import checked_equity, held_units
 
     observer, given = Observer(), (checked_equity(equity), held_units(positions), waivers(accept))
-    return orders_from_file(_new_bars(run, data, settings, observer), *given, as_of, observer.warn)
+    return orders_from_file(_new_bars(run, data, settings, model, observer), *given, as_of, observer.warn)
 
 
 @memory_explained()
 def retrain(
-    run: AnyPath, data: Data, out: AnyPath, *, settings: Settings = None, quiet: bool = False
+    run: AnyPath,
+    data: Data,
+    out: AnyPath,
+    *,
+    settings: Settings = None,
+    quiet: bool = False,
+    model: Any = None,
 ) -> Result:
     """Judge a run's model on the bars that came since, then train a new one with its settings, in `out`.
 
     The judgement is the result's `summary["previous"]`. The same call goes on with one that was stopped.
+    `model` is the old run's fitted estimator, if it has one. A copy is fitted anew, as the result's `model`.
     """
     old, place = open_run(run), _path(out)
     from agent.live.retrain import retrain as train_again
 
     with Observer(quiet) as observer:
-        return open_run(train_again(old, data, place, settings, observer))
+        place, fitted = train_again(old, data, place, settings, observer, model)
+    result = open_run(place)
+    result.model = fitted
+    return result
 
 
 @memory_explained()
-def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: Settings = None) -> Result:
+def backtest(
+    run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: Settings = None, model: Any = None
+) -> Result:
     """Trade `predict`'s decisions, and judge them on the bars that the model never saw.
 
-    With `out`, the results are written there too. `settings` are as for `predict`.
+    With `out`, the results are written there too. `settings` and `model` are as for `predict`.
     """
     observer = Observer()
-    new = _new_bars(run, data, settings, observer, search=True)
+    new = _new_bars(run, data, settings, model, observer, search=True)
     from agent.live.backtest import backtest as trade
 
     return trade(new, observer, None if out is None else _path(out), _path(run))
@@ -180,11 +194,11 @@ def backtest(run: AnyPath, data: Data, out: AnyPath | None = None, *, settings: 
 
 @memory_explained()
 def compare(*runs: AnyPath | Sequence[AnyPath], out: AnyPath | None = None) -> "Comparison":
-    """The settings in which runs or backtests differ, and a paired test of each one against the first.
+    """Rank any number of runs or backtests, and test the best against the luck of so many tries.
 
     They are compared on the judged bars that all of them share. With `out`, a report is written there too.
     """
-    from agent.explanation.comparison import compare_results
+    from agent.comparison.compare import compare_results
 
     each: list[Any] = [
         one for given in runs for one in (given if isinstance(given, list | tuple) else [given])
@@ -238,18 +252,20 @@ def explain(
     settings: Settings = None,
     ray: str | None = None,
     quiet: bool = False,
+    model: Any = None,
 ) -> "Explanation":
     """Say why a run came out as it did, by retraining its study with one thing changed at a time.
 
     `data` is needed only if the run's bars have moved, or were a DataFrame. With no `out`, a new folder
     under `runs/`. `settings` may hold `train.device`, `train.steps`, `train.seeds` and `train.folds`.
     The same call resumes one that was stopped. `ray` is a cluster's address, or "local".
+    `model` is the fitted estimator of a run that has one.
     """
     from agent.explanation.explain import explain as find_out
 
     place = folder.new_under(Path("runs"), "explain") if out is None else _path(out)
     with Observer(quiet) as observer:
-        return find_out(open_run(run), data, place, settings or {}, ray, observer)
+        return find_out(open_run(run), data, place, settings or {}, ray, observer, model)
 
 
 def _path(path: AnyPath) -> Path:
@@ -259,9 +275,11 @@ def _path(path: AnyPath) -> Path:
 
 
 def _new_bars(
-    run: AnyPath, data: Data, settings: Settings, observer: Observer, search: bool = False
+    run: AnyPath, data: Data, settings: Settings, model: Any, observer: Observer, search: bool = False
 ) -> "NewBars":
     from agent.live.new_bars import CHANGEABLE, read_new_bars
     from agent.study.model import StoredModel
 
-    return read_new_bars(StoredModel.load(_path(run)), data, settings, CHANGEABLE, observer.warn, search)
+    return read_new_bars(
+        StoredModel.load(_path(run), model), data, settings, CHANGEABLE, observer.warn, search
+    )

@@ -19,4 +19,4 @@ def rests_on_delistings(backtest: Backtest, first: int) -> bool:
     delisted = np.concatenate([spec.window.delisted for spec in backtest.specs])
     longs = backtest.holdings.exposure.clip(0) * (delisted & unstated & dataset.instruments.funded)
     curve, loss = backtest.curve[judged], DELISTING_LOSS * longs[judged].sum(1)[:-1]
-    return bool(loss.any()) and not newey_west_t(curve.by_bar(curve.excess - loss)) >= T_NEEDED
+    return bool(loss.any()) and not newey_west_t(curve.bar_relative - curve.by_bar(loss)) >= T_NEEDED

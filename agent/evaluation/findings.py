@@ -7,6 +7,7 @@ from enum import StrEnum, auto
 from agent.dataset.doubts import Doubt
 
 T_NEEDED = 2.0
+P_NEEDED = 0.05  # of the best of a run's tries
 TRADES_NEEDED = 10
 MIN_JUDGED = 16  # bars; fewer than this are not judged at all
 
@@ -19,6 +20,7 @@ class Reason(StrEnum):
     OVERSIZED = auto()  # both t values pass, but volatility drag left it behind cash
     DOUBTFUL_DATA = auto()
     DELISTINGS = auto()  # significant only if longs that delisted lost nothing beyond their last price
+    MANY_TRIES = auto()  # both t values pass, but the best of so many tries could by luck
     SIGNIFICANT = auto()
     FEW_TRADES = auto()
     NO_TIMING = auto()
@@ -38,21 +40,45 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True)
 class Evidence:
-    """The Newey-West t of the net returns and of the market timing, and the number of closed trades."""
+    """The Newey-West t of the net returns and of the market timing, and the number of closed trades.
+
+    round_trips: the value traded over twice the mean gross exposure, which counts resizing too.
+    """
 
     t_net: float
     t_timing: float
     median_seed_trades: float
+    round_trips: float = 0.0
 
     @property
     def reason(self) -> Reason:
         """What the statistics say, if nothing rules an edge out."""
+        few = max(self.median_seed_trades, self.round_trips) < TRADES_NEEDED
+        return Reason.FEW_TRADES if few and self.by_t is not Reason.SIGNIFICANT else self.by_t
+
+    @property
+    def by_t(self) -> Reason:
+        """What the two t values say, however little it traded."""
         profit, timing = self.t_net >= T_NEEDED, self.t_timing >= T_NEEDED
         if profit and timing:
             return Reason.SIGNIFICANT
-        if self.median_seed_trades < TRADES_NEEDED:
-            return Reason.FEW_TRADES
         return Reason.NO_TIMING if profit else Reason.NO_PROFIT if timing else Reason.NO_PROFIT_OR_TIMING
+
+
+@dataclass(frozen=True)
+class Tries:
+    """runs: the other tries that a run counted, by the names of their folders.
+
+    p_value, timing_p_value: the chance that the best of them all would reach its t by luck, if it has one.
+    """
+
+    runs: Sequence[str]
+    p_value: float | None
+    timing_p_value: float | None
+
+    @property
+    def count(self) -> int:
+        return len(self.runs) + 1
 
 
 @dataclass(frozen=True)
@@ -68,6 +94,7 @@ class Verdict:
     ruined_at: str | None = None
     total_return: float = 0.0
     cash_return: float = 0.0
+    tries: Tries | None = None
 
     @property
     def outcome(self) -> str:
@@ -242,6 +269,7 @@ class Diagnosis(StrEnum):
     TOO_FEW_BARS = auto()
     DOUBTFUL_DATA = auto()
     TOO_LARGE = auto()
+    MANY_TRIES = auto()
     NOTHING = auto()
     NEVER_TRADED = auto()
     FEW_TRADES = auto()

@@ -45,6 +45,7 @@ class Source:
 
     left_out: why, by symbol. adjusted_for: what each one's prices were taken to allow for, if it mattered.
     exact: see `Reading`.
+    too_short: the bars of those that are left out only for that.
     """
 
     universe: Universe
@@ -56,6 +57,7 @@ class Source:
     left_out: Mapping[str, str] = field(default_factory=dict)
     adjusted_for: Mapping[str, str] = field(default_factory=dict)
     exact: bool = False
+    too_short: tuple[Bars, ...] = ()
 
 
 def read_source(
@@ -185,7 +187,8 @@ def _usable(source: Source) -> Source:
         raise DataError(f"No instrument can be trained on. Left out {text}")
     source.warnings.append(f"Left out {text}")
     universe = replace(source.universe, instruments=tuple(kept))
-    return replace(source, universe=universe, left_out={**source.left_out, **left_out})
+    too_short = tuple(bars for bars in instruments if len(bars) <= SETTLING)
+    return replace(source, universe=universe, left_out={**source.left_out, **left_out}, too_short=too_short)
 
 
 def _built_in(config: Config) -> Source:

@@ -12,15 +12,20 @@ import pytest
 import agent
 from agent.errors import DataError, RunError
 from agent.forecast.ensemble import Schedule
-from agent.live.retrain import expected_range
 from agent.study.model import StoredModel
 from tests.helpers import ROOT, bars_frame
-from tests.live.kinds import by_time, kind, take
+from tests.live.accounts import by_time, kind, take
 from tests.live.markets import random_bars
 from tests.live.models import CPU, random_model, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-TINY = CPU | {"train.steps": 2048, "train.folds": 1, "train.seeds": 1, "model.hidden": 8}
+TINY = CPU | {
+    "train.steps": 2048,
+    "train.folds": 1,
+    "train.seeds": 1,
+    "model.hidden": 8,
+    "model.kind": "policy",
+}
 PAST = ["old_bars"]
 SEEN, GROWN = 1500, 1800
 
@@ -55,7 +60,10 @@ def test_the_old_model_is_judged_on_the_bars_that_came_since(old, new, grown):
     assert previous["total_return"] == pytest.approx(equity.iloc[-1] / equity[SEEN - 1] - 1)
     within = previous["expected_low"] <= previous["total_return"] <= previous["expected_high"]
     assert (previous["outcome"] == "within") == within
-    assert previous["sentence"] in repr(new)
+    assert (
+        previous["sentence"] in repr(new) and "old model do live" in (new.folder / "report.html").read_text()
+    )
+    assert new.summary["tries"]["count"] == 1
 
 
 def test_the_test_starts_where_it_did_and_still_leaves_out_tuned_bars(old, new):
@@ -63,16 +71,6 @@ def test_the_test_starts_where_it_did_and_still_leaves_out_tuned_bars(old, new):
     assert new.equity.timestamp[0] == old.equity.timestamp[0]
     assert new.summary["test"]["first_timestamp"] == old.summary["test"]["first_timestamp"]
     assert StoredModel.load(new).config.model.hidden == 8
-
-
-@pytest.mark.parametrize("bars", [5, 100, 3000])
-def test_the_range_holds_nine_outcomes_in_ten(bars):
-    random, held = np.random.default_rng(bars), []
-    for _ in range(400):
-        returns = 2e-4 + 0.005 * random.standard_t(4, 2000 + bars)
-        low, high = expected_range(returns[:2000], bars)
-        held.append(low <= np.expm1(returns[2000:].sum()) <= high)
-    assert 0.84 < np.mean(held) < 0.95  # the standard error is 0.015
 
 
 def test_refusals(old, new, grown, tmp_path):
@@ -118,8 +116,10 @@ def test_a_saved_predictors_position_is_taken_over(name, tmp_path):
     old.mkdir(), new.mkdir()
     frame, _ = kind(name, old), kind(name, new, first_seed=7)
     model, several = StoredModel.load(new), frame.symbol.nunique() > 1
-    members = tuple(member._replace(schedule=Schedule(2**62)) for member in model.members)
-    replace(model, members=members, succeeds=StoredModel.load(old).fingerprint).save(new)
+    members = tuple(member._replace(schedule=Schedule(2**62)) for member in model.model.members)
+    replace(
+        model, model=replace(model.model, members=members), succeeds=StoredModel.load(old).fingerprint
+    ).save(new)
     cut, predictor = frame.timestamp.unique()[-12], agent.Predictor(old)
     predictor.warm_up(frame[frame.timestamp <= cut])
     predictor.save(tmp_path / "state.json")

@@ -7,10 +7,15 @@ import agent
 from agent.evaluation.best import best_sharpe
 from benchmarks.markets import column_market
 from tests.dataset.frames import frame_of
-from tests.helpers import TINY
 
 TRAINED_ON, BARS = 40_000, 42_000
-SETTINGS = {"train.steps": 200_000, "train.folds": 1, "train.seeds": 1, "train.device": "cpu"}
+SETTINGS = {
+    "train.steps": 200_000,
+    "train.folds": 1,
+    "train.seeds": 1,
+    "train.device": "cpu",
+    "model.kind": "policy",
+}
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +81,7 @@ def test_the_predictor_follows_predict(frame, trained):
 
 def test_a_leak_that_blocked_the_run_blocks_its_backtest_and_its_orders(frame, tmp_path):
     bars = frame[:2600].assign(signal=np.log(frame.close).diff().shift(-1))
-    settings = TINY | {"train.folds": 1, "train.seeds": 1, "data.features": ["signal"]}
+    settings = {"train.folds": 1, "model.kind": "ridge", "data.features": ["signal"]}
     run = agent.train(bars[:2000], tmp_path, settings=settings, quiet=True)
     later = bars.assign(signal=bars.signal.mask(bars.index >= 2000, frame.signal * bars.signal.std()))[2000:]
     assert agent.backtest(run, later).summary["findings"]["blocking_doubt"] == "leak"
