@@ -26,7 +26,8 @@ class Window:
     The rest are [times, instruments]:
     rows: the instrument's latest row. If it has none yet, a negative one: see `Dataset.with_before`.
     has_bar: it has a bar at that very time. tradable: it is eligible, and has not fallen silent.
-    flat: its target must be 0. written_off: with no bar to fill on, it is closed at its last price.
+    flat: its target must be 0. written_off: with no bar to fill on, it is closed at its last price,
+    unless it is `halted`.
     """
 
     dataset: Dataset
@@ -92,6 +93,24 @@ class Window:
         """For each time, the bar in which its step ends."""
         numbers = self.dataset.bar_numbers
         return np.append(numbers[self.span.start + 1 : self.span.stop + 1], numbers[-1] + 1)[: len(self.span)]
+
+    @cached_property
+    def silent(self) -> Mask:
+        """Where the instrument has had no bar for so long that it has left the risk budget."""
+        return np.asarray(
+            self.time[:, None] - self.dataset.with_before("time")[self.rows] > self.dataset.max_silence
+        )
+
+    @property
+    def halted(self) -> Mask:
+        """Where a holding in a `silent` instrument stays, in case it reopens. It takes no order."""
+        return self.silent & self.dataset.execution.holds_through_halts
+
+    @cached_property
+    def delisted(self) -> Mask:
+        """Where a `silent` instrument has no later bar. That is hindsight: for reports, never for orders."""
+        counts, last_rows = self.dataset.counts, self.dataset.starts[1:] - 1
+        return self.silent & ((self.rows == last_rows) | (counts == 0))
 
     @cached_property
     def has_next_bar(self) -> Mask:

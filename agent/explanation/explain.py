@@ -17,6 +17,7 @@ from agent.errors import DataError, RunError, SettingsError
 from agent.evaluation.findings import MIN_JUDGED
 from agent.explanation.result import Explanation
 from agent.explanation.subject import Subject
+from agent.forecast.kinds import require_parts
 from agent.io import folder
 from agent.io.journal import JOURNAL, Journal
 from agent.io.memory import require_memory
@@ -24,7 +25,7 @@ from agent.io.outputs import plain
 from agent.io.progress import Observer, printable
 from agent.io.storage import digest, json_files, read_json, write_files
 from agent.study.connection import check_address
-from agent.study.record import DataRecord, Record
+from agent.study.record import SIDE_FILES, DataRecord, Record
 from agent.study.result import Result
 from agent.study.source import Data, load_source
 from agent.study.upgrade.journals import (
@@ -35,7 +36,7 @@ from agent.study.upgrade.journals import (
 )
 
 EFFORT = ("train.steps", "train.seeds", "train.folds")
-_OTHER_SETTINGS = ("train.device", "data.join")
+_OTHER_SETTINGS = ("train.device", *SIDE_FILES)
 
 
 def explain(
@@ -45,13 +46,15 @@ def explain(
     settings: Mapping[str, object],
     ray: str | None,
     observer: Observer,
+    estimator: Any = None,
 ) -> Explanation:
-    """If `out` holds this explanation's beginning, go on from there."""
+    """If `out` holds this explanation's beginning, go on from there. estimator: the run's, as fitted."""
     given = _given(settings)
     check_address(ray)
     record = Record.read(Path(run) / folder.RECORD)
     if record is None:
         raise RunError(f"{Path(run)} has no {folder.RECORD}. Give the folder that `train` wrote.")
+    require_parts(record.config.kinds, estimator)
     device = Config.of(given).train.device if "train.device" in given else "auto"
     effort = {key: value for key, value in given.items() if key in EFFORT}
     bars = _bars(record, data, given)
@@ -70,7 +73,8 @@ def explain(
         from agent.explanation.variants import variants_of
         from agent.study.executor import open_executor
 
-    subject, of = opening.result(), digest(Journal(Path(run)).read("run", run_as_explained), effort)
+    subject = replace(opening.result(), estimator=estimator)
+    of = digest(Journal(Path(run)).read("run", run_as_explained), effort)
     if _begun(out, of) and os.path.isfile(out / folder.SUMMARY):
         observer.note(f"{out} is already finished.")
         return Explanation(out, read_json(out / folder.SUMMARY, folder.SUMMARY_FORMAT, beside=True))
@@ -132,7 +136,9 @@ def _bars(record: Record, data: "Data | None", given: Mapping[str, Any]) -> Univ
                 f"This run was trained on {then.path}, which has gone. Give its new path as DATA."
             )
         data = then.path
-    source = load_source(data, record.config.updated({k: v for k, v in given.items() if k == "data.join"}))
+    source = load_source(
+        data, record.config.updated({k: v for k, v in given.items() if k in SIDE_FILES}), record.terms
+    )
     last = np.datetime64(then.last_timestamp.removesuffix("Z"), "ns").astype(np.int64)
     if seen := int(np.searchsorted(source.universe.time, last, side="right")):
         source = replace(source, universe=source.universe.head(seen))

@@ -75,6 +75,8 @@ class CalibratedModel:
             "slope": calibration.size * calibration.confidence,
             "confidence": calibration.confidence,
             "decay": calibration.decay,
+            "shrinkage": calibration.shrinkage,
+            "cost_multiple": calibration.cost_multiple,
             "weights": dict(zip(self.regressors, shares.tolist(), strict=True)),
         }
 

@@ -71,7 +71,7 @@ def guarded_orders(
     model, screen, (seen, state) = account.model, account.screen, account.now
     assert state is not None  # an instrument's first bar is always taken
     strategy = model.strategy
-    require_one_currency([strategy.execution.terms_of(symbol) for symbol in state.symbols])
+    require_one_currency([strategy.execution.terms_of(symbol) for symbol in state.symbols], model.config)
     trading = set(compress(screen.symbols, ~feed_guards.delisted(screen, seen)))
     faults = [
         *known,
@@ -82,6 +82,10 @@ def guarded_orders(
         *feed_guards.silent_instruments(screen, seen),
         *feed_guards.missing_symbols(screen, seen),
     ]
+    settled = state.dataset.age >= strategy.execution.settling_bars
+    if model.several and settled.any() and not (state.dataset.eligible & ~state.ledger.written_off[0]).any():
+        text = "No instrument is a member at the last bar, so everything would be sold."
+        faults.append(Fault("no_members", None, state.time, text))
     if state.ruined:
         faults.append(Fault("ruined", None, state.time, ruin_text(state.time, seen.utc)))
     # A symbol with no good bar has a row too, if it is held back.

@@ -55,10 +55,14 @@ def equity_from_positions(instruments, positions, market, terms, fill="next_open
             s for s, (time, _) in last.items() if s not in today and (before - time > 14 * DAY or now in ends)
         ]
         after = {s: 0.0 if s in gone else orders.get(s, units[s]) if s in today else units[s] for s in last}
-        tied_up = sum(after[s] * last[s][1] for s in last if terms.get(s, Terms()).funded is not False)
+        silent = [s for s, (time, _) in last.items() if s not in today and now - time > 14 * DAY]
+        tied_up = sum(
+            after[s] * last[s][1] for s in last.keys() - silent if terms.get(s, Terms()).funded is not False
+        )
         equity += (equity - tied_up) * cash_rate * (now - before) / YEAR
         for symbol in gone:
-            equity -= cost(symbol, units[symbol], last[symbol][1])
+            if symbol not in silent:  # a delisting is no trade, and has no fee
+                equity -= cost(symbol, units[symbol], last[symbol][1])
             units[symbol] = orders[symbol] = 0.0
         for symbol in today:
             bars = bars_of[symbol]

@@ -17,17 +17,20 @@ def read_universe(
     options: ReadOptions | None = None,
     spread_column: str | None = "auto",
     funding_column: str | None = None,
+    borrow_column: str | None = None,
     offsets: bool = False,
+    doubts_follow: bool = False,
 ) -> "UniverseReading":
     """Read every instrument in a path, a DataFrame or a dict of them by symbol.
 
     The columns are the `market` settings. offsets: keep `Bars.offset`, where the stamps have one.
+    doubts_follow: the caller reports the doubts, so no warning need repeat one.
     Raises `DataError` or `SettingsError`, which names the cause.
     """
     from agent.dataset.reader import costs, universe  # here, so that the settings load without pyarrow
 
-    columns = costs.CostColumns(spread_column, funding_column, offsets)
-    return universe.read(source, options or ReadOptions(), columns)
+    columns = costs.CostColumns(spread_column, funding_column, borrow_column, offsets)
+    return universe.read(source, options or ReadOptions(), columns, doubts_follow)
 
 
 def read_bars(
