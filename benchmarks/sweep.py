@@ -80,7 +80,7 @@ def walk(markets: int, trials: int, settings: dict[str, object], folder: Path) -
     for seed in range(markets):
         bars = null_market("random_walk", 10_000, seed)
         columns = {name: getattr(bars, name) for name in ("open", "high", "low", "close", "volume")}
-        frame = pd.DataFrame({"timestamp": bars.stamps(), **columns})
+        frame = pd.DataFrame({"timestamp": bars.timestamps(), **columns})
         file, out = sweep_file("learner", "random", folder), folder / f"walk-{seed}"
         summary = agent.sweep(file, frame, out=out, trials=trials, settings=settings, quiet=True).summary
         winner = summary["winner"]

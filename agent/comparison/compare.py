@@ -14,7 +14,7 @@ from agent.comparison import report
 from agent.comparison.ranking import rank
 from agent.comparison.shared_bars import shared_bars
 from agent.config import Config
-from agent.dataset.bars import iso_stamps
+from agent.dataset.bars import iso_timestamps
 from agent.dataset.reader.table import listed
 from agent.errors import RunError
 from agent.evaluation.findings import P_NEEDED
@@ -60,7 +60,7 @@ def compare_results(results: Sequence[Result], out: Path | None) -> Comparison:
         raise RunError(f"compare takes 2 or more runs or backtests, not {len(results)}.")
     named = dict(zip(_names(results), results, strict=True))
     shared, configs = shared_bars(named), {name: origin_of(one).config for name, one in named.items()}
-    first, last = iso_stamps(shared.time[[0, -1]], shared.utc).tolist()
+    first, last = iso_timestamps(shared.time[[0, -1]], shared.utc).tolist()
     figures = {"bars": len(shared.time), "first_timestamp": first, "last_timestamp": last}
     figures = plain(figures | rank(named, shared))
     conclusion = _conclusion(figures)

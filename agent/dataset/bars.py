@@ -23,7 +23,7 @@ ABSENT |= {"tradable": True, "delisting": np.nan, "borrow": 0.0, "fx": 1.0}
 
 @dataclass(frozen=True, eq=False)
 class Bars:
-    """One instrument's bars, oldest first, with distinct stamps and positive, finite prices.
+    """One instrument's bars, oldest first, with distinct timestamps and positive, finite prices.
 
     time: nanoseconds since 1970, in UTC if `utc`, else as the file wrote them.
     volume: zeros where the source has none. extra: the user's own feature columns, in order.
@@ -36,7 +36,7 @@ class Bars:
     tradable: it may be held from this close on. borrow: the yearly cost of a short, as a share of its value.
     delisting: on its last row, the return from that close to what holders received; else NaN.
     fx: the account's currency for one unit of the price's, at this close.
-    offset: the nanoseconds by which its stamp was written ahead of UTC. Only `account.flat_at` asks for it.
+    offset: the nanoseconds by which its timestamp was written ahead of UTC, for `account.flat_at`.
     """
 
     time: NDArray[np.int64]
@@ -107,9 +107,9 @@ class Bars:
         """The median spacing. It names the bar size; it must not be used to annualise."""
         return float(np.median(np.diff(self.time))) / NS_PER_SECOND if len(self) > 1 else 0.0
 
-    def stamps(self) -> NDArray[np.str_]:
-        """Each bar's own stamp in ISO 8601."""
-        return iso_stamps(self.time, self.utc)
+    def timestamps(self) -> NDArray[np.str_]:
+        """Each bar's own timestamp in ISO 8601."""
+        return iso_timestamps(self.time, self.utc)
 
     def fingerprint(self) -> str:
         """A SHA-256 of the values, so that equal bars match whatever file they came from.
@@ -122,9 +122,9 @@ class Bars:
         return digest.hexdigest()
 
 
-def iso_stamps(time: NDArray[np.int64], utc: bool) -> NDArray[np.str_]:
-    """ISO 8601 text for nanosecond stamps: to the second unless one needs more, with a Z if `utc`."""
+def iso_timestamps(time: NDArray[np.int64], utc: bool) -> NDArray[np.str_]:
+    """ISO 8601 text for nanosecond timestamps: to the second unless one needs more, with a Z if `utc`."""
     units = (("s", NS_PER_SECOND), ("ms", 1_000_000), ("us", 1_000), ("ns", 1))
     unit = next(name for name, size in units if not (time % size).any())
-    moments = time.astype("datetime64[ns]").astype(f"datetime64[{unit}]")
-    return np.datetime_as_string(moments, timezone="UTC" if utc else "naive")
+    times = time.astype("datetime64[ns]").astype(f"datetime64[{unit}]")
+    return np.datetime_as_string(times, timezone="UTC" if utc else "naive")

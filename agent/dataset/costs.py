@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agent.constants import BASIS_POINT
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Costs:
         """Those of a `Config`'s `market` section."""
         return cls(**{name: getattr(config.market, name) for name in cls.__match_args__})
 
-    def on(self, terms: Terms) -> "Costs":
+    def on(self, terms: InstrumentSpec) -> "Costs":
         """These costs, as one instrument's own terms change them."""
         own = {name: getattr(terms, name) for name in vars(self)}
         return replace(self, **{name: value for name, value in own.items() if value is not None})

@@ -12,7 +12,7 @@ from agent.dataset.bars import NS_PER_DAY, NS_PER_SECOND, Floats, Ints, Mask
 from agent.dataset.costs import Costs
 from agent.dataset.fills import FillRule
 from agent.dataset.overnight import FlatTime
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 
 SETTLING = 64  # bars; until it has had these, an instrument of a universe is neither traded nor averaged
 GONE_DAYS, GONE_BARS = 14, 5  # silent for longer than both, it is halted or delisted: no holiday is so long
@@ -60,7 +60,7 @@ class ExecutionRules:
     costs: Costs
     bar_seconds: float
     fills: Mapping[str, FillRule]
-    terms: Mapping[str, Terms] = field(default_factory=dict)
+    terms: Mapping[str, InstrumentSpec] = field(default_factory=dict)
     several: bool = False
     flat_at: FlatTime | None = None
     funding_at_open: bool = False
@@ -78,8 +78,10 @@ class ExecutionRules:
         """A symbol that is new takes the commonest rule, less the price limits of other instruments."""
         return self.fills.get(symbol) or self._usual_fill
 
-    def terms_of(self, symbol: str) -> Terms:
-        otherwise = Terms() if self.several else self.terms.get(next(iter(self.fills)), Terms())
+    def terms_of(self, symbol: str) -> InstrumentSpec:
+        otherwise = (
+            InstrumentSpec() if self.several else self.terms.get(next(iter(self.fills)), InstrumentSpec())
+        )
         return self.terms.get(symbol, otherwise)
 
     def table(self, symbols: tuple[str, ...]) -> InstrumentTable:

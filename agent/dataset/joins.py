@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from agent.dataset.bars import NS_PER_SECOND, Floats, Ints, iso_stamps
+from agent.dataset.bars import NS_PER_SECOND, Floats, Ints, iso_timestamps
 from agent.dataset.delays import DAY, Delay, parse_delay, spacing
 from agent.dataset.phrases import duration, plural
 from agent.dataset.reader.options import ReadOptions
@@ -147,7 +147,7 @@ class _Side:
             steps, values = np.diff(known[kept]), column[rows[kept]]
             clash = (steps == 0) & (np.diff(self.file.time[rows[kept]]) == 0) & (np.diff(values) != 0)
             if clash.any():
-                timestamp = iso_stamps(self.file.time[rows[kept[1:][clash][:1]]], self.file.utc)[0]
+                timestamp = iso_timestamps(self.file.time[rows[kept[1:][clash][:1]]], self.file.utc)[0]
                 raise DataError(
                     f"{self.file.name} has two values of {name!r} at {timestamp}. Tell instruments apart by "
                     "a column named symbol, and revisions by one named known_at."
@@ -229,7 +229,7 @@ class Sides:
                 elif stale := len(time) - int(
                     np.searchsorted(time, series.known[-1] + series.pause, "right")
                 ):
-                    last = iso_stamps(series.known[-1:], clock.utc)[0]
+                    last = iso_timestamps(series.known[-1:], clock.utc)[0]
                     warn(
                         f"The side file {file.name} ends early: its last value of {name!r} was known at "
                         f"{last}, and is overdue in the last {plural(stale, 'bar')}, where it still stands."

@@ -6,7 +6,7 @@ import numpy as np
 
 from agent.dataset.bars import NS_PER_DAY, Bars, Floats, Ints
 from agent.dataset.panel import Panel
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.jit import jit
 
 USUAL_DAYS, FEWEST_BARS = 20, 20  # the span of the average: whole days even out the time of day
@@ -14,7 +14,7 @@ _CURRENCY = "USD|EUR|JPY|GBP|CHF|AUD|NZD|CAD|SEK|NOK|DKK|CNH|CNY|HKD|SGD|MXN|ZAR
 _PAIR = re.compile(rf"({_CURRENCY})\W?({_CURRENCY})(?![A-Z])", re.IGNORECASE)
 
 
-def volume_in_ticks(bars: Bars, terms: Terms) -> bool:
+def volume_in_ticks(bars: Bars, terms: InstrumentSpec) -> bool:
     """Whether the volume cannot be in the units that the price is for.
 
     That is so of a currency pair, and of whatever else trades round the clock on weekdays alone: a CFD, or a

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from agent.dataset.bars import Bars, Ints, Mask, iso_stamps
+from agent.dataset.bars import Bars, Ints, Mask, iso_timestamps
 from agent.dataset.universe import Universe
 
 
@@ -49,7 +49,7 @@ class Panel:
 
     def timestamp(self, time_index: int) -> str:
         """One time of the calendar, in ISO 8601."""
-        return str(iso_stamps(self.time[[time_index]], self.utc)[0])
+        return str(iso_timestamps(self.time[[time_index]], self.utc)[0])
 
     def bars_of(self, instrument: int) -> Bars:
         own = self.bars[self.starts[instrument] : self.starts[instrument + 1]]

@@ -1,4 +1,4 @@
-"""Each instrument's own costs and contract: the file that `market.terms` names."""
+"""Instrument specifications, which give each its own costs and contract: the file that `market.terms` names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -26,9 +26,10 @@ _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0", "falsch", "faux", "fals
 
 
 @dataclass(frozen=True)
-class Terms:
-    """None is not given. The first four numbers are in the units of the `market` settings of their names.
+class InstrumentSpec:
+    """One instrument's specification. None is not given.
 
+    The first four numbers are in the units of the `market` settings of their names.
     multiplier: the money that a unit gains when the price rises by 1. lot: the units in the smallest order.
     fee_per_unit: in money. funded: false for a future, whose value ties up no cash.
     """
@@ -55,12 +56,12 @@ def ticker(symbol: str) -> str:
     return symbol.partition(UNTIL)[0]
 
 
-def read_terms(source: Any) -> dict[str, Terms]:
+def read_terms(source: Any) -> dict[str, InstrumentSpec]:
     """The terms by symbol, from a file or a DataFrame. A bad row is refused, and named."""
-    from agent.dataset.reader.keyed import read_keyed  # here, so that `Terms` loads without pyarrow
+    from agent.dataset.reader.keyed import read_keyed  # here, so that `InstrumentSpec` loads without pyarrow
 
     table = read_keyed(source, "market.terms")
-    known = [item.name for item in fields(Terms)]
+    known = [item.name for item in fields(InstrumentSpec)]
     for name, column in table.columns.items():
         if name not in known:
             raise DataError(
@@ -69,7 +70,7 @@ def read_terms(source: Any) -> dict[str, Terms]:
             )
     columns = {name: _values(table, name) for name in table.columns}
     return {
-        symbol: Terms(**{name: values[row] for name, values in columns.items()})
+        symbol: InstrumentSpec(**{name: values[row] for name, values in columns.items()})
         for row, symbol in enumerate(table.symbols)
     }
 
@@ -96,7 +97,7 @@ def _values(table: "Keyed", name: str) -> list[Any]:
     return [spellings.setdefault(cell.casefold(), cell) or None for cell in cells]
 
 
-def terms_to_json(terms: Mapping[str, Terms]) -> dict[str, dict[str, Any]]:
+def terms_to_json(terms: Mapping[str, InstrumentSpec]) -> dict[str, dict[str, Any]]:
     """What is given of each symbol's terms, as plain values."""
     return {
         symbol: {name: value for name, value in vars(own).items() if value is not None}
@@ -104,5 +105,5 @@ def terms_to_json(terms: Mapping[str, Terms]) -> dict[str, dict[str, Any]]:
     }
 
 
-def terms_from_json(stored: Mapping[str, Mapping[str, Any]]) -> dict[str, Terms]:
-    return {symbol: Terms(**values) for symbol, values in stored.items()}
+def terms_from_json(stored: Mapping[str, Mapping[str, Any]]) -> dict[str, InstrumentSpec]:
+    return {symbol: InstrumentSpec(**values) for symbol, values in stored.items()}

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from agent.dataset.bars import NS_PER_SECOND, Bars, Ints, iso_stamps
+from agent.dataset.bars import NS_PER_SECOND, Bars, Ints, iso_timestamps
 from agent.dataset.leaks import Leak
 
 
@@ -16,16 +16,16 @@ def finest(bars: Bars) -> float:
     return float(np.quantile(np.diff(bars.time), 0.25, method="lower")) / NS_PER_SECOND
 
 
-def bar_numbers(calendar: Ints, stamps: Iterable[Ints], bar_ns: int) -> Ints:
-    """The bar of the clock that each moment lies in, counted from 0. `stamps` are each instrument's.
+def bar_numbers(calendar: Ints, timestamps: Iterable[Ints], bar_ns: int) -> Ints:
+    """For each time of the calendar, the number of its bar, from 0. timestamps: each instrument's.
 
     Closes that are hours apart share their news, so they make one bar. An instrument's next bar, at the very
-    next moment, starts another: months and sessions are uneven.
+    next time, starts another: months and sessions are uneven.
     """
     starts = np.diff(calendar // bar_ns) > 0
-    for own in () if starts.all() else stamps:
-        moments = np.searchsorted(calendar, own)
-        starts[moments[:-1][np.diff(moments) == 1]] = True
+    for own in () if starts.all() else timestamps:
+        indexes = np.searchsorted(calendar, own)
+        starts[indexes[:-1][np.diff(indexes) == 1]] = True
     return np.append(0, np.cumsum(starts))
 
 
@@ -44,7 +44,7 @@ class Universe:
 
     @cached_property
     def time(self) -> Ints:
-        """The calendar: every stamp at which some instrument has a bar."""
+        """The calendar: every timestamp at which some instrument has a bar."""
         if len(self.instruments) == 1:
             return self.instruments[0].time
         return np.unique(np.concatenate([bars.time for bars in self.instruments]))
@@ -73,13 +73,13 @@ class Universe:
         sizes = sorted(finest(bars) if self.several else bars.bar_seconds for bars in spaced)
         return sizes[len(sizes) // 2] if sizes else 0.0
 
-    def stamp(self, moment: int) -> str:
-        """One stamp of the calendar, in ISO 8601."""
-        return str(iso_stamps(self.time[[moment]], self.utc)[0])
+    def timestamp(self, index: int) -> str:
+        """One timestamp of the calendar, in ISO 8601."""
+        return str(iso_timestamps(self.time[[index]], self.utc)[0])
 
-    def head(self, moments: int) -> "Universe":
-        """The first `moments` of the calendar, at least 1, without the instruments that list later."""
-        last = self.time[moments - 1]
+    def head(self, count: int) -> "Universe":
+        """The first `count` times of the calendar, at least 1, without the instruments that list later."""
+        last = self.time[count - 1]
         cut = (bars[: int(np.searchsorted(bars.time, last, side="right"))] for bars in self.instruments)
         return Universe(tuple(bars for bars in cut if len(bars)))
 

@@ -49,6 +49,8 @@ def advise(
     if verdict.reason.too_large:
         smaller = _smaller_size(summary["account"], trains)
         return Advice(Diagnosis.TOO_LARGE, NextStep.REDUCE_SIZE, replace(again, settings=smaller))
+    if verdict.reason is Reason.DELISTINGS:
+        return Advice(Diagnosis.DELISTINGS, NextStep.CONFIRM, _ON_LATER_BARS)
     if verdict.reason is Reason.MANY_TRIES:
         return Advice(Diagnosis.MANY_TRIES, NextStep.CONFIRM, _ON_LATER_BARS)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from agent.core.members import Member, Trained
-from agent.dataset.bars import iso_stamps
+from agent.dataset.bars import iso_timestamps
 from agent.dataset.doubts import Doubt
 from agent.dataset.folds import Fold
 from agent.evaluation.statistics import bars_per_year, sharpe_per_bar, whole_bars_per_year
@@ -84,8 +84,8 @@ def instruments(
         "fill": [dataset.execution.fill_of(symbol).fill for symbol in dataset.symbols],
         "bars": dataset.counts,
         "tested_bars": dataset.rows_from(judged.stop) - dataset.rows_from(judged.start),
-        "first_timestamp": iso_stamps(first, dataset.utc),
-        "last_timestamp": iso_stamps(last, dataset.utc),
+        "first_timestamp": iso_timestamps(first, dataset.utc),
+        "last_timestamp": iso_timestamps(last, dataset.utc),
         "gain": np.where(counts > 0, parts.sum(0) / max(len(parts), 1) * yearly, 0.0),
         "sharpe": np.where(counts > 0, sharpe, np.nan),
         "mean_size": sizes.sum(0, where=listed) / np.maximum(counts, 1),

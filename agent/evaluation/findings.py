@@ -269,6 +269,7 @@ class Diagnosis(StrEnum):
     TOO_FEW_BARS = auto()
     DOUBTFUL_DATA = auto()
     TOO_LARGE = auto()
+    DELISTINGS = auto()
     MANY_TRIES = auto()
     NOTHING = auto()
     NEVER_TRADED = auto()

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from agent.dataset.bars import iso_stamps
+from agent.dataset.bars import iso_timestamps
 from agent.io.progress import printable
 
 # A spreadsheet runs a cell that starts like this as a formula, unless the cell is a plain number.
@@ -49,7 +49,7 @@ def _column(values: pd.Series, for_program: bool) -> pa.Array:
     # Stamps and labels repeat, so only the distinct ones are turned into text.
     codes, distinct = pd.factorize(values)
     if isinstance(distinct, pd.DatetimeIndex):
-        stamps = iso_stamps(distinct.as_unit("ns").asi8, distinct.tz is not None)
+        stamps = iso_timestamps(distinct.as_unit("ns").asi8, distinct.tz is not None)
         text = pa.array(stamps.tolist(), pa.string())
     else:
         text = _text(distinct, for_program)

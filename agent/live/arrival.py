@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agent.dataset.bars import NS_PER_SECOND, iso_stamps
+from agent.dataset.bars import NS_PER_SECOND, iso_timestamps
 from agent.dataset.panel import Panel
 from agent.dataset.phrases import duration
 from agent.dataset.reader.table import listed
@@ -28,7 +28,7 @@ def ready_for(account: PaperAccount, panel: Panel) -> PaperAccount:
         if time < following and following in gaps:
             return account.before(time)
     last, fault = (
-        iso_stamps(np.array([account.time]), panel.utc)[0],
+        iso_timestamps(np.array([account.time]), panel.utc)[0],
         "repeats" if time == account.time else "is older than",
     )
     raise DataError(f"The bar at {panel.timestamp(0)} {fault} the last, at {last}.")

@@ -14,7 +14,7 @@ from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.panel import Panel
 from agent.dataset.reader.cells import HAS_OPEN, KNOWN
 from agent.dataset.reader.long_table import NAMES
-from agent.dataset.reader.zones import moment_in_utc
+from agent.dataset.reader.zones import timestamp_in_utc
 from agent.errors import DataError
 from agent.live.guards import Warn
 from agent.live.side_values import SideValues
@@ -208,7 +208,7 @@ def parse_timestamp(timestamp: Timestamp, zone: str | None) -> pd.Timestamp:
     if time is pd.NaT:
         raise DataError(f"The timestamp {timestamp!r} is neither a datetime nor ISO 8601 text.")
     if zone and time.tz is None:
-        time = pd.Timestamp(moment_in_utc(time.value, zone, f"The bar at {timestamp}"), tz="UTC")
+        time = pd.Timestamp(timestamp_in_utc(time.value, zone, f"The bar at {timestamp}"), tz="UTC")
     return time
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.dataset.bars import iso_stamps
+from agent.dataset.bars import iso_timestamps
 from agent.dataset.reader.table import listed
 from agent.errors import DataError, SettingsError
 from agent.study.calendar import DAY
@@ -87,7 +87,7 @@ def unwaived(faults: Iterable[Fault], waived: Collection[Waiver]) -> list[Fault]
 
 def bar_name(symbol: str | None, time: int, utc: bool) -> str:
     """symbol: None for the only instrument."""
-    return f"The bar{'' if symbol is None else f' of {symbol}'} at {iso_stamps(np.array([time]), utc)[0]}"
+    return f"The bar{'' if symbol is None else f' of {symbol}'} at {iso_timestamps(np.array([time]), utc)[0]}"
 
 
 def warn_of(faults: Iterable[Fault], warn: Warn, held_back: bool = False) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from agent import constants as c
-from agent.dataset.bars import NS_PER_SECOND, iso_stamps
+from agent.dataset.bars import NS_PER_SECOND, iso_timestamps
 from agent.dataset.folds import WARM_UP
 from agent.features.built_in import RISK_TERMS
 from agent.forecast.policy import ALWAYS, Policy
@@ -116,5 +116,5 @@ def policy_fields(policy: Policy, utc: bool) -> dict[str, Any]:
         "settings": {slot.name: float(str(isv[slot.index])) for slot in _RULE_SLOTS},
         "seats": members,
         "strikes": STRIKES,
-        "learns_after": str(iso_stamps(np.array([policy.learns_after]), utc)[0]) if learns else None,
+        "learns_after": str(iso_timestamps(np.array([policy.learns_after]), utc)[0]) if learns else None,
     }

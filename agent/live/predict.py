@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from agent.dataset.bars import iso_stamps
+from agent.dataset.bars import iso_timestamps
 from agent.dataset.panel import Panel
 from agent.io.outputs import moments
 from agent.live import feed_guards
@@ -69,7 +69,7 @@ def warn_if_short(panel: Panel, warn: Warn) -> None:
 
 def ruin_text(time: int, utc: bool) -> str:
     return (
-        f"The account is ruined: it had lost everything by {iso_stamps(np.array([time]), utc)[0]}, so every "
+        f"The account is ruined: it had lost everything by {iso_timestamps(np.array([time]), utc)[0]}, so every "
         "later target is 0, and says nothing of the market. Start from later bars (--data.start), or train "
         "with a smaller exposure."
     )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from agent.config import Config, resolve
-from agent.dataset.bars import iso_stamps
+from agent.dataset.bars import iso_timestamps
 from agent.errors import DataError, RunError
 from agent.evaluation.series import series_of
 from agent.io import folder
@@ -75,7 +75,7 @@ def _carried_over(run: Path, model: StoredModel, given: Mapping[str, Any]) -> Co
 
 
 def _timestamp(model: StoredModel, time: int) -> str:
-    return str(iso_stamps(np.array([time]), model.utc)[0])
+    return str(iso_timestamps(np.array([time]), model.utc)[0])
 
 
 def _judge(old: Result, new: NewBars, observer: Observer) -> dict[str, Any]:

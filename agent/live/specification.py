@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from agent.dataset.bars import NS_PER_SECOND, iso_stamps
+from agent.dataset.bars import NS_PER_SECOND, iso_timestamps
 from agent.dataset.execution import SETTLING, max_silence
 from agent.dataset.fills import LIMIT_ROUNDING, LIMIT_TOLERANCE, MINUTES, FillRule
 from agent.dataset.terms import terms_to_json
@@ -72,7 +72,7 @@ def specification(stored: StoredModel) -> dict[str, Any]:
         seeds, inputs, outputs, rules = 1, INPUTS, OUTPUTS, FORECAST_RULES
         own = {"calibration": model.blend.calibration._asdict(), "settings": vars(stored.execution.costs)}
     sizes = {"features": len(stored.feature_set.names), "seeds": seeds}
-    first, last = iso_stamps(np.array([stored.first_time, stored.last_time]), stored.utc).tolist()
+    first, last = iso_timestamps(np.array([stored.first_time, stored.last_time]), stored.utc).tolist()
     return {
         "format": FORMAT,
         "model": stored.fingerprint,

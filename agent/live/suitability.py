@@ -11,7 +11,7 @@ from agent.dataset.bars import NS_PER_SECOND, Bars
 from agent.dataset.execution import SETTLING
 from agent.dataset.phrases import duration
 from agent.dataset.reader.table import listed
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.dataset.universe import Universe
 from agent.errors import DataError
 from agent.study.model import StoredModel
@@ -55,7 +55,7 @@ def require_features(model: StoredModel, given: Collection[str]) -> None:
 
 
 def warn_of_missing_terms(
-    terms: Mapping[str, Terms], symbols: Iterable[str], warn: Callable[[str], None]
+    terms: Mapping[str, InstrumentSpec], symbols: Iterable[str], warn: Callable[[str], None]
 ) -> None:
     if terms and (missing := [symbol for symbol in symbols if symbol not in terms]):
         grouped = all(one.group for one in terms.values())

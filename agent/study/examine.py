@@ -14,13 +14,13 @@ from agent.dataset.fills import FillRule, closes_only
 from agent.dataset.liquidity import volume_in_ticks
 from agent.dataset.overnight import FlatTime
 from agent.dataset.reader.table import listed
-from agent.dataset.terms import Terms, in_whole_units, read_terms, ticker
+from agent.dataset.terms import InstrumentSpec, in_whole_units, read_terms, ticker
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
 from agent.features.feature_set import FeatureSet, built_in_features, leaving_room, ranked_features
 
 
-def features_for(universe: Universe, config: Config, terms: Mapping[str, Terms]) -> tuple[str, ...]:
+def features_for(universe: Universe, config: Config, terms: Mapping[str, InstrumentSpec]) -> tuple[str, ...]:
     """The built-in features of a new study. A broad universe adds those that most of its bars can give."""
     instruments, usual = universe.instruments, built_in_features(universe.several)
     least = config.isv["ranked_features_from"]
@@ -29,13 +29,13 @@ def features_for(universe: Universe, config: Config, terms: Mapping[str, Terms])
     has = {
         "range": 2 * sum(not closes_only(bars) for bars in instruments) > len(instruments),
         "volume": 2 * sum(bars.volume.any() for bars in instruments) > len(instruments),
-        "groups": len({terms.get(symbol, Terms()).group for symbol in universe.symbols}) > 1,
+        "groups": len({terms.get(symbol, InstrumentSpec()).group for symbol in universe.symbols}) > 1,
     }
     return usual + ranked_features([name for name in has if has[name]])
 
 
 def examine(
-    universe: Universe, config: Config, built_in: tuple[str, ...], terms: Mapping[str, Terms]
+    universe: Universe, config: Config, built_in: tuple[str, ...], terms: Mapping[str, InstrumentSpec]
 ) -> tuple[ExecutionRules, FeatureSet, list[Doubt]]:
     """The execution rules and the features of a new study, and the doubts about its bars."""
     data = config.data
@@ -48,7 +48,7 @@ def examine(
     )
     fills, lagged, doubts = _judged(universe, config, {}, universe.several)
     for bars in universe.instruments:
-        if volume_in_ticks(bars, terms.get(bars.symbol, Terms())):
+        if volume_in_ticks(bars, terms.get(bars.symbol, InstrumentSpec())):
             fills = {**fills, bars.symbol: replace(fills[bars.symbol], volume_in_ticks=True)}
     execution = execution_rules(config, universe.bar_seconds, fills, terms, universe.several)
     if execution.flat_at:
@@ -61,7 +61,7 @@ def execution_rules(
     config: Config,
     bar_seconds: float,
     fills: Mapping[str, FillRule],
-    terms: Mapping[str, Terms],
+    terms: Mapping[str, InstrumentSpec],
     several: bool,
 ) -> ExecutionRules:
     text, seconds = config.account.flat_at, config.account.flat_seconds
@@ -86,7 +86,7 @@ def revisit(
     return _judged(universe, config, fills, execution.several, lagged)
 
 
-def terms_for(universe: Universe, config: Config, warn: Callable[[str], None]) -> dict[str, Terms]:
+def terms_for(universe: Universe, config: Config, warn: Callable[[str], None]) -> dict[str, InstrumentSpec]:
     """The rows of `market.terms`, which must have one for every instrument."""
     path = config.market.terms
     terms = {} if path is None else read_terms(path)
@@ -113,7 +113,7 @@ def terms_for(universe: Universe, config: Config, warn: Callable[[str], None]) -
     return terms
 
 
-def require_one_currency(terms: list[Terms], config: Config) -> None:
+def require_one_currency(terms: list[InstrumentSpec], config: Config) -> None:
     """Units come from equity over a price, so both must be in one currency."""
     if currencies := _unconverted(terms, config):
         raise DataError(
@@ -122,7 +122,7 @@ def require_one_currency(terms: list[Terms], config: Config) -> None:
         )
 
 
-def _unconverted(terms: list[Terms], config: Config) -> list[str]:
+def _unconverted(terms: list[InstrumentSpec], config: Config) -> list[str]:
     """The currencies, if there are several and the account has none of its own to convert them into."""
     found = {in_whole_units(one.currency): one.currency for one in terms if one.currency}
     return sorted(found.values()) if len(found) > 1 and not config.account.currency else []
@@ -135,7 +135,7 @@ def _judged(
     return judge(universe, *settings, known=known, named=named, lagged=lagged)
 
 
-def _check_hedges(universe: Universe, config: Config, terms: Mapping[str, Terms]) -> None:
+def _check_hedges(universe: Universe, config: Config, terms: Mapping[str, InstrumentSpec]) -> None:
     if not config.account.allow_short:
         raise SettingsError(
             "account.neutral hedges each long with shorts, which account.allow_short=false forbids."
@@ -146,7 +146,9 @@ def _check_hedges(universe: Universe, config: Config, terms: Mapping[str, Terms]
         )
 
 
-def warn_of_unhedged(universe: Universe, terms: Mapping[str, Terms], warn: Callable[[str], None]) -> None:
+def warn_of_unhedged(
+    universe: Universe, terms: Mapping[str, InstrumentSpec], warn: Callable[[str], None]
+) -> None:
     if alone := _unhedged(universe, terms):
         warn(
             "Under account.neutral these have nothing in their group to trade against, and are never held: "
@@ -154,7 +156,7 @@ def warn_of_unhedged(universe: Universe, terms: Mapping[str, Terms], warn: Calla
         )
 
 
-def _unhedged(universe: Universe, terms: Mapping[str, Terms]) -> list[str]:
-    groups = {symbol: terms.get(symbol, Terms()).group or "" for symbol in universe.symbols}
+def _unhedged(universe: Universe, terms: Mapping[str, InstrumentSpec]) -> list[str]:
+    groups = {symbol: terms.get(symbol, InstrumentSpec()).group or "" for symbol in universe.symbols}
     sizes = Counter(groups.values())
     return [symbol for symbol, group in groups.items() if sizes[group] == 1]

@@ -17,7 +17,7 @@ from agent.core.members import Policies
 from agent.dataset.execution import ExecutionRules
 from agent.dataset.fills import FillRule
 from agent.dataset.panel import Panel
-from agent.dataset.terms import Terms, terms_from_json, terms_to_json
+from agent.dataset.terms import InstrumentSpec, terms_from_json, terms_to_json
 from agent.errors import RunError
 from agent.features.built_in import FEATURES
 from agent.features.feature_set import FeatureSet
@@ -56,7 +56,7 @@ class StoredModel:
     model: Model
     feature_set: FeatureSet
     fills: Mapping[str, FillRule]
-    terms: Mapping[str, Terms]
+    terms: Mapping[str, InstrumentSpec]
     bar_seconds: float
     first_time: int
     last_time: int

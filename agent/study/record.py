@@ -8,7 +8,7 @@ from typing import Any
 
 from agent.config import Config
 from agent.dataset.doubts import Doubt
-from agent.dataset.terms import Terms, terms_from_json, terms_to_json
+from agent.dataset.terms import InstrumentSpec, terms_from_json, terms_to_json
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
 from agent.io.folder import RECORD
@@ -39,7 +39,7 @@ class DataRecord:
     @classmethod
     def of(cls, source: Source) -> "DataRecord":
         universe = source.universe
-        span = universe.bars, universe.stamp(0), universe.stamp(-1)
+        span = universe.bars, universe.timestamp(0), universe.timestamp(-1)
         return cls(source.name, source.path, bool(source.planted), *span, universe.fingerprint())
 
     def __str__(self) -> str:
@@ -56,7 +56,7 @@ class Record:
     config: Config
     data: DataRecord
     features: tuple[str, ...]
-    terms: Mapping[str, Terms]
+    terms: Mapping[str, InstrumentSpec]
     previous: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod

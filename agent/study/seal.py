@@ -51,5 +51,5 @@ def walk_forward_sharpe(backtest: Backtest) -> float:
 def tuned_yaml(config: Config, seen: Universe) -> str:
     """A trial's settings as a `--config` file, with which `train` judges only the bars after `seen`."""
     settings = {key: value for key, value in config.flat().items() if not key.startswith(_NOT_TUNED)}
-    record = {"tuned.fingerprint": seen.fingerprint(), "tuned.last_bar": seen.stamp(-1)}
+    record = {"tuned.fingerprint": seen.fingerprint(), "tuned.last_bar": seen.timestamp(-1)}
     return to_yaml(record | settings)

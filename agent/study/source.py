@@ -14,7 +14,7 @@ from agent.dataset.execution import SETTLING
 from agent.dataset.phrases import duration
 from agent.dataset.reader import ReadOptions, read_universe
 from agent.dataset.reader.table import listed
-from agent.dataset.terms import Terms, read_terms, ticker
+from agent.dataset.terms import InstrumentSpec, read_terms, ticker
 from agent.dataset.universe import Universe, finest
 from agent.errors import DataError, SettingsError
 from agent.io.formats import plural
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Data: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Mapping[str, pd.DataFrame]"
 
 BUILT_IN = "Built-in synthetic market"
-OTHER_SIZE = 1.5  # a week's bar, stamped at its start, would tell the daily ones of their future
+OTHER_SIZE = 1.5  # a week's bar, dated at its start, would tell the daily ones of their future
 LEAST_BPS, MOST_CARRY = 0.005, 1.0  # beyond these, a cost is more likely to be in other units
 _NAMED = 20
 ZERO_COST = (
@@ -61,7 +61,10 @@ class Source:
 
 
 def read_source(
-    data: "Data | None", config: Config, terms: Mapping[str, Terms] | None = None, doubts_follow: bool = False
+    data: "Data | None",
+    config: Config,
+    terms: Mapping[str, InstrumentSpec] | None = None,
+    doubts_follow: bool = False,
 ) -> Source:
     """Read `data`, or with None make the built-in market. A file's name stands in for a missing symbol.
 
@@ -93,7 +96,10 @@ def read_source(
 
 
 def _with_exchange_rates(
-    instruments: list[Bars], config: Config, terms: Mapping[str, Terms] | None, warn: Callable[[str], None]
+    instruments: list[Bars],
+    config: Config,
+    terms: Mapping[str, InstrumentSpec] | None,
+    warn: Callable[[str], None],
 ) -> list[Bars]:
     from agent.dataset.reader.exchange_rates import ExchangeRates
 
@@ -117,7 +123,7 @@ def _with_exchange_rates(
     return converted
 
 
-def currency_of(symbol: str, terms: Mapping[str, Terms], home: str, several: bool) -> str:
+def currency_of(symbol: str, terms: Mapping[str, InstrumentSpec], home: str, several: bool) -> str:
     """That of the symbol's prices: `home`, unless its terms say otherwise. A lone one may be renamed."""
     own = terms.get(symbol) or terms.get(ticker(symbol))
     if own is None and not several and len(terms) == 1:
@@ -129,22 +135,24 @@ def currency_of(symbol: str, terms: Mapping[str, Terms], home: str, several: boo
     return (own and own.currency) or home
 
 
-def load_source(data: "Data | None", config: Config, terms: Mapping[str, Terms] | None = None) -> Source:
+def load_source(
+    data: "Data | None", config: Config, terms: Mapping[str, InstrumentSpec] | None = None
+) -> Source:
     """`read_source` for bars that will be trained on: less those that cannot be."""
     source = read_source(data, config, terms, doubts_follow=True)
     if config.account.flat_at and any(bars.offset is not None for bars in source.universe.instruments):
         source.warnings.append(
-            f"account.flat_at={config.account.flat_at} is read on the stamps' own clock, which is not UTC. "
-            "Stamp later bars the same way, or set --data.timezone."
+            f"account.flat_at={config.account.flat_at} is read on the timestamps' own clock, which is not "
+            "UTC. Timestamp later bars the same way, or set --data.timezone."
         )
     source = _usable(source) if source.universe.several else source
     return replace(source, config=source.config.settled(source.universe.bars))
 
 
-def cost_warnings(source: Source, terms: Mapping[str, Terms]) -> list[str]:
+def cost_warnings(source: Source, terms: Mapping[str, InstrumentSpec]) -> list[str]:
     """Of instruments that trade for nothing, a cost that none of them pays, and one in the wrong units."""
     config, instruments = source.config, source.universe.instruments
-    costs, own = Costs.of(config), [terms.get(bars.symbol, Terms()) for bars in instruments]
+    costs, own = Costs.of(config), [terms.get(bars.symbol, InstrumentSpec()) for bars in instruments]
     free = [
         bars.symbol
         for bars, one in zip(instruments, own, strict=True)

@@ -8,7 +8,7 @@ from agent.config import Config
 from agent.dataset.bars import NS_PER_SECOND
 from agent.dataset.execution import SETTLING
 from agent.dataset.folds import MIN_TEST, WARM_UP, Fold, plan_folds
-from agent.dataset.reader.span import moment_of
+from agent.dataset.reader.span import time_of
 from agent.dataset.universe import Universe, bar_numbers
 from agent.errors import DataError
 from agent.io.memory import require_memory
@@ -23,7 +23,7 @@ def calendar_folds(universe: Universe, config: Config) -> list[Fold]:
     """The folds, cut by time. The last has no test, and gives the model."""
     train, first = config.train, None
     if train.test_start is not None:
-        start = moment_of("train.test_start", train.test_start, universe.utc, config.data.timezone)
+        start = time_of("train.test_start", train.test_start, universe.utc, config.data.timezone)
         first = int(np.searchsorted(universe.time, start))
     *tested, last = plan_folds(len(universe), train.folds, train.test_share, first)
     if universe.several:

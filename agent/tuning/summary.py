@@ -56,7 +56,7 @@ def summarise(
 def _data(source: Source) -> dict[str, Any]:
     data, seen = asdict(DataRecord.of(source)), seen_count(len(source.universe))
     del data["path"], data["built_in"]  # a summary gets shared, and a path is private
-    last_seen = source.universe.stamp(seen - 1)
+    last_seen = source.universe.timestamp(seen - 1)
     return data | {"sealed_bars": len(source.universe) - seen, "last_bar_tuned_on": last_seen}
 
 

@@ -67,7 +67,7 @@ def read_sweep_data(
     fixed = {}
     for values, source in sources.items():
         if source.universe.time[0] < latest.time[0]:
-            fixed = {"data.start": latest.stamp(0)}
+            fixed = {"data.start": latest.timestamp(0)}
             sources[values] = source = _read(data, config, dict(values) | fixed)
         bars = source.universe
         if bars.symbols != latest.symbols or not np.array_equal(bars.time, latest.time):

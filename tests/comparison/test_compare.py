@@ -8,7 +8,7 @@ import pytest
 from arch.bootstrap import SPA
 
 import agent
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.study.source import read_source
 from tests.evaluation.scripted import HOUR, START, costing, random_directions
 from tests.helpers import bars_frame, command, refusal
@@ -116,7 +116,9 @@ def test_terms_that_were_edited_between_two_runs_differ_and_a_report_gives_only_
     (tmp_path / "terms.csv").write_text("symbol,fee_bps\nXYZ,1\n")
     config = costing(1, {"market.terms": tmp_path / "terms.csv"})
     cheap, dear = (
-        published(tmp_path / str(fee), BARS, config, terms={"XYZ": Terms(fee_bps=fee)}, folds=1, seeds=1)
+        published(
+            tmp_path / str(fee), BARS, config, terms={"XYZ": InstrumentSpec(fee_bps=fee)}, folds=1, seeds=1
+        )
         for fee in (1, 9)
     )
     assert list(agent.compare(cheap, dear).summary["settings"]) == ["market.terms"]

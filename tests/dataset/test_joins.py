@@ -37,7 +37,7 @@ def seen(reading):
     """The value at each bar that was kept, by the day or the minute."""
     return {
         s[:16].removesuffix("T00:00"): x
-        for s, x in zip(reading.bars.stamps(), reading.bars.extra["x"], strict=True)
+        for s, x in zip(reading.bars.timestamps(), reading.bars.extra["x"], strict=True)
     }
 
 
@@ -302,7 +302,7 @@ def test_freds_daily_series_wait_for_their_release(save, header, file, wednesday
 
     def first_at_least(value, **options):
         bars = read_bars(bars_at(days), ReadOptions(features=(column,), join=(str(side),), **options)).bars
-        return bars.stamps()[bars.extra[column] >= value][0][5:10]
+        return bars.timestamps()[bars.extra[column] >= value][0][5:10]
 
     assert (first_at_least(14), first_at_least(16)) == (wednesday, friday)
     assert first_at_least(14, join_delay=("1d",)) == first_at_least(14, join_as_written=True) == "02-15"
@@ -312,7 +312,7 @@ def test_a_release_in_new_york_is_not_seen_on_that_night_in_tokyo(save):
     side = save(["observation_date,DGS10", "2024-02-12,1", "2024-02-13,2", "2024-02-14,3"])
     options = ReadOptions(features=("DGS10",), join=(str(side),))
     bars = read_bars(bars_at(HOURS.tz_localize("Asia/Tokyo")), options).bars
-    assert bars.stamps()[bars.extra["DGS10"] == 2][0] == "2024-02-14T22:00:00Z"
+    assert bars.timestamps()[bars.extra["DGS10"] == 2][0] == "2024-02-14T22:00:00Z"
 
 
 def test_a_stored_run_joins_as_it_was_trained(save):

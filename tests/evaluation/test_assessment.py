@@ -131,7 +131,8 @@ def test_only_bars_after_those_tuned_on_are_judged():
     assert summary["test"]["trades"] == (result.book.frame()["exit_time"].array.asi8 > BARS.time[1250]).sum()
     assert [fold["judged_bars"] for fold in summary["folds"]] == [0, 50, 200]
     assert (
-        summary["test"]["first_timestamp"] == BARS.stamps()[1250] and "250 " in summarise(result)["sentence"]
+        summary["test"]["first_timestamp"] == BARS.timestamps()[1250]
+        and "250 " in summarise(result)["sentence"]
     )
     held = summary["baselines"]["buy_and_hold"]["total_return"]
     assert held == pytest.approx(BARS.open[-1] / BARS.close[1250] - 1, abs=0.02)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.findings import FreeShorts
 from agent.evaluation.notes import notes_on
@@ -40,8 +40,8 @@ def test_nothing_is_said_where_no_short_was_free_or_no_lender_asks_so_much():
         assessed(1),
         assessed(-1, fee=0),
         assessed(-1, fee=2.5),
-        assessed(-1, terms=Terms(funded=False)),
-        assessed(-1, terms=Terms(carry_short=0.01)),
+        assessed(-1, terms=InstrumentSpec(funded=False)),
+        assessed(-1, terms=InstrumentSpec(carry_short=0.01)),
         assessed(-1, **{"market.carry_short": 0.01}),
     ):
         assert result.free_shorts is None and "borrow" not in str(conclusion(result))

@@ -9,7 +9,7 @@ from agent.dataset.dataset import build_dataset
 from agent.dataset.execution import ExecutionRules
 from agent.dataset.fills import FillRule
 from agent.dataset.panel import Panel
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.features.compute import compute_features
 from agent.features.feature_set import FeatureSet
 
@@ -18,7 +18,7 @@ EXECUTION = ExecutionRules(
     Costs(0, 0, 0, 0),
     86_400,
     dict.fromkeys(GROUPS, FillRule()),
-    {symbol: Terms(group=group) for symbol, group in GROUPS.items()},
+    {symbol: InstrumentSpec(group=group) for symbol, group in GROUPS.items()},
     several=True,
 )
 

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from agent.config import Config
 from agent.dataset.fills import FillRule
 from agent.dataset.steps import Step
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.dataset.universe import Universe
 from agent.features.checks import feature_warnings
 from agent.features.feature_set import FeatureSet, built_in_features, ranked_features
@@ -73,7 +73,10 @@ def test_no_ranked_feature_reads_the_level_of_a_price_or_a_volume():
 
 
 def test_a_universe_takes_the_ranked_features_that_its_bars_can_give():
-    config, terms = Config.of(BROAD), {symbol: Terms(group=group) for symbol, group in GROUPS.items()}
+    config, terms = (
+        Config.of(BROAD),
+        {symbol: InstrumentSpec(group=group) for symbol, group in GROUPS.items()},
+    )
     assert features_for(universe_of(FRAME), config, terms) == USUAL + RANKED
     closes = universe_of(FRAME.assign(open=FRAME.close, high=FRAME.close, low=FRAME.close, volume=0.0))
     added = features_for(closes, config, {})[len(USUAL) :]

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent import constants as c
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.ledger.curve import MOST_GROWTH, compounded
 from agent.ledger.trades import TradeBook
 from agent.portfolio.targets import risk_budgets
@@ -26,7 +26,7 @@ def test_backtesting_gives_the_same_equity_from_the_accounts_orders():
     """Three seeds netted, in lots of 10, with a minimum order."""
     backtesting, capital = pytest.importorskip("backtesting"), 250_000
     bars, config = gapped_bars(2000, 0), costing(3, {"account.capital": capital, "account.min_order": 0.05})
-    table = study(bars, config, seeds=3, terms={"": Terms(lot=10)}).equity
+    table = study(bars, config, seeds=3, terms={"": InstrumentSpec(lot=10)}).equity
     units = (table["target_exposure"] * table["equity"] * capital / bars.close[1200:]).to_numpy()
     assert units / 10 == pytest.approx(np.round(units / 10), abs=1e-7)
     assert 200 < np.count_nonzero(np.diff(units.round())) < 790
@@ -175,7 +175,7 @@ def test_neutral_positions_add_to_nothing_in_risk_within_each_group():
         replace(gapped_bars(600, k, 0.005 * (k + 1)), symbol=symbol) for k, symbol in enumerate("ABCDE")
     ]
     config = costing(1, {"account.neutral": True, "account.min_order": 0}, rebalance_band=0)
-    terms = {symbol: Terms(group=group) for symbol, group in zip("ABCDE", "xxxyy", strict=True)}
+    terms = {symbol: InstrumentSpec(group=group) for symbol, group in zip("ABCDE", "xxxyy", strict=True)}
     result = study(instruments, config, folds=1, terms=terms)
     risk = result.backtest.holdings.target * result.backtest.specs[0].features.risk[result.backtest.rows]
     assert np.abs(risk).mean() > 1e-5

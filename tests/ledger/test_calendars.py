@@ -9,7 +9,7 @@ import pytest
 from agent import constants as c
 from agent.dataset.reader.long_table import as_frame
 from agent.dataset.steps import STEP
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.dataset.universe import Universe, bar_numbers
 from agent.dataset.window import Window
 from agent.errors import DataError, SettingsError
@@ -181,7 +181,7 @@ def test_a_few_untuned_bars_are_not_judged_however_many_their_stamps():
 def test_buy_and_hold_borrows_nothing_when_an_instrument_lists():
     risen = rescaled(daily(gapped_bars(600, 0, vol=1e-4), "A"), np.where(np.arange(600) < 400, 1, 3))
     others = [daily(gapped_bars(600, 1, vol=1e-4), "B"), daily(gapped_bars(600, 2, vol=1e-4), "C")[400:]]
-    terms = {"A": Terms(group="x"), "B": Terms(group="y"), "C": Terms(group="y")}
+    terms = {"A": InstrumentSpec(group="x"), "B": InstrumentSpec(group="y"), "C": InstrumentSpec(group="y")}
     held = study([risen, *others], costing(0), 1, 1, terms=terms).baselines["buy_and_hold"].holdings
     assert held.target[[60, 110]] == pytest.approx(np.array([[0.75, 0.25, 0], [0.5, 0.25, 0.25]]), abs=0.01)
 
@@ -206,20 +206,24 @@ def test_thin_instruments_have_the_bar_size_of_a_liquid_one():
 )
 def test_terms_hide_neither_a_cost_of_zero_nor_a_cost_that_they_override(fee, own, expected):
     universe = Universe(tuple(daily(gapped_bars(9, 0), symbol) for symbol in "AB"))
-    terms = {symbol: Terms(group="x", fee_bps=bps) for symbol, bps in zip("AB", own, strict=True)}
+    terms = {symbol: InstrumentSpec(group="x", fee_bps=bps) for symbol, bps in zip("AB", own, strict=True)}
     said = " ".join(cost_warnings(Source(universe, costing(fee), [], "bars"), terms))
     assert expected in said if expected else not said
 
 
 def test_a_carry_in_percent_draws_a_warning():
     source = Source(Universe((daily(gapped_bars(9, 0), "A"),)), costing(1), [], "bars")
-    assert "-200% a year" in cost_warnings(source, {"A": Terms(carry_short=-2)})[0]
-    assert not cost_warnings(source, {"A": Terms(carry_short=0.4)})
+    assert "-200% a year" in cost_warnings(source, {"A": InstrumentSpec(carry_short=-2)})[0]
+    assert not cost_warnings(source, {"A": InstrumentSpec(carry_short=0.4)})
 
 
 @pytest.mark.parametrize(
     ("more", "terms", "noted"),
-    [({}, Terms(), True), ({"account.cash_rate": 0.001}, Terms(), False), ({}, Terms(funded=False), False)],
+    [
+        ({}, InstrumentSpec(), True),
+        ({"account.cash_rate": 0.001}, InstrumentSpec(), False),
+        ({}, InstrumentSpec(funded=False), False),
+    ],
 )
 def test_a_profit_on_a_free_loan_is_noted(more, terms, noted):
     bills = daily(gapped_bars(500, 0, vol=1e-5, drift=1e-4), "BILLS")

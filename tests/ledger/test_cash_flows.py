@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from agent.dataset.steps import Step
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.errors import SettingsError
 from agent.evaluation.verdict import judge
 from agent.ledger.statement import statement
@@ -66,7 +66,7 @@ def test_each_order_pays_half_the_spread_of_the_bar_that_it_fills_on():
 def test_interest_is_earned_on_cash_and_paid_on_loans(target, funded, cash):
     bars = replace(bars_of([100] * 2, [100] * 2), time=START + np.array([0, 4383]) * HOUR)  # half a year
     config = costing(0, {"account.cash_rate": 0.04}, max_exposure=2)
-    equity = last_equity(bars, config, [target / 2, None], {"": Terms(funded=funded)})
+    equity = last_equity(bars, config, [target / 2, None], {"": InstrumentSpec(funded=funded)})
     assert equity == pytest.approx(1 + 0.02 * cash)
 
 
@@ -98,7 +98,7 @@ def test_the_verdict_sets_an_accounts_return_beside_that_of_cash():
 def test_a_future_pays_its_fee_for_each_contract_and_holds_whole_ones():
     # 100,000 buys 2.5 contracts of 50 x 800, so 2 are held. Each gains 50 x 8, and costs 3 each way.
     bars = bars_of([800, 800, 808, 808], [800, 808, 808, 808])
-    terms = {"": Terms(multiplier=50, fee_per_unit=3, funded=False)}
+    terms = {"": InstrumentSpec(multiplier=50, fee_per_unit=3, funded=False)}
     held = account(bars, costing(0, {"account.capital": 100_000}), [1, 0, None, None], terms)
     assert held.curve.target[0] == pytest.approx(0.8)
     assert 100_000 * held.curve.equity[-1] == pytest.approx(100_000 + 2 * 400 - 4 * 3)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from tests.evaluation.scripted import HOUR, START, gapped_bars
 
 DAY = 24 * HOUR
@@ -25,11 +25,11 @@ def ragged_universe(days=420, seed=0):
 
 
 TERMS = {
-    "A": Terms(group="x", fee_bps=2, carry_long=0.03),
-    "B": Terms(group="x", slippage_bps=7, funded=False),
-    "C": Terms(group="y", fee_per_unit=0.02, multiplier=5),
-    "D": Terms(group="y", carry_short=0.2),
-    "E": Terms(),
+    "A": InstrumentSpec(group="x", fee_bps=2, carry_long=0.03),
+    "B": InstrumentSpec(group="x", slippage_bps=7, funded=False),
+    "C": InstrumentSpec(group="y", fee_per_unit=0.02, multiplier=5),
+    "D": InstrumentSpec(group="y", carry_short=0.2),
+    "E": InstrumentSpec(),
 }
 
 
@@ -41,7 +41,7 @@ def equity_from_positions(instruments, positions, market, terms, fill="next_open
     equity, curve, moments = 1.0, [], np.unique(stamps)
 
     def own(symbol, name):
-        value = getattr(terms.get(symbol, Terms()), name)
+        value = getattr(terms.get(symbol, InstrumentSpec()), name)
         return getattr(market, name, 0) if value is None else value
 
     def cost(symbol, amount, price):
@@ -57,7 +57,9 @@ def equity_from_positions(instruments, positions, market, terms, fill="next_open
         after = {s: 0.0 if s in gone else orders.get(s, units[s]) if s in today else units[s] for s in last}
         silent = [s for s, (time, _) in last.items() if s not in today and now - time > 14 * DAY]
         tied_up = sum(
-            after[s] * last[s][1] for s in last.keys() - silent if terms.get(s, Terms()).funded is not False
+            after[s] * last[s][1]
+            for s in last.keys() - silent
+            if terms.get(s, InstrumentSpec()).funded is not False
         )
         equity += (equity - tied_up) * cash_rate * (now - before) / YEAR
         for symbol in gone:

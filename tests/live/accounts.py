@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from tests.live.markets import TERMS, ragged_universe, random_bars
 from tests.live.models import APART, stored
 
@@ -16,7 +16,7 @@ PLAIN = {
     "data.adjusted": "none",
 }
 PLAIN |= {"market.carry_long": 0.3, "account.cash_rate": 0.05}
-LOTS = {"X": Terms(lot=5, multiplier=2, fee_per_unit=0.01, fee_bps=1, funded=False)}
+LOTS = {"X": InstrumentSpec(lot=5, multiplier=2, fee_per_unit=0.01, fee_bps=1, funded=False)}
 
 
 def eventful(bars, seed=0):

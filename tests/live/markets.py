@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from agent.dataset.bars import Bars
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 
 START, HOUR = pd.Timestamp("2021-01-04").value, 3600 * 10**9
 DAY = 24 * HOUR
@@ -42,9 +42,9 @@ def ragged_universe(days=420, seed=0):
 
 
 TERMS = {
-    "A": Terms(group="x", fee_bps=2, carry_long=0.03),
-    "B": Terms(group="x", slippage_bps=7, funded=False),
-    "C": Terms(group="y", fee_per_unit=0.02, multiplier=5),
-    "D": Terms(group="y", carry_short=0.2),
-    "E": Terms(),
+    "A": InstrumentSpec(group="x", fee_bps=2, carry_long=0.03),
+    "B": InstrumentSpec(group="x", slippage_bps=7, funded=False),
+    "C": InstrumentSpec(group="y", fee_per_unit=0.02, multiplier=5),
+    "D": InstrumentSpec(group="y", carry_short=0.2),
+    "E": InstrumentSpec(),
 }

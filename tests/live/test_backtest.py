@@ -42,7 +42,7 @@ def test_trades_add_up_to_equity_and_are_marked(folder, bars):
     equity, trades = pd.read_csv(folder / "equity.csv"), pd.read_csv(folder / "trades.csv")
     assert trades["pnl"].sum() == pytest.approx(equity["equity"].iloc[-1] - 1, abs=1e-12)
     # A trade is decided at the close before the bar in which it is entered.
-    decided = np.searchsorted(bars.stamps(), trades["entry_time"].to_numpy(str)) - 1
+    decided = np.searchsorted(bars.timestamps(), trades["entry_time"].to_numpy(str)) - 1
     assert trades["in_sample"].tolist() == [bar in SEEN for bar in decided]
 
 
@@ -52,7 +52,7 @@ def test_the_statistics_use_later_bars_only(folder, bars):
     returns = equity[SEEN.stop :].pct_change().dropna()
     assert summary["in_sample_bars"] == len(SEEN)
     assert summary["test"]["bars"] == BARS - SEEN.stop
-    assert summary["test"]["first_timestamp"] == bars.stamps()[SEEN.stop]
+    assert summary["test"]["first_timestamp"] == bars.timestamps()[SEEN.stop]
     assert summary["test"]["sharpe_per_bar"] == pytest.approx(returns.mean() / returns.std())
     assert summary["all_bars"]["total_return"] == pytest.approx(equity.iloc[-1] - 1)
     assert "600 of these 1,200 bars" in summary["warnings"][0]
@@ -66,7 +66,7 @@ def test_the_report_marks_seen_bars_and_keeps_text_as_text(folder):
 
 
 def test_bars_that_a_sweep_tuned_on_are_left_out_too(model, bars, tmp_path):
-    tuned = replace(model, config=model.config.updated({"tuned.last_bar": bars.stamps()[899]}))
+    tuned = replace(model, config=model.config.updated({"tuned.last_bar": bars.timestamps()[899]}))
     tuned.save(tmp_path)
     result = backtested(tmp_path, bars)
     assert result.summary["test"]["bars"] == BARS - 900

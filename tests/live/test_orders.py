@@ -12,7 +12,7 @@ import pytest
 import agent
 from agent.cli import main
 from agent.dataset.reader.long_table import as_frame
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.errors import DataError, SettingsError
 from tests.helpers import shared_file
 from tests.live.accounts import LOTS, by_time, kind, take
@@ -29,7 +29,7 @@ SEVERAL = [bars for bars in ragged_universe(240) if bars.symbol != "D"]
 ACCOUNTS = {
     "fractions": (ONE, {}, {}),
     "stops": (ONE, {"isv.stop_loss_vols": 1.5}, {}),
-    "lots": (ONE, {"account.capital": CAPITAL}, {"X": Terms(lot=5, multiplier=20)}),
+    "lots": (ONE, {"account.capital": CAPITAL}, {"X": InstrumentSpec(lot=5, multiplier=20)}),
     "leverage": (ONE, {"account.target_volatility": 0.9, "account.max_leverage": 1.2}, {}),
     "universe": (SEVERAL, {"account.max_leverage": 0.3}, {}),
 }
@@ -43,7 +43,7 @@ class Paper:
         self._terms, self._filled = terms, filled
 
     def worth(self, symbol):
-        return self._terms.get(symbol, Terms()).multiplier or 1.0
+        return self._terms.get(symbol, InstrumentSpec()).multiplier or 1.0
 
     @property
     def equity(self):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from agent.dataset.bars import Bars
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.dataset.window import Window
 from agent.forecast.model import Calibration, Forecast
 from agent.ledger.backtest import BacktestSpec
@@ -42,7 +42,7 @@ def planted(count=12, days=900, seed=0, ragged=False):
             kept[: days // 3] &= k % 5 != 1
             kept[-days // 4 :] &= k % 5 != 2
         instruments.append((bars[kept], scores[k, kept]))
-    terms = {bars.symbol: Terms(group="xyz"[k // 2 % 3]) for k, (bars, _) in enumerate(instruments)}
+    terms = {bars.symbol: InstrumentSpec(group="xyz"[k // 2 % 3]) for k, (bars, _) in enumerate(instruments)}
     return instruments, terms
 
 

@@ -10,7 +10,7 @@ from scipy.stats import linregress
 from agent import pipeline
 from agent.dataset.liquidity import volume_in_ticks
 from agent.dataset.panel import Panel
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.errors import SettingsError
 from agent.evaluation.assessment import assess
 from agent.evaluation.statistics import newey_west_t
@@ -116,9 +116,15 @@ def test_the_volume_of_currencies_and_cfds_is_not_taken_for_units():
     always = gapped_bars(2000, 0)
     weekdays = always[(always.time // DAY + 3) % 7 < 5]
     session = weekdays[weekdays.time // HOUR % 24 < 8]
-    assert [volume_in_ticks(bars, Terms()) for bars in (always, weekdays, session)] == [False, True, False]
-    assert not volume_in_ticks(weekdays, Terms(multiplier=50))
-    assert [volume_in_ticks(replace(session, symbol=name), Terms()) for name in ("EUR_USD", "EURUSDT")] == [
+    assert [volume_in_ticks(bars, InstrumentSpec()) for bars in (always, weekdays, session)] == [
+        False,
+        True,
+        False,
+    ]
+    assert not volume_in_ticks(weekdays, InstrumentSpec(multiplier=50))
+    assert [
+        volume_in_ticks(replace(session, symbol=name), InstrumentSpec()) for name in ("EUR_USD", "EURUSDT")
+    ] == [
         True,
         False,
     ]

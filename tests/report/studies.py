@@ -7,7 +7,7 @@ import numpy as np
 import agent
 from agent import constants as c
 from agent.config import Config
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.dataset.universe import Universe
 from agent.io.progress import Observer
 from agent.study.outcome import Outcome
@@ -101,7 +101,7 @@ def ridge(folder):
 
 
 def wide(folder, count=100):
-    terms = {f"S{k:03}": Terms(group=f"sector {k % 7}") for k in range(count)}
+    terms = {f"S{k:03}": InstrumentSpec(group=f"sector {k % 7}") for k in range(count)}
     return published(folder, many(count), costing(2), slowly, terms, folds=1, seeds=1)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from agent.dataset.doubts import BLOCKS, KINDS, Doubt
 from agent.dataset.doubts.doubt import filled_late
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 from agent.evaluation import findings
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.findings import DATA, NEW, RUN_CONFIG, Command
@@ -50,7 +50,7 @@ def test_the_sentence_gives_the_main_figures_and_the_costs():
 @pytest.mark.parametrize("reason", findings.Reason)
 def test_the_longest_verdict_is_under_60_words(reason):
     """A universe that pays spread and funding, and whose first bars were tuned on."""
-    terms = dict.fromkeys(("S000", "S001"), Terms())
+    terms = dict.fromkeys(("S000", "S001"), InstrumentSpec())
     bars = [replace(one, spread=np.full(300, 1e-4), funding=np.full(300, 1e-5)) for one in many(2, 300)]
     tested = account(bars, costing(1), np.ones((300, 2)), terms)
     result = Assessment(tested, tested, None, {}, {}, verdict_from=100)

@@ -30,7 +30,7 @@ def test_changing_the_sealed_bars_changes_no_objective(swept, random_file, trend
 
 
 def test_train_with_best_yaml_judges_only_later_bars_and_agrees(swept, bars_file, trend_bars, tmp_path):
-    best, stamps = swept.folder / "best.yaml", trend_bars.stamps()
+    best, stamps = swept.folder / "best.yaml", trend_bars.timestamps()
     config, winner = resolve(best), swept.summary["winner"]
     assert config.tuned.last_bar == stamps[SEEN - 1]
     assert config.tuned.fingerprint == read_bars(bars_file).bars[:SEEN].fingerprint()

@@ -32,7 +32,7 @@ PARAMETERS = {
 
 def frame(bars):
     prices = {name: getattr(bars, name) for name in ("open", "high", "low", "close", "volume")}
-    return pd.DataFrame({"timestamp": bars.stamps(), **prices})
+    return pd.DataFrame({"timestamp": bars.timestamps(), **prices})
 
 
 def sweep_file(folder, parameters=PARAMETERS, method="random", **more):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from typing import Any
 
-from agent.dataset.bars import Bars, Ints, iso_stamps
+from agent.dataset.bars import Bars, Ints, iso_timestamps
 from agent.dataset.fills import FILLS, FillRule
 from agent.errors import SettingsError
 
@@ -134,7 +134,7 @@ def condense(doubts: Iterable[Doubt]) -> list[Doubt]:
 
 def bar_name(bars: Bars, row: int) -> str:
     """Such as `2021-08-02 (bar 2,501)`."""
-    timestamp = str(iso_stamps(bars.time[row : row + 1], bars.utc)[0])
+    timestamp = str(iso_timestamps(bars.time[row : row + 1], bars.utc)[0])
     if bars[:100].bar_seconds > DAILY_SECONDS:
         timestamp = timestamp.partition("T")[0]
     return f"{timestamp} (bar {row + 1:,})"

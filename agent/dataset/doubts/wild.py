@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from agent.dataset.bars import Bars, Floats, Ints, Mask, iso_stamps
+from agent.dataset.bars import Bars, Floats, Ints, Mask, iso_timestamps
 from agent.dataset.delays import DAY
 from agent.dataset.doubts.doubt import BLOCKS, ROWS, Doubt, bar_name, bar_names
 from agent.dataset.doubts.peers import NEW_UNITS, SharedMoves, median_move
@@ -94,7 +94,7 @@ def jump_warnings(bars: Bars, shared: SharedMoves) -> list[str]:
     rows = rows[(np.abs(steps[rows]) > NEW_UNITS) | ~_came_with_news(bars, rows + 1)]
     rows, warnings = rows[~shared.explain(bars.time[rows + 1], steps[rows])], []
     for row in rows[:NAMED].tolist():
-        split, time = _split_like(steps[row]), iso_stamps(bars.time[[row + 1]], bars.utc)[0]
+        split, time = _split_like(steps[row]), iso_timestamps(bars.time[[row + 1]], bars.utc)[0]
         cause = f"an unadjusted {split} split" if split else "a bad tick, a split or a change of units"
         warnings.append(
             f"The price jumps by {np.expm1(steps[row]):+,.0%} at {time}, which may be {cause}. It counts as "

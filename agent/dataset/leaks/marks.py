@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from agent.dataset.bars import Bars, Floats, iso_stamps
+from agent.dataset.bars import Bars, Floats, iso_timestamps
 from agent.dataset.leaks.measures import MIN_MARKS
 
 RARE = 0.4  # of the bars, at most
@@ -37,7 +37,7 @@ def turning_points(bars: Bars, marks: Floats) -> str:
             rows = np.flatnonzero((marks[:-2] == mark) & near)
             rows = rows[-max(MIN_MARKS, len(rows) // 2) :]  # the first may be only how it was started
             if len(rows) >= MIN_MARKS and (beyond[rows] <= 0).all() and (beyond[rows] < 0).mean() > 0.8:
-                first = iso_stamps(bars.time[rows[:1]], bars.utc)[0]
+                first = iso_timestamps(bars.time[rows[:1]], bars.utc)[0]
                 return (
                     f"no {name} that it marks, as at {first}, is passed in the next two bars, so these are "
                     "turning points, which are known only later"

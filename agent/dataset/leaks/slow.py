@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from agent.dataset.bars import Bars, Floats, Ints, iso_stamps
+from agent.dataset.bars import Bars, Floats, Ints, iso_timestamps
 from agent.dataset.delays import DAY
 from agent.dataset.leaks.levels import PriceLine
 from agent.dataset.leaks.measures import SLOW, STANDARD_ERRORS, bound_for_sums, ranked, unit
@@ -51,7 +51,7 @@ def coming_price(bars: Bars, values: Floats, changes: Ints) -> str:
     for name, price in coming.items():
         same = np.abs(values[start] - price) < 0.03 * np.abs(price - getattr(bars, name)[start])
         if same.mean() > 0.4:
-            first = iso_stamps(bars.time[start[same][:1]], bars.utc)[0]
+            first = iso_timestamps(bars.time[start[same][:1]], bars.utc)[0]
             return (
                 f"where it changes, as at {first}, it is already the {name} of the bars until its next change"
             )
@@ -70,7 +70,7 @@ def merged_early(bars: Bars, values: Floats, changes: Ints, period: str = "") ->
     start, close, few = changes[:-1], bars.close, len(changes) < FEW_CHANGES
     by_chance = np.tanh((STANDARD_ERRORS - 0.5) / (len(start) - 3) ** 0.5)
     bound = max(min(bound_for_sums(len(start)), 0.85), by_chance)
-    first = iso_stamps(bars.time[start[:1]], bars.utc)[0]
+    first = iso_timestamps(bars.time[start[:1]], bars.utc)[0]
     cause = f"as a slower timeframe has when it is merged at its start (it changes at {first}, and so on)"
     past = np.log(close[start, None] / close[np.array([start - 1, np.append(0, start[:-1])]).T])
     for end, what in (
@@ -110,7 +110,7 @@ def early_average(bars: Bars, values: Floats, changes: Ints) -> Iterator[tuple[f
         step, move = step - (step @ old) * old, move - (move @ old) * old
         correlation = float(unit(step) @ unit(move))
         if min(abs(correlation), abs(float(ranked(step) @ ranked(move)))) > EARLY_AVERAGE:
-            first = iso_stamps(bars.time[changes[:1]], bars.utc)[0]
+            first = iso_timestamps(bars.time[changes[:1]], bars.utc)[0]
             what = (
                 "the move until its next change, once past moves are allowed for, as a slower timeframe's "
                 f"average has when it is merged at its start (it changes at {first}, and so on)"
@@ -131,5 +131,5 @@ def drawn_ahead(bars: Bars, line: PriceLine) -> str:
         return ""
     return (
         f"it follows a line that runs straight to a later bar's price, as to that of "
-        f"{iso_stamps(bars.time[hits[:1]], bars.utc)[0]}, which is how a zigzag or an interpolation is drawn"
+        f"{iso_timestamps(bars.time[hits[:1]], bars.utc)[0]}, which is how a zigzag or an interpolation is drawn"
     )

@@ -23,7 +23,7 @@ def read_universe(
 ) -> "UniverseReading":
     """Read every instrument in a path, a DataFrame or a dict of them by symbol.
 
-    The columns are the `market` settings. offsets: keep `Bars.offset`, where the stamps have one.
+    The columns are the `market` settings. offsets: keep `Bars.offset`, where the timestamps have one.
     doubts_follow: the caller reports the doubts, so no warning need repeat one.
     Raises `DataError` or `SettingsError`, which names the cause.
     """

@@ -266,4 +266,4 @@ def _check_units(bars: Bars, label: str, setting: str, applied: bool) -> None:
 
 
 def _timestamp(bars: Bars, row: int) -> str:
-    return str(bars[row : row + 1].stamps()[0])
+    return str(bars[row : row + 1].timestamps()[0])

@@ -146,7 +146,9 @@ def _from_two_series(bars: Bars, rows: Rows, log: Log) -> Stated:
         gaps = np.diff(difference, prepend=difference[0])
         gaps[np.abs(gaps) <= _NOISE * np.median(np.abs(gaps)) + 1e-9 * bars.close] = 0
         if (impossible := (gaps + bars.close <= 0) | (bars.close <= PRICE_RANGE[0])).any():
-            raise DataError(f"{label} implies a loss of the whole price at {bars.stamps()[impossible][0]}.")
+            raise DataError(
+                f"{label} implies a loss of the whole price at {bars.timestamps()[impossible][0]}."
+            )
         log.warn(
             f"The series is back-adjusted by differences, going by {label}. Its changes are earned on the "
             f"contract's own price, over {plural(int(np.count_nonzero(gaps)), 'roll')}.{note}"
@@ -309,8 +311,8 @@ def _with_events(bars: Bars, events: Floats, label: str, log: Log) -> Bars:
     if np.abs(np.cumsum(np.log(split))).max() > np.log(1e12):
         raise DataError(f"{label} implies splits beyond all range. Correct it, or set --data.adjusted=all.")
     log.warn(
-        f"Applied {plural(int(new.sum()), 'adjustment')} by {label}, first at {bars[new].stamps()[0]}, so "
-        "returns allow for splits and dividends. --data.adjusted=all says that the prices do already."
+        f"Applied {plural(int(new.sum()), 'adjustment')} by {label}, first at {bars[new].timestamps()[0]}, "
+        "so returns allow for splits and dividends. --data.adjusted=all says that the prices do already."
     )
     return replace(bars, split=split)
 

@@ -15,10 +15,10 @@ from agent.dataset.reader.extras import NOT_A_FEATURE, feature_values
 from agent.dataset.reader.families import Roles
 from agent.dataset.reader.numbers import decimal_mark, evident_mark, garbled, to_floats
 from agent.dataset.reader.options import ReadOptions
-from agent.dataset.reader.stamps import written_offsets
 from agent.dataset.reader.symbols import symbols_in
 from agent.dataset.reader.table import Column, Log, Table
 from agent.dataset.reader.timeline import Timeline
+from agent.dataset.reader.timestamps import written_offsets
 from agent.dataset.reader.zones import to_local, zone_setting
 
 UTC_OFFSET = "utc_offset"  # of each timestamp as it was written, which side files without a zone take
@@ -116,19 +116,21 @@ class Cells:
 
     def read_clock(self, offsets: bool) -> None:
         """How timestamps with a zone were written, where anything asks. offsets: keep `UTC_OFFSET`."""
-        columns, stamps, zone = self.timeline.columns, self.timeline.stamps, self.options.timezone
-        if not stamps.utc:
+        columns, timestamps, zone = self.timeline.columns, self.timeline.timestamps, self.options.timezone
+        if not timestamps.utc:
             return
         if zone:
-            self.values[LOCAL_DATE] = (to_local(stamps.time, zone_setting(zone)) // DAY).astype(np.float64)
+            self.values[LOCAL_DATE] = (to_local(timestamps.time, zone_setting(zone)) // DAY).astype(
+                np.float64
+            )
             return
         first = [replace(column, values=column.values.slice(0, 8)) for column in columns]
-        head = replace(stamps, time=stamps.time[:8], zoned=stamps.zoned[:8])
+        head = replace(timestamps, time=timestamps.time[:8], zoned=timestamps.zoned[:8])
         local = (head.time + written_offsets(first, head))[head.valid]
-        dated = not (local % DAY).any() and (stamps.time[stamps.valid] % DAY).any()  # local midnights
+        dated = not (local % DAY).any() and (timestamps.time[timestamps.valid] % DAY).any()  # local midnights
         if offsets or dated or self.options.members:
-            written = written_offsets(columns, stamps)
-            self.values[LOCAL_DATE] = ((stamps.time + written) // DAY).astype(np.float64)
+            written = written_offsets(columns, timestamps)
+            self.values[LOCAL_DATE] = ((timestamps.time + written) // DAY).astype(np.float64)
             self.values |= {UTC_OFFSET: written.astype(np.float64)} if offsets else {}
 
     def feature(self, column: Column) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.dataset.bars import NS_PER_SECOND, Bars, Ints, iso_stamps
+from agent.dataset.bars import NS_PER_SECOND, Bars, Ints, iso_timestamps
 from agent.dataset.phrases import duration, plural
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.inference import opening_evidence
@@ -25,8 +25,8 @@ class Gaps:
     longest_after: str | None
 
 
-def _stamp(bars: Bars, row: int) -> str:
-    return str(iso_stamps(bars.time[row : row + 1], bars.utc)[0])
+def _timestamp(bars: Bars, row: int) -> str:
+    return str(iso_timestamps(bars.time[row : row + 1], bars.utc)[0])
 
 
 def check_ranges(rows: Rows, log: Log) -> int:
@@ -77,7 +77,7 @@ def check_spacing(bars: Bars, log: Log) -> Gaps:
         return Gaps(0, 0, 0.0, None)
     row = int(steps.argmax())
     long = int((steps > _long_gap(bars.time, steps, usual)).sum())
-    found = Gaps(gaps, long, float(steps[row]) / NS_PER_SECOND, _stamp(bars, row))
+    found = Gaps(gaps, long, float(steps[row]) / NS_PER_SECOND, _timestamp(bars, row))
     if long:
         log.warn(
             f"Found {plural(long, 'long gap')}; the longest is {duration(found.longest_seconds)}, after "

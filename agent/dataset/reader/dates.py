@@ -9,7 +9,7 @@ from agent.dataset.bars import NS_PER_SECOND
 from agent.dataset.reader.months import english_month, foreign_month
 from agent.dataset.reader.words import fold
 
-FIRST_YEAR, LAST_YEAR = 1850, 2125  # any two stamps then differ by less than 2**63 nanoseconds
+FIRST_YEAR, LAST_YEAR = 1850, 2125  # any two timestamps then differ by less than 2**63 nanoseconds
 DAY = 86_400 * NS_PER_SECOND
 _CENTURY_PIVOT = 50  # 49 is 2049, and 50 is 1950
 MINGUO = re.compile(r"(1[0-4]\d|\d\d)(?=[-/.年]\d\d?[-/.月]\d\d?日?$)")  # Taiwan's years
@@ -22,13 +22,13 @@ _FILLER = re.compile(
     r"|mo|di|mi|do|fr|sa|so|st|nd|rd|th|de|of|er|[^a-z]+"
 )
 
-# Splits a stamp where its time of day begins. pyarrow runs it too, so it keeps to what RE2 knows.
-STAMP = (
+# Splits a timestamp where its time of day begins. pyarrow runs it too, so it keeps to what RE2 knows.
+TIMESTAMP = (
     r"^(?P<date>.*?)(?:(?:[ T_,@-]+|[:]|[ ](?:at|um|à)[ ])"
     r"(?P<clock>(?:(?:上午|下午|午前|午後|오전|오후) ?)?\d\d?(?:[:h]\d\d| ?[AaPp][Mm]\b).*)"
     r"|[ T_](?P<digits>\d{6}\b.*|\d{6}Z|\d\d?\.\d\d(?:\.\d\d)?))?$"
 )
-_STAMP = re.compile(STAMP)
+_TIMESTAMP = re.compile(TIMESTAMP)
 _CLOCK = re.compile(
     r"(?P<before>上午|下午|午前|午後|오전|오후)? ?(?P<h>\d\d?)"
     r"(?:[:h.]?(?P<m>\d\d)(?:[:.]?(?P<s>\d\d)(?:[.,: ](?P<f>\d+))?)?)?"
@@ -56,7 +56,7 @@ class Clock(NamedTuple):
 @lru_cache(maxsize=4096)
 def looks_like_date(text: str) -> bool:
     """Whether `text` is a date, with or without a time of day."""
-    if len(text) > 80 or not (parts := _STAMP.match(text)):
+    if len(text) > 80 or not (parts := _TIMESTAMP.match(text)):
         return False
     clock = parts["clock"] or parts["digits"]
     return bool(date_readings(parts["date"])) and (not clock or parse_clock(clock) is not None)

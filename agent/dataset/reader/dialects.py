@@ -15,7 +15,7 @@ Text = bytes | bytearray
 USUAL_SEPARATORS = ",;\t|"
 _SAMPLE_LINES, _SAMPLE_BYTES = 24, 2048
 _BEYOND_DOUBT = 1.25  # of the 1.4 that a perfect table with a header earns
-# Columns set apart by blanks: by two or more, by any, or by any that do not lie inside a stamp.
+# Columns set apart by blanks: by two or more, by any, or by any that do not lie inside a timestamp.
 _BLANKS = (
     rb"[ \t]{2,}|\t",
     rb"(?<![ \t])[ \t]++(?![AaPp][Mm]\b|(?<=[Aa]dj )[Cc]lose)",

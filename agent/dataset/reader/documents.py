@@ -130,7 +130,7 @@ def _flatten(record: dict[str, Any], depth: int = 0) -> dict[str, Any]:
 
 
 def _from_object(node: dict[str, Any], name: str) -> Columns:
-    """Rows beside a list of their names, records under their stamps, or columns of values by stamp."""
+    """Rows beside a list of their names, records by timestamp, or columns of values by timestamp."""
     values = list(node.values())
     labels = next((node[key] for key in _NAME_KEYS if _all(node.get(key), str)), None)
     rows = next((value for value in values if _all(value, list)), None)
@@ -143,11 +143,11 @@ def _from_object(node: dict[str, Any], name: str) -> Columns:
     if all(map(is_value, islice(node, 16))):
         return {-1: list(node), **_from_records(values, name)}
     if all(value and all(map(is_value, islice(value, 16))) for value in values):
-        stamps = list(dict.fromkeys(stamp for value in values for stamp in value))
-        limits.check_shape(len(stamps), len(values), name)
+        timestamps = list(dict.fromkeys(timestamp for value in values for timestamp in value))
+        limits.check_shape(len(timestamps), len(values), name)
         return {
-            -1: stamps,
-            **{label: [value.get(stamp) for stamp in stamps] for label, value in node.items()},
+            -1: timestamps,
+            **{label: [value.get(timestamp) for timestamp in timestamps] for label, value in node.items()},
         }
     return {}
 

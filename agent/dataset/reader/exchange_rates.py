@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.dataset.bars import Floats, Ints, iso_stamps
+from agent.dataset.bars import Floats, Ints, iso_timestamps
 from agent.dataset.reader import read_universe
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.options import ReadOptions
@@ -79,7 +79,7 @@ class ExchangeRates:
             rows = (own + spacing).searchsorted(time + period, "right") - 1
             slack = max(_STALE, 2 * np.diff(own).max(initial=0))
             if len(own) > 1 and (time[0] < own[0] - slack or time[-1] > own[-1] + slack):
-                first, last, start, end = iso_stamps(np.array([*own[[0, -1]], *time[[0, -1]]]), False)
+                first, last, start, end = iso_timestamps(np.array([*own[[0, -1]], *time[[0, -1]]]), False)
                 raise DataError(
                     f"{self.name} (--market.fx) has rates for {code} from {first} to {last}, and the prices "
                     f"run from {start} to {end}. Extend the rates, or set --data.start or --data.end."

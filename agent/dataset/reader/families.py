@@ -88,11 +88,11 @@ def _families(columns: list[Column], table: Table, options: ReadOptions) -> dict
         feature = column.name in options.columns and doubt and role != "close"  # one called `h` or `max`
         if role not in PRICES or feature or is_derived(column):
             continue
-        rival = families[_tags(column)].setdefault(role, column)
-        twin = rival is not column and fold(rival.name) == fold(column.name)
-        if twin and not getattr(options, f"{role}_column") and not rival.values.equals(column.values):
+        other = families[_tags(column)].setdefault(role, column)
+        twin = other is not column and fold(other.name) == fold(column.name)
+        if twin and not getattr(options, f"{role}_column") and not other.values.equals(column.values):
             raise DataError(
-                f"{table.name}: columns {rival.number} and {column.number} are both named {column.name!r}, "
+                f"{table.name}: columns {other.number} and {column.number} are both named {column.name!r}, "
                 f"and differ. Give the right one's number as --data.{role}_column."
             )
     return dict(families)

@@ -115,7 +115,7 @@ def _label(label: Any) -> str:
 def _values(values: Any) -> pa.ChunkedArray:
     if isinstance(values.dtype, pd.PeriodDtype):
         values = pd.PeriodIndex(values).to_timestamp()
-    if values.dtype == object:  # as text, so that stamps with and without a zone are not made alike
+    if values.dtype == object:  # as text, so that timestamps with and without a zone are not made alike
         values = pd.Series(values.to_numpy(), dtype=object)
         return array_of(
             [None if gone else str(value) for value, gone in zip(values, values.isna(), strict=True)]

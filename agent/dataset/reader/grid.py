@@ -61,7 +61,7 @@ def find_header(rows: list[list[str]]) -> Header | None:
 
 
 def _zone_in(rows: list[list[str]]) -> str:
-    """The one zone that the titles give. One after a time of day is only that of a download's own stamp."""
+    """The one zone that the titles give. One after a time of day only says when the file was fetched."""
     titles = "\n".join(" ".join(row) for row in rows if _score(row) < 2)[:20_000]
     zones = set(_ZONE.findall(re.sub(r"(?i)\d:\d\d(?: ?[ap]m)? ?\(?(?:UTC|GMT)", "", titles)))
     local = re.search(r"(?i)\b(?:not|local|eastern|central|pacific|america/|europe/|australia/)", titles)

@@ -43,7 +43,7 @@ def tell_apart(parts: list[Rows], apart: bool, log: Log) -> Instruments | None:
     pieces = [piece for part in parts for piece in _pieces(part, log)]
     files = [piece for piece in pieces if piece.source]
     named = [piece for piece in pieces if piece.symbol]
-    if not (apart or _symbols_overlap(named) or (files and _rivals(files + named))):
+    if not (apart or _symbols_overlap(named) or (files and _conflict(files + named))):
         return None
     name_of = _naming(files)
     rows = defaultdict(list)
@@ -84,7 +84,7 @@ def _symbols_overlap(pieces: list[_Piece]) -> bool:
     return any(later[0] <= earlier[1] for earlier, later in pairwise(spans))
 
 
-def _rivals(pieces: list[_Piece]) -> bool:
+def _conflict(pieces: list[_Piece]) -> bool:
     """Whether any two cover the same time with different bars."""
     spans = [(piece.time.min(), piece.time.max(), k) for k, piece in enumerate(pieces) if len(piece.time)]
     reach, longest = NO_TIME, 0
@@ -105,14 +105,14 @@ def _disagree(a: _Piece, b: _Piece, first: int, last: int) -> bool:
 
 
 def _naming(files: list[_Piece]) -> Callable[[str], str]:
-    """The part of their paths that sorts the files into the fewest instruments with no rivals in any."""
+    """The part of their paths that sorts the files into the fewest instruments with no conflict in any."""
     sound = {}
     candidates = namings([piece.source for piece in files])
     for name_of in candidates:
         groups = defaultdict(list)
         for piece in files:
             groups[name_of(piece.source)].append(piece)
-        if "" not in groups and not any(map(_rivals, groups.values())):
+        if "" not in groups and not any(map(_conflict, groups.values())):
             sound[name_of] = len(groups)
     several = {name_of: count for name_of, count in sound.items() if count > 1}
     return min(several, key=lambda name_of: several[name_of], default=candidates[0])

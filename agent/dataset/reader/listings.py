@@ -26,7 +26,7 @@ def listings(bars: Bars, pooled: bool, log: Log) -> list[slice]:
         returns = returns[close[returns] >= _OTHER_COMPANY * close[returns - 1]]
     for row in returns:
         log.warn(
-            f"The symbol comes back at {bars[row : row + 1].stamps()[0]}, far higher, so it is another "
+            f"The symbol comes back at {bars[row : row + 1].timestamps()[0]}, far higher, so it is another "
             f"instrument. The earlier bars are {'kept apart' if pooled else 'left out'}."
         )
     found = [slice(*ends) for ends in pairwise([0, *returns.tolist(), len(bars)])]
@@ -52,7 +52,7 @@ def delisted(bars: Bars, stated: Floats, log: Log) -> Bars:
 
 def former_symbol(bars: Bars) -> str:
     """The name of an instrument whose ticker went to another."""
-    return f"{bars.symbol}{UNTIL}{bars[-1:].stamps()[0][:10]})"
+    return f"{bars.symbol}{UNTIL}{bars[-1:].timestamps()[0][:10]})"
 
 
 def _flat_tail(bars: Bars, log: Log) -> int:
@@ -66,6 +66,6 @@ def _flat_tail(bars: Bars, log: Log) -> int:
     log.rows_dropped += int(last)
     log.warn(
         f"The price stands still without a trade in the last {plural(int(last), 'row')}, so the instrument "
-        f"was taken to have delisted at {bars[-last - 1 :].stamps()[0]}."
+        f"was taken to have delisted at {bars[-last - 1 :].timestamps()[0]}."
     )
     return int(last)

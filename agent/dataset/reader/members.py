@@ -13,8 +13,8 @@ from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.extras import is_missing
 from agent.dataset.reader.keyed import read_keyed
 from agent.dataset.reader.options import ReadOptions
-from agent.dataset.reader.stamps import read_stamps, written_offsets
 from agent.dataset.reader.table import listed, matches
+from agent.dataset.reader.timestamps import read_timestamps, written_offsets
 from agent.errors import DataError
 
 _ENDS = {
@@ -51,12 +51,14 @@ class Members:
         origins, days = np.tile(table.origins, 2)[~blank], np.repeat([-_ALWAYS, _ALWAYS], count)
         if len(origins):
             answers = ReadOptions(day_first=options.day_first)
-            stamps = read_stamps([dates], answers, lambda row: keyed.log.where(origins[row]))
+            timestamps = read_timestamps([dates], answers, lambda row: keyed.log.where(origins[row]))
             bad = np.zeros(2 * count, bool)
-            bad[~blank] = ~stamps.valid
+            bad[~blank] = ~timestamps.valid
             for key, rows in zip(keys, bad.reshape(2, -1), strict=True):
                 keyed.refuse(rows.tolist(), key, "is not a date. Write it as 2024-01-31, or leave it empty.")
-            days[~blank] = (stamps.time + (written_offsets([dates], stamps) if stamps.utc else 0)) // DAY
+            days[~blank] = (
+                timestamps.time + (written_offsets([dates], timestamps) if timestamps.utc else 0)
+            ) // DAY
         first, last = days.reshape(2, -1)
         keyed.refuse((last < first).tolist(), keys[1], "lies before the start.")
         spans = defaultdict(list)

@@ -26,7 +26,8 @@ class ReadOptions:
     features: tuple[str, ...] = _setting("Columns of your own to add to the built-in features.", ())
     join: tuple[str, ...] = _setting("Side files whose columns data.features may name.", ())
     join_delay: tuple[str, ...] = _setting(
-        "For each side file, how long after its stamp a row is known, such as 45d. Unset, its spacing.", ()
+        "For each side file, how long after its timestamp a row is known, such as 45d. Unset, its spacing.",
+        (),
     )
     join_as_written: bool = _setting(
         "Let only known_at and the delay say when a side file's row is known, with a date as its midnight.",
@@ -36,7 +37,9 @@ class ReadOptions:
     tradable_column: str | None = _setting("A column of true and false: whether it may be held. 0 is none.")
     adjusted: str = _setting("What the prices already allow for: auto, none, splits or all.", "auto")
     symbol_column: str | None = _setting("The column that says whose each row is, by name or number from 1.")
-    time_column: str | None = _setting("The stamps' column, by name or number from 1. Join two as Date+Time.")
+    time_column: str | None = _setting(
+        "The timestamps' column, by name or number from 1. Join two as Date+Time."
+    )
     open_column: str | None = _setting("The open's column, by name or number from 1.")
     high_column: str | None = _setting("The high's column, by name or number from 1.")
     low_column: str | None = _setting("The low's column, by name or number from 1.")
@@ -44,8 +47,8 @@ class ReadOptions:
     volume_column: str | None = _setting("The volume's column, by name or number from 1.")
     price_column: str | None = _setting("The column of the close as traded, beside an adjusted series.")
     day_first: bool | None = _setting("Whether 01/02/2024 is 1 February (true) or 2 January (false).")
-    time_format: str | None = _setting("A strptime format for stamps that are not recognised.")
-    timezone: str | None = _setting("The zone of stamps that carry none, such as America/New_York.")
+    time_format: str | None = _setting("A strptime format for timestamps that are not recognised.")
+    timezone: str | None = _setting("The zone of timestamps that carry none, such as America/New_York.")
     decimal: str | None = _setting("The decimal mark, point or comma, where 1,234 could be either.")
     encoding: str | None = _setting("A text file's encoding, such as cp1251, if the guess is wrong.")
     sheet: str | None = _setting("The sheet to take from a workbook that holds several.")

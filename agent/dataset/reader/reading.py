@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from agent.dataset.bars import Bars, Ints, iso_stamps
+from agent.dataset.bars import Bars, Ints, iso_timestamps
 from agent.dataset.doubts import Doubt, SharedMoves, find_doubts, jump_warnings
 from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.leaks import Leak, find_leaks
@@ -57,7 +57,7 @@ class Reading:
 
     def describe(self, doubts: list[Doubt] | None = None) -> dict[str, Any]:
         """What `inspect --json` prints. doubts: in place of its own, those that it has among others."""
-        first, last = iso_stamps(self.bars.time[[0, -1]], self.bars.utc).tolist()
+        first, last = iso_timestamps(self.bars.time[[0, -1]], self.bars.utc).tolist()
         return {
             "bars": len(self.bars),
             "first_timestamp": first,
@@ -89,7 +89,7 @@ class Reading:
             "Bars": f"{len(self.bars):,}",
             "Bar size": duration(facts["bar_seconds"]) if len(self.bars) > 1 else "",
             "Span": f"{facts['first_timestamp']} to {facts['last_timestamp']}",
-            "Zone": "UTC" if self.bars.utc else "none given: the stamps are as written",
+            "Zone": "UTC" if self.bars.utc else "none given: the timestamps are as written",
             "Close": "{:.10g} to {:.10g}".format(*self.written_closes),
             "Adjusted": f"{self.bars.close[0]:.10g} to {self.bars.close[-1]:.10g}" if self.adjusted else "",
             "Allows for": _ALLOWS_FOR.get(self.adjusted_for or "", ""),
@@ -137,7 +137,9 @@ def draft(parts: list[Rows], name: str, pooled: bool, side: SideData, log: Log) 
         if feature not in sides.names:
             raise DataError(problem + sides.offer())
     if not (sound := series.screened(parts, log)):
-        raise DataError(" ".join([f"{name} has no row with a stamp and all its prices.", *log.warnings[-1:]]))
+        raise DataError(
+            " ".join([f"{name} has no row with a timestamp and all its prices.", *log.warnings[-1:]])
+        )
     rows = series.concatenate(sound, log)
     symbols = join_symbols(rows.symbol_names, rows.symbols, rows.time, log)
     rows = series.with_stray_actions(series.in_order(rows, log), parts)

@@ -65,10 +65,10 @@ def read_rows(table: Table, options: ReadOptions, costs: CostColumns, log: Log) 
     """The rows within the chosen dates: all together, or of each instrument that has its own columns."""
     _check_names(table, log)
     timeline = find_timeline(table, options, log)
-    symbol = symbol_column(table, timeline.taken, timeline.stamps.time, options)
+    symbol = symbol_column(table, timeline.taken, timeline.timestamps.time, options)
     blocks = {} if symbol or options.time_column else block_dates(table)
     timeline = replace(timeline, taken=timeline.taken | {dates.number for dates in blocks.values()})
-    reader = _Reader(timeline, in_span(timeline.stamps, options, log), blocks, options, costs, log)
+    reader = _Reader(timeline, in_span(timeline.timestamps, options, log), blocks, options, costs, log)
     if not symbol and not options.close_column:
         names = (*options.columns, costs.spread, costs.funding, costs.borrow, options.tradable_column)
         spoken_for = {name.casefold() for name in names if name}
@@ -145,11 +145,11 @@ class _Reader:
         costs = self.costs.find(table, options.symbol)
         taken = timeline.taken | {column.number for column in (symbol, *costs.values()) if column}
         quotes = self.costs.spread is not None
-        roles = roles or find_roles(table, taken, timeline.stamps.time, options, log, quotes)
+        roles = roles or find_roles(table, taken, timeline.timestamps.time, options, log, quotes)
         dates = self.blocks.get(roles.prices["close"][0].number)
         if dates and dates.number not in {column.number for column in timeline.columns}:
             timeline = find_timeline(replace(table, columns=[dates]), options, log)
-            wanted = in_span(timeline.stamps, options, log)
+            wanted = in_span(timeline.timestamps, options, log)
         cells = Cells(table, roles, timeline, wanted, options, log)
         cells.read_statements(symbol)
         cells.read_tradable()
@@ -158,8 +158,8 @@ class _Reader:
         extra, lacking = self._features(cells, dates)
         columns = cells.columns | ({"symbol": [symbol]} if symbol else {})
         rows = Rows(
-            time=timeline.stamps.time,
-            utc=timeline.stamps.utc,
+            time=timeline.timestamps.time,
+            utc=timeline.timestamps.utc,
             origins=table.origins,
             values=cells.values,
             extra=extra,

@@ -49,15 +49,15 @@ def complete_rows(flaws: Flaws, timeline: Timeline, prices: Prices, wanted: Mask
     for column, bad in unreadable.items():
         problem = "is not a number like the others. Correct it, or set --data.decimal."
         flaws.refuse(bad & written & wanted, column, problem)
-    dropped = _unstamped(flaws, timeline, priced) | (wanted & ~priced)
+    dropped = _undated(flaws, timeline, priced) | (wanted & ~priced)
     flaws.codes[dropped & (flaws.codes == 0)] = DROPPED
     return wanted & priced
 
 
-def _unstamped(flaws: Flaws, timeline: Timeline, priced: Mask) -> Mask:
-    """The bars that lack a stamp. Refuses those that have one which cannot be read."""
-    stamped = timeline.stamps.valid
-    stray = priced & ~stamped
+def _undated(flaws: Flaws, timeline: Timeline, priced: Mask) -> Mask:
+    """The bars that lack a timestamp. Refuses those that have one which cannot be read."""
+    dated = timeline.timestamps.valid
+    stray = priced & ~dated
     if not stray.any():
         return stray
     date, *clock = timeline.columns[:2]
@@ -67,10 +67,10 @@ def _unstamped(flaws: Flaws, timeline: Timeline, priced: Mask) -> Mask:
     def problem(row: int) -> str:
         beside = f"with {clock[0].cell(row)} in {clock[0].label} " if clock else ""
         advice = "Correct it, or set --data.day_first or --data.time_format."
-        return f"{beside}does not make a stamp like the others. {advice}"
+        return f"{beside}does not make a timestamp like the others. {advice}"
 
     flaws.refuse(bad, date, problem)
-    inside = np.maximum.accumulate(stamped) & np.maximum.accumulate(stamped[::-1])[::-1]
+    inside = np.maximum.accumulate(dated) & np.maximum.accumulate(dated[::-1])[::-1]
     return stray & (inside | ~matches(text, r"\pL"))  # a labelled row outside the bars is a total
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from agent.dataset.bars import PRICES, Bars, Floats, iso_stamps
+from agent.dataset.bars import PRICES, Bars, Floats, iso_timestamps
 from agent.dataset.phrases import plural
 from agent.dataset.reader.actions import NOTHING
 from agent.dataset.reader.cells import HAS_OPEN, IMPLYING, LOCAL_DATE
@@ -29,7 +29,9 @@ def screened(parts: list[Rows], log: Log) -> list[Rows]:
     if len(dropped):
         log.rows_dropped += len(dropped)
         where = log.where(dropped[0])
-        log.warn(f"Dropped {plural(len(dropped), 'row')} without a stamp or a price, the first at {where}.")
+        log.warn(
+            f"Dropped {plural(len(dropped), 'row')} without a timestamp or a price, the first at {where}."
+        )
     return [rows for part in parts if len((rows := part[part.flaws == 0]).time)]
 
 
@@ -78,7 +80,9 @@ def concatenate(parts: list[Rows], log: Log) -> Rows:
                 f"{names}: only one has a column for the {odd[0].replace('_', ' ')}. Read them apart."
             )
         if first.utc != part.utc:
-            raise DataError(f"{names}: only one has stamps with a zone. Set --data.timezone for the other.")
+            raise DataError(
+                f"{names}: only one has timestamps with a zone. Set --data.timezone for the other."
+            )
     symbols = {
         name: k for k, name in enumerate(dict.fromkeys(n for part in parts for n in part.symbol_names))
     }
@@ -122,14 +126,15 @@ def in_order(rows: Rows, log: Log) -> Rows:
         return rows[np.diff(rows.time, prepend=rows.time[0] - 1) != 0]
     if len(astray):
         log.warn(
-            f"The rows are out of order, first at {log.where(astray[0])}, and were sorted by their stamps."
+            f"The rows are out of order, first at {log.where(astray[0])}, and were sorted by their "
+            "timestamps."
         )
     return rows
 
 
 def _conflict(rows: Rows, row: int, name: str, values: Floats, log: Log) -> str:
     first, second = rows.origins[row : row + 2]
-    moment = rows.time[row : row + 1].astype("datetime64[ns]").astype("datetime64[s]")[0].item()
+    time = rows.time[row : row + 1].astype("datetime64[ns]").astype("datetime64[s]")[0].item()
     if log.source(first) != log.source(second):
         advice = (
             "If they are different instruments, pick files by name with --data.symbol, or a --data.sheet."
@@ -140,13 +145,13 @@ def _conflict(rows: Rows, row: int, name: str, values: Floats, log: Log) -> str:
             "If the time of day is in another column, set --data.time_column, as in Date+Time. "
             "If these are ticks, make bars of them first."
         )
-    elif not rows.utc and moment.month in (3, 4, 9, 10, 11) and moment.weekday() >= 4:
+    elif not rows.utc and time.month in (3, 4, 9, 10, 11) and time.weekday() >= 4:
         advice = "If the clocks went back that day, set --data.timezone; otherwise remove one of the rows."
     else:
         advice = "Remove one of the rows."
     return (
-        f"Conflicting duplicates: {log.where(first)} and {log.where(second)} are both stamped "
-        f"{iso_stamps(rows.time[row : row + 1], rows.utc)[0]}, but their {name} differs "
+        f"Conflicting duplicates: {log.where(first)} and {log.where(second)} are both dated "
+        f"{iso_timestamps(rows.time[row : row + 1], rows.utc)[0]}, but their {name} differs "
         f"({values[row]:.12g} and {values[row + 1]:.12g}). {advice}"
     )
 

@@ -15,10 +15,10 @@ from agent.dataset.reader.extras import NOT_A_FEATURE, feature_values, is_missin
 from agent.dataset.reader.numbers import decimal_mark, garbled, to_floats
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.sources import Loader
-from agent.dataset.reader.stamps import Stamps, read_stamps
 from agent.dataset.reader.symbols import named_symbol_column, symbols_in
 from agent.dataset.reader.table import Column, Log, Table, by_layout, matches
 from agent.dataset.reader.timeline import find_timeline
+from agent.dataset.reader.timestamps import Timestamps, read_timestamps
 from agent.dataset.reader.words import fold
 from agent.dataset.releases import KNOWN_AT, plain_name, tells_release
 from agent.errors import DataError
@@ -110,26 +110,26 @@ def _read(source: Any, names: Sequence[str], options: ReadOptions) -> SideFile:
     rest = replace(table, columns=[column for column in table.columns if column not in apart])
     try:
         timeline = find_timeline(rest, options, log, _ADVICE)
-        stamps, dates, taken = timeline.stamps, timeline.columns[0], timeline.taken
+        timestamps, dates, taken = timeline.timestamps, timeline.columns[0], timeline.taken
     except DataError:
         if not told or any(matches(c.text(), r"\d[-/.]\d+[-/.]\d").any() for c in rest.columns):
             raise
-        (dates, stamps), taken = next(iter(told.items())), frozenset()
+        (dates, timestamps), taken = next(iter(told.items())), frozenset()
     columns = {name: _numbers(column, table, options, log) for name, column in wanted.items()}
     filled = np.any([~np.isnan(values) for values in columns.values()], axis=0)
-    table.refuse(filled & ~stamps.valid, dates, "is not a timestamp like the others.", log)
-    order = np.flatnonzero(stamps.valid)
-    order = order[np.argsort(stamps.time[order], kind="stable")]
+    table.refuse(filled & ~timestamps.valid, dates, "is not a timestamp like the others.", log)
+    order = np.flatnonzero(timestamps.valid)
+    order = order[np.argsort(timestamps.time[order], kind="stable")]
     releases = []
     for column, own in told.items():
-        if plain_name(column.name) != KNOWN_AT and _is_download_date(own, stamps):
+        if plain_name(column.name) != KNOWN_AT and _is_download_date(own, timestamps):
             notes.warn(
                 f"In {table.name}, {column.label} is the same in every row, as the date of a download is, so "
                 "it does not say when each came out. Fetch all its releases, or set --data.join_delay."
             )
         else:
             releases.append(_release(column, own, order, options.join_as_written))
-    if zone := next((own.unread_zone for own in told.values() or [stamps] if own.unread_zone), ""):
+    if zone := next((own.unread_zone for own in told.values() or [timestamps] if own.unread_zone), ""):
         notes.warn(
             f"The timestamps of {table.name} name the zone {zone}, which is not read, so they take the "
             "bars' zone. If that is another, rows may be seen early. Give each its offset, such as -05:00."
@@ -139,9 +139,9 @@ def _read(source: Any, names: Sequence[str], options: ReadOptions) -> SideFile:
     unoffered = [symbol, *(column for column in apart if column not in wanted.values())]
     return SideFile(
         name=table.name,
-        time=stamps.time[order],
-        utc=stamps.utc,
-        dated=not (stamps.time[order] % DAY).any(),
+        time=timestamps.time[order],
+        utc=timestamps.utc,
+        dated=not (timestamps.time[order] % DAY).any(),
         header=[column.label for column in table.columns],
         releases=releases,
         by_release=dates in told and plain_name(dates.name) != KNOWN_AT,
@@ -160,7 +160,7 @@ def _has(table: Table, name: str) -> bool:
 
 def _release_columns(
     table: Table, columns: list[Column], options: ReadOptions, log: Log
-) -> dict[Column, Stamps]:
+) -> dict[Column, Timestamps]:
     """Those that say when each row came out, with their timestamps. `known_at` outranks all the others."""
     stated = [column for column in columns if plain_name(column.name) == KNOWN_AT][:1]
     named = [] if options.join_as_written else [c for c in columns if tells_release(plain_name(c.name))]
@@ -168,31 +168,35 @@ def _release_columns(
     clocks = [c for c in named if matches(c.text(), r"^\d\d?:\d\d").any()]
     found = {}
     for column in stated or [column for column in named if column not in clocks]:
-        stamps = read_stamps([column], options, lambda row: log.where(table.origins[row]))
-        if stated or stamps.valid.any():  # or else it is a flag, or a release's number
-            table.refuse(~stamps.valid & ~is_missing(column), column, "is not a date or a time.", log)
-            found[column] = stamps
-            if stamps.warning:
-                log.warn(stamps.warning)
+        timestamps = read_timestamps([column], options, lambda row: log.where(table.origins[row]))
+        if stated or timestamps.valid.any():  # or else it is a flag, or a release's number
+            table.refuse(~timestamps.valid & ~is_missing(column), column, "is not a date or a time.", log)
+            found[column] = timestamps
+            if timestamps.warning:
+                log.warn(timestamps.warning)
     return found
 
 
-def _is_download_date(release: Stamps, own: Stamps) -> bool:
+def _is_download_date(release: Timestamps, own: Timestamps) -> bool:
     """FRED gives the day of the request as every row's `realtime_start`, unless it is asked for vintages."""
-    told, dates = (np.unique(stamps.time[stamps.valid]) for stamps in (release, own))
+    told, dates = (np.unique(timestamps.time[timestamps.valid]) for timestamps in (release, own))
     return len(told) == 1 and release.valid[own.valid].all() and len(dates) > 2 and told[0] >= dates[-1]
 
 
-def _release(column: Column, stamps: Stamps, order: Ints, as_written: bool) -> Release:
+def _release(column: Column, timestamps: Timestamps, order: Ints, as_written: bool) -> Release:
     """A plain date is a time that nobody knew, so it stands for the end of its day.
 
     Spreadsheets and data frames write a date as its midnight, so a column of midnights holds dates too.
     """
     timed = matches(column.text(), r"\d:\d\d|(?i:\d ?[ap]m)")
-    dated = stamps.valid & ~timed & timed.any()
-    if not as_written and not (stamps.time[stamps.valid] % DAY).any() and not (stamps.utc and timed.any()):
-        dated = stamps.valid
-    return Release(column.label, (stamps.time + DAY * dated)[order], stamps.utc, dated[order])
+    dated = timestamps.valid & ~timed & timed.any()
+    if (
+        not as_written
+        and not (timestamps.time[timestamps.valid] % DAY).any()
+        and not (timestamps.utc and timed.any())
+    ):
+        dated = timestamps.valid
+    return Release(column.label, (timestamps.time + DAY * dated)[order], timestamps.utc, dated[order])
 
 
 def _numbers(column: Column, table: Table, options: ReadOptions, log: Log) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from agent.dataset.bars import Floats, Ints, iso_stamps
+from agent.dataset.bars import Floats, Ints, iso_timestamps
 from agent.dataset.joins import BarTimes
 from agent.dataset.reader.costs import CostColumns, impossible, paid_once, unit_of
 from agent.dataset.reader.dates import DAY
@@ -67,11 +67,11 @@ class SideCosts:
             bad, problem = impossible(role, shares)
             if bad.any():
                 raise DataError(
-                    f"{file.name}: {name!r} at {iso_stamps(clock.time[bad], clock.utc)[0]} {problem}"
+                    f"{file.name}: {name!r} at {iso_timestamps(clock.time[bad], clock.utc)[0]} {problem}"
                 )
             slack = 3 * max(np.diff(time).max(initial=0), np.diff(clock.time).min(initial=DAY * 31))
             if time[0] > clock.time[0] + slack or time[-1] < clock.time[-1] - slack:
-                ends = " to ".join(iso_stamps(time[[0, -1]], clock.utc))
+                ends = " to ".join(iso_timestamps(time[[0, -1]], clock.utc))
                 log.warn(f"In {file.name}, {name!r} covers only {ends}, which is less than the bars do.")
             found[role] = shares
         return found

@@ -127,7 +127,7 @@ def _rows_of(table: Table, wanted: str, options: ReadOptions, log: Log) -> tuple
             if lasting and not lasting.values.null_count and not options.symbol_column:
                 companies, time = (
                     symbols_in(lasting)[1],
-                    find_timeline(table, options, log.fork()).stamps.time,
+                    find_timeline(table, options, log.fork()).timestamps.time,
                 )
                 rows = companies == companies[rows][time[rows].argmax()]
             return table.filter(rows), names[hits[0]]
@@ -166,11 +166,11 @@ def symbol_column(table: Table, taken: frozenset[int], time: Ints, options: Read
         return statement(column.name)[0] == "identifier" or not _changes_overnight(own, other, time)
 
     chosen = next(filter(serves, candidates), None)
-    rivals = sorted(
+    others = sorted(
         (c for c in candidates if c is not chosen), key=lambda c: (not is_identifier(c), statement(c.name))
     )
-    rivals = [column for column in rivals if column in named or is_identifier(column)]
-    return chosen and next((column for column in rivals if outranks(column, chosen)), chosen)
+    others = [column for column in others if column in named or is_identifier(column)]
+    return chosen and next((column for column in others if outranks(column, chosen)), chosen)
 
 
 def _clashes(index: Ints, time: Ints) -> int:

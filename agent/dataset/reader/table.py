@@ -107,7 +107,7 @@ class Column:
 
 
 def _as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Stamps with a zone are written in UTC: any other needs a database, which pyarrow lacks on Windows."""
+    """Timestamps with a zone are written in UTC: others need a database that pyarrow lacks on Windows."""
     if pa.types.is_timestamp(values.type) and values.type.tz:
         return pc.binary_join_element_wise(
             values.cast(pa.timestamp(values.type.unit)).cast(pa.string()), "Z", ""
@@ -205,7 +205,7 @@ def text_array(values: Iterable[Any]) -> pa.ChunkedArray:
 
 
 def plain(values: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
-    """The values as numbers, text, stamps or times of day. Anything else, such as lists, becomes nulls."""
+    """The values as numbers, text, timestamps or times of day. Others, such as lists, become nulls."""
     values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
     kind = values.type
     if pa.types.is_dictionary(kind):

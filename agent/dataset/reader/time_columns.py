@@ -1,4 +1,4 @@
-"""Which columns might hold stamps, going by their names and a sample of their values."""
+"""Which columns might hold timestamps, going by their names and a sample of their values."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Choosing the bars' stamps among those that a table offers."""
+"""Choosing the bars' timestamps among those that a table offers."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,8 +9,8 @@ from agent.dataset.reader import time_columns
 from agent.dataset.reader.columns import named_column
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.options import ReadOptions
-from agent.dataset.reader.stamps import Stamps, Where, read_stamps
 from agent.dataset.reader.table import Column, Log, Table
+from agent.dataset.reader.timestamps import Timestamps, Where, read_timestamps
 from agent.dataset.reader.words import meaning, words_of
 from agent.errors import DataError
 
@@ -20,33 +20,33 @@ _ADVICE = "Set --data.time_column to name the column, or --data.time_format to s
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """columns: those that the stamps came from. taken: the numbers of all the columns that hold times."""
+    """columns: those that the timestamps came from. taken: the numbers of all the columns that hold times."""
 
     columns: list[Column]
-    stamps: Stamps
+    timestamps: Timestamps
     taken: frozenset[int] = frozenset()
 
     @cached_property
     def order(self) -> tuple[int, bool]:
-        """How many distinct stamps there are, and whether they are in order, either way."""
-        time = self.stamps.time[self.stamps.valid]
+        """How many distinct timestamps there are, and whether they are in order, either way."""
+        time = self.timestamps.time[self.timestamps.valid]
         steps = np.diff(time)
         ordered = bool((steps >= 0).all() or (steps <= 0).all())
         return 1 + int(np.count_nonzero(steps if ordered else np.diff(np.sort(time)))), ordered
 
     @cached_property
     def first(self) -> int:
-        return int(self.stamps.time[self.stamps.valid].min())
+        return int(self.timestamps.time[self.timestamps.valid].min())
 
     @property
     def sound(self) -> bool:
-        """Whether these stamps could be the bars' own."""
+        """Whether these timestamps could be the bars' own."""
         related = not time_columns.is_unrelated(self.columns[0])
-        return related and self.order[0] > 0.9 * self.stamps.valid.sum()
+        return related and self.order[0] > 0.9 * self.timestamps.valid.sum()
 
 
 def find_timeline(table: Table, options: ReadOptions, log: Log, advice: str = _ADVICE) -> Timeline:
-    """The stamps that the settings name, or else the best that can be read. advice: for a table with none."""
+    """Those that the settings name, or else the best that can be read. advice: for a table with none."""
     found: list[Timeline] = []
     errors: list[DataError] = []
     tiers = [[_named(table, options.time_column)]] if options.time_column else time_columns.candidates(table)
@@ -63,9 +63,11 @@ def find_timeline(table: Table, options: ReadOptions, log: Log, advice: str = _A
     if errors and (best is None or not _can_stand_in(best)):
         raise errors[0]
     if best is None:
-        raise DataError(f"{_no_stamps(table, [columns for tier in tiers for columns in tier], log)} {advice}")
-    if best.stamps.warning:
-        log.warn(best.stamps.warning)
+        raise DataError(
+            f"{_no_timestamps(table, [columns for tier in tiers for columns in tier], log)} {advice}"
+        )
+    if best.timestamps.warning:
+        log.warn(best.timestamps.warning)
     return replace(best, taken=frozenset(column.number for each in found for column in each.columns))
 
 
@@ -99,15 +101,15 @@ def _named(table: Table, setting: str) -> list[Column]:
 
 
 def _attempt(columns: list[Column], table: Table, options: ReadOptions, where: Where) -> list[Timeline]:
-    """The stamps in `columns` if they hold any, joined to the time of day if that is in another column."""
+    """The timestamps in `columns` if any, joined to the time of day if that is in another column."""
     columns = [time_columns.with_half_day(column, table) for column in columns]
     if len(columns) == 1 and not options.time_column and (clock := time_columns.clock_for(columns[0], table)):
-        joined = read_stamps([columns[0], clock], options, where)
+        joined = read_timestamps([columns[0], clock], options, where)
         if joined.valid.any():
             return [Timeline([columns[0], clock], joined)]
-    stamps = read_stamps(columns, options, where)
+    timestamps = read_timestamps(columns, options, where)
     filled = len(table) - columns[0].values.null_count
-    return [Timeline(columns, stamps)] if stamps.valid.sum() > 0.2 * filled else []
+    return [Timeline(columns, timestamps)] if timestamps.valid.sum() > 0.2 * filled else []
 
 
 def _agreeing(found: list[Timeline]) -> list[Timeline]:
@@ -122,14 +124,14 @@ def _agreeing(found: list[Timeline]) -> list[Timeline]:
 
 
 def _can_stand_in(timeline: Timeline) -> bool:
-    """Whether these stamps will do in place of others that could not be read."""
+    """Whether these timestamps will do in place of others that could not be read."""
     column = timeline.columns[0]
     credible = meaning(column.name).role == "time" or timeline.order[0] >= 20
     return timeline.sound and credible and not time_columns.is_bare_clock(column)
 
 
 def _best(found: list[Timeline]) -> Timeline | None:
-    """Distinct stamps first, then ordered ones, then the bar's opening, then those with a zone."""
+    """Distinct timestamps first, then ordered ones, then the bar's opening, then those with a zone."""
     if len(found) < 2:
         return found[0] if found else None
     most = max(each.order[0] for each in found)
@@ -141,14 +143,14 @@ def _best(found: list[Timeline]) -> Timeline | None:
         return [
             *grave,
             time_columns.is_closing(column),
-            not each.stamps.utc,
+            not each.timestamps.utc,
             0 if column.name else each.first,
         ]
 
     return min(found, key=flaws)
 
 
-def _no_stamps(table: Table, tried: list[list[Column]], log: Log) -> str:
+def _no_timestamps(table: Table, tried: list[list[Column]], log: Log) -> str:
     if not tried:
         named = f"Its columns are {table.listing()}. " if any(column.name for column in table.columns) else ""
         first = ", ".join(column.cell(0) for column in table.columns[:8])

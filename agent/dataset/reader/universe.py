@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from agent.dataset.bars import Bars, iso_stamps
+from agent.dataset.bars import Bars, iso_timestamps
 from agent.dataset.doubts import Doubt, SharedMoves, condense, jump_warnings
 from agent.dataset.joins import Sides
 from agent.dataset.phrases import duration, plural
@@ -79,7 +79,7 @@ class UniverseReading:
             for one in self.readings
         }
         ends = np.sort([time for bars in self.bars for time in bars.time[[0, -1]]])
-        first, last = iso_stamps(ends[[0, -1]], self.bars[0].utc).tolist()
+        first, last = iso_timestamps(ends[[0, -1]], self.bars[0].utc).tolist()
         totals = ("bars", "rows_dropped", "duplicates_dropped", "inconsistent_ohlc_bars")
         return {
             **{key: sum(facts[key] for facts in each.values()) for key in totals},
@@ -216,7 +216,7 @@ def _parts(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> t
         bounds = [f"--data.{key}={value}" for key in ("start", "end") if (value := getattr(options, key))]
         span = f"{min(log.unwanted)} to {max(log.unwanted)}"
         raise DataError(f"{name} has no bar within {' and '.join(bounds)}: it runs from {span}.")
-    raise DataError(" ".join([f"{name} has no row with a stamp and all its prices.", *log.warnings[-1:]]))
+    raise DataError(" ".join([f"{name} has no row with a timestamp and all its prices.", *log.warnings[-1:]]))
 
 
 def _several(
@@ -266,8 +266,8 @@ def _several(
     zoned = {reading.bars.utc: reading.bars.symbol for reading in readings}
     if len(zoned) > 1:
         raise DataError(
-            f"The stamps of {listed([zoned[True]])} have a zone, and those of {listed([zoned[False]])} have "
-            "none, so they cannot be lined up. Set --data.timezone to the zone of those without."
+            f"The timestamps of {listed([zoned[True]])} have a zone, and those of {listed([zoned[False]])} "
+            "have none, so they cannot be lined up. Set --data.timezone to the zone of those without."
         )
     readings.sort(key=lambda reading: reading.bars.symbol)
     shared = SharedMoves([one.bars for one in readings])

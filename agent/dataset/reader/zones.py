@@ -30,23 +30,23 @@ def zone_setting(name: str) -> ZoneInfo | int:
     return zone
 
 
-def moment_in_utc(local: int, zone: str, label: str) -> int:
-    """One stamp of `data.timezone`, in nanoseconds. Alone, one in the hour that autumn repeats is unclear."""
+def timestamp_in_utc(local: int, zone: str, label: str) -> int:
+    """One timestamp of `data.timezone`, in nanoseconds. One in autumn's repeated hour is unclear."""
     first, again = to_utc(np.array([local, local]), zone_setting(zone), lambda _: label)
     if first != again:
-        raise DataError(f"{label}: the clocks change in {zone} then. Give this stamp its UTC offset.")
+        raise DataError(f"{label}: the clocks change in {zone} then. Give this timestamp its UTC offset.")
     return int(first)
 
 
 def to_local(time: Ints, zone: ZoneInfo | int) -> Ints:
-    """Stamps in UTC, as the zone's clocks show them."""
+    """Timestamps in UTC, as the zone's clocks show them."""
     if isinstance(zone, int):
         return time + zone
     return pd.DatetimeIndex(time.view("datetime64[ns]"), tz="UTC").tz_convert(zone).tz_localize(None).asi8
 
 
 def to_utc(local: Ints, zone: ZoneInfo | int, where: Callable[[int], str]) -> Ints:
-    """In the hour that autumn repeats, a stamp is the later one if the clock has already been that far."""
+    """In autumn's repeated hour, a timestamp is the later one if the clock has already been that far."""
     if isinstance(zone, int):
         return local - zone
     index = pd.DatetimeIndex(local.view("datetime64[ns]"))
@@ -59,7 +59,7 @@ def to_utc(local: Ints, zone: ZoneInfo | int, where: Callable[[int], str]) -> In
         row = int(np.argmax(early == NO_TIME))
         raise DataError(
             f"{where(row)}: {index[row]} does not exist in {zone}, where the clocks change then. "
-            "The stamps must be in another zone (--data.timezone)."
+            "The timestamps must be in another zone (--data.timezone)."
         )
     rows = np.flatnonzero(early != late)[:: 1 if not len(local) or local[0] <= local[-1] else -1]
     years = index[rows].year.to_numpy()

@@ -71,6 +71,8 @@ def _diagnosis(diagnosis: Diagnosis, verdict: Verdict, summary: Mapping[str, Any
             )
         case Diagnosis.TOO_LARGE:
             return "Its positions had ruined it before the judged bars began."
+        case Diagnosis.DELISTINGS:
+            return "It was long in instruments that delisted. State what holders got, as delisting_return."
         case Diagnosis.MANY_TRIES:
             return "Alone it would pass, but each try on the same bars gives luck another chance."
         case Diagnosis.NOTHING:

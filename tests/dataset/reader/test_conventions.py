@@ -30,7 +30,7 @@ from tests.dataset.reader.samples import HEADER, ROWS, assert_same, random_bars,
     ],
 )
 def test_month_names(save, text, date):
-    assert read(save(["date;close", f"{text};10.5"])).bars.stamps()[0] == f"{date}T00:00:00"
+    assert read(save(["date;close", f"{text};10.5"])).bars.timestamps()[0] == f"{date}T00:00:00"
 
 
 def test_english_months_need_no_library(save):
@@ -42,7 +42,7 @@ def test_english_months_need_no_library(save):
 
 def test_years_as_taiwan_counts_them(save):
     reading = read(save(["date,close", "99/12/31,10.5", "100/01/03,11"]))
-    assert reading.bars.stamps().tolist() == ["2010-12-31T00:00:00", "2011-01-03T00:00:00"]
+    assert reading.bars.timestamps().tolist() == ["2010-12-31T00:00:00", "2011-01-03T00:00:00"]
     assert warned(reading, "line 3", "Taiwan")
     with pytest.raises(DataError, match="line 6"):
         read(save([HEADER, *ROWS, ROWS[0].replace("2024", "124")]))
@@ -68,8 +68,8 @@ def test_a_halted_day_is_a_bar_without_a_trade(save):
 )
 def test_a_zone_in_the_title(save, title, stamp):
     path = save([title, HEADER, *(row.replace(",", " 09:30,", 1) for row in ROWS)])
-    assert read(path).bars.stamps()[0] == f"2024-01-15T{stamp}"
-    assert read(path, timezone="+01:00").bars.stamps()[0] == "2024-01-15T08:30:00Z"
+    assert read(path).bars.timestamps()[0] == f"2024-01-15T{stamp}"
+    assert read(path, timezone="+01:00").bars.timestamps()[0] == "2024-01-15T08:30:00Z"
 
 
 def test_a_volume_that_a_wrong_guess_hides_is_not_lost_silently(save):

@@ -63,7 +63,7 @@ def test_a_large_volume_is_no_epoch(save):
     bars = read(
         save(["2024-01-15,10.5,11.25,10.25,11,106721200", "2024-01-16,11,11.75,10.75,11.5,180151380"])
     ).bars
-    assert (bars.stamps()[0], bars.volume[0]) == ("2024-01-15T00:00:00", 106_721_200)
+    assert (bars.timestamps()[0], bars.volume[0]) == ("2024-01-15T00:00:00", 106_721_200)
 
 
 def test_a_counter_is_no_time_of_day(save):

@@ -181,7 +181,7 @@ def test_weekly_bars_on_different_weekdays_are_one_period(days):
 
 def test_monthly_bars_on_the_first_and_the_last_day_are_one_period():
     first, last = by_symbol({"A": random_bars(30, step="MS"), "B": random_bars(30, 1, step="ME")}).values()
-    assert (first.time == last.time).all() and first.stamps()[0].startswith("2023-03-31")
+    assert (first.time == last.time).all() and first.timestamps()[0].startswith("2023-03-31")
 
 
 def test_returns_are_refused_as_returns():

@@ -49,7 +49,11 @@ LAYOUTS = {
 def test_layout(save, name):
     reading = read(save(LAYOUTS[name]))
     bars = reading.bars
-    assert (bars.close.tolist(), bars.stamps()[0], reading.rows_dropped) == (CLOSES, "2024-01-15T00:00:00", 0)
+    assert (bars.close.tolist(), bars.timestamps()[0], reading.rows_dropped) == (
+        CLOSES,
+        "2024-01-15T00:00:00",
+        0,
+    )
     assert [getattr(bars, column)[0] for column in COLUMNS] == [10.5, 11.25, 10.25, 11.0, 100]
 
 

@@ -9,8 +9,8 @@ import pytest
 from agent.dataset.reader import ReadOptions, read_bars
 from agent.dataset.reader.keyed import read_positions
 from agent.dataset.reader.side import read_side_file
-from agent.dataset.reader.zones import NO_TIME, moment_in_utc
-from agent.dataset.terms import Terms, read_terms, terms_from_json, terms_to_json
+from agent.dataset.reader.zones import NO_TIME, timestamp_in_utc
+from agent.dataset.terms import InstrumentSpec, read_terms, terms_from_json, terms_to_json
 from agent.errors import DataError
 from tests.dataset.reader.samples import DATA, needs_data
 
@@ -54,9 +54,9 @@ def test_a_bad_row_of_a_side_file_is_named(save, row):
 
 
 TERMS = {
-    "NULL": Terms(group="a, b", fee_bps=0.5, carry_long=0.05, multiplier=1250, funded=False),
-    "0700": Terms(fee_bps=2),
-    "None": Terms(),
+    "NULL": InstrumentSpec(group="a, b", fee_bps=0.5, carry_long=0.05, multiplier=1250, funded=False),
+    "0700": InstrumentSpec(fee_bps=2),
+    "None": InstrumentSpec(),
 }
 
 
@@ -153,4 +153,4 @@ def test_unclear_positions_are_refused(save, lines, cause):
 
 @pytest.mark.parametrize(("zone", "utc"), [("+0530", "06:30"), ("GMT+2", "10:00"), ("Europe/Paris", "11:00")])
 def test_one_stamp_in_a_zone(zone, utc):
-    assert [moment_in_utc(*ns("2024-01-15 12:00"), zone, "it")] == ns(f"2024-01-15 {utc}")
+    assert [timestamp_in_utc(*ns("2024-01-15 12:00"), zone, "it")] == ns(f"2024-01-15 {utc}")

@@ -78,7 +78,7 @@ def stamped(save):
     ],
 )
 def test_one_stamp(stamped, text, expected):
-    assert stamped([text]).bars.stamps().tolist() == [expected]
+    assert stamped([text]).bars.timestamps().tolist() == [expected]
 
 
 @pytest.mark.parametrize(
@@ -98,25 +98,25 @@ def test_one_stamp(stamped, text, expected):
     ],
 )
 def test_stamps_over_several_columns(stamped, header, cells, expected):
-    assert stamped(cells, header).bars.stamps().tolist() == [f"2024-01-31T{clock}" for clock in expected]
+    assert stamped(cells, header).bars.timestamps().tolist() == [f"2024-01-31T{clock}" for clock in expected]
 
 
 def test_epochs_may_change_unit_or_cross_1970(stamped):
     assert stamped([1735689540000, 1735689600000000]).bars.bar_seconds == 60
-    years = [stamp[:4] for stamp in stamped([-252374400, 86400, 946684800, 1706693400]).bars.stamps()]
+    years = [stamp[:4] for stamp in stamped([-252374400, 86400, 946684800, 1706693400]).bars.timestamps()]
     assert years == ["1962", "1970", "2000", "2024"]
-    assert stamped([0, 60000], time_format="ms").bars.stamps()[1] == "1970-01-01T00:01:00Z"
+    assert stamped([0, 60000], time_format="ms").bars.timestamps()[1] == "1970-01-01T00:01:00Z"
 
 
 @pytest.mark.parametrize(
     ("stamps", "cause"),
     [
         ([0, 1, 2], "line 2: '0' in time is not a date"),
-        (["1.70669E+12", "1.70678E+12"], "rounded the stamps"),
+        (["1.70669E+12", "1.70678E+12"], "rounded the timestamps"),
         (["200101", "200102"], "month or a day"),
         (["2024-02-28", "2024-02-30", "2024-03-01"], "line 3: '2024-02-30'"),
         (["2024-02-28 10:00", "2024-02-28 25:00"], "line 3"),
-        (["2024-02-28 10:00Z", "2024-02-28 11:00"], "line 3: this stamp has no zone"),
+        (["2024-02-28 10:00Z", "2024-02-28 11:00"], "line 3: this timestamp has no zone"),
         (["13/01/2024", "01/14/2024"], "no one order: bars.csv, line 2 .* line 3"),
     ],
 )
@@ -129,8 +129,8 @@ def test_ambiguous_dates_need_the_setting(stamped):
     dates = [f"{day:02}/02/2024" for day in range(1, 11)]  # ten days, or ten months
     with pytest.raises(DataError, match=r"line 2: the date '01/02/2024' is ambiguous.*--data.day_first"):
         stamped(dates)
-    assert stamped(dates, day_first=True).bars.stamps()[-1] == "2024-02-10T00:00:00"
-    assert stamped(dates, day_first=False).bars.stamps()[-1] == "2024-10-02T00:00:00"
+    assert stamped(dates, day_first=True).bars.timestamps()[-1] == "2024-02-10T00:00:00"
+    assert stamped(dates, day_first=False).bars.timestamps()[-1] == "2024-10-02T00:00:00"
     with pytest.raises(DataError, match="line 12: '13/02/2024'"):
         stamped([*dates, "13/02/2024"], day_first=False)
 
@@ -139,7 +139,7 @@ def test_one_late_date_settles_the_order(stamped):
     reading = stamped(
         ["01/02/2024"] + [f"01/02/2024 {m // 60}:{m % 60:02}" for m in range(1, 1400)] + ["13/02/2024"]
     )
-    assert reading.bars.stamps()[0] == "2024-02-01T00:00:00"
+    assert reading.bars.timestamps()[0] == "2024-02-01T00:00:00"
     assert not warned(reading, "ambiguous")
 
 
@@ -153,7 +153,7 @@ def test_one_late_date_settles_the_order(stamped):
 )
 def test_an_inferred_order_is_announced(stamped, dates, last):
     reading = stamped(dates)
-    assert reading.bars.stamps()[-1].startswith(last)
+    assert reading.bars.timestamps()[-1].startswith(last)
     assert warned(reading, "ambiguous", "--data.day_first")
 
 
@@ -168,7 +168,7 @@ def test_two_digit_years(stamped, layout):
 def test_a_format_reads_what_nothing_else_does(stamped):
     with pytest.raises(DataError, match=r"--data\.time_format"):
         stamped(["2024 day 031"])
-    assert stamped(["2024 day 031"], time_format="%Y day %j").bars.stamps()[0] == "2024-01-31T00:00:00"
+    assert stamped(["2024 day 031"], time_format="%Y day %j").bars.timestamps()[0] == "2024-01-31T00:00:00"
     with pytest.raises(SettingsError, match="time_format"):
         stamped(["2024"], time_format="%Q")
 

@@ -1,4 +1,4 @@
-"""Columns as stamps: typed, ISO text, other text, epochs, spreadsheet serials, or a date beside a time."""
+"""Columns as timestamps: typed, text, epochs, spreadsheet serials, or a date beside a time."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agent.dataset.bars import NS_PER_SECOND, Ints, Mask
-from agent.dataset.reader.dates import DAY, FIRST_YEAR, LAST_YEAR, STAMP, Clock, parse_clock, parse_offset
+from agent.dataset.reader.dates import DAY, FIRST_YEAR, LAST_YEAR, TIMESTAMP, Clock, parse_clock, parse_offset
 from agent.dataset.reader.day_order import NO_DAY, UnclearDates, read_days
 from agent.dataset.reader.numbers import evident_mark, to_floats
 from agent.dataset.reader.options import ReadOptions
@@ -44,7 +44,7 @@ _REORDERED = (
 
 
 @dataclass(frozen=True, eq=False)
-class Stamps:
+class Timestamps:
     """time: nanoseconds, or `NO_TIME`. zoned: the rows that are in UTC. warning: how a doubt was settled.
 
     offset: the one that a header or a title gave. unread_zone: a name, such as ET, that gave none.
@@ -65,48 +65,55 @@ class Stamps:
         return bool(self.zoned[self.valid].all())
 
 
-def read_stamps(columns: list[Column], options: ReadOptions, where: Where) -> Stamps:
-    """The stamps in one column, in a date and a time column, or in columns from the year on down."""
+def read_timestamps(columns: list[Column], options: ReadOptions, where: Where) -> Timestamps:
+    """The timestamps in one column, in a date and a time column, or in columns from the year on down."""
     if len(columns) > 2:
-        stamps = _from_text(_joined(columns), options, where)
+        timestamps = _from_text(_joined(columns), options, where)
     elif len(columns) == 1:
-        stamps = _from_column(columns[0], options, where)
+        timestamps = _from_column(columns[0], options, where)
     elif options.time_format and re.search("%[HIT]", options.time_format):
-        stamps = _by_format(
+        timestamps = _by_format(
             pc.binary_join_element_wise(*(c.text() for c in columns), " "), options.time_format
         )
     else:
         clocks = _clock_text(columns[1])
         intraday = pc.count_distinct(clocks).as_py() > 2
-        stamps = _add_clocks(_from_column(columns[0], options, where, intraday), clocks, where)
-    stamps.time[(stamps.time < _EARLIEST) | (stamps.time >= _LATEST)] = NO_TIME
+        timestamps = _add_clocks(_from_column(columns[0], options, where, intraday), clocks, where)
+    timestamps.time[(timestamps.time < _EARLIEST) | (timestamps.time >= _LATEST)] = NO_TIME
     names, zone = " ".join(column.name for column in columns), columns[0].zone
-    if zone and not (options.timezone or stamps.zoned.any() or re.search("(?i)UTC|GMT|local", names)):
+    if zone and not (options.timezone or timestamps.zoned.any() or re.search("(?i)UTC|GMT|local", names)):
         if not parse_offset(zone):
             names = zone
-        elif (stamps.time[stamps.valid] % DAY).any():  # a plain date is the same date in any zone
-            doubt = f"The stamps were read as {zone} all year, as the title says; --data.timezone decides."
-            names, stamps = zone, replace(stamps, warning=" ".join(filter(None, (stamps.warning, doubt))))
-    return _localise(stamps, names, options, where)
+        elif (timestamps.time[timestamps.valid] % DAY).any():  # a plain date is the same date in any zone
+            doubt = (
+                f"The timestamps were read as {zone} all year, as the title says; --data.timezone decides."
+            )
+            names, timestamps = (
+                zone,
+                replace(timestamps, warning=" ".join(filter(None, (timestamps.warning, doubt)))),
+            )
+    return _localise(timestamps, names, options, where)
 
 
-def written_offsets(columns: list[Column], stamps: Stamps) -> Ints:
-    """How far ahead of UTC each of the `stamps` was written, in nanoseconds."""
+def written_offsets(columns: list[Column], timestamps: Timestamps) -> Ints:
+    """How far ahead of UTC each of the `timestamps` was written, in nanoseconds."""
     last = columns[-1]
     if pa.types.is_timestamp(last.values.type) and last.values.type.tz:
         zoned = pd.DatetimeIndex(last.values.to_pandas()).as_unit("ns")
         return zoned.tz_localize(None).asi8 - zoned.asi8
     if not last.is_text:
-        return np.full(len(stamps.time), stamps.offset)
+        return np.full(len(timestamps.time), timestamps.offset)
     texts, index = distinct(_clock_text(last) if len(columns) > 1 else _split(last.text())[1])
     clocks = [clock or Clock(0) for clock in _clocks(texts)]
-    offsets = np.array([stamps.offset if clock.offset is None else clock.offset for clock in clocks])[index]
-    for zone, rows in _named_zones(clocks, index, stamps.valid):
-        offsets[rows] = to_local(stamps.time[rows], zone) - stamps.time[rows]
+    offsets = np.array([timestamps.offset if clock.offset is None else clock.offset for clock in clocks])[
+        index
+    ]
+    for zone, rows in _named_zones(clocks, index, timestamps.valid):
+        offsets[rows] = to_local(timestamps.time[rows], zone) - timestamps.time[rows]
     return offsets
 
 
-def _from_column(column: Column, options: ReadOptions, where: Where, intraday: bool = False) -> Stamps:
+def _from_column(column: Column, options: ReadOptions, where: Where, intraday: bool = False) -> Timestamps:
     if pa.types.is_timestamp(column.values.type):
         return _from_typed(column.values)
     if options.time_format in _UNITS:
@@ -124,7 +131,8 @@ def _from_column(column: Column, options: ReadOptions, where: Where, intraday: b
         raise UnclearDates(f"{where(0)}: {column.cell(0)} could be a month or a day. Set --data.time_format.")
     if matches(sample, r"^\d\.\d{5}E\+\d\d$").sum() > 0.5 * filled:
         raise UnclearDates(
-            f"{where(0)}: a spreadsheet has rounded the stamps, as in {column.cell(0)}. Export them again."
+            f"{where(0)}: a spreadsheet has rounded the timestamps, as in {column.cell(0)}. Export them "
+            "again."
         )
     return _from_text(_digits(column), options, where, intraday) if calendar else _from_epoch(column, None)
 
@@ -145,14 +153,14 @@ def _digits(column: Column) -> pa.ChunkedArray:
     )
 
 
-def _from_typed(values: pa.ChunkedArray) -> Stamps:
+def _from_typed(values: pa.ChunkedArray) -> Timestamps:
     unit = _UNITS[values.type.unit]
     counts = np.asarray(values.cast(pa.int64()).fill_null(NO_TIME))
     time = np.where((counts >= _EARLIEST // unit) & (counts < _LATEST // unit), counts * unit, NO_TIME)
-    return Stamps(time, np.full(len(time), values.type.tz is not None))
+    return Timestamps(time, np.full(len(time), values.type.tz is not None))
 
 
-def _from_epoch(column: Column, unit: int | None) -> Stamps:
+def _from_epoch(column: Column, unit: int | None) -> Timestamps:
     """Their size gives the unit, row by row where files in different units have been joined."""
     try:
         whole = np.asarray(column.values.cast(pa.int64()).fill_null(NO_TIME))
@@ -166,18 +174,18 @@ def _from_epoch(column: Column, unit: int | None) -> Stamps:
     if unit is None and _SERIAL_DAYS[0] < size < _SERIAL_DAYS[1] and sizes.min() > _SERIAL_DAYS[0]:
         seconds = np.round((np.where(values < _SERIAL_DAYS[1], values, np.nan) - _SERIAL_1970) * 86_400)
         time = np.nan_to_num(seconds).clip(-9e9).astype(np.int64) * NS_PER_SECOND
-        return Stamps(np.where(np.isnan(seconds), NO_TIME, time), np.zeros(len(time), bool))
+        return Timestamps(np.where(np.isnan(seconds), NO_TIME, time), np.zeros(len(time), bool))
     units = np.full(len(values), unit) if unit else _units_of(values)
-    if (units[~np.isnan(values)] == 0).any():  # stamps near 1970 are too small to tell
+    if (units[~np.isnan(values)] == 0).any():  # timestamps near 1970 are too small to tell
         units[:] = _units_of(np.array([size]))[0]
     # A float holds today's seconds to about a microsecond.
     fraction = np.round(np.nan_to_num(values - whole) * units, -3).astype(np.int64)
     valid = (units > 0) & (np.abs(values) * units < _LATEST)
-    return Stamps(np.where(valid, whole * units + fraction, NO_TIME), np.ones(len(values), bool))
+    return Timestamps(np.where(valid, whole * units + fraction, NO_TIME), np.ones(len(values), bool))
 
 
 def _units_of(values: np.ndarray) -> Ints:
-    """The unit in which each value is a likely stamp, or 0."""
+    """The unit in which each value is a likely timestamp, or 0."""
     units, sizes = np.zeros(len(values), np.int64), np.abs(values)
     for unit in _UNITS.values():
         low, high = (seconds * (NS_PER_SECOND // unit) for seconds in _EPOCH_SECONDS)
@@ -185,7 +193,7 @@ def _units_of(values: np.ndarray) -> Ints:
     return units
 
 
-def _by_format(text: pa.ChunkedArray, pattern: str) -> Stamps:
+def _by_format(text: pa.ChunkedArray, pattern: str) -> Timestamps:
     zoned = "%z" in pattern.lower()
     try:
         index = pd.to_datetime(text.to_pylist(), format=pattern, errors="coerce", utc=True)
@@ -194,7 +202,9 @@ def _by_format(text: pa.ChunkedArray, pattern: str) -> Stamps:
     return replace(_from_typed(pa.chunked_array([pa.array(index)])), zoned=np.full(len(text), zoned))
 
 
-def _from_text(text: pa.ChunkedArray, options: ReadOptions, where: Where, intraday: bool = False) -> Stamps:
+def _from_text(
+    text: pa.ChunkedArray, options: ReadOptions, where: Where, intraday: bool = False
+) -> Timestamps:
     head = text.slice(0, 64).drop_null()
     for kind in (pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
         try:
@@ -207,11 +217,11 @@ def _from_text(text: pa.ChunkedArray, options: ReadOptions, where: Where, intrad
     intraday = intraday or (len(text) >= 4 * len(texts) and pc.count_distinct(clocks).as_py() > 2)
     days, warning = read_days(texts, options.day_first, intraday, lambda k: where(int(np.argmax(index == k))))
     time = np.where(days == NO_DAY, NO_TIME, days * DAY)[index]
-    return _add_clocks(Stamps(time, np.zeros(len(time), bool), warning), clocks, where)
+    return _add_clocks(Timestamps(time, np.zeros(len(time), bool), warning), clocks, where)
 
 
 def _split(text: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
-    """Each stamp's date, and its time of day with any zone."""
+    """Each timestamp's date, and its time of day with any zone."""
     text = text.fill_null("")
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         text = pc.replace_substring_regex(text, "[\u00a0\u202f]", " ")
@@ -235,11 +245,11 @@ def _split_chunk(text: pa.Array) -> tuple[pa.Array, pa.Array]:
     ).all():  # several times faster than the full pattern
         parts = pc.split_pattern(text, " ", max_splits=1)
         return pc.list_element(parts, 0), pc.list_element(parts, 1)
-    date, clock, digits = pc.extract_regex(text, STAMP).flatten()
+    date, clock, digits = pc.extract_regex(text, TIMESTAMP).flatten()
     return date, pc.binary_join_element_wise(clock, digits, "")
 
 
-def _add_clocks(dates: Stamps, clocks: pa.ChunkedArray, where: Where) -> Stamps:
+def _add_clocks(dates: Timestamps, clocks: pa.ChunkedArray, where: Where) -> Timestamps:
     """The dates at these times of day."""
     texts, index = distinct(clocks)
     parsed = _clocks(texts)
@@ -250,7 +260,9 @@ def _add_clocks(dates: Stamps, clocks: pa.ChunkedArray, where: Where) -> Stamps:
     zoned = dates.zoned | np.array([clock.offset is not None for clock in known], bool)[index]
     for zone, rows in _named_zones(known, index, valid):
         time[rows], zoned[rows] = to_utc(time[rows], zone, _among(rows, where)), True
-    return Stamps(time, zoned, dates.warning, unread_zone=max((clock.zone for clock in known), default=""))
+    return Timestamps(
+        time, zoned, dates.warning, unread_zone=max((clock.zone for clock in known), default="")
+    )
 
 
 def _clocks(texts: list[str]) -> list[Clock | None]:
@@ -305,19 +317,21 @@ def _joined(columns: list[Column]) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(date, pc.binary_join_element_wise(*parts[3:], ":"), " ")
 
 
-def _localise(stamps: Stamps, header: str, options: ReadOptions, where: Where) -> Stamps:
-    """Applies the zone that the settings or the header give to stamps that carry none."""
-    rows = np.flatnonzero(stamps.valid & ~stamps.zoned)
+def _localise(timestamps: Timestamps, header: str, options: ReadOptions, where: Where) -> Timestamps:
+    """Applies the zone that the settings or the header give to timestamps that carry none."""
+    rows = np.flatnonzero(timestamps.valid & ~timestamps.zoned)
     named = re.search(r"(?:UTC|GMT)(?: ?[-+]\d\d?(?::?\d\d)?)?", header.upper())
     zone = zone_setting(options.timezone) if options.timezone else parse_offset(named[0]) if named else None
     if len(rows) and zone is not None:
-        stamps.time[rows] = to_utc(stamps.time[rows], zone, _among(rows, where))
-        stamps.zoned[rows] = True
-        return replace(stamps, offset=zone if isinstance(zone, int) else 0, unread_zone="")
-    if 0 < len(rows) < stamps.valid.sum():
+        timestamps.time[rows] = to_utc(timestamps.time[rows], zone, _among(rows, where))
+        timestamps.zoned[rows] = True
+        return replace(timestamps, offset=zone if isinstance(zone, int) else 0, unread_zone="")
+    if 0 < len(rows) < timestamps.valid.sum():
         raise DataError(
-            f"{where(int(rows[0]))}: this stamp has no zone, while others have one. "
+            f"{where(int(rows[0]))}: this timestamp has no zone, while others have one. "
             "Set --data.timezone to the zone of those without."
         )
     label = re.search(_ZONE_IN_HEADER, header)
-    return replace(stamps, unread_zone=(stamps.unread_zone or (label[1] if label else "")) * bool(len(rows)))
+    return replace(
+        timestamps, unread_zone=(timestamps.unread_zone or (label[1] if label else "")) * bool(len(rows))
+    )
