@@ -1,4 +1,4 @@
-"""Instrument specifications, which give each its own costs and contract: the file that `market.terms` names."""
+"""Instrument specifications, each with its own costs and contract: the file that `market.terms` names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields

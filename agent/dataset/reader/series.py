@@ -161,8 +161,6 @@ def to_bars(rows: Rows, log: Log) -> Bars:
     prices = {role: rows.values[role] for role in PRICES if role in rows.values}
     close = prices["close"]
     has_open = "open" in prices and bool(np.any(rows.values.get(HAS_OPEN, True)))
-    if not has_open:
-        prices.setdefault("open", np.concatenate((close[:1], close[:-1])))
     if not has_open and not log.doubts_follow:
         log.warn(
             f"There is {'only a close' if len(prices) == 1 else 'no open'}, so no order fills at the next "
@@ -170,6 +168,8 @@ def to_bars(rows: Rows, log: Log) -> Bars:
         )
     elif has_open and len(prices) < len(PRICES):
         log.warn("The high or the low is missing, so stops see only the open and the close.")
+    if "open" not in prices:
+        prices["open"] = np.append(close[:1], close[:-1])
     high = prices["high"] if "high" in prices else np.maximum(prices["open"], close)
     low = prices["low"] if "low" in prices else np.minimum(prices["open"], close)
     bars = Bars(rows.time, prices["open"], high, low, close, _volume(rows, log), rows.utc, rows.extra)

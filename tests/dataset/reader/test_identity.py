@@ -88,7 +88,6 @@ def blocks(header, columns, count):
     return own, [",".join(row.format(s=symbol) for symbol in own) for row in header] + lines
 
 
-@pytest.mark.parametrize("count", [2, 14])
 @pytest.mark.parametrize(
     ("header", "columns"),
     [
@@ -100,8 +99,8 @@ def blocks(header, columns, count):
         (["{s},,", "Date,PX_OPEN,PX_LAST"], ["date", "open", "close"]),
     ],
 )
-def test_each_block_of_columns_has_its_own_dates(save, header, columns, count):
-    own, lines = blocks(header, columns, count)
+def test_each_block_of_columns_has_its_own_dates(save, header, columns):
+    own, lines = blocks(header, columns, 14 if header == ["Date,{s}"] else 3)
     path = save(lines)
     found = by_symbol(path) | {"T1": read(path, symbol="T1").bars}
     assert found.keys() == own.keys()

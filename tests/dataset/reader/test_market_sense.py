@@ -79,7 +79,7 @@ def test_weekends_and_nights_are_gaps_but_not_long_ones():
     reading = read(frame.drop(frame["2023-03-20":"2023-03-24"].index))
     assert warned(reading, "1 long gap", "9.8 days, after 2023-03-17T06:00:00", "as across one bar.")
     paused = frame.drop(frame["2023-03-20":"2023-03-24"].index)
-    assert warned(read_universe({"A": paused, "B": frame}), "1 long gap", "but closed at its last price")
+    assert warned(read_universe({"A": paused, "B": frame}), "1 long gap", "held across a gap")
 
 
 def test_a_day_is_a_long_gap_where_the_market_never_closes():
