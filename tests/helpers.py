@@ -25,6 +25,8 @@ TINY = {
     "train.device": "cpu",
     "market.fee_bps": 0.2,
     "market.slippage_bps": 0.1,
+    "isv.calibration_prior": 0,  # with the next, any evidence at all is enough to trade on
+    "isv.calibration_years": 0,
     "model.lanes": 32,
     "model.horizon": 4,
     "model.hidden": 16,

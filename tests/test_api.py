@@ -10,7 +10,7 @@ from tests.helpers import ROOT, TINY, bars_frame
 
 PUBLIC = {
     "load": "data settings",
-    "train": "data out settings config resume ray quiet",
+    "train": "data out settings config resume ray quiet model",
     "open_run": "run",
     "predict": "run data settings strict accept",
     "orders": "run data equity positions settings accept",

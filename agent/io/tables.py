@@ -16,6 +16,7 @@ from agent.io.folder import SUMMARY
 from agent.io.storage import DamagedFileError, listed_checksums, reason, text_checksum
 
 _TIME_COLUMNS = ("timestamp", "entry_time", "exit_time")
+_COUNTS = ("fold", "seed", "bars")
 _ROUNDING = 1e-9  # of a figure that is worked out again from the table
 
 
@@ -66,6 +67,8 @@ def cash_returns(equity: pd.DataFrame, summary: Mapping[str, Any]) -> Floats:
 
 def _parse(content: bytes, summary: Mapping[str, Any]) -> pd.DataFrame:
     frame = pd.read_csv(io.BytesIO(content), engine="pyarrow")  # this engine reads every digit back
+    whole_floats = frame.select_dtypes("int64").columns.difference(_COUNTS)
+    frame = frame.astype(dict.fromkeys(whole_floats, float))
     for column in frame.columns.intersection(_TIME_COLUMNS):
         frame[column] = pd.to_datetime(frame[column], format="ISO8601", cache=False).dt.as_unit("ns")
     if "symbol" in frame:  # as text, even NA or 0700, without the apostrophe that guards a spreadsheet

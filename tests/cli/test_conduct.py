@@ -57,7 +57,7 @@ def test_after_a_full_disk_a_backtest_can_be_tried_again(run, tmp_path):
             agent.backtest(run, bars, out)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
-    assert set(os.listdir(out)) <= {".lock"}
+    assert set(os.listdir(out)) <= {".lock", ".backtest"}
     assert agent.backtest(run, bars, out).summary == json.loads((out / "summary.json").read_text())
 
 
@@ -105,7 +105,7 @@ def test_the_help_of_explain_lists_only_what_it_takes_and_whose_defaults_apply()
 def test_ordinary_text_is_left_alone():
     assert printable("é 株 \\ 'a'\u202e\u2028") == "é 株 \\ 'a'\\u202e\\u2028"
     names = pd.Series(["株", "caf\udce9"], dtype=object)
-    assert csv_bytes(pd.DataFrame({"symbol": names})).decode() == "symbol\n株\ncaf\\udce9\n"
+    assert csv_bytes(pd.DataFrame({"symbol": names})).decode() == "symbol\n株\ncaf\\xe9\n"
 
 
 @pytest.mark.parametrize("name", ["summary.json", "run.json"])

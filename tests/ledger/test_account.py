@@ -70,13 +70,14 @@ def test_a_ledger_in_units_gives_a_portfolios_equity_from_its_positions(more):
     terms = TERMS if config.account.netting else {}
     result = study(instruments, config, folds=2, terms=terms)
     tables, fill = result.tables(), config.market.fill.replace("auto", "next_open")
-    ends = [int(spec.window.time[-1]) for spec in result.backtest.specs]
+    ends = [int(spec.window.time[-1]) for spec in result.backtest.specs if spec.window.ends_flat]
     theirs = equity_from_positions(
         instruments, tables["positions"], config.market, terms, fill, config.account.cash_rate, ends
     )
     ours = tables["equity"]["equity"].to_numpy()
     fold_two = len(result.backtest.specs[0].window.time)
-    theirs[fold_two:] *= theirs[fold_two - 1] / theirs[fold_two]  # no time passes between two folds
+    if not config.account.netting:  # each fold starts afresh, and no time passes between them
+        theirs[fold_two:] *= theirs[fold_two - 1] / theirs[fold_two]
     np.testing.assert_allclose(ours, theirs, rtol=1e-7 if config.account.cash_rate else 1e-11)
     assert set(tables["trades"]["symbol"]) >= set("ABCD") and np.ptp(ours) > 0.005
 

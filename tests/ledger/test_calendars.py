@@ -57,6 +57,9 @@ def test_one_price_under_many_stamps_is_no_more_evidence_and_no_less_risk():
 
     together, apart = copies(0), copies(1)
     assert abs(together["evidence"]["t_net"]) > 0.5
+    assert apart["evidence"].pop("round_trips") == pytest.approx(
+        together["evidence"].pop("round_trips"), rel=0.1
+    )
     assert apart["evidence"] == pytest.approx(together["evidence"], abs=0.1)
     for name in ("sharpe", "sortino", "annual_volatility", "annual_return", "turnover"):
         assert apart["test"][name] == pytest.approx(together["test"][name], rel=0.1), name

@@ -80,7 +80,7 @@ def test_cash_alone_has_no_sharpe_ratio_and_is_no_edge():
     summary = study(
         gapped_bars(900, 0), costing(1, {"account.cash_rate": 0.05}), script=lambda rows, _: [3] * len(rows)
     ).summary
-    assert summary["test"]["total_return"] == pytest.approx((1 + 0.05 / 8766) ** 357 - 1)
+    assert summary["test"]["total_return"] == pytest.approx((1 + 0.05 / 8766) ** 359 - 1)
     assert (summary["test"]["sharpe"], summary["evidence"]["t_net"], summary["verdict"]) == (
         0,
         0,

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.signal import lfilter
 
 from agent.dataset.terms import Terms
-from tests.evaluation.scripted import HOUR, START, gapped_bars
+from tests.evaluation.scripted import HOUR, START, gapped_bars, rescaled
 
 DAY = 24 * HOUR
 YEAR = 365.25 * DAY
@@ -22,6 +23,15 @@ def ragged_universe(days=420, seed=0):
         open_on[days * 4 // 5 :] &= symbol != "D"
         instruments.append(bars[open_on])
     return instruments
+
+
+def drifting_universe(days):
+    """The same, with drifts that the agent can find, so that it trades."""
+    drifts = lfilter([0.001], [1, -0.9], np.random.default_rng(0).standard_normal((5, days)))
+    return [
+        rescaled(bars, np.exp(drift[: len(bars)].cumsum()))
+        for bars, drift in zip(ragged_universe(days), drifts, strict=True)
+    ]
 
 
 TERMS = {

@@ -13,12 +13,13 @@ from agent.study.fit import Engine
 from agent.study.plan import Plan
 from tests.evaluation.scripted import costing, data_of, gapped_bars, rescaled
 from tests.helpers import TINY
-from tests.ledger.units import ragged_universe
+from tests.ledger.units import drifting_universe, ragged_universe
 
 BARS = 4000
 LIVELY = {"isv.weight_decay": 0, "isv.input_sparsity": 0, "isv.hold_floor_gain": 0}
 SETTINGS = {"model.lanes": 64, "model.batch": 64, "model.replay": 4096, "train.steps": 8000, **LIVELY}
 CONFIG = costing(3, SETTINGS | {"isv.interval": 0, "train.folds": 2, "train.seeds": 2, "model.kind": "agent"})
+CONFIG = CONFIG.updated({"isv.calibration_prior": 0, "isv.calibration_years": 0})
 
 
 def trending(seed):
@@ -94,7 +95,7 @@ def test_validation_bars_fit_nothing(original, path):
     "more", [{}, {"account.neutral": True, "market.fill": "close"}], ids=["plain", "neutral"]
 )
 def test_no_later_bar_of_any_instrument_changes_an_earlier_position(path, more):
-    instruments, config = ragged_universe(700), CONFIG.updated({"train.folds": 1, **more})
+    instruments, config = drifting_universe(700), CONFIG.updated({"train.folds": 1, **more})
     before = run(instruments, path, config)
     for k in (0, 1):  # the second closes later in the day than the rest
         bar = len(instruments[k]) - 60

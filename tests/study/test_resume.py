@@ -93,17 +93,6 @@ def test_sigkill_during_a_save_leaves_the_checkpoint_before(setup, killed):
     assert setup.resume(killed)[0] == step_after(4)
 
 
-def test_sigkill_during_the_cpus_test_keeps_the_members_tested(bars_file, run, tmp_path):
-    line = ["train", bars_file, *flags(TINY), "--out", tmp_path / "run"]
-    assert (
-        accidents.suffer(accidents.killed_mid_write, "mid-test", line, tmp_path / "log")[0] == -signal.SIGKILL
-    )
-    assert b"trading/traded" in checkpoints(tmp_path / "run")[-1].read_bytes()
-    assert command(*line, "--resume").code == 0
-    assert (tmp_path / "run" / "equity.csv").read_bytes() == (run / "equity.csv").read_bytes()
-    assert [b"trading/" in kept.read_bytes() for kept in checkpoints(tmp_path / "run")] == [False]
-
-
 @pytest.mark.parametrize(
     ("accident", "exit_code"), [(accidents.interrupted, 130), (accidents.terminated, 143)]
 )

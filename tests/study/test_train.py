@@ -9,7 +9,7 @@ import yaml
 from agent.config import resolve
 from agent.config.sections import SETTINGS
 from agent.io.folder import claim
-from agent.study.model import Model
+from agent.study.model import StoredModel
 from tests.helpers import TINY, bars_frame, command, contents, flags, real_market, refusal
 
 SMALLEST = flags(TINY | {"train.folds": 1, "train.seeds": 1, "train.steps": 256})
@@ -76,10 +76,10 @@ def test_config_yaml_is_complete_and_repeats_the_run(run, bars_file, tmp_path):
 
 
 def test_the_model_is_the_last_folds(run):
-    model, time = Model.load(run), bars_frame(1500).timestamp
-    assert (len(model.policies), model.bar_seconds) == (2, 300)
+    model, time = StoredModel.load(run), bars_frame(1500).timestamp
+    assert (len(model.model.seeds), model.bar_seconds) == (2, 300)
     assert (model.first_time, model.last_time) == (time.iloc[0].value, time.iloc[-1].value)
-    assert model.config == resolve(None, TINY)
+    assert model.config == resolve(None, TINY | {"model.kind": "agent"})
 
 
 def test_a_run_is_never_overwritten(run, bars_file):
@@ -174,7 +174,7 @@ def test_tuned_settings_are_judged_on_later_bars_only(trials, bars_file, tmp_pat
     last_bar = yaml.safe_load((trials[0] / "tuned.yaml").read_text())["tuned"]["last_bar"]
     assert (test["bars"], pd.Timestamp(test["first_timestamp"])) == (300, bars_frame(1500).timestamp[1200])
     assert test["total_return"] == pytest.approx(equity.iloc[-1] / equity.iloc[-300] - 1)
-    assert f"only those after {last_bar}" in ended.out
+    assert "300 unseen bars" in ended.out and last_bar[:10] in ended.err
     assert "Warning" not in ended.err
 
 

@@ -9,10 +9,10 @@ import pytest
 
 import agent
 from agent.dataset.reader.long_table import as_frame
-from agent.study.model import Model
+from agent.study.model import StoredModel
 from tests.evaluation.scripted import gapped_bars
 from tests.helpers import TINY, command, flags, refusal
-from tests.ledger.units import DAY, ragged_universe
+from tests.ledger.units import DAY, drifting_universe, ragged_universe
 from tests.study.test_causality import LIVELY
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -22,7 +22,7 @@ TERMS = "symbol,group,fee_bps\nA,x,1\nB,x,\nC,y,2\nD,y,2\nE,z,3\n"
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder, instruments = tmp_path_factory.mktemp("universe"), ragged_universe(500)
+    folder, instruments = tmp_path_factory.mktemp("universe"), drifting_universe(500)
     short = replace(instruments[0][:40], symbol="SHORT")
     weekly = replace(
         gapped_bars(70, 9), symbol="WEEKLY", time=instruments[0].time[0] + 7 * DAY * np.arange(70)
@@ -65,15 +65,14 @@ def test_positions_have_a_row_for_each_tested_bar_of_each_instrument(folder):
 
 
 def test_raw_volatility_is_masked(folder):
-    model = Model.load(folder / "run")
-    column = model.features.index("vol_proxy")
-    assert column == 9 and not model.policies.scale[:, column].any()
-    assert model.policies.scale[:, model.features.index("relative_trend_13")].all()
+    model = StoredModel.load(folder / "run")
+    names, scale = model.feature_set.names, model.model.regressors["agent"].scale
+    assert names.index("vol_proxy") == 9 and not scale[9] and scale[names.index("relative_trend_13")]
 
 
 def test_predict_and_backtest_agree(folder):
     rows = agent.predict(folder / "run", folder / "five.csv")
-    assert list(rows)[-1] == "symbol" and rows["target_exposure"].any()
+    assert list(rows)[-2:] == ["symbol", "forecast"] and rows["target_exposure"].any()
     agent.backtest(folder / "run", folder / "five.csv", folder / "backtest")
     positions = pd.read_csv(folder / "backtest" / "positions.csv", engine="pyarrow")
     assert positions["target_exposure"].tolist() == rows["target_exposure"].tolist()
