@@ -22,7 +22,7 @@ FIRST_SETTINGS = {
     "market.terms": "A CSV with each instrument's own costs, group, multiplier and lot size.",
     "model.kind": "What is traded: agent (the default), ridge, trees, momentum, or your own forecast.",
     "data.features": "Columns of your own for the model to learn from, such as carry,sentiment.",
-    "data.symbols": "The instruments to take, if not all, such as SPY,TLT.",
+    "data.members": "A CSV of symbol, start and end: when each instrument may be held.",
     "train.test_start": "The date from which to test, such as 2020-01-01. Unset: the last 40% of the bars.",
     "train.steps": "How long the agent trains, such as 500k or 3M. Unset: from the data's size.",
     "account.allow_short": "false never sells short.",

@@ -22,8 +22,8 @@ ABOUT = {
     "ridge": "Ridge is a linear model on the same features.",
     "policy": "Policy is the same agent trading its own discrete actions.",
     "equal_risk_long": "Equal-risk long holds every instrument.",
-    "momentum": "Momentum follows the last 12 months' return.",
-    "mlp": "The MLP is a small network trained on the Sharpe ratio.",
+    "momentum": "Momentum follows each instrument's trend over about a year.",
+    "mlp": "The MLP is a small neural network.",
 }
 _OPEN_ROWS = 16  # a longer table starts closed
 _MOST_ROWS = 1000

@@ -13,7 +13,7 @@ _STEPS = {
     NextStep.GIVE_LATER_BARS: "Give later ones",
     NextStep.MEND_DATA: "Once that is mended, run it again",
     NextStep.REDUCE_SIZE: "Hold smaller ones",
-    NextStep.USE_BASELINE: "To trade the best of those that have an edge, train it",
+    NextStep.USE_BASELINE: "To trade the baseline that did better and has an edge",
     NextStep.TRAIN_LONGER: "The learning curve was still rising, so train for longer",
     NextStep.TRADE: "To follow it, ask for the next orders",
     NextStep.RETRAIN: "To learn from these bars too, retrain",

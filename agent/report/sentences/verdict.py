@@ -50,7 +50,7 @@ def conclusion(assessment: Assessment) -> Conclusion:
         )
     body = f"{result}; {_meaning(assessment)}."
     if verdict.reason is Reason.SIGNIFICANT and (shorts := assessment.free_shorts):
-        body += f" A {formats.percent(shorts.break_even_rate)} borrow rate would undo it."
+        body += f" A borrow rate of {formats.percent(shorts.break_even_rate)} undoes it."
     return Conclusion(_HEADINGS[verdict.outcome], body)
 
 
