@@ -19,6 +19,7 @@ class Reason(StrEnum):
     RUINED = auto()
     OVERSIZED = auto()  # both t values pass, but volatility drag left it behind cash
     DOUBTFUL_DATA = auto()
+    DELISTINGS = auto()  # significant only if longs that delisted lost nothing beyond their last price
     MANY_TRIES = auto()  # both t values pass, but the best of so many tries could by luck
     SIGNIFICANT = auto()
     FEW_TRADES = auto()

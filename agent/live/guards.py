@@ -27,6 +27,7 @@ REMEDIES = {
     "long_gap": "Fetch the missing bars, or wait for later ones",
     "short_history": "Give earlier bars",
     "missing_symbol": "Fetch its bars, or name the other symbols in --data.symbols",
+    "no_members": "Bring the file of data.members, or the tradable column, up to date",
     "strange_inputs": "Check the column's units",
     "revised_history": "Use the source that the model trained on, or retrain it",
     "large_orders": "Check the equity and the positions",

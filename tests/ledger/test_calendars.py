@@ -152,7 +152,7 @@ def test_a_position_written_off_in_a_halt_is_named_with_what_it_escaped():
     day = np.arange(600)
     halted = rescaled(daily(gapped_bars(600, 0, vol=1e-4), "A"), np.where(day < 450, 1, 0.5))
     instruments = [halted[(day < 430) | (day >= 450)], daily(gapped_bars(600, 1), "B")]
-    config = costing(0, {"account.target_volatility": 0})
+    config = costing(0, {"account.target_volatility": 0, "market.hold_through_halts": False})
     result = study(instruments, config, 1, 1, script=lambda rows, _: [1.0] * len(rows), run=ordered)
     notes = summarise(result)["notes"]
     (note,) = [text for text in notes if "traded again" in text]

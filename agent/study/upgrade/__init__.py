@@ -20,7 +20,10 @@ from agent.isv.slots import RETIRED, SLOTS
 BEFORE_IT_EXISTED: dict[str, Any] = {
     "data.adjusted": "all",
     "data.join_as_written": True,
+    "data.tradable_column": "0",
     "market.spread_column": None,
+    "market.funding_at_open": False,
+    "market.hold_through_halts": False,
     "isv.interval": 1,
     "isv.snapshot_margin": 1,
     "train.learn_to_end": False,
