@@ -296,8 +296,11 @@ def _close_to(section: str, name: str) -> str | None:
         own_section, _, own = key.partition(".")
         swapped = sorted(name) == sorted(own)
         shortened = own_section == section and name in (own.partition("_")[2], own.rpartition("_")[0])
+        one_letter = len(name) == len(own) > 4 and sum(map(str.__ne__, name, own)) == 1
         ratio = difflib.SequenceMatcher(None, name, own).ratio()
-        return max(ratio, CLOSE * (swapped or (shortened and bool(name)))), own_section == section
+        return max(
+            ratio, CLOSE * (swapped or one_letter or (shortened and bool(name)))
+        ), own_section == section
 
     best = max(SETTINGS, key=closeness)
     return best if closeness(best)[0] >= CLOSE else None

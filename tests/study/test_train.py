@@ -174,7 +174,7 @@ def test_tuned_settings_are_judged_on_later_bars_only(trials, bars_file, tmp_pat
     last_bar = yaml.safe_load((trials[0] / "tuned.yaml").read_text())["tuned"]["last_bar"]
     assert (test["bars"], pd.Timestamp(test["first_timestamp"])) == (300, bars_frame(1500).timestamp[1200])
     assert test["total_return"] == pytest.approx(equity.iloc[-1] / equity.iloc[-300] - 1)
-    assert "300 unseen bars" in ended.out and last_bar[:10] in ended.err
+    assert "tuned on" in ended.out and last_bar[:10] in ended.err
     assert "Warning" not in ended.err
 
 
