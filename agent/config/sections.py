@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import reprlib
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -276,10 +277,7 @@ def _checked(key: str, value: object) -> Any:
     if slot.whole and (slot.low, slot.high) == (0, 1) and isinstance(value, str | bool):
         value = {word: int(truth) for word, truth in TRUTH.items()}.get(str(value).lower(), value)
     number = cast(key, value, setting.kind)
-    try:
-        check_setting(slot.name, number or 0)
-    except SettingsError as error:
-        raise SettingsError(str(error).replace(f"isv.{slot.name}", key)) from None
+    check_setting(slot.name, number or 0, key)
     return number
 
 
@@ -287,6 +285,10 @@ def checked(values: Mapping[str, object]) -> dict[str, Any]:
     """`section.key` values under the table's names, cast and within their bounds."""
     result: dict[str, Any] = {}
     for written, raw in gathered(values).items():
+        if written.startswith("isv.") and (default := slots.RETIRED.get(written.removeprefix("isv."))):
+            if raw != default:
+                warnings.warn(f"{written} no longer has any effect.", stacklevel=2)
+            continue
         key = canonical(written)
         value = _checked(key, raw)
         if result.setdefault(key, value) != value:
