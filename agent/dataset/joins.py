@@ -15,7 +15,7 @@ from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.side import SideFile, read_side_file
 from agent.dataset.reader.table import listed
 from agent.dataset.reader.zones import NO_TIME, zone_setting
-from agent.dataset.releases import Schedule, fred_schedule
+from agent.dataset.releases import ReleaseSchedule, fred_schedule
 from agent.errors import DataError, SettingsError
 
 Warn = Callable[[str], None]
@@ -103,7 +103,7 @@ class _Side:
         return any(each.any() and (slow or each.all()) for each in midnights)
 
     @cached_property
-    def schedules(self) -> dict[str, Schedule]:
+    def schedules(self) -> dict[str, ReleaseSchedule]:
         """For each daily series of FRED's whose time of release nothing else gives."""
         file = self.file
         if self.as_written or self.given is not None or not file.dated or self.spacing != Delay(days=1):
@@ -156,7 +156,7 @@ class _Side:
             found[name] = _Series(known[kept], values, pause)
         return found
 
-    def _known(self, rows: Ints, clock: BarTimes, schedule: Schedule | None) -> Ints:
+    def _known(self, rows: Ints, clock: BarTimes, schedule: ReleaseSchedule | None) -> Ints:
         """When each row was known, as the bars count time."""
         known = np.full(len(rows), NO_TIME)
         for release in self.file.releases:
@@ -169,7 +169,7 @@ class _Side:
             known[due] = np.maximum(known[due], self._due(self.file.time[rows[due]], clock, schedule))
         return known
 
-    def _due(self, time: Ints, clock: BarTimes, schedule: Schedule | None) -> Ints:
+    def _due(self, time: Ints, clock: BarTimes, schedule: ReleaseSchedule | None) -> Ints:
         """When rows with these timestamps are known, where no column says so."""
         read = self._reader(self.file.utc, clock)
         if schedule:

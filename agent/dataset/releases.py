@@ -34,7 +34,7 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-class Schedule(NamedTuple):
+class ReleaseSchedule(NamedTuple):
     """A daily series comes out so many US business days after the first of `weekdays` from its date on."""
 
     in_words: str
@@ -47,16 +47,18 @@ class Schedule(NamedTuple):
         return due.astype(np.int64) * DAY
 
 
-_NEXT_DAY = Schedule("the next US business day", 1)
+_NEXT_DAY = ReleaseSchedule("the next US business day", 1)
 _SCHEDULES = {
-    r"DEX[A-Z]{4}|DTWEX[A-Z]+": Schedule("the first US business day of the next week", 1, "0000100"),  # H.10
-    r"DCOIL[A-Z]+|DHHNGSP": Schedule("the seventh US business day after", 7),  # the EIA's, once a week
+    r"DEX[A-Z]{4}|DTWEX[A-Z]+": ReleaseSchedule(
+        "the first US business day of the next week", 1, "0000100"
+    ),  # H.10
+    r"DCOIL[A-Z]+|DHHNGSP": ReleaseSchedule("the seventh US business day after", 7),  # the EIA's, once a week
     r"DGS\d+(MO)?|DFII\d+|DTB\d+(WK|YR)?|DFF|DPRIME|DAAA|DBAA|T\d+Y(\d[YM]|IE|IFR|FF)|SOFR|EFFR|VIXCLS"
     r"|BAML[A-Z0-9]+": _NEXT_DAY,
 }
 
 
-def fred_schedule(series: str, header: Sequence[str], file_name: str) -> Schedule | None:
+def fred_schedule(series: str, header: Sequence[str], file_name: str) -> ReleaseSchedule | None:
     """That of a daily column, if its name or its file's layout shows that it comes from FRED."""
     columns = set(map(plain_name, header))
     from_api = {"realtimestart", "realtimeend"} <= columns  # there the column is `value`, for any series

@@ -4,7 +4,7 @@ import numpy as np
 
 from agent.dataset.bars import Floats, Mask
 from agent.dataset.doubts.doubt import BLOCKS, Doubt
-from agent.dataset.doubts.sample import Sample
+from agent.dataset.doubts.sample import PriceSample
 
 ADVICE = "Set the chart to ordinary candles, and export it again."
 MIDDLE_TOLERANCE, MIDDLE_SHARE = 0.15, 0.6  # of the body before, which allows for rounding; of the bars
@@ -12,7 +12,7 @@ BRICK_TOLERANCE, BRICK_SHARE = 0.12, 0.9
 REVERSED_GAP, REVERSED_SHARE = 0.5, 0.65  # of the gap; of the bars. Prices that are pure noise reach 0.3
 
 
-def heikin_ashi(sample: Sample) -> list[Doubt]:
+def heikin_ashi(sample: PriceSample) -> list[Doubt]:
     last_open = sample.bars.open[sample.before]
     body = np.abs(sample.last_close - last_open)
     in_middle = np.abs(sample.open - (last_open + sample.last_close) / 2) < MIDDLE_TOLERANCE * body
@@ -25,7 +25,7 @@ def heikin_ashi(sample: Sample) -> list[Doubt]:
     return [Doubt("heikin_ashi", sentence, ADVICE, BLOCKS)]
 
 
-def renko(sample: Sample, closes_only: bool) -> list[Doubt]:
+def renko(sample: PriceSample, closes_only: bool) -> list[Doubt]:
     """Each body is one brick, in points or in per cent. Between closes, a turn takes two."""
     size = sample.close - (sample.last_close if closes_only else sample.open)
     alike = _alike(size, closes_only) | _alike(size / sample.close, closes_only)
@@ -40,7 +40,7 @@ def renko(sample: Sample, closes_only: bool) -> list[Doubt]:
     return [Doubt("renko", sentence, ADVICE, BLOCKS)]
 
 
-def reversed_rows(sample: Sample) -> list[Doubt]:
+def reversed_rows(sample: PriceSample) -> list[Doubt]:
     """Bars that close where the one before opened, when they should open where it closed."""
     joins = np.abs(sample.close - sample.bars.open[sample.before])
     backward = joins < REVERSED_GAP * np.abs(sample.open - sample.last_close)
@@ -54,7 +54,7 @@ def reversed_rows(sample: Sample) -> list[Doubt]:
     return [Doubt("backfilled", sentence, advice, BLOCKS)]
 
 
-def _most(sample: Sample, marked: Mask, least: float) -> str:
+def _most(sample: PriceSample, marked: Mask, least: float) -> str:
     """The clearest span in which over `least` of the bars are marked, with that share; or nothing."""
     count = sample.sums(marked)
     share = count / sample.sizes

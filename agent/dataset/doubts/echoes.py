@@ -8,7 +8,7 @@ import numpy as np
 
 from agent.dataset.bars import Floats
 from agent.dataset.doubts.doubt import BLOCKS, Doubt, filled_late
-from agent.dataset.doubts.sample import Sample
+from agent.dataset.doubts.sample import PriceSample
 
 # How far the correlation at lag 1 must pass that at lag 2: where opens copy the close before, where they all
 # but do (coins, which reach 0.13 on daily bars), and where they are prices of their own.
@@ -29,7 +29,7 @@ MIDPOINTS = "Bars of the midpoint between bid and ask have no bounce."
 RAW_PRICES = "Export the prices as they traded, with no average or indicator applied."
 
 
-def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
+def echo_doubts(sample: PriceSample, at_close: bool) -> list[Doubt]:
     """`at_close`: whether orders would fill at the deciding close, whatever the opens are."""
     move, part = sample.move, sample.is_part
     first, error = sample.correlation(move, move if at_close else sample.body, 1)
@@ -77,7 +77,7 @@ def echo_doubts(sample: Sample, at_close: bool) -> list[Doubt]:
     return doubts
 
 
-def fainter_smoothing(sample: Sample) -> list[Doubt]:
+def fainter_smoothing(sample: PriceSample) -> list[Doubt]:
     """What lags 1 and 2 cannot tell from momentum: gaps that echo as moves do, and an echo that is late."""
     (first, error), (gaps, gaps_error) = sample.move_autocorrelation, sample.gap_autocorrelation
     found = (first > np.maximum(EVERY_PRICE, 5 * error)) & (gaps > np.maximum(EVERY_PRICE, 5 * gaps_error))
@@ -95,7 +95,7 @@ def fainter_smoothing(sample: Sample) -> list[Doubt]:
     return [Doubt("smoothed", f"The prices look smoothed: {seen}.", RAW_PRICES, BLOCKS)]
 
 
-def stale_prices(sample: Sample) -> list[Doubt]:
+def stale_prices(sample: PriceSample) -> list[Doubt]:
     """Opens that lag the market: a few that repeat an old price, or all of them by a light smoothing."""
     bars, rows, move = sample.bars, sample.rows, sample.move
     wicks = np.sign(bars.high[rows] + bars.low[rows] - 2 * sample.close)
@@ -121,14 +121,14 @@ def stale_prices(sample: Sample) -> list[Doubt]:
     return [filled_late("averaged", f"Some prices look stale: {seen}.", RAW_PRICES)]
 
 
-def _every_price(sample: Sample, span: int, first: Floats, gaps: Floats) -> str:
+def _every_price(sample: PriceSample, span: int, first: Floats, gaps: Floats) -> str:
     return (
         f"{sample.where(span)}, a move has a correlation of {first[span]:+.2f} with the next, and even a "
         f"gap to the open has {gaps[span]:+.2f} with the next gap"
     )
 
 
-def drawn_opens(sample: Sample) -> list[Doubt]:
+def drawn_opens(sample: PriceSample) -> list[Doubt]:
     """Opens that were worked out from the bar's own prices. Those that only bounce are a wide spread's."""
     together, error = sample.correlation(sample.gap, sample.body)
     bounces = (together < 0) & (sample.move_autocorrelation[0] < 3 * error)
@@ -142,7 +142,7 @@ def drawn_opens(sample: Sample) -> list[Doubt]:
     return [Doubt("smoothed", sentence, RAW_PRICES, BLOCKS)]
 
 
-def early_ranges(sample: Sample, next_close: bool) -> list[Doubt]:
+def early_ranges(sample: PriceSample, next_close: bool) -> list[Doubt]:
     """Highs and lows that tell of a later bar. In an honest market, wicks foretell next to nothing."""
     bars, rows = sample.bars, sample.rows
     above = np.maximum(bars.high[rows] - np.maximum(sample.open, sample.close), 0)

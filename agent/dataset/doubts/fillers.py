@@ -15,7 +15,7 @@ from agent.dataset.doubts.doubt import (
     bar_name,
     bar_names,
 )
-from agent.dataset.doubts.sample import SURE, WHOLE_UP_TO, Sample
+from agent.dataset.doubts.sample import SURE, WHOLE_UP_TO, PriceSample
 from agent.dataset.fills import LIMIT_TOLERANCE, FillRule, same_but_for_close
 from agent.dataset.phrases import plural
 
@@ -108,7 +108,7 @@ def backfilled(bars: Bars, idle: Mask, caution: float) -> list[Doubt]:
     return [Doubt("backfilled", sentence, REMOVE, BLOCKS)]
 
 
-def interpolated(sample: Sample, limits: Sequence[float]) -> list[Doubt]:
+def interpolated(sample: PriceSample, limits: Sequence[float]) -> list[Doubt]:
     """Closes on the line between their neighbours.
 
     Coarse ticks repeat a step too, but undo one as often. Smoothing misses the line as often as it hits it.
@@ -147,7 +147,7 @@ def interpolated(sample: Sample, limits: Sequence[float]) -> list[Doubt]:
     return [Doubt("interpolated", sentence, REMOVE, ROWS, rows=tuple(rows.tolist()))]
 
 
-def foretold(sample: Sample, next_close: bool) -> list[Doubt]:
+def foretold(sample: PriceSample, next_close: bool) -> list[Doubt]:
     """A day of the week, or an hour, whose move gives away what an order placed on it would earn."""
     lag, earned = (2, sample.move) if next_close else (1, sample.body)
     same = np.sign(sample.move[:-lag] * earned[lag:])

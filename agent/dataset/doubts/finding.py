@@ -8,7 +8,7 @@ from agent.dataset.doubts import charts, echoes, fillers, price_limits
 from agent.dataset.doubts.doubt import BLOCKS, EFFECTS, Action, Doubt, check_trust, filled_late
 from agent.dataset.doubts.hours import wide_spread
 from agent.dataset.doubts.peers import SharedMoves
-from agent.dataset.doubts.sample import MIN_BARS, Sample
+from agent.dataset.doubts.sample import MIN_BARS, PriceSample
 from agent.dataset.doubts.wild import swapped_dates, wild_prices
 from agent.dataset.fills import FillRule, closes_only, idle_rule
 from agent.dataset.leaks import Leak, find_leaks
@@ -49,7 +49,7 @@ def find_doubts(
         leaks = find_leaks(written) if leaks is None else leaks
         # A program that fits a column fits it for every instrument, so one in many has that by chance.
         doubts += [leak_doubt(leak) for leak in leaks if not (leak.fitted and peers.tested > 1)]
-    sample = Sample(bars, ~idle, peers.tested)
+    sample = PriceSample(bars, ~idle, peers.tested)
     causes = fillers.backfilled(written, idle, sample.caution)
     if len(sample) >= MIN_BARS:
         causes = charts.heikin_ashi(sample) or charts.renko(sample, rule.same_close) or causes
@@ -74,7 +74,7 @@ def under_fill(
     """The doubts as they stand under `rule` and `isv.stop_loss_vols`: one that is left unmended blocks."""
     doubts = list(doubts)
     if rule.fill == "close" and "all" not in trust:  # true opens hide an echo that this fill would earn
-        sample = Sample(bars.adjusted(), ~_idle(bars)[1])
+        sample = PriceSample(bars.adjusted(), ~_idle(bars)[1])
         known = {*trust, *(doubt.kind for doubt in doubts)}
         found = echoes.echo_doubts(sample, at_close=True) if len(sample) >= MIN_BARS else []
         doubts += [replace(doubt, symbol=bars.symbol) for doubt in found if doubt.kind not in known]
@@ -105,7 +105,7 @@ def _idle(bars: Bars) -> tuple[FillRule, Mask]:
     return rule, rule.no_trade(bars)
 
 
-def _interpolated(sample: Sample, alone: bool, locks: list[Doubt]) -> list[Doubt]:
+def _interpolated(sample: PriceSample, alone: bool, locks: list[Doubt]) -> list[Doubt]:
     """A run of limit moves repeats a step too. So, on coarse ticks, do smoothed prices."""
     found = fillers.interpolated(sample, [limit for doubt in locks for limit in doubt.rule.limits])
     if found and sample.is_coarse(COARSE):
@@ -113,7 +113,7 @@ def _interpolated(sample: Sample, alone: bool, locks: list[Doubt]) -> list[Doubt
     return found
 
 
-def _symptoms(sample: Sample, alone: bool, known: list[Doubt]) -> list[Doubt]:
+def _symptoms(sample: PriceSample, alone: bool, known: list[Doubt]) -> list[Doubt]:
     """`alone`: whether there are closes only. Moves go on after a limit, which its remedy allows for."""
     locks = any(doubt.kind == "limit_lock" for doubt in known)
     doubts = [d for d in echoes.echo_doubts(sample, at_close=alone) if not (locks and d.effect == BLOCKS)]

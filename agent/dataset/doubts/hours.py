@@ -4,7 +4,7 @@ import numpy as np
 
 from agent.dataset.bars import Floats, Ints, Mask
 from agent.dataset.doubts.doubt import MENDED, Doubt, filled_late
-from agent.dataset.doubts.sample import Sample
+from agent.dataset.doubts.sample import PriceSample
 from agent.dataset.fills import MINUTES, FillRule, minute_of_day
 
 SURE, LIKELY = 5.0, 2.5  # t. The lower serves beside a sure hour, since summer time moves the hour by one
@@ -17,7 +17,7 @@ DEEP, SHALLOW = 0.25, 0.1  # in mean moves: the larger and the smaller of a dip'
 ADVICE = "Bars of the midpoint between bid and ask have no such dip."
 
 
-def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
+def wide_spread(sample: PriceSample, closes_only: bool) -> list[Doubt]:
     minute = minute_of_day(sample.bars.time[sample.rows])
     if minute.min() == minute.max() and sample.gap @ sample.body >= -TAKEN_BACK * _spread(sample):
         return []  # daily bars, with no sign of it: the tables by minute take most of the time
@@ -52,11 +52,11 @@ def wide_spread(sample: Sample, closes_only: bool) -> list[Doubt]:
     return [Doubt("wide_spread", sentence, ADVICE, MENDED, rule=rule)]
 
 
-def _spread(sample: Sample) -> float:
+def _spread(sample: PriceSample) -> float:
     return float(np.linalg.norm(sample.gap) * np.linalg.norm(sample.body))
 
 
-def _gaps_taken_back(sample: Sample, minute: Ints) -> tuple[Mask, float, bool]:
+def _gaps_taken_back(sample: PriceSample, minute: Ints) -> tuple[Mask, float, bool]:
     """[24] hours in which they are more than in the others, the lowest t, and whether they are all day.
 
     A little noise in every open is taken back too, but no order gains from it unless it has a side.
@@ -120,7 +120,7 @@ def _daily_dips(gap: Floats, body: Floats, minute: Ints) -> tuple[Mask, Mask]:
     return marked[:, 0], marked[:, 1]
 
 
-def _closes_taken_back(sample: Sample, minute: Ints) -> tuple[Mask, Mask]:
+def _closes_taken_back(sample: PriceSample, minute: Ints) -> tuple[Mask, Mask]:
     """[minutes] each: those whose move the next bar undoes, unlike the rest; and those of that next bar."""
     move, body = sample.move[:-1], sample.body[1:]
     product = move * body
@@ -133,7 +133,7 @@ def _closes_taken_back(sample: Sample, minute: Ints) -> tuple[Mask, Mask]:
     return closes, np.bincount(minute[1:], closes[minute[:-1]], MINUTES) > 0
 
 
-def _times(sample: Sample, marks: Mask, used: Mask) -> str:
+def _times(sample: PriceSample, marks: Mask, used: Mask) -> str:
     """Such as `00:00 and 21:00 to 22:55 UTC`."""
     clock = [f"{minute // 60:02}:{minute % 60:02}" for minute in np.flatnonzero(used).tolist()]
     edges = np.flatnonzero(np.diff(marks[used], prepend=False, append=False)).reshape(-1, 2).tolist()

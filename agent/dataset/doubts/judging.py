@@ -43,7 +43,11 @@ def judge(
     named: bool = True,
     lagged: bool = False,
 ) -> Judgement:
-    """asked: `market.fill`. known, lagged: what a model has settled. named: doubts have symbols."""
+    """Find the doubts, settle each instrument's fill rule, and decide whether cross features wait a bar.
+
+    asked: `market.fill`. stop_vols: `isv.stop_loss_vols`. named: whether the doubts carry their symbols.
+    known, lagged: what a trained model has settled already.
+    """
     known, instruments = known or {}, universe.instruments
     shown = {bars.symbol: bars if named else replace(bars, symbol="") for bars in instruments}
     found = {symbol: list[Doubt]() for symbol in shown} if "all" in trust else _found(universe, shown, trust)

@@ -24,7 +24,7 @@ def caution(tested: int) -> float:
     return math.sqrt(1 + 2 * math.log(tested) / SURE**2)
 
 
-class Sample:
+class PriceSample:
     """Log moves from one traded bar to the next: move = gap + body, each in units of the local scale.
 
     rows: each one's place in `bars`. A span is a run of them. Span 0 is all, and the rest find a flaw

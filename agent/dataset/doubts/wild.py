@@ -12,7 +12,7 @@ from agent.dataset.bars import Bars, Floats, Ints, Mask, iso_stamps
 from agent.dataset.delays import DAY
 from agent.dataset.doubts.doubt import BLOCKS, ROWS, Doubt, bar_name, bar_names
 from agent.dataset.doubts.peers import NEW_UNITS, SharedMoves, median_move
-from agent.dataset.doubts.sample import MIN_BARS, Sample
+from agent.dataset.doubts.sample import MIN_BARS, PriceSample
 from agent.dataset.phrases import plural
 
 # In usual moves, which are medians: about 0.6 of a standard deviation.
@@ -119,7 +119,7 @@ def _came_with_news(bars: Bars, rows: Ints) -> Mask:
     return (usual > 0) & (bars.volume[rows] > NEWS_VOLUME * new_units * usual)
 
 
-def swapped_dates(sample: Sample) -> list[Doubt]:
+def swapped_dates(sample: PriceSample) -> list[Doubt]:
     """A program that takes 02/03 for 2 March, and 02/13 for 13 February, scatters each month's first days."""
     date, before = (sample.bars.time[rows] // DAY for rows in (sample.rows, sample.before))
     turns = np.flatnonzero(date != before)
