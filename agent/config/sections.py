@@ -27,10 +27,15 @@ MAX_STEPS = 10**12
 # Where `train.steps` is unset. Linear signals are learnt by 500k steps, and others still gain at 3M.
 STEPS_A_BAR, LEAST_STEPS, MOST_STEPS = 20, 400_000, 3_000_000
 DECISIONS_A_YEAR = {"day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0}
+CLOSE = 0.82  # a likeness of names: one letter in six may be wrong
 WANDB_MODES = ("online", "offline", "disabled")
 # Slots that go by another section than `isv`, under the names that a trader looks for.
 SLOT_SECTIONS = {slot.name: "market" for slot in (*slots.COST_SLOTS, slots.IMPACT, slots.PRICE_LIMIT)}
 SLOT_SECTIONS |= {slot.name: "account" for slot in slots.ACCOUNT_SLOTS}
+
+
+def default_steps(bars: int) -> int:
+    return min(max(round(STEPS_A_BAR * bars, -5), LEAST_STEPS), MOST_STEPS)
 
 
 def _setting(default: Any, text: str) -> Any:
@@ -40,14 +45,17 @@ def _setting(default: Any, text: str) -> Any:
 @dataclass(frozen=True)
 class TrainSettings:
     steps: int | None = _setting(
-        None, "Steps for each member, such as 500k or 3M. Unset, from the data's size."
+        None, "How long the agent trains, such as 500k or 3M steps. Unset, from the data's size."
     )
-    folds: int = _setting(4, "Walk-forward folds. One more, with no test, gives the model.")
-    seeds: int = _setting(4, "Members in each fold. They trade one account together.")
+    folds: int = _setting(4, "Test periods. Each gets a model that learnt only from the bars before it.")
+    seeds: int = _setting(4, "Agents trained for each fold. Their forecasts are combined.")
     test_share: float = _setting(0.4, "The share of all bars that is tested on, split among the folds.")
     test_start: str | None = _setting(None, "The first date or time that is tested, in place of test_share.")
     learn_to_end: bool = _setting(True, "The model learns up to the last bar. false validates it as a fold.")
     trial: bool = _setting(False, "A sweep's trial: seal the last fifth, log objective, use a new subfolder.")
+    tries: str | None = _setting(
+        "auto", "Where other tries lie: a folder, auto for the run's parent, or none."
+    )
     seed: int = _setting(0, "Every member's seed derives from this, its fold and its number.")
     device: str = _setting("auto", "auto, cpu, cuda or cuda:N.")
 
@@ -63,6 +71,8 @@ class TrainSettings:
             )
         if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,3})?", self.device):
             raise SettingsError(f"train.device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
+        if self.tries not in (None, "auto"):  # in full, so that the settings name it from any folder
+            object.__setattr__(self, "tries", os.path.abspath(os.path.expanduser(self.tries or "")))
         if self.members > MAX_MEMBERS:
             raise SettingsError(
                 f"(train.folds + 1) x train.seeds is {self.members:,} members; the limit is {MAX_MEMBERS:,}."
@@ -261,10 +271,23 @@ def canonical(key: str) -> str:
         return known
     if section == "isv" and name in slots.SLOTS:
         setting_slot(name)  # refuses a slot that training writes
-    same_name = [other for other in SETTINGS if other.partition(".")[2] == (name or section)]
-    nearest = same_name or difflib.get_close_matches(known[:100], SETTINGS, n=1, cutoff=0.7)
-    hint = f"Did you mean {nearest[0]}?" if nearest else "`isv-agent train --help-all` lists the settings."
+    nearest = _close_to(section, (name or section)[:100])
+    hint = f"Did you mean {nearest}?" if nearest else "`isv-agent train --help-all` lists the settings."
     raise SettingsError(f"Unknown setting {key if len(key) < 100 else reprlib.repr(key)}. {hint}")
+
+
+def _close_to(section: str, name: str) -> str | None:
+    """The setting that was probably meant. Only the names are compared, since many share each section."""
+
+    def closeness(key: str) -> tuple[float, bool]:
+        own_section, _, own = key.partition(".")
+        swapped = sorted(name) == sorted(own)
+        shortened = own_section == section and name in (own.partition("_")[2], own.rpartition("_")[0])
+        ratio = difflib.SequenceMatcher(None, name, own).ratio()
+        return max(ratio, CLOSE * (swapped or (shortened and bool(name)))), own_section == section
+
+    best = max(SETTINGS, key=closeness)
+    return best if closeness(best)[0] >= CLOSE else None
 
 
 def _checked(key: str, value: object) -> Any:
@@ -353,8 +376,8 @@ class Config:
 
     def settled(self, bars: int) -> "Config":
         """With the kind of model and the steps written out, for a study of so many bars."""
-        steps = min(max(round(STEPS_A_BAR * bars, -5), LEAST_STEPS), MOST_STEPS)
-        return self.updated({"model.kind": ",".join(self.kinds), "train.steps": self.train.steps or steps})
+        steps = self.train.steps or default_steps(bars)
+        return self.updated({"model.kind": ",".join(self.kinds), "train.steps": steps})
 
     def flat(self) -> dict[str, Any]:
         """Every setting, by `section.key`."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from agent.dataset.doubts import BLOCKS, Doubt, condense
 from agent.dataset.phrases import duration
+from agent.dataset.reader.table import listed
 from agent.evaluation.findings import Reason
 from agent.explanation.budget import Budget
 from agent.explanation.causes import CAUSES, VariantResults
@@ -21,7 +22,7 @@ from agent.version import __version__
 _HEADINGS = dict(
     zip(
         CAUSES,
-        ("Doubtful data", "An edge", "Costs", "Undertrained", "Too few bars", "Nothing found"),
+        ("Doubtful data", "An edge", "Many tries", "Costs", "Undertrained", "Too few bars", "Nothing found"),
         strict=True,
     )
 )
@@ -45,25 +46,32 @@ def summarise(
     given: Mapping[str, Any],
 ) -> tuple[dict[str, Any], Conclusion]:
     """run: the summary of the run that is explained. given: the effort that the user asked for."""
-    doubt, oversized = _doubt(subject, run, results.real), Reason(run["findings"]["reason"]).too_large
+    doubt, reason = _doubt(subject, run, results.real), Reason(run["findings"]["reason"])
+    oversized = reason.too_large
     lengths = [
         (budget.steps, results.real),
         *((variant.value, score) for variant, score in results.of(STEPS)),
     ]
     summary = {
         "format": SUMMARY_FORMAT,
-        "cause": results.cause(bool(doubt), run["verdict"] == "edge" and not oversized),
+        "cause": results.cause(
+            bool(doubt), run["verdict"] == "edge" and not oversized, reason is Reason.MANY_TRIES
+        ),
         "sentence": "",
         "advice": "",
         "p_value": results.p_value,
         "features": results.gains(COLUMN),
         "families": results.gains(FAMILY),
+        "carried_by": results.carriers,
         "tradable_up_to_bps": results.dearest(subject.cost_bps),
         "weakest_found": results.weakest,
         "run": {
             "verdict": run["verdict"],
-            "sharpe": run["test"]["sharpe"],
+            "sharpe": run["benchmark"]["information_ratio"]
+            if run.get("benchmark")
+            else run["test"]["sharpe"],
             "cost_bps": subject.cost_bps,
+            "kinds": subject.config.kinds,
             **{name: getattr(subject.config.train, name) for name in ("steps", "seeds", "folds")},
         },
         "retrained": {
@@ -104,8 +112,13 @@ def effort_in_words(subject: Subject, budget: Budget, studies: int, given: Mappi
     def words(steps: int, seeds: int, folds: int) -> str:
         return f"{formats.plural(folds, 'fold')} of {formats.plural(seeds, 'seed')} and {steps:,} steps"
 
+    if not subject.config.trains_agent:
+        return f"The {studies} studies have {formats.plural(budget.folds, 'fold')}."
     train, asked = subject.config.train, subject.config.updated(given).train
-    ours, own = words(budget.steps, budget.seeds, budget.folds), words(train.steps, train.seeds, train.folds)
+    ours, own = (
+        words(budget.steps, budget.seeds, budget.folds),
+        words(subject.config.steps, train.seeds, train.folds),
+    )
     if ours == own:
         return f"The {studies} studies have the run's own {own}."
     fewer = [name for name in ("steps", "seeds", "folds") if getattr(budget, name) < getattr(asked, name)]
@@ -159,6 +172,12 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
             f"{formats.number(summary['p_value'])}.",
             "Backtest it on later bars before you risk money.",
         )
+    if cause == "many_tries":
+        return (
+            "alone the run would pass, but the best of all its tries on these bars could do as well by luck. "
+            "The studies here count no tries.",
+            "Backtest it on later bars, which no try has seen.",
+        )
     if cause == "costs":
         free = formats.number(summary["costs"][0]["sharpe"])
         reach = (
@@ -205,14 +224,20 @@ def _conclusion(summary: Mapping[str, Any], doubt: Doubt | None) -> tuple[str, s
 
 def _cautions(subject: Subject, summary: Mapping[str, Any], results: VariantResults) -> list[str]:
     cause, notes = summary["cause"], []
+    if results.real.edge and subject.learns:
+        notes.append(
+            f"The result rests on: {listed(summary['carried_by'])}. It is clearly worse without each."
+            if summary["carried_by"]
+            else "No one family of features or column carries the result: others cover for each."
+        )
     if cause == "edge" and summary["p_value"] > SIGNIFICANT:
         notes.append("Some shuffled copies, which hold nothing to find, did as well. The edge may be luck.")
-    if cause not in ("doubtful_data", "edge") and summary["p_value"] <= SIGNIFICANT:
+    if cause not in ("doubtful_data", "edge", "many_tries") and summary["p_value"] <= SIGNIFICANT:
         notes.append(
             "No shuffled copy did as well as the real bars. Luck does that one time in 20, and it does not "
             "mean that the account made money."
         )
-    if cause != "doubtful_data" and results.real.edge != (cause == "edge"):
+    if cause != "doubtful_data" and results.real.edge != (cause in ("edge", "many_tries")):
         notes.append(
             f"Retrained here, the run's own study shows {'an' if results.real.edge else 'no'} edge, unlike "
             "the run. Its verdict depends on the training."
@@ -224,7 +249,9 @@ def _cautions(subject: Subject, summary: Mapping[str, Any], results: VariantResu
     if summary["planted_steps"] > summary["retrained"]["steps"]:
         steps = summary["planted_steps"]
         notes.append(f"The planted signals had {steps:,} steps, so that short training would not hide them.")
-    if not results.of(STEPS):
+    if not subject.learns:
+        notes.append("This model learns nothing from the bars, so ridge looked for the planted trends.")
+    if subject.config.trains_agent and not results.of(STEPS):
         notes.append("More steps than the run's were not tried, since a CPU would take too long for them.")
     if subject.judged != subject.tested:
         notes.append(

@@ -148,6 +148,8 @@ CROWDING_POWER = _setting(45, "crowding_power", 1, 0, 4, "in a universe, the las
 LADDER_SPARSITY = _setting(49, "ladder_sparsity", 0, 0, 100, "the factor on input_sparsity, and on ridge's penalty, for every second seed. 0 is a third in a universe, and else 2")
 CALIBRATION_PRIOR = _setting(50, "calibration_prior", 2, 0, 1000, "a forecast's slope is shrunk by t squared over t squared plus this")
 CALIBRATION_YEARS = _setting(51, "calibration_years", 1, 0, 1000, "a forecast that was checked on fewer years of bars than this needs a larger t to be traded in full")
+RANKED_FEATURES_FROM = _setting(52, "ranked_features_from", 50, 0, 1e6, "the instruments from which a universe has ranked features; 0 is never", True)
+RANKED_RETURNS_FROM = _setting(53, "ranked_returns_from", 100, 0, 1e6, "the instruments on a bar from which a forecast learns their returns' ranks; 0 is never", True)
 
 # Signals: written once a tick by the signals kernel, read by controllers and diagnostics.
 ADVANTAGE_WEIGHT = _signal(300, "advantage_weight", "0 until the first advantages arrive, then 1")

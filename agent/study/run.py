@@ -14,7 +14,7 @@ from agent.config import Config, to_yaml
 from agent.dataset.doubts import MENDED
 from agent.dataset.execution import ExecutionRules
 from agent.errors import RunError, SettingsError
-from agent.features.checks import formula_warnings
+from agent.features.checks import feature_warnings
 from agent.features.feature_set import FeatureSet
 from agent.forecast.kinds import fitted_estimator, require_parts
 from agent.io import folder
@@ -24,6 +24,7 @@ from agent.io.progress import Observer
 from agent.io.storage import write_text
 from agent.portfolio.feasibility import idle_settings
 from agent.report.sentences.doubts import doubt_lines
+from agent.study import tries
 from agent.study.connection import check_address
 from agent.study.examine import examine
 from agent.study.idle import idle_model_settings
@@ -65,6 +66,8 @@ def run_study(
         out = folder.new_under(out, "trial")
     else:
         _refuse_occupied(out)
+    if stored is None:
+        tries.check_folder(config.train.tries)
     source, record = _read(data, config, stored, observer)
     record = replace(record, previous=previous or record.previous)
     verdict_from = _first_untuned(source, observer)
@@ -86,6 +89,10 @@ def run_study(
     with opened as executor, folder.claim(out):
         if stored is None:
             _refuse_occupied(out)  # another process may have come and gone meanwhile
+        if stored is None or not os.path.isfile(out / tries.FILE):
+            tested = range(max(plan.result().folds[0].test.start, verdict_from), len(source.universe))
+            tries.list_tries(out, record, plan.result().data.dataset, tested)
+        if stored is None:
             study.record.save(out)
         write_text(out / folder.CONFIG, to_yaml(study.config.flat()))
         _announce(study, executor, observer)
@@ -93,9 +100,10 @@ def run_study(
             last = _carry_out(study, plan.result(), executor, observer).folds[-1].model
         except SettingsError:  # these settings can never train, so leave the folder free for better ones
             if stored is None:
-                for name in (folder.CONFIG, folder.RECORD):
+                for name in (folder.CONFIG, folder.RECORD, tries.FILE):
                     (out / name).unlink()
             raise
+        (out / tries.FILE).unlink()
     return out, fitted_estimator(last)
 
 
@@ -186,7 +194,7 @@ def _carry_out(study: "Study", plan: Plan, executor: "Executor | None", observer
     from agent.study.publish import publish
 
     data = plan.data
-    formulas = formula_warnings(data.feature_set, data.features, data.dataset.eligible)
+    formulas = feature_warnings(data.feature_set, study.record.features, data.features, data.dataset.eligible)
     for text in (*formulas, *idle_settings(data.dataset, study.config)):
         observer.warn(text)
     with track(study.config, study.out, observer.note) as tracker:

@@ -58,14 +58,11 @@ def t_text(t: float) -> str:
 
 
 def _bars(assessment: Assessment) -> str:
-    bars = f"{formats.count(len(assessment.judged))} unseen bars"
+    whole = assessment.judged == assessment.backtest.span
+    bars = f"{formats.count(len(assessment.judged))} {'unseen bars' if whole else 'bars'}"
     if len(instruments := assessment.summary["instruments"].values()) > 1:
         bars += f" of {formats.plural(sum(one['tested_bars'] > 0 for one in instruments), 'instrument')}"
-    return (
-        bars
-        if assessment.judged == assessment.backtest.span
-        else f"{bars} since the last bar {assessment.seen}"
-    )
+    return bars if whole else f"{bars} since the last bar {assessment.seen}"
 
 
 def _costs(backtest: Backtest) -> str:
@@ -101,7 +98,14 @@ def _meaning(assessment: Assessment) -> str:
         return (
             f"{who} closed {formats.plural(evidence.median_seed_trades, 'trade')}, too few to show any skill"
         )
+    tries = assessment.verdict.tries
+    if reason is Reason.MANY_TRIES and tries:
+        chance = formats.p_value(max(tries.p_value or 0, tries.timing_p_value or 0))
+        return f"the best of {tries.count:,} tries on these bars could reach that by luck ({chance})"
+    meaning = _MEANINGS[reason]
+    if reason is Reason.SIGNIFICANT and tries and tries.runs:
+        meaning = f"luck is unlikely even in {tries.count:,} tries"
     returns = "excess returns" if assessment.summary["benchmark"] else "net returns"
     needed = "" if reason is Reason.SIGNIFICANT else f"; both must reach {T_NEEDED:g}"
     scores = f"t = {t_text(evidence.t_net)} for {returns}, {t_text(evidence.t_timing)} for timing{needed}"
-    return f"{_MEANINGS[reason]} ({scores})"
+    return f"{meaning} ({scores})"

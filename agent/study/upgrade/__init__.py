@@ -24,6 +24,7 @@ BEFORE_IT_EXISTED: dict[str, Any] = {
     "isv.interval": 1,
     "isv.snapshot_margin": 1,
     "train.learn_to_end": False,
+    "train.tries": None,
     "market.fill": "next_open",
     "account.netting": False,
     "account.min_order": 0,
@@ -33,6 +34,8 @@ BEFORE_IT_EXISTED: dict[str, Any] = {
     "data.trust": ("all",),
     "model.kind": "policy",
     "isv.ladder_sparsity": 1,
+    "isv.ranked_features_from": 0,
+    "isv.ranked_returns_from": 0,
     "isv.kelly_two_outcomes": 1,
 }
 
