@@ -49,9 +49,9 @@ def test_a_split_changes_no_value_and_trips_no_stop():
 @pytest.mark.parametrize(("fill", "paid"), [("next_open", 0.003), ("next_close", 0.002)])
 def test_funding_is_paid_by_the_position_that_is_held_through_its_bar(side, fill, paid):
     bars = replace(bars_of([100] * 4, [100] * 4), funding=column(0.5, 0.001, 0.002, 0))
-    assert last_equity(bars, costing(0, {"market.fill": fill}), [side, *KEEP]) == pytest.approx(
-        1 - side * paid
-    )
+    assert last_equity(
+        bars, costing(0, {"market.fill": fill, "market.funding_at_open": False}), [side, *KEEP]
+    ) == pytest.approx(1 - side * paid)
 
 
 def test_each_order_pays_half_the_spread_of_the_bar_that_it_fills_on():
