@@ -17,10 +17,11 @@ HIGHEST_RATE = 2.0  # a year. No lender asks more for long, so a higher figure s
 
 
 def free_shorts(backtest: Backtest, judged: range) -> FreeShorts | None:
-    """Futures borrow nothing, and a short that pays carry or funding has its cost stated."""
+    """Futures borrow nothing, and a short that pays carry, funding or borrow has its cost stated."""
     dataset, rows = backtest.dataset, slice(judged.start - backtest.span.start, None)
     curve = backtest.curve[rows]
-    if not judged or dataset.bars.funding is not None or not newey_west_t(curve.bar_excess) >= LEAST_T:
+    stated = dataset.bars.funding is not None or dataset.bars.borrow is not None
+    if stated or not judged or not newey_west_t(curve.bar_excess) >= LEAST_T:
         return None
     unpaid = [
         not dataset.costs.on(dataset.execution.terms_of(symbol)).carry_short for symbol in dataset.symbols

@@ -127,10 +127,6 @@ def _with_fills(
         if not bars.has_open
     )
     strangers = [bars for bars in universe.instruments if model.several and bars.symbol not in model.fills]
-    # One that was trained with opens cannot fill at them where there are none.
-    search = search or any(
-        model.execution.fill_of(bars.symbol).one_price and not bars.has_open for bars in universe.instruments
-    )
     if not (anew or search or strangers):
         return model, []
     if not (anew or search):  # beside one that it knows, which shows whether the cross features must wait

@@ -16,10 +16,10 @@ DAYS = 3000
 HARD_TO_BORROW = np.arange(DAYS) // 30 % 2 == 1
 
 
-def assessed(side, fee=0.6, terms=None, **settings):
+def assessed(side, fee=0.6, terms=None, borrow=None, **settings):
     """In every other month the price moves to `side` by `fee` a year, and the account is on that side."""
     bars = gapped_bars(DAYS, 0, vol=0.003, drift=side * fee / 365.25 * np.roll(HARD_TO_BORROW, 1))
-    bars = replace(bars, time=START + 24 * HOUR * np.arange(DAYS))
+    bars = replace(bars, time=START + 24 * HOUR * np.arange(DAYS), borrow=borrow)
     tested = account(bars, costing(0, settings), side * HARD_TO_BORROW, terms and {"": terms})
     return Assessment(tested, tested, None, {}, {})
 
@@ -40,6 +40,7 @@ def test_nothing_is_said_where_no_short_was_free_or_no_lender_asks_so_much():
         assessed(1),
         assessed(-1, fee=0),
         assessed(-1, fee=2.5),
+        assessed(-1, borrow=np.full(DAYS, 0.01)),
         assessed(-1, terms=Terms(funded=False)),
         assessed(-1, terms=Terms(carry_short=0.01)),
         assessed(-1, **{"market.carry_short": 0.01}),

@@ -12,7 +12,6 @@ import pytest
 
 import agent
 from agent.errors import DataError, RunError, SettingsError
-from benchmarks.markets import column_market
 from tests.dataset.frames import frame_of
 from tests.live.models import BARS, CPU, SEEN
 
@@ -72,20 +71,6 @@ def test_bars_that_a_sweep_tuned_on_are_left_out_too(model, bars, tmp_path):
     result = backtested(tmp_path, bars)
     assert result.summary["test"]["bars"] == BARS - 900
     assert "the last bar tuned on" in result.summary["sentence"]
-
-
-def test_closes_alone_fill_at_the_next_close_after_training_on_opens(tmp_path):
-    frame = frame_of(column_market(4000, 0, strength=0.14).bars)
-    settings = {"model.kind": "ridge", "train.folds": 1, "market.fee_bps": 0, "market.slippage_bps": 0}
-    trained = agent.train(
-        frame, tmp_path / "run", settings=settings | {"data.features": "signal"}, quiet=True
-    )
-    closes = frame.drop(columns=["open", "high", "low"])
-    with pytest.warns(UserWarning):
-        tested, predicted = agent.backtest(trained, closes), agent.predict(trained, closes)
-    assert (trained.summary["fill"], tested.summary["fill"]) == ("next_open", "next_close")
-    assert tested.equity["target_exposure"].tolist() == predicted["target_exposure"].tolist()
-    assert predicted["target_exposure"].any()
 
 
 def test_other_costs(run, bars, folder):
