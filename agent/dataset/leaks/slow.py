@@ -131,5 +131,6 @@ def drawn_ahead(bars: Bars, line: PriceLine) -> str:
         return ""
     return (
         f"it follows a line that runs straight to a later bar's price, as to that of "
-        f"{iso_timestamps(bars.time[hits[:1]], bars.utc)[0]}, which is how a zigzag or an interpolation is drawn"
+        f"{iso_timestamps(bars.time[hits[:1]], bars.utc)[0]}, which is how a zigzag or an "
+        "interpolation is drawn"
     )
