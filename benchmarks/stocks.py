@@ -44,7 +44,9 @@ def trained(bars: Path | pd.DataFrame, settings: Settings) -> dict[str, Any]:
     """A whole run's summary, and the CPU seconds that it took."""
     began = time.process_time()
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        summary = agent.train(bars, Path(folder, "run"), settings=settings, quiet=True).summary
+        summary = agent.train(
+            bars, Path(folder, "run"), settings={**settings, "train.tries": "none"}, quiet=True
+        ).summary
     return {**summary, "cpu_seconds": time.process_time() - began}
 
 
