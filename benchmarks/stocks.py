@@ -74,7 +74,9 @@ def shuffled_bars(folder: Path, seed: int) -> pd.DataFrame:
     member = np.unique(rows["index"][(rows.day >= rows.start) & ~(rows.day > rows.end)])
     prices, symbols = ["open", "high", "low", "close"], bars.symbol
     moves = (
-        bars[prices].div(bars.close.groupby(symbols).shift().fillna(bars.close), axis=0).to_numpy(copy=True)
+        bars[prices]
+        .div(bars.close.groupby(symbols).shift().fillna(bars.close), axis=0)
+        .to_numpy(float, copy=True)
     )
     day = bars.timestamp.astype("int64").to_numpy()[member]
     noise = np.random.default_rng(seed).random(len(member))
