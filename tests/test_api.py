@@ -10,14 +10,14 @@ from tests.helpers import ROOT, TINY, bars_frame
 
 PUBLIC = {
     "load": "data settings",
-    "train": "data out settings config resume ray quiet",
+    "train": "data out settings config resume ray quiet model",
     "open_run": "run",
-    "predict": "run data settings strict accept",
-    "orders": "run data equity positions settings accept",
-    "retrain": "run data out settings quiet",
-    "backtest": "run data out settings",
+    "predict": "run data settings strict accept as_of model",
+    "orders": "run data equity positions settings accept as_of model",
+    "retrain": "run data out settings quiet model",
+    "backtest": "run data out settings model",
     "compare": "runs out",
-    "explain": "run data out settings ray quiet",
+    "explain": "run data out settings ray quiet model",
     "export": "run out",
     "sweep": "file data out trials settings config ray group quiet",
 }
