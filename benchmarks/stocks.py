@@ -44,7 +44,9 @@ def trained(bars: Path | pd.DataFrame, settings: Settings) -> dict[str, Any]:
     """A whole run's summary, and the CPU seconds that it took."""
     began = time.process_time()
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        summary = agent.train(bars, Path(folder, "run"), settings=settings, quiet=True).summary
+        summary = agent.train(
+            bars, Path(folder, "run"), settings={**settings, "train.tries": "none"}, quiet=True
+        ).summary
     return {**summary, "cpu_seconds": time.process_time() - began}
 
 
@@ -72,7 +74,9 @@ def shuffled_bars(folder: Path, seed: int) -> pd.DataFrame:
     member = np.unique(rows["index"][(rows.day >= rows.start) & ~(rows.day > rows.end)])
     prices, symbols = ["open", "high", "low", "close"], bars.symbol
     moves = (
-        bars[prices].div(bars.close.groupby(symbols).shift().fillna(bars.close), axis=0).to_numpy(copy=True)
+        bars[prices]
+        .div(bars.close.groupby(symbols).shift().fillna(bars.close), axis=0)
+        .to_numpy(float, copy=True)
     )
     day = bars.timestamp.astype("int64").to_numpy()[member]
     noise = np.random.default_rng(seed).random(len(member))

@@ -12,10 +12,10 @@ from agent.dataset.bars import NS_PER_DAY, NS_PER_SECOND, Floats, Ints, Mask
 from agent.dataset.costs import Costs
 from agent.dataset.fills import FillRule
 from agent.dataset.overnight import FlatTime
-from agent.dataset.terms import Terms
+from agent.dataset.terms import InstrumentSpec
 
 SETTLING = 64  # bars; until it has had these, an instrument of a universe is neither traded nor averaged
-GONE_DAYS, GONE_BARS = 14, 5  # silent for longer than both, it has delisted; no exchange's holiday is so long
+GONE_DAYS, GONE_BARS = 14, 5  # silent for longer than both, it is halted or delisted: no holiday is so long
 
 
 def max_silence(bar_ns: int) -> int:
@@ -53,14 +53,18 @@ class ExecutionRules:
 
     several: they are a universe's. Otherwise they hold for the one instrument, whatever its name.
     bar_seconds: the model's bar size, which a short history may not show.
+    funding_at_open: a row's funding is paid at its open, before any order that fills there.
+    holds_through_halts: see `Window.halted`.
     """
 
     costs: Costs
     bar_seconds: float
     fills: Mapping[str, FillRule]
-    terms: Mapping[str, Terms] = field(default_factory=dict)
+    terms: Mapping[str, InstrumentSpec] = field(default_factory=dict)
     several: bool = False
     flat_at: FlatTime | None = None
+    funding_at_open: bool = False
+    holds_through_halts: bool = True
 
     @property
     def bar_ns(self) -> int:
@@ -74,8 +78,10 @@ class ExecutionRules:
         """A symbol that is new takes the commonest rule, less the price limits of other instruments."""
         return self.fills.get(symbol) or self._usual_fill
 
-    def terms_of(self, symbol: str) -> Terms:
-        otherwise = Terms() if self.several else self.terms.get(next(iter(self.fills)), Terms())
+    def terms_of(self, symbol: str) -> InstrumentSpec:
+        otherwise = (
+            InstrumentSpec() if self.several else self.terms.get(next(iter(self.fills)), InstrumentSpec())
+        )
         return self.terms.get(symbol, otherwise)
 
     def table(self, symbols: tuple[str, ...]) -> InstrumentTable:

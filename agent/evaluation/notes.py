@@ -133,7 +133,9 @@ def _universe_notes(summary: Summary, backtest: Backtest) -> Iterator[Note]:
 def _closed_in_halt(backtest: Backtest, judged: range) -> Iterator[Note]:
     dataset, exposure = backtest.dataset, backtest.holdings.exposure
     silent = np.concatenate([spec.window.written_off & ~spec.window.has_next_bar for spec in backtest.specs])
-    closed = silent & (exposure != 0) & (backtest.rows < dataset.starts[1:] - 1)
+    closed = (
+        silent & (exposure != 0) & (backtest.holdings.filled == 0) & (backtest.rows < dataset.starts[1:] - 1)
+    )
     closed[: judged.start - backtest.span.start] = False
     if closed.any():
         symbols = dict.fromkeys(dataset.symbols[k] for k in closed.nonzero()[1])

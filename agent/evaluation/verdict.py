@@ -7,6 +7,7 @@ import numpy as np
 from agent.dataset.bars import Floats, Mask
 from agent.dataset.dataset import Dataset
 from agent.dataset.doubts import BLOCKS, ROWS, Doubt, condense
+from agent.evaluation.delistings import rests_on_delistings
 from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Evidence, Reason, Verdict
 from agent.evaluation.statistics import newey_west_t
 from agent.evaluation.timing import account_timing
@@ -50,6 +51,8 @@ def judge(
         ruined_at = backtest.dataset.timestamp(backtest.span[backtest.curve.ruined.argmax()] + 1)
     elif evidence.reason is Reason.SIGNIFICANT and final <= cash:
         reason = Reason.OVERSIZED
+    elif evidence.reason is Reason.SIGNIFICANT and not blocking and rests_on_delistings(backtest, first):
+        reason = Reason.DELISTINGS
     else:
         reason = Reason.DOUBTFUL_DATA if blocking else evidence.by_t if passive else evidence.reason
     doubt = condense(blocking)[0] if blocking else None

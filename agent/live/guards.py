@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.dataset.bars import iso_stamps
+from agent.dataset.bars import iso_timestamps
 from agent.dataset.reader.table import listed
 from agent.errors import DataError, SettingsError
 from agent.study.calendar import DAY
@@ -27,6 +27,7 @@ REMEDIES = {
     "long_gap": "Fetch the missing bars, or wait for later ones",
     "short_history": "Give earlier bars",
     "missing_symbol": "Fetch its bars, or name the other symbols in --data.symbols",
+    "no_members": "Bring the file of data.members, or the tradable column, up to date",
     "strange_inputs": "Check the column's units",
     "revised_history": "Use the source that the model trained on, or retrain it",
     "large_orders": "Check the equity and the positions",
@@ -86,7 +87,7 @@ def unwaived(faults: Iterable[Fault], waived: Collection[Waiver]) -> list[Fault]
 
 def bar_name(symbol: str | None, time: int, utc: bool) -> str:
     """symbol: None for the only instrument."""
-    return f"The bar{'' if symbol is None else f' of {symbol}'} at {iso_stamps(np.array([time]), utc)[0]}"
+    return f"The bar{'' if symbol is None else f' of {symbol}'} at {iso_timestamps(np.array([time]), utc)[0]}"
 
 
 def warn_of(faults: Iterable[Fault], warn: Warn, held_back: bool = False) -> None:

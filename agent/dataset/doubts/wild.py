@@ -8,11 +8,11 @@ from functools import cache
 
 import numpy as np
 
-from agent.dataset.bars import Bars, Floats, Ints, Mask, iso_stamps
+from agent.dataset.bars import Bars, Floats, Ints, Mask, iso_timestamps
 from agent.dataset.delays import DAY
 from agent.dataset.doubts.doubt import BLOCKS, ROWS, Doubt, bar_name, bar_names
 from agent.dataset.doubts.peers import NEW_UNITS, SharedMoves, median_move
-from agent.dataset.doubts.sample import MIN_BARS, Sample
+from agent.dataset.doubts.sample import MIN_BARS, PriceSample
 from agent.dataset.phrases import plural
 
 # In usual moves, which are medians: about 0.6 of a standard deviation.
@@ -94,7 +94,7 @@ def jump_warnings(bars: Bars, shared: SharedMoves) -> list[str]:
     rows = rows[(np.abs(steps[rows]) > NEW_UNITS) | ~_came_with_news(bars, rows + 1)]
     rows, warnings = rows[~shared.explain(bars.time[rows + 1], steps[rows])], []
     for row in rows[:NAMED].tolist():
-        split, time = _split_like(steps[row]), iso_stamps(bars.time[[row + 1]], bars.utc)[0]
+        split, time = _split_like(steps[row]), iso_timestamps(bars.time[[row + 1]], bars.utc)[0]
         cause = f"an unadjusted {split} split" if split else "a bad tick, a split or a change of units"
         warnings.append(
             f"The price jumps by {np.expm1(steps[row]):+,.0%} at {time}, which may be {cause}. It counts as "
@@ -119,7 +119,7 @@ def _came_with_news(bars: Bars, rows: Ints) -> Mask:
     return (usual > 0) & (bars.volume[rows] > NEWS_VOLUME * new_units * usual)
 
 
-def swapped_dates(sample: Sample) -> list[Doubt]:
+def swapped_dates(sample: PriceSample) -> list[Doubt]:
     """A program that takes 02/03 for 2 March, and 02/13 for 13 February, scatters each month's first days."""
     date, before = (sample.bars.time[rows] // DAY for rows in (sample.rows, sample.before))
     turns = np.flatnonzero(date != before)

@@ -15,6 +15,7 @@ from agent.dataset.bars import NS_PER_SECOND, PRICES, Bars, Floats, Mask
 from agent.dataset.phrases import plural
 from agent.dataset.reader import actions
 from agent.dataset.reader.actions import CLEAR, LARGE_SPLIT, Evidence, previous_close
+from agent.dataset.reader.cells import KNOWN
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.extras import carry_both_ways
 from agent.dataset.reader.options import ReadOptions
@@ -48,7 +49,7 @@ class Stated:
 def read_stated(bars: Bars, rows: Rows, options: ReadOptions, log: Log) -> Stated:
     """`bars` hold the prices as written."""
     values, labels = dict(rows.values), dict(rows.labels)
-    if np.any(values.get("adjustments_known", 0.0) == 1):  # written by `load`
+    if np.any(values.get(KNOWN, 0.0) == 1):  # written by `load`
         return Stated(_as_loaded(bars, rows, log), complete=True, exact=True)
     stated = _from_two_series(bars, rows, log)
     if stated.complete:
@@ -145,7 +146,9 @@ def _from_two_series(bars: Bars, rows: Rows, log: Log) -> Stated:
         gaps = np.diff(difference, prepend=difference[0])
         gaps[np.abs(gaps) <= _NOISE * np.median(np.abs(gaps)) + 1e-9 * bars.close] = 0
         if (impossible := (gaps + bars.close <= 0) | (bars.close <= PRICE_RANGE[0])).any():
-            raise DataError(f"{label} implies a loss of the whole price at {bars.stamps()[impossible][0]}.")
+            raise DataError(
+                f"{label} implies a loss of the whole price at {bars.timestamps()[impossible][0]}."
+            )
         log.warn(
             f"The series is back-adjusted by differences, going by {label}. Its changes are earned on the "
             f"contract's own price, over {plural(int(np.count_nonzero(gaps)), 'roll')}.{note}"
@@ -308,8 +311,8 @@ def _with_events(bars: Bars, events: Floats, label: str, log: Log) -> Bars:
     if np.abs(np.cumsum(np.log(split))).max() > np.log(1e12):
         raise DataError(f"{label} implies splits beyond all range. Correct it, or set --data.adjusted=all.")
     log.warn(
-        f"Applied {plural(int(new.sum()), 'adjustment')} by {label}, first at {bars[new].stamps()[0]}, so "
-        "returns allow for splits and dividends. --data.adjusted=all says that the prices do already."
+        f"Applied {plural(int(new.sum()), 'adjustment')} by {label}, first at {bars[new].timestamps()[0]}, "
+        "so returns allow for splits and dividends. --data.adjusted=all says that the prices do already."
     )
     return replace(bars, split=split)
 

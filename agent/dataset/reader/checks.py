@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.dataset.bars import NS_PER_SECOND, Bars, Ints, iso_stamps
+from agent.dataset.bars import NS_PER_SECOND, Bars, Ints, iso_timestamps
 from agent.dataset.phrases import duration, plural
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.inference import opening_evidence
@@ -25,8 +25,8 @@ class Gaps:
     longest_after: str | None
 
 
-def _stamp(bars: Bars, row: int) -> str:
-    return str(iso_stamps(bars.time[row : row + 1], bars.utc)[0])
+def _timestamp(bars: Bars, row: int) -> str:
+    return str(iso_timestamps(bars.time[row : row + 1], bars.utc)[0])
 
 
 def check_ranges(rows: Rows, log: Log) -> int:
@@ -68,8 +68,8 @@ def check_direction(bars: Bars, log: Log) -> None:
         )
 
 
-def check_spacing(bars: Bars, pooled: bool, log: Log) -> Gaps:
-    """Counts the gaps, and warns of long ones and of a bar size that changes. pooled: among others."""
+def check_spacing(bars: Bars, log: Log) -> Gaps:
+    """Counts the gaps, and warns of long ones and of a bar size that changes."""
     steps = np.diff(bars.time)
     usual = bars.bar_seconds * NS_PER_SECOND
     gaps = int((steps > 1.5 * usual).sum())
@@ -77,12 +77,11 @@ def check_spacing(bars: Bars, pooled: bool, log: Log) -> Gaps:
         return Gaps(0, 0, 0.0, None)
     row = int(steps.argmax())
     long = int((steps > _long_gap(bars.time, steps, usual)).sum())
-    found = Gaps(gaps, long, float(steps[row]) / NS_PER_SECOND, _stamp(bars, row))
+    found = Gaps(gaps, long, float(steps[row]) / NS_PER_SECOND, _timestamp(bars, row))
     if long:
-        unless = ", but closed at its last price if the instrument is silent for weeks" * pooled
         log.warn(
             f"Found {plural(long, 'long gap')}; the longest is {duration(found.longest_seconds)}, after "
-            f"{found.longest_after}. A position is held across a gap as across one bar{unless}."
+            f"{found.longest_after}. A position is held across a gap as across one bar."
         )
     if len(steps) >= 200:
         sizes = [np.quantile(part, 0.1, method="lower") / NS_PER_SECOND for part in np.array_split(steps, 10)]

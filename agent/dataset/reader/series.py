@@ -1,15 +1,18 @@
 """Rows as one series of bars: joined, in order, without duplicates, adjusted and complete."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from agent.dataset.bars import PRICES, Bars, Floats, iso_stamps
+from agent.dataset.bars import PRICES, Bars, Floats, iso_timestamps
 from agent.dataset.phrases import plural
 from agent.dataset.reader.actions import NOTHING
-from agent.dataset.reader.costs import paid_once
-from agent.dataset.reader.extras import carry_both_ways
-from agent.dataset.reader.rows import IMPLYING, LOCAL_DATE, Rows
+from agent.dataset.reader.cells import HAS_OPEN, IMPLYING, LOCAL_DATE
+from agent.dataset.reader.costs import ROLES, paid_once
+from agent.dataset.reader.extras import carry_both_ways, carry_forward
+from agent.dataset.reader.rows import Rows
 from agent.dataset.reader.screening import DROPPED, PRICE_RANGE, halted
 from agent.dataset.reader.table import Log
 from agent.dataset.reader.zones import NO_TIME
@@ -26,13 +29,19 @@ def screened(parts: list[Rows], log: Log) -> list[Rows]:
     if len(dropped):
         log.rows_dropped += len(dropped)
         where = log.where(dropped[0])
-        log.warn(f"Dropped {plural(len(dropped), 'row')} without a stamp or a price, the first at {where}.")
+        log.warn(
+            f"Dropped {plural(len(dropped), 'row')} without a timestamp or a price, the first at {where}."
+        )
     return [rows for part in parts if len((rows := part[part.flaws == 0]).time)]
 
 
 def with_stray_actions(rows: Rows, parts: list[Rows]) -> Rows:
-    """A dividend or a split on a row without prices falls on the next bar."""
+    """A dividend or a split on a row without prices falls on the next bar, and a delisting on the last."""
     values = dict(rows.values)
+    for part in (part for part in parts if "delisting" in part.values and "delisting" in values):
+        after = part.values["delisting"][(part.flaws == DROPPED) & (part.time >= rows.time[-1])]
+        if (stated := after[np.abs(after) >= 0]).size:
+            values["delisting"] = np.append(values["delisting"][:-1], stated[0])
     for role, nothing in NOTHING.items():
         for part in (part for part in parts if role in part.values and role in values):
             stray = (part.flaws == DROPPED) & (part.time != NO_TIME) & (part.time <= rows.time[-1])
@@ -71,7 +80,9 @@ def concatenate(parts: list[Rows], log: Log) -> Rows:
                 f"{names}: only one has a column for the {odd[0].replace('_', ' ')}. Read them apart."
             )
         if first.utc != part.utc:
-            raise DataError(f"{names}: only one has stamps with a zone. Set --data.timezone for the other.")
+            raise DataError(
+                f"{names}: only one has timestamps with a zone. Set --data.timezone for the other."
+            )
     symbols = {
         name: k for k, name in enumerate(dict.fromkeys(n for part in parts for n in part.symbol_names))
     }
@@ -103,13 +114,7 @@ def in_order(rows: Rows, log: Log) -> Rows:
     repeats = np.flatnonzero(np.diff(rows.time) == 0)
     for name, values in (*rows.values.items(), *rows.extra.items()):
         a, b = values[repeats], values[repeats + 1]
-        if name in (
-            *NOTHING,
-            *IMPLYING,
-            LOCAL_DATE,
-            "spread",
-            "funding",
-        ):  # one of two files may lack the column
+        if name in (*NOTHING, *IMPLYING, *ROLES, LOCAL_DATE, "delisting"):  # one file may lack the column
             values[repeats] = a = np.where(np.isnan(a), b, a)
             b = a if name in (*IMPLYING, LOCAL_DATE) else np.where(np.isnan(b), a, b)
         if (differs := (a != b) & ~(np.isnan(a) & np.isnan(b))).any():
@@ -121,14 +126,15 @@ def in_order(rows: Rows, log: Log) -> Rows:
         return rows[np.diff(rows.time, prepend=rows.time[0] - 1) != 0]
     if len(astray):
         log.warn(
-            f"The rows are out of order, first at {log.where(astray[0])}, and were sorted by their stamps."
+            f"The rows are out of order, first at {log.where(astray[0])}, and were sorted by their "
+            "timestamps."
         )
     return rows
 
 
 def _conflict(rows: Rows, row: int, name: str, values: Floats, log: Log) -> str:
     first, second = rows.origins[row : row + 2]
-    moment = rows.time[row : row + 1].astype("datetime64[ns]").astype("datetime64[s]")[0].item()
+    time = rows.time[row : row + 1].astype("datetime64[ns]").astype("datetime64[s]")[0].item()
     if log.source(first) != log.source(second):
         advice = (
             "If they are different instruments, pick files by name with --data.symbol, or a --data.sheet."
@@ -139,13 +145,13 @@ def _conflict(rows: Rows, row: int, name: str, values: Floats, log: Log) -> str:
             "If the time of day is in another column, set --data.time_column, as in Date+Time. "
             "If these are ticks, make bars of them first."
         )
-    elif not rows.utc and moment.month in (3, 4, 9, 10, 11) and moment.weekday() >= 4:
+    elif not rows.utc and time.month in (3, 4, 9, 10, 11) and time.weekday() >= 4:
         advice = "If the clocks went back that day, set --data.timezone; otherwise remove one of the rows."
     else:
         advice = "Remove one of the rows."
     return (
-        f"Conflicting duplicates: {log.where(first)} and {log.where(second)} are both stamped "
-        f"{iso_stamps(rows.time[row : row + 1], rows.utc)[0]}, but their {name} differs "
+        f"Conflicting duplicates: {log.where(first)} and {log.where(second)} are both dated "
+        f"{iso_timestamps(rows.time[row : row + 1], rows.utc)[0]}, but their {name} differs "
         f"({values[row]:.12g} and {values[row + 1]:.12g}). {advice}"
     )
 
@@ -154,23 +160,29 @@ def to_bars(rows: Rows, log: Log) -> Bars:
     """The bars, with their prices as written."""
     prices = {role: rows.values[role] for role in PRICES if role in rows.values}
     close = prices["close"]
-    has_open = "open" in prices and bool(np.any(rows.values.get("has_open", True)))
-    if not has_open:
+    has_open = "open" in prices and bool(np.any(rows.values.get(HAS_OPEN, True)))
+    if not has_open and not log.doubts_follow:
         log.warn(
             f"There is {'only a close' if len(prices) == 1 else 'no open'}, so no order fills at the next "
             "open: --market.fill says where it does."
         )
-        prices.setdefault("open", np.concatenate((close[:1], close[:-1])))
-    elif len(prices) < len(PRICES):
+    elif has_open and len(prices) < len(PRICES):
         log.warn("The high or the low is missing, so stops see only the open and the close.")
+    if "open" not in prices:
+        prices["open"] = np.append(close[:1], close[:-1])
     high = prices["high"] if "high" in prices else np.maximum(prices["open"], close)
     low = prices["low"] if "low" in prices else np.minimum(prices["open"], close)
     bars = Bars(rows.time, prices["open"], high, low, close, _volume(rows, log), rows.utc, rows.extra)
-    spread, funding = (rows.values.get(role, np.array([np.nan])) for role in ("spread", "funding"))
-    if not np.isnan(spread).all():
-        bars = replace(bars, spread=carry_both_ways(spread))
-    if not np.isnan(funding).all():
-        bars = replace(bars, funding=paid_once(rows.time, np.nan_to_num(funding), log))
+    filled: dict[str, Callable[[Floats], Any]] = {
+        "spread": carry_both_ways,
+        "borrow": carry_both_ways,
+        "fx": carry_both_ways,
+        "funding": lambda rates: paid_once(rows.time, np.nan_to_num(rates), log),
+        "tradable": lambda flags: carry_forward(flags) == 1,
+    }
+    given = {role: rows.values[role] for role in filled if not np.isnan(rows.values.get(role, np.nan)).all()}
+    columns: dict[str, Any] = {role: filled[role](values) for role, values in given.items()}
+    bars = replace(bars, **columns)
     if (offsets := rows.offsets) is not None and offsets.any():
         bars = replace(bars, offset=offsets)
     return replace(bars, has_open=has_open)

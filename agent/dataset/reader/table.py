@@ -26,6 +26,7 @@ class Log:
     duplicates_dropped: int = 0
     unwanted: list[str] = field(default_factory=list)  # the ends of tables wholly outside the chosen dates
     guessed_encoding: str = ""
+    doubts_follow: bool = False  # so a warning need not say what one of them will
     unread: dict[str, str] = field(default_factory=dict)  # why, for each damaged file of a folder
     left_out: dict[str, str] = field(default_factory=dict)  # and for each symbol whose own columns are
     empty: list[str] = field(default_factory=list)  # files with a header alone
@@ -34,7 +35,7 @@ class Log:
 
     def fork(self) -> "Log":
         """An empty log for one instrument, which knows the same origins."""
-        return Log(problems=self.problems, _places=self._places)
+        return Log(doubts_follow=self.doubts_follow, problems=self.problems, _places=self._places)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
@@ -106,7 +107,7 @@ class Column:
 
 
 def _as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Stamps with a zone are written in UTC: any other needs a database, which pyarrow lacks on Windows."""
+    """Timestamps with a zone are written in UTC: others need a database that pyarrow lacks on Windows."""
     if pa.types.is_timestamp(values.type) and values.type.tz:
         return pc.binary_join_element_wise(
             values.cast(pa.timestamp(values.type.unit)).cast(pa.string()), "Z", ""
@@ -204,7 +205,7 @@ def text_array(values: Iterable[Any]) -> pa.ChunkedArray:
 
 
 def plain(values: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
-    """The values as numbers, text, stamps or times of day. Anything else, such as lists, becomes nulls."""
+    """The values as numbers, text, timestamps or times of day. Others, such as lists, become nulls."""
     values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
     kind = values.type
     if pa.types.is_dictionary(kind):
