@@ -130,7 +130,7 @@ def _at_cost(subject: Subject, config: Config, bps: float) -> tuple[StudyData, C
         terms = {symbol: replace(own, fee_bps=None) for symbol, own in terms.items()}
     config = config.updated({f"market.{name}": cost for name, cost in costs.items()})
     instruments = (
-        bars if bars.spread is None else replace(bars, spread=bars.spread * times)
+        replace(bars, **{k: v * times for k in ("spread", "borrow") if (v := getattr(bars, k)) is not None})
         for bars in data.universe.instruments
     )
     universe = Universe(tuple(instruments))

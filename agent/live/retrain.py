@@ -13,14 +13,13 @@ from agent.errors import DataError, RunError
 from agent.evaluation.series import series_of
 from agent.io import folder
 from agent.io.progress import Observer
-from agent.io.storage import read_json
 from agent.live.guards import warn_of
 from agent.live.monitor import since_training
 from agent.live.new_bars import CHANGEABLE, NewBars, read_new_bars
 from agent.live.predict import file_faults
 from agent.pipeline import run as run_stages
 from agent.study.model import StoredModel
-from agent.study.record import FORMAT, Record
+from agent.study.record import Record, stored_fields
 from agent.study.result import Result
 from agent.study.run import run_study
 from agent.study.source import Data
@@ -63,7 +62,7 @@ def retrain(
 
 def _carried_over(run: Path, model: StoredModel, given: Mapping[str, Any]) -> Config:
     """What an earlier release had no setting for takes today's default, as it would from a config file."""
-    settings = read_json(run / folder.RECORD, FORMAT)["settings"] | _AFRESH
+    settings = stored_fields(run)["settings"] | _AFRESH
     settings["model.kind"] = ",".join(model.config.kinds)
     if "train.test_share" in given:
         settings["train.test_start"] = None
@@ -93,5 +92,5 @@ def _judge(old: Result, new: NewBars, observer: Observer) -> dict[str, Any]:
         )
     warn_of(file_faults(new, (), None, fresh=False), observer.warn)
     since = series_of(run_stages(model.strategy, panel)[0].backtest, max(first - 1, 0))
-    names = {"model": model.fingerprint, "first_run": first_run(read_json(Path(old, folder.RECORD), FORMAT))}
+    names = {"model": model.fingerprint, "first_run": first_run(stored_fields(Path(old)))}
     return {**names, **since_training(old, since, panel.symbols, "the old model")}

@@ -12,13 +12,12 @@ from agent.dataset.terms import InstrumentSpec, terms_from_json, terms_to_json
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
 from agent.io.folder import RECORD
-from agent.io.storage import DamagedFileError, read_json, write_json
+from agent.io.journal import Journal
 from agent.study import upgrade
 from agent.study.examine import examine, features_for, terms_for
 from agent.study.source import Source, cost_warnings
 from agent.study.study_data import StudyData
 
-FORMAT = 2
 MAY_CHANGE = ("train.device", "wandb.")
 # These may move, since the fingerprint holds their values.
 SIDE_FILES = ("data.join", "data.members", "market.fx")
@@ -90,26 +89,22 @@ class Record:
         return {"data": asdict(self.data), "settings": self.config.flat(), **listed}
 
     def save(self, run: Path) -> None:
-        write_json(run / RECORD, {"format": FORMAT, **self.content()})
+        Journal(run).write(Path(RECORD).stem, self.content())
 
     @classmethod
     def read(cls, path: Path) -> "Record | None":
         """From run.json, or from the same fields of a sweep's journal."""
-        if not os.path.isfile(path):
-            return None
-        content = read_json(path, FORMAT)
-        try:
-            config = upgrade.stored_config(content["settings"])
-            terms = terms_from_json(content.get("terms", {}))
-            return cls(
-                config,
-                DataRecord(**content["data"]),
-                upgrade.stored_features(content),
-                terms,
-                content.get("previous", {}),
-            )
-        except (KeyError, TypeError, AttributeError):
-            raise DamagedFileError(f"{path} is damaged: part of it is missing.") from None
+        return Journal(path.parent).read(path.stem, cls._parse) if os.path.isfile(path) else None
+
+    @classmethod
+    def _parse(cls, content: Mapping[str, Any]) -> "Record":
+        return cls(
+            upgrade.stored_config(content["settings"]),
+            DataRecord(**content["data"]),
+            upgrade.stored_features(content),
+            terms_from_json(content.get("terms", {})),
+            content.get("previous", {}),
+        )
 
     def continued_with(self, asked: Config) -> Config:
         """The stored settings. Of those given now, only the device, W&B's and the side files may differ."""
@@ -146,3 +141,8 @@ class Record:
             f"Cannot resume with changed data: it began on {self.data}; {change}. "
             "Give the original bars, or start afresh with another --out."
         )
+
+
+def stored_fields(run: Path) -> dict[str, Any]:
+    """What run.json holds, as it was written."""
+    return Journal(run).read(Path(RECORD).stem, dict)

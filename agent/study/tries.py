@@ -15,12 +15,11 @@ from agent.errors import IsvAgentError, SettingsError
 from agent.evaluation.series import BarSeries, market_series, period_sums
 from agent.evaluation.tries import OtherTries, period_edges
 from agent.io.folder import RECORD, SUMMARY, SUMMARY_FORMAT
-from agent.io.journal import Journal
 from agent.io.progress import printable
 from agent.io.storage import digest, read_arrays, read_json, write_arrays
 from agent.io.tables import checked_bytes
 from agent.io.threads import in_threads
-from agent.study.record import Record
+from agent.study.record import Record, stored_fields
 from agent.study.result import Result
 from agent.study.source import OTHER_SIZE
 from agent.study.stored_series import load_series
@@ -97,7 +96,7 @@ def _related(run: Path, own: BarSeries, edges: Ints, itself: _Try, record: Mappi
     """The run in that folder, if it is finished, whole, and was tested on mostly the same bars."""
     try:
         summary = read_json(run / SUMMARY, SUMMARY_FORMAT, beside=True)
-        stored, result = Journal(run).read(Path(RECORD).stem, dict), Result(summary, run)
+        stored, result = stored_fields(run), Result(summary, run)
         checked_bytes(run, "equity")
         series = load_series(result)
         other = _summed(printable(run.name), stored, summary.get("instruments", ()), series, edges)

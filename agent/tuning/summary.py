@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from agent.io import formats
+from agent.io.folder import SUMMARY_FORMAT
 from agent.io.outputs import plain
 from agent.report.sentences.notes import note_text
 from agent.study.record import DataRecord
@@ -16,7 +17,6 @@ from agent.tuning.sweep_file import SweepFile
 from agent.tuning.trials import Finished, TrialLog, table
 from agent.version import __version__
 
-FORMAT = 2
 CONFIDENT = 0.95  # of the deflated Sharpe ratio
 
 
@@ -33,7 +33,7 @@ def summarise(
     scores = [score for _, score in finished if score.objective is not None]
     results = {"winner": _entry(winner, sealed), "defaults": _entry(finished[0], sealed)}
     summary = {
-        "format": FORMAT,
+        "format": SUMMARY_FORMAT,
         "verdict": results["winner"]["sealed"]["verdict"],
         "sentence": f"{results['winner']['sealed']['sentence']} {which_trial(results, len(finished))}",
         "notes": [],
