@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
@@ -42,6 +43,13 @@ def in_place(function: Function | None = None, **options: Any) -> Any:
     return inner(function, _nrt=False, **options)
 
 
+def is_uncompiled(module: ModuleType) -> bool:
+    """Whether there is a cache, and it holds none of the module's functions yet."""
+    own = [one for one in vars(module).values() if is_jitted(one) and one.__module__ == module.__name__]
+    folders = {one.stats.cache_path for one in own} - {None}
+    return bool(folders) and not any(any(Path(folder).glob("*.nbi")) for folder in folders)
+
+
 @cache
 def _cache_root() -> Path | None:
     """In the user's cache, so that a read-only install has one too. None if it cannot be written."""
@@ -60,7 +68,7 @@ def _digest(module: str) -> str:
     """Of a module's source, and of all that it has imported and that numba would compile in."""
     digest = hashlib.sha256(_source(sys.modules[module]))
     for name, value in vars(sys.modules[module]).items():
-        if isinstance(value, numba.core.dispatcher.Dispatcher) and value.__module__ != module:
+        if is_jitted(value) and value.__module__ != module:
             digest.update(_digest(value.__module__).encode())
         elif isinstance(value, ModuleType) and value.__name__.startswith("agent."):
             digest.update(_source(value))

@@ -4,7 +4,7 @@
     python -m benchmarks.study btcusdt_5m.csv.gz --parts cold warm --package ../isv-agent-0.1.0
     python -m benchmarks.study futures_1d.csv.gz --parts default --market.terms=futures_terms.csv
 
-cold, warm: a study of 72 members, with Triton's cache empty and then full. plain: that without the ladder.
+cold, warm: a study of 72 members, with the compilers' caches empty and then full. plain: at one interval.
 default: the default study. bars: a million bars with a trend to trade. universes: 50 and 500 instruments.
 Each run is a process of its own. `--section.key=value` flags reach the runs on the file.
 """
@@ -28,29 +28,21 @@ from benchmarks.markets import null_universe, planted
 ROOT = Path(__file__).parents[1]
 PARTS = ("cold", "warm", "plain", "default", "bars", "universes")
 STUDY = ("--train.folds=8", "--train.seeds=8")
-# The command line, and then the most GPU memory that it held and the seconds that its accounts took.
+# The command line, and then the most GPU memory that it held.
 COMMAND = """
-import atexit, sys, time
+import atexit, sys
 from agent.cli import main
-spent = []
-atexit.register(lambda: print(sys.modules["torch"].cuda.max_memory_reserved(), sum(spent)))
-if sys.argv.pop(1) == "accounts":
-    from agent.account import portfolio
-    def timed(*arguments, run=portfolio.run_accounts):
-        began = time.perf_counter()
-        results = run(*arguments)
-        spent.append(time.perf_counter() - began)
-        return results
-    portfolio.run_accounts = timed
+held = lambda: sys.modules["torch"].cuda.max_memory_reserved() if "torch" in sys.modules else 0
+atexit.register(lambda: print(held()))
 main()
 """
 
 
 def timed(name: str, data: Path, flags: Sequence[str], args: argparse.Namespace) -> list[object]:
-    environment = os.environ | {"PYTHONPATH": str(args.package), "TRITON_CACHE_DIR": str(args.cache)}
-    watched = "accounts" if args.package == ROOT else "nothing"
+    caches = {f"{name}_CACHE_DIR": str(args.cache / name.lower()) for name in ("TRITON", "NUMBA")}
+    environment = os.environ | {"PYTHONPATH": str(args.package)} | caches
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile("w+") as messages:
-        command = [sys.executable, "-P", "-c", COMMAND, watched, "train", str(data), "--out", out, *flags]
+        command = [sys.executable, "-P", "-c", COMMAND, "train", str(data), "--out", out, *flags]
         began = time.perf_counter()
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=messages, text=True, env=environment
@@ -62,12 +54,12 @@ def timed(name: str, data: Path, flags: Sequence[str], args: argparse.Namespace)
             messages.seek(0)
             sys.exit(f"{name} failed:\n{messages.read()}")
         summary = json.loads(Path(out, "summary.json").read_text())
-    held, accounts = map(float, printed.splitlines()[-1].split())
+    held = float(printed.splitlines()[-1])
     return [
         name,
         f"{summary['data']['bars']:,}",
         f"{seconds:.1f}",
-        f"{accounts / seconds:.0%}" if accounts else "",
+        f"{usage.ru_utime + usage.ru_stime:.1f}",
         f"{held / 1e9:.2f}",
         f"{usage.ru_maxrss * 1024 / 1e9:.2f}",
     ]
@@ -100,14 +92,14 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--package", type=Path, default=ROOT, help="another version's checkout")
-    parser.add_argument("--cache", type=Path, help="Triton's; by default a new, empty one")
+    parser.add_argument("--cache", type=Path, help="Triton's and numba's; by default a new, empty one")
     parser.add_argument("--scale", type=float, default=1.0, help="shrinks the generated markets")
     rest, settings = split_flags(sys.argv[1:])
     args, flags = parser.parse_args(rest), [f"--{key}={value}" for key, value in settings.items()]
     args.extra = [flag for flag in flags if flag.startswith(("--train.steps", "--train.device"))]
-    print_table(("run", "bars", "seconds", "in accounts", "GPU memory, GB", "host memory, GB"), [])
+    print_table(("run", "bars", "seconds", "CPU seconds", "GPU memory, GB", "host memory, GB"), [])
     with tempfile.TemporaryDirectory() as folder:
-        args.cache = args.cache or Path(folder, "triton")
+        args.cache = args.cache or Path(folder, "cache")
         for row in runs(args, flags, Path(folder)):
             print(f"| {' | '.join(map(str, row))} |", flush=True)
 

@@ -1,0 +1,56 @@
+"""The process that compiles the account beside a first run's training."""
+
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from agent.jit import is_uncompiled
+from agent.study import precompile
+from tests.helpers import ROOT
+
+LOOPS = "from agent.jit import jit\n@jit\ndef twice(x):\n    return 2 * x\n"
+COUNT = """
+from agent.ledger.account import _run
+from agent.study.precompile import small_backtest
+import agent
+small_backtest()
+print(len(_run.signatures))
+agent.train({bars!r}, {out!r}, settings={{"model.kind": "ridge", "train.folds": 2}}, quiet=True)
+print(len(_run.signatures), "torch" in __import__("sys").modules)
+"""
+
+
+def helpers():
+    living = (child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE)
+    return [child for child in living if precompile.__name__ in child.cmdline()]
+
+
+def test_a_module_is_uncompiled_until_a_function_of_it_is_in_the_cache(tmp_path, monkeypatch):
+    (tmp_path / "some_loops.py").write_text(LOOPS)
+    monkeypatch.syspath_prepend(tmp_path)
+    import some_loops
+
+    assert is_uncompiled(some_loops)
+    code = f"import sys; sys.path.append({str(tmp_path)!r}); import some_loops; some_loops.twice(1)"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+    assert not is_uncompiled(some_loops) and not some_loops.twice.signatures
+
+
+def test_the_small_backtest_compiles_what_a_study_needs(bars_file, tmp_path):
+    code = COUNT.format(bars=str(bars_file), out=str(tmp_path / "run"))
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.split() == ["1", "1", "False"], done.stderr
+
+
+def test_it_starts_only_where_it_would_help_and_ends_with_a_failure(monkeypatch):
+    for threads, uncompiled in ((1, True), (2, False)):
+        monkeypatch.setattr(precompile, "is_uncompiled", lambda _, answer=uncompiled: answer)
+        with precompile.compiling_the_account(threads):
+            assert not helpers()
+    monkeypatch.setattr(precompile, "is_uncompiled", lambda _: True)
+    with pytest.raises(KeyboardInterrupt), precompile.compiling_the_account(2):
+        [helper] = helpers()
+        raise KeyboardInterrupt
+    assert not helper.is_running()
