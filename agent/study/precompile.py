@@ -16,7 +16,6 @@ from agent.dataset.synthetic import generator, hidden_trend, plant
 from agent.dataset.universe import Universe
 from agent.jit import is_uncompiled
 from agent.ledger import account
-from agent.ledger.backtest import backtest
 from agent.study.examine import examine, features_for
 from agent.study.outcome import Outcome
 from agent.study.plan import Plan
@@ -45,13 +44,13 @@ def compiling_the_account(threads: int) -> Iterator[None]:
             process.kill()
 
 
-def small_backtest() -> None:
-    """Ridge on a few generated bars. It calls the compiled functions that any forecast's backtest does."""
+def small_study() -> None:
+    """Ridge on a few generated bars. It calls the compiled functions that any study's backtests do."""
     universe = Universe((plant(partial(hidden_trend, memory=50), _BARS, 0.05, generator("demo", 0)).bars,))
     config = Config.of({"model.kind": "ridge", "train.folds": 1}).settled(_BARS)
     execution, feature_set, _ = examine(universe, config, features_for(universe, config, {}), {})
-    backtest(Outcome.of(Plan(StudyData.of(universe, execution, feature_set), config, with_model=False)).specs)
+    Outcome.of(Plan(StudyData.of(universe, execution, feature_set), config, with_model=False)).assess()
 
 
 if __name__ == "__main__":
-    small_backtest()
+    small_study()

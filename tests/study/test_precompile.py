@@ -13,9 +13,9 @@ from tests.helpers import ROOT
 LOOPS = "from agent.jit import jit\n@jit\ndef twice(x):\n    return 2 * x\n"
 COUNT = """
 from agent.ledger.account import _run
-from agent.study.precompile import small_backtest
+from agent.study.precompile import small_study
 import agent
-small_backtest()
+small_study()
 print(len(_run.signatures))
 agent.train({bars!r}, {out!r}, settings={{"model.kind": "ridge", "train.folds": 2}}, quiet=True)
 print(len(_run.signatures), "torch" in __import__("sys").modules)
@@ -38,10 +38,10 @@ def test_a_module_is_uncompiled_until_a_function_of_it_is_in_the_cache(tmp_path,
     assert not is_uncompiled(some_loops) and not some_loops.twice.signatures
 
 
-def test_the_small_backtest_compiles_what_a_study_needs(bars_file, tmp_path):
+def test_the_small_study_compiles_what_a_study_needs(bars_file, tmp_path):
     code = COUNT.format(bars=str(bars_file), out=str(tmp_path / "run"))
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
-    assert done.stdout.split() == ["1", "1", "False"], done.stderr
+    assert done.stdout.split() == ["2", "2", "False"], done.stderr  # the optimiser's, and for given weights
 
 
 def test_it_starts_only_where_it_would_help_and_ends_with_a_failure(monkeypatch):
