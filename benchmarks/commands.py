@@ -46,7 +46,7 @@ TRIALS, LIVE_BARS = 4, 20
 
 
 class Files(NamedTuple):
-    """early: what the model trains on. as_of: the last bar's timestamp."""
+    """early: what the model trains on. as_of: when the last bar has closed."""
 
     early: Path
     whole: Path
@@ -72,7 +72,8 @@ def write_market(instruments: int, bars: int, folder: Path) -> Files:
     frame[frame.timestamp <= frame.timestamp.quantile(0.95)].to_parquet(early)
     frame.to_parquet(whole)
     costs = {f"market.{name}": cost for name, cost in costs.items()}
-    return Files(early, whole, frame.timestamp.max().isoformat(), costs)
+    last, previous = frame.timestamp.drop_duplicates().nlargest(2)
+    return Files(early, whole, (last + (last - previous)).isoformat(), costs)
 
 
 def calls(files: Files, out: Path, settings: Mapping[str, Any]) -> dict[str, Call]:
