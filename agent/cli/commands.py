@@ -47,7 +47,15 @@ SETTINGS_IN_HELP = {
     "retrain": _EVERYTHING,
     "backtest": ("train.device", "market.", "account.", "data."),
     "inspect": ("data.",),
-    "explain": ("train.steps", "train.seeds", "train.folds", "train.device", "data.join"),
+    "explain": (
+        "train.steps",
+        "train.seeds",
+        "train.folds",
+        "train.device",
+        "data.join",
+        "data.members",
+        "market.fx",
+    ),
 }
 
 
@@ -109,7 +117,7 @@ def train(
     help_all: HelpAll = False,
     ray: Ray = None,
 ) -> None:
-    """Train a population, test it walk-forward, and give a verdict."""
+    """Train a model, test it on bars that it has not seen, and say whether it has an edge."""
     print(agent.train(data, out, settings=context.obj, config=config, resume=resume, ray=ray))
 
 
@@ -191,7 +199,7 @@ def compare(
     runs: Annotated[list[str], typer.Argument(metavar="RUN RUN [...]", help="Folders of runs or backtests.")],
     out: Annotated[str | None, typer.Option(metavar="DIR", help="A folder to write a report to.")] = None,
 ) -> None:
-    """Show how runs differ in their settings, and test each one's Sharpe ratio against the first's."""
+    """Rank runs, test the best against the luck of so many tries, and show how their settings differ."""
     _take_no_settings(context)
     print(agent.compare(*runs, out=out))
 
@@ -233,7 +241,7 @@ def sweep(
 def inspect(context: typer.Context, data: Data, as_json: Json = False) -> None:
     """Show what is understood of a file: columns, bar size, span, gaps and dropped rows."""
     config = resolve(None, context.obj)
-    reading = read_universe(data, config.data, config.market.spread_column, config.market.funding_column)
+    reading = read_universe(data, config.data, *config.market.cost_columns)
     for text in reading.warnings:
         say(f"Warning: {text}")
     if as_json:

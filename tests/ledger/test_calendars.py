@@ -57,6 +57,9 @@ def test_one_price_under_many_stamps_is_no_more_evidence_and_no_less_risk():
 
     together, apart = copies(0), copies(1)
     assert abs(together["evidence"]["t_net"]) > 0.5
+    assert apart["evidence"].pop("round_trips") == pytest.approx(
+        together["evidence"].pop("round_trips"), rel=0.1
+    )
     assert apart["evidence"] == pytest.approx(together["evidence"], abs=0.1)
     for name in ("sharpe", "sortino", "annual_volatility", "annual_return", "turnover"):
         assert apart["test"][name] == pytest.approx(together["test"][name], rel=0.1), name
@@ -149,7 +152,7 @@ def test_a_position_written_off_in_a_halt_is_named_with_what_it_escaped():
     day = np.arange(600)
     halted = rescaled(daily(gapped_bars(600, 0, vol=1e-4), "A"), np.where(day < 450, 1, 0.5))
     instruments = [halted[(day < 430) | (day >= 450)], daily(gapped_bars(600, 1), "B")]
-    config = costing(0, {"account.target_volatility": 0})
+    config = costing(0, {"account.target_volatility": 0, "market.hold_through_halts": False})
     result = study(instruments, config, 1, 1, script=lambda rows, _: [1.0] * len(rows), run=ordered)
     notes = summarise(result)["notes"]
     (note,) = [text for text in notes if "traded again" in text]

@@ -15,7 +15,7 @@ from agent.dataset.reader.long_table import as_frame
 from agent.dataset.terms import Terms
 from agent.errors import DataError, SettingsError
 from tests.helpers import shared_file
-from tests.live.kinds import LOTS, by_time, kind, take
+from tests.live.accounts import LOTS, by_time, kind, take
 from tests.live.markets import TERMS, on_calendar, ragged_universe, random_bars
 from tests.live.models import CPU, stored
 
@@ -235,7 +235,7 @@ def test_units_lots_and_stops_follow_the_price_as_traded(tmp_path, live):
         predictor, rows = agent.Predictor(tmp_path), agent.load(adjusted)
         predictor.warm_up(adjusted[:-2])
         predictor.update(**rows.iloc[-2])
-        predictor.update(**rows.iloc[-1].drop("traded_close"))
+        predictor.update(**rows.iloc[-1].drop("price"))
         orders = predictor.orders(1e5, accept=PAST)
     assert orders.price[0] == pytest.approx(frame.close.iloc[-1]) and orders.order[0]
     pd.testing.assert_frame_equal(orders, expected, rtol=1e-6)

@@ -13,7 +13,7 @@ _STEPS = {
     NextStep.GIVE_LATER_BARS: "Give later ones",
     NextStep.MEND_DATA: "Once that is mended, run it again",
     NextStep.REDUCE_SIZE: "Hold smaller ones",
-    NextStep.USE_BASELINE: "To trade the best of those that have an edge, train it",
+    NextStep.USE_BASELINE: "To trade the baseline that did better and has an edge",
     NextStep.TRAIN_LONGER: "The learning curve was still rising, so train for longer",
     NextStep.TRADE: "To follow it, ask for the next orders",
     NextStep.RETRAIN: "To learn from these bars too, retrain",
@@ -71,6 +71,8 @@ def _diagnosis(diagnosis: Diagnosis, verdict: Verdict, summary: Mapping[str, Any
             )
         case Diagnosis.TOO_LARGE:
             return "Its positions had ruined it before the judged bars began."
+        case Diagnosis.MANY_TRIES:
+            return "Alone it would pass, but each try on the same bars gives luck another chance."
         case Diagnosis.NOTHING:
             free, double, late = ("lost to ruin" if one is None else formats.number(one) for one in sharpes)
             return f"The {ratio} is {free} before costs, {double} at double the costs, and {late} a bar late."

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from agent.evaluation.assessment import Assessment
+from agent.evaluation.delistings import DELISTING_LOSS
 from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Reason, Verdict
 from agent.evaluation.statistics import judged_ratio
 from agent.io import formats
@@ -13,6 +14,7 @@ from agent.report.sentences.doubts import flaw
 _HEADINGS = {"edge": "Edge found", "no_edge": "No edge", "collapsed": "Collapsed"}
 _MEANINGS = {
     Reason.SIGNIFICANT: "that is unlikely to be luck",
+    Reason.DELISTINGS: f"it is gone if longs that delisted lost another {DELISTING_LOSS:.0%}",
     Reason.NO_TIMING: "its profit may be only the market's drift",
     Reason.NO_PROFIT: "it shows timing, but no reliable profit",
     Reason.NO_PROFIT_OR_TIMING: "it shows neither a reliable profit nor timing",
@@ -48,7 +50,7 @@ def conclusion(assessment: Assessment) -> Conclusion:
         )
     body = f"{result}; {_meaning(assessment)}."
     if verdict.reason is Reason.SIGNIFICANT and (shorts := assessment.free_shorts):
-        body += f" A {formats.percent(shorts.break_even_rate)} borrow rate would undo it."
+        body += f" A borrow rate of {formats.percent(shorts.break_even_rate)} undoes it."
     return Conclusion(_HEADINGS[verdict.outcome], body)
 
 
@@ -58,14 +60,11 @@ def t_text(t: float) -> str:
 
 
 def _bars(assessment: Assessment) -> str:
-    bars = f"{formats.count(len(assessment.judged))} unseen bars"
+    whole = assessment.judged == assessment.backtest.span
+    bars = f"{formats.count(len(assessment.judged))} {'unseen bars' if whole else 'bars'}"
     if len(instruments := assessment.summary["instruments"].values()) > 1:
         bars += f" of {formats.plural(sum(one['tested_bars'] > 0 for one in instruments), 'instrument')}"
-    return (
-        bars
-        if assessment.judged == assessment.backtest.span
-        else f"{bars} since the last bar {assessment.seen}"
-    )
+    return bars if whole else f"{bars} since the last bar {assessment.seen}"
 
 
 def _costs(backtest: Backtest) -> str:
@@ -79,6 +78,7 @@ def _costs(backtest: Backtest) -> str:
         "carry": any(costs.carry_long or costs.carry_short for costs in own),
         "spread": dataset.bars.spread is not None,
         "funding": dataset.bars.funding is not None,
+        "borrow": dataset.bars.borrow is not None,
         "impact": backtest.holdings.impact.any(),
     }
     charged = [name for name, paid in extras.items() if paid]
@@ -101,7 +101,14 @@ def _meaning(assessment: Assessment) -> str:
         return (
             f"{who} closed {formats.plural(evidence.median_seed_trades, 'trade')}, too few to show any skill"
         )
+    tries = assessment.verdict.tries
+    if reason is Reason.MANY_TRIES and tries:
+        chance = formats.p_value(max(tries.p_value or 0, tries.timing_p_value or 0))
+        return f"the best of {tries.count:,} tries on these bars could reach that by luck ({chance})"
+    meaning = _MEANINGS[reason]
+    if reason is Reason.SIGNIFICANT and tries and tries.runs:
+        meaning = f"luck is unlikely even in {tries.count:,} tries"
     returns = "excess returns" if assessment.summary["benchmark"] else "net returns"
     needed = "" if reason is Reason.SIGNIFICANT else f"; both must reach {T_NEEDED:g}"
     scores = f"t = {t_text(evidence.t_net)} for {returns}, {t_text(evidence.t_timing)} for timing{needed}"
-    return f"{_MEANINGS[reason]} ({scores})"
+    return f"{meaning} ({scores})"
