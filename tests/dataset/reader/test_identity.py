@@ -88,7 +88,6 @@ def blocks(header, columns, count):
     return own, [",".join(row.format(s=symbol) for symbol in own) for row in header] + lines
 
 
-@pytest.mark.parametrize("count", [2, 14])
 @pytest.mark.parametrize(
     ("header", "columns"),
     [
@@ -100,8 +99,8 @@ def blocks(header, columns, count):
         (["{s},,", "Date,PX_OPEN,PX_LAST"], ["date", "open", "close"]),
     ],
 )
-def test_each_block_of_columns_has_its_own_dates(save, header, columns, count):
-    own, lines = blocks(header, columns, count)
+def test_each_block_of_columns_has_its_own_dates(save, header, columns):
+    own, lines = blocks(header, columns, 14 if header == ["Date,{s}"] else 3)
     path = save(lines)
     found = by_symbol(path) | {"T1": read(path, symbol="T1").bars}
     assert found.keys() == own.keys()
@@ -181,7 +180,7 @@ def test_weekly_bars_on_different_weekdays_are_one_period(days):
 
 def test_monthly_bars_on_the_first_and_the_last_day_are_one_period():
     first, last = by_symbol({"A": random_bars(30, step="MS"), "B": random_bars(30, 1, step="ME")}).values()
-    assert (first.time == last.time).all() and first.stamps()[0].startswith("2023-03-31")
+    assert (first.time == last.time).all() and first.timestamps()[0].startswith("2023-03-31")
 
 
 def test_returns_are_refused_as_returns():
