@@ -260,6 +260,7 @@ def _run(
             exposures[t, k], targets[t, k] = held[k], target[k]
             if halted[t, k]:
                 held[k], target[k], exposures[t, k] = aside[k, 0], aside[k, 1], aside[k, 2]
+                targets[t, k] = 0.0 if ended[t, k] else target[k]
             flags[t, k] = WAITED | (0 if equity[0] > 0 else RUINED)  # until the order is seen to fill
 
 

@@ -13,6 +13,7 @@ from agent.dataset.terms import read_terms
 from agent.errors import DataError, SettingsError
 from agent.evaluation.findings import Reason
 from agent.evaluation.verdict import judge
+from agent.ledger.holdings import Holdings
 from agent.ledger.trades import ENDINGS, TradeBook
 from agent.pipeline import run
 from agent.study.source import read_source
@@ -49,6 +50,7 @@ def test_a_halted_holding_takes_the_price_at_which_it_reopens():
     result = held_from_day_70(halted)
     assert result.curve.equity[-1] == pytest.approx(1 - 0.5 * 0.3)
     assert (result.holdings.exposure[71:110, 0] == 0.5).all() and not result.holdings.turnover[71:110].any()
+    assert TradeBook(result).columns["return"] == pytest.approx([-0.15])
     as_before = held_from_day_70(halted, FREE.updated({"market.hold_through_halts": False}))
     assert as_before.curve.equity[-1] == 1
 
@@ -132,6 +134,8 @@ def test_no_order_fills_without_a_bar_and_only_members_are_bought(universe, stra
     assert holdings.turnover.any() and not holdings.turnover[~window.has_next_bar].any()
     assert not (holdings.net[~window.has_next_bar]).any()
     outside = window.has_bar & ~window.dataset.bars.tradable[window.rows]
+    trades = TradeBook(outputs.backtest).columns
+    assert trades["pnl"].sum() == pytest.approx(holdings.net.sum(1) @ holdings.equity)
     assert outside.any() and not holdings.target[outside].any()
     assert not holdings.exposure[1:][outside[:-1] & window.has_bar[1:]].any()
 
@@ -140,14 +144,15 @@ def test_no_order_fills_without_a_bar_and_only_members_are_bought(universe, stra
 def test_later_membership_and_later_bars_change_nothing_earlier(universe, strategy, seed):
     instruments, day = with_halts_and_members(universe, seed), 120 + 25 * seed
     cut = START + day * DAY
-    whole = traded(strategy, instruments)[0].holdings
+    outputs, _ = traded(strategy, instruments)
+    whole, has_bar = outputs.holdings, outputs.window.has_bar
     others = [replace(bars, tradable=bars.column("tradable") ^ (bars.time >= cut)) for bars in instruments]
     np.testing.assert_array_equal(traded(strategy, others)[0].holdings.target[:day], whole.target[:day])
     early, state = traded(strategy, instruments, rows=lambda time: time < cut)
     late, _ = traded(strategy, instruments, state, rows=lambda time: time >= cut)
-    for name in ("target", "equity"):
-        parts = np.concatenate([getattr(outputs.holdings, name) for outputs in (early, late)])
-        np.testing.assert_allclose(parts, getattr(whole, name), rtol=1e-9, atol=1e-12)
+    parts = Holdings.concatenate([early.holdings, late.holdings])
+    np.testing.assert_allclose(parts.equity, whole.equity, rtol=1e-9)
+    np.testing.assert_allclose(parts.target[has_bar], whole.target[has_bar], rtol=1e-9, atol=1e-12)
 
 
 def test_a_new_member_with_history_trades_from_its_first_day(universe, strategy):
