@@ -52,7 +52,7 @@ class Ground:
     def of(cls, instruments: Sequence[Bars], costs: Mapping[str, float], settings: Settings) -> "Ground":
         config = Config.of({f"market.{name}": cost for name, cost in costs.items()}).updated(settings)
         universe = Universe(tuple(instruments))
-        config = config.settled(universe.bars)
+        config = config.settled(universe.bars, len(instruments))
         execution, feature_set, doubts = examine(universe, config, features_for(universe, config, {}), {})
         return cls(StudyData.of(universe, execution, feature_set), doubts, config)
 

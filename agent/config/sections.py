@@ -26,6 +26,16 @@ from agent.isv.bootstrap import check_setting, setting_slot, starting_row
 MAX_STEPS = 10**12
 # Where `train.steps` is unset. Linear signals are learnt by 500k steps, and others still gain at 3M.
 STEPS_A_BAR, LEAST_STEPS, MOST_STEPS = 20, 400_000, 3_000_000
+# The critic's defaults where it learns ranked returns, whose signals are many, faint and quick. On three
+# windows of stocks and two planted markets, the first four raised the rank IC by 0.003 to 0.012. On one of
+# those windows, a lighter lasso added 0.003.
+BROAD_UNIVERSE = {
+    "isv.critic_lr": 5e-4,
+    "isv.gamma": 0.5,
+    "isv.mean_loss_weight": 30,
+    "isv.lane_bars": 16,
+    "isv.input_sparsity": 0.04,
+}
 DECISIONS_A_YEAR = {"day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0}
 CLOSE = 0.82  # a likeness of names: one letter in six may be wrong
 WANDB_MODES = ("online", "offline", "disabled")
@@ -390,10 +400,12 @@ class Config:
         """`train.steps`, once the settings are `settled`."""
         return self.train.steps or MOST_STEPS
 
-    def settled(self, bars: int) -> "Config":
-        """With the kind of model and the steps written out, for a study of so many bars."""
+    def settled(self, bars: int, instruments: int = 1) -> "Config":
+        """With the kind of model, and the defaults that depend on the size of the study, written out."""
         steps = self.train.steps or default_steps(bars)
-        return self.updated({"model.kind": ",".join(self.kinds), "train.steps": steps})
+        broad = 0 < self.isv["ranked_returns_from"] <= instruments and "policy" not in self.kinds
+        config = self.with_defaults(BROAD_UNIVERSE if broad else {})
+        return config.updated({"model.kind": ",".join(self.kinds), "train.steps": steps})
 
     def flat(self) -> dict[str, Any]:
         """Every setting, by `section.key`."""

@@ -19,7 +19,7 @@ from agent.forecast.ensemble import Schedule, interval_scores, interval_weights,
 from agent.forecast.fold_data import FoldData
 from agent.forecast.policy import EnsembleMember, Policy
 from agent.forecast.training_market import ranked_market
-from agent.isv.slots import CRITIC_LR, INPUT_SPARSITY, INTERVAL
+from agent.isv.slots import INPUT_SPARSITY, INTERVAL
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.feasibility import check_limits
 from agent.study import ladder
@@ -113,8 +113,6 @@ class Plan:
                 row, role = config.isv_row(), Role(index, number, interval)
                 row[INTERVAL.index] = interval
                 row[INPUT_SPARSITY.index] *= self._penalty(number)
-                if self.market is not data.market:
-                    row[CRITIC_LR.index] *= config.isv["ranked_lr_factor"]
                 seed = member_seed(config.train.seed, *role[:2])
                 members.append(Member(windows, seed, row, role, masked=masked, sparsity=sparsity))
         return members

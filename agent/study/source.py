@@ -146,7 +146,8 @@ def load_source(
             "UTC. Timestamp later bars the same way, or set --data.timezone."
         )
     source = _usable(source) if source.universe.several else source
-    return replace(source, config=source.config.settled(source.universe.bars))
+    universe = source.universe
+    return replace(source, config=source.config.settled(universe.bars, len(universe.instruments)))
 
 
 def cost_warnings(source: Source, terms: Mapping[str, InstrumentSpec]) -> list[str]:

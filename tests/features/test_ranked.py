@@ -132,3 +132,11 @@ def test_nothing_is_learnt_from_an_instrument_while_it_may_not_be_held():
     fold = Plan(data, Config.of(BROAD)).fold_data(0)
     assert [(rows.start, rows.stop > 260) for rows in fold.training[:2]] == [(64, False), (200, True)]
     assert data.dataset.eligible[fold.returns.rows[fold.fillable]].all()
+
+
+def test_a_broad_universe_has_its_own_defaults_for_the_critic_and_the_user_overrides_them():
+    config = Config.of({"isv.gamma": 0.9})
+    broad = config.settled(10**6, instruments=100)
+    assert (broad.isv["critic_lr"], broad.isv["gamma"]) == (5e-4, 0.9)
+    for other in (config.settled(10**6, 99), config.updated({"model.kind": "policy"}).settled(10**6, 100)):
+        assert other.isv == config.isv
