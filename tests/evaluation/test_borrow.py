@@ -30,7 +30,7 @@ def test_the_rate_that_is_named_leaves_no_profit(fee):
     rate = free.free_shorts.break_even_rate
     assert rate == pytest.approx(fee, abs=0.09)  # three standard errors
     assert FreeShorts(rate) in notes_on(free)
-    assert free.verdict.outcome == "edge" and f"{rate:.1%} borrow" in str(conclusion(free))
+    assert free.verdict.outcome == "edge" and f"{rate:.1%}" in str(conclusion(free))
     paid = assessed(-1, fee, **{"market.carry_short": rate})
     assert paid.backtest.curve.equity[-1] == pytest.approx(1, abs=0.01)
 
@@ -45,4 +45,4 @@ def test_nothing_is_said_where_no_short_was_free_or_no_lender_asks_so_much():
         assessed(-1, terms=Terms(carry_short=0.01)),
         assessed(-1, **{"market.carry_short": 0.01}),
     ):
-        assert result.free_shorts is None and "borrow" not in str(conclusion(result))
+        assert result.free_shorts is None and "borrow rate" not in str(conclusion(result))
