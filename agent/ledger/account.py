@@ -161,7 +161,7 @@ class _Halts(NamedTuple):
     @classmethod
     def of(cls, window: Window) -> "_Halts":
         halted, ended = window.halted, window.delisted.copy()
-        ended[-2:] |= window.ends_flat
+        ended[-2:] |= window.ends_flat & halted[-1]
         return cls(halted, ended & halted, np.zeros((window.shape[1], 3)))
 
 
