@@ -235,8 +235,8 @@ class Assessment:
         for spec in self.backtest.specs:
             judged_bars = spec.window.has_bar & (np.array(spec.window.span) >= first)[:, None]
             for member in spec.forecast.members.values():
-                cooling += np.count_nonzero(judged_bars & (member.flags & COOLING != 0))
-                bars += np.count_nonzero(judged_bars)
+                cooling += int(np.sum(judged_bars & (member.flags & COOLING != 0)))
+                bars += int(judged_bars.sum())
         return {
             **{name: counts[name] / max(counts["trades"], 1) for name in ("kelly_cap", "kelly_warm_up")},
             "stops": self.book.limits(first)["stops"],

@@ -16,7 +16,7 @@ from agent.portfolio.volatility_target import fit_scale
 
 
 def equal_risk_long(own: BacktestSpec, before: Window) -> BacktestSpec:
-    """Long in everything, with no stop, hedge or limit on the net. before: the bars on which to fit its scale."""
+    """Long in everything, with no stop, hedge or limit on the net. before: the bars that set its scale."""
     unlimited = {name: getattr(Constraints, name) for name in ("min_net", "max_net", "max_group_weight")}
     limits = replace(own.constraints, stop_loss_vols=0.0, max_exposure=1.0, neutral=False, **unlimited)
     spec = BacktestSpec(own.window, own.features, Forecast.of(np.ones(own.window.shape)), limits)

@@ -16,8 +16,9 @@ def timing(exposure: Floats, market: Floats, counted: Mask) -> Floats:
     keeps a bar's return out of the mean that it is compared with. A row that lacks either mean gives 0.
     """
     earlier, has_earlier = _mean_before(exposure, counted)
-    later, has_later = (table[::-1] for table in _mean_before(market[::-1], counted[::-1]))
-    return np.where(counted & has_earlier & has_later, (exposure - earlier) * (market - later), 0.0)
+    later, has_later = _mean_before(market[::-1], counted[::-1])
+    terms = (exposure - earlier) * (market - later[::-1])
+    return np.where(counted & has_earlier & has_later[::-1], terms, 0.0)
 
 
 def account_timing(backtest: Backtest, first: int, without: Mask | None = None) -> Floats:
