@@ -58,7 +58,7 @@ def read_stated(bars: Bars, rows: Rows, options: ReadOptions, log: Log) -> State
     for role in (role for role in ("split", "scale", "factor") if role in values):
         column = values.pop(role)
         if not _marks_events(column):
-            factor = _running_factor(stated.bars, column, labels[role], role == "scale", log)
+            factor = _running_factor(stated.bars, column, labels[role], role != "factor", log)
         elif role == "split" or "split" not in values:
             values["split"], labels["split"] = column, labels[role]
     if options.adjusted != "all":
@@ -185,7 +185,7 @@ def _marks_events(column: Floats) -> bool:
 
 
 def _running_factor(bars: Bars, column: Floats, label: str, vague: bool, log: Log) -> Floats | None:
-    """The column, if it can be an adjustment factor. vague: its name could also be that of a signal."""
+    """The column, if it can be an adjustment factor. vague: its name could mean something else."""
     if np.isnan(column).all():
         return None
     factor = carry_both_ways(column)
@@ -326,6 +326,9 @@ def _with_rolls(bars: Bars, rows: Rows, log: Log) -> Bars:
         contract = np.where(np.array([*map(bool, rows.symbol_names)])[rows.symbols], rows.symbols, np.nan)
     rolls = np.append(False, np.abs(np.diff(carry_both_ways(contract))) > 0)
     if not rolls.any() or bars.price is not None:
+        return bars
+    if 2 * rolls.sum() > len(rolls) and bars.bar_seconds * NS_PER_SECOND <= DAY:
+        log.warn(f"{rows.labels.get('contract', 'The symbol')} changes on most rows, so it marks no rolls.")
         return bars
     before, split = previous_close(bars), np.ones(len(bars)) if bars.split is None else bars.split
     opening = np.where(bars.has_open & (bars.open != before), bars.open, bars.close)

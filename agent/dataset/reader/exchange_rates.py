@@ -75,8 +75,8 @@ class ExchangeRates:
             spacing = int(np.median(np.diff(quote.time))) if len(quote.time) > 1 else 0
             spacing = min(spacing, DAY)  # a weekly or monthly rate is that of its date
             own = quote.time // DAY * DAY if spacing == DAY <= bar_ns else quote.time
-            period = DAY if bar_ns >= DAY else min(bar_ns, spacing)
-            rows = (own + spacing).searchsorted(time + period, "right") - 1
+            end = time // DAY * DAY + DAY if bar_ns >= DAY else time + min(bar_ns, spacing)
+            rows = (own + spacing).searchsorted(end, "right") - 1
             slack = max(_STALE, 2 * np.diff(own).max(initial=0))
             if len(own) > 1 and (time[0] < own[0] - slack or time[-1] > own[-1] + slack):
                 first, last, start, end = iso_timestamps(np.array([*own[[0, -1]], *time[[0, -1]]]), False)

@@ -98,4 +98,4 @@ class Members:
 
 def _key(symbol: str) -> str:
     """Spreadsheets drop a number's leading zeros."""
-    return symbol.lstrip("0") if symbol.isdigit() else symbol.upper()
+    return symbol.lstrip("0") if symbol.isdigit() else symbol.upper().rstrip(".")

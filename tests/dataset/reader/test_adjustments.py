@@ -148,6 +148,8 @@ def test_a_signal_named_factor_is_no_adjustment():
     )
     with pytest.raises(DataError, match=r"data\.price_column"):
         read(monthly)
+    others = read(frame.assign(split=rng.integers(1, 6, 400), expiry=np.arange(400) % 30)).bars
+    assert others.split is others.dividend is None
     with pytest.raises(DataError, match="adj_factor"):
         read(frame.assign(adj_factor=rng.normal(size=400)))
 
