@@ -167,10 +167,11 @@ def main() -> None:
     args = parser.parse_args(rest)
     names = [name for name in COMMANDS if name in ("inspect", "train", *args.commands)]
     warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as folder:
-        first = calls(write_market(3, 1500, Path(folder)), Path(folder), {**settings, **FIRST_RUN})
-        for name in (name for name in names if name in first):
-            first[name].function()
+    for instruments in {min(MARKETS[market][0], 3) for market in args.markets}:
+        with tempfile.TemporaryDirectory() as folder:
+            first = calls(write_market(instruments, 1500, Path(folder)), Path(folder), settings | FIRST_RUN)
+            for name in (name for name in names if name in first):
+                first[name].function()
 
     ways = (f"{way}, {unit}" for way in ("command", "Python") for unit in ("s", "CPU s", "over reading"))
     print_table(("market", "command", *ways), [])

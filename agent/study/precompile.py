@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from functools import partial
 
 from agent.config import Config
-from agent.dataset.synthetic import generator, hidden_trend, plant
 from agent.dataset.universe import Universe
 from agent.jit import is_uncompiled
 from agent.ledger import account
@@ -46,6 +45,8 @@ def compiling_the_account(threads: int) -> Iterator[None]:
 
 def small_study() -> None:
     """Ridge on a few generated bars. It calls the compiled functions that any study's backtests do."""
+    from agent.dataset.synthetic import generator, hidden_trend, plant  # scipy.signal is slow to load
+
     universe = Universe((plant(partial(hidden_trend, memory=50), _BARS, 0.05, generator("demo", 0)).bars,))
     config = Config.of({"model.kind": "ridge", "train.folds": 1}).settled(_BARS)
     execution, feature_set, _ = examine(universe, config, features_for(universe, config, {}), {})
