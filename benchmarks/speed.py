@@ -1,7 +1,7 @@
 """Steps a second, and the time to a given unseen Sharpe ratio: the product beside the same loop in JAX.
 
     python -m benchmarks.speed
-    python -m benchmarks.speed --device cpu --members 8 1 --ticks 300
+    python -m benchmarks.speed --device cpu --members 8 1
 
 The yardstick needs the `bench` extra, and on a GPU also JAX's CUDA plugin.
 """
