@@ -16,7 +16,13 @@ import pandas as pd
 import agent
 
 DAYS, EQUITY = 250, 1e6
-BRIEFLY = {"train.steps": 4096, "train.folds": 1, "train.seeds": 2, "train.device": "cpu"}
+BRIEFLY = {
+    "model.kind": "policy",
+    "train.steps": 4096,
+    "train.folds": 1,
+    "train.seeds": 2,
+    "train.device": "cpu",
+}
 
 
 def measure(bars: pd.DataFrame, run: str) -> str:

@@ -21,7 +21,13 @@ from agent.study.model import StoredModel
 from benchmarks.markets import planted_universe
 
 TIMED, SHORT_HISTORY = 200, 100  # times
-BRIEFLY = {"train.steps": 20_000, "train.folds": 1, "isv.interval": 1, "train.device": "cpu"}
+BRIEFLY = {
+    "model.kind": "policy",
+    "train.steps": 20_000,
+    "train.folds": 1,
+    "isv.interval": 1,
+    "train.device": "cpu",
+}
 
 
 def follow(run: str, bars: pd.DataFrame, history: int) -> tuple[pd.DataFrame, list[float]]:

@@ -118,7 +118,7 @@ class Predictor:
         """Take the next bar, once it has closed. `features` holds your own columns by name.
 
         A price that the feed lacks may be None, as may the volume if the model had none.
-        `columns` are the others of a row of `load`, such as dividend, split and traded_close.
+        `columns` are the others of a row of `load`, such as dividend, split and price.
         Raises `DataError` for a bar that is repeated, out of order, not finite or of another size.
         `irregular` vouches for a bar's spacing, as for a short session. `as_of` stands in for the clock.
         """

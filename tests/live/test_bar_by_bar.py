@@ -43,7 +43,9 @@ def test_from_the_first_bar(case):
     assert_follows(agent.Predictor(run), frame, expected)
 
 
-@pytest.mark.parametrize("share", [0.001, 0.55, 0.7])
+@pytest.mark.parametrize(
+    "share", [pytest.param(0.001, marks=pytest.mark.slow), 0.55, pytest.param(0.7, marks=pytest.mark.slow)]
+)
 def test_after_a_warm_up_a_save_and_a_second_warm_up(case, share, tmp_path):
     run, frame, expected = case
     times = frame.timestamp.unique()

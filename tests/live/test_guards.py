@@ -361,7 +361,8 @@ def test_a_refusal_prints_nothing_changes_nothing_and_says_how_to_go_on(one, tmp
 DAMAGES = ("date", "price", "stretch", "symbols", "split", "repeat")
 
 
-@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@pytest.mark.slow
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(st.sampled_from(DAMAGES), st.integers(0, 2**32))
 def test_a_damaged_feed_is_refused_or_held_back_or_gives_nearly_the_same_orders(twelve, damage, seed):
     random, frame, positions = np.random.default_rng(seed), twelve.frame.copy(), dict(twelve.positions)
@@ -506,7 +507,7 @@ def test_a_vendors_live_row_is_refused(tmp_path):
     stored(tmp_path, on_calendar(pd.date_range("2022-01-01", periods=200, freq="30min")), {}, seeds=1)
     with pytest.raises(DataError, match=r"10:37:23.*unfinished"):
         agent.orders(tmp_path, path, 1e4, as_of="2022-03-16 11:10")
-    options = {"settings": {"data.end": "2022-03-16 10:30"}, "accept": ["short_history"]}
+    options = {"settings": {"data.end": "2022-03-16 10:30"}, "accept": ["short_history", "long_gap"]}
     assert len(agent.orders(tmp_path, path, 1e4, as_of=now, **options)) == 1
 
 

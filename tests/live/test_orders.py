@@ -94,7 +94,7 @@ def test_an_account_that_follows_them_has_the_backtests_equity(name, tmp_path):
     assert len(expected.trades) > 10
 
 
-@pytest.mark.parametrize("name", ["fractions", "universe"])
+@pytest.mark.parametrize("name", ["fractions", pytest.param("universe", marks=pytest.mark.slow)])
 def test_after_a_missed_or_halved_fill_the_next_is_on_target(name, tmp_path):
     frame, terms = prepared(name, tmp_path)
     random, targets = np.random.default_rng(0), agent.predict(tmp_path, frame, settings=CPU)
@@ -235,7 +235,7 @@ def test_units_lots_and_stops_follow_the_price_as_traded(tmp_path, live):
         predictor, rows = agent.Predictor(tmp_path), agent.load(adjusted)
         predictor.warm_up(adjusted[:-2])
         predictor.update(**rows.iloc[-2])
-        predictor.update(**rows.iloc[-1].drop("traded_close"))
+        predictor.update(**rows.iloc[-1].drop("price"))
         orders = predictor.orders(1e5, accept=PAST)
     assert orders.price[0] == pytest.approx(frame.close.iloc[-1]) and orders.order[0]
     pd.testing.assert_frame_equal(orders, expected, rtol=1e-6)

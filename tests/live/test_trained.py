@@ -35,17 +35,20 @@ def trained(market, frame, tmp_path_factory):
     return agent.train(frame[:TRAINED_ON], tmp_path_factory.mktemp("column"), settings=settings, quiet=True)
 
 
+@pytest.mark.slow
 def test_the_signal_is_learned(market, trained):
     assert trained.verdict == "edge"
     assert trained.summary["test"]["sharpe_per_bar"] > 0.75 * best_sharpe(market, range(24_000, TRAINED_ON))
 
 
+@pytest.mark.slow
 def test_the_model_keeps_its_edge_on_later_bars(frame, trained):
     with pytest.warns(UserWarning, match="trained or validated on 1,000 of these"):
         result = agent.backtest(trained, frame[TRAINED_ON - 1000 :])
     assert (result.verdict, result.summary["test"]["bars"]) == ("edge", BARS - TRAINED_ON)
 
 
+@pytest.mark.slow
 def test_its_profit_on_bars_that_it_saw_is_no_evidence(frame, trained):
     with pytest.warns(UserWarning, match="trained or validated on 2,000 of these 2,000"):
         summary = agent.backtest(trained, frame[1000:3000]).summary
@@ -53,6 +56,7 @@ def test_its_profit_on_bars_that_it_saw_is_no_evidence(frame, trained):
     assert (summary["verdict"], summary["test"]["sharpe"]) == ("no_edge", None)
 
 
+@pytest.mark.slow
 def test_size_and_side_do_not_depend_on_the_length_of_the_history(frame, trained):
     long, short = (
         agent.predict(trained, frame[start:]).target_exposure[TRAINED_ON - BARS :].to_numpy()
@@ -62,12 +66,14 @@ def test_size_and_side_do_not_depend_on_the_length_of_the_history(frame, trained
     assert (np.sign(short) == np.sign(long)).mean() >= 0.95
 
 
+@pytest.mark.slow
 def test_the_column_is_required_again(frame, trained):
     for use in (agent.predict, agent.backtest, lambda run, data: agent.Predictor(run).warm_up(data)):
         with pytest.raises(agent.IsvAgentError, match="signal"):
             use(trained, frame.drop(columns="signal"))
 
 
+@pytest.mark.slow
 def test_the_predictor_follows_predict(frame, trained):
     recent = frame[-1200:]
     expected = agent.predict(trained, recent)[-50:]
