@@ -26,6 +26,7 @@ class Log:
     duplicates_dropped: int = 0
     unwanted: list[str] = field(default_factory=list)  # the ends of tables wholly outside the chosen dates
     guessed_encoding: str = ""
+    doubts_follow: bool = False  # so a warning need not say what one of them will
     unread: dict[str, str] = field(default_factory=dict)  # why, for each damaged file of a folder
     left_out: dict[str, str] = field(default_factory=dict)  # and for each symbol whose own columns are
     empty: list[str] = field(default_factory=list)  # files with a header alone
@@ -34,7 +35,7 @@ class Log:
 
     def fork(self) -> "Log":
         """An empty log for one instrument, which knows the same origins."""
-        return Log(problems=self.problems, _places=self._places)
+        return Log(doubts_follow=self.doubts_follow, problems=self.problems, _places=self._places)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
