@@ -50,7 +50,8 @@ class ScreenState:
         memory = np.zeros(len(stored["memory"].get("count", ())), b.MEMORY)
         for name, values in stored["memory"].items():
             memory[name] = values
-        return cls(**stored | {"memory": memory, "faults": tuple(map(Fault._make, stored["faults"]))})
+        stored = stored | {"memory": memory, "faults": tuple(map(Fault._make, stored["faults"]))}
+        return cls(**stored)
 
 
 class Screened(NamedTuple):
@@ -159,7 +160,7 @@ class Screen:
                 accepted[chosen & (bars.time >= first) & (bars.time <= last)] |= BITS[guard]
         columns = bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume, growth
         # One layout, writable and contiguous, so that the loop is compiled once.
-        return b.Rows(*[column.copy() for column in columns], accepted, panel.instrument)
+        return b.Rows._make([*(column.copy() for column in columns), accepted, panel.instrument])
 
     def _judged(
         self, panel: Panel, rows: b.Rows, state: ScreenState, end: int, stop: int | None = None

@@ -119,12 +119,12 @@ def _arrays(stored: Mapping[str, Any], strategy: Strategy) -> Arrays:
     seeds, accounts, features = len(old["accounts"]), np.size(old["equity"]), len(feature_set.names)
 
     def table(name: str, *shape: int, kind: type = float) -> Any:
-        values = np.array(old[name], kind)
+        values: Any = np.array(old[name], kind)
         return np.full((*shape, count), values) if values.size == 1 else values.reshape(*shape, count)
 
     times, age, own = table("stamps", 2, kind=int), table("age", kind=int), table("own", features)
-    (*earlier, _, _), (*prices, volume, spread) = table("bars", 2, 6)
-    last, previous = Bars(times[1], *prices, volume), PreviousPrices(*earlier)
+    (*earlier, _, _), (opens, highs, lows, closes, volume, spread) = table("bars", 2, 6)
+    last, previous = Bars(times[1], opens, highs, lows, closes, volume), PreviousPrices(*earlier)
     rules = map(FillRule.from_json, stored["fills"].values())
     idle = [(rule.no_trade(last, previous) | rule.no_open(last, previous))[k] for k, rule in enumerate(rules)]
     eligible, volatility = age >= strategy.execution.settling_bars, own[VOL_PROXY_COLUMN]
