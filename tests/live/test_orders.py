@@ -94,7 +94,7 @@ def test_an_account_that_follows_them_has_the_backtests_equity(name, tmp_path):
     assert len(expected.trades) > 10
 
 
-@pytest.mark.parametrize("name", ["fractions", "universe"])
+@pytest.mark.parametrize("name", ["fractions", pytest.param("universe", marks=pytest.mark.slow)])
 def test_after_a_missed_or_halved_fill_the_next_is_on_target(name, tmp_path):
     frame, terms = prepared(name, tmp_path)
     random, targets = np.random.default_rng(0), agent.predict(tmp_path, frame, settings=CPU)
