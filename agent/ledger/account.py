@@ -161,7 +161,7 @@ class _Halts(NamedTuple):
     @classmethod
     def of(cls, window: Window) -> "_Halts":
         halted, ended = window.halted, window.delisted.copy()
-        ended[-2:] |= window.ends_flat
+        ended[-2:] |= window.ends_flat & halted[-1]
         return cls(halted, ended & halted, np.zeros((window.shape[1], 3)))
 
 
@@ -260,6 +260,7 @@ def _run(
             exposures[t, k], targets[t, k] = held[k], target[k]
             if halted[t, k]:
                 held[k], target[k], exposures[t, k] = aside[k, 0], aside[k, 1], aside[k, 2]
+                targets[t, k] = 0.0 if ended[t, k] else target[k]
             flags[t, k] = WAITED | (0 if equity[0] > 0 else RUINED)  # until the order is seen to fill
 
 
