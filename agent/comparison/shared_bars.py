@@ -43,7 +43,7 @@ def shared_bars(results: Mapping[str, Result]) -> SharedBars:
     # A universe's positions take long to read, so only one result of each calendar is asked for its bars.
     kinds = {
         (hash(times[name].tobytes()), *one.summary.get("instruments", ())): name
-        for name, one in reversed(results.items())
+        for name, one in list(results.items())[::-1]
     }
     _check_sizes({name: _bar_seconds(results[name]) for name in kinds.values()})
     time = reduce(lambda one, other: np.intersect1d(one, other, assume_unique=True), times.values())
