@@ -1,6 +1,7 @@
 """Which studies are run, at what effort, and what their scores are taken to show."""
 
 import gc
+import pickle
 import weakref
 from dataclasses import replace
 
@@ -194,3 +195,12 @@ def test_a_gains_t_is_paired_so_that_shared_luck_cancels():
     }
     (found,) = VariantResults(scores).gains(COLUMN).values()
     assert found == {"gain": 0.5, "t": approx(0.01 / 0.1 * 32, rel=0.15), "sharpe_without": 1.0}
+
+
+@pytest.mark.parametrize("kind", ["agent", "ridge"])
+def test_a_task_gives_the_same_scores_after_it_has_been_sent_to_a_worker(kind, walk, twin):
+    subject = subject_of([walk[:700]], TINY | {"model.kind": kind, "train.steps": 1})
+    variants = [Variant(REAL), Variant(COSTS, 0.0)]
+    here = score(Engine(twin), plans_of(subject, variants, subject.config))
+    sent = pickle.loads(pickle.dumps(subject))
+    assert score(Engine(twin), plans_of(sent, variants, sent.config)) == here
