@@ -118,7 +118,7 @@ class VolumeNotInUnits(Note):
 
 @dataclass(frozen=True)
 class LimitsBroken(Note):
-    """By the limit's settings, the share of the bars on which too little could trade to keep it."""
+    """By the limit's settings, the share of the decisions in which too little could trade to keep it."""
 
     shares: Mapping[str, float]
 

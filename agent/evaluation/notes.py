@@ -22,7 +22,7 @@ COARSE_LOTS = 4  # a full position of fewer lots cannot hold the quarter sizes
 FEW_SHARE, CARRIED_SHARE = 0.1, 0.75  # of the instruments; of the gain
 SMALL_POSITION = 0.1  # of the mean position, where each counts by its size
 OFF_TARGET = 1.5
-OFTEN = 0.02  # of the bars
+OFTEN = 0.02  # of the decisions
 BORROWING = 1.25  # times the equity
 
 

@@ -49,14 +49,18 @@ def risk_figures(account: Backtest, first: int) -> dict[str, float] | None:
 
 
 def limit_figures(account: Backtest, first: int) -> dict[str, Any]:
-    """The share of the times at which each limit held the orders back, and at which it could not hold."""
-    rows = slice(first - account.span.start, None)
+    """The share of the decisions in which each limit held the orders back, and in which it could not hold."""
+    rows, holdings = slice(first - account.span.start, None), account.holdings
+    decisions = len(holdings.bound[rows])
+    if account.constraints.rebalance:
+        ordered = (holdings.target != holdings.exposure).any(1) | (holdings.bound | holdings.passed > 0)
+        decisions = np.count_nonzero(ordered[rows])
 
     def shares(flags: Any) -> dict[str, float]:
         counted = {str(limit.name).lower(): np.count_nonzero(flags & limit.value) for limit in LimitFlag}
-        return {name: count / len(flags) for name, count in counted.items() if count}
+        return {name: count / decisions for name, count in counted.items() if count}
 
-    return {"bound": shares(account.holdings.bound[rows]), "broken": shares(account.holdings.passed[rows])}
+    return {"bound": shares(holdings.bound[rows]), "broken": shares(holdings.passed[rows])}
 
 
 def rolling_volatilities(account: Backtest, bars: int) -> tuple[Floats, Floats]:

@@ -39,7 +39,9 @@ def note_text(note: findings.Note) -> str:
                 "impact is charged there. If it counts contracts, give their `multiplier` in market.terms."
             )
         case findings.LimitsBroken(shares):
-            named = ", and ".join(f"{name} on {percent(share)} of the bars" for name, share in shares.items())
+            named = ", and ".join(
+                f"{name} in {percent(share)} of the decisions" for name, share in shares.items()
+            )
             return f"Too little could trade to keep {named}."
         case findings.ImplausibleSharpe(sharpe):
             return (
