@@ -15,7 +15,6 @@ from agent.evaluation.findings import (
     RUN,
     RUN_CONFIG,
     T_NEEDED,
-    TRADES_NEEDED,
     Advice,
     Command,
     Diagnosis,
@@ -50,6 +49,8 @@ def advise(
     if verdict.reason.too_large:
         smaller = _smaller_size(summary["account"], trains)
         return Advice(Diagnosis.TOO_LARGE, NextStep.REDUCE_SIZE, replace(again, settings=smaller))
+    if verdict.reason is Reason.MANY_TRIES:
+        return Advice(Diagnosis.MANY_TRIES, NextStep.CONFIRM, _ON_LATER_BARS)
 
     edge, better = verdict.reason is Reason.SIGNIFICANT, better_baselines(summary)
     proven = [
@@ -80,7 +81,7 @@ def diagnose(summary: Summary) -> Diagnosis:
     before_costs, needed = summary["stress"]["before_costs"][ratio] or 0.0, smallest_sharpe(test)
     if not test["time_in_market"]:
         return Diagnosis.NEVER_TRADED
-    if evidence["median_seed_trades"] < TRADES_NEEDED:
+    if summary["verdict"] == "collapsed":
         return Diagnosis.FEW_TRADES
     if evidence["t_net"] < T_NEEDED and before_costs < needed:
         return Diagnosis.NO_SIGNAL

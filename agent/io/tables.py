@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,19 +24,28 @@ def read_table(folder: Path, name: str, summary: Mapping[str, Any]) -> pd.DataFr
 
     It is checked against its checksum. Where none is listed, it must give the summary's figures.
     """
+    content, verified = checked_bytes(folder, name)
+    with suppress(ValueError, KeyError, IndexError, TypeError):
+        frame = _parse(content, summary)
+        if verified or _agrees(name, frame, summary):
+            return frame
+    raise _damaged(folder / f"{name}.csv")
+
+
+def checked_bytes(folder: Path, name: str) -> tuple[bytes, bool]:
+    """A table's text, and whether it has a checksum. One that does not match is refused."""
     path = folder / f"{name}.csv"
     try:
         content, checksum = path.read_bytes(), listed_checksums(folder / SUMMARY).get(path.name)
     except OSError as error:
         raise RunError(f"Cannot read {path}: {reason(error)}.") from None
-    try:
-        if checksum in (None, text_checksum(content)) and content.endswith(b"\n"):
-            frame = _parse(content, summary)
-            if checksum or _agrees(name, frame, summary):
-                return frame
-    except (ValueError, KeyError, IndexError, TypeError):
-        pass
-    raise DamagedFileError(
+    if checksum not in (None, text_checksum(content)) or not content.endswith(b"\n"):
+        raise _damaged(path)
+    return content, checksum is not None
+
+
+def _damaged(path: Path) -> DamagedFileError:
+    return DamagedFileError(
         f"{path} is damaged: it was cut short or altered after {SUMMARY} was written. "
         "Restore it from a copy, or make the run again."
     )
@@ -45,6 +55,13 @@ def simple_returns(equity: Floats) -> Floats:
     """The return from each value to the next. It is 0 once the equity is 0."""
     before, after = equity[:-1], equity[1:]
     return np.divide(after, before, out=np.ones(len(after)), where=before > 0) - 1
+
+
+def cash_returns(equity: pd.DataFrame, summary: Mapping[str, Any]) -> Floats:
+    """What cash earned from each row of an equity table to the next: nothing where a fold starts afresh."""
+    afresh = (np.diff(equity["fold"]) != 0) & (np.diff(equity["equity"]) == 0)
+    years = np.diff(equity["timestamp"].array.asi8) / NS_PER_YEAR
+    return summary.get("account", {}).get("cash_rate", 0.0) * years * ~afresh
 
 
 def _parse(content: bytes, summary: Mapping[str, Any]) -> pd.DataFrame:
@@ -85,10 +102,9 @@ def _equity_agrees(judged: pd.DataFrame, summary: Mapping[str, Any]) -> bool:
         return False
     if None in (test["sharpe"], test["total_return"]):
         return True
-    years = np.diff(judged["timestamp"].array.asi8) / NS_PER_YEAR
-    interest = summary.get("account", {}).get("cash_rate", 0.0) * years[np.diff(judged["fold"]) == 0].sum()
-    excess = test["sharpe"] * test["annual_volatility"] * years.sum()
-    return _close(simple_returns(equity).sum() - interest, excess)
+    time = judged["timestamp"].array.asi8
+    excess = test["sharpe"] * test["annual_volatility"] * (time[-1] - time[0]) / NS_PER_YEAR
+    return _close((simple_returns(equity) - cash_returns(judged, summary)).sum(), excess)
 
 
 def _gives(equity: Floats, figures: Mapping[str, Any]) -> bool:

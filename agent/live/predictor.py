@@ -1,5 +1,6 @@
 """The predictor that a live bot calls: one closed bar in, one decision out."""
 
+import math
 import os
 import warnings
 from collections.abc import Collection, Mapping, Sequence
@@ -34,6 +35,7 @@ class Decision:
 
     direction: short, hold, long or flat. target_exposure: position value over equity.
     conviction: 0 to 1. in_sample: whether the model trained or validated on this bar.
+    forecast: before calibration; None where there is none.
     """
 
     timestamp: pd.Timestamp
@@ -41,6 +43,7 @@ class Decision:
     target_exposure: float
     conviction: float
     in_sample: bool
+    forecast: float | None = None
 
 
 class Predictor:
@@ -51,6 +54,7 @@ class Predictor:
     `settings` may change the `account` section and the four costs of `market`.
     The guards on the feed warn, or with `strict` refuse. `accept` names those that are to let bars pass.
     On a doubtful bar the decision is to hold, until later bars confirm it or undo it.
+    `model` is the fitted estimator, if the run's model is your own.
     """
 
     def __init__(
@@ -60,13 +64,14 @@ class Predictor:
         settings: Mapping[str, Any] | None = None,
         strict: bool = False,
         accept: Collection[str] = (),
+        model: Any = None,
     ) -> None:
-        stored = StoredModel.load(Path(run).expanduser())
-        model = with_settings(stored, settings, LIVE_SETTINGS)
-        was, now = stored.config.flat(), model.config.flat()
+        stored = StoredModel.load(Path(run).expanduser(), model)
+        own = with_settings(stored, settings, LIVE_SETTINGS)
+        was, now = stored.config.flat(), own.config.flat()
         changed = {key: value for key, value in now.items() if value != was[key]}
-        self._state = PredictorState(PaperAccount.of(model), changed)
-        self._feed, self._strict, self._waived = Feed(model, _warn), strict, waivers(accept)
+        self._state = PredictorState(PaperAccount.of(own), changed)
+        self._feed, self._strict, self._waived = Feed(own, _warn), strict, waivers(accept)
 
     @property
     def decision(self) -> Any:
@@ -76,16 +81,17 @@ class Predictor:
             return None
         time, seen = account.time, bool(suitability.in_sample(account.model, account.time))
         timestamp = pd.Timestamp(time, tz=UTC if account.now.screen.utc else None)
-        targets, last = state.ledger.total(state.ledger.target), state.decisions
-        columns = [
-            column.tolist() for column in (state.dataset.time, last.direction, targets, last.conviction)
-        ]
+        targets = state.ledger.total(state.ledger.target)
+        columns = [column.tolist() for column in (state.dataset.time, *state.decisions, targets)]
         rows = dict(zip(state.symbols, zip(*columns, strict=True), strict=True))
         decisions = {}
         for symbol in account.latest_symbols():
-            taken_at, direction, target, conviction = rows.get(symbol, (None, 0, 0.0, 0.0))
+            taken_at, direction, conviction, forecast, target = rows.get(
+                symbol, (None, 0, 0.0, math.nan, 0.0)
+            )
             name = DIRECTION_NAMES[direction] if taken_at == time else "hold"
-            decisions[symbol] = Decision(timestamp, name, target, conviction, seen)
+            forecast = forecast if taken_at == time and not math.isnan(forecast) else None
+            decisions[symbol] = Decision(timestamp, name, target, conviction, seen, forecast)
         return decisions if account.screen.several else decisions.popitem()[1]
 
     @property
@@ -200,12 +206,13 @@ class Predictor:
         *,
         strict: bool = False,
         accept: Collection[str] = (),
+        model: Any = None,
     ) -> Self:
         """The predictor that `save` wrote to `path`.
 
         `run` must hold the same model, or the one that `retrain` made of it, which takes over the position.
         """
-        predictor = cls(run, strict=strict, accept=accept)
+        predictor = cls(run, strict=strict, accept=accept, model=model)
         predictor._replace(state_file.load(Path(path).expanduser(), predictor._state.account.model))
         return predictor
 
@@ -263,8 +270,8 @@ class Predictor:
 
 
 def _identity(fault: Fault) -> tuple[Any, ...]:
-    """Each doubtful price is news, and so is what later bars make of it."""
-    return fault.guard, fault.symbol, fault.text if fault.guard == "wild_price" else ""
+    """Each wild price is news, and so is each bar that it waits for."""
+    return fault.guard, fault.symbol, (fault.time, fault.until) if fault.guard == "wild_price" else None
 
 
 def _warn(text: str) -> None:

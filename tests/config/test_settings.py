@@ -27,7 +27,7 @@ def from_yaml(tmp_path):
 
 def test_the_promised_defaults():
     config = resolve()
-    assert (config.train.steps, config.train.folds, config.train.seeds) == (3_000_000, 4, 4)
+    assert (config.train.steps, config.train.folds, config.train.seeds) == (None, 4, 4)
     assert (config.train.test_share, config.train.trial) == (0.4, False)
     assert (config.market.fee_bps, config.market.slippage_bps) == (5, 1)
 
@@ -47,8 +47,8 @@ def test_the_promised_defaults():
         ("train.trial", "False", False),
         ("train.trial", "true", True),
         ("isv.critic_lr", "1e-05", 1e-5),
-        ("isv.allow_short", "false", 0),
-        ("isv.allow_short", False, 0),
+        ("account.allow_short", "false", 0),
+        ("account.allow_short", False, 0),
         ("isv.cooldown_bars", "2.0", 2),
         ("isv.hold_reward_pos_cap", "0", 0.0),
         ("data.symbol", "null", None),
@@ -104,10 +104,21 @@ def test_a_bad_value_is_refused_by_name(key, written, message):
         ("train.gamma", "isv.gamma"),
         ("steps", "train.steps"),
         ("market.fee", "market.fee_bps"),
+        ("account.leverage", "account.max_leverage"),
+        ("train.flods", "train.folds"),
     ],
 )
 def test_a_misspelling_gets_a_suggestion(written, meant):
     with pytest.raises(SettingsError, match=f"Unknown setting {written}. Did you mean {meant}"):
+        resolve(None, {written: "1"})
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["account.margin", "account.min_weight", "account.max_drawdown", "market.tax_bps", "data.source"],
+)
+def test_a_setting_that_is_only_somewhat_alike_is_not_suggested(written):
+    with pytest.raises(SettingsError, match="--help-all"):
         resolve(None, {written: "1"})
 
 
