@@ -1,7 +1,7 @@
 """Is the optimiser right, and how fast is it beside cvxpy with Clarabel?
 
 Times are CPU time for one decision, from duals of 0, with 15 factors and every kind of cost and limit.
-cvxpy's problem is compiled beforehand, with the forecast as a parameter, and has default tolerances.
+Clarabel's are at its default tolerances, and leave out the time that cvxpy takes to compile the problem.
 
     python -m benchmarks.optimiser
 """
@@ -50,12 +50,10 @@ def with_everything(names: int, groups: int) -> list[tuple[Problem, float]]:
 
 
 def times(problem: Problem, aversion: float) -> tuple[float, ...]:
-    """Our Newton steps and seconds, cvxpy's seconds, and Clarabel's part of those."""
-    forecast = cp.Parameter(len(problem.assets), value=problem.assets["forecast"])
-    program, ours = in_cvxpy(problem, aversion, forecast)[0], partial(solve_afresh, problem, aversion)
-    theirs = seconds(lambda: program.solve(cp.CLARABEL), 1)
+    """Our Newton steps and seconds, and the seconds of Clarabel alone."""
+    program, ours = in_cvxpy(problem, aversion)[0], partial(solve_afresh, problem, aversion)
     data, chain, _ = program.get_problem_data(cp.CLARABEL)
-    return ours(), seconds(ours, 20), theirs, seconds(lambda: chain.solve_via_data(program, data), 1)
+    return ours(), seconds(ours, 20), seconds(lambda: chain.solve_via_data(program, data), 1)
 
 
 def main() -> None:
@@ -74,18 +72,10 @@ def main() -> None:
 
     means = {size: np.mean([times(*one) for one in with_everything(*size)], 0) for size in SIZES}
     rows = [
-        [
-            *map(str, size),
-            f"{steps:.1f}",
-            *(f"{1e3 * one:.3g}" for one in (ours, theirs, inner)),
-            f"{theirs / ours:.0f}",
-        ]
-        for size, (steps, ours, theirs, inner) in means.items()
+        [*map(str, size), f"{steps:.1f}", f"{1e3 * ours:.3g}", f"{1e3 * theirs:.3g}", f"{theirs / ours:.0f}"]
+        for size, (steps, ours, theirs) in means.items()
     ]
-    print_table(
-        ("instruments", "groups", "Newton steps", "ours, ms", "cvxpy, ms", "Clarabel's part", "times faster"),
-        rows,
-    )
+    print_table(("instruments", "groups", "Newton steps", "ours, ms", "Clarabel, ms", "times faster"), rows)
     one = spec(count=1, days=20_000)
     a_bar = seconds(lambda: backtest([one]), 5) / len(one.window.span)
     print(f"One instrument, with its ledger: {1e6 * a_bar:.1f} us a bar")

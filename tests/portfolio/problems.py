@@ -72,7 +72,7 @@ def excess(problem, weights):
     return np.maximum(np.maximum(values - problem.limits["high"], problem.limits["low"] - values), 0)
 
 
-def in_cvxpy(problem, aversion, forecast=None):
+def in_cvxpy(problem, aversion):
     """The same problem for cvxpy, and its variable."""
     assets, weights = problem.assets, cp.Variable(len(problem.assets))
     trade = cp.abs(weights - assets["held"])
@@ -80,7 +80,7 @@ def in_cvxpy(problem, aversion, forecast=None):
     if len(problem.loadings):
         risk += cp.sum_squares(100 * (problem.loadings @ weights - problem.benchmark))
     spread = np.maximum(assets["long_carry"] + assets["short_carry"], 0)
-    gain = (assets["forecast"] if forecast is None else forecast) @ weights - assets["long_carry"] @ weights
+    gain = assets["forecast"] @ weights - assets["long_carry"] @ weights
     if spread.any():
         gain -= spread @ cp.neg(weights)
     if assets["cost"].any():
