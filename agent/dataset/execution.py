@@ -15,7 +15,7 @@ from agent.dataset.overnight import FlatTime
 from agent.dataset.terms import Terms
 
 SETTLING = 64  # bars; until it has had these, an instrument of a universe is neither traded nor averaged
-GONE_DAYS, GONE_BARS = 14, 5  # silent for longer than both, it has delisted; no exchange's holiday is so long
+GONE_DAYS, GONE_BARS = 14, 5  # silent for longer than both, it is halted or delisted: no holiday is so long
 
 
 def max_silence(bar_ns: int) -> int:
@@ -53,6 +53,8 @@ class ExecutionRules:
 
     several: they are a universe's. Otherwise they hold for the one instrument, whatever its name.
     bar_seconds: the model's bar size, which a short history may not show.
+    funding_at_open: a row's funding is paid at its open, before any order that fills there.
+    holds_through_halts: see `Window.halted`.
     """
 
     costs: Costs
@@ -61,6 +63,8 @@ class ExecutionRules:
     terms: Mapping[str, Terms] = field(default_factory=dict)
     several: bool = False
     flat_at: FlatTime | None = None
+    funding_at_open: bool = False
+    holds_through_halts: bool = True
 
     @property
     def bar_ns(self) -> int:

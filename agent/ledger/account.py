@@ -49,8 +49,11 @@ class LedgerState(NamedTuple):
         return cls(held, target, stop, volatility, np.zeros(held.shape, bool), equity, time)
 
     def total(self, exposures: Floats) -> Floats:
-        """The sub-accounts' exposures, such as `held`, as those of the whole account."""
-        return (exposures * (self.equity / (self.equity.sum() or 1.0))).sum(0)
+        """The sub-accounts' exposures, such as `held`, as those of the whole account.
+
+        A holding that is written off is left out: it is kept only in case the instrument reopens.
+        """
+        return (exposures * ~self.written_off * (self.equity / (self.equity.sum() or 1.0))).sum(0)
 
 
 def trade(
@@ -70,6 +73,7 @@ def trade(
     (market, fills), limits, limited = _inputs(window, targets, constraints), Limits.of(constraints), None
     if not targets.optimiser and limits != Limits(max_gross=limits.max_gross):
         limited = _Limited(limits, Workspace.of(groups), np.zeros(count))
+    halts = _Halts.of(window)
     for k, holdings in enumerate(accounts):
         own = LedgerState._make(array[k] for array in state)
         given = _Given(rule, targets.weights[k], targets.changed[k], targets.full)
@@ -81,7 +85,7 @@ def trade(
         if len(accounts) > 1:  # they share the market's volume as they share the capital
             market = market._replace(capital=constraints.capital / (targets.shares[k] or 1.0))
         book, orders = Book.of(own.held, own.target, groups), _fields(_Orders, holdings)
-        _run(market, fills, *rules, book, own, flows_, orders, np.zeros(count))
+        _run(market, fills, halts, *rules, book, own, flows_, orders, np.zeros(count))
     return accounts, state
 
 
@@ -103,6 +107,7 @@ def _inputs(window: Window, targets: Targets, constraints: Constraints) -> tuple
     )
     return market, _Fills(
         step_table=dataset.step_table,
+        stop_scale=dataset.stop_scale,
         exit_costs=dataset.exit_costs,
         starts=dataset.starts,
         funded=dataset.instruments.funded,
@@ -134,12 +139,30 @@ class _Fills(NamedTuple):
     """What orders pay as they fill. The fields are those of the dataset, and of the constraints."""
 
     step_table: Floats
+    stop_scale: Floats
     exit_costs: Floats
     starts: Ints
     funded: Mask
     terms: LedgerTerms
     impact: float
     cash_rate: float
+
+
+class _Halts(NamedTuple):
+    """halted: as in `Window`. aside: room for those holdings, their orders and what is shown of them.
+
+    ended: where a halted holding is shown as closed at its last price. That changes no equity and no order.
+    """
+
+    halted: Mask
+    ended: Mask
+    aside: Floats
+
+    @classmethod
+    def of(cls, window: Window) -> "_Halts":
+        halted, ended = window.halted, window.delisted.copy()
+        ended[-2:] |= window.ends_flat
+        return cls(halted, ended & halted, np.zeros((window.shape[1], 3)))
 
 
 class _Given(NamedTuple):
@@ -194,6 +217,7 @@ def _fields(kind: Any, holdings: Holdings) -> Any:
 def _run(
     market: _Market,
     fills: _Fills,
+    halts: _Halts,
     given: _Given | None,
     limited: _Limited | None,
     optimiser: Optimiser | None,
@@ -209,11 +233,17 @@ def _run(
     flows_: those of the window before, whose last row is filled in here, and those of this one.
     """
     exposures, targets, flags, equities, variance, factor_variance, bound, passed = orders
-    held, target, _, _, _, equity, time = own
+    held, target, _, _, written_off, equity, time = own
+    halted, ended, aside = halts
     for t in range(len(equities)):
         out = flows_[min(t, 1)]
         if equity[0] > 0 and time[0] != NO_TIME:
-            _fill_orders(market, fills, t, own, out, waiting)
+            _fill_orders(market, fills, halts, t, own, out, waiting)
+        for k in range(len(held)):
+            if halted[t, k]:  # no rule sees it, so it is out of the risk budget and the limits
+                aside[k, 0], aside[k, 1] = held[k], target[k]
+                aside[k, 2] = 0.0 if ended[t, k] and written_off[k] else held[k]
+                held[k] = target[k] = 0.0
         _open_book(market, t, own, book)
         if equity[0] > 0 and given is not None:
             rule, weights, changed, full = given
@@ -228,6 +258,8 @@ def _run(
         equities[t] = equity[0]
         for k in range(len(held)):
             exposures[t, k], targets[t, k] = held[k], target[k]
+            if halted[t, k]:
+                held[k], target[k], exposures[t, k] = aside[k, 0], aside[k, 1], aside[k, 2]
             flags[t, k] = WAITED | (0 if equity[0] > 0 else RUINED)  # until the order is seen to fill
 
 
@@ -255,14 +287,15 @@ def _open_book(market: _Market, t: int, own: LedgerState, book: Book) -> None:
 
 @in_place
 def _fill_orders(
-    market: _Market, fills: _Fills, t: int, own: LedgerState, out: _Flows, waiting: Floats
+    market: _Market, fills: _Fills, halts: _Halts, t: int, own: LedgerState, out: _Flows, waiting: Floats
 ) -> None:
     """Take the account from the time before to time t, and note the flows on row t - 1 of `out`.
 
     waiting: room for the value, at time t, of each order that has not filled; NaN for one that has.
     """
     times, rows, has_bar, _, _, _, _, _, usual, capital = market
-    step_table, exit_costs, starts, funded, terms, coefficient, cash_rate = fills
+    halted, ended, _ = halts
+    step_table, stop_scale, exit_costs, starts, funded, terms, coefficient, cash_rate = fills
     held, target, stop, volatility, written_off, equity, time = own
     net, closing, turnover, cost, flags, interests, impacts, _ = out
     total, invested = 0.0, 0.0
@@ -270,8 +303,11 @@ def _fill_orders(
         row = rows[t, k]
         if has_bar[t, k]:
             step = step_into(step_table, row, volatility[k])
+            stop[k] += (1 + stop[k]) * (stop_scale[row] - 1)
         else:
-            step = step_without_bar(volatility[k], exit_costs[row], 1.0 - written_off[k])
+            step = step_without_bar(
+                volatility[k], exit_costs[row], 1.0 - (written_off[k] and not halted[t, k])
+            )
         flow = flows(held[k], target[k], stop[k], step, terms)
         impact = closing_impact = 0.0
         if capital > 0 and has_bar[t, k] and flow.turnover > 0:
@@ -279,13 +315,15 @@ def _fill_orders(
             rate = coefficient * volatility[k] * math.sqrt(capital * equity[0] / known)
             impact, closing_impact = impact_of(held[k], flow, step, rate)
         total += flow.net - impact
-        invested += funded[k] * flow.target
+        invested += (funded[k] and not halted[t, k]) * flow.target
         waiting[k] = target[k] * (1 + step.move) if flow.target != target[k] else np.nan
         held[k], stop[k] = flow.value, flow.stop
         net[t - 1, k], closing[t - 1, k] = flow.net - impact, flow.closing - closing_impact
         turnover[t - 1, k], cost[t - 1, k] = flow.turnover, flow.cost + impact
         impacts[t - 1] += impact
-        flags[t - 1, k] = STOPPED * flow.stopped + WAITED * (step.blocked > 0)
+        flags[t - 1, k] = STOPPED * flow.stopped + WAITED * (
+            step.blocked > 0 and not (ended[t, k] and written_off[k])
+        )
 
     interest = cash_rate * ((times[t] - time[0]) / NS_PER_YEAR) * (1 - invested)
     growth = 1 + (total + interest)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from agent.evaluation.assessment import Assessment
+from agent.evaluation.delistings import DELISTING_LOSS
 from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Reason, Verdict
 from agent.evaluation.statistics import judged_ratio
 from agent.io import formats
@@ -13,6 +14,7 @@ from agent.report.sentences.doubts import flaw
 _HEADINGS = {"edge": "Edge found", "no_edge": "No edge", "collapsed": "Collapsed"}
 _MEANINGS = {
     Reason.SIGNIFICANT: "that is unlikely to be luck",
+    Reason.DELISTINGS: f"it is gone if longs that delisted lost another {DELISTING_LOSS:.0%}",
     Reason.NO_TIMING: "its profit may be only the market's drift",
     Reason.NO_PROFIT: "it shows timing, but no reliable profit",
     Reason.NO_PROFIT_OR_TIMING: "it shows neither a reliable profit nor timing",
@@ -48,7 +50,7 @@ def conclusion(assessment: Assessment) -> Conclusion:
         )
     body = f"{result}; {_meaning(assessment)}."
     if verdict.reason is Reason.SIGNIFICANT and (shorts := assessment.free_shorts):
-        body += f" A {formats.percent(shorts.break_even_rate)} borrow rate would undo it."
+        body += f" A borrow rate of {formats.percent(shorts.break_even_rate)} undoes it."
     return Conclusion(_HEADINGS[verdict.outcome], body)
 
 
@@ -76,6 +78,7 @@ def _costs(backtest: Backtest) -> str:
         "carry": any(costs.carry_long or costs.carry_short for costs in own),
         "spread": dataset.bars.spread is not None,
         "funding": dataset.bars.funding is not None,
+        "borrow": dataset.bars.borrow is not None,
         "impact": backtest.holdings.impact.any(),
     }
     charged = [name for name, paid in extras.items() if paid]
