@@ -54,7 +54,7 @@ def limit_figures(account: Backtest, first: int) -> dict[str, Any]:
     decisions = len(holdings.bound[rows])
     if account.constraints.rebalance:
         ordered = (holdings.target != holdings.exposure).any(1) | (holdings.bound | holdings.passed > 0)
-        decisions = np.count_nonzero(ordered[rows])
+        decisions = int(ordered[rows].sum())
 
     def shares(flags: Any) -> dict[str, float]:
         counted = {str(limit.name).lower(): np.count_nonzero(flags & limit.value) for limit in LimitFlag}

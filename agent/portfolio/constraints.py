@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 from agent.config import Config
 from agent.isv.slots import MAX_EXPOSURE, MAX_PARTICIPATION, MIN_ORDER
@@ -60,7 +61,8 @@ class Constraints:
         if account.benchmark and not account.allow_short:  # fully invested, as far as the other end allows
             low = 1.0 if account.max_net is None else min(account.max_net, 1.0)
             high = 1.0 if account.min_net is None else max(account.min_net, 1.0)
-        slots = ("max_exposure", "drift_limit", "stop_loss_vols", "rebalance_band", "max_risk_scale")
+        names = ("max_exposure", "drift_limit", "stop_loss_vols", "rebalance_band", "max_risk_scale")
+        slots: dict[str, Any] = {name: config.isv[name] for name in names}
         return cls(
             by_risk=several or target > 0,
             netting=account.netting,
@@ -79,7 +81,7 @@ class Constraints:
             max_participation=account.max_participation or math.inf,
             rebalance=account.rebalance,
             benchmark=account.benchmark,
-            **{name: config.isv[name] for name in slots},
+            **slots,
         )
 
     @classmethod

@@ -39,7 +39,7 @@ def optimiser_for(
         objective=_objective(dataset, forecast, constraints),
         history=_history(window, features, benchmark, state),
         memory=Memory.of(state),
-        forecast=np.require(forecast.position, float, "CW"),
+        forecast=np.require(forecast.position, float, ["C", "W"]),
         full=state.full,
         duals=state.duals,
         work=Workspace.of(dataset.groups),
@@ -82,7 +82,7 @@ def _history(window: Window, features: Features, benchmark: str | None, state: O
         since = state.time[0] if state.totals[NUMBER] else window.time[0]
         returns = benchmark_returns(dataset, benchmark, window.time, since)
     return History(
-        time=np.require(window.time, None, "CW"),
+        time=np.require(window.time, None, ["C", "W"]),
         rows=window.rows,
         has_bar=window.has_bar,
         returns=dataset.returns,

@@ -85,7 +85,7 @@ class _Risk(NamedTuple):
     """The risk model at one time. members: the instrument behind each asset.
 
     exposures: room for those to the factors.
-    index_volatility: the benchmark's, or 0. index: the instrument that it is, or `NO_SYMBOL`.
+    index_volatility: the benchmark's, or 0. benchmark: the instrument that it is, or `NO_SYMBOL`.
     """
 
     members: Ints
@@ -94,7 +94,7 @@ class _Risk(NamedTuple):
     exposures: Floats
     factors: int
     index_volatility: float
-    index: int
+    benchmark: int
 
 
 @in_place
