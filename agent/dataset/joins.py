@@ -8,14 +8,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from agent.dataset.bars import NS_PER_SECOND, Floats, Ints, iso_stamps
+from agent.dataset.bars import NS_PER_SECOND, Floats, Ints, iso_timestamps
 from agent.dataset.delays import DAY, Delay, parse_delay, spacing
 from agent.dataset.phrases import duration, plural
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.side import SideFile, read_side_file
 from agent.dataset.reader.table import listed
 from agent.dataset.reader.zones import NO_TIME, zone_setting
-from agent.dataset.releases import Schedule, fred_schedule
+from agent.dataset.releases import ReleaseSchedule, fred_schedule
 from agent.errors import DataError, SettingsError
 
 Warn = Callable[[str], None]
@@ -103,7 +103,7 @@ class _Side:
         return any(each.any() and (slow or each.all()) for each in midnights)
 
     @cached_property
-    def schedules(self) -> dict[str, Schedule]:
+    def schedules(self) -> dict[str, ReleaseSchedule]:
         """For each daily series of FRED's whose time of release nothing else gives."""
         file = self.file
         if self.as_written or self.given is not None or not file.dated or self.spacing != Delay(days=1):
@@ -147,7 +147,7 @@ class _Side:
             steps, values = np.diff(known[kept]), column[rows[kept]]
             clash = (steps == 0) & (np.diff(self.file.time[rows[kept]]) == 0) & (np.diff(values) != 0)
             if clash.any():
-                timestamp = iso_stamps(self.file.time[rows[kept[1:][clash][:1]]], self.file.utc)[0]
+                timestamp = iso_timestamps(self.file.time[rows[kept[1:][clash][:1]]], self.file.utc)[0]
                 raise DataError(
                     f"{self.file.name} has two values of {name!r} at {timestamp}. Tell instruments apart by "
                     "a column named symbol, and revisions by one named known_at."
@@ -156,7 +156,7 @@ class _Side:
             found[name] = _Series(known[kept], values, pause)
         return found
 
-    def _known(self, rows: Ints, clock: BarTimes, schedule: Schedule | None) -> Ints:
+    def _known(self, rows: Ints, clock: BarTimes, schedule: ReleaseSchedule | None) -> Ints:
         """When each row was known, as the bars count time."""
         known = np.full(len(rows), NO_TIME)
         for release in self.file.releases:
@@ -169,7 +169,7 @@ class _Side:
             known[due] = np.maximum(known[due], self._due(self.file.time[rows[due]], clock, schedule))
         return known
 
-    def _due(self, time: Ints, clock: BarTimes, schedule: Schedule | None) -> Ints:
+    def _due(self, time: Ints, clock: BarTimes, schedule: ReleaseSchedule | None) -> Ints:
         """When rows with these timestamps are known, where no column says so."""
         read = self._reader(self.file.utc, clock)
         if schedule:
@@ -229,7 +229,7 @@ class Sides:
                 elif stale := len(time) - int(
                     np.searchsorted(time, series.known[-1] + series.pause, "right")
                 ):
-                    last = iso_stamps(series.known[-1:], clock.utc)[0]
+                    last = iso_timestamps(series.known[-1:], clock.utc)[0]
                     warn(
                         f"The side file {file.name} ends early: its last value of {name!r} was known at "
                         f"{last}, and is overdue in the last {plural(stale, 'bar')}, where it still stands."
