@@ -49,6 +49,7 @@ def test_a_halted_holding_takes_the_price_at_which_it_reopens():
     result = held_from_day_70(halted)
     assert result.curve.equity[-1] == pytest.approx(1 - 0.5 * 0.3)
     assert (result.holdings.exposure[71:110, 0] == 0.5).all() and not result.holdings.turnover[71:110].any()
+    assert TradeBook(result).columns["pnl"] == pytest.approx([-0.5 * 0.3])
     as_before = held_from_day_70(halted, FREE.updated({"market.hold_through_halts": False}))
     assert as_before.curve.equity[-1] == 1
 
