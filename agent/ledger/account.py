@@ -193,7 +193,6 @@ class _Flows(NamedTuple):
     interest: Floats
     impact: Floats
     factor_net: Floats
-    target: Floats
 
 
 class _Orders(NamedTuple):
@@ -299,7 +298,7 @@ def _fill_orders(
     halted, ended, _ = halts
     step_table, stop_scale, exit_costs, starts, funded, terms, coefficient, cash_rate = fills
     held, target, stop, volatility, written_off, equity, time = own
-    net, closing, turnover, cost, flags, interests, impacts, _, ordered = out
+    net, closing, turnover, cost, flags, interests, impacts, _ = out
     total, invested = 0.0, 0.0
     for k in range(len(held)):
         row = rows[t, k]
@@ -311,8 +310,6 @@ def _fill_orders(
                 volatility[k], exit_costs[row], 1.0 - (written_off[k] and not halted[t, k])
             )
         flow = flows(held[k], target[k], stop[k], step, terms)
-        if has_bar[t, k] and written_off[k] and not step.blocked > 0:
-            ordered[t - 1, k] = flow.target  # it reopens, and what was hidden during its halt counts again
         impact = closing_impact = 0.0
         if capital > 0 and has_bar[t, k] and flow.turnover > 0:
             known = usual[row - 1 if row > starts[k] else k - len(held)]  # when the order was placed
