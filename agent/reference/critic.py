@@ -58,7 +58,7 @@ def _logit_gradient(
 
 
 @in_place(fastmath={"reassoc"})
-def _row_sum(table: Array, row: int) -> float:
+def _row_sum(table: Array, row: int) -> np.float32:
     total = np.float32(0)
     for column in range(table.shape[1]):
         total += table[row, column]

@@ -3,7 +3,6 @@
 from math import exp, log
 from typing import TypeAlias
 
-import numpy as np
 import torch
 from numpy import float64
 from torch import Tensor
@@ -63,7 +62,7 @@ def is_cooling(cooldown: float, bar: int, isv: Slots) -> bool:
 def direction_of(e_dir: ByDirection, samples: ByDirection, cooling: bool, isv: Slots) -> int:
     """Pass 2, at the temperature in the ISV. With `e_dir` as the samples, it is the greedy policy."""
     if cooling:
-        return np.int64(c.HOLD)
+        return c.HOLD
     short, hold, long, flat = e_dir
     q_eff = (
         short + isv.temperature * (samples[c.SHORT] - short),

@@ -15,7 +15,7 @@ RETURNS = (c.V_MIN + c.ATOM_STEP * np.arange(c.ATOMS)).astype(np.float32)  # tha
 _LN_2, _LOG2_E = np.float32(log(2)), np.float32(1 / log(2))
 _ROUNDER = np.float32(1.5 * 2**23 + 127)  # adding it leaves a rounded, biased exponent in the lowest bits
 # Of exp's minimax polynomial within ln(2) / 2 of 0, from the fifth power down.
-_COEFFICIENTS = tuple(np.float32([8.290314e-3, 4.189793e-2, 0.16667636, 0.4999915, 0.9999997, 1]))
+_COEFFICIENTS = tuple(np.array([8.290314e-3, 4.189793e-2, 0.16667636, 0.4999915, 0.9999997, 1], np.float32))
 _NEGLIGIBLE = np.float32(-30)  # products of smaller masses would be subnormal, which some CPUs are slow at
 
 
@@ -29,7 +29,7 @@ class Distributions(NamedTuple):
 
 
 @in_place(fastmath={"contract"})
-def quick_exp(x: float) -> float:
+def quick_exp(x: np.float32) -> np.float32:
     """`exp` of a float32 that is at most 0, to 3e-7. Unlike the C library's, it can be vectorised."""
     rounded = x * _LOG2_E + _ROUNDER
     rest = x - (rounded - _ROUNDER) * _LN_2

@@ -54,7 +54,7 @@ def _step(state: TrainingState, network: NetworkState, shapes: Shapes, half: int
 
 
 @in_place
-def _toward(old: float, new: float, share: float) -> float:
+def _toward(old: float, new: float, share: float) -> float | np.float32:
     """What decays to nearly 0 becomes 0: it would stay subnormal, which some CPUs are slow at."""
     value = old + share * (new - old)
     return np.float32(0) if abs(value) < _NEGLIGIBLE else value

@@ -20,13 +20,16 @@ def project_row(mass: Array, row: int, total: float, reward: float, isv: Slots, 
     first = (isv.reward_scale * reward + (isv.gamma - 1.0) * c.V_MIN) / c.ATOM_STEP  # where atom 0 lands
     for atom in range(len(target)):
         target[atom] = 0
+    below, lower, upper = 0, 0.0, 0.0  # the sums of two neighbours; as gamma < 1, no atom is skipped
     for atom in range(c.ATOMS):
         place = first + float64(isv.gamma) * atom
         place = min(place, c.ATOMS - 1.0) if place > 0 else 0.0  # NaN too gives 0
-        below, probability = min(int(place), c.ATOMS - 2), mass[atom, row] * (1 / total)
-        upper = np.float32((place - below) * probability)
-        target[below] += np.float32(probability) - upper
-        target[below + 1] += upper
+        floor, probability = min(int(place), c.ATOMS - 2), mass[atom, row] * (1 / total)
+        if floor != below:
+            below, lower, upper = floor, upper, 0.0
+        moved_up = (place - below) * probability
+        lower, upper = lower + (probability - moved_up), upper + moved_up
+        target[below], target[below + 1] = lower, upper
 
 
 @jit

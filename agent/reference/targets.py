@@ -163,7 +163,7 @@ def make_targets(state: TrainingState) -> Launches:
     yield each_tile(
         _make_targets,
         state.shape.batch,
-        TILE,
+        2 * TILE,  # its transitions are split four ways
         by_name(state.isv),
         markets_of(state),
         critics,
