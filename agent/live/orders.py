@@ -27,7 +27,7 @@ from agent.study.examine import require_one_currency
 from agent.study.model import StoredModel
 
 FAR_LARGER = 3  # times the largest orders of the test
-NEVER_LARGE = 0.25  # of equity, for a test that hardly traded
+NEVER_LARGE = 1.0  # of equity: a model whose test hardly traded may still close an ordinary position
 
 
 class OrderRequest(NamedTuple):

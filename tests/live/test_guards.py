@@ -296,12 +296,13 @@ def test_orders_far_larger_than_the_tests_are_refused_unless_the_account_is_flat
     market, model = object.__new__(Market), StoredModel.load(twelve.run)
     vars(market).update(vars(twelve), run=tmp_path)
     replace(model, verdict=RunVerdict("edge", largest_orders=0.05)).save(tmp_path)
-    wrong = {"S00": 0.9 * EQUITY / twelve.clean.price["S00"]}
+    wrong = {"S00": 2 * EQUITY / twelve.clean.price["S00"]}
     with pytest.raises(DataError, match=r"^large_orders.* 5%"):
         way(market, twelve.frame, wrong)
     assert way(market, twelve.frame, wrong, accept=["large_orders"]).order["S00"] < 0
-    flat = market.orders(twelve.frame, settings={"account.target_volatility": 0.3})
-    assert (flat.order * flat.price).abs().sum() > 0.3 * EQUITY
+    assert way(market, twelve.frame, {"S00": wrong["S00"] / 4}).order["S00"] < 0
+    flat = market.orders(twelve.frame, settings={"account.target_volatility": 1.0})
+    assert (flat.order * flat.price).abs().sum() > EQUITY
 
 
 @pytest.mark.parametrize(
