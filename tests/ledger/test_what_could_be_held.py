@@ -307,3 +307,17 @@ def test_a_predictor_reads_the_members_file(universe, tmp_path):
     members.write_text("symbol,start,end\nS0,,2021-06-01\n")
     with pytest.raises(DataError, match="member"):
         agent.orders(tmp_path, frame, 1e6, {"S2": 10}, accept=PAST)
+
+
+def test_a_predictor_pays_the_funding_of_a_side_file_as_the_test_does(tmp_path):
+    frame = random_bars(400).tz_localize("UTC")
+    rates = 0.002 * np.random.default_rng(0).standard_normal(50)
+    pd.DataFrame({"rate": rates}, frame.index[::8]).to_csv(side := tmp_path / "funding.csv")
+    settings = {"data.join": [str(side)], "market.funding_column": "rate"}
+    random_model(read_source(frame, Config.of(settings)).universe.instruments[0], settings).save(tmp_path)
+    predictor = agent.Predictor(tmp_path)
+    predictor.warm_up(frame[:360])
+    targets = [predictor.update(time, **row).target_exposure for time, row in frame[360:].iterrows()]
+    np.testing.assert_allclose(targets, agent.predict(tmp_path, frame).target_exposure[-40:], rtol=1e-9)
+    unfunded = agent.predict(tmp_path, frame, settings={"market.funding_column": None})
+    assert not np.allclose(targets, unfunded.target_exposure[-40:], rtol=1e-6)

@@ -84,7 +84,8 @@ def check_spacing(bars: Bars, log: Log) -> Gaps:
             f"{found.longest_after}. A position is held across a gap as across one bar."
         )
     if len(steps) >= 200:
-        sizes = [np.quantile(part, 0.1, method="lower") / NS_PER_SECOND for part in np.array_split(steps, 10)]
+        tenths = steps[len(steps) % 10 :].reshape(10, -1)
+        sizes = np.partition(tenths, lowest := tenths.shape[1] // 10)[:, lowest] / NS_PER_SECOND
         if max(sizes) >= 4 * min(sizes):
             log.warn(
                 f"The bar size changes, between {duration(min(sizes))} and {duration(max(sizes))}. "

@@ -31,7 +31,7 @@ def listings(bars: Bars, pooled: bool, log: Log) -> list[slice]:
         )
     found = [slice(*ends) for ends in pairwise([0, *returns.tolist(), len(bars)])]
     return (
-        [slice(own.start, own.stop - _flat_tail(bars[own], log)) for own in found] if pooled else found[-1:]
+        [slice(own.start, own.stop - _flat_tail(bars, own, log)) for own in found] if pooled else found[-1:]
     )
 
 
@@ -55,10 +55,12 @@ def former_symbol(bars: Bars) -> str:
     return f"{bars.symbol}{UNTIL}{bars[-1:].timestamps()[0][:10]})"
 
 
-def _flat_tail(bars: Bars, log: Log) -> int:
+def _flat_tail(bars: Bars, rows: slice, log: Log) -> int:
     """How many last rows only repeat the price, with no trade, if that is far longer than ever before."""
-    if len(bars) <= _LEAST_FLAT or np.ptp(bars.close[-_LEAST_FLAT - 1 :]):
+    closes = bars.close[rows][-_LEAST_FLAT - 1 :]
+    if len(closes) <= _LEAST_FLAT or (closes != closes[0]).any():
         return 0
+    bars = bars[rows]
     flat = (np.diff(bars.close) == 0) & ((bars.volume[1:] == 0) | (np.diff(bars.volume) == 0))
     *earlier, last = np.diff(np.flatnonzero(np.concatenate(([True], ~flat, [True])))) - 1
     if not earlier or last < max(_LEAST_FLAT, 3 * np.quantile(earlier, 0.99)):

@@ -180,7 +180,7 @@ def _release_columns(
 def _is_download_date(release: Timestamps, own: Timestamps) -> bool:
     """FRED gives the day of the request as every row's `realtime_start`, unless it is asked for vintages."""
     told, dates = (np.unique(timestamps.time[timestamps.valid]) for timestamps in (release, own))
-    return len(told) == 1 and release.valid[own.valid].all() and len(dates) > 2 and told[0] >= dates[-1]
+    return bool(len(told) == 1 and release.valid[own.valid].all() and len(dates) > 2 and told[0] >= dates[-1])
 
 
 def _release(column: Column, timestamps: Timestamps, order: Ints, as_written: bool) -> Release:
