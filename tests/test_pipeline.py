@@ -31,12 +31,15 @@ from tests.ledger.units import DAY, TERMS, ragged_universe
 
 BUSY = {"stop_loss_vols": 1.5, "cooldown_streak": 3, "hold_floor_gain": 0, "kelly_min_trades": 5}
 CASES = {
-    "one": (False, {"account.cash_rate": 0.03, "account.capital": 5000}),
+    "one": (False, {"account.cash_rate": 0.03, "account.capital": 5000, "market.default_lot": 1}),
     "one, apart": (False, {"account.netting": False, "market.fill": "close", "account.flat_at": "20:00"}),
-    "universe": (True, {"account.capital": 10**5, "account.max_leverage": 0.3}),
+    "universe": (True, {"account.capital": 10**5, "market.default_lot": 1, "account.max_leverage": 0.3}),
     "neutral": (True, {"account.neutral": True, "market.fill": "close", "account.netting": False}),
     "by capital": (True, {"account.target_volatility": 0, "market.fill": "next_close"}),
-    "forecast of one": (False, {"model.kind": "agent,ridge", "account.capital": 5000}),
+    "forecast of one": (
+        False,
+        {"model.kind": "agent,ridge", "account.capital": 5000, "market.default_lot": 1},
+    ),
     "forecasts": (True, {"model.kind": "agent,ridge", "account.max_weight": 0.2}),
 }
 

@@ -110,6 +110,9 @@ class MarketSettings:
     funding_column: str | None = _setting(None, "The share of its value that a long pays on each bar.")
     funding_at_open: bool = _setting(True, "An intraday row's funding is paid at its open, before a fill.")
     hold_through_halts: bool = _setting(True, "false sells a long-silent instrument at its last price.")
+    default_lot: float = _setting(
+        0.0, "With account.capital, the lot where terms give none. 0 is fractional."
+    )
     borrow_column: str | None = _setting(None, "The yearly cost of a short, bar by bar.")
     fx: str | None = _setting(None, "A file of exchange rates, for instruments in other currencies.")
     fill: str = _setting("auto", "Where orders fill: next_open, next_close or close. auto judges the bars.")
@@ -118,6 +121,8 @@ class MarketSettings:
     def __post_init__(self) -> None:
         if self.fill not in ("auto", *FILLS):
             raise SettingsError(f"market.fill must be auto, {', '.join(FILLS)}; not {self.fill!r}.")
+        if not 0 <= self.default_lot <= 1e12:
+            raise SettingsError(f"market.default_lot must lie between 0 and 1e12, not {self.default_lot:g}.")
         for name in ("terms", "fx"):  # in full, so that a run's settings name the same file from any folder
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, os.path.abspath(os.path.expanduser(path)))

@@ -54,7 +54,7 @@ class ExecutionRules:
     several: they are a universe's. Otherwise they hold for the one instrument, whatever its name.
     bar_seconds: the model's bar size, which a short history may not show.
     funding_at_open: a row's funding is paid at its open, before any order that fills there.
-    holds_through_halts: see `Window.halted`.
+    holds_through_halts: see `Window.halted`. default_lot: where terms give none; 0 is fractional units.
     """
 
     costs: Costs
@@ -65,6 +65,7 @@ class ExecutionRules:
     flat_at: FlatTime | None = None
     funding_at_open: bool = False
     holds_through_halts: bool = True
+    default_lot: float = 0.0
 
     @property
     def bar_ns(self) -> int:
@@ -104,7 +105,7 @@ def _table(execution: ExecutionRules, symbols: tuple[str, ...]) -> InstrumentTab
         group=np.unique([one.group or "" for one in terms], return_inverse=True)[1],
         funded=np.array([one.funded is not False for one in terms]),
         multiplier=np.array([one.multiplier or 1.0 for one in terms], float),
-        lot=np.array([(one.lot or 1.0) * (one.multiplier or 1.0) for one in terms], float),
+        lot=np.array([(one.lot or execution.default_lot) * (one.multiplier or 1.0) for one in terms], float),
         rate=np.array([one.rate - market.rate for one in costs], float),
         carry_long=np.array([one.carry_long - market.carry_long for one in costs], float),
         carry_short=np.array([one.carry_short - market.carry_short for one in costs], float),

@@ -101,7 +101,7 @@ def _coarse_lots(assessment: Assessment) -> Iterator[Note]:
         else:
             targets = spec.targets()[0]
             fulls = [share * targets.full for share in targets.shares]
-        lot = dataset.lot_values[spec.window.rows]
+        lot = np.where(dataset.instruments.lot > 0, dataset.lot_values[spec.window.rows], np.nan)
         lots += [np.where(full > 0, capital * full / lot, np.nan) for full in fulls]
     typical = np.ma.median(np.ma.masked_invalid(np.concatenate(lots)), axis=0).filled(np.inf)
     if coarse := [dataset.symbols[k] for k in np.flatnonzero(typical < COARSE_LOTS)]:

@@ -27,7 +27,8 @@ def order_table(
     target, full = ledger.total(ledger.target), state.portfolio.full
     _require_multipliers(strategy, compress(state.symbols, open_ & (target != 0)))
     worth = unit_values(strategy, state) / equity
-    lots = [strategy.execution.terms_of(symbol).lot or bool(constraints.capital) for symbol in state.symbols]
+    otherwise = strategy.execution.default_lot * bool(constraints.capital)
+    lots = [strategy.execution.terms_of(symbol).lot or otherwise for symbol in state.symbols]
     lot, held = np.array(lots, float), units * worth
 
     whole = _in_whole_lots(constraints, target, full, lot * worth, open_, held)
@@ -52,7 +53,7 @@ def order_table(
         warn(
             f"An equity of {equity:,.10g} is too small for a lot of {listed(unaffordable)}: the target is 0."
         )
-    if 0 < 2 * (paper := constraints.capital * ledger.equity.sum()) < equity:
+    if lot.any() and 0 < 2 * (paper := constraints.capital * ledger.equity.sum()) < equity:
         warn(
             f"The targets were rounded to the lots of an account of {paper:,.0f}, which is coarser than an "
             f"equity of {equity:,.10g} needs. Raise --account.capital."

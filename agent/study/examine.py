@@ -71,7 +71,17 @@ def execution_rules(
     fills = {
         symbol: replace(rule, price_limit=config.market.price_limit or 0.0) for symbol, rule in fills.items()
     }
-    return ExecutionRules(Costs.of(config), bar_seconds, fills, terms, several, flat_at, at_open, holds)
+    return ExecutionRules(
+        Costs.of(config),
+        bar_seconds,
+        fills,
+        terms,
+        several,
+        flat_at,
+        at_open,
+        holds,
+        config.market.default_lot,
+    )
 
 
 def revisit(

@@ -40,7 +40,12 @@ APART = {
 def costing(bps, more=None, **slots):
     """Settings under which every order fills at the next open, and each seed decides on every bar."""
     plain = {"market.fee_bps": bps, "market.slippage_bps": 0, "isv.interval": 1, "data.trust": "all"}
-    plain |= {"market.impact": 0, "account.max_participation": 0, "model.kind": "policy"}
+    plain |= {
+        "market.impact": 0,
+        "account.max_participation": 0,
+        "market.default_lot": 1,
+        "model.kind": "policy",
+    }
     return Config.of(plain).updated(
         {**{f"isv.{name}": value for name, value in slots.items()}, **(more or {})}
     )

@@ -81,6 +81,12 @@ def test_an_edge_must_survive_marking_down_the_longs_that_delist(stated, reason)
     assert judge(account(instruments, FREE, targets)).reason is reason
 
 
+@pytest.mark.parametrize(("lot", "target"), [(0, 0.1), (1, 0)])
+def test_without_a_lot_units_are_fractional(lot, target):
+    config = FREE.updated({"account.capital": 1e5, "market.default_lot": lot})
+    assert account(bars_of([6e4] * 3, [6e4] * 3), config, [0.1] * 3).holdings.target[0, 0] == target
+
+
 def test_a_short_pays_each_bars_borrow():
     bars = replace(steady(4, ""), borrow=np.array([9, 0.365, 0.73, 0]))
     np.testing.assert_allclose(

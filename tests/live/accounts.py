@@ -56,7 +56,12 @@ KINDS = {
     "next_close": (lambda: eventful(_one()), {"market.fill": "next_close", "account.min_order": 0.2}, None),
     "lots": (
         _one,
-        {"account.max_participation": 0, "account.capital": 50_000, "account.flat_at": "20:00"},
+        {
+            "account.max_participation": 0,
+            "account.capital": 50_000,
+            "market.default_lot": 1,
+            "account.flat_at": "20:00",
+        },
         LOTS,
     ),
     "target": (_one, {"account.target_volatility": 0.5, "account.max_leverage": 1.2}, None),
@@ -64,7 +69,12 @@ KINDS = {
     "universe_apart": (_several, APART | {"account.target_volatility": 0}, TERMS),
     "universe_lots": (
         _several,
-        {"account.capital": 1e5, "account.max_leverage": 0.25, "market.fill": "close"},
+        {
+            "account.capital": 1e5,
+            "market.default_lot": 1,
+            "account.max_leverage": 0.25,
+            "market.fill": "close",
+        },
         TERMS,
     ),
     "neutral": (_several, {"account.neutral": True, "market.fill": "close"}, TERMS),

@@ -145,7 +145,12 @@ def test_real_positions_change_only_the_order(holding):
 
 def test_a_position_is_closed_to_the_last_digit(holding):
     run, frame, _ = holding
-    assert orders_of(run, frame[:1], 1e4, 1 / 3, settings={"account.capital": 1}).order[0] == -1 / 3
+    assert (
+        orders_of(run, frame[:1], 1e4, 1 / 3, settings={"account.capital": 1, "market.default_lot": 1}).order[
+            0
+        ]
+        == -1 / 3
+    )
 
 
 def test_lots_and_multipliers(holding, tmp_path):

@@ -95,6 +95,7 @@ def ridge(folder):
         "model.kind": "ridge",
         "account.benchmark": "S000",
         "account.capital": 1e4,
+        "market.default_lot": 1,
         "market.impact": 1,
     }
     return published(folder, many(4), costing(1, settings))

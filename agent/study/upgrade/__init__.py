@@ -24,6 +24,7 @@ BEFORE_IT_EXISTED: dict[str, Any] = {
     "market.spread_column": None,
     "market.funding_at_open": False,
     "market.hold_through_halts": False,
+    "market.default_lot": 1,
     "isv.interval": 1,
     "isv.snapshot_margin": 1,
     "train.learn_to_end": False,
