@@ -237,5 +237,7 @@ def test_bar_by_bar_gives_what_the_whole_does(more):
     for t, time in enumerate(panel.time):
         _, state = pipeline.run(strategy, panel.where(panel.bars.time == time), state)
         places = [panel.symbols.index(symbol) for symbol in state.symbols]
-        np.testing.assert_allclose(state.ledger.target[0], whole.target[t, places], atol=1e-7)
+        np.testing.assert_allclose(
+            state.ledger.total(state.ledger.target), whole.target[t, places], atol=1e-7
+        )
     assert np.count_nonzero(whole.turnover) > 100
