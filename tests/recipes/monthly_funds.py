@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
-from tests.recipes.markets import until_yesterday
 
 import agent
+from tests.recipes.markets import until_yesterday
 
 
 def write(folder):

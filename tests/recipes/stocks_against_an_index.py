@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
-from tests.recipes.markets import until_yesterday
 
 import agent
+from tests.recipes.markets import until_yesterday
 
 
 def write(folder):
