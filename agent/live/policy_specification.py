@@ -58,13 +58,14 @@ RULES = {
     "if allow_short is 0. Hold trades nothing, but cuts an exposure past drift_limit * cap back to cap. "
     "See `clock` and `fill` for when it orders, and when that fills.",
     "cap": "Fixed as a trade opens. Until kelly_min_trades trades have closed, it is max_exposure * "
-    "(kelly_warmup_floor + (1 - kelly_warmup_floor) * conviction). Then it is kelly_fraction * "
-    f"(p - (1 - p) * loss / gain) / (loss * vol_proxy), kept between {c.MIN_CAP_SHARE} * max_exposure and "
-    f"max_exposure. p is the share of trades won, gain the mean win, and loss the mean loss (at least "
-    f"{c.EPS_PNL}). Each trade counts as its profit over equity / (its cap * vol_proxy at its entry), "
-    "and its weight shrinks by 1 - kelly_alpha with each later trade. A seed starts from its seat's sums, "
-    "in which p is wins / weight, gain is gains / wins and loss is losses / (weight - wins), and adds the "
-    "trades that it ends after `learns_after`.",
+    "(kelly_warmup_floor + (1 - kelly_warmup_floor) * conviction). Then it is kelly_fraction * stake / "
+    f"vol_proxy, kept between {c.MIN_CAP_SHARE} * max_exposure and max_exposure. The stake is "
+    "(gains - losses) / squares, or with kelly_two_outcomes (p - (1 - p) * loss / gain) / loss. There p is "
+    "wins / weight, gain is gains / wins, and loss is losses / (weight - wins), but at least "
+    f"{c.EPS_PNL}. Each trade counts in "
+    "those sums as its profit over equity / (its cap * vol_proxy at its entry), and its weight shrinks by "
+    "1 - kelly_alpha with each later trade. A seed starts from its seat's sums, and adds the trades that it "
+    "ends after `learns_after`.",
     "cooldown": "An order that would end the cooldown_streak-th losing trade in a row only closes, and the "
     "next cooldown_bars bars are Hold. The loss is judged at that close, less the exit's cost. A stop's "
     "loss counts too. The first cooldown_bars_remaining bars are Hold.",
@@ -92,7 +93,7 @@ _NEVER = 1e30  # trades; JSON has no infinity
 _RULE_SLOTS = (
     *s.COST_SLOTS,
     *(s.ALLOW_SHORT, s.MAX_EXPOSURE, s.DRIFT_LIMIT, s.STOP_LOSS_VOLS),
-    *(s.KELLY_FRACTION, s.KELLY_ALPHA, s.KELLY_MIN_TRADES, s.KELLY_WARMUP_FLOOR),
+    *(s.KELLY_FRACTION, s.KELLY_ALPHA, s.KELLY_MIN_TRADES, s.KELLY_WARMUP_FLOOR, s.KELLY_TWO_OUTCOMES),
     *(s.COOLDOWN_STREAK, s.COOLDOWN_BARS, s.COOLDOWN_BARS_REMAINING),
 )
 

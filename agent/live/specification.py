@@ -127,15 +127,15 @@ def _fill(rule: FillRule) -> dict[str, str]:
     """The rule as formulas, in the features' notation."""
     same = [f"({name} == lag({name}, 1))" for name in ("open", "high", "low", "close")]
     price, minutes = ("open", rule.wide_opens) if rule.fill == "next_open" else ("close", rule.wide_closes)
+    move = f"({price} * split / (lag(close, 1) - dividend) - 1)"
     barred = [
         *["high == low"] * rule.one_price,
         *["close == lag(close, 1)"] * rule.same_close,
         *["volume <= 0"] * rule.zero_volume,
         *[" & ".join([*same, "(high > low)"])] * rule.repeats,
         *[f"isin(seconds // 60 % {MINUTES}, {list(minutes)})"] * bool(minutes),
-        *(f"abs(({price} / lag(close, 1) - 1) / {limit} - 1) < {LIMIT_TOLERANCE}" for limit in rule.limits),
-        *[f"abs({price} / lag(close, 1) - 1) >= {rule.price_limit - LIMIT_ROUNDING}"]
-        * bool(rule.price_limit),
+        *(f"abs({move} / {limit} - 1) < {LIMIT_TOLERANCE}" for limit in rule.limits),
+        *[f"abs({move}) >= {rule.price_limit - LIMIT_ROUNDING}"] * bool(rule.price_limit),
     ]
     wickless = "(high <= maximum(open, close)) & (low >= minimum(open, close))"
     return {

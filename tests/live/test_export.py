@@ -148,7 +148,8 @@ def test_the_specification_gives_each_seeds_bars_share_and_kelly_estimate():
         (10800, 2 / 6),
         (21600, 3 / 6),
     ]
-    assert spec["seats"][0]["kelly"] == {"trades": 30, "weight": 20, "wins": 10.2, "gains": 41, "losses": 40}
+    sums = {"trades": 30, "weight": 20, "wins": 10.2, "gains": 41, "losses": 40, "squares": 0}
+    assert spec["seats"][0]["kelly"] == sums
     assert spec["learns_after"] == spec["in_sample"]["last_timestamp"]
 
 
