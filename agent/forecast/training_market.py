@@ -14,10 +14,8 @@ from agent.dataset.steps import STEP, Step
 from agent.features.built_in import RETURN_CLIP, SLOW_SPAN, VOL_FLOOR_SHARE
 from agent.features.compute import Features
 
-RANK_SCALE = (
-    0.8 * 12**0.5
-)  # a stock's own move is about 0.8 of its volatility; ranks from 0 to 1 vary by less
-COMMON_SHARE = 0.25  # of a bar's mean return. With all of it, nine tenths of what trees forecast was its noise
+RANK_SCALE = 0.8 * 12**0.5  # ranks from 0 to 1 then vary as a stock's own move does: 0.8 of its volatility
+COMMON_SHARE = 0.25  # of a bar's mean return. With all of it, trees mostly forecast the market's noise
 LIKE_VOLATILITY = 2.0  # returns are ranked as they are, within this factor of the median volatility
 
 
