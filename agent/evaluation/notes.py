@@ -22,7 +22,7 @@ COARSE_LOTS = 4  # a full position of fewer lots cannot hold the quarter sizes
 FEW_SHARE, CARRIED_SHARE = 0.1, 0.75  # of the instruments; of the gain
 SMALL_POSITION = 0.1  # of the mean position, where each counts by its size
 OFF_TARGET = 1.5
-OFTEN = 0.02  # of the bars
+OFTEN = 0.02  # of the decisions
 BORROWING = 1.25  # times the equity
 
 
@@ -101,7 +101,7 @@ def _coarse_lots(assessment: Assessment) -> Iterator[Note]:
         else:
             targets = spec.targets()[0]
             fulls = [share * targets.full for share in targets.shares]
-        lot = dataset.lot_values[spec.window.rows]
+        lot = np.where(dataset.instruments.lot > 0, dataset.lot_values[spec.window.rows], np.nan)
         lots += [np.where(full > 0, capital * full / lot, np.nan) for full in fulls]
     typical = np.ma.median(np.ma.masked_invalid(np.concatenate(lots)), axis=0).filled(np.inf)
     if coarse := [dataset.symbols[k] for k in np.flatnonzero(typical < COARSE_LOTS)]:
