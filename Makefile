@@ -6,7 +6,7 @@ SITE := 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
 # Each demo writes a folder of its own, because a run is never overwritten.
 demo: install
-	$(BIN)/isv-agent train --out "runs/demo-$$(date +%Y%m%d-%H%M%S)" --train.folds=2 --train.seeds=1 --train.steps=2M
+	$(BIN)/isv-agent train --out "runs/demo-$$(date +%Y%m%d-%H%M%S)" --train.folds=2 --train.seeds=1 --train.steps=500k
 
 test: .venv/.installed-test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m "not slow" -n auto --maxprocesses 4 --dist loadfile

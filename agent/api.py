@@ -65,7 +65,7 @@ def train(
     `settings`, such as `{"train.steps": 500_000}`, override the YAML file `config`.
     `resume` goes on from the folder's last checkpoint. `quiet` hides progress, but not warnings.
     `ray` is a cluster's address, or "local": the members then train there.
-    `model` is an estimator with scikit-learn's `fit` and `predict`. The result's `model` is the last one fitted.
+    `model` is an estimator with scikit-learn's `fit` and `predict`. The result has the last one fitted.
     """
     from agent.study.run import run_study
     from agent.tuning.wandb_agent import agent_inputs

@@ -25,12 +25,14 @@ def jit(function: Function | None = None, **options: Any) -> Any:
     """
     if function is None:
         return lambda function: jit(function, **options)
-    usual, root = numba.config.CACHE_DIR, _cache_root()
-    numba.config.CACHE_DIR = str(root / _digest(function.__module__)) if root else ""
+    config: Any = numba.config  # its settings are made as it is imported
+    chosen: dict[str, Any] = {"cache": bool(root := _cache_root())} | _OPTIONS | options
+    usual = config.CACHE_DIR
+    config.CACHE_DIR = str(root / _digest(function.__module__)) if root else ""
     try:
-        return numba.njit(**{"cache": bool(root)} | _OPTIONS | options)(function)
+        return numba.njit(**chosen)(function)
     finally:
-        numba.config.CACHE_DIR = usual
+        config.CACHE_DIR = usual
 
 
 def inner(function: Function | None = None, **options: Any) -> Any:
@@ -46,7 +48,7 @@ def in_place(function: Function | None = None, **options: Any) -> Any:
 def is_uncompiled(module: ModuleType) -> bool:
     """Whether there is a cache, and it holds none of the module's functions yet."""
     own = [one for one in vars(module).values() if is_jitted(one) and one.__module__ == module.__name__]
-    folders = {one.stats.cache_path for one in own} - {None}
+    folders = {path for one in own if (path := one.stats.cache_path)}
     return bool(folders) and not any(any(Path(folder).glob("*.nbi")) for folder in folders)
 
 

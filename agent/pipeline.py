@@ -68,23 +68,23 @@ class PipelineState(NamedTuple):
 def run(
     strategy: Strategy, panel: Panel, state: PipelineState | None = None
 ) -> tuple["Outputs", PipelineState]:
-    """Trade these bars, of which there must be some, all later than those of `state`. None starts from flat."""
+    """Trade one bar or more, all later than those of `state`. With no state, it starts from flat."""
     before: Any = state or _NOTHING
     panel, constraints = panel.ordered(before.symbols), strategy.constraints
 
-    dataset, last_bars = build_dataset(panel, strategy.execution, before.dataset)
+    dataset, dataset_state = build_dataset(panel, strategy.execution, before.dataset)
     window = Window.of(dataset)
-    features, averages = compute_features(dataset, strategy.feature_set, before.features)
-    forecast, memory = strategy.model.forecast(window, features, before.forecast)
-    targets, budgets = target_weights(
+    features, feature_state = compute_features(dataset, strategy.feature_set, before.features)
+    forecast, forecast_state = strategy.model.forecast(window, features, before.forecast)
+    targets, portfolio_state = target_weights(
         window, features, forecast, constraints, strategy.scale, before.portfolio
     )
-    accounts, balances = trade(window, targets, constraints, before.ledger)
+    accounts, ledger_state = trade(window, targets, constraints, before.ledger)
 
     outputs = Outputs(
         BacktestSpec(window, features, forecast, constraints, strategy.scale), targets, accounts
     )
-    states = last_bars, averages, memory, budgets, balances
+    states = dataset_state, feature_state, forecast_state, portfolio_state, ledger_state
     return outputs, PipelineState(panel.symbols, *states, outputs.last_decisions)
 
 

@@ -1,7 +1,7 @@
 """How often does the verdict say `edge` on markets, and universes, that have none?
 
-They trade at zero cost, where a false alarm is likeliest, with the default folds and seeds. Planted trends, at
-their own costs, are the control. With `--cost`, the table also shows what a model with no skill loses.
+They trade at zero cost, where a false alarm is likeliest, with the default folds and seeds. Planted trends,
+at their own costs, are the control. With `--cost`, the table shows what a model with no skill loses.
 
     python -m benchmarks.nulls
 """

@@ -386,7 +386,7 @@ class Config:
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        """The kinds of model that are traded. Unset, it is the policy if a setting that only it uses is at work."""
+        """The kinds of model that are traded. Unset, the policy if one of its settings is at work."""
         if self.model.kind is not None:
             return self.model.named_kinds
         swept = self.train.trial and not self.given.keys().isdisjoint(POLICY_SETTINGS)

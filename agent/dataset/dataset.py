@@ -44,7 +44,7 @@ class Dataset(Panel):
 
     These have a value for each row:
     age: the number of bars that the instrument had before it. previous_time: the last of their timestamps.
-    eligible: the instrument may be ranked and held from this bar on. flat: `account.flat_at` wants none of it.
+    eligible: the instrument may be ranked and held from this bar on. flat: `account.flat_at` forbids it.
     liquidity: the value that one of its bars has usually traded, up to this one; 0 where it has no volume.
     stop_scale: a standing stop moves by this factor into the bar, with the exchange rate or at a roll.
 
@@ -91,7 +91,7 @@ class Dataset(Panel):
         return bar_numbers(self.time, own, self.bar_ns)
 
     def with_before(self, name: str) -> NDArray[Any]:
-        """A field of `LastBars` for each row, and then its values in `before`, as `Window.rows` indexes it."""
+        """A field of `LastBars` for each row, then its values in `before`, as `Window.rows` indexes it."""
         values = (
             getattr(self, name)
             if name in ("age", "eligible", "flat", "liquidity")
@@ -101,7 +101,7 @@ class Dataset(Panel):
 
     @cached_property
     def exit_costs(self) -> Floats:
-        """A step's `cost`, were a position closed at each bar's own close. It is laid out as `with_before`."""
+        """A step's `cost`, were a position closed at each bar's own close, laid out as `with_before`."""
         own, k = self.instruments, self._instrument_with_before
         return own.rate[k] + own.per_point[k] / self.with_before("price") + self.with_before("spread") / 2
 
@@ -153,7 +153,7 @@ def build_dataset(
 
     columns = {name: bars.column(name) for name in ("time", *PRICES, "price", "spread")}
     idle = np.zeros(len(bars), bool)
-    previous = PreviousBars(*map(shifted, columns.values(), before), idle=idle)
+    previous = PreviousBars._make([*map(shifted, columns.values(), before), idle])
     by_rule = _rows_by_rule(panel, instruments)
     for rule, rows, own in by_rule:
         prices = PreviousBars._make(column[rows] for column in previous).prices
@@ -208,9 +208,10 @@ def build_dataset(
 def _before_the_first(panel: Panel, bar_ns: int) -> LastBars:
     first, count = np.minimum(panel.starts[:-1], len(panel.bars) - 1), len(panel.symbols)
     far_away = panel.bars.close[first] / 1000  # so that no fill rule takes the first bar for a repeat
+    prices: dict[str, Any] = {name: far_away.copy() for name in (*PRICES, "price")}
     return LastBars(
         time=panel.bars.time[first] - bar_ns,
-        **{name: far_away.copy() for name in (*PRICES, "price")},
+        **prices,
         spread=np.zeros(count),
         liquidity=np.zeros(count),
         borrow=np.zeros(count),

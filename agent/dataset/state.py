@@ -1,4 +1,4 @@
-"""What every stage's state has in common: it is a named tuple of arrays, whose last axis is the instrument."""
+"""What every stage's state has in common: a named tuple of arrays, whose last axis is the instrument."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

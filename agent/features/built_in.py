@@ -37,7 +37,7 @@ OWN_FEATURES = {
     **dict(_TRENDS[c.VOL_PROXY_COLUMN :]),
     "vol_ratio": f"log(vol / maximum(sqrt(slow_variance), {MIN_VOL}))",
     "burst": f"decay(abs(z), {BURST_SPAN})",
-    "previous_return": "fillna(lag(z, 1), 0)",
+    "previous_return": "fillna(lag(z, 1), 0)",  # the bar before this one; this one's is `trend_1`
     "gap": f"fillna(clip(log(open / previous_close) / known_vol, -{RETURN_CLIP}, {RETURN_CLIP}), 0)",
     "range": "log1p(log(top / bottom) / vol)",
     "close_in_range": "fillna(((close - bottom) - (top - close)) / (top - bottom), 0)",

@@ -27,7 +27,7 @@ class LastForecasts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CalibratedModel:
-    """regressors: by kind. blend: of all their members. seeds: each of the agent's seeds, were it traded alone."""
+    """regressors: by kind. blend: of all their members. seeds: the agent's seeds, each traded alone."""
 
     regressors: Mapping[str, Regressor]
     blend: Blend

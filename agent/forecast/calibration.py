@@ -36,7 +36,7 @@ class Blend(NamedTuple):
         return standardised(members, self.center, self.size) @ self.weights
 
     def mean(self, members: Floats) -> Floats:
-        """The same in the members' own unit, before any calibration. A single member's is its own forecast."""
+        """The same in the members' own unit, before calibration. A single member's is its own forecast."""
         weights = self.weights / self.size * (1 if (self.weights > 0).any() else -1)
         return members[:, weights != 0] @ (weights[weights != 0] / np.abs(weights).sum())
 
@@ -59,8 +59,8 @@ def standardised(members: Floats, center: Floats, size: Floats) -> Floats:
     return np.where(np.isnan(scores), 0.0, scores)
 
 
-class Sample(NamedTuple):
-    """Standardised forecasts of some earlier rows, [rows, members], and of the rows `lag` bars before those."""
+class ForecastSample(NamedTuple):
+    """Standardised forecasts, [rows, members], of some earlier rows and of those `lag` bars before them."""
 
     center: Floats
     size: Floats
@@ -71,7 +71,9 @@ class Sample(NamedTuple):
     any_unit: Mask
 
     @classmethod
-    def of(cls, members: Floats, earlier: Floats, lag: int, regressor: Ints, any_unit: Mask) -> "Sample":
+    def of(
+        cls, members: Floats, earlier: Floats, lag: int, regressor: Ints, any_unit: Mask
+    ) -> "ForecastSample":
         """regressor: the number of each member's. any_unit: whether that is so."""
         known = np.ma.masked_invalid(members)
         center = np.where(any_unit, known.mean(0).filled(0), 0.0)
@@ -80,17 +82,11 @@ class Sample(NamedTuple):
         size = np.maximum(size, (np.bincount(regressor, size) / np.bincount(regressor))[regressor])
         size = np.where(size > 1e-12 * np.abs(center), size, 1.0)
         used = ~(np.isnan(members) | np.isnan(earlier)).all(1)
-        return cls(
-            center,
-            size,
-            *(standardised(one[used], center, size) for one in (members, earlier)),
-            lag,
-            regressor,
-            any_unit,
-        )
+        now, before = (standardised(one[used], center, size) for one in (members, earlier))
+        return cls(center, size, now, before, lag, regressor, any_unit)
 
 
-class Evidence(NamedTuple):
+class OutOfSample(NamedTuple):
     """Forecasts of rows that their model had not learnt from, and the returns that followed.
 
     scores: [rows, members], standardised. bar: the number of the bar in which each return ends.
@@ -101,7 +97,7 @@ class Evidence(NamedTuple):
     bar: Ints
 
     @classmethod
-    def of(cls, scores: Floats, returns: Floats, bar: Ints, relative: bool) -> "Evidence":
+    def of(cls, scores: Floats, returns: Floats, bar: Ints, relative: bool) -> "OutOfSample":
         """Instruments share their news, so what they have in common on a bar counts for less.
 
         That is generalised least squares under one common factor. relative: it counts for nothing, since the
@@ -119,20 +115,20 @@ class Evidence(NamedTuple):
         return cls(scores, returns, bar)
 
     @classmethod
-    def joined(cls, parts: Sequence["Evidence"]) -> "Evidence":
+    def joined(cls, parts: Sequence["OutOfSample"]) -> "OutOfSample":
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def before(self, bar: int) -> "Evidence":
-        return Evidence._make(column[self.bar < bar] for column in self)
+    def before(self, bar: int) -> "OutOfSample":
+        return OutOfSample._make(column[self.bar < bar] for column in self)
 
 
 def calibrate(
-    sample: Sample, evidence: Evidence, allowed: Mask, bar_years: float, isv: Mapping[str, float]
+    sample: ForecastSample, evidence: OutOfSample, allowed: Mask, bar_years: float, isv: Mapping[str, float]
 ) -> Blend:
     """The blend of the `allowed` members, each in proportion to `exp(t**2 / ladder_softness)`."""
     products = evidence.scores * evidence.returns[:, None]
     bar = evidence.bar - evidence.bar.min() if len(evidence.bar) else evidence.bar
-    gains = np.array([np.bincount(bar, column) for column in products.T])  # [members, bars]
+    gains = np.array([np.bincount(bar, column) for column in products.T], float)  # [members, bars]
     t = _t(gains)
     sign = np.where(sample.any_unit & (t < 0), -1.0, 1.0)
     logs = np.where(allowed | ~allowed.any(), np.maximum(sign * t, 0) ** 2 / isv["ladder_softness"], -np.inf)

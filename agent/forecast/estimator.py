@@ -35,7 +35,7 @@ class Estimator(FeatureRegressor):
         """A stored one, with the fitted estimator that the user has kept."""
         if fitted is None:
             raise SettingsError(
-                "This run's model is your own estimator, which its folder does not hold. From Python, pass the "
+                "This run's model is your own estimator, which its folder lacks. From Python, pass the "
                 "fitted one as model=: `train` gave it as the result's `model`."
             )
         own = replace(self, fitted=fitted)

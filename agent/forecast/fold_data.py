@@ -97,7 +97,7 @@ class FoldData:
         return Scaler(mean, scale)
 
     def examples(self, interval: int, most: int | None = None) -> tuple[Matrix, Floats]:
-        """Standardised features, and the mean return a bar over the next `interval`. most: a sample's size."""
+        """Standardised features, and the mean return a bar over the next `interval`. most: of the rows."""
         places = self.fillable
         if most is not None and len(places) > most:
             places = np.sort(np.random.default_rng(self.seed).choice(places, most, replace=False))

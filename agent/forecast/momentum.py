@@ -15,7 +15,7 @@ from agent.forecast.regressor import Regressor
 
 @dataclass(frozen=True, eq=False)
 class Momentum(Regressor):
-    """span: that of the built-in trend which is nearest to a year of bars. On short bars it is the longest."""
+    """span: that of the built-in trend which is nearest to a year of bars. On short bars, the longest."""
 
     learns: ClassVar[bool] = False
     span: Any

@@ -131,7 +131,7 @@ class Policy:
         parts = np.exp(logs - logs.max(0, initial=-1e300))
         return Forecast(
             position=(parts / np.maximum(parts.sum(0), 1) * out.position).sum(0),
-            changed=out.changed.any(0),
+            changed=np.asarray(out.changed.any(0)),
             conviction=(shares * out.conviction).sum(0) / shares.sum(),
             holding=out.holding.all(0),
             flags=np.bitwise_and.reduce(out.flags),

@@ -16,7 +16,7 @@ from agent.jit import jit
 
 
 class Weights(NamedTuple):
-    """Each is [seeds, ...], in float64. Matrices are [in, out]; the inputs are the features, then the account."""
+    """Each is [seeds, ...], in float64. Matrices are [in, out]; the features come before the account."""
 
     mean: Floats
     scale: Floats

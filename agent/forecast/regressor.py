@@ -15,6 +15,7 @@ from agent.forecast.fold_data import FoldData, Scaler, blocks
 class Regressor:
     """To add a kind of model, subclass this with arrays as its fields, and list it in `forecast.kinds`.
 
+    A member is one column of its forecast, such as a seed's. Calibration weights them.
     learns: it was fitted to returns, so only later bars are evidence of its skill.
     any_unit: its forecast may have any offset, scale and sign, which calibration then finds.
     """
@@ -27,7 +28,7 @@ class Regressor:
         raise NotImplementedError
 
     def predict(self, dataset: Dataset, features: Features, rows: Ints) -> Floats:
-        """[rows, members]: the expected return a bar, in the instrument's volatility; NaN if there is none."""
+        """[rows, members]: the expected return a bar, in the instrument's volatility; or else NaN."""
         raise NotImplementedError
 
     def arrays(self) -> dict[str, Any]:
@@ -48,5 +49,5 @@ class FeatureRegressor(Regressor):
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def forward(self, inputs: Any) -> Any:
-        """From [rows, features] to [rows, members]."""
+        """From standardised features, [rows, features], to what `predict` gives."""
         raise NotImplementedError

@@ -31,7 +31,7 @@ def moments(time: NDArray[np.int64], utc: bool) -> pd.DatetimeIndex:
 def csv_bytes(frame: pd.DataFrame, for_program: bool = False) -> bytes:
     """The frame without its index. Floats keep every digit, and a missing value is an empty cell.
 
-    for_program: it is printed for a script to read, which needs each ticker as it is, and each row on one line.
+    for_program: it is printed for a script, which needs each ticker as it is, and each row on one line.
     """
     names = _text(frame.columns, for_program).to_pylist()
     columns = [_column(frame.iloc[:, k], for_program) for k in range(frame.shape[1])]

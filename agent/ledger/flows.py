@@ -13,7 +13,7 @@ from agent.jit import jit
 
 @jit
 def step_into(table: Floats, row: int, volatility: float) -> Step:
-    """The step that ends at a row of `Dataset.step_table`. volatility: as it was known when the step began."""
+    """The step that ends at a row of `Dataset.step_table`. volatility: as known when the step began."""
     return Step(
         gap=table[STEP.gap, row],
         move=table[STEP.move, row],
@@ -89,7 +89,7 @@ def impact_of(exposure: float, flow: Flows, step: Step, rate: float) -> tuple[fl
 
 @jit
 def settle(exposure: float, target: float, stop: float, step: Step, terms: LedgerTerms) -> Fill:
-    """`flows`, for an account that holds this one instrument: it also gives the exposure at the next close."""
+    """`flows`, for an account that holds this one instrument: it also gives its size at the next close."""
     flow = flows(exposure, target, stop, step, terms)
     ruined = flow.net <= -1
     exposure = 0.0 if ruined else flow.value / (1 + flow.net)

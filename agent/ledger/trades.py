@@ -26,7 +26,7 @@ def find_trades(holdings: Holdings, window: Window) -> Columns:
 
     entered, left: the time indexes by which it had opened and closed; the last, if it is still open.
     exposure: the largest that it had, signed. ending: an index into `ENDINGS`. flags: its first order's.
-    profit: in units of the starting equity. entry_equity: the equity that it began with, after the exit before.
+    profit: in units of the starting equity. entry_equity: what it began with, after the exit before.
     """
     length, instruments = holdings.net.shape
     equity = np.tile(Curve.of(holdings, holdings.interest).equity, instruments)

@@ -11,6 +11,9 @@ MOST_SHRINKAGE = 0.9
 # A slope is fitted on all instruments, and overstates what is left to earn in those that the limits let an
 # account hold. Long only on the CSI 300 in 2015 and 2016, about twice the cost did best.
 MOST_MULTIPLE = 2.5
+# One instrument has too few trades to choose by. On planted markets whose cost is well above the forecast,
+# 0.7 to 0.85 scored up to 0.17 more than 1, and elsewhere the same.
+SINGLE_MULTIPLE = 0.8
 
 
 def latest_times(span: range, instruments: int) -> range:

@@ -52,7 +52,7 @@ FINDING = np.dtype(
 )
 
 
-class Rows(NamedTuple):
+class ScreenedRows(NamedTuple):
     """A panel's columns. growth: what splits and dividends make of a unit. accepted: the guards' bits.
 
     Where an open copies a close that was left out or split, the loop mends `open`, `high` and `low`.
@@ -71,7 +71,7 @@ class Rows(NamedTuple):
 
 @jit
 def judge_rows(
-    rows: Rows,
+    rows: ScreenedRows,
     order: Ints,
     previous: int,
     deadlines: Ints,
@@ -112,7 +112,7 @@ def judge_rows(
 
 
 @jit
-def _measure(rows: Rows, row: int, memory: Any, finding: Any) -> None:
+def _measure(rows: ScreenedRows, row: int, memory: Any, finding: Any) -> None:
     before = memory.good_close / rows.growth[row] if memory.count else rows.close[row]
     if memory.good_time != memory.time and rows.open[row] == memory.close:
         _reopen(rows, row, before)
@@ -125,7 +125,7 @@ def _measure(rows: Rows, row: int, memory: Any, finding: Any) -> None:
 
 
 @jit
-def _reopen(rows: Rows, row: int, price: float) -> None:
+def _reopen(rows: ScreenedRows, row: int, price: float) -> None:
     """Replace an open that only copies the close before, and the high or the low that it set."""
     if rows.high[row] == max(rows.open[row], rows.close[row]):
         rows.high[row] = max(price, rows.close[row])
@@ -136,7 +136,7 @@ def _reopen(rows: Rows, row: int, price: float) -> None:
 
 @jit
 def _timing_faults(
-    rows: Rows, row: int, previous: int, bar_ns: int, tolerance: Any, memory: Any, finding: Any
+    rows: ScreenedRows, row: int, previous: int, bar_ns: int, tolerance: Any, memory: Any, finding: Any
 ) -> int:
     if not memory.count:
         return 0
@@ -169,7 +169,7 @@ def _is_wild(finding: Any, scale: float) -> bool:
 
 
 @jit
-def _split_ratio(rows: Rows, row: int, memory: Any, finding: Any, scale: float, bar_ns: int) -> float:
+def _split_ratio(rows: ScreenedRows, row: int, memory: Any, finding: Any, scale: float, bar_ns: int) -> float:
     """New units for each old one, if the price jumped by a usual ratio between two calm bars; else 0."""
     if finding.number <= SETTLED_BARS or abs(finding.move) < SPLIT_VOLS * scale:
         return 0.0
@@ -202,7 +202,7 @@ def _is_shared(found: Any, simultaneous: Ints, finding: Any) -> bool:
 
 @jit
 def _settle(
-    rows: Rows, row: int, deadlines: Ints, good_close: float, finding: Any, split: float, scale: float
+    rows: ScreenedRows, row: int, deadlines: Ints, good_close: float, finding: Any, split: float, scale: float
 ) -> None:
     """Let the instrument's later bars decide. Any one of them shows that a bar off the grid has closed."""
     wild, end = finding.faults & WILD_PRICE, min(deadlines[row], deadlines[-1])
@@ -226,7 +226,7 @@ def _settle(
 
 
 @jit
-def _remember(rows: Rows, row: int, memory: Any, finding: Any) -> None:
+def _remember(rows: ScreenedRows, row: int, memory: Any, finding: Any) -> None:
     if finding.outcome == TAKEN or not memory.count:
         square = (finding.move + (math.log(finding.split) if finding.split else 0.0)) ** 2
         even = 1 / max(memory.count, 1)  # the weight in a plain mean, which starts the exponential ones

@@ -63,7 +63,8 @@ class PolicyGraph(torch.nn.Module):
         entropy = -(log_soft.exp() * log_soft).sum(-1) / math.log(4)
         floor = gain * q_scale * torch.sigmoid(steepness * (entropy - threshold))
         direction = (e_dir + floor[..., None] * (torch.arange(4) == c.HOLD)).argmax(-1)
-        size = torch.where(direction == c.SHORT, *sizes.argmax(-1).unbind(-1))
+        short_size, long_size = sizes.argmax(-1).unbind(-1)
+        size = torch.where(direction == c.SHORT, short_size, long_size)
         conviction = torch.relu((4 * log_soft.exp().amax(-1) - 1) / 3)
         return e_dir, sizes, direction, size, conviction
 
@@ -121,7 +122,7 @@ def _trees(trees: Trees) -> Callable[[Tensor], Tensor]:
     feature, threshold, left, right, value = (
         torch.tensor(np.array(column)) for column in zip(*rows, strict=True)
     )
-    scaler: Any = Scaler(*(torch.tensor(array, dtype=torch.float64) for array in (trees.mean, trees.scale)))
+    scaler: Any = Scaler._make(torch.tensor(one, dtype=torch.float64) for one in (trees.mean, trees.scale))
 
     def predict(features: Tensor) -> Tensor:
         inputs, at = scaler(features.double()), roots.expand(features.shape[0], -1)

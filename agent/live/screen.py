@@ -149,7 +149,7 @@ class Screen:
                 faults.append(Fault("revised_history", self.symbols[k], digest.last, text, 0))
         return same, faults
 
-    def _rows(self, panel: Panel, waived: Collection[Waiver], trusted: Mask | None) -> b.Rows:
+    def _rows(self, panel: Panel, waived: Collection[Waiver], trusted: Mask | None) -> b.ScreenedRows:
         bars = panel.bars
         growth = np.ones(len(bars)) if bars.split is None else bars.split
         growth = growth if bars.dividend is None else growth + bars.dividend / bars.close
@@ -160,10 +160,10 @@ class Screen:
                 accepted[chosen & (bars.time >= first) & (bars.time <= last)] |= BITS[guard]
         columns = bars.time, bars.open, bars.high, bars.low, bars.close, bars.volume, growth
         # One layout, writable and contiguous, so that the loop is compiled once.
-        return b.Rows._make([*(column.copy() for column in columns), accepted, panel.instrument])
+        return b.ScreenedRows._make([*(column.copy() for column in columns), accepted, panel.instrument])
 
     def _judged(
-        self, panel: Panel, rows: b.Rows, state: ScreenState, end: int, stop: int | None = None
+        self, panel: Panel, rows: b.ScreenedRows, state: ScreenState, end: int, stop: int | None = None
     ) -> tuple[Any, ScreenState]:
         """Judge the first `stop` timestamps, or all, by the first `end`. Later rows are pending."""
         time, stop = panel.time[:end], end if stop is None else stop
@@ -277,7 +277,7 @@ class Screen:
         return replace(state, faults=tuple({fault[:2]: fault for fault in holding}.values()))
 
 
-def _taken(panel: Panel, rows: b.Rows, found: Any) -> Panel:
+def _taken(panel: Panel, rows: b.ScreenedRows, found: Any) -> Panel:
     bars = replace(panel.bars, open=rows.open, high=rows.high, low=rows.low)
     if found["split"].any():
         bars = replace(bars, split=np.where(found["split"] > 0, found["split"], 1.0) * bars.column("split"))

@@ -22,8 +22,11 @@ from agent.study.model import StoredModel
 FORMAT = 3
 
 # Of a forecast's graph. It takes the policy's inputs, as one seed, so that a program can call either.
-INPUTS = discrete.INPUTS | {"account": ("float32", ("rows", "seeds", 3), "a forecast does not depend on it")}
-OUTPUTS = {
+Tensors = dict[str, tuple[str, tuple[str | int, ...], str]]  # by name: the type, the shape and the meaning
+INPUTS: Tensors = discrete.INPUTS | {
+    "account": ("float32", ("rows", "seeds", 3), "a forecast does not depend on it")
+}
+OUTPUTS: Tensors = {
     "forecast": ("float32", ("rows",), "the expected return a bar in volatilities, before calibration"),
     "score": ("float32", ("rows",), "the forecast as it is traded, whose root mean square is about 1"),
     "direction": ("int64", ("rows", "seeds"), "an index into `directions`: the calibrated forecast's side"),

@@ -28,7 +28,7 @@ NUMBER, DECIDED, VARIANCE, NET_DUAL, GROSS_DUAL, _OUTCOME = range(6)
 _BARS, _YEARS, _BENCHMARK_MOVE, _BENCHMARK_SEEN, _BENCHMARK_SQUARES, _BENCHMARK_BARS = range(6, 12)
 
 
-class History(NamedTuple):
+class WindowBars(NamedTuple):
     """What the optimiser reads of a window. `time`, `rows` and `has_bar` are the `Window`'s.
 
     By row, known at that bar's close: returns, since the instrument's previous bar; volatility, a bar, or 0
@@ -111,7 +111,7 @@ class Memory(NamedTuple):
 
 
 @jit(_nrt=False)
-def learn(history: History, first: int, stop: int, memory: Memory) -> float:
+def learn(history: WindowBars, first: int, stop: int, memory: Memory) -> float:
     """Take in the bars of these times. Returns what the portfolio earned from the factors on the last.
 
     Closes that are hours apart make one bar, which ends when some instrument has its next.

@@ -126,7 +126,7 @@ class Workspace(NamedTuple):
 
 
 @in_place
-def set_up(limits: Limits, book: Book, free: Mask, work: Workspace) -> Problem:
+def bounded_problem(limits: Limits, book: Book, free: Mask, work: Workspace) -> Problem:
     """A problem over the instruments that are or may be held, with its holdings, bounds and limits filled in.
 
     Those that are not `free` stay at their standing orders.
@@ -206,7 +206,7 @@ def place_within(
     Returns the `LimitFlag`s of the limits that changed the orders, and of those that the targets still pass.
     """
     _, target, open_, flat, lots, liquidity, _, _ = book
-    problem, members, bound, any_open = set_up(limits, book, open_, work), work.members, 0, False
+    problem, members, bound, any_open = bounded_problem(limits, book, open_, work), work.members, 0, False
     assets, starts, table = problem.assets, problem.starts, problem.limits
     for i in range(len(assets)):
         asset, k = assets[i], members[i]
@@ -230,11 +230,11 @@ def place_within(
         asset.variance, asset.impact, asset.risk = 1.0, 0.0, 0.0
     if not any_open:
         return 0, 0
-    passed = _passed(assets, starts, table, 0.0)
+    passed = _breached_limits(assets, starts, table, 0.0)
     if passed:
         bound |= passed
         solve(problem, 1.0)
-    passed = _passed(assets, starts, table, _round_to_lots(assets, starts, table, lots, members))
+    passed = _breached_limits(assets, starts, table, _round_to_lots(assets, starts, table, lots, members))
     for i in range(len(assets)):
         weight = target[members[i]] = assets[i].weight
         passed |= WEIGHT * (abs(weight) > limits.drift * limits.max_weight * (1 + ROUNDING))
@@ -243,7 +243,7 @@ def place_within(
 
 
 @in_place
-def _passed(assets: Records, starts: Ints, limits: Records, lot: float) -> int:
+def _breached_limits(assets: Records, starts: Ints, limits: Records, lot: float) -> int:
     """Sum the weights, and return the flags of the limits passed. The net may fall short by a lot."""
     net, gross, flags = 0.0, 0.0, 0
     for group in range(len(starts) - 1):
@@ -276,7 +276,7 @@ def _round_to_lots(assets: Records, starts: Ints, limits: Records, lots: Floats,
             asset.weight = _whole(min(max(near, low), high), lot, asset.held)
             asset.slope = _whole(min(max(far, low), high), lot, asset.held)
             largest = max(largest, lot)
-    while largest > 0 and _passed(assets, starts, limits, 0.0):
+    while largest > 0 and _breached_limits(assets, starts, limits, 0.0):
         best, nearest = -1, math.inf
         for group in range(len(starts) - 1):
             for i in range(starts[group], starts[group + 1]):

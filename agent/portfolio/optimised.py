@@ -14,7 +14,7 @@ from agent.dataset.window import Window
 from agent.features.compute import Features
 from agent.forecast.model import Calibration, Forecast
 from agent.portfolio.constraints import Constraints
-from agent.portfolio.history import NUMBER, History, Memory, OptimiserState, learn
+from agent.portfolio.history import NUMBER, Memory, OptimiserState, WindowBars, learn
 from agent.portfolio.limits import Limits, Workspace
 from agent.portfolio.rebalance import NO_SYMBOL, Objective, Optimiser
 
@@ -76,12 +76,12 @@ def _objective(dataset: Dataset, forecast: Forecast, constraints: Constraints) -
     )
 
 
-def _history(window: Window, features: Features, benchmark: str | None, state: OptimiserState) -> History:
+def _history(window: Window, features: Features, benchmark: str | None, state: OptimiserState) -> WindowBars:
     dataset, returns = window.dataset, np.full(len(window.span), np.nan)
     if benchmark:
         since = state.time[0] if state.totals[NUMBER] else window.time[0]
         returns = benchmark_returns(dataset, benchmark, window.time, since)
-    return History(
+    return WindowBars(
         time=np.require(window.time, None, ["C", "W"]),
         rows=window.rows,
         has_bar=window.has_bar,

@@ -18,14 +18,14 @@ from agent.portfolio.history import (
     VARIANCE,
     VOLATILITY,
     WEIGHT,
-    History,
     Memory,
+    WindowBars,
     bars_per_year,
     benchmark_volatility,
     learn,
     specific_share,
 )
-from agent.portfolio.limits import Book, Limits, Workspace, binding, place_within, set_up
+from agent.portfolio.limits import Book, Limits, Workspace, binding, bounded_problem, place_within
 from agent.portfolio.optimiser import solve
 from agent.portfolio.problem import GROUP, NET, NEUTRAL, Problem, Records
 from agent.portfolio.risk_model import LEAST_SPECIFIC
@@ -69,7 +69,7 @@ class Optimiser(NamedTuple):
     """
 
     objective: Objective
-    history: History
+    history: WindowBars
     memory: Memory
     forecast: Floats
     full: Floats
@@ -124,7 +124,7 @@ def rebalance(optimiser: Optimiser, t: int, book: Book) -> tuple[float, float, f
     )
     index_volatility = benchmark_volatility(totals) if index == NO_SYMBOL else latest[VOLATILITY, index]
     risk = _Risk(members, latest[VOLATILITY], loadings, sums[0], factors[0], index_volatility, index)
-    aim, problem = objective.target_volatility / math.sqrt(yearly), set_up(limits, book, free, work)
+    aim, problem = objective.target_volatility / math.sqrt(yearly), bounded_problem(limits, book, free, work)
     assets = problem.assets
 
     if decides:

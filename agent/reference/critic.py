@@ -14,7 +14,7 @@ from agent.reference.distributions import RETURNS, Distributions, distributions
 from agent.reference.forward import (
     HEAD,
     RELU,
-    Critic,
+    CriticWeights,
     MemberMarket,
     critics_of,
     inputs_at,
@@ -71,7 +71,7 @@ def _critic_gradient(
     stop: int,
     slots: Array,
     market: MemberMarket,
-    critic: Critic,
+    critic: CriticWeights,
     at: CriticRow,
     ring: Replay,
     drawn: Array,

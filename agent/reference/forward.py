@@ -29,7 +29,7 @@ class MemberMarket(NamedTuple):
     scale: Array
 
 
-class Critic(NamedTuple):
+class CriticWeights(NamedTuple):
     """One member's critic. Its last layer is [4 * HEAD, hidden units], so that logits lie along rows."""
 
     w1: Array
@@ -46,18 +46,18 @@ def markets_of(state: TrainingState) -> list[MemberMarket]:
     return [MemberMarket(features[first:], steps[step:], mean, scale) for (first, step), mean, scale in own]
 
 
-def critics_of(state: TrainingState, weights: Tensor) -> tuple[list[Critic], Tasks]:
+def critics_of(state: TrainingState, weights: Tensor) -> tuple[list[CriticWeights], Tasks]:
     """Each member's, and the tasks that bring their last layers up to date with `weights`."""
     w1, w2, w3, b1, b2, b3 = unpack(weights.numpy(), state.layout.critic)
     heads = np.empty((len(weights), 4 * HEAD, state.layout.width), np.float32)
     head_bias = np.empty(heads.shape[:2], np.float32)
-    critics = list(map(Critic, w1, w2, heads, b1, b2, head_bias))
+    critics = list(map(CriticWeights, w1, w2, heads, b1, b2, head_bias))
     return critics, each_member(_copy_heads, w3, b3, heads, head_bias)
 
 
 @in_place
 def padded_column(logit: int) -> int:
-    """The column of the stored last layer that gives this row of `Critic.heads`."""
+    """The column of the stored last layer that gives this row of `CriticWeights.heads`."""
     return logit // HEAD * c.PADDED_ATOMS + logit % HEAD
 
 
@@ -129,7 +129,7 @@ def layer(x: Array, weights: Array, bias: Array, lowest: float) -> Array:
 
 
 @inner
-def critic_hidden(critic: Critic, x: Array) -> Array:
+def critic_hidden(critic: CriticWeights, x: Array) -> Array:
     return layer(layer(x, critic.w1, critic.b1, RELU), critic.w2, critic.b2, RELU)
 
 

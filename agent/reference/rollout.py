@@ -10,7 +10,7 @@ from agent.jit import jit
 from agent.reference.direction import by_direction, direction_of, first_best, is_cooling
 from agent.reference.distributions import distributions, draw
 from agent.reference.forward import (
-    Critic,
+    CriticWeights,
     MemberMarket,
     actor_outputs,
     actors_of,
@@ -37,7 +37,7 @@ def _rollout(
     seed: Array,
     tick: Array,
     market: MemberMarket,
-    critic: Critic,
+    critic: CriticWeights,
     actor: ActorRow,
     start_bar: Array,
     next_bar: Array,

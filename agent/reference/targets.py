@@ -17,7 +17,7 @@ from agent.reference.direction import by_direction, first_best
 from agent.reference.distributions import distributions
 from agent.reference.forward import (
     HEAD,
-    Critic,
+    CriticWeights,
     MemberMarket,
     account_inputs,
     critic_hidden,
@@ -94,7 +94,7 @@ def _take_directions(
 
 @jit
 def _look_ahead(
-    start: int, stop: int, market: MemberMarket, critic: Critic, next_bars: Array, transitions: Array
+    start: int, stop: int, market: MemberMarket, critic: CriticWeights, next_bars: Array, transitions: Array
 ) -> None:
     x, whose = _next_inputs(market, next_bars[start:stop], transitions, start, np.int64(-1))
     values = distributions(np.dot(critic.heads, critic_hidden(critic, x).T), critic.head_bias).mean
@@ -129,7 +129,7 @@ def _make_targets(
     stop: int,
     slots: Array,
     market: MemberMarket,
-    critic: Critic,
+    critic: CriticWeights,
     bars: Array,
     drawn: Array,
     transitions: Array,

@@ -10,7 +10,7 @@ from agent.jit import jit
 from agent.reference.direction import by_direction, direction_of, first_best
 from agent.reference.distributions import distributions
 from agent.reference.forward import (
-    Critic,
+    CriticWeights,
     MemberMarket,
     actor_outputs,
     actors_of,
@@ -31,7 +31,7 @@ def _validate(
     stop: int,
     slots: Array,
     market: MemberMarket,
-    critic: Critic,
+    critic: CriticWeights,
     actor: ActorRow,
     first_bar: Array,
     lengths: Array,

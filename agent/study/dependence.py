@@ -18,7 +18,7 @@ SAMPLED_BARS = 2000  # they measure each figure to about a tenth
 
 @cached_with_data
 def cross_sectional_dependence(data: StudyData, training: tuple[range, ...]) -> Floats:
-    """For each feature, the standard deviation of its chance gain over what independent instruments would give.
+    """For each feature, the standard deviation of its chance gain over that in independent instruments.
 
     It is at least 1. The gain is the feature times the next move, summed over the instruments on each bar.
     """

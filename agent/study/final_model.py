@@ -17,7 +17,7 @@ def final_model(
 ) -> StoredModel | None:
     """The last fold's, with its state at the last bar. None if all of its members diverged.
 
-    too_short: instruments that were left out of training. The state has them, as it would over the whole file.
+    too_short: instruments left out of training. The state has them, as it would over the whole file.
     """
     last = outcome.folds[-1]
     if last.model is None:

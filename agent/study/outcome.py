@@ -54,7 +54,7 @@ class Outcome:
         return assess(self.specs, self.baselines(), **context)
 
     def baselines(self) -> dict[str, list[BacktestSpec]]:
-        """By their names in the summary. Each is the run with another `model.kind`, or else holds everything."""
+        """By their names in the summary. Each is the run with another `model.kind`, or holds everything."""
         plan, several, tested = self.plan, self.plan.data.execution.several, len(self.specs)
         kinds = ["ridge", *(("momentum", "mlp") if several else ("policy",) * bool(self.trained))]
         baselines = {}

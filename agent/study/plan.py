@@ -29,7 +29,7 @@ from agent.study.windows import calendar_folds
 
 CALIBRATION = 50_000  # the most times, before a test, on which the scale of a volatility target is fitted
 SHORT_BREAK = 32  # bars for which an instrument may not be held, through which training goes on
-# The second factor on the lasso. A universe has the rows to support more features, and one instrument rarely has.
+# The second factor on the lasso. A universe has the rows to support more features than one instrument.
 LIGHTER, HEAVIER = 1 / 3, 2.0
 
 
@@ -195,7 +195,7 @@ class Plan:
         return {}
 
     def _penalty(self, seed: int) -> float:
-        """The factor on a seed's lasso. Seeds take the two in turn, and swap on each round of the intervals."""
+        """The factor on a seed's lasso. Seeds take two in turn, and swap on each round of the intervals."""
         if "policy" in self.config.kinds or not (seed + seed // int(self.config.isv["ladder_rungs"])) % 2:
             return 1.0
         return self.config.isv["ladder_sparsity"] or (LIGHTER if self.data.execution.several else HEAVIER)
@@ -209,7 +209,7 @@ class Plan:
         return interval_scores([self.members[k].role.interval for k in sound], trained.validation_t[sound])
 
     def weights(self, fold: int, trained: Trained) -> dict[int, float]:
-        """Each decision interval's share of a fold's capital. The model's are the mean of the tested folds'."""
+        """Each decision interval's share of a fold's capital. The last fold's are the mean of the rest."""
         if not self.follows(self.folds[fold]):
             return interval_weights(self.scores(fold, trained), self.config.isv["ladder_softness"])
         earlier = [self.weights(k, trained) for k in range(fold)]
@@ -230,7 +230,7 @@ class Plan:
         return ladder.schedules(self.data, training, [member.role.interval for member in members])
 
     def follows(self, fold: Fold) -> bool:
-        """Whether a fold learns up to the last bar, and so takes from the tested folds what they validated."""
+        """Whether a fold learns up to the last bar, and so takes what the tested folds validated."""
         return self.config.train.learn_to_end and not fold.test
 
     def _windows(self, fold: Fold) -> tuple[Fold, ...]:

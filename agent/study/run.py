@@ -140,7 +140,7 @@ def _refuse_occupied(out: Path) -> None:
 def _read(
     data: "Data | None", config: Config, stored: Record | None, observer: Observer
 ) -> tuple[Source, Record]:
-    source = load_source(data, config, stored and stored.terms)
+    source = load_source(data, config, stored.terms if stored else None)
     if config.train.trial:
         source = replace(source, universe=seal(source.universe, config))
     record = Record.of(source, stored)

@@ -36,7 +36,7 @@ def model_to_stored(model: Model) -> tuple[Arrays, dict[str, Any]]:
 def model_from_stored(
     arrays: Arrays, facts: Mapping[str, Any], config: Config, estimator: Any = None
 ) -> Model:
-    """estimator: the user's own, fitted, if the run's model is one. A policy's cap is set by `StoredModel`."""
+    """estimator: the user's own, fitted, if the run's model is one. `StoredModel` sets a policy's cap."""
     if estimator is not None and "estimator" not in config.kinds:
         raise SettingsError(
             f"model is given, but this run's model.kind is {','.join(config.kinds)}. Leave it out."

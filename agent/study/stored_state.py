@@ -15,7 +15,7 @@ from agent.portfolio.targets import PortfolioState
 
 
 def state_to_arrays(state: PipelineState, strategy: Strategy) -> Arrays:
-    """Under names such as `ledger.held`. Each is of numbers or truth values, and may hold NaN or infinities."""
+    """Under names such as `ledger.held`. Each is of numbers or truth values, and may hold NaN or inf."""
     memory = zip(state_names(strategy.feature_set), state.features.memory, strict=True)
     arrays = {f"features.{name}": row for name, row in memory}
     for stage in ("dataset", "forecast", "portfolio", "ledger", "decisions"):

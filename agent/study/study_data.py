@@ -68,7 +68,7 @@ class StudyData:
 
 
 def cached_with_data(function: Function) -> Function:
-    """Caches a function of a `StudyData` for as long as that lives, so that a sweep's trials share the work."""
+    """Caches a function of a `StudyData` while that lives, so that a sweep's trials share the work."""
     known: WeakKeyDictionary[StudyData, dict[Hashable, Any]] = WeakKeyDictionary()
 
     @wraps(function)

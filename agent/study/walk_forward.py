@@ -13,7 +13,7 @@ from agent.dataset.bars import NS_PER_YEAR, Floats, Mask
 from agent.dataset.steps import STEP
 from agent.dataset.window import Window
 from agent.forecast.calibrated import CalibratedModel, predictions
-from agent.forecast.calibration import Blend, Evidence, Sample, calibrate, standardised
+from agent.forecast.calibration import Blend, ForecastSample, OutOfSample, calibrate, standardised
 from agent.forecast.column import ColumnWeights
 from agent.forecast.critic import Critic
 from agent.forecast.estimator import Estimator
@@ -25,7 +25,7 @@ from agent.forecast.policy_position import Kelly
 from agent.forecast.regressor import Regressor
 from agent.io.threads import in_threads
 from agent.ledger.backtest import BacktestSpec
-from agent.ledger.tuning import latest_times, tuned
+from agent.ledger.tuning import SINGLE_MULTIPLE, latest_times, tuned
 from agent.portfolio.targets import RiskScale
 from agent.portfolio.volatility_target import fit_scale
 from agent.study.plan import Plan
@@ -69,8 +69,8 @@ class WalkForward:
     # Regressors.
 
     def _calibrated(self, kinds: Sequence[str], numbers: range) -> list[FittedFold]:
-        """A fold's evidence is its own validation window, after all the unseen bars of the folds before it."""
-        plan, isv, earlier, fitted = self.plan, self.plan.config.isv, list[Evidence](), list[FittedFold]()
+        """A fold's evidence is its own validation window, after the unseen bars of the folds before it."""
+        plan, isv, earlier, fitted = self.plan, self.plan.config.isv, list[OutOfSample](), list[FittedFold]()
         unseen = range(0), np.zeros(0)
         years = plan.data.dataset.bar_ns / NS_PER_YEAR
         for fold, own in zip(
@@ -80,7 +80,7 @@ class WalkForward:
             if own.validation is not None:
                 start = own.validation.bar.min(initial=np.iinfo(np.int64).max)
                 parts = [*(part.before(start) for part in earlier), own.validation]
-            evidence, members = Evidence.joined(parts), np.arange(len(own.sound))
+            evidence, members = OutOfSample.joined(parts), np.arange(len(own.sound))
             blend = calibrate(own.sample, evidence, own.sound, years, isv)
             seeds = {
                 seed: calibrate(own.sample, evidence, members == member, years, isv)
@@ -99,13 +99,12 @@ class WalkForward:
 
     def _tuned(self, model: CalibratedModel, span: range, members: Floats) -> CalibratedModel:
         """With the optimiser's settings that did best on these forecasts of unseen bars."""
-        data = self.plan.data
-        if not (data.execution.several and len(span) > 2):
-            return model
-        window = Window.of(data.dataset, latest_times(span, len(data.dataset.symbols)))
-        members = members[data.dataset.time_index[data.dataset.own_rows(span)] >= window.span.start]
-        forecast = replace(model, seeds={}).blended(window, members)[0]
-        chosen = tuned(BacktestSpec(window, data.features, forecast, self.plan.constraints))
+        data, chosen = self.plan.data, {"cost_multiple": SINGLE_MULTIPLE}
+        if data.execution.several and len(span) > 2:
+            window = Window.of(data.dataset, latest_times(span, len(data.dataset.symbols)))
+            members = members[data.dataset.time_index[data.dataset.own_rows(span)] >= window.span.start]
+            forecast = replace(model, seeds={}).blended(window, members)[0]
+            chosen = tuned(BacktestSpec(window, data.features, forecast, self.plan.constraints))
 
         def with_chosen(blend: Blend) -> Blend:
             return blend._replace(calibration=blend.calibration._replace(**chosen))
@@ -131,7 +130,7 @@ class WalkForward:
         lag, before_test = median_low(data.intervals), data.dataset.own_rows(range(spans.validation.stop))
         rows = before_test[data.dataset.age[before_test] >= lag + data.dataset.execution.settling_bars]
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:SAMPLED_ROWS])
-        sample = Sample.of(predicted(rows), predicted(rows - lag), lag, regressor, any_unit)
+        sample = ForecastSample.of(predicted(rows), predicted(rows - lag), lag, regressor, any_unit)
 
         validation = unseen = None
         if not plan.follows(spans):
@@ -151,7 +150,7 @@ class WalkForward:
             return Critic.of(own.policies, own.dropped, self.device)
         return Estimator.of(self.plan.estimator, data) if kind == "estimator" else REGRESSORS[kind].fit(data)
 
-    def _evidence(self, span: range, members: Floats, sample: Sample) -> Evidence:
+    def _evidence(self, span: range, members: Floats, sample: ForecastSample) -> OutOfSample:
         """members: the forecasts of the span's rows. Only those on which an order could fill count."""
         dataset, market, limits = self.plan.data.dataset, self.plan.data.market, self.plan.constraints
         forward = ForwardReturns.of(market, dataset.rows(span))
@@ -160,7 +159,7 @@ class WalkForward:
         bar = dataset.bar_numbers[dataset.time_index[forward.rows[used] + 1]]
         scores = standardised(members[used], sample.center, sample.size)
         relative = limits.neutral or limits.min_net == limits.max_net
-        return Evidence.of(scores, forward.over(1)[used], bar, relative)
+        return OutOfSample.of(scores, forward.over(1)[used], bar, relative)
 
     # The discrete policy.
 
@@ -192,7 +191,7 @@ class WalkForward:
         return FittedFold(policy, BacktestSpec(window, features, forecast, limits, scale), scale), sums
 
     def _with_tested_kelly(self, policy: Policy, sums: Sequence[dict[tuple[int, int], Kelly]]) -> Policy:
-        """The last fold has no unseen bars, so each seed takes the estimate of its like in the tested folds."""
+        """The last fold has no unseen bars, so each seed takes its own estimate from the tested folds."""
 
         def pooled(earlier: Kelly, later: Kelly) -> Kelly:
             """The sums that one account would have, had it made both sets of trades in turn."""
@@ -216,9 +215,9 @@ class _Predicted(NamedTuple):
     """
 
     regressors: dict[str, Regressor]
-    sample: Sample
+    sample: ForecastSample
     sound: Mask
     seeds: list[int]
-    validation: Evidence | None
+    validation: OutOfSample | None
     unseen: tuple[range, Floats] | None
     test: Floats

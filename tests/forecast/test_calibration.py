@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 from scipy.signal import lfilter
 
-from agent.forecast.calibration import Evidence, Sample, calibrate, standardised
+from agent.forecast.calibration import ForecastSample, OutOfSample, calibrate, standardised
 
 ISV = {"ladder_softness": 8, "calibration_prior": 2, "calibration_years": 1}
 DAY, MINUTE, ROWS = 1 / 252, 1 / 525_600, 40_000
@@ -21,9 +21,9 @@ def series(seed, persistence=0.9):
 def blend_of(members, returns, bar_years=DAY, any_unit=False, allowed=None):
     members = np.transpose(members)
     count = members.shape[1]
-    sample = Sample.of(members[2:], members[:-2], 2, np.arange(count), np.full(count, any_unit))
+    sample = ForecastSample.of(members[2:], members[:-2], 2, np.arange(count), np.full(count, any_unit))
     scores = standardised(members[: len(returns)], sample.center, sample.size)
-    evidence = Evidence(scores, returns, np.arange(len(returns)))
+    evidence = OutOfSample(scores, returns, np.arange(len(returns)))
     return calibrate(sample, evidence, np.array(allowed or [True] * count), bar_years, ISV)
 
 
@@ -70,10 +70,10 @@ def test_the_same_t_counts_for_less_over_days_than_over_years():
 
 def test_copies_of_one_instrument_are_no_more_evidence_than_it():
     returns, bar = 0.02 * SIGNAL + NOISE, np.arange(ROWS)
-    sample = Sample.of(SIGNAL[1:, None], SIGNAL[:-1, None], 1, np.zeros(1, int), np.zeros(1, bool))
+    sample = ForecastSample.of(SIGNAL[1:, None], SIGNAL[:-1, None], 1, np.zeros(1, int), np.zeros(1, bool))
 
     def t(copies):
-        evidence = Evidence.of(
+        evidence = OutOfSample.of(
             np.tile(SIGNAL, copies)[:, None], np.tile(returns, copies), np.tile(bar, copies), False
         )
         return calibrate(sample, evidence, np.ones(1, bool), DAY, ISV).combined_t

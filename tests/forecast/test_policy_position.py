@@ -102,7 +102,7 @@ def test_kelly_starts_from_its_sums_and_learns_only_when_told():
 
 
 def test_given_sums_set_the_cap_from_the_first_trade():
-    # Half the trades win 2 and half lose 1: the mean over the mean square is 0.2, an exposure of 20 at this volatility.
+    # Half the trades win 2 and half lose 1: the mean over the mean square is 0.2, an exposure of 20 here.
     _, targets, _, _ = traded([L], [], kelly=(50, 10, 5, 10, 5, 25), max_exposure=20, kelly_fraction=0.5)
     assert targets == approx([10])
 

@@ -245,7 +245,7 @@ def futures(tmp_path_factory):
 
 
 def futures_account(frame, dollars, targets):
-    """A broker's statement: whole contracts, each day's variation margin in dollars, and rolls for nothing."""
+    """A broker's statement: whole contracts, each day's variation margin in dollars, and free rolls."""
     opens, closes, names = (
         frame.pivot(columns="symbol", values=name).to_numpy() for name in ("open", "close", "contract")
     )

@@ -1,4 +1,4 @@
-"""Every kind of model through `train`: the user's own columns and estimator, and what no later bar may change."""
+"""Every kind of model through `train`: the user's own columns and estimator, and causality."""
 
 import subprocess
 import sys
@@ -148,7 +148,8 @@ def test_unset_the_kind_follows_the_policy_s_settings_and_the_steps_follow_the_b
 
 
 def test_a_model_that_needs_no_torch_does_not_load_it(bars_file, tmp_path):
-    script = "import agent, sys; agent.train(*sys.argv[1:], settings={'model.kind': 'ridge'}); print('torch' in sys.modules)"
+    script = "import agent, sys; agent.train(*sys.argv[1:], settings={'model.kind': 'ridge'})"
+    script += "; print('torch' in sys.modules)"
     done = subprocess.run(
         [sys.executable, "-c", script, bars_file, tmp_path], cwd=ROOT, capture_output=True, text=True
     )

@@ -23,7 +23,7 @@ _CENTS = 100  # or pence: the usual mistake in a dividend's unit
 _DAY_SECONDS = 86_400
 
 
-class Evidence(NamedTuple):
+class AdjustmentOdds(NamedTuple):
     """Log odds that the price falls: by the dividends in each of `_placements`, and by the splits.
 
     factor: the same for the steps of a running adjustment factor.
@@ -166,10 +166,10 @@ def _placed_splits(bars: Bars, split: Floats, label: str, log: Log) -> Floats:
     return placed
 
 
-def evidence(bars: Bars, factor_steps: Floats | None = None) -> Evidence:
-    found = Evidence()
+def evidence(bars: Bars, factor_steps: Floats | None = None) -> AdjustmentOdds:
+    found = AdjustmentOdds()
     if bars.dividend is not None:
-        found = Evidence(
+        found = AdjustmentOdds(
             *(_dividend_odds(bars, _moved(_plausible(bars), rows)).sum() for rows in _placements(bars))
         )
     if bars.split is not None:
@@ -186,7 +186,7 @@ def _plausible(bars: Bars) -> Floats:
 
 
 def settle(
-    bars: Bars, setting: str, labels: dict[str, str], own: Evidence, peers: Evidence, log: Log
+    bars: Bars, setting: str, labels: dict[str, str], own: AdjustmentOdds, peers: AdjustmentOdds, log: Log
 ) -> tuple[Bars, str | None]:
     """The bars with only what their prices do not allow for, and `data.adjusted` as it was taken.
 
@@ -220,7 +220,7 @@ def settle(
     return replace(bars, dividend=dividend, split=split), taken
 
 
-def _judge(bars: Bars, labels: dict[str, str], own: Evidence, peers: Evidence) -> tuple[str, str]:
+def _judge(bars: Bars, labels: dict[str, str], own: AdjustmentOdds, peers: AdjustmentOdds) -> tuple[str, str]:
     dividends, _, _, splits, _ = (a if abs(a) > CLEAR else b for a, b in zip(own, peers, strict=True))
     paying = "splits" if bars.split is not None and splits < 0 else "none"
     if bars.split is not None and splits > CLEAR:

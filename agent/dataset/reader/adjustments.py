@@ -14,7 +14,7 @@ import numpy as np
 from agent.dataset.bars import NS_PER_SECOND, PRICES, Bars, Floats, Mask
 from agent.dataset.phrases import plural
 from agent.dataset.reader import actions
-from agent.dataset.reader.actions import CLEAR, LARGE_SPLIT, Evidence, previous_close
+from agent.dataset.reader.actions import CLEAR, LARGE_SPLIT, AdjustmentOdds, previous_close
 from agent.dataset.reader.cells import KNOWN
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.extras import carry_both_ways
@@ -43,7 +43,7 @@ class Stated:
     exact: bool = False
     scaled: bool = False
     factor: Floats | None = None
-    evidence: Evidence = Evidence()  # noqa: RUF009
+    evidence: AdjustmentOdds = AdjustmentOdds()  # noqa: RUF009
 
 
 def read_stated(bars: Bars, rows: Rows, options: ReadOptions, log: Log) -> Stated:
@@ -68,7 +68,7 @@ def read_stated(bars: Bars, rows: Rows, options: ReadOptions, log: Log) -> State
 
 
 def settle(
-    stated: Stated, rows: Rows, options: ReadOptions, peers: Evidence, log: Log
+    stated: Stated, rows: Rows, options: ReadOptions, peers: AdjustmentOdds, log: Log
 ) -> tuple[Stated, str | None]:
     """The bars with all that their prices do not allow for, and `data.adjusted` as it was taken."""
     setting, labels = options.adjusted, rows.labels

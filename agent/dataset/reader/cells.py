@@ -16,7 +16,7 @@ from agent.dataset.reader.families import Roles
 from agent.dataset.reader.numbers import decimal_mark, evident_mark, garbled, to_floats
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.symbols import symbols_in
-from agent.dataset.reader.table import Column, Log, Table
+from agent.dataset.reader.table import Column, Log, SourceTable
 from agent.dataset.reader.timeline import Timeline
 from agent.dataset.reader.timestamps import written_offsets
 from agent.dataset.reader.zones import to_local, zone_setting
@@ -36,7 +36,13 @@ class Cells:
     """
 
     def __init__(
-        self, table: Table, roles: Roles, timeline: Timeline, wanted: Mask, options: ReadOptions, log: Log
+        self,
+        table: SourceTable,
+        roles: Roles,
+        timeline: Timeline,
+        wanted: Mask,
+        options: ReadOptions,
+        log: Log,
     ) -> None:
         self.table, self.roles, self.options, self.log = table, roles, options, log
         self.timeline, self.flaws = timeline, screening.Flaws(table, log)

@@ -7,7 +7,7 @@ from agent.dataset.reader.families import Roles, is_derived, prices_by_name, vol
 from agent.dataset.reader.inference import infer_prices, infer_quotes, infer_volume, numeric_columns
 from agent.dataset.reader.numbers import evident_mark, to_floats
 from agent.dataset.reader.options import ReadOptions
-from agent.dataset.reader.table import Column, Log, Table, listed
+from agent.dataset.reader.table import Column, Log, SourceTable, listed
 from agent.dataset.reader.words import fold, meaning, statement, words_of
 from agent.errors import DataError, SettingsError
 
@@ -16,7 +16,7 @@ _BESIDE_THE_CLOSE = ("traded_close", "adjusted_close", "factor")
 
 
 def named_column(
-    table: Table, name: str, setting: str, symbol: str | None = None, section: str = "data"
+    table: SourceTable, name: str, setting: str, symbol: str | None = None, section: str = "data"
 ) -> Column:
     """The column that a setting names, exactly or loosely, or numbers from 1; `symbol`'s if each has one."""
     columns = [c for c in table.columns if not (symbol and c.group) or fold(c.group) == fold(symbol)]
@@ -37,7 +37,7 @@ def named_column(
     raise DataError(f"{table.name} has no column {name!r} (--{section}.{setting}). {advice}")
 
 
-def stated_columns(table: Table, symbol: str | None = None) -> dict[str, Column]:
+def stated_columns(table: SourceTable, symbol: str | None = None) -> dict[str, Column]:
     """The best-named column for each role of `words.statement`; `symbol`'s, if each symbol has its own."""
     found = [
         (statement(f"{c.name} {c.group}", symbol) if symbol else statement(c.name), c) for c in table.columns
@@ -47,7 +47,7 @@ def stated_columns(table: Table, symbol: str | None = None) -> dict[str, Column]
 
 
 def find_roles(
-    table: Table, taken: frozenset[int], time: Ints, options: ReadOptions, log: Log, quotes: bool
+    table: SourceTable, taken: frozenset[int], time: Ints, options: ReadOptions, log: Log, quotes: bool
 ) -> Roles:
     """taken: the numbers of columns that are spoken for. quotes: whether to seek unnamed bids and asks."""
     settings = {role: getattr(options, f"{role}_column") for role in (*PRICES, "volume")}
@@ -103,7 +103,7 @@ def _plain_price(free: list[Column], loaded: bool, options: ReadOptions) -> Colu
     return price if loaded or (to_floats(close, ".") < 0).any() else None
 
 
-def _refuse_returns(table: Table, free: list[Column]) -> None:
+def _refuse_returns(table: SourceTable, free: list[Column]) -> None:
     """Refuses a table whose closes, or without any most of its numbers, keep changing sign and size."""
 
     def flips(column: Column) -> bool:
@@ -122,7 +122,9 @@ def _refuse_returns(table: Table, free: list[Column]) -> None:
         )
 
 
-def _by_value(roles: Roles, table: Table, spare: list[Column], time: Ints, log: Log) -> dict[str, Column]:
+def _by_value(
+    roles: Roles, table: SourceTable, spare: list[Column], time: Ints, log: Log
+) -> dict[str, Column]:
     """The prices that no name gave, if the values leave no doubt and agree with the names."""
     known = {role: columns[0] for role, columns in roles.prices.items()}
     if set(known) == {"close"} and known["close"].name and meaning(known["close"].name).doubt < 3:
@@ -145,7 +147,7 @@ def _by_value(roles: Roles, table: Table, spare: list[Column], time: Ints, log: 
     return guessed
 
 
-def _lone_close(candidates: list[Column], table: Table) -> dict[str, Column]:
+def _lone_close(candidates: list[Column], table: SourceTable) -> dict[str, Column]:
     """The only column of numbers; or, without a header, the first of two."""
     varied = [c for c in candidates if not _counts_rows(c)] if len(candidates) > 1 else candidates
     if len(varied) == 1 or (len(varied) == 2 and not any(column.name for column in varied)):

@@ -9,7 +9,7 @@ from agent.dataset.phrases import duration
 from agent.dataset.reader.columns import named_column
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.screening import Flaws
-from agent.dataset.reader.table import Column, Log, Table, matches
+from agent.dataset.reader.table import Column, Log, SourceTable, matches
 from agent.dataset.reader.words import words_of
 from agent.errors import DataError
 
@@ -64,7 +64,7 @@ class CostColumns(NamedTuple):
         """The columns that are named, by role."""
         return {role: name for role in ROLES if (name := getattr(self, role)) not in (None, AUTO)}
 
-    def find(self, table: Table, symbol: str | None) -> dict[str, Column]:
+    def find(self, table: SourceTable, symbol: str | None) -> dict[str, Column]:
         found = {}
         for role in ROLES:
             name, loaded = getattr(self, role), [c for c in table.columns if c.name == SHARES[role]]

@@ -23,7 +23,7 @@ from agent.dataset.reader.grid import (
     is_value,
     without_footer,
 )
-from agent.dataset.reader.table import Log, Table, matches, shown, text_array
+from agent.dataset.reader.table import Log, SourceTable, matches, shown, text_array
 from agent.dataset.reader.words import meaning
 from agent.errors import DataError
 
@@ -31,7 +31,7 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _HEAD_BYTES = 2 * limits.MAX_LINE_BYTES
 
 
-def read_delimited(data: Text, name: str, log: Log) -> Table:
+def read_delimited(data: Text, name: str, log: Log) -> SourceTable:
     """The table in UTF-8 text."""
     limits.check_lines(data, name)
     lines = _opening_lines(data)
@@ -42,7 +42,7 @@ def read_delimited(data: Text, name: str, log: Log) -> Table:
         first = next((line for line in lines if line.strip()), b"").decode(errors="replace").strip()
         raise DataError(f"{name} holds no table of bars. It begins {shown(first, 200)}.")
     if header.start == len(rows):
-        return Table(name, [], np.empty(0, np.int64))
+        return SourceTable(name, [], np.empty(0, np.int64))
     width = _usual_width(rows[header.start :])
     limits.check_shape(count_lines(data), width, name)
     header = _align(header, rows[header.start :], width, name, log)
@@ -57,7 +57,7 @@ def read_delimited(data: Text, name: str, log: Log) -> Table:
     if uneven:
         cells, origins = _mend(cells, uneven, dialect.separator, origins, log)
     open_ends = () if data.endswith((b"\n", b"\r")) else tuple(origins[-1:].tolist())
-    table = Table(name, columns_of(header, cells.columns), origins, dialect.separator, open_ends)
+    table = SourceTable(name, columns_of(header, cells.columns), origins, dialect.separator, open_ends)
     return without_footer(table).of_symbol(header.symbol)
 
 

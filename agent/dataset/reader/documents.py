@@ -10,7 +10,7 @@ import numpy as np
 
 from agent.dataset.reader import limits
 from agent.dataset.reader.grid import grid_table, is_value
-from agent.dataset.reader.table import Column, Log, Table, shown, text_array
+from agent.dataset.reader.table import Column, Log, SourceTable, shown, text_array
 from agent.dataset.reader.words import header_score
 from agent.errors import DataError
 
@@ -21,7 +21,7 @@ _NAME_KEYS = ("columns", "column_names", "fields", "header", "headers")
 _BLANK = re.compile(r"\s*(?:```\s*)?")
 
 
-def read_json(data: bytearray, start: int, name: str, log: Log) -> Table:
+def read_json(data: bytearray, start: int, name: str, log: Log) -> SourceTable:
     """The table that looks most like bars, in the document that begins at `start`."""
     limits.check_bytes(len(data), name, limits.MAX_DOCUMENT_BYTES)
     text = "\n" * data.count(b"\n", 0, start) + data[start:].decode(
@@ -43,7 +43,7 @@ def read_json(data: bytearray, start: int, name: str, log: Log) -> Table:
         Column(label if isinstance(label, str) else "", number, text_array(values))
         for number, (label, values) in enumerate(best.items(), 1)
     ]
-    return Table(name, columns, log.origins(name, "record", np.arange(_length(best)) + 1))
+    return SourceTable(name, columns, log.origins(name, "record", np.arange(_length(best)) + 1))
 
 
 def _parse(text: str, name: str) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from agent.dataset.bars import PRICES
 from agent.dataset.reader.options import ReadOptions
-from agent.dataset.reader.table import Column, Table, listed, matches
+from agent.dataset.reader.table import Column, SourceTable, listed, matches
 from agent.dataset.reader.words import SIDES, fold, meaning, words_of
 from agent.errors import DataError
 
@@ -43,7 +43,9 @@ def is_derived(column: Column) -> bool:
     return "%" in column.name or bool(_DERIVED.intersection(words_of(column.name)))
 
 
-def prices_by_name(table: Table, free: list[Column], close: Column | None, options: ReadOptions) -> Roles:
+def prices_by_name(
+    table: SourceTable, free: list[Column], close: Column | None, options: ReadOptions
+) -> Roles:
     """The family of `close` if that is given; else the plain one, the middle of bid and ask, or another."""
     families = _families(free, table, options)
     if close:
@@ -81,7 +83,7 @@ def _tags(column: Column) -> Tags:
     return (*tags, *(side if len(side) == 1 and side[0] in SIDES else [column.group.casefold()]))
 
 
-def _families(columns: list[Column], table: Table, options: ReadOptions) -> dict[Tags, Family]:
+def _families(columns: list[Column], table: SourceTable, options: ReadOptions) -> dict[Tags, Family]:
     families: dict[Tags, Family] = defaultdict(dict)
     for column in sorted(columns, key=lambda column: meaning(column.name).doubt):
         role, doubt, _ = meaning(column.name)
@@ -98,7 +100,9 @@ def _families(columns: list[Column], table: Table, options: ReadOptions) -> dict
     return dict(families)
 
 
-def _instrument(families: dict[Tags, Family], table: Table, wanted: str | None) -> tuple[Tags, str | None]:
+def _instrument(
+    families: dict[Tags, Family], table: SourceTable, wanted: str | None
+) -> tuple[Tags, str | None]:
     """The words that the chosen instrument's columns share, and its symbol if there was a choice."""
     sizes: dict[Tags, int] = {}
     labels: dict[Tags, str] = {}
@@ -128,7 +132,7 @@ def _instrument(families: dict[Tags, Family], table: Table, wanted: str | None) 
     return fullest[0], None
 
 
-def volume_by_name(table: Table, roles: Roles) -> Column | None:
+def volume_by_name(table: SourceTable, roles: Roles) -> Column | None:
     """The best-named volume that is not all zeros."""
     close = roles.prices["close"][0]
     shared = set(_tags(close))

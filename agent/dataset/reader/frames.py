@@ -14,11 +14,11 @@ from agent.dataset.reader.file_names import FRAME_OF
 from agent.dataset.reader.grid import Header, columns_of, lone_symbol, merge_levels
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.symbols import choose, named_symbol_column
-from agent.dataset.reader.table import Column, Log, Table, array_of, decoding, plain
+from agent.dataset.reader.table import Column, Log, SourceTable, array_of, decoding, plain
 from agent.errors import DataError
 
 
-def read_frames(frames: Mapping[Any, Any], options: ReadOptions, log: Log) -> list[Table]:
+def read_frames(frames: Mapping[Any, Any], options: ReadOptions, log: Log) -> list[SourceTable]:
     """DataFrames by symbol, each with its key as its column of symbols."""
     by_name = {str(key).strip(): frame for key, frame in frames.items()}
     if len(by_name) < len(frames) or "" in by_name:
@@ -36,7 +36,7 @@ def read_frames(frames: Mapping[Any, Any], options: ReadOptions, log: Log) -> li
     return tables
 
 
-def read_object(source: Any, log: Log, name: str = "the DataFrame") -> Table:
+def read_object(source: Any, log: Log, name: str = "the DataFrame") -> SourceTable:
     """A pandas DataFrame or Series, or anything that offers Arrow's stream interface."""
     if isinstance(source, pd.Series):
         source = source.to_frame("close" if source.name is None else source.name)
@@ -48,7 +48,7 @@ def read_object(source: Any, log: Log, name: str = "the DataFrame") -> Table:
     raise DataError(f"The data must be a path or a pandas DataFrame, not {type(source).__name__}.")
 
 
-def read_parquet(data: bytearray, name: str, log: Log) -> Table:
+def read_parquet(data: bytearray, name: str, log: Log) -> SourceTable:
     import pyarrow.parquet
 
     with decoding(name, "Parquet"):
@@ -63,7 +63,7 @@ def read_parquet(data: bytearray, name: str, log: Log) -> Table:
         return _from_arrow(file.read(), name, log)
 
 
-def read_arrow(data: bytearray, name: str, log: Log) -> Table:
+def read_arrow(data: bytearray, name: str, log: Log) -> SourceTable:
     import pyarrow.dataset
     import pyarrow.feather
 
@@ -77,17 +77,17 @@ def read_arrow(data: bytearray, name: str, log: Log) -> Table:
         return _from_arrow(pyarrow.feather.read_table(pa.BufferReader(buffer)), name, log)
 
 
-def _from_arrow(table: pa.Table, name: str, log: Log) -> Table:
+def _from_arrow(table: pa.Table, name: str, log: Log) -> SourceTable:
     table.validate(full=True)
     limits.check_shape(table.num_rows, table.num_columns, name)
     if table.schema.pandas_metadata:  # only pandas can restore its index and levels of column names
         return _from_pandas(table.to_pandas(), name, log)
     table = table.flatten()
     columns = [Column(label, k, plain(table.column(k - 1))) for k, label in enumerate(table.column_names, 1)]
-    return Table(name, columns, log.origins(name, "row", np.arange(table.num_rows) + 1))
+    return SourceTable(name, columns, log.origins(name, "row", np.arange(table.num_rows) + 1))
 
 
-def _from_pandas(frame: pd.DataFrame, name: str, log: Log) -> Table:
+def _from_pandas(frame: pd.DataFrame, name: str, log: Log) -> SourceTable:
     """The index comes last, so that the columns keep their numbers."""
     limits.check_shape(len(frame), len(frame.columns), name)
     levels = [
@@ -103,7 +103,7 @@ def _from_pandas(frame: pd.DataFrame, name: str, log: Log) -> Table:
             dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
             columns.append(Column(_label(label) or "time index" * dated, len(columns) + 1, _values(index)))
     named = [[_label(title), *level] for title, level in zip(frame.columns.names, levels, strict=True)]
-    table = Table(name, columns, log.origins(name, "row", np.arange(len(frame)) + 1))
+    table = SourceTable(name, columns, log.origins(name, "row", np.arange(len(frame)) + 1))
     return table.of_symbol(lone_symbol(named))
 
 

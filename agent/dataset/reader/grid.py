@@ -11,7 +11,7 @@ import numpy as np
 from agent.dataset.bars import PRICES
 from agent.dataset.reader import limits
 from agent.dataset.reader.dates import looks_like_date
-from agent.dataset.reader.table import Column, Log, Table, text_array
+from agent.dataset.reader.table import Column, Log, SourceTable, text_array
 from agent.dataset.reader.words import header_score, meaning
 
 HEAD_ROWS = 400  # the header must lie within these
@@ -168,7 +168,7 @@ def columns_of(header: Header, arrays: list[Any]) -> list[Column]:
     return [Column(name, k, values, group, header.zone) for k, (name, group, values) in enumerate(labels, 1)]
 
 
-def grid_table(rows: list[Any], name: str, log: Log) -> Table | None:
+def grid_table(rows: list[Any], name: str, log: Log) -> SourceTable | None:
     """A table from rows of Python values, or None if they hold none."""
     limits.check_shape(len(rows), max(map(len, rows), default=0), name)
     header = find_header([[tidy(cell) for cell in row] for row in rows[:HEAD_ROWS]])
@@ -176,10 +176,10 @@ def grid_table(rows: list[Any], name: str, log: Log) -> Table | None:
         return None
     arrays = [text_array(cells) for cells in zip_longest(*rows[header.start :])]
     origins = log.origins(name, "row", np.arange(header.start, len(rows)) + 1)
-    return without_footer(Table(name, columns_of(header, arrays), origins)).of_symbol(header.symbol)
+    return without_footer(SourceTable(name, columns_of(header, arrays), origins)).of_symbol(header.symbol)
 
 
-def without_footer(table: Table) -> Table:
+def without_footer(table: SourceTable) -> SourceTable:
     """The table less any last rows that are blank, or that begin with words and have few values."""
     columns = [column.values.slice(max(len(table) - _FOOTER_ROWS, 0)) for column in table.columns[:64]]
     rows = [[tidy(cell) for cell in row] for row in zip(*(c.to_pylist() for c in columns), strict=True)]

@@ -18,7 +18,7 @@ from agent.dataset.reader.grid import HEAD_ROWS, filled_width, tidy
 from agent.dataset.reader.numbers import evident_mark, to_floats
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.sources import Loader
-from agent.dataset.reader.table import Column, Log, Table, decoding, matches, shown, text_array
+from agent.dataset.reader.table import Column, Log, SourceTable, decoding, matches, shown, text_array
 from agent.dataset.reader.words import plain_name
 from agent.errors import DataError
 
@@ -30,7 +30,7 @@ _NO_ROW = re.compile(r"|```|# .*|(?:Grand )?Totals?:?")  # how rows begin that a
 class Keyed:
     """symbols: one for each row. columns: the others, by their names in snake case."""
 
-    table: Table
+    table: SourceTable
     log: Log
     symbols: list[str]
     columns: dict[str, Column]
@@ -126,7 +126,7 @@ def _header_row(rows: list[list[str]]) -> int | None:
     return next((k for k, names in enumerate(keys) if names.intersection(_SYMBOL_NAMES)), None)
 
 
-def _from_text(data: Text, name: str, log: Log) -> Table:
+def _from_text(data: Text, name: str, log: Log) -> SourceTable:
     limits.check_bytes(len(data), name, limits.SMALL_BYTES)
     text = data.decode(errors="replace")
     lines = text.splitlines()[:HEAD_ROWS]
@@ -140,7 +140,7 @@ def _from_text(data: Text, name: str, log: Log) -> Table:
     raise DataError(f"{name} has no header with a column `symbol`. It begins {shown(text.strip())}.")
 
 
-def _from_grid(cells: list[Any], name: str, log: Log, unit: str = "row") -> Table | None:
+def _from_grid(cells: list[Any], name: str, log: Log, unit: str = "row") -> SourceTable | None:
     limits.check_shape(len(cells), max(map(len, cells), default=0), name)
     rows = [[tidy(cell) for cell in row] for row in cells]
     if (top := _header_row(rows)) is None:
@@ -157,4 +157,4 @@ def _from_grid(cells: list[Any], name: str, log: Log, unit: str = "row") -> Tabl
             )
     texts = zip_longest(*(rows[k] for k in filled), fillvalue="")
     columns = [Column(label, k, text_array(values)) for k, (label, *values) in enumerate(texts, 1)]
-    return Table(name, columns, origins[1:], header=int(origins[0]))
+    return SourceTable(name, columns, origins[1:], header=int(origins[0]))

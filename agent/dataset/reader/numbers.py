@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from agent.dataset.bars import Floats, Mask
 from agent.dataset.reader.options import ReadOptions
-from agent.dataset.reader.table import Column, Log, Table, matches
+from agent.dataset.reader.table import Column, Log, SourceTable, matches
 from agent.errors import DataError
 
 _SAMPLE = 2000
@@ -107,7 +107,7 @@ def evident_mark(columns: list[Column]) -> str | None:
     return None if not lead else "." if lead > 0 else ","
 
 
-def decimal_mark(prices: list[Column], table: Table, options: ReadOptions, log: Log) -> str:
+def decimal_mark(prices: list[Column], table: SourceTable, options: ReadOptions, log: Log) -> str:
     """The decimal mark of the prices: from the setting, their own form, their path, or the other columns."""
     _refuse_fractions(prices, table)
     if options.decimal:
@@ -144,7 +144,7 @@ def _log_spread(numbers: pa.Array) -> float:
     return float(np.ptp(np.log(values))) if len(values) else 0.0
 
 
-def _refuse_fractions(prices: list[Column], table: Table) -> None:
+def _refuse_fractions(prices: list[Column], table: SourceTable) -> None:
     """110'165 is a bond's 110 and 16.5 thirty-seconds, and would pass for a Swiss 110,165."""
     text = _sample(prices)
     marked = matches(text, r"^\d+'\d{3}$")

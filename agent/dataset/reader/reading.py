@@ -163,7 +163,7 @@ def draft(parts: list[Rows], name: str, pooled: bool, side: SideData, log: Log) 
     )
 
 
-def finish(draft: Draft, time: Ints, options: ReadOptions, peers: actions.Evidence) -> list[Reading]:
+def finish(draft: Draft, time: Ints, options: ReadOptions, peers: actions.AdjustmentOdds) -> list[Reading]:
     """A reading for each company that had the symbol, at these timestamps. peers: see `actions.settle`."""
     rows, log = draft.rows, draft.log
     stated, adjusted_for = adjustments.settle(draft.stated, rows, options, peers, log)

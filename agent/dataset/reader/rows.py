@@ -14,7 +14,7 @@ from agent.dataset.reader.families import Roles
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.span import in_span
 from agent.dataset.reader.symbols import choose, is_identifier, symbol_column, symbols_in
-from agent.dataset.reader.table import Column, Log, Table, listed
+from agent.dataset.reader.table import Column, Log, SourceTable, listed
 from agent.dataset.reader.timeline import Timeline, block_dates, find_timeline
 from agent.dataset.reader.words import header_score, plain_name
 from agent.errors import DataError
@@ -61,7 +61,7 @@ class Rows:
         )
 
 
-def read_rows(table: Table, options: ReadOptions, costs: CostColumns, log: Log) -> list[Rows]:
+def read_rows(table: SourceTable, options: ReadOptions, costs: CostColumns, log: Log) -> list[Rows]:
     """The rows within the chosen dates: all together, or of each instrument that has its own columns."""
     _check_names(table, log)
     timeline = find_timeline(table, options, log)
@@ -92,7 +92,7 @@ def read_rows(table: Table, options: ReadOptions, costs: CostColumns, log: Log) 
     return reader.each(table, own, shared)
 
 
-def _check_names(table: Table, log: Log) -> None:
+def _check_names(table: SourceTable, log: Log) -> None:
     """A wrong guess at the encoding would hide a volume or an adjusted close."""
     names = [column.name for column in table.columns if not column.name.isascii()]
     legacy = log.guessed_encoding and not log.guessed_encoding.startswith("utf")
@@ -118,7 +118,7 @@ class _Reader:
     log: Log
 
     def each(
-        self, table: Table, own: dict[str, list[Column]], shared: list[Column], closes: bool = False
+        self, table: SourceTable, own: dict[str, list[Column]], shared: list[Column], closes: bool = False
     ) -> list[Rows]:
         """closes: each symbol's one column is its close, whatever its name."""
         found, chosen = [], choose(list(own), self.options)
@@ -134,7 +134,7 @@ class _Reader:
                 self.log.left_out[name] = str(error)
         return found
 
-    def rows(self, table: Table, symbol: Column | None, roles: Roles | None = None) -> Rows:
+    def rows(self, table: SourceTable, symbol: Column | None, roles: Roles | None = None) -> Rows:
         timeline, wanted, options, log = self.timeline, self.wanted, self.options, self.log
         names, index = symbols_in(symbol) if symbol else ([""], np.zeros(len(table), np.int64))
         if len(names) > 2 and "" in names and 2 * (index == names.index("")).sum() > len(index):

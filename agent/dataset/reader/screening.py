@@ -7,7 +7,7 @@ import numpy as np
 from agent.dataset.bars import Floats, Mask
 from agent.dataset.reader.families import Roles
 from agent.dataset.reader.numbers import garbled
-from agent.dataset.reader.table import Column, Log, Table, matches
+from agent.dataset.reader.table import Column, Log, SourceTable, matches
 from agent.dataset.reader.timeline import Timeline
 
 Prices = dict[Column, Floats]
@@ -25,7 +25,7 @@ class Flaws:
     Refusals wait until it is known whose row it is, since one instrument's fault need not stop the others.
     """
 
-    def __init__(self, table: Table, log: Log) -> None:
+    def __init__(self, table: SourceTable, log: Log) -> None:
         self.table, self.log, self.codes = table, log, np.zeros(len(table), np.int32)
 
     def refuse(self, bad: Mask, column: Column, problem: str | Callable[[int], str]) -> None:
@@ -107,7 +107,7 @@ def refuse_impossible(flaws: Flaws, roles: Roles, prices: Prices, traded: Mask, 
                 flaws.refuse(bad & rows, column, f"is {kind}, {advice}")
 
 
-def cut_rows(table: Table, roles: Roles, prices: Prices, log: Log) -> Mask:
+def cut_rows(table: SourceTable, roles: Roles, prices: Prices, log: Log) -> Mask:
     """A file cut off inside its last price still has all its fields, but that price is short and astray."""
     column, cut = table.columns[-1], np.zeros(len(table), bool)
     if column not in prices:

@@ -16,7 +16,7 @@ from agent.dataset.reader.numbers import decimal_mark, garbled, to_floats
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.sources import Loader
 from agent.dataset.reader.symbols import named_symbol_column, symbols_in
-from agent.dataset.reader.table import Column, Log, Table, by_layout, matches
+from agent.dataset.reader.table import Column, Log, SourceTable, by_layout, matches
 from agent.dataset.reader.timeline import find_timeline
 from agent.dataset.reader.timestamps import Timestamps, read_timestamps
 from agent.dataset.reader.words import fold
@@ -154,12 +154,12 @@ def _read(source: Any, names: Sequence[str], options: ReadOptions) -> SideFile:
     )
 
 
-def _has(table: Table, name: str) -> bool:
+def _has(table: SourceTable, name: str) -> bool:
     return any(fold(name.strip()) in (fold(c.name).strip("<>"), fold(c.label)) for c in table.columns)
 
 
 def _release_columns(
-    table: Table, columns: list[Column], options: ReadOptions, log: Log
+    table: SourceTable, columns: list[Column], options: ReadOptions, log: Log
 ) -> dict[Column, Timestamps]:
     """Those that say when each row came out, with their timestamps. `known_at` outranks all the others."""
     stated = [column for column in columns if plain_name(column.name) == KNOWN_AT][:1]
@@ -199,7 +199,7 @@ def _release(column: Column, timestamps: Timestamps, order: Ints, as_written: bo
     return Release(column.label, (timestamps.time + DAY * dated)[order], timestamps.utc, dated[order])
 
 
-def _numbers(column: Column, table: Table, options: ReadOptions, log: Log) -> Floats:
+def _numbers(column: Column, table: SourceTable, options: ReadOptions, log: Log) -> Floats:
     numbers = to_floats(column, decimal_mark([column], table, options, log))
     table.refuse(garbled(column, numbers), column, "is not a number. Correct or empty the cell.", log)
     numbers, bad = feature_values(column, numbers)

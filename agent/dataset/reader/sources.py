@@ -23,7 +23,7 @@ from agent.dataset.reader.frames import read_arrow, read_object, read_parquet
 from agent.dataset.reader.grid import grid_table
 from agent.dataset.reader.options import ReadOptions
 from agent.dataset.reader.symbols import mentions
-from agent.dataset.reader.table import Log, Table, decoding, listed
+from agent.dataset.reader.table import Log, SourceTable, decoding, listed
 from agent.dataset.reader.text import json_start, refuse_other_text, to_utf8
 from agent.dataset.reader.workbook import FromGrid, FromText, read_workbook
 from agent.errors import DataError
@@ -73,13 +73,13 @@ class Loader:
         log: Log,
         text: FromText = read_delimited,
         grid: FromGrid = grid_table,
-        crowded: Callable[[str, int, list[Table]], None] | None = None,
+        crowded: Callable[[str, int, list[SourceTable]], None] | None = None,
     ) -> None:
         self._options, self._log, self._text, self._grid = options, log, text, grid
         self._crowded = crowded
         self._bytes = self._files = 0
 
-    def read(self, source: Any) -> tuple[str, list[Table]]:
+    def read(self, source: Any) -> tuple[str, list[SourceTable]]:
         """The name and the tables of a path or a DataFrame."""
         if isinstance(source, str | os.PathLike):
             name = os.fsdecode(source)
@@ -92,7 +92,7 @@ class Loader:
         limits.check(sum(map(len, tables)), limits.MAX_ROWS, name, "rows")
         return name, tables
 
-    def _path(self, path: Path) -> list[Table]:
+    def _path(self, path: Path) -> list[SourceTable]:
         try:
             if path.is_dir():
                 return self._collection(_folder_members(path), str(path), 0)
@@ -104,7 +104,7 @@ class Loader:
         except OSError as error:
             raise DataError(f"{error.filename or path} cannot be read: {error.strerror or error}.") from error
 
-    def _file(self, stream: IO[bytes], size: int, name: str, depth: int) -> list[Table]:
+    def _file(self, stream: IO[bytes], size: int, name: str, depth: int) -> list[SourceTable]:
         limits.check_bytes(size, name)
         limits.check(depth, limits.MAX_NESTING, name, "levels of archives")
         if not stream.seekable():  # a pipe
@@ -139,7 +139,7 @@ class Loader:
         limits.check_bytes(self._bytes, name)
         return data
 
-    def _content(self, data: bytearray, name: str, depth: int) -> list[Table]:
+    def _content(self, data: bytearray, name: str, depth: int) -> list[SourceTable]:
         if data.startswith((*_PACKERS, *_ZIP)):
             return self._file(pa.BufferReader(pa.py_buffer(data)), len(data), name, depth)
         if _is_tar(data):
@@ -157,7 +157,7 @@ class Loader:
             return [read_json(data, start, name, self._log)]
         return [self._text(data, name, self._log)]
 
-    def _zip(self, stream: IO[bytes], size: int, name: str, depth: int) -> list[Table]:
+    def _zip(self, stream: IO[bytes], size: int, name: str, depth: int) -> list[SourceTable]:
         with decoding(name, "a zip archive"):
             archive = zipfile.ZipFile(stream)
         files = [info for info in archive.infolist() if not info.filename.endswith("/")]
@@ -172,7 +172,7 @@ class Loader:
         members = (_Member(PurePosixPath(i.filename), i.file_size, partial(archive.open, i)) for i in files)
         return self._collection(members, name, depth + 1)
 
-    def _tar(self, data: bytearray, name: str, depth: int) -> list[Table]:
+    def _tar(self, data: bytearray, name: str, depth: int) -> list[SourceTable]:
         self._bytes -= len(data)  # its members are counted as they are read
         with decoding(name, "a tar archive"):
             archive = tarfile.TarFile(fileobj=pa.BufferReader(pa.py_buffer(data)))
@@ -180,7 +180,7 @@ class Loader:
         members = (_Member(PurePosixPath(i.name), i.size, partial(archive.extractfile, i)) for i in files)
         return self._collection(members, name, depth + 1)
 
-    def _collection(self, members: Iterable[_Member], name: str, depth: int) -> list[Table]:
+    def _collection(self, members: Iterable[_Member], name: str, depth: int) -> list[SourceTable]:
         """The tables of a folder or archive. Notes are skipped, and a damaged file is noted in the log."""
         visible = []
         for member in members:
@@ -217,7 +217,7 @@ class Loader:
                 self._log.warn(f"{name}/{member.path} was skipped: it is not laid out like the other files.")
         return tables
 
-    def _member(self, member: _Member, parent: str, depth: int) -> list[Table]:
+    def _member(self, member: _Member, parent: str, depth: int) -> list[SourceTable]:
         name = f"{parent}/{member.path}"
         if not depth:
             with member.open() as stream:
@@ -226,7 +226,7 @@ class Loader:
             data = self._drain(stream, name, lambda _: member.size)
         return self._content(data, name, depth)
 
-    def _if_bars(self, member: _Member, parent: str, depth: int) -> list[Table]:
+    def _if_bars(self, member: _Member, parent: str, depth: int) -> list[SourceTable]:
         try:
             return self._member(member, parent, depth)
         except DataError:

@@ -10,7 +10,7 @@ from agent.dataset.bars import Ints
 from agent.dataset.reader.columns import ABSENT, named_column, stated_columns
 from agent.dataset.reader.dates import looks_like_date
 from agent.dataset.reader.options import ReadOptions
-from agent.dataset.reader.table import Column, Log, Table, distinct, listed, matches
+from agent.dataset.reader.table import Column, Log, SourceTable, distinct, listed, matches
 from agent.dataset.reader.timeline import find_timeline
 from agent.dataset.reader.words import meaning, plain_name, statement, word_rank
 from agent.dataset.reader.zones import NO_TIME
@@ -21,7 +21,7 @@ _PLAIN_TAGS = {"id", "ts", "raw", "trading", "securities", "股票", "证券"}
 _KEY = re.compile(r"(?i)(?:id|code|cd|no|num|key)$")  # how the name of a column of keys ends
 
 
-def _named_columns(table: Table) -> list[Column]:
+def _named_columns(table: SourceTable) -> list[Column]:
     found = [c for c in table.columns if meaning(c.name).role == "symbol" or c.name.casefold() == "ts_code"]
     found = [
         c for c in found if set(meaning(c.name).tags) <= _PLAIN_TAGS and c.values.null_count < len(table)
@@ -45,12 +45,12 @@ def symbols_in(column: Column) -> tuple[list[str], Ints]:
     return list(places), index if len(places) == len(written) else np.array(same)[index]
 
 
-def named_symbol_column(table: Table) -> Column | None:
+def named_symbol_column(table: SourceTable) -> Column | None:
     """The column whose name leaves no doubt that it holds symbols."""
     return next((column for column in _named_columns(table) if not meaning(column.name).doubt), None)
 
 
-def _word_columns(table: Table) -> list[Column]:
+def _word_columns(table: SourceTable) -> list[Column]:
     """Columns that could be symbols, whatever they are called."""
     found = []
     for column in table.columns[:32]:
@@ -84,7 +84,9 @@ def choose(names: list[str], options: ReadOptions) -> list[str]:
     return [name for name in names if name in chosen or not options.chosen]
 
 
-def select_symbol(tables: list[Table], options: ReadOptions, log: Log) -> tuple[list[Table], str | None]:
+def select_symbol(
+    tables: list[SourceTable], options: ReadOptions, log: Log
+) -> tuple[list[SourceTable], str | None]:
     """The rows of `data.symbol`, and its name as written. Tables without symbols are left whole."""
     wanted = plain_name(options.symbol or "")
     if found := [hit for table in tables if (hit := _rows_of(table, wanted, options, log))]:
@@ -99,12 +101,12 @@ def select_symbol(tables: list[Table], options: ReadOptions, log: Log) -> tuple[
     return tables, None
 
 
-def _set_column(table: Table, options: ReadOptions) -> list[Column]:
+def _set_column(table: SourceTable, options: ReadOptions) -> list[Column]:
     name = options.symbol_column
     return [named_column(table, name, "symbol_column")] if name and name != ABSENT else []
 
 
-def _key_columns(table: Table) -> list[Column]:
+def _key_columns(table: SourceTable) -> list[Column]:
     """Columns without fractions whose names end as those of identifiers do."""
     found = [c for c in table.columns if _KEY.search(c.name) or is_identifier(c)]
     return [column for column in found if not matches(column.sample(64).text(), r"^-?\d+[.,]\d+$").any()]
@@ -114,7 +116,9 @@ def is_identifier(column: Column) -> bool:
     return statement(column.name)[0] in ("identifier", "registration")
 
 
-def _rows_of(table: Table, wanted: str, options: ReadOptions, log: Log) -> tuple[Table, str] | None:
+def _rows_of(
+    table: SourceTable, wanted: str, options: ReadOptions, log: Log
+) -> tuple[SourceTable, str] | None:
     """With a lasting identifier, these are the rows of the company that last had the ticker."""
     for column in _set_column(table, options) or _named_columns(table) + _word_columns(table) + _key_columns(
         table
@@ -134,7 +138,9 @@ def _rows_of(table: Table, wanted: str, options: ReadOptions, log: Log) -> tuple
     return None
 
 
-def symbol_column(table: Table, taken: frozenset[int], time: Ints, options: ReadOptions) -> Column | None:
+def symbol_column(
+    table: SourceTable, taken: frozenset[int], time: Ints, options: ReadOptions
+) -> Column | None:
     """The column that says whose each row is. Its name decides, and then its values; never its place."""
     if options.symbol_column:
         return next(iter(_set_column(table, options)), None)

@@ -116,7 +116,7 @@ def _as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class SourceTable:
     """separator: of delimited text. open_ends: the origins of last lines that have no line end.
 
     header: its origin, where messages need one.
@@ -137,15 +137,15 @@ class Table:
         """Equal for tables that can be stacked."""
         return (self.separator, *((c.name.casefold(), c.group, c.zone, c.values.type) for c in self.columns))
 
-    def filter(self, keep: Mask) -> "Table":
+    def filter(self, keep: Mask) -> "SourceTable":
         columns = [replace(column, values=column.values.filter(pa.array(keep))) for column in self.columns]
         return replace(self, columns=columns, origins=self.origins[keep])
 
-    def head(self, rows: int) -> "Table":
+    def head(self, rows: int) -> "SourceTable":
         columns = [replace(column, values=column.values.slice(0, rows)) for column in self.columns]
         return replace(self, columns=columns, origins=self.origins[:rows])
 
-    def of_symbol(self, symbol: str) -> "Table":
+    def of_symbol(self, symbol: str) -> "SourceTable":
         """With a column that names `symbol` on every row, unless that is empty."""
         if not symbol:
             return self
@@ -165,7 +165,7 @@ class Table:
         return listed(column.label for column in self.columns)
 
 
-def by_layout(tables: list[Table], name: str) -> list[Table]:
+def by_layout(tables: list[SourceTable], name: str) -> list[SourceTable]:
     """One table for each layout, so that all its files together settle any doubt."""
     layouts = defaultdict(list)
     for table in tables:
@@ -176,7 +176,7 @@ def by_layout(tables: list[Table], name: str) -> list[Table]:
     return [_stack(alike, name) for alike in layouts.values()]
 
 
-def _stack(tables: list[Table], name: str) -> Table:
+def _stack(tables: list[SourceTable], name: str) -> SourceTable:
     """Tables of one signature, one below the other."""
     if len(tables) == 1:
         return tables[0]
@@ -186,7 +186,7 @@ def _stack(tables: list[Table], name: str) -> Table:
         columns.append(replace(column, values=pa.chunked_array(chunks, column.values.type)))
     origins = np.concatenate([table.origins for table in tables])
     open_ends = tuple(end for table in tables for end in table.open_ends)
-    return Table(name, columns, origins, tables[0].separator, open_ends)
+    return SourceTable(name, columns, origins, tables[0].separator, open_ends)
 
 
 def array_of(values: Sequence[Any]) -> pa.ChunkedArray:

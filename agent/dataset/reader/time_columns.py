@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agent.dataset.reader.dates import looks_like_date
-from agent.dataset.reader.table import Column, Table, matches
+from agent.dataset.reader.table import Column, SourceTable, matches
 from agent.dataset.reader.words import meaning, words_of
 
 _CLOSING = {"close", "closing", "end", "to", "stop", "last"}
@@ -26,7 +26,7 @@ _BARE_CLOCK = (
 _MIDNIGHT = r"[ T](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?[Aa][Mm])$"
 
 
-def candidates(table: Table) -> list[list[list[Column]]]:
+def candidates(table: SourceTable) -> list[list[list[Column]]]:
     """Columns, or runs of them from the year down, in tiers. A tier counts only if those before it fail."""
     clocks = [column for column in table.columns if _is_clock(column)]
     others = [column for column in table.columns if column not in clocks]
@@ -62,7 +62,7 @@ def is_unrelated(column: Column) -> bool:
     return any(word.startswith(_UNRELATED) for word in words_of(column.name))
 
 
-def clock_for(date: Column, table: Table) -> Column | None:
+def clock_for(date: Column, table: SourceTable) -> Column | None:
     """The nearest column of times of day, if `date` has none of its own."""
     text = date.sample(400).text()
     if (matches(text, r"\d:\d\d|\d[ T]\d{6}|^\d{9,}|^\d{5}\.\d*[1-9]") & ~matches(text, _MIDNIGHT)).any():
@@ -83,7 +83,7 @@ def clock_for(date: Column, table: Table) -> Column | None:
     return with_half_day(clocks[0], table) if clocks else None
 
 
-def with_half_day(column: Column, table: Table) -> Column:
+def with_half_day(column: Column, table: SourceTable) -> Column:
     """The column with AM or PM after each value, if those have a column of their own."""
     half = next((c for c in table.columns if c.number == column.number + 1), column)
     if column.is_text and half.is_text and _share(half, "^[AaPp][Mm]$") > 0.5:

@@ -9,7 +9,7 @@ from agent.dataset.reader import time_columns
 from agent.dataset.reader.columns import named_column
 from agent.dataset.reader.dates import DAY
 from agent.dataset.reader.options import ReadOptions
-from agent.dataset.reader.table import Column, Log, Table
+from agent.dataset.reader.table import Column, Log, SourceTable
 from agent.dataset.reader.timestamps import Timestamps, Where, read_timestamps
 from agent.dataset.reader.words import meaning, words_of
 from agent.errors import DataError
@@ -45,7 +45,7 @@ class Timeline:
         return related and self.order[0] > 0.9 * self.timestamps.valid.sum()
 
 
-def find_timeline(table: Table, options: ReadOptions, log: Log, advice: str = _ADVICE) -> Timeline:
+def find_timeline(table: SourceTable, options: ReadOptions, log: Log, advice: str = _ADVICE) -> Timeline:
     """Those that the settings name, or else the best that can be read. advice: for a table with none."""
     found: list[Timeline] = []
     errors: list[DataError] = []
@@ -71,7 +71,7 @@ def find_timeline(table: Table, options: ReadOptions, log: Log, advice: str = _A
     return replace(best, taken=frozenset(column.number for each in found for column in each.columns))
 
 
-def block_dates(table: Table) -> dict[int, Column]:
+def block_dates(table: SourceTable) -> dict[int, Column]:
     """Where each block of columns has its own dates: those of every column, by its number."""
     timely = [c for c in table.columns if meaning(c.name).role == "time" or not c.name]
     dates = [column for column in timely if _names_own_dates(column, table)] if len(timely) > 1 else []
@@ -86,7 +86,7 @@ def block_dates(table: Table) -> dict[int, Column]:
     return {number: dates[block] for number, block in zip(numbers, blocks, strict=True) if block >= 0}
 
 
-def _names_own_dates(column: Column, table: Table) -> bool:
+def _names_own_dates(column: Column, table: SourceTable) -> bool:
     """`Date`, `Date.1` and `SPY_date` beside `SPY_close` do, and `ex_date` does not."""
     place = table.columns.index(column)
     beside = [c for c in table.columns[max(place - 1, 0) : place + 2] if c is not column]
@@ -95,12 +95,12 @@ def _names_own_dates(column: Column, table: Table) -> bool:
     return plain and (meaning(column.name)[:2] == ("time", 0) or time_columns.holds_dates(column))
 
 
-def _named(table: Table, setting: str) -> list[Column]:
+def _named(table: SourceTable, setting: str) -> list[Column]:
     whole = any(column.name.casefold() == setting.casefold() for column in table.columns)
     return [named_column(table, name, "time_column") for name in ([setting] if whole else setting.split("+"))]
 
 
-def _attempt(columns: list[Column], table: Table, options: ReadOptions, where: Where) -> list[Timeline]:
+def _attempt(columns: list[Column], table: SourceTable, options: ReadOptions, where: Where) -> list[Timeline]:
     """The timestamps in `columns` if any, joined to the time of day if that is in another column."""
     columns = [time_columns.with_half_day(column, table) for column in columns]
     if len(columns) == 1 and not options.time_column and (clock := time_columns.clock_for(columns[0], table)):
@@ -150,7 +150,7 @@ def _best(found: list[Timeline]) -> Timeline | None:
     return min(found, key=flaws)
 
 
-def _no_timestamps(table: Table, tried: list[list[Column]], log: Log) -> str:
+def _no_timestamps(table: SourceTable, tried: list[list[Column]], log: Log) -> str:
     if not tried:
         named = f"Its columns are {table.listing()}. " if any(column.name for column in table.columns) else ""
         first = ", ".join(column.cell(0) for column in table.columns[:8])

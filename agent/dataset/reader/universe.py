@@ -27,7 +27,7 @@ from agent.dataset.reader.rows import Rows, read_rows
 from agent.dataset.reader.side_costs import SideCosts
 from agent.dataset.reader.sources import Loader
 from agent.dataset.reader.symbols import choose, select_symbol
-from agent.dataset.reader.table import Log, Table, by_layout, listed
+from agent.dataset.reader.table import Log, SourceTable, by_layout, listed
 from agent.dataset.universe import Universe
 from agent.errors import DataError
 
@@ -173,14 +173,14 @@ def _read(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> Un
         elif options.symbol.casefold() in undated(file).casefold():
             own_name = undated(file)
     only = draft(parts, name, False, side, log)
-    (reading,) = finish(only, only.rows.time, options, actions.Evidence())
+    (reading,) = finish(only, only.rows.time, options, actions.AdjustmentOdds())
     return UniverseReading([reading], {}, reading.warnings, own_name)
 
 
 def _parts(source: Any, options: ReadOptions, costs: CostColumns, log: Log) -> tuple[str, list[Rows]]:
     """The source's name and its rows. What cannot be read of it is in `log`."""
 
-    def refuse_a_crowd(name: str, count: int, first: list[Table]) -> None:
+    def refuse_a_crowd(name: str, count: int, first: list[SourceTable]) -> None:
         """Many files may be one instrument's days; the first few tell."""
         parts = [rows for table in first if len(table) for rows in read_rows(table, options, costs, log)]
         if tell_apart([part for part in parts if len(part.time)], False, log) and not any(
@@ -247,8 +247,8 @@ def _several(
             drafts[symbol] = draft(rows.pop(symbol), symbol, True, side, log.fork())
         except DataError as error:
             left_out[symbol] = str(error)
-    peers = actions.Evidence(
-        *np.sum([actions.Evidence(), *(d.stated.evidence for d in drafts.values())], axis=0)
+    peers = actions.AdjustmentOdds(
+        *np.sum([actions.AdjustmentOdds(), *(d.stated.evidence for d in drafts.values())], axis=0)
     )
     readings = []
     times = common_timestamps(

@@ -9,7 +9,7 @@ import numpy as np
 from agent.dataset.bars import Floats
 from agent.dataset.reader.families import is_derived
 from agent.dataset.reader.numbers import evident_mark, to_floats
-from agent.dataset.reader.table import Column, Table
+from agent.dataset.reader.table import Column, SourceTable
 from agent.dataset.reader.words import SIDES, meaning
 
 _ROWS = 400
@@ -24,7 +24,7 @@ _NAMED = (
 )
 
 
-def own_columns(table: Table, taken: frozenset[int]) -> dict[str, list[Column]]:
+def own_columns(table: SourceTable, taken: frozenset[int]) -> dict[str, list[Column]]:
     """Each symbol's columns, with the symbol taken out of their names. Under "" are those that all share."""
     found = defaultdict(list)
     if len({column.group.casefold() for column in table.columns} - {"", *SIDES}) > 1:
@@ -42,7 +42,7 @@ def _count(candidate: tuple[set[str], bool]) -> int:
     return len(candidate[0])
 
 
-def _symbols(table: Table, form: re.Pattern[str]) -> set[str]:
+def _symbols(table: SourceTable, form: re.Pattern[str]) -> set[str]:
     """`Real Price` names no symbol, where `real_close` and `XOM Price` do."""
     hits = [hit for column in table.columns if (hit := form.fullmatch(column.name[:200]))]
     symbols = {h["symbol"] for h in hits if h["word"].lower() == "close" or _TICKER.fullmatch(h["symbol"])}

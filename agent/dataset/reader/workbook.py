@@ -6,19 +6,19 @@ from typing import IO, Any
 
 from agent.dataset.reader import limits
 from agent.dataset.reader.file_names import SHEET
-from agent.dataset.reader.table import Log, Table, decoding, listed
+from agent.dataset.reader.table import Log, SourceTable, decoding, listed
 from agent.dataset.reader.words import header_score
 from agent.errors import DataError
 
-FromText = Callable[[bytes | bytearray, str, Log], Table]
-FromGrid = Callable[[list[Any], str, Log], Table | None]
+FromText = Callable[[bytes | bytearray, str, Log], SourceTable]
+FromGrid = Callable[[list[Any], str, Log], SourceTable | None]
 
 _MAX_SHEET_ROWS = 1_048_576  # Excel's own limit
 
 
 def read_workbook(
     stream: IO[bytes], name: str, wanted: str | None, log: Log, text: FromText, grid: FromGrid
-) -> list[Table]:
+) -> list[SourceTable]:
     """The sheet named `wanted`, or else the sheets that look most like bars."""
     import openpyxl
 
@@ -56,7 +56,9 @@ def _rows(sheet: Any, name: str) -> list[tuple[Any, ...]]:
     return rows
 
 
-def _table(rows: list[tuple[Any, ...]], name: str, log: Log, text: FromText, grid: FromGrid) -> Table | None:
+def _table(
+    rows: list[tuple[Any, ...]], name: str, log: Log, text: FromText, grid: FromGrid
+) -> SourceTable | None:
     if any(cell is not None for row in rows for cell in row[1:]):
         return grid(rows, name, log)
     # A CSV file opened with the wrong separator leaves each line in the first cell.
