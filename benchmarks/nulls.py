@@ -44,9 +44,11 @@ def run(task: tuple[str, range], args: argparse.Namespace) -> list[dict[str, obj
     grounds, rows = [ground(family, kind, seed, args) for kind, seed in zip(kinds, seeds, strict=True)], []
     for kind, own, (outcome,) in zip(kinds, grounds, study(grounds), strict=True):
         for model in MODELS:
-            account = backtest(Outcome.of(outcome.plan.of_kind(model), outcome.trained).specs)
+            fitted = outcome if model == "agent" else Outcome.of(outcome.plan.of_kind(model), outcome.trained)
+            account = backtest(fitted.specs)
             verdict, time = judge(account, 0, own.doubts), own.data.dataset.time[account.span]
-            yearly = account.curve.net.sum() * NS_PER_YEAR / (time[-1] - time[0])
+            years = (time[-1] - time[0]) / NS_PER_YEAR
+            yearly = account.curve.net.sum() / years
             rows.append(
                 {
                     "family": family,
@@ -54,14 +56,21 @@ def run(task: tuple[str, range], args: argparse.Namespace) -> list[dict[str, obj
                     "model": model,
                     "edge": verdict.outcome == "edge",
                     "yearly": yearly,
+                    "costs": account.curve.cost.sum() / years,
                 }
             )
     return rows
 
 
 def row(name: str, runs: pd.DataFrame) -> list[object]:
-    by_model = runs.groupby("model", sort=False)
-    return [name, len(runs) // len(MODELS), *by_model.edge.sum(), f"{by_model.yearly.mean()['agent']:+.2%}"]
+    by_model, agent = runs.groupby("model", sort=False), runs[runs.model == "agent"]
+    return [
+        name,
+        len(runs) // len(MODELS),
+        *by_model.edge.sum(),
+        f"{agent.yearly.mean():+.2%} ± {agent.yearly.sem():.2%}",
+        f"{agent.costs.mean():.2%}",
+    ]
 
 
 def main() -> None:
@@ -89,7 +98,14 @@ def main() -> None:
             kinds = runs.groupby("kind", sort=False) if family != CONTROL else ()
             rows += [*(row(f"`{kind}`", own) for kind, own in kinds), row(f"**{family}**", runs)]
         print_table(
-            ("kind", "runs", *(f"`edge`: {model}" for model in MODELS), "the agent's return a year"), rows
+            (
+                "kind",
+                "runs",
+                *(f"`edge`: {model}" for model in MODELS),
+                "the agent's return a year",
+                "its costs",
+            ),
+            rows,
         )
     shares = results.groupby(["family", "model"]).edge.mean()
     controls = shares.index.get_level_values("family") == CONTROL

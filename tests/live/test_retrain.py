@@ -39,7 +39,7 @@ def grown():
 def old(grown, tmp_path_factory):
     stamps = agent.load(grown).timestamp.dt.strftime("%Y-%m-%dT%H:%M:%SZ")
     limits = {"data.end": stamps[SEEN - 1], "train.test_start": stamps[1000], "tuned.last_bar": stamps[1100]}
-    return agent.train(grown, tmp_path_factory.mktemp("old"), settings=TINY | limits, quiet=True)
+    return agent.train(grown, tmp_path_factory.mktemp("runs") / "old", settings=TINY | limits, quiet=True)
 
 
 def contents(folder):
@@ -47,9 +47,9 @@ def contents(folder):
 
 
 @pytest.fixture(scope="module")
-def new(old, grown, tmp_path_factory):
+def new(old, grown):
     before = contents(old.folder)
-    result = agent.retrain(old, grown, tmp_path_factory.mktemp("new"), settings=CPU, quiet=True)
+    result = agent.retrain(old, grown, old.folder.with_name("new"), settings=CPU, quiet=True)
     assert contents(old.folder) == before
     return result
 

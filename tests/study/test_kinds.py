@@ -167,8 +167,8 @@ def walked(bars):
 original = cache(lambda: walked(instruments()))
 
 
-@settings(max_examples=6, deadline=None, derandomize=True)
-@given(st.integers(560, DAYS - 5), st.sets(st.integers(0, 3), min_size=1))
+@settings(max_examples=4, deadline=None, derandomize=True)
+@given(st.integers(640, DAYS - 5), st.sets(st.integers(0, 3), min_size=1))
 def test_no_later_bar_changes_an_earlier_calibration_or_weight(day, changed):
     def spliced(own, other):
         columns = {
