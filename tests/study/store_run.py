@@ -57,6 +57,7 @@ def store_sweep(folder, bars, scratch):
     settings, save = SMALL | LIVELY | {"train.seeds": 1, "train.steps": 3072}, Checkpoints.save
     # At a temperature of 1, directions that draw the same atom tie, and the processor's last bit chooses.
     settings["isv.temperature_start"] = 0.9
+    settings["model.kind"] = "policy"  # a forecast would not trade here, and every trial would score 0
     shutil.copy(sweep(out=scratch / "whole", settings=settings).folder / "trials.csv", folder)
 
     def save_and_stop(checkpoints, *content):
