@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 from agent.config import resolve, to_yaml
-from agent.config.sections import SETTINGS
 from agent.config.sources import split_flags
+from agent.config.table import SETTINGS
 from agent.dataset.reader import ReadOptions, read_universe
 from agent.dataset.reader.keyed import read_positions
 from agent.dataset.reader.long_table import as_frame

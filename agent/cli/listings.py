@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from agent.config.sections import SETTINGS
+from agent.config.table import SETTINGS
 from agent.io import formats
 from agent.io.progress import printable
 from agent.isv.slots import SLOTS, Slot

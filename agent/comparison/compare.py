@@ -20,7 +20,7 @@ from agent.errors import RunError
 from agent.evaluation.findings import P_NEEDED
 from agent.io import formats
 from agent.io.folder import RECORD, RUN_FILES, SUMMARY, SUMMARY_FORMAT, claim, refuse_overwrite
-from agent.io.outputs import csv_bytes, moments, plain
+from agent.io.outputs import as_datetimes, csv_bytes, plain
 from agent.io.progress import printable
 from agent.io.storage import json_files, write_files
 from agent.report.charts import Picture
@@ -72,7 +72,7 @@ def compare_results(results: Sequence[Result], out: Path | None) -> Comparison:
         "settings": _differing({name: _settings(one, configs[name]) for name, one in named.items()}),
         "version": __version__,
     }
-    curves = pd.DataFrame({"timestamp": moments(shared.time, shared.utc), **shared.equity})
+    curves = pd.DataFrame({"timestamp": as_datetimes(shared.time, shared.utc), **shared.equity})
     comparison = Comparison(plain(summary), curves, out)
     if out is not None:
         page = report.report_html(comparison.summary, conclusion, curves)

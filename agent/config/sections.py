@@ -1,51 +1,24 @@
-"""The settings' sections, and the one table of keys that flags, files, help and docs derive from."""
+"""The sections of the settings: a dataclass for each, with its help and its own checks."""
 
-import difflib
 import os
 import re
-import reprlib
-import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from agent.config.casting import TRUTH, cast
-from agent.config.formulas import FORMULAS, formula_texts, gathered, named_formula
-from agent.config.model_kinds import POLICY_SETTINGS, TRAINED_KINDS, ModelSettings
+from agent.config.formulas import named_formula
+from agent.config.model_kinds import ModelSettings
 from agent.core.members import MAX_MEMBERS
 from agent.dataset.fills import FILLS
 from agent.dataset.reader import ReadOptions
 from agent.errors import SettingsError
 from agent.features.feature_set import FeatureSet
 from agent.isv import slots
-from agent.isv.bootstrap import check_setting, setting_slot, starting_row
 
 MAX_STEPS = 10**12
-# Where `train.steps` is unset. Linear signals are learnt by 500k steps, and others still gain at 3M.
-STEPS_A_BAR, LEAST_STEPS, MOST_STEPS = 20, 400_000, 3_000_000
-# The critic's defaults where it learns ranked returns, whose signals are many, faint and quick. On three
-# windows of stocks and two planted markets, the first four raised the rank IC by 0.003 to 0.012. On one of
-# those windows, a lighter lasso added 0.003.
-BROAD_UNIVERSE = {
-    "isv.critic_lr": 5e-4,
-    "isv.gamma": 0.5,
-    "isv.mean_loss_weight": 30,
-    "isv.lane_bars": 16,
-    "isv.input_sparsity": 0.04,
-}
 DECISIONS_A_YEAR = {"day": 365.25, "week": 365.25 / 7, "month": 12.0, "quarter": 4.0}
-CLOSE = 0.82  # a likeness of names: one letter in six may be wrong
 WANDB_MODES = ("online", "offline", "disabled")
-# Slots that go by another section than `isv`, under the names that a trader looks for.
-SLOT_SECTIONS = {slot.name: "market" for slot in (*slots.COST_SLOTS, slots.IMPACT, slots.PRICE_LIMIT)}
-SLOT_SECTIONS |= {slot.name: "account" for slot in slots.ACCOUNT_SLOTS}
-
-
-def default_steps(bars: int) -> int:
-    return min(max(round(STEPS_A_BAR * bars, -5), LEAST_STEPS), MOST_STEPS)
 
 
 def _setting(default: Any, text: str) -> Any:
@@ -255,185 +228,3 @@ SECTIONS: dict[str, type] = {
     "wandb": WandbSettings,
     "tuned": TunedSettings,
 }
-_SHAPE_HELP = {
-    "lanes": "Accounts that a member trades side by side.",
-    "horizon": "Bars that each lane moves in a tick.",
-    "hidden": "Width of the critic's two hidden layers.",
-    "batch": "Replay rows that the critic learns from in a tick.",
-    "replay": "Rows in a member's replay ring.",
-}
-
-
-@dataclass(frozen=True)
-class Setting:
-    """One key. `slot` is set where its value lives in the ISV."""
-
-    kind: Any
-    default: Any
-    help: str
-    slot: slots.Slot | None = None
-
-
-def _table() -> dict[str, Setting]:
-    table = {}
-    for section, kind in SECTIONS.items():
-        for item in (item for item in fields(kind) if "derived" not in item.metadata):
-            text = item.metadata.get("help") or _SHAPE_HELP.get(item.name, "")
-            table[f"{section}.{item.name}"] = Setting(item.type, item.default, text)
-    for name, slot in slots.SETTING_SLOTS.items():
-        key, number = f"{SLOT_SECTIONS.get(name, 'isv')}.{name}", int if slot.whole else float
-        plain = Setting(number, number(slot.default), "")
-        own = table[key] if key in table and table[key].default is None else plain
-        table[key] = replace(own, help=f"{slot.meaning[0].upper()}{slot.meaning[1:]}.", slot=slot)
-    return table
-
-
-SETTINGS = _table()
-
-
-def canonical(key: str) -> str:
-    """The table's name for a key, or an error that suggests the nearest. Some slots have two."""
-    section, _, name = key.replace("-", "_").partition(".")
-    known = f"{SLOT_SECTIONS.get(name, section) if section == 'isv' else section}.{name}"
-    if known in SETTINGS:
-        return known
-    if section == "isv" and name in slots.SLOTS:
-        setting_slot(name)  # refuses a slot that training writes
-    nearest = _close_to(section, (name or section)[:100])
-    hint = f"Did you mean {nearest}?" if nearest else "`isv-agent train --help-all` lists the settings."
-    raise SettingsError(f"Unknown setting {key if len(key) < 100 else reprlib.repr(key)}. {hint}")
-
-
-def _close_to(section: str, name: str) -> str | None:
-    """The setting that was probably meant. Only the names are compared, since many share each section."""
-
-    def closeness(key: str) -> tuple[float, bool]:
-        own_section, _, own = key.partition(".")
-        swapped = sorted(name) == sorted(own)
-        shortened = own_section == section and name in (own.partition("_")[2], own.rpartition("_")[0])
-        one_letter = len(name) == len(own) > 4 and sum(map(str.__ne__, name, own)) == 1
-        ratio = difflib.SequenceMatcher(None, name, own).ratio()
-        return max(
-            ratio, CLOSE * (swapped or one_letter or (shortened and bool(name)))
-        ), own_section == section
-
-    best = max(SETTINGS, key=closeness)
-    return best if closeness(best)[0] >= CLOSE else None
-
-
-def _checked(key: str, value: object) -> Any:
-    setting = SETTINGS[key]
-    slot = setting.slot
-    if key == FORMULAS:
-        return formula_texts(value)
-    if slot is None:
-        return cast(key, value, setting.kind)
-    if slot.whole and (slot.low, slot.high) == (0, 1) and isinstance(value, str | bool):
-        value = {word: int(truth) for word, truth in TRUTH.items()}.get(str(value).lower(), value)
-    number = cast(key, value, setting.kind)
-    check_setting(slot.name, number or 0, key)
-    return number
-
-
-def checked(values: Mapping[str, object]) -> dict[str, Any]:
-    """`section.key` values under the table's names, cast and within their bounds."""
-    result: dict[str, Any] = {}
-    for written, raw in gathered(values).items():
-        if written.startswith("isv.") and (default := slots.RETIRED.get(written.removeprefix("isv."))):
-            if raw != default:
-                warnings.warn(f"{written} no longer has any effect.", stacklevel=2)
-            continue
-        key = canonical(written)
-        value = _checked(key, raw)
-        if result.setdefault(key, value) != value:
-            raise SettingsError(f"{key} is given twice, as {result[key]} and (through {written}) as {value}.")
-    return result
-
-
-@dataclass(frozen=True)
-class Config:
-    """Every setting. Build one with `resolve` or `Config.of`.
-
-    isv: the setting slots that no other section has. given: the keys that were set, not left at defaults.
-    """
-
-    train: TrainSettings
-    market: MarketSettings
-    account: AccountSettings
-    data: DataSettings
-    model: ModelSettings
-    wandb: WandbSettings
-    tuned: TunedSettings
-    isv: Mapping[str, float]
-    given: Mapping[str, Any] = field(compare=False, repr=False)
-
-    @classmethod
-    def of(cls, values: Mapping[str, object]) -> "Config":
-        """The defaults, changed by `section.key` values."""
-        given = checked(values)
-        parts = nested({key: given.get(key, setting.default) for key, setting in SETTINGS.items()})
-        parts["data"]["model_column"] = parts["model"]["column"]
-        sections = {name: kind(**parts[name]) for name, kind in SECTIONS.items()}
-        return cls(**sections, isv=parts["isv"], given=given)
-
-    def updated(self, values: Mapping[str, object]) -> "Config":
-        """These settings, changed by `section.key` values."""
-        return Config.of({**self.given, **checked(values)})
-
-    def with_defaults(self, values: Mapping[str, object]) -> "Config":
-        """These settings, with `values` wherever nothing was given."""
-        return Config.of({**checked(values), **self.given})
-
-    @property
-    def kinds(self) -> tuple[str, ...]:
-        """The kinds of model that are traded. Unset, the policy if one of its settings is at work."""
-        if self.model.kind is not None:
-            return self.model.named_kinds
-        swept = self.train.trial and not self.given.keys().isdisjoint(POLICY_SETTINGS)
-        return ("policy",) if swept or self.changed(POLICY_SETTINGS) else ("agent",)
-
-    def changed(self, keys: Iterable[str]) -> list[str]:
-        """Those of these settings that are not at their defaults."""
-        return [key for key in keys if self.given.get(key, SETTINGS[key].default) != SETTINGS[key].default]
-
-    @property
-    def trains_agent(self) -> bool:
-        return not TRAINED_KINDS.isdisjoint(self.kinds)
-
-    @property
-    def steps(self) -> int:
-        """`train.steps`, once the settings are `settled`."""
-        return self.train.steps or MOST_STEPS
-
-    def settled(self, bars: int, instruments: int = 1) -> "Config":
-        """With the kind of model, and the defaults that depend on the size of the study, written out."""
-        steps = self.train.steps or default_steps(bars)
-        broad = 0 < self.isv["ranked_returns_from"] <= instruments and "policy" not in self.kinds
-        config = self.with_defaults(BROAD_UNIVERSE if broad else {})
-        return config.updated({"model.kind": ",".join(self.kinds), "train.steps": steps})
-
-    def flat(self) -> dict[str, Any]:
-        """Every setting, by `section.key`."""
-        parts = {name: vars(getattr(self, name)) for name in SECTIONS} | {"isv": self.isv}
-        flat = {f"{section}.{name}": value for section, part in parts.items() for name, value in part.items()}
-        return {key: value for key, value in flat.items() if key in SETTINGS}
-
-    def isv_row(self) -> NDArray[np.float32]:
-        """The [512] row that each member starts from."""
-        return starting_row(self.slot_values())
-
-    def slot_values(self) -> dict[str, float]:
-        """Every setting slot, by its name."""
-        apart = {
-            name: getattr(getattr(self, section), name) or 0.0 for name, section in SLOT_SECTIONS.items()
-        }
-        return {**apart, **self.isv}
-
-
-def nested(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """`{"a.b": 1}` as `{"a": {"b": 1}}`."""
-    parts: dict[str, dict[str, Any]] = {}
-    for key, value in values.items():
-        section, _, name = key.partition(".")
-        parts.setdefault(section, {})[name] = value
-    return parts

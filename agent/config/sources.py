@@ -9,8 +9,10 @@ from typing import Any
 import yaml
 
 from agent.config.casting import TRUTH
+from agent.config.config import Config, nested
 from agent.config.formulas import FORMULAS
-from agent.config.sections import SECTIONS, SETTINGS, Config, canonical, checked, nested
+from agent.config.sections import SECTIONS
+from agent.config.table import SETTINGS, canonical, checked
 from agent.config.yaml_file import Block, is_empty, load_yaml
 from agent.errors import SettingsError
 

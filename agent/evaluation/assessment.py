@@ -31,7 +31,7 @@ from agent.evaluation.statistics import (
 )
 from agent.evaluation.tries import OtherTries, counting_tries
 from agent.evaluation.verdict import judge, judged_window
-from agent.io.outputs import moments, plain
+from agent.io.outputs import as_datetimes, plain
 from agent.io.threads import in_threads, threads
 from agent.ledger import statement
 from agent.ledger.backtest import Backtest, BacktestSpec, backtest
@@ -111,7 +111,7 @@ class Assessment:
         curve, lengths = self.backtest.curve, [len(spec.window.span) for spec in self.backtest.specs]
         return pd.DataFrame(
             {
-                "timestamp": moments(self.backtest.time, self.dataset.utc),
+                "timestamp": as_datetimes(self.backtest.time, self.dataset.utc),
                 "fold": np.repeat(np.arange(len(lengths)), lengths),
                 "target_exposure": curve.target,
                 "equity": curve.equity,

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from agent.config import Config
-from agent.config.sections import checked
 from agent.config.sources import flatten
+from agent.config.table import checked
 from agent.dataset.universe import Universe
 from agent.errors import DataError, RunError, SettingsError
 from agent.evaluation.findings import MIN_JUDGED

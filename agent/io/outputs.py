@@ -22,7 +22,7 @@ _TICKER = r"^[@+]\w[\w.#/]*$"  # such as @ES or +CL#, which can call no function
 _NEEDS_QUOTES = r'[",\r\n]'
 
 
-def moments(time: NDArray[np.int64], utc: bool) -> pd.DatetimeIndex:
+def as_datetimes(time: NDArray[np.int64], utc: bool) -> pd.DatetimeIndex:
     """Nanosecond stamps as a DataFrame's column. `csv_bytes` writes them back as the bars' own."""
     index = pd.DatetimeIndex(time.view("datetime64[ns]"))
     return index.tz_localize("UTC") if utc else index

@@ -9,7 +9,7 @@ import pandas as pd
 from agent.dataset.bars import NS_PER_DAY, NS_PER_YEAR, Floats, Ints
 from agent.dataset.steps import STEP
 from agent.dataset.window import Window
-from agent.io.outputs import moments
+from agent.io.outputs import as_datetimes
 from agent.ledger.backtest import Backtest
 from agent.ledger.holdings import Holdings
 
@@ -49,7 +49,7 @@ def positions(backtest: Backtest) -> pd.DataFrame:
     """What `positions.csv` holds: a row for each bar of each instrument."""
     dataset, (time, instrument) = backtest.dataset, np.nonzero(backtest.has_bar)
     columns: dict[str, Any] = {
-        "timestamp": moments(backtest.time[time], dataset.utc),
+        "timestamp": as_datetimes(backtest.time[time], dataset.utc),
         "symbol": pd.Categorical.from_codes(instrument, dataset.symbols),
         "target_exposure": backtest.holdings.target[backtest.has_bar],
     }

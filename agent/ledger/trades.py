@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from agent.dataset.bars import Floats, Ints, Mask
 from agent.dataset.window import Window
-from agent.io.outputs import moments
+from agent.io.outputs import as_datetimes
 from agent.ledger.backtest import Backtest
 from agent.ledger.curve import Curve
 from agent.ledger.flags import KELLY_BOUND, RUINED, STOPPED, WARMING_UP
@@ -134,8 +134,8 @@ class TradeBook:
                 "fold": book["fold"],
                 "seed": book["seed"],
                 "side": pd.Categorical.from_codes((book["exposure"] > 0).astype(np.int8), ["short", "long"]),
-                "entry_time": moments(time[first], dataset.utc),
-                "exit_time": moments(exit_time, dataset.utc).where(ending != _OPEN),
+                "entry_time": as_datetimes(time[first], dataset.utc),
+                "exit_time": as_datetimes(exit_time, dataset.utc).where(ending != _OPEN),
                 "entry_price": price[first],
                 "exit_price": np.where(
                     by_order, np.where(book["on_a_bar"], price[last], closes[last]), np.nan

@@ -7,7 +7,7 @@ import pandas as pd
 
 from agent.dataset.bars import iso_timestamps
 from agent.dataset.panel import Panel
-from agent.io.outputs import moments
+from agent.io.outputs import as_datetimes
 from agent.live import feed_guards
 from agent.live.feed import Timestamp
 from agent.live.feed_guards import Now
@@ -38,7 +38,7 @@ def predict(
         warn(ruin_text(int(panel.time[(holdings.equity <= 0).argmax()]), panel.utc))
     time_index, instrument = np.nonzero(has_bar)
     columns = {
-        "timestamp": moments(panel.time[time_index], panel.utc),
+        "timestamp": as_datetimes(panel.time[time_index], panel.utc),
         "direction": np.array(DIRECTION_NAMES, object)[outputs.directions[has_bar]],
         "target_exposure": holdings.target[has_bar],
         "conviction": np.broadcast_to(outputs.forecast.conviction, has_bar.shape)[has_bar],

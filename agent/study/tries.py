@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agent.config.sections import default_steps
+from agent.config.config import default_steps
 from agent.dataset.bars import Floats, Ints
 from agent.dataset.dataset import Dataset
 from agent.errors import IsvAgentError, SettingsError

@@ -18,7 +18,8 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from agent.config.sections import WANDB_MODES, Config
+from agent.config.config import Config
+from agent.config.sections import WANDB_MODES
 from agent.core.members import Trained
 from agent.io.progress import Observer
 from agent.study.wandb_process import START_VARIABLE

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agent.config import Config
-from agent.config.sections import SETTINGS
+from agent.config.table import SETTINGS
 from agent.errors import IsvAgentError, RunError
 from agent.io import formats
 from agent.io.outputs import csv_bytes

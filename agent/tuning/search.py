@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from agent.config import Config
-from agent.config.sections import checked
+from agent.config.table import checked
 from agent.study.plan import member_seed
 from agent.tuning.space import Choice, Parameter
 from agent.tuning.sweep_file import SweepFile

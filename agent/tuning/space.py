@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from agent.config.casting import cast
-from agent.config.sections import SETTINGS, Config, checked
+from agent.config.config import Config
+from agent.config.table import SETTINGS, checked
 from agent.config.yaml_file import is_empty
 from agent.core.shape import SHAPE_BOUNDS
 from agent.errors import SettingsError

@@ -8,8 +8,8 @@ from typing import Any
 from agent.config import Config, resolve
 from agent.config.casting import cast
 from agent.config.model_kinds import POLICY_SETTINGS
-from agent.config.sections import checked
 from agent.config.sources import flatten
+from agent.config.table import checked
 from agent.dataset.costs import Costs
 from agent.dataset.universe import Universe
 from agent.errors import RunError, SettingsError

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from agent.config.sections import canonical, checked
 from agent.config.sources import split_flags
+from agent.config.table import canonical, checked
 from agent.config.yaml_file import is_empty, load_yaml
 from agent.errors import SettingsError
 from agent.tuning.space import Choice, Interval, Parameter, parse_parameter

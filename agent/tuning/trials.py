@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from agent.config.sections import checked
+from agent.config.table import checked
 from agent.errors import SettingsError
 from agent.io import formats
 from agent.io.folder import RUN_FILES, refuse_overwrite

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TypeVar
 
-from agent.config.sections import canonical
+from agent.config.table import canonical
 from agent.config.yaml_file import Block, load_yaml
 from agent.errors import SettingsError
 from agent.tuning.space import check_sweepable

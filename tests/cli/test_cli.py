@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import agent
-from agent.config.sections import SETTINGS
+from agent.config.table import SETTINGS
 from agent.isv.slots import SETTING_SLOTS, SLOTS
 from tests.helpers import ROOT, TINY, bars_frame, command, flags, refusal, start
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from agent.config import Config, resolve, to_yaml
-from agent.config.sections import SETTINGS
 from agent.config.sources import split_flags
+from agent.config.table import SETTINGS
 from agent.errors import SettingsError
 from agent.isv.slots import SETTING_SLOTS
 from agent.study.plan import Plan

@@ -6,8 +6,8 @@ import pytest
 
 from agent import constants as c
 from agent.config import Config
-from agent.config.sections import checked
 from agent.config.sources import split_flags
+from agent.config.table import checked
 from agent.evaluation.advice import advise, diagnose, still_rising
 from agent.evaluation.assessment import assess
 from agent.evaluation.findings import Diagnosis, NextStep

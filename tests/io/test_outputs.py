@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from agent.io.outputs import csv_bytes, moments, plain
+from agent.io.outputs import as_datetimes, csv_bytes, plain
 from tests.evaluation.scripted import START
 
 
@@ -28,7 +28,7 @@ def test_floats_keep_every_bit():
     ],
 )
 def test_stamps_are_the_bars_own_in_iso_8601(offset, utc, stamp):
-    frame = pd.DataFrame({"timestamp": moments(np.array([START + offset]), utc), "fold": [0]})
+    frame = pd.DataFrame({"timestamp": as_datetimes(np.array([START + offset]), utc), "fold": [0]})
     assert csv_bytes(frame).decode() == f"timestamp,fold\n{stamp},0\n"
 
 

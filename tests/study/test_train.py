@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from agent.config import resolve
-from agent.config.sections import SETTINGS
+from agent.config.table import SETTINGS
 from agent.io.folder import claim
 from agent.study.model import StoredModel
 from tests.helpers import TINY, bars_frame, command, contents, flags, real_market, refusal
