@@ -22,7 +22,7 @@ _COMMANDS = [
     (["inspect", "DATA"], None),
     (["train", "DATA", "--out", "run", *flags(TINY)], "run/report.html"),
     (["predict", "run", "DATA"], None),
-    (["orders", "run", "DATA", "--equity", "10000"], None),
+    (["orders", "run", "DATA", "--equity", "10000", "--accept", "old_bars"], None),
     (["explain", "run", "--out", "why"], "why/report.html"),
 ]
 _TRAIN_WITH_NO_EXTRAS = """

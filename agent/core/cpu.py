@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
 
 import torch
-from threadpoolctl import ThreadpoolController
 
-from agent.io.threads import cores
+from agent.io.threads import blas, cores
 
 MOST_THREADS = 16  # more would mostly wait for the GIL
 
@@ -23,7 +20,7 @@ def keep_within_quota() -> None:
     """PyTorch and BLAS start a thread for each of the host's cores, however few a container may use."""
     if cores() < torch.get_num_threads():
         torch.set_num_threads(cores())
-        _blas().limit(limits=cores(), user_api="blas")
+        blas().limit(limits=cores(), user_api="blas")
 
 
 def run_all(tasks: Sequence[Callable[[], object]]) -> None:
@@ -43,18 +40,6 @@ def run_all(tasks: Sequence[Callable[[], object]]) -> None:
                 helper.result()
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
-    """Its own threads would compete with ours, and their number could change a product's last bit."""
-    return _blas().limit(limits=1, user_api="blas")
-
-
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(min(cores(), MOST_THREADS) - 1, 1), "training")
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    import scipy.linalg.cython_blas  # noqa: F401 (numba's BLAS, which must be loaded to be found)
-
-    return ThreadpoolController()

@@ -5,6 +5,7 @@ the network at once. Without shorts, it is `Q(long, Long) - Q(flat, Flat)`.
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from agent.dataset.dataset import Dataset
 from agent.features.compute import Features
 from agent.forecast.fold_data import Scaler, blocks
 from agent.forecast.regressor import FeatureRegressor
+from agent.io.threads import in_threads
 from agent.isv import slots as s
 
 _CPU_ROWS, _GPU_ROWS = 1024, 65_536  # at a time, times the seeds
@@ -65,7 +67,10 @@ class Critic(FeatureRegressor):
 
     def predict(self, dataset: Dataset, features: Features, rows: Ints) -> Floats:
         if self.device is None:
-            return super().predict(dataset, features, rows)
+            predict, pieces = partial(super().predict, dataset, features), blocks(len(rows))
+            if len(pieces) == 1:
+                return predict(rows)
+            return np.concatenate(in_threads(predict, [rows[piece] for piece in pieces]))
         import torch
 
         def on_card(array: Any) -> Any:

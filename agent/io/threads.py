@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -32,3 +34,15 @@ def threads() -> Iterator[ThreadPoolExecutor]:
 def in_threads(function: Callable[[Item], Made], items: Iterable[Item]) -> list[Made]:
     with threads() as pool:
         return list(pool.map(function, items))
+
+
+def single_threaded_blas() -> AbstractContextManager[Any]:
+    """Its own threads would compete with ours, and their number could change a product's last bit."""
+    return blas().limit(limits=1, user_api="blas")
+
+
+@cache
+def blas() -> ThreadpoolController:
+    import scipy.linalg.cython_blas  # noqa: F401 (numba's BLAS, which must be loaded to be found)
+
+    return ThreadpoolController()

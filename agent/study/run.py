@@ -22,6 +22,7 @@ from agent.io.checkpoints import Checkpoints
 from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
+from agent.io.threads import single_threaded_blas
 from agent.portfolio.feasibility import idle_settings
 from agent.report.sentences.doubts import doubt_lines
 from agent.study import tries
@@ -80,7 +81,8 @@ def run_study(
         observer.warn(text)
 
     execution, feature_set, doubts = examine(source.universe, source.config, record.features, record.terms)
-    with ThreadPoolExecutor(2) as pool:  # loading libraries takes seconds, so other work goes on meanwhile
+    # Loading libraries takes seconds, so other work goes on meanwhile.
+    with single_threaded_blas(), ThreadPoolExecutor(2) as pool:
         plan = pool.submit(_planned, source, execution, feature_set, estimator)
         opened = _executor(config, ray, pool, observer) if config.trains_agent else nullcontext()
         from agent.study.publish import Study
@@ -197,7 +199,7 @@ def _carry_out(study: "Study", plan: Plan, executor: "Executor | None", observer
     formulas = feature_warnings(data.feature_set, study.record.features, data.features, data.dataset.eligible)
     for text in (*formulas, *idle_settings(data.dataset, study.config)):
         observer.warn(text)
-    with track(study.config, study.out, observer.note) as tracker:
+    with track(study.config, study.out, observer.note) as tracker, single_threaded_blas():
         engine = executor and executor.engine(checkpoints=Checkpoints(study.out), diagnostics=True)
         outcome = engine.fit([plan])[0] if engine else Outcome.of(plan)
         if outcome.trained:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from agent.backend import Backend
-from agent.core.cpu import single_threaded_blas, training_threads
+from agent.core.cpu import training_threads
 from agent.core.device_market import DeviceMarket, device_bytes
 from agent.core.layout import Layout
 from agent.core.market import Market
@@ -21,6 +21,7 @@ from agent.core.shape import Shape
 from agent.core.state import TrainingState, tiles
 from agent.core.windows import training_places, validation_t
 from agent.errors import RunError, SettingsError
+from agent.io.threads import single_threaded_blas
 from agent.training.trainer import Trainer, check_ticks, diagnostic_ticks
 from agent.training.warm_up import warm_up
 

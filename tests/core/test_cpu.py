@@ -9,6 +9,7 @@ import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from agent.core import cpu
+from agent.io.threads import single_threaded_blas
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def test_the_threads_follow_the_quota_and_torch_s_limit(quota, allowed, expected
 
 
 def test_blas_is_held_to_one_thread():
-    with cpu.single_threaded_blas():
+    with single_threaded_blas():
         assert {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"} == {1}
 
 

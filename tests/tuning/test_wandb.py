@@ -169,7 +169,7 @@ def test_an_offline_run_sends_nothing_and_reads_back(mode, key, bars_file, tmp_p
             )
             return json.loads(done.stdout)
 
-        logged = read("summary")
+        logged = read("summary", "--keys", "*")
         curves = read("history", "--keys", "validation/sharpe_per_bar")["rows"]
         paths = read("history", "--keys", "controllers/ppo_clip")["rows"]
 
