@@ -23,6 +23,7 @@ from agent.forecast.ensemble import Schedule
 from agent.forecast.model import Calibration
 from agent.forecast.policy import EnsembleMember, Policy
 from agent.forecast.ridge import Ridge
+from agent.isv.slots import REWARD_SCALE
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.targets import RiskScale
 from agent.study.stored_state import state_from_arrays, state_to_arrays
@@ -71,6 +72,7 @@ def opinionated(data, config, seeds=3):
 
 def calibrated(policies):
     """Their critics' forecasts and a regression's, blended as if they had been found to have skill."""
+    policies.isv[:, REWARD_SCALE.index] = 1
     weights = np.random.default_rng(1).normal(0, 0.1, (policies.mean.shape[1], 1))
     ridge = Ridge(policies.mean[0], policies.scale[0], weights, np.zeros(1))
     regressors = {"agent": Critic.of(policies, np.zeros(3, bool)), "ridge": ridge}

@@ -103,7 +103,7 @@ def checked(values: Mapping[str, object]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for written, raw in gathered(values).items():
         if written.startswith("isv.") and (default := slots.RETIRED.get(written.removeprefix("isv."))):
-            if raw != default:
+            if cast(written, raw, float) != default:
                 warnings.warn(f"{written} no longer has any effect.", stacklevel=2)
             continue
         key = canonical(written)

@@ -35,6 +35,7 @@ def test_the_first_versions_runs_are_kept():
     assert (STORED / "0.1.0.zip").is_file()
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_its_results_and_settings_open(stored):
     result = agent.open_run(stored / "finished")
     assert result.summary["sentence"] in repr(result)
