@@ -34,7 +34,7 @@ def edit(path, old, new):
 def later(tmp_path_factory):
     """Runs Python in a copy of the project that has the additions."""
     root = tmp_path_factory.mktemp("later")
-    for name in ("agent", "tests"):
+    for name in ("agent", "benchmarks", "tests"):
         shutil.copytree(ROOT / name, root / name)
     shutil.copy(ROOT / "pyproject.toml", root)
     edit(root / "agent/isv/slots.py", "# fmt: on", f"{SLOTS}# fmt: on")
