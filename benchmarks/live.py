@@ -32,7 +32,8 @@ BRIEFLY = {
 
 def follow(run: str, bars: pd.DataFrame, history: int) -> tuple[pd.DataFrame, list[float]]:
     """The decisions at the times after `history`, and the CPU seconds that each time took."""
-    predictor, decisions, seconds, times = agent.Predictor(run), [], [], bars.timestamp.unique()
+    predictor = agent.Predictor(run, accept=["wild_price"])  # `predict` trades every bar as it stands
+    decisions, seconds, times = [], [], bars.timestamp.unique()
     predictor.warm_up(bars[bars.timestamp < times[history]])
     timed = bars[bars.timestamp.isin(times[history : history + TIMED])]
     for rows in [own.to_dict("records") for _, own in timed.groupby("timestamp")]:
