@@ -32,11 +32,6 @@ class HostMemoryError(RunError, MemoryError):
     """The machine, as opposed to a GPU, has too little memory."""
 
 
-def free_memory() -> int:
-    """In bytes, under the tightest limit."""
-    return min(_rooms())[0]
-
-
 def require_memory(bytes_needed: float, what_to_lower: str) -> None:
     """Refuse work that takes `bytes_needed` beyond what the process holds. `what_to_lower` is a sentence."""
     room, limit = min(_rooms())

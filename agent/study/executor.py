@@ -1,6 +1,6 @@
 """Runs the tasks of a run, a sweep or an explanation: in this process, or on a Ray cluster.
 
-In this process, training itself spreads over the CPU's cores (`training/processes.py`).
+In this process, training itself spreads over the CPU's cores (`core/cpu.py`).
 """
 
 import traceback

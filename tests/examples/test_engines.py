@@ -9,7 +9,8 @@ import pytest
 
 import agent
 from agent.dataset.reader.long_table import as_frame
-from tests.live.markets import HOUR, on_calendar, random_bars
+from tests.evaluation.scripted import gapped_bars
+from tests.live.markets import HOUR, on_calendar
 from tests.live.models import CPU, stored
 
 pytestmark = [
@@ -22,7 +23,7 @@ CAPITAL, FEE = 1_000_000, 2e-4
 @pytest.fixture(params=["gaps", "stops"])
 def case(request, tmp_path):
     """A new trade's stop is placed before its fill is known, so stops are tried where there are no gaps."""
-    bars, settings = random_bars(600, 3), {"market.fee_bps": 1e4 * FEE, "market.slippage_bps": 0}
+    bars, settings = gapped_bars(600, 3), {"market.fee_bps": 1e4 * FEE, "market.slippage_bps": 0}
     if request.param == "stops":
         opens = np.append(bars.open[0], bars.close[:-1])
         bars = replace(bars, open=opens, high=np.maximum(bars.high, opens), low=np.minimum(bars.low, opens))
@@ -108,7 +109,7 @@ def test_in_backtrader_a_refused_long_gets_no_stop():
             row = {"order": 2 * equity / self.close - units, "units": units, "stop_price": self.close * 0.999}
             return pd.DataFrame([row])
 
-    frame = as_frame([random_bars(30, 0)]).set_index("timestamp")
+    frame = as_frame([gapped_bars(30, 0)]).set_index("timestamp")
     with pytest.warns(UserWarning, match="refused"):
         assert not any(run_backtrader(lambda bt: bt.feeds.PandasData(dataname=frame), AlwaysTooLong()))
 

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from agent.dataset.terms import InstrumentSpec
-from tests.live.markets import TERMS, ragged_universe, random_bars
+from tests.evaluation.scripted import gapped_bars
+from tests.ledger.units import ragged_universe
+from tests.live.markets import TERMS
 from tests.live.models import APART, stored
 
 COUNT = 260
@@ -39,7 +41,7 @@ def eventful(bars, seed=0):
 
 
 def _one():
-    return replace(random_bars(COUNT, 1), symbol="X")
+    return replace(gapped_bars(COUNT, 1), symbol="X")
 
 
 def _several():

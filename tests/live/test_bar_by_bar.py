@@ -9,8 +9,9 @@ import pytest
 import agent
 from agent.errors import DataError
 from agent.study.model import StoredModel
+from tests.evaluation.scripted import gapped_bars
 from tests.live.accounts import KINDS, PLAIN, by_time, kind, take
-from tests.live.markets import PRICES, random_bars
+from tests.live.markets import PRICES
 from tests.live.models import CPU, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -110,7 +111,7 @@ def test_settings_change_the_account_and_are_saved(tmp_path):
 
 
 def test_a_side_file_gives_the_features_that_a_bar_lacks(tmp_path):
-    bars, days = random_bars(120, 0), pd.date_range("2021-01-01", periods=12, tz="UTC")
+    bars, days = gapped_bars(120, 0), pd.date_range("2021-01-01", periods=12, tz="UTC")
     pd.DataFrame({"date": days, "mood": np.sin(range(12))}).to_csv(tmp_path / "side.csv", index=False)
     settings = {"data.features": ["mood"], "data.join": str(tmp_path / "side.csv"), "data.trust": "leak"}
     frame = stored(tmp_path, replace(bars, extra={"mood": np.sin(np.arange(120) // 24)}), settings)
@@ -121,7 +122,7 @@ def test_a_side_file_gives_the_features_that_a_bar_lacks(tmp_path):
 @pytest.mark.parametrize("netting", [True, False])
 def test_it_says_when_the_account_is_ruined(tmp_path, netting):
     settings = PLAIN | {"isv.max_exposure": 10, "isv.stop_loss_vols": 0, "account.netting": netting}
-    frame = stored(tmp_path, random_bars(200, 0, vol=0.2), settings)
+    frame = stored(tmp_path, gapped_bars(200, 0, vol=0.2), settings)
     with pytest.warns(UserWarning, match="The account is ruined"):
         expected = agent.predict(tmp_path, frame, settings=CPU)
     live, warmed = agent.Predictor(tmp_path), agent.Predictor(tmp_path)
@@ -158,7 +159,7 @@ def test_a_universes_bars_come_a_timestamp_at_a_time(tmp_path):
 
 
 def test_a_feed_reads_flat_at_as_it_is_stamped(tmp_path):
-    frame = stored(tmp_path, random_bars(150, 1), PLAIN | {"account.flat_at": "20:00"}, 3)
+    frame = stored(tmp_path, gapped_bars(150, 1), PLAIN | {"account.flat_at": "20:00"}, 3)
     frame["timestamp"] = frame["timestamp"].dt.tz_convert("Asia/Tokyo")
     predictor, evening = agent.Predictor(tmp_path), (frame["timestamp"].dt.hour >= 20).to_numpy()
     targets = np.array([predictor.update(**row).target_exposure for row in frame.to_dict("records")])
@@ -173,7 +174,7 @@ def test_a_neutral_model_given_one_leg_says_why_it_holds_nothing(tmp_path):
 
 
 def test_a_feed_sizes_filled_in_rows_as_a_file_does(tmp_path):
-    bars, idle = random_bars(200, 1), np.arange(200) // 40 == 2
+    bars, idle = gapped_bars(200, 1), np.arange(200) // 40 == 2
     bars = replace(bars, **{name: np.where(idle, bars.close[79], getattr(bars, name)) for name in PRICES})
     frame = stored(tmp_path, bars, PLAIN | {"account.target_volatility": 0.5}, 3).assign(symbol="X")
     predictor = agent.Predictor(tmp_path)

@@ -14,9 +14,11 @@ from agent.cli import main
 from agent.dataset.reader.long_table import as_frame
 from agent.dataset.terms import InstrumentSpec
 from agent.errors import DataError, SettingsError
+from tests.evaluation.scripted import gapped_bars
 from tests.helpers import shared_file
+from tests.ledger.units import ragged_universe
 from tests.live.accounts import LOTS, by_time, kind, take
-from tests.live.markets import TERMS, on_calendar, ragged_universe, random_bars
+from tests.live.markets import TERMS, on_calendar
 from tests.live.models import CPU, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -24,7 +26,7 @@ PAST = ["old_bars"]  # the guards have tests of their own
 orders_of = partial(agent.orders, accept=PAST)
 CAPITAL, RATE = 250_000.0, 3e-4
 COSTS = {"market.fee_bps": 2, "market.slippage_bps": 1, "market.impact": 0}
-ONE = replace(random_bars(240, 1), symbol="X")
+ONE = replace(gapped_bars(240, 1), symbol="X")
 SEVERAL = [bars for bars in ragged_universe(240) if bars.symbol != "D"]
 ACCOUNTS = {
     "fractions": (ONE, {}, {}),
@@ -194,7 +196,7 @@ def test_a_held_symbol_without_a_fresh_bar(tmp_path):
 def test_another_instruments_position_is_not_taken_for_this_ones(holding):
     run, frame, _ = holding
     assert orders_of(run, frame.assign(symbol="Y"), 1e4, {"X": 5}).units[0] == 5  # renamed
-    other = as_frame([random_bars(240, 2)]).assign(symbol="Y")
+    other = as_frame([gapped_bars(240, 2)]).assign(symbol="Y")
     for bars in (other, other[-20:]):
         with pytest.raises(DataError, match="positions name X"):
             orders_of(run, bars, 1e4, {"X": 5})

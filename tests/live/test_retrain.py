@@ -13,9 +13,9 @@ import agent
 from agent.errors import DataError, RunError
 from agent.forecast.ensemble import Schedule
 from agent.study.model import StoredModel
+from tests.evaluation.scripted import gapped_bars
 from tests.helpers import ROOT, bars_frame
 from tests.live.accounts import by_time, kind, take
-from tests.live.markets import random_bars
 from tests.live.models import CPU, random_model, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -138,7 +138,7 @@ def test_a_saved_predictors_position_is_taken_over(name, tmp_path):
 
 
 def test_a_stop_that_only_the_new_model_has_lies_on_the_losing_side(tmp_path):
-    old, new, bars = tmp_path / "old", tmp_path / "new", random_bars(120, 1)
+    old, new, bars = tmp_path / "old", tmp_path / "new", gapped_bars(120, 1)
     old.mkdir(), new.mkdir()
     frame, predictor, sides = stored(old, bars, {}, ladder=True), agent.Predictor(old), []
     model = random_model(bars, {"isv.stop_loss_vols": 2}, first_seed=7, ladder=True)
