@@ -13,7 +13,6 @@ from functools import partial
 
 from agent.config import Config
 from agent.dataset.universe import Universe
-from agent.jit import is_uncompiled
 from agent.ledger import account
 from agent.study.examine import examine, features_for
 from agent.study.outcome import Outcome
@@ -26,7 +25,7 @@ _BARS = 2000
 @contextmanager
 def compiling_the_account(threads: int) -> Iterator[None]:
     """It waits for the other process on leaving. threads: how many the work within may use."""
-    if threads < 2 or not is_uncompiled(account):
+    if threads < 2 or not account._run.is_missing_from_cache:
         yield
         return
     with subprocess.Popen(

@@ -6,11 +6,9 @@ import sys
 import psutil
 import pytest
 
-from agent.jit import is_uncompiled
 from agent.study import precompile
 from tests.helpers import ROOT
 
-LOOPS = "from agent.jit import jit\n@jit\ndef twice(x):\n    return 2 * x\n"
 COUNT = """
 from agent.ledger.account import _run
 from agent.study.precompile import small_study
@@ -27,17 +25,6 @@ def helpers():
     return [child for child in living if precompile.__name__ in child.cmdline()]
 
 
-def test_a_module_is_uncompiled_until_a_function_of_it_is_in_the_cache(tmp_path, monkeypatch):
-    (tmp_path / "some_loops.py").write_text(LOOPS)
-    monkeypatch.syspath_prepend(tmp_path)
-    import some_loops
-
-    assert is_uncompiled(some_loops)
-    code = f"import sys; sys.path.append({str(tmp_path)!r}); import some_loops; some_loops.twice(1)"
-    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
-    assert not is_uncompiled(some_loops) and not some_loops.twice.signatures
-
-
 def test_the_small_study_compiles_what_a_study_needs(bars_file, tmp_path):
     code = COUNT.format(bars=str(bars_file), out=str(tmp_path / "run"))
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
@@ -46,10 +33,10 @@ def test_the_small_study_compiles_what_a_study_needs(bars_file, tmp_path):
 
 def test_it_starts_only_where_it_would_help_and_ends_with_a_failure(monkeypatch):
     for threads, uncompiled in ((1, True), (2, False)):
-        monkeypatch.setattr(precompile, "is_uncompiled", lambda _, answer=uncompiled: answer)
+        monkeypatch.setattr(type(precompile.account._run), "is_missing_from_cache", uncompiled)
         with precompile.compiling_the_account(threads):
             assert not helpers()
-    monkeypatch.setattr(precompile, "is_uncompiled", lambda _: True)
+    monkeypatch.setattr(type(precompile.account._run), "is_missing_from_cache", True)
     with pytest.raises(KeyboardInterrupt), precompile.compiling_the_account(2):
         [helper] = helpers()
         raise KeyboardInterrupt

@@ -1,0 +1,67 @@
+"""A compiled function: machine code for calls from Python, and LLVM's code for compiled callers to link."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numba
+from filelock import FileLock
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+
+from agent.jit.cache import module_folder
+from agent.jit.linking import LinkingCompiler
+
+
+class _Dispatcher(CPUDispatcher):
+    """Cached in `folder`, if there is one. Where another process is compiling the same, it waits for that."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any], folder: Path | None) -> None:
+        super().__init__(function, {}, options, LinkingCompiler)
+        self._folder = folder
+
+    @global_compiler_lock
+    def compile(self, sig: Any) -> Any:
+        if self._folder is None or sig in self.overloads:
+            return super().compile(sig)
+        # In one folder, two processes could save different signatures under one name.
+        folder = self._folder / hashlib.sha256(str(sig).encode()).hexdigest()[:8]
+        config: Any = numba.config  # its settings are made as it is imported
+        usual, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+        try:
+            self.enable_caching()
+        finally:
+            config.CACHE_DIR = usual
+        with FileLock(folder / "lock"):
+            return super().compile(sig)
+
+    @property
+    def is_missing_from_cache(self) -> bool:
+        """Whether there is a cache, and it holds no signature of the function."""
+        return self._folder is not None and not any(self._folder.rglob("*.nbc"))
+
+
+class CompiledFunction(_Dispatcher):
+    """What `jit` returns. It is compiled by itself only if Python calls it, and else within its callers."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any], shared: bool) -> None:
+        folder = module_folder(function.__module__)
+        super().__init__(function, options, folder and folder / function.__name__)
+        self._linked_folder = folder / f"{function.__name__}.linked" if folder and shared else None
+
+    def compile_for_callers(self, *arguments: Any) -> None:
+        """Compile what those link who pass arguments like these."""
+        self._linked.compile(tuple(map(numba.typeof, arguments)))
+
+    @cached_property
+    def _linked(self) -> _Dispatcher:
+        return _Dispatcher(
+            self.py_func, self.targetoptions | {"no_cpython_wrapper": True}, self._linked_folder
+        )
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What the function's name means in compiled code."""
+        return numba.types.Dispatcher(self._linked)
