@@ -2,6 +2,10 @@
 
 cerebro.addstrategy(IsvAgentStrategy, predictor=agent.Predictor("runs/first"))
 cerebro.broker.setcommission(commission=2e-4, leverage=2)  # with cash alone, a full long is refused
+
+backtrader knows nothing of the run's carry or funding, and where prices gap, a new trade's stop is off by the
+gap for one bar. If a guard refuses the feed, nothing is sent and the last stop stays. If the broker refuses
+an order, its stop is dropped with it. A daily bar keeps its own date.
 """
 
 import warnings

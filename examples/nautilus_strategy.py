@@ -1,6 +1,13 @@
 """A model of one instrument as a NautilusTrader strategy, on a margin account that nets its positions.
 
 engine.add_strategy(IsvAgentStrategy(agent.Predictor("runs/first"), bar_type))
+
+Given bars alone, NautilusTrader's simulator fills at the deciding close. To fill at the next open, give it a
+latency and a trade at each open, as tests/examples/test_engines.py does. It knows nothing of the run's carry
+or funding, and where prices gap, a new trade's stop is off by the gap for one bar.
+
+If a guard refuses the feed, nothing is sent and the last stop stays. If a stop is rejected, the position is
+closed. What only live venues do is tested against a stand-in.
 """
 
 import pandas as pd

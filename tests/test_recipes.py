@@ -12,17 +12,9 @@ from importlib import import_module
 
 import pytest
 
-from tests.helpers import ROOT, command
+from tests.helpers import command
 from tests.shortened import shorten
-from tests.test_manual import examples
-
-RECIPES = sorted((ROOT / "docs" / "recipes").glob("*.md"))
-
-
-@pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.stem)
-def test_its_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+from tests.test_manual import RECIPES, examples
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 from math import isinf
 from pathlib import Path
 
+from agent.config.table import SLOT_SECTIONS
 from agent.isv.slots import SLOTS
 
 PAGE = Path(__file__).parents[2] / "docs" / "isv.md"
@@ -19,20 +20,28 @@ def bounds(slot):
     return ("0, or " if slot.unset else "") + f"{number(slot.low)} to {number(slot.high)}"
 
 
-def table(title, slots):
-    header = ("Index", "Name", "Default", "Bounds", "Writer", "Reset", "Meaning")
-    cells = [
-        (str(x.index), f"`{x.name}`", number(x.default), bounds(x), x.writer, x.reset, x.meaning)
-        for x in sorted(slots, key=lambda slot: slot.index)
-    ]
-    lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *cells)]
+def table(title, header, rows):
+    lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
     return f"\n\n### {title}\n\n" + "\n".join(lines)
 
 
 def current_page():
     prose, _ = PAGE.read_text().split(MARKER)
-    settings = table("Settings", [slot for slot in SLOTS.values() if slot.setting])
-    written = table("Outputs and signals", [slot for slot in SLOTS.values() if not slot.setting])
+    slots = sorted((slot for slot in SLOTS.values() if slot.name not in SLOT_SECTIONS), key=lambda x: x.index)
+    settings = table(
+        "Settings",
+        ("Index", "Name", "Default", "Bounds", "Meaning"),
+        [(str(x.index), f"`{x.name}`", number(x.default), bounds(x), x.meaning) for x in slots if x.setting],
+    )
+    written = table(
+        "Outputs and signals",
+        ("Index", "Name", "Meaning"),
+        [
+            (str(x.index), f"`{x.name}`", f"{x.meaning} ({bounds(x)})" if bounds(x) else x.meaning)
+            for x in slots
+            if not x.setting
+        ],
+    )
     return f"{prose}{MARKER}{settings}{written}\n"
 
 

@@ -14,7 +14,7 @@ NAMED_BY_THE_USER = ("instruments", "left_out", "months", "settings", "weights",
 @pytest.fixture(scope="module")
 def documented():
     manual = "".join(
-        (ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("report.md", "portfolio.md")
+        (ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("report.md", "outputs.md")
     )
     return set(re.findall(r"`([\w.]+)`", manual))
 
