@@ -67,7 +67,7 @@ def train(
     `ray` is a cluster's address, or "local": the members then train there.
     `model` is an estimator with scikit-learn's `fit` and `predict`. The result has the last one fitted.
     """
-    from agent.study.run import run_study
+    from agent.study.precompile import compiling_ahead
     from agent.tuning.wandb_agent import agent_inputs
 
     if resume and out is None:
@@ -77,7 +77,9 @@ def train(
     if model is not None and not resume:
         resolved = resolved.with_defaults({"model.kind": "estimator"})
     place = folder.new_under(Path("runs"), "run") if out is None else _path(out)
-    with Observer(quiet) as observer:
+    with compiling_ahead(), Observer(quiet) as observer:
+        from agent.study.run import run_study
+
         place, fitted = run_study(data, place, resolved, resume, observer, ray, estimator=model)
     result = open_run(place)
     result.model = fitted
@@ -236,9 +238,11 @@ def sweep(
     The same call resumes a sweep that was stopped. `ray` is a cluster's address, or "local".
     `group` is how many trials train together.
     """
-    from agent.tuning.sweep import run_sweep
+    from agent.study.precompile import compiling_ahead
 
-    with Observer(quiet) as observer:
+    with compiling_ahead(), Observer(quiet) as observer:
+        from agent.tuning.sweep import run_sweep
+
         options: dict[str, Any] = {"config": config, "ray": ray, "group": group, "observer": observer}
         return run_sweep(_path(file), data, _path(out), trials, settings or {}, **options)
 

@@ -27,6 +27,8 @@ def total(n):
 # Prints the names of the modules' functions as they are compiled.
 PRELUDE = """
 from numba.core import event
+import caller
+from agent.jit.cache import is_uncompiled
 from caller import scaled, total
 class Names(event.Listener):
     def on_start(self, event):
@@ -62,12 +64,12 @@ def test_processes_side_by_side_compile_a_function_once_and_again_when_its_calle
 
 def test_one_process_compiles_a_shared_function_for_the_callers_in_another(start):
     assert words(start("scaled.compile_for_callers(1)")) == ["scaled"]
-    code = "print(total.is_missing_from_cache); print(total(1), total.is_missing_from_cache)"
+    code = "print(is_uncompiled(caller)); print(total(1), is_uncompiled(caller))"
     assert words(start(code)) == ["True", "total", "6", "False"]
 
 
 def test_it_runs_where_no_cache_can_be_written(start, tmp_path):
-    code = "print(total(1), total.is_missing_from_cache)"
+    code = "print(total(1), is_uncompiled(caller))"
     assert words(start(code, cache=tmp_path / "caller.py")) == ["total", "scaled", "6", "False"]
 
 

@@ -74,7 +74,7 @@ def compute_features(
             dataset.instrument[block],
             dataset.bars.time[block],
             dataset.eligible[block],
-            dataset.groups,
+            dataset.groups if program.cross_sectional else None,
             dataset.max_silence,
         )
         write_rows(registers, program.outputs, block, features.values, features.volatility, features.risk)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from agent.dataset.bars import Floats, Ints, Mask
 from agent.features import statistics
-from agent.jit import jit
+from agent.jit import in_place, jit
 
 SORT_FROM = 1000  # rows of one time and group. Below that, counting is quicker than sorting
 
@@ -51,10 +51,13 @@ def run_block(
     owner: Ints,
     time: Ints,
     eligible: Mask,
-    groups: Ints,
+    groups: Ints | None,
     max_silence: int,
 ) -> None:
-    """Fill `registers`, [registers, rows], from the inputs in them, and advance `state` and `last_time`."""
+    """Fill `registers`, [registers, rows], from the inputs in them, and advance `state` and `last_time`.
+
+    groups: None for a program with no cross-sectional operation. Those are then not compiled.
+    """
     for k in range(len(instructions)):
         op, number = instructions[k, 0], numbers[k]
         out, x, y = (
@@ -72,13 +75,13 @@ def run_block(
             _rolling(op, out, x, y, int(number), own, owner)
         elif op < Op.MEAN_OF_ALL:
             _exponential_moments(op, out, x, y, number, own, owner)
-        else:
+        elif groups is not None:
             _cross_sectional(op, out, x, own[0], last_time.copy(), owner, time, eligible, groups, max_silence)
     for row in range(len(owner)):
         last_time[owner[row]] = time[row]
 
 
-@jit
+@in_place
 def write_rows(
     registers: Floats,
     outputs: Ints,
@@ -96,7 +99,7 @@ def write_rows(
         risk[rows[row]] = registers[outputs[features + 1], row]
 
 
-@jit
+@in_place
 def _row_wise(op: int, out: Floats, x: Floats, y: Floats, z: Floats, number: float) -> None:
     """The commonest operations have loops of their own, which the compiler vectorises."""
     if op == Op.CONSTANT:
@@ -113,7 +116,7 @@ def _row_wise(op: int, out: Floats, x: Floats, y: Floats, z: Floats, number: flo
             out[row] = _scalar(op, x[row], y[row], z[row])
 
 
-@jit(forceinline=True)
+@in_place(forceinline=True)
 def _scalar(op: int, x: float, y: float, z: float) -> float:
     if op == Op.ADD:
         return x + y
@@ -181,7 +184,7 @@ def _scalar(op: int, x: float, y: float, z: float) -> float:
     return x if math.isfinite(x) else y
 
 
-@jit
+@in_place
 def _recursive(op: int, out: Floats, x: Floats, span: float, state: Floats, owner: Ints) -> None:
     """The state is the last result, which a missing value leaves as it is."""
     alpha = 2 / (span + 1)
@@ -195,7 +198,7 @@ def _recursive(op: int, out: Floats, x: Floats, span: float, state: Floats, owne
         out[row] = state[0, owner[row]] = result
 
 
-@jit
+@in_place
 def _rolling(op: int, out: Floats, x: Floats, y: Floats, n: int, state: Floats, owner: Ints) -> None:
     """The state is a ring of the last n values of x, one of y if there is a y, and the oldest one's place.
 
@@ -222,7 +225,7 @@ def _rolling(op: int, out: Floats, x: Floats, y: Floats, n: int, state: Floats, 
             out[row] = _relation(op - Op.COV, xx, yy, xy, freedom)
 
 
-@jit
+@in_place
 def _exponential_moments(
     op: int, out: Floats, x: Floats, y: Floats, span: float, state: Floats, owner: Ints
 ) -> None:
@@ -246,7 +249,7 @@ def _exponential_moments(
         out[row] = _relation(op - Op.EMA_COV, state[4, k], state[5, k], state[6, k], freedom)
 
 
-@jit
+@in_place
 def _relation(kind: int, xx: float, yy: float, xy: float, freedom: float) -> float:
     """The covariance (0), correlation (1) or slope (2), from co-moments and their degrees of freedom."""
     if not freedom > 0:

@@ -29,6 +29,7 @@ class Program(NamedTuple):
     registers: int
     state_names: tuple[str, ...]
     fresh_state: Floats
+    cross_sectional: bool
 
 
 @lru_cache(maxsize=32)
@@ -59,6 +60,7 @@ def compile_program(feature_set: FeatureSet) -> Program:
         registers=registers,
         state_names=tuple(state_names),
         fresh_state=np.array(fresh_state),
+        cross_sectional=any(op >= Op.MEAN_OF_ALL for op, *_ in instructions),
     )
 
 

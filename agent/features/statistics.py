@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from agent.dataset.bars import Floats
-from agent.jit import jit
+from agent.jit import in_place
 
 
-@jit(forceinline=True)
+@in_place(forceinline=True)
 def window_sum(state: Floats, k: int, n: int) -> tuple[float, int]:
     """The sum of the values, and their count."""
     total, count = 0.0, 0
@@ -22,7 +22,7 @@ def window_sum(state: Floats, k: int, n: int) -> tuple[float, int]:
     return total, count
 
 
-@jit(forceinline=True)
+@in_place(forceinline=True)
 def window_extreme(state: Floats, k: int, n: int, sign: float) -> float:
     """The highest value if `sign` is 1, and the lowest if it is -1."""
     best = -np.inf
@@ -32,7 +32,7 @@ def window_extreme(state: Floats, k: int, n: int, sign: float) -> float:
     return sign * best if best > -np.inf else np.nan
 
 
-@jit(forceinline=True)
+@in_place(forceinline=True)
 def window_rank(state: Floats, k: int, n: int, value: float) -> float:
     """The mean rank of one of the values, over their count."""
     below, tied, count = 0, 0, 0
@@ -46,7 +46,7 @@ def window_rank(state: Floats, k: int, n: int, value: float) -> float:
     return (below + (tied + 1) / 2) / count if math.isfinite(value) else np.nan
 
 
-@jit(forceinline=True)
+@in_place(forceinline=True)
 def window_comoments(state: Floats, k: int, n: int) -> tuple[float, float, float, float]:
     """Of x and of y, the n rows after it: the centred sums of xx, yy and xy, and their degrees of freedom.
 
@@ -63,7 +63,7 @@ def window_comoments(state: Floats, k: int, n: int) -> tuple[float, float, float
     return xx - sx * sx / count, yy - sy * sy / count, xy - sx * sy / count, count - 1
 
 
-@jit(forceinline=True)
+@in_place(forceinline=True)
 def mean(values: Floats, first: int, end: int) -> float:
     total = 0.0
     for place in range(first, end):
@@ -71,7 +71,7 @@ def mean(values: Floats, first: int, end: int) -> float:
     return total / (end - first)
 
 
-@jit(forceinline=True)
+@in_place(forceinline=True)
 def standard_deviation(values: Floats, first: int, end: int) -> float:
     """Of a sample. Values are taken from the first, so that equal ones give exactly 0."""
     total = squares = 0.0
@@ -82,7 +82,7 @@ def standard_deviation(values: Floats, first: int, end: int) -> float:
     return math.sqrt((squares - total * total / count) / (count - 1)) if count > 1 else np.nan
 
 
-@jit(forceinline=True)
+@in_place(forceinline=True)
 def counted_rank(values: Floats, first: int, end: int, value: float) -> float:
     """The rank, from 1, of one of the values. Ties share their mean."""
     below = not_above = 0
@@ -92,7 +92,7 @@ def counted_rank(values: Floats, first: int, end: int, value: float) -> float:
     return (below + 1 + not_above) / 2
 
 
-@jit
+@in_place
 def sort(values: Floats, spare: Floats, first: int, end: int) -> None:
     """A merge sort without branches on the data. numba's own is slower, and takes seconds to compile."""
     width = 1
@@ -111,7 +111,7 @@ def sort(values: Floats, spare: Floats, first: int, end: int) -> None:
         width *= 2
 
 
-@jit(forceinline=True)
+@in_place(forceinline=True)
 def sorted_rank(values: Floats, first: int, end: int, value: float) -> float:
     """The same as `counted_rank`, among sorted values."""
     lowest, highest, size = first - 1, first, end - first  # the last places below it, and not above it
@@ -123,7 +123,7 @@ def sorted_rank(values: Floats, first: int, end: int, value: float) -> float:
     return (lowest + 1 + highest) / 2 + 1 - first
 
 
-@jit
+@in_place
 def normal_quantile(p: float) -> float:
     """Acklam's rational approximation, good to a relative 1.2e-9. numba cannot cache a call to scipy's."""
     tail = min(p, 1 - p)

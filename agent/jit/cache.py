@@ -22,6 +22,12 @@ def module_folder(module: str) -> Path | None:
     return root / _digest(module) if root else None
 
 
+def is_uncompiled(module: ModuleType) -> bool:
+    """Whether there is a cache, and it holds none of the module's functions yet."""
+    folder = module_folder(module.__name__)
+    return folder is not None and not any(folder.rglob("*.nbc"))
+
+
 @cache
 def _root() -> Path | None:
     """In the user's cache, so that a read-only install has one too."""

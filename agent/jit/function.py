@@ -37,11 +37,6 @@ class _Dispatcher(CPUDispatcher):
         with FileLock(folder / "lock"):
             return super().compile(sig)
 
-    @property
-    def is_missing_from_cache(self) -> bool:
-        """Whether there is a cache, and it holds no signature of the function."""
-        return self._folder is not None and not any(self._folder.rglob("*.nbc"))
-
 
 class CompiledFunction(_Dispatcher):
     """What `jit` returns. It is compiled by itself only if Python calls it, and else within its callers."""

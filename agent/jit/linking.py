@@ -4,6 +4,7 @@ numba does both for every function together with all that it calls, so a deep tr
 times over. Here that is left to the function at the top, which Python calls.
 """
 
+import gc
 from typing import Any
 
 from llvmlite import binding as llvm
@@ -14,6 +15,13 @@ _PYTHON_WRAPPER, _ENVIRONMENT = "_ZN7cpython", "_ZN08NumbaEnv"  # how numba's na
 
 
 class _Library(JITCodeLibrary):
+    def add_ir_module(self, ir_module: Any) -> None:
+        for function in ir_module.functions:
+            if function.name.startswith(_PYTHON_WRAPPER):  # it is long, and only hands the arguments over
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(ir_module)
+
     def _optimize_final_module(self) -> None:
         code = self._final_module
         defined = [function for function in code.functions if not function.is_declaration]
@@ -35,10 +43,14 @@ class LinkingCompiler(Compiler):
         """numba's own implementations, such as that of `max`, are compiled meanwhile and gain as well."""
         codegen = self.state.targetctx.codegen()
         usual, codegen._library_class = codegen._library_class, _Library
+        collects = gc.isenabled()
+        gc.disable()  # it would go through the compiler's many objects again and again
         try:
             return super().compile_extra(func)
         finally:
             codegen._library_class = usual
+            if collects:
+                gc.enable()
 
     # Python keeps its frames in chunks of 16 KB, and maps a new one for each call that does not fit. Where
     # numba's recursion straddled two, that took a quarter of its time. A large frame begins a large chunk.

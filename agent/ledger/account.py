@@ -10,8 +10,9 @@ import numpy as np
 from agent.core.records import LedgerTerms
 from agent.dataset.bars import NS_PER_YEAR, Floats, Ints, Mask
 from agent.dataset.state import resumed
+from agent.dataset.steps import STEP
 from agent.dataset.window import Window
-from agent.jit import in_place, jit
+from agent.jit import in_place
 from agent.ledger.flags import RUINED, STOPPED, WAITED
 from agent.ledger.flows import flows, impact_of, step_into, step_without_bar
 from agent.ledger.holdings import Holdings
@@ -213,7 +214,7 @@ def _fields(kind: Any, holdings: Holdings) -> Any:
 
 
 # These unpack their tuples at once: numba takes long to compile each access to a field of a large one.
-@jit(_nrt=False)
+@in_place
 def _run(
     market: _Market,
     fills: _Fills,
@@ -280,10 +281,9 @@ def _open_book(market: _Market, t: int, own: LedgerState, book: Book) -> None:
         )
         if has_bar[t, k]:
             volatility[k] = volatilities[row]
-        lot[k], liquidity[k] = (
-            lots[row] / equity[0],
-            np.inf if gone[k] else usual[row] / (capital * equity[0]),
-        )
+        if capital > 0:
+            lot[k] = lots[row] / equity[0]
+            liquidity[k] = np.inf if gone[k] else usual[row] / (capital * equity[0])
 
 
 @in_place
@@ -301,14 +301,16 @@ def _fill_orders(
     net, closing, turnover, cost, flags, interests, impacts, _ = out
     total, invested = 0.0, 0.0
     for k in range(len(held)):
-        row = rows[t, k]
+        row, waiting[k] = rows[t, k], np.nan
+        blocked = step_table[STEP.blocked, row] > 0 if has_bar[t, k] else halted[t, k] or not written_off[k]
+        flags[t - 1, k] = WAITED * (blocked and not (ended[t, k] and written_off[k]))
+        if held[k] == 0 and target[k] == 0:  # as most of a broad universe is, and its step is slow to fetch
+            continue
         if has_bar[t, k]:
             step = step_into(step_table, row, volatility[k])
             stop[k] += (1 + stop[k]) * (stop_scale[row] - 1)
         else:
-            step = step_without_bar(
-                volatility[k], exit_costs[row], 1.0 - (written_off[k] and not halted[t, k])
-            )
+            step = step_without_bar(volatility[k], exit_costs[row], 1.0 * blocked)
         flow = flows(held[k], target[k], stop[k], step, terms)
         impact = closing_impact = 0.0
         if capital > 0 and has_bar[t, k] and flow.turnover > 0:
@@ -317,14 +319,13 @@ def _fill_orders(
             impact, closing_impact = impact_of(held[k], flow, step, rate)
         total += flow.net - impact
         invested += (funded[k] and not halted[t, k]) * flow.target
-        waiting[k] = target[k] * (1 + step.move) if flow.target != target[k] else np.nan
+        if flow.target != target[k]:
+            waiting[k] = target[k] * (1 + step.move)
         held[k], stop[k] = flow.value, flow.stop
         net[t - 1, k], closing[t - 1, k] = flow.net - impact, flow.closing - closing_impact
         turnover[t - 1, k], cost[t - 1, k] = flow.turnover, flow.cost + impact
         impacts[t - 1] += impact
-        flags[t - 1, k] = STOPPED * flow.stopped + WAITED * (
-            step.blocked > 0 and not (ended[t, k] and written_off[k])
-        )
+        flags[t - 1, k] |= STOPPED * flow.stopped
 
     interest = cash_rate * ((times[t] - time[0]) / NS_PER_YEAR) * (1 - invested)
     growth = 1 + (total + interest)

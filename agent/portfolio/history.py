@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.dataset.bars import NS_PER_YEAR, Floats, Ints, Mask
-from agent.jit import in_place, jit
+from agent.jit import in_place
 from agent.portfolio.risk_model import (
     FACTORS,
-    LEAST_SPECIFIC,
     RiskState,
     end_bar,
     fit_loadings,
@@ -90,7 +89,8 @@ class OptimiserState(NamedTuple):
 class Memory(NamedTuple):
     """The parts of an `OptimiserState` that `learn` writes, and the risk model as it stands.
 
-    loadings, factors ([1]): see `fit_loadings`. sums: room for three values a factor.
+    loadings, specific, factors ([1], and 0 until the first `learn`): see `fit_loadings`.
+    sums: room for three values a factor.
     """
 
     risk: RiskState
@@ -100,65 +100,71 @@ class Memory(NamedTuple):
     averages: Floats
     time: Ints
     loadings: Floats
+    specific: Floats
     factors: Ints
     sums: Floats
 
     @classmethod
     def of(cls, state: OptimiserState) -> "Memory":
-        risk, loadings = RiskState(*state[:5]), np.zeros((len(state.full), 1 + FACTORS))
         own = state.latest, state.last_time, state.totals, state.averages, state.time
-        return cls(risk, *own, loadings, np.array([fit_loadings(risk, loadings)]), np.zeros((3, 1 + FACTORS)))
+        model = np.zeros((len(state.full), 1 + FACTORS)), np.zeros(len(state.full)), np.zeros(1, np.int64)
+        return cls(RiskState(*state[:5]), *own, *model, np.zeros((3, 1 + FACTORS)))
 
 
-@jit(_nrt=False)
-def learn(history: WindowBars, first: int, stop: int, memory: Memory) -> float:
-    """Take in the bars of these times. Returns what the portfolio earned from the factors on the last.
+@in_place
+def learn_all(history: WindowBars, memory: Memory) -> None:
+    for t in range(len(history.time)):
+        learn(history, t, memory)
+
+
+@in_place(shared=True)
+def learn(history: WindowBars, t: int, memory: Memory) -> float:
+    """Take in the bars of time t. Returns what the portfolio earned from the factors since the time before.
 
     Closes that are hours apart make one bar, which ends when some instrument has its next.
     """
     times, rows, has_bar, returns, volatility, cost, holding_cost, benchmark, tracks, bar_ns, max_silence = (
         history
     )
-    risk, latest, last_time, totals, averages, time, loadings, factors, sums = memory
-    earned = 0.0
-    for t in range(first, stop):
-        repeats, gap = False, times[t] - time[0]
-        for k in range(len(last_time)):
-            repeats |= has_bar[t, k] and latest[BAR, k] == totals[NUMBER]
-        if totals[NUMBER] > 0 and gap <= max_silence:  # a hole in the calendar would pass for few bars
-            kept = 1 / (1 + gap / NS_PER_YEAR)
-            totals[_BARS], totals[_YEARS] = (
-                kept * totals[_BARS] + repeats,
-                kept * totals[_YEARS] + gap / NS_PER_YEAR,
-            )
-        if repeats and _end_bar(risk, totals, averages, tracks, bars_per_year(totals, bar_ns)):
-            factors[0] = fit_loadings(risk, loadings)
-        time[0], move = times[t], 0.0 if math.isnan(benchmark[t]) else benchmark[t]
-        totals[_BENCHMARK_MOVE] += move
-        totals[_BENCHMARK_SEEN] += not math.isnan(benchmark[t])
-        index = move / benchmark_volatility(totals) if benchmark_volatility(totals) > 0 else 0.0
+    risk, latest, last_time, totals, averages, time, loadings, specific, factors, sums = memory
+    repeats, gap = False, times[t] - time[0]
+    for k in range(len(last_time)):
+        repeats |= has_bar[t, k] and latest[BAR, k] == totals[NUMBER]
+    if totals[NUMBER] > 0 and gap <= max_silence:  # a hole in the calendar would pass for few bars
+        kept = 1 / (1 + gap / NS_PER_YEAR)
+        totals[_BARS], totals[_YEARS] = (
+            kept * totals[_BARS] + repeats,
+            kept * totals[_YEARS] + gap / NS_PER_YEAR,
+        )
+    refitted = repeats and _end_bar(risk, totals, averages, tracks, bars_per_year(totals, bar_ns))
+    if refitted or not factors[0]:
+        factors[0] = fit_loadings(risk, loadings, specific)
+    time[0], move = times[t], 0.0 if math.isnan(benchmark[t]) else benchmark[t]
+    totals[_BENCHMARK_MOVE] += move
+    totals[_BENCHMARK_SEEN] += not math.isnan(benchmark[t])
+    index = move / benchmark_volatility(totals) if benchmark_volatility(totals) > 0 else 0.0
 
-        # Each factor's return is regressed from the instruments', weighted by their specific variance.
-        for factor in range(factors[0]):
-            sums[0, factor], sums[1, factor], sums[2, factor] = 0.0, 0.0, 1.0
-        for k in range(len(last_time)):
-            if not has_bar[t, k]:
-                continue
-            row, before, weight = rows[t, k], latest[VOLATILITY, k], latest[WEIGHT, k]
-            if before > 0:
-                observe(risk, k, returns[row] / before)
-                residual = returns[row] / before - loadings[k, 0] * index
-                precision = 1 / specific_share(loadings[k], factors[0])
-                for factor in range(factors[0]):
-                    sums[0, factor] += weight * before * loadings[k, factor]
-                    sums[1, factor] += precision * loadings[k, factor] * residual
-                    sums[2, factor] += precision * loadings[k, factor] ** 2
-            totals[_OUTCOME] += weight * returns[row]
-            latest[VOLATILITY, k], latest[BAR, k], last_time[k] = volatility[row], totals[NUMBER], times[t]
-            latest[COST, k], latest[HOLDING_COST, k] = cost[row], holding_cost[row]
-        earned = sums[0, 0] * index - move
-        for factor in range(1, factors[0]):
-            earned += sums[0, factor] * sums[1, factor] / sums[2, factor]
+    # Each factor's return is regressed from the instruments', weighted by their specific variance.
+    for factor in range(factors[0]):
+        sums[0, factor], sums[1, factor], sums[2, factor] = 0.0, 0.0, 1.0
+    for k in range(len(last_time)):
+        if not has_bar[t, k]:
+            continue
+        row, before, weight = rows[t, k], latest[VOLATILITY, k], latest[WEIGHT, k]
+        if before > 0:
+            observe(risk, k, returns[row] / before)
+            residual = returns[row] / before - loadings[k, 0] * index
+            precision = 1 / specific[k]
+            for factor in range(factors[0]):
+                sums[0, factor] += weight * before * loadings[k, factor]
+                sums[1, factor] += precision * loadings[k, factor] * residual
+                sums[2, factor] += precision * loadings[k, factor] ** 2
+        totals[_OUTCOME] += weight * returns[row]
+        latest[VOLATILITY, k], latest[BAR, k], last_time[k] = volatility[row], totals[NUMBER], times[t]
+        latest[COST, k], latest[HOLDING_COST, k] = cost[row], holding_cost[row]
+    earned = sums[0, 0] * index - move
+    for factor in range(1, factors[0]):
+        earned += sums[0, factor] * sums[1, factor] / sums[2, factor]
     return earned
 
 
@@ -178,15 +184,6 @@ def _end_bar(risk: RiskState, totals: Floats, averages: Floats, tracks: bool, ye
     totals[_BENCHMARK_MOVE] = totals[_BENCHMARK_SEEN] = totals[_OUTCOME] = 0.0
     totals[NUMBER] += 1
     return refitted
-
-
-@in_place
-def specific_share(loadings: Floats, factors: int) -> float:
-    """The share of its variance that an instrument with these loadings has of its own."""
-    share = 1.0
-    for factor in range(factors):
-        share -= loadings[factor] ** 2
-    return max(share, LEAST_SPECIFIC)
 
 
 @in_place

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.dataset.bars import Floats, Ints, Mask
-from agent.jit import in_place, jit
+from agent.jit import in_place
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.optimiser import solve
 from agent.portfolio.problem import (
@@ -196,7 +196,7 @@ def _bound_by(weight: float, held: float, flat: bool, largest_order: float) -> i
     return WEIGHT if weight != 0 else LONG_ONLY
 
 
-@jit(_nrt=False)
+@in_place(shared=True)
 def place_within(
     limits: Limits, book: Book, wanted: Floats, least: Floats, work: Workspace
 ) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from agent.dataset.window import Window
 from agent.features.compute import Features
 from agent.forecast.model import Calibration, Forecast
 from agent.portfolio.constraints import Constraints
-from agent.portfolio.history import NUMBER, Memory, OptimiserState, WindowBars, learn
+from agent.portfolio.history import NUMBER, Memory, OptimiserState, WindowBars, learn_all
 from agent.portfolio.limits import Limits, Workspace
 from agent.portfolio.rebalance import NO_SYMBOL, Objective, Optimiser
 
@@ -106,6 +106,6 @@ def _learnt(dataset: Dataset, features: Features, benchmark: str | None, stop: i
         step = max(_CELLS_AT_ONCE // count, 1)
         for first in range(0, len(times), step):
             window = Window.of(dataset, times[first : first + step])
-            learn(_history(window, features, benchmark, state), 0, len(window.span), Memory.of(state))
+            learn_all(_history(window, features, benchmark, state), Memory.of(state))
         known[benchmark, stop] = state
     return state

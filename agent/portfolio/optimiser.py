@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from agent.dataset.bars import Floats
-from agent.jit import in_place, inner, jit
+from agent.jit import in_place, jit
 from agent.portfolio.duals import aim_of, is_tight, move_dual, residual_of, room_for, search_step
 from agent.portfolio.problem import BINDING, BROKEN, GROSS, GROUP, NET, NEUTRAL, SLACK, Problem, Records
 
@@ -25,7 +25,7 @@ _TOLERANCE = 1e-12  # of a group's sums. Net, gross and the factors rest on thos
 _ROUGH_STEPS, _NEWTON_STEPS, _SEARCH_STEPS = 8, 100, 120
 
 
-@jit(_nrt=False)
+@in_place(shared=True)
 def solve(problem: Problem, aversion: float) -> int:
     """Write each asset's `weight`, and each limit's `value` and `status`. Returns the Newton steps taken."""
     assets, starts, limits = problem.assets, problem.starts, problem.limits
@@ -172,7 +172,7 @@ def _solve_groups(assets: Records, starts: Any, limits: Records, tolerance: floa
         limits[GROSS].value += gross
 
 
-@jit(_nrt=False, fastmath={"reassoc", "contract"})
+@in_place(fastmath={"reassoc", "contract"})
 def dot(first: Floats, second: Floats) -> float:
     total = 0.0
     for i in range(len(first)):
@@ -300,7 +300,7 @@ def _is_solved(
     return settled and max(abs(residual_of(limits[NET])), abs(residual_of(limits[GROSS]))) <= 100 * tolerance
 
 
-@inner
+@jit
 def _newton(problem: Problem, aversion: float, tolerance: float, reach: float) -> int:
     """Find the duals of the factors, the net and the gross."""
     assets, starts, _, _, limits, duals = problem

@@ -23,7 +23,6 @@ from agent.portfolio.history import (
     bars_per_year,
     benchmark_volatility,
     learn,
-    specific_share,
 )
 from agent.portfolio.limits import Book, Limits, Workspace, binding, bounded_problem, place_within
 from agent.portfolio.optimiser import solve
@@ -84,20 +83,21 @@ class Optimiser(NamedTuple):
 class _Risk(NamedTuple):
     """The risk model at one time. members: the instrument behind each asset.
 
-    exposures: room for those to the factors.
+    specific: each one's share of specific variance. exposures: room for those to the factors.
     index_volatility: the benchmark's, or 0. benchmark: the instrument that it is, or `NO_SYMBOL`.
     """
 
     members: Ints
     volatility: Floats
     loadings: Floats
+    specific: Floats
     exposures: Floats
     factors: int
     index_volatility: float
     benchmark: int
 
 
-@in_place
+@in_place(shared=True)
 def rebalance(optimiser: Optimiser, t: int, book: Book) -> tuple[float, float, float, int, int]:
     """Learn from the bars of time t, and set the book's targets.
 
@@ -105,9 +105,9 @@ def rebalance(optimiser: Optimiser, t: int, book: Book) -> tuple[float, float, f
     it, and the `LimitFlag`s of the limits that bound and that could not hold.
     """
     objective, history, memory, forecast, full, duals, work, spare, room, vectors, free = optimiser
-    _, latest, last_time, totals, averages, time, loadings, factors, sums = memory
+    _, latest, last_time, totals, averages, time, loadings, shares, factors, sums = memory
     held, target, open_, flat, _, liquidity, _, _ = book
-    earned, bar_ns, members = learn(history, t, t + 1, memory), history.bar_ns, work.members
+    earned, bar_ns, members = learn(history, t, memory), history.bar_ns, work.members
     wanted, least, decides, closes = vectors[0], vectors[1], False, False
     for k in range(len(held)):
         # One that closes at another hour is planned for now, and sends its order then.
@@ -123,7 +123,7 @@ def rebalance(optimiser: Optimiser, t: int, book: Book) -> tuple[float, float, f
         0,
     )
     index_volatility = benchmark_volatility(totals) if index == NO_SYMBOL else latest[VOLATILITY, index]
-    risk = _Risk(members, latest[VOLATILITY], loadings, sums[0], factors[0], index_volatility, index)
+    risk = _Risk(members, latest[VOLATILITY], loadings, shares, sums[0], factors[0], index_volatility, index)
     aim, problem = objective.target_volatility / math.sqrt(yearly), bounded_problem(limits, book, free, work)
     assets = problem.assets
 
@@ -174,7 +174,7 @@ def _with_risk(
 ) -> Problem:
     """The problem with the factors from `first` on, shrunk toward the diagonal but for the benchmark's."""
     assets, starts, _, _, limits, _ = problem
-    members, volatilities, correlations, _, factors, _, _ = risk
+    members, volatilities, correlations, _, _, factors, _, _ = risk
     trust, stop, largest = math.sqrt(1 - shrinkage), factors if shrinkage < 1 else 1, 0.0
     loadings = room[: (stop - first) * len(assets)].reshape((stop - first, len(assets)))
     for i in range(len(assets)):
@@ -221,18 +221,17 @@ def _add_forecast(
 @in_place
 def _variances(assets: Records, risk: _Risk, relative: bool) -> tuple[float, float]:
     """The specific and the factor variance of the assets' weights, by the risk model before it is shrunk."""
-    members, volatility, loadings, exposures, factors, index_volatility, index = risk
+    members, volatility, loadings, shares, exposures, factors, index_volatility, index = risk
     specific, common = 0.0, 0.0
     for factor in range(factors):
         exposures[factor] = 0.0
     exposures[0] -= index_volatility * relative
     for i in range(len(assets)):
         k, weight = members[i], assets[i].weight
-        for factor in range(factors):
-            exposures[factor] += weight * volatility[k] * loadings[k, factor]
-        specific += (
-            specific_share(loadings[k], factors) * ((weight - (relative and k == index)) * volatility[k]) ** 2
-        )
+        exposure = weight * volatility[k]
+        for factor in range(factors if exposure != 0 else 0):
+            exposures[factor] += exposure * loadings[k, factor]
+        specific += shares[k] * ((weight - (relative and k == index)) * volatility[k]) ** 2
     for factor in range(factors):
         common += exposures[factor] ** 2
     return specific, common

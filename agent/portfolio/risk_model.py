@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.dataset.bars import Floats
-from agent.jit import in_place, inner, jit
+from agent.jit import in_place, jit
 
 FACTORS, REFIT_BARS = 15, 10
 HALF_LIFE = 250.0  # bars
@@ -66,7 +66,7 @@ def skip_bar(state: RiskState) -> None:
         observe(state, instrument, np.nan)
 
 
-@jit(_nrt=False)
+@in_place
 def end_bar(state: RiskState, benchmark: float) -> bool:
     """benchmark: its return over its volatility, or 0. Returns whether the loadings have changed."""
     state.benchmark[int(state.bars[0]) % REFIT_BARS] = benchmark
@@ -77,19 +77,20 @@ def end_bar(state: RiskState, benchmark: float) -> bool:
     return True
 
 
-@inner
+@jit
 def _refit(state: RiskState) -> None:
     sketch, moments, recent, benchmark, _ = state
     size, kept = FACTORS + REFIT_BARS, 0.5 ** (REFIT_BARS / HALF_LIFE)
-    stacked, gram = np.zeros((sketch.shape[1], size)), np.zeros((size, size))
+    stacked, gram, column = np.empty((size, sketch.shape[1])), np.zeros((size, size)), np.empty(size)
     listed = 0
     for i in range(sketch.shape[1]):
-        own, column = moments[:, i], stacked[i]
+        own = moments[:, i]
         for k in range(FACTORS):
             column[k] = math.sqrt(kept) * sketch[k, i]
         for k in range(_ECHOED):
             own[k] *= kept
         for bar in range(REFIT_BARS):
+            column[FACTORS + bar] = 0.0
             if not math.isnan(recent[bar, i]):
                 move = own[_ECHOED] = ECHO * own[_ECHOED] + min(max(recent[bar, i], -CLIP), CLIP)
                 index = ECHO * own[_BENCHMARK_ECHOED] + min(max(benchmark[bar], -CLIP), CLIP)
@@ -104,31 +105,35 @@ def _refit(state: RiskState) -> None:
         listed += own[_BARS] > 0
         # Summed one instrument after another, so that those yet to list change no bit.
         for j in range(size):
-            for k in range(size):
-                gram[j, k] += column[j] * column[k]
+            value = stacked[j, i] = column[j]
+            for k in range(size if value != 0 else 0):
+                gram[j, k] += value * column[k]
     if listed < 2:  # one instrument has no factors, and this is most of the work
         return
     vectors = np.linalg.eigh(gram)[1]
     for k in range(FACTORS):
         for i in range(sketch.shape[1]):
-            total = 0.0
-            for j in range(size):
-                total += vectors[j, size - 1 - k] * stacked[i, j]
-            sketch[k, i] = total
+            sketch[k, i] = 0.0
+        for j in range(size):
+            share = vectors[j, size - 1 - k]
+            for i in range(sketch.shape[1]):
+                sketch[k, i] += share * stacked[j, i]
 
 
 @jit
-def fit_loadings(state: RiskState, loadings: Floats) -> int:
+def fit_loadings(state: RiskState, loadings: Floats, specific: Floats) -> int:
     """Write the [instruments, 1 + FACTORS] loadings as of the last refit, and return how many factors count.
 
     The first is the benchmark, and is among those counted. What the squares of an instrument's loadings
-    leave of 1 is its specific variance.
+    leave of 1 is its share of `specific` variance.
     """
     sketch, moments = state.sketch, state.moments
     kept, refits = 0.5 ** (REFIT_BARS / HALF_LIFE), state.bars[0] // REFIT_BARS
     bars = REFIT_BARS * (1 - kept**refits) / (1 - kept)
     samples = bars * (1 + kept) / (1 + kept**refits) * (1 - ECHO**2) / (1 + ECHO**2)  # as if independent
-    history, variance = moments[_BARS].sum(), moments[_RESIDUAL_SQUARES].sum()
+    history = variance = 0.0
+    for i in range(sketch.shape[1]):
+        history, variance = history + moments[_BARS, i], variance + moments[_RESIDUAL_SQUARES, i]
     breadth = history / max(bars, 1.0)
 
     # A component counts while it stands above all that noise would give (Marchenko and Pastur).
@@ -162,10 +167,11 @@ def fit_loadings(state: RiskState, loadings: Floats) -> int:
         for k in range(1, 1 + factors):
             explained += loadings[i, k] ** 2
         room = max(1 - LEAST_SPECIFIC - loadings[i, 0] ** 2, 0.0)
+        scale, share = math.sqrt(room / max(explained, room, 1e-24)), 1 - loadings[i, 0] ** 2
         for k in range(1, 1 + FACTORS):
-            loadings[i, k] = (
-                loadings[i, k] * math.sqrt(room / max(explained, room, 1e-24)) if k <= factors else 0
-            )
+            loadings[i, k] = loadings[i, k] * scale if k <= factors else 0.0
+            share -= loadings[i, k] ** 2
+        specific[i] = max(share, LEAST_SPECIFIC)
     return 1 + factors
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from agent.backend import Backend
-from agent.core.cpu import training_threads
 from agent.core.members import Member, Trained
 from agent.errors import RunError
 from agent.io.checkpoints import Checkpoints
@@ -20,7 +19,6 @@ from agent.io.storage import Arrays
 from agent.io.threads import in_threads
 from agent.study.outcome import Effort, Outcome
 from agent.study.plan import Plan
-from agent.study.precompile import compiling_the_account
 from agent.study.saved import Saved
 from agent.study.training_order import TrainingOrder, resumed
 from agent.training.population import Population
@@ -59,8 +57,7 @@ class Engine:
         plans, own, effort = resumed(plans, saved.intervals), {}, None
         if training := [plan for plan in plans if plan.members]:
             order = TrainingOrder(training)
-            with compiling_the_account(training_threads()):
-                trained, effort = self._train(order, saved)
+            trained, effort = self._train(order, saved)
             own = dict(zip(training, order.by_plan(trained), strict=True))
         card = self.backend.device if self.backend.device.type == "cuda" else None
         show = self.progress or self.observer.progress

@@ -13,7 +13,7 @@ def fitted(returns, benchmark=None, state=None):
         state.recent[int(state.bars[0]) % len(state.recent)] = row
         end_bar(state, 0.0 if benchmark is None else benchmark[k])
     loadings = np.zeros((returns.shape[1], 1 + FACTORS))
-    return state, loadings, fit_loadings(state, loadings) - 1
+    return state, loadings, fit_loadings(state, loadings, np.zeros(len(loadings))) - 1
 
 
 def with_factors(loadings, bars=1500, seed=0):

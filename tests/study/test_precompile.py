@@ -1,4 +1,4 @@
-"""The process that compiles the account beside a first run's training."""
+"""The processes that compile beside a first run."""
 
 import subprocess
 import sys
@@ -9,14 +9,20 @@ import pytest
 from agent.study import precompile
 from tests.helpers import ROOT
 
-COUNT = """
-from agent.ledger.account import _run
-from agent.study.precompile import small_study
+# Prints the functions that a study asks numba for after the tasks, but for those of the CPU's tick.
+LEFT_OVER = """
 import agent
-small_study()
-print(len(_run.signatures))
-agent.train({bars!r}, {out!r}, settings={{"model.kind": "ridge", "train.folds": 2}}, quiet=True)
-print(len(_run.signatures), "torch" in __import__("sys").modules)
+from agent.jit.function import CompiledFunction
+from agent.study.precompile import MOST_PROCESSES, tasks
+assert len([task() for task in tasks()]) == MOST_PROCESSES and "torch" not in __import__("sys").modules
+usual = CompiledFunction.compile
+def compile(self, sig):
+    if "reference" not in self.__module__:
+        print(self.__name__)
+    return usual(self, sig)
+CompiledFunction.compile = compile
+settings = {{"train.folds": 1, "train.seeds": 1, "train.steps": 2048, "train.device": "cpu"}}
+agent.train({bars!r}, {out!r}, settings=settings, quiet=True)
 """
 
 
@@ -25,19 +31,21 @@ def helpers():
     return [child for child in living if precompile.__name__ in child.cmdline()]
 
 
-def test_the_small_study_compiles_what_a_study_needs(bars_file, tmp_path):
-    code = COUNT.format(bars=str(bars_file), out=str(tmp_path / "run"))
+def test_the_tasks_compile_all_that_a_study_of_one_instrument_needs(bars_file, tmp_path):
+    code = LEFT_OVER.format(bars=str(bars_file), out=str(tmp_path / "run"))
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
-    assert done.stdout.split() == ["2", "2", "False"], done.stderr  # the optimiser's, and for given weights
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
 
 
-def test_it_starts_only_where_it_would_help_and_ends_with_a_failure(monkeypatch):
-    for threads, uncompiled in ((1, True), (2, False)):
-        monkeypatch.setattr(type(precompile.account._run), "is_missing_from_cache", uncompiled)
-        with precompile.compiling_the_account(threads):
-            assert not helpers()
-    monkeypatch.setattr(type(precompile.account._run), "is_missing_from_cache", True)
-    with pytest.raises(KeyboardInterrupt), precompile.compiling_the_account(2):
-        [helper] = helpers()
+@pytest.mark.parametrize(
+    ("cores", "threads", "uncompiled", "started"),
+    [(1, "", True, 0), (4, "1", True, 0), (4, "", False, 0), (2, "", True, 1), (3, "3", True, 2)],
+)
+def test_they_start_on_spare_cores_and_end_with_the_work(monkeypatch, cores, threads, uncompiled, started):
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    monkeypatch.setattr(precompile, "cores", lambda: cores)
+    monkeypatch.setattr(precompile, "is_uncompiled", lambda _: uncompiled)
+    with pytest.raises(KeyboardInterrupt), precompile.compiling_ahead():
+        assert len(helpers()) == started
         raise KeyboardInterrupt
-    assert not helper.is_running()
+    assert not helpers()
