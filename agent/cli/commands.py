@@ -35,7 +35,7 @@ Accept = Annotated[
         metavar="GUARD", help="Let the bars pass a guard: wild_price, or wild_price:SYMBOL or :DATE."
     ),
 ]
-AsOf = Annotated[str | None, typer.Option(metavar="TIME", help="Stands in for the clock, in ISO 8601.")]
+AsOf = Annotated[str | None, typer.Option(metavar="TIME", help="The time to take as now, in ISO 8601.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _EVERYTHING = ("train.", "market.", "account.", "data.", "model.", "wandb.", "isv.")
@@ -159,7 +159,7 @@ def orders(
     context: typer.Context,
     run: Run,
     data: Data,
-    equity: Annotated[float, typer.Option(metavar="X", help="The account's value, in the prices' currency.")],
+    equity: Annotated[float, typer.Option(metavar="X", help="The account's value, in its own currency.")],
     positions: Annotated[
         str | None, typer.Option(metavar="FILE", help="A CSV of symbol and units. Without it, none are held.")
     ] = None,
@@ -207,7 +207,7 @@ def compare(
 @app.command()
 @reported()
 def export(context: typer.Context, run: Run, out: Out) -> None:
-    """Write the policy as ONNX, with the specification of its inputs."""
+    """Write the model as ONNX, with the specification of its inputs."""
     _take_no_settings(context)
     print(*(printable(str(path)) for path in agent.export(run, out)), sep="\n")
 
@@ -239,9 +239,9 @@ def sweep(
 @app.command(cls=CommandWithSettings)
 @reported()
 def inspect(context: typer.Context, data: Data, as_json: Json = False) -> None:
-    """Show what is understood of a file: columns, bar size, span, gaps and dropped rows."""
+    """Show what is understood of a file: its columns, span, gaps and flaws."""
     config = resolve(None, context.obj)
-    reading = read_universe(data, config.data, *config.market.cost_columns)
+    reading = read_universe(data, config.data, *config.market.cost_columns, doubts_follow=True)
     for text in reading.warnings:
         say(f"Warning: {text}")
     if as_json:

@@ -9,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 from typer.core import TyperGroup
 
@@ -85,24 +85,27 @@ def _sound_streams() -> Iterator[None]:
 @contextmanager
 def reported(to_go_on: str = "") -> Iterator[None]:
     """Ends in a message and an exit code, not a traceback. `to_go_on` says how to take up a stopped job."""
+    out = sys.stdout  # typer replaces it with one that hides a broken pipe
     try:
         with memory_explained():
             try:
                 yield
-            except SystemExit:  # help and the version end so
-                sys.stdout.flush()
+            except SystemExit as end:  # help and the version end so
+                if isinstance(end.__context__, BrokenPipeError):  # which typer and rich count as a failure
+                    raise end.__context__ from None
+                out.flush()
                 raise
-        sys.stdout.flush()
+        out.flush()
     except IsvAgentError as error:
         _leave(f"Error: {error}", BAD_INPUT)
     except KeyboardInterrupt as stop:
         number = signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT
         _leave(f"Stopped. {to_go_on}".strip(), SIGNALLED + number)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-        _discard_output()
+        _discard_output(out)
         sys.exit(0)
     except OSError as error:
-        _discard_output()
+        _discard_output(out)
         _leave(f"Error: {error}", BAD_INPUT)
 
 
@@ -111,9 +114,9 @@ def _leave(message: str, code: int) -> NoReturn:
     sys.exit(code)
 
 
-def _discard_output() -> None:
+def _discard_output(out: TextIO) -> None:
     """Python flushes stdout as it exits, and would complain again if it still cannot."""
     try:
-        sys.stdout.flush()
+        out.flush()
     except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())

@@ -30,16 +30,17 @@ def report_html(summary: Summary, conclusion: Conclusion, curves: pd.DataFrame) 
         "from the market cancels."
     )
     paired += " The p-values allow for there being several tests; the intervals do not." * (len(names) > 2)
+    opening = [Section("On the shared bars", _RANKING, [chart(summary, curves), _ranking(summary)])]
     sections = [
-        Section("On the shared bars", _RANKING, [chart(summary, curves), _ranking(summary)]),
         *(Section("The difference", paired, [table]) for table in _differences(summary)),
         Section("Settings that differ", "" if settings else "None is known to differ.", settings),
     ]
     title = " against ".join(names[::-1]) if len(names) == 2 else f"{len(names):,} runs compared"
-    span = tables.period(summary["first_timestamp"], summary["last_timestamp"])
+    span = formats.period(summary["first_timestamp"], summary["last_timestamp"])
     subtitle = f"{formats.plural(summary['bars'], 'shared bar')} from {span}"
+    heading, body = conclusion
     return Page(
-        title, subtitle, "", conclusion.body, (), summary["notes"], sections, heading=conclusion.heading
+        title, subtitle, "", body, (), summary["notes"], sections, heading=heading, opening=opening
     ).html()
 
 

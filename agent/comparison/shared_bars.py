@@ -11,10 +11,9 @@ from agent.dataset.phrases import duration
 from agent.dataset.universe import bar_numbers
 from agent.errors import RunError
 from agent.evaluation.findings import MIN_JUDGED
-from agent.io.formats import plural
+from agent.io.formats import period, plural
 from agent.io.tables import cash_returns, simple_returns
 from agent.io.threads import in_threads
-from agent.report.tables import period
 from agent.study.result import Result
 from agent.study.source import OTHER_SIZE
 

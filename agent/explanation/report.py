@@ -8,11 +8,11 @@ import numpy as np
 from agent.config.model_kinds import TRAINED_KINDS
 from agent.evaluation.findings import T_NEEDED
 from agent.io import formats
+from agent.io.formats import period
 from agent.report.axes import Axis
 from agent.report.charts import HALF, Band, Chart, Dots, Line, Ranking, Series
 from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
 from agent.report.sentences.verdict import Conclusion, t_text
-from agent.report.tables import period
 
 Summary = Mapping[str, Any]
 Rows = Sequence[Mapping[str, Any]]  # of studies
@@ -51,7 +51,7 @@ def _tiles(summary: Summary) -> list[Tile]:
             f"against {len(summary['shuffles'])} shuffled copies",
         ),
         Tile(
-            "Dearest cost with an edge",
+            "Highest cost with an edge",
             "none" if dearest is None else formats.basis_points(dearest),
             f"the run paid {formats.basis_points(run['cost_bps'])}",
         ),

@@ -34,7 +34,7 @@ class Explanation(Printout):
         dearest, weakest = summary["tradable_up_to_bps"], summary["weakest_found"]
         rows = [
             ("p-value", f"{number(self.p_value)}, against {len(summary['shuffles'])} shuffled copies"),
-            ("Dearest cost with an edge", "none" if dearest is None else formats.basis_points(dearest)),
+            ("Highest cost with an edge", "none" if dearest is None else formats.basis_points(dearest)),
             ("Weakest planted edge found", f"a yearly Sharpe ratio of {weakest:g}" if weakest else "none"),
         ]
         rows += [

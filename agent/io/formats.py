@@ -2,6 +2,7 @@
 
 import math
 
+from agent.dataset.phrases import period as period
 from agent.dataset.phrases import plural as plural
 
 MISSING = "\N{EN DASH}"

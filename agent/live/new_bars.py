@@ -59,7 +59,8 @@ def read_new_bars(
         {"data.symbol": None, "data.symbols": ()} if {"data.symbol", "data.symbols"} & given.keys() else {}
     )
     model = replace(model, config=_updated(model, {**_NOT_CARRIED_OVER, **chosen, **given}))
-    source = read_source(data, model.config, None if "market.terms" in given else model.terms)
+    terms = None if "market.terms" in given else model.terms
+    source = read_source(data, model.config, terms, doubts_follow=search)
     for text in source.warnings:
         warn(text)
     if source.universe.several and not model.several:

@@ -30,22 +30,23 @@ def account_section(summary: Mapping[str, Any], curve: Curve, x: Axis, regions: 
         text += " The account was ruined, so it has no gross or net return: the average bar would hide that."
     y = Axis("all positions' sizes over equity", low=0)
     leverage = Chart([Band(curve.leverage)], "Leverage", x, y, regions, height=130)
-    pieces: list[Piece] = [Grid([_flows(account), _dealing(summary)]), leverage, _months(account["months"])]
+    pieces: list[Piece] = [Grid([_flows(account), _trading(summary)]), leverage, _months(account["months"])]
     return Section("The account", text, pieces)
 
 
 def _flows(account: Mapping[str, Any]) -> Ranking:
+    """Only those that the account had."""
     flows = {
         "Gross, from prices": account["gross"],
-        **{label: -(account[key] or 0.0) for key, label in _COSTS.items()},
-        **{label: account[key] for key, label in _GAINS.items()},
+        **{label: -account[key] for key, label in _COSTS.items() if account[key]},
+        **{label: account[key] for key, label in _GAINS.items() if account[key]},
         "Net": None if account["ruined"] else account["net"],
     }
     rows = [(label, flow or 0.0, formats.gain(flow)) for label, flow in flows.items()]
     return Ranking(rows, "From gross to net")
 
 
-def _dealing(summary: Mapping[str, Any]) -> Table:
+def _trading(summary: Mapping[str, Any]) -> Table:
     account, target = summary["account"], summary["account"]["target_volatility"]
     target = None if summary["benchmark"] else target  # it is then the tracking error's
     volatility = formats.percent(summary["test"]["annual_volatility"])
@@ -64,7 +65,7 @@ def _dealing(summary: Mapping[str, Any]) -> Table:
         rows.append(
             ["The seeds' orders", "netted in one account" if account["netting"] else "each in its own"]
         )
-    return Table((), rows, "Dealing")
+    return Table((), rows, "Trading")
 
 
 def _months(months: Mapping[str, float | None]) -> Table:

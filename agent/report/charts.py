@@ -4,6 +4,7 @@ A series' `style` is a class in chart.css: one of `STYLES`, or faint, loss or ga
 stretch to the window's width while its text keeps its size.
 """
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -196,13 +197,11 @@ def growth_axis(values: Floats) -> Axis:
 
 def _x_ticks(across: Scale, width: int) -> list[tuple[float, str, bool]]:
     """(percent of the way across, label, whether a phone has room for it)."""
-    ticks, last, placed = across.ticks(width // 80), -np.inf, []
+    ticks = [(at / across.end, label) for at, label in across.ticks(width // 80)]
     room = (max((len(label) for _, label in ticks), default=0) + 3) * _LETTER / _PHONE
-    for at, label in ticks:
-        fits = width <= THIRD or at / across.end - last >= room
-        last = at / across.end if fits else last
-        placed.append((100 * at / across.end, label, fits))
-    return placed
+    closest = np.diff([share for share, _ in ticks]).min(initial=np.inf)
+    every = 1 if width <= THIRD else max(math.ceil(room / closest), 1)  # so that they stay evenly spaced
+    return [(100 * share, label, k % every == 0) for k, (share, label) in enumerate(ticks)]
 
 
 def _runs(cells: NDArray[np.bool_]) -> str:

@@ -11,7 +11,7 @@ from agent.io import formats
 from agent.report.axes import Axis
 from agent.report.charts import Chart, Line, Ranking, Region
 from agent.report.page import Grid, Piece, Section, Table
-from agent.report.tables import breakdown
+from agent.report.tables import breakdown, fold_label
 
 _FIFTHS = ("Lowest fifth", "Second", "Middle", "Fourth", "Highest fifth")
 
@@ -21,12 +21,12 @@ def forecast_section(
 ) -> Section:
     """terms: each judged time's part of the rank IC."""
     forecast, first = summary["forecast"], summary["test"]["bars_left_out"]
-    how = "across the instruments, as a mean over time" if forecast["across_instruments"] else "over time"
+    how = "across the instruments and averaged over time" if forecast["across_instruments"] else "over time"
     text = (
-        f"The rank IC is the rank correlation, {how}, of the forecast with the return that an order on it "
-        f"would have earned before costs. It is {formats.number(forecast['rank_ic'], 3)} "
+        "The rank IC is the forecast's rank correlation with the return that followed its fill, taken "
+        f"{how}. It is {formats.number(forecast['rank_ic'], 3)} "
         f"(t = {formats.number(forecast['rank_ic_t'])}), and the plain correlation is "
-        f"{formats.number(forecast['ic'], 3)}. A steady slope below is steady skill."
+        f"{formats.number(forecast['ic'], 3)}. A line that climbs steadily shows steady skill."
     )
     horizons = [
         (formats.plural(one["bars"], "bar"), one["rank_ic"] or 0.0, formats.number(one["rank_ic"], 3))
@@ -38,7 +38,7 @@ def forecast_section(
     ]
     built_up = Line(np.nancumsum(terms), first + np.arange(len(terms)))
     pieces: list[Piece] = [
-        Chart([built_up], "Rank IC, as it built up", x, Axis(), regions, [(0.0, "")], height=170),
+        Chart([built_up], "Rank IC, cumulative", x, Axis(), regions, [(0.0, "")], height=170),
         Grid(
             [Ranking(horizons, "Rank IC by horizon"), Ranking(fifths[::-1], "Mean return a bar, by forecast")]
         ),
@@ -49,13 +49,16 @@ def forecast_section(
 
 
 def _calibration(folds: Sequence[Mapping[str, Any]], tested: int) -> Table:
+    """A blend also has each kind's weight."""
+    kinds = list(dict.fromkeys(kind for fold in folds for kind in fold["weights"]))
+    blended = kinds if len(kinds) > 1 else []
     rows = [
         [
-            str(fold["fold"]) if fold["fold"] < tested else f"{fold['fold']} (the model)",
-            ", ".join(f"{name} {formats.percent(share)}" for name, share in fold["weights"].items()),
+            fold_label(fold["fold"], tested),
             *(formats.number(fold["t"]), formats.percent(fold["confidence"]), formats.percent(fold["decay"])),
+            *(formats.percent(fold["weights"].get(kind)) for kind in blended),
         ]
         for fold in folds
     ]
-    headers = ["Fold", "Made of", "t", "Share of its slope that is traded", "Decay a bar"]
-    return breakdown("What earlier bars said of it", headers, rows, labels=2)
+    headers = ["Fold", "t", "Share traded", "Decay a bar", *(f"Weight of {kind}" for kind in blended)]
+    return breakdown("Calibration, on the bars before each fold", headers, rows, labels=1)

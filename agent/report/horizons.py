@@ -22,25 +22,25 @@ def horizon_section(summary: Summary, bar_seconds: float) -> Section:
     shares = [(name(interval), weight, formats.percent(weight)) for interval, (weight, _) in parts.items()]
     rows = [
         [
-            str(row["fold"]) if row["fold"] < tested else f"{row['fold']} (the model)",
+            tables.fold_label(row["fold"], tested),
             *(formats.count(row["interval"]), formats.count(len(row["seeds"]))),
             *(formats.number(row["validation_t"]), formats.percent(row["weight"])),
             *(formats.number(row["sharpe"]), formats.gain(row["mean_return"])),
         ]
         for row in summary["intervals"]
     ]
-    headers = ["Fold", "Interval", "Seeds", "Validation t", "Capital", "Test Sharpe", "Test return a year"]
+    headers = ["Fold", "Interval", "Seeds", "Validation t", "Weight", "Test Sharpe", "Test return a year"]
     table = tables.breakdown("Each fold's intervals", headers, rows, 1, open_rows=0)
     if len(parts) == 1:
         return Section(
             "Horizons", f"All the tested seeds decided at one interval: {earned[0][0].lower()}.", [table]
         )
     text = (
-        "Seeds decide at different intervals, and each fold gives capital to those that did well in its "
-        "validation. What an interval earned is its seeds' return when they trade alone, times its capital. "
-        "Netting, sizing and limits make the account's own return differ from the sum."
+        "The seeds look ahead over different intervals, and those that validated better get more weight. "
+        "An interval earned its seeds' return when they trade alone, times its weight. The account's own "
+        "return differs from the sum, through netting, sizing and limits."
     )
-    rankings = Grid([Ranking(earned, "Earned in a year"), Ranking(shares, "Mean share of the capital")])
+    rankings = Grid([Ranking(earned, "Earned in a year"), Ranking(shares, "Mean weight")])
     return Section("Horizons", text + tables.ruin_caution(summary), [rankings, table])
 
 

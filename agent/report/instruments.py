@@ -35,8 +35,8 @@ def instrument_section(summary: Mapping[str, Any]) -> Section:
     ]
     text = (
         "An instrument's gain is its part of the account's net return in a year, interest aside. "
-        f"{sum(gain > 0 for gain in gains.values()):,} of the {len(gains):,} gained. A sum that leaps "
-        "with the first few and then stays level is a result that those few carry."
+        f"{sum(gain > 0 for gain in gains.values()):,} of the {len(gains):,} gained. If the sum leaps "
+        "with the first few and then stays level, those few carry the result."
     )
     return Section(
         "The instruments", text + tables.ruin_caution(summary), [Grid(charts), _table(instruments)]
@@ -50,18 +50,20 @@ def left_out_section(left_out: Mapping[str, str]) -> Section:
 
 
 def exposure_map(instruments: Instruments, exposure: Floats, x: Axis) -> Heatmap:
-    """exposure: [instruments, columns]. Each row has its own scale, as calm instruments are held larger."""
+    """exposure: [instruments, columns]. Each row has its own scale, as calm instruments are held larger.
+
+    Those that were never held share the last row, with any for which there is no room.
+    """
     symbols, facts = list(instruments), list(instruments.values())
-    order = list(range(len(symbols)))
+    order, detail = np.flatnonzero(exposure.any(1)).tolist(), "each row is shaded against its own largest"
     if len(order) > _MAP_ROWS:
         order = sorted(order, key=lambda k: -abs(facts[k]["gain"] or 0.0))[:_NAMED_ROWS]
+        detail = f"the {len(order)} with the largest gain or loss; {detail}"
     order.sort(key=lambda k: (facts[k]["group"] or "", k))
     rows, labels = exposure[order], [printable(symbols[k]) for k in order]
-    detail = "each row against its own largest"
     if rest := len(symbols) - len(order):
         rows = np.vstack((rows, np.delete(exposure, order, 0).sum(0)))
-        labels.append(f"{rest:,} others")
-        detail = f"the {len(order)} with the largest gain or loss, {detail}"
+        labels.append(formats.plural(rest, "other"))
     largest = np.abs(rows).max(1, keepdims=True)
     shares = np.divide(rows, largest, out=np.zeros_like(rows), where=largest > 0)
     return Heatmap(shares, labels, "Exposure by instrument", x, ("Long", "Short"), detail)

@@ -9,7 +9,7 @@ from agent.report.axes import Axis
 from agent.report.charts import THIRD, Band, Chart, Line
 from agent.report.page import Grid, Section
 
-_TITLES = {"total_return": "Return", "drawdown": "Worst drawdown", "correlation": "Forecast's correlation"}
+_TITLES = {"total_return": "Return", "drawdown": "Worst drawdown", "correlation": "IC"}
 _SETTLED = 10  # a correlation's range over the first tenth of the points would dwarf the rest
 
 
@@ -20,7 +20,8 @@ def live_sections(summary: Mapping[str, Any]) -> list[Section]:
         return []
     charts = [_chart(name, curves["bars"], curves[name]) for name in _TITLES if name in curves]
     title = "How is it doing live?" if "live" in summary else "How did the old model do live?"
-    text = "The band is where the run's test led one to expect each figure, 9 times in 10."
+    text = "The run's test puts each figure in its band 9 times in 10."
+    text += " The IC is the forecast's correlation with the next return." * ("correlation" in curves)
     return [Section(title, text, [Grid(charts, len(charts))])]
 
 

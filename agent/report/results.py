@@ -28,8 +28,8 @@ from agent.report.training import training_sections
 _FILLS = {"next_open": "the next open", "next_close": "the next close", "close": "the deciding close"}
 _FILES = ("train.tries", "data.join", "data.members", "market.terms", "market.fx", "account.benchmark")
 _NO_TEST = (
-    "The model that predict uses has no test of its own: these results come from the earlier folds' "
-    "models, which were trained in the same way on fewer bars."
+    "The final model, which predict and orders use, has no test of its own. These results come from "
+    "the folds' models, which were trained in the same way on fewer bars."
 )
 
 
@@ -49,7 +49,7 @@ def report_html(
     notes = [*summary["warnings"], *summary["notes"], fill_note(summary), *_carry_note(summary)]
     equity, *sections = _result_sections(assessment, summary)
     sections += training_sections(assessment, training) if training else []
-    subtitle = f"{formats.plural(len(span), 'bar')} from {tables.period(*assessment.ends(span))}"
+    subtitle = f"{formats.plural(len(span), 'bar')} from {formats.period(*assessment.ends(span))}"
     if trains:
         notes.append(_NO_TEST)
         subtitle = f"Walk-forward test on {subtitle}, in {formats.plural(len(summary['folds']), 'fold')}"

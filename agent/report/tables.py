@@ -57,15 +57,6 @@ def interval_detail(figures: Figures) -> str:
     return f"{CONFIDENCE:.0%}: {interval(figures)}"
 
 
-def period(*timestamps: str) -> str:
-    """ISO timestamps as people read them, joined by "to", without the parts that are zero in all."""
-    ends = [text.removesuffix("Z").replace("T", " ") for text in timestamps]
-    for zeros in (":00", " 00:00"):
-        if all(end.endswith(zeros) for end in ends):
-            ends = [end.removesuffix(zeros) for end in ends]
-    return " to ".join(ends)
-
-
 def _cell(key: str, show: Callable[[Any], str]) -> Callable[[Figures], str]:
     return lambda figures: show(figures[key])
 
@@ -91,13 +82,7 @@ _COLUMNS: dict[str, Callable[[Figures], str]] = {
 }
 _BRIEF = ("Return", "Sharpe", "Drawdown")
 _BREAKDOWN = (*_BRIEF, "In market", "Mean exposure", "Trades", "Won")
-_FIRST = (
-    "Verdict",
-    "Sharpe",
-    "Return",
-    f"{CONFIDENCE:.0%} interval",
-    "Drawdown",
-)  # a phone shows these first
+_FIRST = ("Verdict", "Return", "Sharpe", f"{CONFIDENCE:.0%} interval", "Drawdown")  # as a phone shows them
 _COMPARED = (
     *_FIRST,
     *(
@@ -121,7 +106,8 @@ def comparison(summary: Figures, columns: tuple[str, ...] = _COMPARED) -> Table:
     results = {model_name(summary): summary["test"] | {"verdict": summary["verdict"]}} | {
         baseline_name(name): figures for name, figures in summary["baselines"].items()
     }
-    columns = (columns[0], *_relative(summary), *columns[1:])
+    if relative := _relative(summary):  # in Sortino's place, or the table would outgrow the page
+        columns = (columns[0], *relative, *(name for name in columns[1:] if name != "Sortino"))
     rows = [[name, *_cells(figures, columns)] for name, figures in results.items()]
     return Table(["", *columns], rows, labels=2, strong=[0])
 
@@ -159,7 +145,7 @@ def by_fold(summary: Figures) -> Table:
         [
             _fold_name(fold),
             *_cells(fold, _BREAKDOWN),
-            period(fold["first_timestamp"], fold["last_timestamp"]),
+            formats.period(fold["first_timestamp"], fold["last_timestamp"]),
         ]
         for fold in summary["folds"]
     ]
@@ -170,6 +156,11 @@ def _fold_name(fold: Figures) -> str:
     if fold["judged_bars"] == fold["bars"]:
         return str(fold["fold"])
     return f"{fold['fold']} ({'partly' if fold['judged_bars'] else 'not'} judged)"
+
+
+def fold_label(fold: int, tested: int) -> str:
+    """The fold after the tested ones gives the final model."""
+    return str(fold) if fold < tested else f"{fold} (final model)"
 
 
 def by_seed(summary: Figures) -> Table:

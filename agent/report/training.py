@@ -11,7 +11,7 @@ from agent.isv.slots import SLOTS, Slot
 from agent.report.axes import Axis
 from agent.report.charts import THIRD, Band, Chart, Dots, Line, Series
 from agent.report.page import Grid, Section, Table
-from agent.report.tables import period
+from agent.report.tables import fold_label
 from agent.training.diagnostics import controller_curves
 
 _OPEN_ROWS = 17
@@ -88,13 +88,13 @@ def _windows(assessment: Assessment, training: Training, validation: NDArray[np.
         )
         rows.append(
             [
-                str(k) if k < len(tested) else f"{k} (the model)",
+                fold_label(k, len(tested)),
                 f"{kept.sum()} of {np.sum(fold_of == k)}",
                 formats.count(step),
                 formats.number(score if k in validated else None),
                 formats.number(tested[k]["sharpe"]) if k < len(tested) else "no test",
-                period(*assessment.ends(folds[k].train)),
-                period(*assessment.ends(folds[k].validation)) if k in validated else formats.MISSING,
+                formats.period(*assessment.ends(folds[k].train)),
+                formats.period(*assessment.ends(folds[k].validation)) if k in validated else formats.MISSING,
             ]
         )
     headers = ["Fold", "Kept", "Snapshot step", "Validation Sharpe", "Test Sharpe"]

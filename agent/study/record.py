@@ -8,6 +8,7 @@ from typing import Any
 
 from agent.config import Config
 from agent.dataset.doubts import Doubt
+from agent.dataset.phrases import period
 from agent.dataset.terms import InstrumentSpec, terms_from_json, terms_to_json
 from agent.dataset.universe import Universe
 from agent.errors import DataError, SettingsError
@@ -42,7 +43,7 @@ class DataRecord:
         return cls(source.name, source.path, bool(source.planted), *span, universe.fingerprint())
 
     def __str__(self) -> str:
-        return f"{self.name}, {self.bars:,} bars from {self.first_timestamp} to {self.last_timestamp}"
+        return f"{self.name}, {self.bars:,} bars from {period(self.first_timestamp, self.last_timestamp)}"
 
 
 @dataclass(frozen=True)

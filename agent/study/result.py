@@ -82,7 +82,11 @@ class Result:
 
     @cached_property
     def returns(self) -> pd.Series:
-        """The net return of each judged bar, by the timestamp of the bar that earned it; 0 after ruin."""
+        """The net return of each judged bar, by the timestamp of the bar that earned it; 0 after ruin.
+
+        They include interest on cash. Libraries such as quantstats expect a row a day, so compound shorter
+        bars first.
+        """
         judged = self.equity.iloc[self.summary["test"]["bars_left_out"] :]
         index = pd.DatetimeIndex(judged["timestamp"][1:])
         return pd.Series(simple_returns(judged["equity"].to_numpy(float)), index, name="returns")
@@ -141,7 +145,8 @@ class Result:
             remarks.append(f"This trial never saw the last fifth. Its objective is {score}.")
         if summary.get("steps_per_s"):
             speed = formats.count(summary["steps_per_s"])
-            remarks.append(f"Trained at {speed} steps a second (backend: {summary['backend']}).")
+            device = "GPU" if summary["backend"] == "triton" else "CPU"
+            remarks.append(f"Trained at {speed} steps a second, on the {device}.")
         if self.folder is not None:
             remarks.append(f"Report: {self.folder / 'report.html'}")
         return remarks

@@ -31,7 +31,7 @@ def report_html(
     data = summary["data"]
     subtitle = (
         f"A {summary['method']} sweep of {formats.plural(summary['trials'], 'trial')} on the bars up to "
-        f"{tables.period(data['last_bar_tuned_on'])}, with the last {data['sealed_bars']:,} sealed"
+        f"{formats.period(data['last_bar_tuned_on'])}, with the last {data['sealed_bars']:,} sealed"
     )
     sections = [_sealed(summary, sealed), _trials(summary, trials)]
     if parameters:

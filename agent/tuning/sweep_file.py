@@ -1,4 +1,8 @@
-"""A sweep file, in W&B's YAML format, read and checked in full before anything trains."""
+"""A sweep file, in W&B's YAML format, read and checked in full before anything trains.
+
+As under W&B, a flag of `command` after ${args} overrides a `value`, and one before it does not. Unlike there,
+no flag overrides a setting that varies, and a grid over `q_uniform` includes its `max`.
+"""
 
 import difflib
 import os

@@ -74,6 +74,19 @@ def test_inspect(bars_file):
     assert "1,500" in command("inspect", bars_file).out
 
 
+def test_bars_of_closes_alone_are_told_once_and_by_their_dates(tmp_path):
+    closes = bars_frame(700)[["close"]].assign(date=pd.date_range("2020-01-01", periods=700))
+    closes.to_csv(data := tmp_path / "closes.csv", index=False)
+    for line in (
+        ["inspect", data],
+        ["train", data, "--out", tmp_path / "run", "--model.kind=momentum", "--train.folds=1"],
+        ["backtest", tmp_path / "run", data, "--out", tmp_path / "backtest"],
+    ):
+        ended = command(*line)
+        said = " ".join((ended.out + ended.err).split())
+        assert ended.code == 0 and said.count("at the next close") == 1 and "T00:00" not in said, said
+
+
 def test_predict_prints_a_row_a_bar(run, longer_file):
     ended = command("predict", run, longer_file)
     rows = pd.read_csv(io.StringIO(ended.out))
@@ -118,10 +131,13 @@ def test_a_message_cannot_drive_the_terminal(tmp_path):
     assert "\x1b" not in refusal("inspect", tmp_path / "\x1b[2J.csv")
 
 
-def test_a_closed_pipe_is_quiet():
+@pytest.mark.parametrize(
+    ("line", "unbuffered"), [("isv", ""), ("export --help", ""), ("export --help", "1"), ("--version", "1")]
+)
+def test_a_closed_pipe_is_quiet(line, unbuffered):
     reader, writer = os.pipe()
     os.close(reader)
-    with start("isv", stdout=writer) as process:
+    with start(*line.split(), stdout=writer, env=os.environ | {"PYTHONUNBUFFERED": unbuffered}) as process:
         os.close(writer)
         assert (process.communicate()[1], process.returncode) == ("", 0)
 

@@ -183,6 +183,13 @@ def test_the_map_stays_small(count, rows):
     assert len(drawn.labels) == rows and f"S{count - 1}" in drawn.labels and len(drawn.__html__()) < 100_000
 
 
+def test_instruments_that_were_never_held_share_one_row_of_the_map():
+    instruments = {symbol: {"group": None, "gain": 0} for symbol in "ABCD"}
+    exposure = np.array([[0, 0], [0.5, -1], [0, 0], [0, 0]])
+    drawn = exposure_map(instruments, exposure, Axis(low=0, high=1))
+    assert drawn.labels == ["B", "3 others"] and drawn.values.tolist() == [[0.5, -1], [0, 0]]
+
+
 def test_a_loss_points_left_of_zero():
     bars = re.findall(
         r"margin-left:([\d.]+)%;width:([\d.]+)%", Ranking([("a", 3, ""), ("b", -1, "")]).__html__()

@@ -65,7 +65,7 @@ def test_the_validation_score_shown_is_that_of_the_snapshot_kept_and_the_model_h
     kept = result.training.trained.validation[0, :2]  # the first fold's members kept their first snapshot
     text = Parsed(page_of(result, "bars.csv")).text
     assert f"20,480{np.median(kept) * 8766**0.5:.2f}{result.summary['folds'][0]['sharpe']:.2f}" in text
-    assert f"(the model)2 of 220,480{formats.MISSING}no test" in text
+    assert f"(final model)2 of 220,480{formats.MISSING}no test" in text
 
 
 def test_the_users_text_stays_text(result):

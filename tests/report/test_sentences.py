@@ -13,6 +13,7 @@ from agent.evaluation.assessment import Assessment
 from agent.evaluation.findings import DATA, NEW, RUN_CONFIG, Command
 from agent.report.sentences.advice import command_line
 from agent.report.sentences.doubts import doubt_lines, flaw
+from agent.report.sentences.monitoring import live_sentence
 from agent.report.sentences.notes import note_text
 from agent.report.sentences.verdict import conclusion, t_text
 from agent.report.summary import summarise
@@ -62,6 +63,15 @@ def test_the_longest_verdict_is_under_60_words(reason):
             reason, findings.Evidence(1, 1, 5), doubt, "2021", -0.1, 0.1, findings.Tries(["other"], 0.5, 0.5)
         )
         assert len(str(conclusion(result)).split()) < 60
+
+
+def test_an_account_that_stayed_in_cash_is_said_to_have(made):
+    assert "never held" in made("idle").summary["sentence"]
+
+
+def test_a_test_that_never_traded_sets_no_range_for_later_bars():
+    live = {"bars": 50, "total_return": 0.1, "outcome": "above", "expected_low": 0.0, "expected_high": 0.0}
+    assert "no range" in live_sentence(live, "the model", False, ())
 
 
 def test_every_kind_of_doubt_is_said_in_plain_words():

@@ -36,8 +36,8 @@ class Action(StrEnum):
 
 _ACTIONS = {
     Action.NEXT_CLOSE: "Orders fill at the next close.",
-    Action.WAIT: "No order fills at those prices: it waits.",
-    Action.WAIT_AND_NEXT_CLOSE: "Orders fill at the next close, but never at those prices: there they wait.",
+    Action.WAIT: "Orders wait for a price that can be traded.",
+    Action.WAIT_AND_NEXT_CLOSE: "Orders fill at the next close that can be traded.",
     Action.DECIDING_CLOSE: (
         "As --market.fill asks, orders fill at the very close that decided them. Real fills come later, so "
         "expect the results to be too good."

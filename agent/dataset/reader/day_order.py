@@ -1,4 +1,8 @@
-"""Whether 01/02/24 begins with the day, the month or the year: decided for a whole column at once."""
+"""Whether 01/02/24 begins with the day, the month or the year: decided for a whole column at once.
+
+One date such as 13/02/2024 settles it. Failing that, it is the only order that keeps the rows in sequence or
+puts intraday bars on consecutive days, and 01.02.2024 is day first; each of those draws a warning.
+"""
 
 from collections.abc import Callable
 

@@ -1,4 +1,7 @@
-"""Bars as a DataFrame that reads back as the same bars."""
+"""Bars as a DataFrame that reads back as the same bars.
+
+Instruments whose dates do not overlap at all read back as one series, unless `data.symbols` names them.
+"""
 
 from collections.abc import Sequence
 from typing import Any

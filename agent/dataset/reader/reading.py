@@ -8,7 +8,7 @@ from agent.dataset.bars import Bars, Ints, iso_timestamps
 from agent.dataset.doubts import Doubt, SharedMoves, find_doubts, jump_warnings
 from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.leaks import Leak, find_leaks
-from agent.dataset.phrases import duration, plural
+from agent.dataset.phrases import duration, period, plural
 from agent.dataset.reader import actions, adjustments, checks, series
 from agent.dataset.reader.cells import LOCAL_DATE
 from agent.dataset.reader.costs import check_funding
@@ -83,12 +83,13 @@ class Reading:
     def summary(self) -> list[tuple[str, str]]:
         """What `inspect` shows, apart from the warnings, as labels and their text."""
         facts, gaps = self.describe(), self.gaps
-        longest = f"; the longest is {duration(gaps.longest_seconds)}, after {gaps.longest_after}"
+        after = period(gaps.longest_after or "")
+        longest = f"; the longest is {duration(gaps.longest_seconds)}, after {after}"
         dropped = plural(self.rows_dropped, "incomplete row")
         lines = {
             "Bars": f"{len(self.bars):,}",
             "Bar size": duration(facts["bar_seconds"]) if len(self.bars) > 1 else "",
-            "Span": f"{facts['first_timestamp']} to {facts['last_timestamp']}",
+            "Span": period(facts["first_timestamp"], facts["last_timestamp"]),
             "Zone": "UTC" if self.bars.utc else "none given: the timestamps are as written",
             "Close": "{:.10g} to {:.10g}".format(*self.written_closes),
             "Adjusted": f"{self.bars.close[0]:.10g} to {self.bars.close[-1]:.10g}" if self.adjusted else "",

@@ -163,8 +163,8 @@ def to_bars(rows: Rows, log: Log) -> Bars:
     has_open = "open" in prices and bool(np.any(rows.values.get(HAS_OPEN, True)))
     if not has_open and not log.doubts_follow:
         log.warn(
-            f"There is {'only a close' if len(prices) == 1 else 'no open'}, so no order fills at the next "
-            "open: --market.fill says where it does."
+            f"There is {'only a close' if len(prices) == 1 else 'no open'}, so each order fills at the next "
+            "close, unless --market.fill says otherwise."
         )
     elif has_open and len(prices) < len(PRICES):
         log.warn("The high or the low is missing, so stops see only the open and the close.")

@@ -12,7 +12,7 @@ import pyarrow as pa
 from agent.dataset.bars import Bars, iso_timestamps
 from agent.dataset.doubts import Doubt, SharedMoves, condense, jump_warnings
 from agent.dataset.joins import Sides
-from agent.dataset.phrases import duration, plural
+from agent.dataset.phrases import duration, period, plural
 from agent.dataset.reader import actions, limits
 from agent.dataset.reader.condensing import condensed
 from agent.dataset.reader.costs import CostColumns
@@ -105,12 +105,12 @@ class UniverseReading:
             "Left out": listed(self.left_out),
             "Bars": f"{facts['bars']:,}",
             "Bar size": duration(facts["bar_seconds"]),
-            "Span": f"{facts['first_timestamp']} to {facts['last_timestamp']}",
+            "Span": period(facts["first_timestamp"], facts["last_timestamp"]),
             **{label: first.get(label, "") for label in ("Zone", "Columns", "Features")},
         }
         rows = [(label, text) for label, text in lines.items() if text]
         for symbol, own in list(facts["instruments"].items())[:_SHOWN]:
-            span = f"{own['first_timestamp']} to {own['last_timestamp']}"
+            span = period(own["first_timestamp"], own["last_timestamp"])
             rows.append(
                 (listed([symbol]), f"{plural(own['bars'], 'bar')}, {span}, last {own['last_close']:.6g}")
             )

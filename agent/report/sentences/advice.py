@@ -10,21 +10,21 @@ from agent.io import formats
 from agent.report.sentences.notes import note_text
 
 _STEPS = {
-    NextStep.GIVE_LATER_BARS: "Give later ones",
+    NextStep.GIVE_LATER_BARS: "Give later bars",
     NextStep.MEND_DATA: "Once that is mended, run it again",
-    NextStep.REDUCE_SIZE: "Hold smaller ones",
+    NextStep.REDUCE_SIZE: "Train with smaller positions",
     NextStep.USE_BASELINE: "To trade the baseline that did better and has an edge",
     NextStep.TRAIN_LONGER: "The learning curve was still rising, so train for longer",
     NextStep.TRADE: "To follow it, ask for the next orders",
     NextStep.RETRAIN: "To learn from these bars too, retrain",
-    NextStep.EXPLAIN: "To tell costs, too little training and too few bars apart",
+    NextStep.EXPLAIN: "To find out whether the cause is costs, short training or too few bars",
     NextStep.USE_OWN_BARS: "This market's signal was planted, so try your own bars",
     NextStep.CONFIRM: "Confirm it on later bars before you trade",
 }
 _BEFORE_COSTS = {
     Diagnosis.FEW_TRADES: "but it hardly traded, as happens when no signal repays the costs",
     Diagnosis.NO_SIGNAL: "so these trades would show no edge even if they were free",
-    Diagnosis.NO_TIMING: "but what it lacks is timing, not lower costs",
+    Diagnosis.NO_TIMING: "but it lacks timing, which lower costs would not mend",
     Diagnosis.COSTS: "so costs ate a signal",
     Diagnosis.AUTOCORRELATION: "but its gains come in runs, which makes them weaker evidence",
 }
@@ -38,7 +38,8 @@ def advice_text(advice: Advice, verdict: Verdict, summary: Mapping[str, Any], al
     if advice.better and (alone or verdict.outcome != "edge"):
         sentences.append(note_text(advice.better))
     if advice.better and advice.better.trainable and advice.step is not NextStep.USE_BASELINE:
-        sentences.append(f"Training with --model.kind={advice.better.trainable[0]} gives that model.")
+        kind = advice.better.trainable[0]
+        sentences.append(f"You can trade the {kind} baseline by training with --model.kind={kind}.")
     return " ".join([*filter(None, sentences), f"{_STEPS[advice.step]}:"])
 
 
@@ -80,10 +81,8 @@ def _diagnosis(diagnosis: Diagnosis, verdict: Verdict, summary: Mapping[str, Any
             return f"The {ratio} is {free} before costs, {double} at double the costs, and {late} a bar late."
         case Diagnosis.NEVER_TRADED:
             or_lots = ", or could not afford a lot" if account["capital"] else ""
-            why = f"It never held a position: it found nothing that it expected to repay the costs{or_lots}"
+            why = f"It found no trade that it expected to repay the costs{or_lots}"
         case _:
             why = f"Before costs the {ratio} is {formats.number(sharpes[0])}, {_BEFORE_COSTS[diagnosis]}"
-    return (
-        f"{why}; the smallest {ratio} that {formats.plural(test['bars'], 'bar')} could have shown is "
-        f"{formats.number(smallest_sharpe(test))}."
-    )
+    bars, smallest = formats.plural(test["bars"], "bar"), formats.number(smallest_sharpe(test))
+    return f"{why}. On {bars}, a ratio under {smallest} cannot be told from luck."

@@ -14,6 +14,8 @@ def live_sentence(live: Mapping[str, Any], who: str, test_ruined: bool, changed:
     if live["outcome"] is None:
         why = "ended in ruin" if test_ruined else "judged too few bars"
         return f"{said}. Its test {why}, so it set no range to expect."
+    if live["expected_low"] == live["expected_high"] == 0:
+        return f"{said}. Its test never traded, so it set no range to expect."
     said += f", {_against(live, formats.gain)} that its test led one to expect 9 times in 10."
     drawdown, correlation = live["drawdown"], live["correlation"]
     worst = formats.percent(drawdown["value"])

@@ -79,7 +79,7 @@ def note_text(note: findings.Note) -> str:
                 why = "had a weak forecast, was often flat, or met a limit"
             return (
                 f"The {what} was {percent(volatility)} a year against a target of {percent(target)}: "
-                f"it {why}."
+                f"the account {why}."
             )
         case findings.FreeLeverage(leverage):
             return (

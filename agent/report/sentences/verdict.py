@@ -96,6 +96,8 @@ def _loss(verdict: Verdict, other: str) -> tuple[str, str]:
 
 def _meaning(assessment: Assessment) -> str:
     reason, evidence = assessment.verdict.reason, assessment.verdict.evidence
+    if not assessment.summary["test"]["time_in_market"]:
+        return "the account never held a position"
     if reason is Reason.FEW_TRADES:
         who = "the median seed" if assessment.seeds else "it"
         return (
