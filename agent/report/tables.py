@@ -106,8 +106,9 @@ def comparison(summary: Figures, columns: tuple[str, ...] = _COMPARED) -> Table:
     results = {model_name(summary): summary["test"] | {"verdict": summary["verdict"]}} | {
         baseline_name(name): figures for name, figures in summary["baselines"].items()
     }
-    if relative := _relative(summary):  # in Sortino's place, or the table would outgrow the page
-        columns = (columns[0], *relative, *(name for name in columns[1:] if name != "Sortino"))
+    if relative := _relative(summary):  # in place of two others, or the table would outgrow the page
+        rest = (name for name in columns[1:] if name not in ("Sortino", "In market"))
+        columns = (columns[0], *relative, *rest)
     rows = [[name, *_cells(figures, columns)] for name, figures in results.items()]
     return Table(["", *columns], rows, labels=2, strong=[0])
 

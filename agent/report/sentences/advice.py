@@ -39,7 +39,7 @@ def advice_text(advice: Advice, verdict: Verdict, summary: Mapping[str, Any], al
         sentences.append(note_text(advice.better))
     if advice.better and advice.better.trainable and advice.step is not NextStep.USE_BASELINE:
         kind = advice.better.trainable[0]
-        sentences.append(f"You can trade the {kind} baseline by training with --model.kind={kind}.")
+        sentences.append(f"For a full report on {kind}, train with --model.kind={kind}.")
     return " ".join([*filter(None, sentences), f"{_STEPS[advice.step]}:"])
 
 
