@@ -55,6 +55,24 @@ class BarTimes:
         exact = self.time[before] + self.offsets[before] == local
         return local - np.minimum(self.offsets[before], self.offsets[np.where(exact, before, after)])
 
+    def reader(self, zoned: bool, file: str) -> Callable[[Ints], Ints]:
+        """What turns a file's timestamps, with a zone or without, into the bars' time."""
+        if zoned and not self.utc:
+            raise DataError(
+                f"The timestamps of {file} have a zone, and the bars' have none, so they cannot be "
+                "lined up. Set --data.timezone to the bars' zone."
+            )
+        return (lambda time: time) if zoned else self.read
+
+    def releases(self, file: SideFile, rows: Ints) -> Ints:
+        """When these rows came out, as the bars count time, or `NO_TIME` where no column says."""
+        known = np.full(len(rows), NO_TIME)
+        for release in file.releases:
+            if (told := release.time[rows] != NO_TIME).any():
+                times = self.reader(release.utc, file.name)(release.time[rows[told]])
+                known[told] = np.maximum(known[told], times)
+        return known
+
 
 @dataclass(frozen=True, eq=False)
 class _Series:
@@ -158,11 +176,7 @@ class _Side:
 
     def _known(self, rows: Ints, clock: BarTimes, schedule: ReleaseSchedule | None) -> Ints:
         """When each row was known, as the bars count time."""
-        known = np.full(len(rows), NO_TIME)
-        for release in self.file.releases:
-            if (told := release.time[rows] != NO_TIME).any():
-                times = self._reader(release.utc, clock)(release.time[rows[told]])
-                known[told] = np.maximum(known[told], times)
+        known = clock.releases(self.file, rows)
         # A delay counts from a release date too, if the file has no other dates.
         due = (known == NO_TIME) | (self.file.by_release and self.given is not None)
         if due.any():
@@ -171,7 +185,7 @@ class _Side:
 
     def _due(self, time: Ints, clock: BarTimes, schedule: ReleaseSchedule | None) -> Ints:
         """When rows with these timestamps are known, where no column says so."""
-        read = self._reader(self.file.utc, clock)
+        read = clock.reader(self.file.utc, self.file.name)
         if schedule:
             dates = schedule.release_dates(time)
             return np.maximum(read(dates + DAY), dates + FRED_HOUR * HOUR * clock.utc)
@@ -187,14 +201,6 @@ class _Side:
         # The hour that autumn repeats is written twice, and the first time was an hour earlier.
         known[:-1][(np.diff(time) == 0) & (read(time) - read(time - HOUR) > HOUR)[:-1]] -= HOUR
         return known
-
-    def _reader(self, zoned: bool, clock: BarTimes) -> Callable[[Ints], Ints]:
-        if zoned and not clock.utc:
-            raise DataError(
-                f"The timestamps of {self.file.name} have a zone, and the bars' have none, so they cannot be "
-                "lined up. Set --data.timezone to the bars' zone."
-            )
-        return (lambda time: time) if zoned else clock.read
 
 
 @dataclass(eq=False)

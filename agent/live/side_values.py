@@ -40,7 +40,9 @@ class SideValues:
             members = self._read("members", [path], lambda: Members.read(path, options))
             found["tradable"] = members.on(symbol, local // NS_PER_DAY)[-1]
         if (home := account.currency) and NAMES["fx"] not in row:
-            rates = self._read("fx", [market.fx], lambda: ExchangeRates.read(market.fx, home, options))
+            rates = self._read(
+                "fx", [market.fx], lambda: ExchangeRates.read(market.fx, home, options, clock.utc)
+            )
             currency = currency_of(symbol, model.terms, home, model.several)
             found[NAMES["fx"]] = rates.of(currency, clock.time[-1:], model.execution.bar_ns)[0]
         if options.join and {SHARES[role] for role in self._costs.named} - row.keys():

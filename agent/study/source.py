@@ -110,7 +110,8 @@ def _with_exchange_rates(
         )
     if terms is None:
         terms = read_terms(config.market.terms) if config.market.terms else {}
-    rates, bar_seconds = ExchangeRates.read(path, home, config.data), Universe(tuple(instruments)).bar_seconds
+    rates = ExchangeRates.read(path, home, config.data, instruments[0].utc)
+    bar_seconds = Universe(tuple(instruments)).bar_seconds
     converted = []
     for bars in instruments:
         if path or bars.fx is None:

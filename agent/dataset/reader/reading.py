@@ -31,12 +31,14 @@ _ALLOWS_FOR = {"none": "neither splits nor dividends", "splits": "splits", "all"
 class Reading:
     """The bars, and what the user should know about them.
 
+    origins: each bar's place in the source, as in `SourceTable`.
     columns: the source's column for each role. written_closes: the first and last, before any adjustment.
     adjusted: by an adjusted close. adjusted_for: `data.adjusted` as taken, if anything raised the question.
     exact: the bars' dividends and splits were worked out, and must not be judged again.
     """
 
     bars: Bars
+    origins: Ints
     warnings: list[str]
     columns: dict[str, str]
     symbols: list[str]
@@ -182,6 +184,7 @@ def finish(draft: Draft, time: Ints, options: ReadOptions, peers: actions.Adjust
         leaks = find_leaks(bars)
         reading = Reading(
             bars=bars,
+            origins=rows.origins[span][: len(bars)],
             warnings=log.warnings + [leak.sentence for leak in leaks if leak.certain],
             columns=rows.labels,
             symbols=draft.symbols or list(filter(None, [bars.symbol])),

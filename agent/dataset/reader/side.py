@@ -50,10 +50,12 @@ class SideFile:
     columns: those wanted that the file has, NaN where missing. labels: each one's name in the file.
     offered: the names of its columns of values. guesses: the warnings that a setting might answer.
     releases: when the rows came out; the latest holds. by_release: `time` is itself a release date.
+    origins: see `SourceTable`.
     """
 
     name: str
     time: Ints
+    origins: Ints
     utc: bool
     dated: bool
     header: list[str]
@@ -92,14 +94,31 @@ def read_side_file(source: Any, names: Sequence[str], options: ReadOptions | Non
     return min(found, key=lambda file: len(file.guesses))
 
 
+def read_releases(source: Any, options: ReadOptions) -> list[SideFile]:
+    """Of a source that is read as prices are, those tables that may say when their rows came out."""
+    log = Log()
+    options = ReadOptions(day_first=options.day_first, join_as_written=options.join_as_written)
+    name, tables = Loader(options, log).read(source)
+    return [
+        _side_file(table, (), options, log)
+        for table in by_layout(tables, name)
+        if any(tells_release(plain_name(column.name)) for column in table.columns)
+    ]
+
+
 def _read(source: Any, names: Sequence[str], options: ReadOptions) -> SideFile:
-    log, notes = Log(), Log()
+    log = Log()
     name, tables = Loader(options, log).read(source)
     for problem in log.unread.values():
         raise DataError(problem)
     table, *others = by_layout(tables, name)
     if others:
         raise DataError(f"The files in {name} do not all have the same columns. Give them one by one.")
+    return _side_file(table, names, options, log)
+
+
+def _side_file(table: SourceTable, names: Sequence[str], options: ReadOptions, log: Log) -> SideFile:
+    notes = Log()
     wanted = {name: named_column(table, name, "features") for name in names if _has(table, name)}
     told = _release_columns(table, [c for c in table.columns if c not in wanted.values()], options, log)
     apart = [
@@ -140,6 +159,7 @@ def _read(source: Any, names: Sequence[str], options: ReadOptions) -> SideFile:
     return SideFile(
         name=table.name,
         time=timestamps.time[order],
+        origins=table.origins[order],
         utc=timestamps.utc,
         dated=not (timestamps.time[order] % DAY).any(),
         header=[column.label for column in table.columns],

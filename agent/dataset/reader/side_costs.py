@@ -44,15 +44,11 @@ class SideCosts:
             rows = ~np.isnan(file.columns[name])
             if file.symbols is not None and (pooled or len(np.unique(file.symbols)) > 1):
                 rows &= np.isin(file.symbols, [symbol, symbol.upper(), symbol.lower()])
-            if file.utc and not clock.utc:
-                raise DataError(
-                    f"The timestamps of {file.name} have a zone, and the bars' have none, so they cannot be "
-                    "lined up. Set --data.timezone to the bars' zone."
-                )
+            read = clock.reader(file.utc, file.name)
             if not rows.any():
                 log.warn(f"{file.name} has no {name!r} for this instrument, so none is charged.")
                 continue
-            time = file.time[rows] if file.utc else clock.read(file.time[rows])
+            time = read(file.time[rows])
             time = (
                 (time + _MINUTE // 2) // _MINUTE * _MINUTE if role == "funding" else time
             )  # it is booked late

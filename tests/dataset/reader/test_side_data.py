@@ -149,11 +149,47 @@ EUR, JPY = 1.1 + np.arange(5) / 100, 1 / (150 + np.arange(5) ** 2)
 def test_exchange_rates_in_any_layout(tmp_path, table):
     dates = WEEK["A"].index
     table.set_axis(dates[table.index]).to_csv(path := tmp_path / "fx.csv")
-    rates = ExchangeRates.read(str(path), "usd", ReadOptions())
+    rates = ExchangeRates.read(str(path), "usd", ReadOptions(), False)
     found = [rates.of(currency, dates.asi8, DAY) for currency in ("EUR", "jpy", "USD", "USX")]
     np.testing.assert_allclose(found, [EUR, JPY, [1] * 5, [0.01] * 5])
     noon = dates.asi8[1:] + DAY // 2  # that day's rate is not known yet
     np.testing.assert_allclose(rates.of("EUR", noon, DAY // 24), EUR[:-1])
+
+
+def converted(folder, rates, **settings):
+    """The rate of each of the week's bars, for an instrument in euros."""
+    (terms := folder / "terms.csv").write_text("symbol,currency\nA,EUR\n")
+    settings |= {"market.terms": str(terms), "market.fx": str(rates), "account.currency": "USD"}
+    return agent.load(WEEK["A"].assign(symbol="A"), settings=settings)["fx_rate"]
+
+
+@pytest.mark.parametrize("layout", ["wide", "long", "folder"])
+@pytest.mark.parametrize("column", ["known_at", "published"])
+def test_an_exchange_rate_waits_until_it_is_known(tmp_path, layout, column):
+    # The second comes out after the third, and so never counts. The fourth does not say.
+    known = ["2024-01-15 00:00", "2024-01-18 09:00", "2024-01-17 16:00", None, "2024-01-19 16:00"]
+    euro = pd.DataFrame({"date": WEEK["A"].index, "close": EUR, column: known})
+    yen, path = euro.assign(close=JPY, **{column: "2024-01-22 09:00"}), tmp_path / "fx"
+    if layout == "wide":
+        euro.rename(columns={"close": "EURUSD"}).assign(JPYUSD=JPY).to_csv(path, index=False)
+    elif layout == "long":
+        pd.concat([yen.assign(symbol="JPY"), euro.assign(symbol="EUR")[::-1]]).to_csv(path, index=False)
+    else:
+        path.mkdir()
+        euro.to_csv(path / "EURUSD.csv", index=False)
+        yen.drop(columns=column).to_csv(path / "JPYUSD.csv", index=False)
+    np.testing.assert_allclose(converted(tmp_path, path), EUR[[0, 0, 0, 3, 3]])
+
+
+@pytest.mark.parametrize("zone", [None, "America/New_York", "Asia/Tokyo"])
+def test_a_rate_that_is_known_on_a_date_counts_from_its_end(tmp_path, zone):
+    dates = WEEK["A"].index
+    rates = pd.DataFrame({"date": dates, "EURUSD": EUR, "known_at": dates + pd.Timedelta(days=1)})
+    rates.to_csv(path := tmp_path / "fx.csv", index=False)
+    np.testing.assert_allclose(converted(tmp_path, path, **{"data.timezone": zone}), EUR[[0, 0, 0, 1, 2]])
+    rates.assign(known_at="2024-03-01").to_csv(path, index=False)
+    with pytest.raises(DataError, match="Extend"):
+        converted(tmp_path, path, **{"data.timezone": zone})
 
 
 @pytest.mark.parametrize(
@@ -162,7 +198,7 @@ def test_exchange_rates_in_any_layout(tmp_path, table):
 def test_exchange_rates_that_will_not_do(tmp_path, currency, days, cause):
     pd.DataFrame({"EUR": EUR, "JPY": 1 / JPY}, WEEK["A"].index).to_csv(path := tmp_path / "fx.csv")
     with pytest.raises(DataError, match=cause):
-        ExchangeRates.read(str(path), "USD", ReadOptions()).of(
+        ExchangeRates.read(str(path), "USD", ReadOptions(), False).of(
             currency, WEEK["A"].index.asi8 + days * DAY, DAY
         )
 
