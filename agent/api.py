@@ -13,6 +13,7 @@ from agent.io import folder
 from agent.io.memory import memory_explained
 from agent.io.progress import Observer
 from agent.io.storage import DamagedFileError, read_json
+from agent.io.threads import single_threaded_blas
 from agent.study.result import Result
 from agent.study.source import read_source
 from agent.study.upgrade.summary import todays_summary
@@ -123,7 +124,8 @@ def predict(
 
     observer, waived = Observer(), waivers(accept)
     new = _new_bars(run, data, settings, model, observer)
-    return decide(new, strict, waived, as_of, observer.warn)
+    with single_threaded_blas():
+        return decide(new, strict, waived, as_of, observer.warn)
 
 
 @memory_explained()
@@ -149,7 +151,9 @@ def orders(
     from agent.live.positions import checked_equity, held_units
 
     observer, given = Observer(), (checked_equity(equity), held_units(positions), waivers(accept))
-    return orders_from_file(_new_bars(run, data, settings, model, observer), *given, as_of, observer.warn)
+    new = _new_bars(run, data, settings, model, observer)
+    with single_threaded_blas():
+        return orders_from_file(new, *given, as_of, observer.warn)
 
 
 @memory_explained()
@@ -170,7 +174,7 @@ def retrain(
     old, place = open_run(run), _path(out)
     from agent.live.retrain import retrain as train_again
 
-    with Observer(quiet) as observer:
+    with Observer(quiet) as observer, single_threaded_blas():
         place, fitted = train_again(old, data, place, settings, observer, model)
     result = open_run(place)
     result.model = fitted
@@ -189,7 +193,8 @@ def backtest(
     new = _new_bars(run, data, settings, model, observer, search=True)
     from agent.live.backtest import backtest as trade
 
-    return trade(new, observer, None if out is None else _path(out), _path(run))
+    with single_threaded_blas():
+        return trade(new, observer, None if out is None else _path(out), _path(run))
 
 
 @memory_explained()
@@ -238,7 +243,7 @@ def sweep(
     """
     from agent.tuning.sweep import run_sweep
 
-    with Observer(quiet) as observer:
+    with Observer(quiet) as observer, single_threaded_blas():
         options: dict[str, Any] = {"config": config, "ray": ray, "group": group, "observer": observer}
         return run_sweep(_path(file), data, _path(out), trials, settings or {}, **options)
 
@@ -264,7 +269,7 @@ def explain(
     from agent.explanation.explain import explain as find_out
 
     place = folder.new_under(Path("runs"), "explain") if out is None else _path(out)
-    with Observer(quiet) as observer:
+    with Observer(quiet) as observer, single_threaded_blas():
         return find_out(open_run(run), data, place, settings or {}, ray, observer, model)
 
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from agent import constants as c
 from agent.dataset.bars import Floats, Ints
-from agent.dataset.dataset import LastBars, build_dataset
+from agent.dataset.dataset import build_dataset
 from agent.dataset.execution import ExecutionRules
 from agent.dataset.panel import Panel
+from agent.dataset.steps import LastBars
 from agent.dataset.window import Window
 from agent.features.compute import Features, FeatureState, compute_features
 from agent.features.feature_set import FeatureSet

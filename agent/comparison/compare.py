@@ -26,7 +26,7 @@ from agent.io.storage import json_files, write_files
 from agent.report.charts import Picture
 from agent.report.page import Table
 from agent.report.printout import Printout
-from agent.report.sentences.verdict import Conclusion
+from agent.report.sentences.conclusion import Conclusion
 from agent.study.record import Record
 from agent.study.result import Result, origin_of
 from agent.version import __version__

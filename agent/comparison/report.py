@@ -12,7 +12,7 @@ from agent.report import tables
 from agent.report.axes import bar_axis
 from agent.report.charts import STYLES, Chart, Line, growth_axis
 from agent.report.page import Page, Section, Table
-from agent.report.sentences.verdict import Conclusion
+from agent.report.sentences.conclusion import Conclusion
 
 Summary = Mapping[str, Any]
 

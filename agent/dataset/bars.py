@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -102,7 +103,7 @@ class Bars:
         prices: dict[str, Any] = {name: getattr(self, name) * factor for name in PRICES}
         return replace(self, **prices, volume=self.volume / np.cumprod(split), dividend=None, split=None)
 
-    @property
+    @cached_property
     def bar_seconds(self) -> float:
         """The median spacing. It names the bar size; it must not be used to annualise."""
         return float(np.median(np.diff(self.time))) / NS_PER_SECOND if len(self) > 1 else 0.0
@@ -124,7 +125,11 @@ class Bars:
 
 def iso_timestamps(time: NDArray[np.int64], utc: bool) -> NDArray[np.str_]:
     """ISO 8601 text for nanosecond timestamps: to the second unless one needs more, with a Z if `utc`."""
+    return np.datetime_as_string(in_coarsest_unit(time), timezone="UTC" if utc else "naive")
+
+
+def in_coarsest_unit(time: Ints) -> NDArray[np.datetime64]:
+    """Nanosecond timestamps in seconds, or in the first finer unit that loses nothing."""
     units = (("s", NS_PER_SECOND), ("ms", 1_000_000), ("us", 1_000), ("ns", 1))
     unit = next(name for name, size in units if not (time % size).any())
-    times = time.astype("datetime64[ns]").astype(f"datetime64[{unit}]")
-    return np.datetime_as_string(times, timezone="UTC" if utc else "naive")
+    return time.astype("datetime64[ns]").astype(f"datetime64[{unit}]")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,31 +11,12 @@ from numpy.typing import NDArray
 from agent.dataset.bars import PRICES, Bars, Floats, Ints, Mask
 from agent.dataset.costs import Costs
 from agent.dataset.execution import ExecutionRules, InstrumentTable, max_silence
-from agent.dataset.fills import FillRule
+from agent.dataset.fills import FillRule, PreviousPrices
 from agent.dataset.liquidity import usual_liquidity
 from agent.dataset.panel import Panel
 from agent.dataset.state import resumed
-from agent.dataset.steps import STEP, PreviousBars, Step, convert, steps_into
+from agent.dataset.steps import STEP, LastBars, Step, convert, steps_into
 from agent.dataset.universe import bar_numbers
-
-
-class LastBars(NamedTuple):
-    """The stage's state: each instrument's latest bar, with the columns that `Dataset` adds to it."""
-
-    time: Ints
-    open: Floats
-    high: Floats
-    low: Floats
-    close: Floats
-    price: Floats
-    spread: Floats
-    idle: Mask
-    age: Ints
-    eligible: Mask
-    flat: Mask
-    liquidity: Floats
-    borrow: Floats
-    fx: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,41 +132,44 @@ def build_dataset(
         previous[first_rows] = carried[present]
         return previous
 
-    columns = {name: bars.column(name) for name in ("time", *PRICES, "price", "spread")}
-    idle = np.zeros(len(bars), bool)
-    previous = PreviousBars._make([*map(shifted, columns.values(), before), idle])
-    by_rule = _rows_by_rule(panel, instruments)
-    for rule, rows, own in by_rule:
-        prices = PreviousBars._make(column[rows] for column in previous).prices
-        idle[rows] = rule.no_trade(own, prices) | rule.no_open(own, prices)
-    previous = previous._replace(idle=shifted(idle, before.idle))
+    age = np.arange(len(bars)) + (before.age + 1 - panel.starts[:-1]).repeat(panel.counts)
+    ticks = np.array([rule.volume_in_ticks for rule in instruments.rules])[instruments.rule]
+    own = LastBars(
+        **{name: bars.column(name) for name in ("time", *PRICES, "price", "spread", "borrow", "fx")},
+        idle=np.zeros(len(bars), bool),
+        age=age,
+        eligible=(age >= execution.settling_bars)
+        & bars.column("tradable")
+        & np.isnan(bars.column("delisting")),
+        flat=execution.flat_at.covers(bars) if execution.flat_at else np.zeros(len(bars), bool),
+        liquidity=usual_liquidity(
+            panel, instruments.multiplier * ~ticks, age, execution.bar_ns, before.liquidity
+        ),
+    )
+    previous, by_rule = LastBars._make(map(shifted, own, before)), _rows_by_rule(panel, instruments)
+    for rule, rows, ruled in by_rule:
+        prices = PreviousPrices._make(column[rows] for column in previous.prices)
+        own.idle[rows] = rule.no_trade(ruled, prices) | rule.no_open(ruled, prices)
+    previous = previous._replace(idle=shifted(own.idle, before.idle))
 
     table = np.zeros((len(STEP), len(bars) + 1))
-    for rule, rows, own in by_rule:
-        own_previous = PreviousBars._make(column[rows] for column in previous)
-        table[:, rows] = steps_into(own, own_previous, idle[rows], rule, execution.funding_at_open)
+    for rule, rows, ruled in by_rule:
+        earlier = LastBars._make(column[rows] for column in previous)
+        table[:, rows] = steps_into(ruled, earlier, own.idle[rows], rule, execution.funding_at_open)
     if execution.terms:
         _add_own_costs(Step(*table[:, :-1]), panel, previous, instruments)
-    fx, stop_scale = bars.column("fx"), np.ones(len(bars))
+    stop_scale = np.ones(len(bars))
     if bars.fx is not None:
-        stop_scale = fx / shifted(fx, before.fx)
+        stop_scale = own.fx / previous.fx
         at_close = instruments.fills_at("close")[panel.instrument]
         convert(Step(*table[:, :-1]), stop_scale, instruments.funded[panel.instrument], at_close)
     if bars.dividend is not None:
         rolls = (bars.dividend < 0) | ~instruments.funded[panel.instrument]
         stop_scale = stop_scale * (1 - rolls * bars.dividend / previous.close)
-    age = np.arange(len(bars)) + (before.age + 1 - panel.starts[:-1]).repeat(panel.counts)
     table[:, first_rows[before.age[present] < 0]] = 0  # no step leads to an instrument's first bar
 
-    eligible = (age >= execution.settling_bars) & bars.column("tradable") & np.isnan(bars.column("delisting"))
-    flat = execution.flat_at.covers(bars) if execution.flat_at else np.zeros(len(bars), bool)
-    ticks = np.array([rule.volume_in_ticks for rule in instruments.rules])[instruments.rule]
-    liquidity = usual_liquidity(
-        panel, instruments.multiplier * ~ticks, age, execution.bar_ns, before.liquidity
-    )
     after = LastBars._make(column.copy() for column in before)
-    latest = (*columns.values(), idle, age, eligible, flat, liquidity, bars.column("borrow"), fx)
-    for kept, column in zip(after, latest, strict=True):
+    for kept, column in zip(after, own, strict=True):
         kept[present] = column[last_rows]
     dataset = Dataset(
         bars=bars,
@@ -195,9 +179,9 @@ def build_dataset(
         instruments=instruments,
         age=age,
         previous_time=previous.time,
-        eligible=eligible,
-        flat=flat,
-        liquidity=liquidity,
+        eligible=own.eligible,
+        flat=own.flat,
+        liquidity=own.liquidity,
         stop_scale=stop_scale,
         step_table=table,
         before=before,
@@ -230,7 +214,7 @@ def _rows_by_rule(panel: Panel, instruments: InstrumentTable) -> list[tuple[Fill
     return [(rule, own, panel.bars[own]) for rule, own in zip(instruments.rules, rows, strict=True)]
 
 
-def _add_own_costs(step: Step, panel: Panel, previous: PreviousBars, instruments: InstrumentTable) -> None:
+def _add_own_costs(step: Step, panel: Panel, previous: LastBars, instruments: InstrumentTable) -> None:
     """All that each instrument's own terms add to the `market` costs, or take from them."""
     k, price = panel.instrument, previous.price * (1 + step.gap)
     if panel.bars.split is not None:

@@ -96,17 +96,8 @@ class _Side:
     as_written: bool
 
     @cached_property
-    def rows_by_symbol(self) -> dict[str, Ints]:
-        """A file without symbols has one, which is empty."""
-        if self.file.symbols is None:
-            return {"": np.arange(len(self.file.time))}
-        names, index = np.unique(self.file.symbols, return_inverse=True)
-        groups = np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))[:-1])
-        return dict(zip(names.tolist(), groups, strict=True))
-
-    @cached_property
     def spacing(self) -> Delay | None:
-        steps = np.concatenate([np.diff(self.file.time[rows]) for rows in self.rows_by_symbol.values()])
+        steps = np.concatenate([np.diff(self.file.time[rows]) for rows in self.file.rows_by_symbol.values()])
         return spacing(steps[steps > 0]) if steps.any() else None
 
     @cached_property
@@ -133,11 +124,11 @@ class _Side:
     def is_slower(self, name: str, usual: int) -> bool:
         """Whether a column keeps a pace of its own, as a monthly figure does in a table of daily ones."""
         filled = ~np.isnan(self.file.columns[name])
-        steps = (np.diff(self.file.time[rows[filled[rows]]]) for rows in self.rows_by_symbol.values())
+        steps = (np.diff(self.file.time[rows[filled[rows]]]) for rows in self.file.rows_by_symbol.values())
         return any(b"\1" * SLOW_RUN in (each > SLOWER * usual).tobytes() for each in steps)
 
     def rows_of(self, symbol: str, pooled: bool, warn: Warn) -> Ints:
-        groups, name = self.rows_by_symbol, self.file.name
+        groups, name = self.file.rows_by_symbol, self.file.name
         alike = [symbol] if symbol in groups else [s for s in groups if s.casefold() == symbol.casefold()]
         if len(alike) == 1 or list(groups) == [""]:
             return groups[alike[0] if alike else ""]

@@ -37,10 +37,10 @@ class Step(NamedTuple):
 STEP = Step(*range(len(Step._fields)))  # each column's number
 
 
-class PreviousBars(NamedTuple):
-    """For each bar, what its step needs of the same instrument's previous bar.
+class LastBars(NamedTuple):
+    """The first stage's state: each instrument's latest bar, or for each row the bar before it.
 
-    idle: no order could fill on it.
+    idle: no order could fill on it. `Dataset` explains the other columns that `Bars` lacks.
     """
 
     time: Ints
@@ -51,6 +51,12 @@ class PreviousBars(NamedTuple):
     price: Floats
     spread: Floats
     idle: Mask
+    age: Ints
+    eligible: Mask
+    flat: Mask
+    liquidity: Floats
+    borrow: Floats
+    fx: Floats
 
     @property
     def prices(self) -> PreviousPrices:
@@ -65,9 +71,7 @@ def extremes(bars: Bars) -> tuple[Floats, Floats]:
     )
 
 
-def steps_into(
-    bars: Bars, previous: PreviousBars, idle: Mask, rule: FillRule, funding_at_open: bool
-) -> Floats:
+def steps_into(bars: Bars, previous: LastBars, idle: Mask, rule: FillRule, funding_at_open: bool) -> Floats:
     """[columns of `Step`, bars]: the step that ends at each bar. idle: no order can fill on that bar."""
     table = np.zeros((len(STEP), len(bars)))
     step, (high, low) = Step(*table), extremes(bars)
@@ -109,7 +113,7 @@ def convert(step: Step, growth: Floats, funded: Mask, at_close: Mask) -> None:
     step.log_return[:] += np.log(growth) * funded
 
 
-def _set_cash_flows(step: Step, bars: Bars, previous: PreviousBars, fill: str, funding_at_open: bool) -> None:
+def _set_cash_flows(step: Step, bars: Bars, previous: LastBars, fill: str, funding_at_open: bool) -> None:
     """A flow goes to the position before the order or to that after it, by when the order fills."""
 
     def pay(to_a_long: Floats, before_the_fill: bool) -> None:

@@ -15,6 +15,7 @@ from agent.dataset.benchmark import require_benchmark
 from agent.dataset.dataset import Dataset
 from agent.dataset.doubts import Doubt
 from agent.evaluation import breakdown, stress
+from agent.evaluation.backtest_series import series_of
 from agent.evaluation.baselines import buy_and_hold
 from agent.evaluation.borrow import free_shorts
 from agent.evaluation.breakdown import Training
@@ -22,7 +23,7 @@ from agent.evaluation.capacity import capacity
 from agent.evaluation.findings import FreeShorts, Verdict
 from agent.evaluation.forecast_skill import ForecastSkill, forecast_values
 from agent.evaluation.risk import benchmark_figures, limit_figures, risk_figures
-from agent.evaluation.series import BarSeries, series_of
+from agent.evaluation.series import BarSeries
 from agent.evaluation.statistics import (
     bars_per_year,
     information_ratio,

@@ -15,8 +15,15 @@ from agent.config.table import checked
 from agent.dataset.universe import Universe
 from agent.errors import DataError, RunError, SettingsError
 from agent.evaluation.findings import MIN_JUDGED
+from agent.explanation.behaviour import behaviour
+from agent.explanation.budget import Budget, dataset_bytes
+from agent.explanation.causes import VariantResults
+from agent.explanation.driver import batches_of, score_batches
+from agent.explanation.report import report_html
 from agent.explanation.result import Explanation
 from agent.explanation.subject import Subject
+from agent.explanation.summary import effort_in_words, summarise
+from agent.explanation.variants import variants_of
 from agent.forecast.kinds import require_parts
 from agent.io import folder
 from agent.io.journal import JOURNAL, Journal
@@ -25,6 +32,7 @@ from agent.io.outputs import plain
 from agent.io.progress import Observer, printable
 from agent.io.storage import digest, json_files, read_json, write_files
 from agent.study.connection import check_address
+from agent.study.executor import open_executor
 from agent.study.record import SIDE_FILES, DataRecord, Record
 from agent.study.result import Result
 from agent.study.source import Data, load_source
@@ -57,21 +65,14 @@ def explain(
     require_parts(record.config.kinds, estimator)
     device = Config.of(given).train.device if "train.device" in given else "auto"
     effort = {key: value for key, value in given.items() if key in EFFORT}
-    bars = _bars(record, data, given)
+    bars, backend = _bars(record, data, given), None
     with ThreadPoolExecutor(2) as pool:  # loading libraries takes seconds, so other work goes on meanwhile
         opening = pool.submit(_subject, run, record, bars, effort)
-        from agent.backend import choose  # only now, so that bad input is refused before torch loads
+        if record.config.trains_agent:
+            from agent.backend import choose  # only now, so that bad input is refused before torch loads
 
-        backend = choose(device if ray is None else "cpu")
-        backend.wake(pool)
-        from agent.explanation.behaviour import behaviour
-        from agent.explanation.budget import Budget, dataset_bytes
-        from agent.explanation.causes import VariantResults
-        from agent.explanation.driver import batches_of, score_batches
-        from agent.explanation.report import report_html
-        from agent.explanation.summary import effort_in_words, summarise
-        from agent.explanation.variants import variants_of
-        from agent.study.executor import open_executor
+            backend = choose(device if ray is None else "cpu")
+            backend.wake(pool)
 
     subject = replace(opening.result(), estimator=estimator)
     of = digest(Journal(Path(run)).read("run", run_as_explained), effort)

@@ -11,7 +11,8 @@ from agent.io import formats
 from agent.report.axes import Axis
 from agent.report.charts import HALF, Band, Chart, Dots, Line, Ranking, Series
 from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
-from agent.report.sentences.verdict import Conclusion, t_text
+from agent.report.sentences.conclusion import Conclusion
+from agent.report.sentences.verdict import t_text
 from agent.report.tables import period
 
 Summary = Mapping[str, Any]

@@ -16,7 +16,7 @@ from agent.explanation.variants import COLUMN, FAMILY, MODEST, PLANTED, SHUFFLED
 from agent.io import formats
 from agent.io.folder import SUMMARY_FORMAT
 from agent.io.outputs import plain
-from agent.report.sentences.verdict import Conclusion
+from agent.report.sentences.conclusion import Conclusion
 from agent.version import __version__
 
 _HEADINGS = dict(

@@ -87,8 +87,11 @@ class Critic(FeatureRegressor):
 
     def values(self, inputs: Any, library: Any) -> Any:
         """library: numpy or torch, whichever the arrays are of."""
-        hidden = (inputs @ self.w1 + self.b1).clip(min=0)
-        logits = (hidden @ self.w2 + self.b2).clip(min=0) @ self.w3 + self.b3
-        mass = library.exp(logits - library.amax(logits, -1)[..., None])
+        layer = inputs @ self.w1 + self.b1
+        for weights, bias in ((self.w2, self.b2), (self.w3, self.b3)):
+            layer = library.clip(layer, 0, None, out=layer) @ weights
+            layer += bias
+        layer -= library.amax(layer, -1)[..., None]
+        mass = library.exp(layer, out=layer)
         value = (mass @ self.returns)[..., 0] / mass.sum(-1)
         return (value[:, 0] - value[:, 1]).T

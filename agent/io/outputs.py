@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from agent.dataset.bars import iso_timestamps
+from agent.dataset.bars import in_coarsest_unit
 from agent.io.progress import printable
 
 # A spreadsheet runs a cell that starts like this as a formula, unless the cell is a plain number.
@@ -48,12 +48,16 @@ def _column(values: pd.Series, for_program: bool) -> pa.Array:
         return pa.array(values, from_pandas=True)
     # Stamps and labels repeat, so only the distinct ones are turned into text.
     codes, distinct = pd.factorize(values)
-    if isinstance(distinct, pd.DatetimeIndex):
-        stamps = iso_timestamps(distinct.as_unit("ns").asi8, distinct.tz is not None)
-        text = pa.array(stamps.tolist(), pa.string())
-    else:
-        text = _text(distinct, for_program)
+    text = _timestamps(distinct) if isinstance(distinct, pd.DatetimeIndex) else _text(distinct, for_program)
     return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), text)
+
+
+def _timestamps(times: pd.DatetimeIndex) -> pa.Array:
+    """As `iso_timestamps` writes them, which takes several times as long."""
+    written = pa.array(in_coarsest_unit(times.as_unit("ns").asi8)).cast(pa.string())
+    return pc.binary_join_element_wise(
+        pc.replace_substring(written, " ", "T"), "Z" * (times.tz is not None), ""
+    )
 
 
 def _text(values: Iterable[Any], for_program: bool) -> pa.Array:

@@ -10,7 +10,7 @@ import numpy as np
 from agent.config import Config, resolve
 from agent.dataset.bars import iso_timestamps
 from agent.errors import DataError, RunError
-from agent.evaluation.series import series_of
+from agent.evaluation.backtest_series import series_of
 from agent.io import folder
 from agent.io.progress import Observer
 from agent.live.guards import warn_of

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.dataset.bars import NS_PER_SECOND, Bars
+from agent.dataset.doubts.peers import middle
 from agent.dataset.execution import SETTLING
 from agent.dataset.phrases import duration
 from agent.dataset.reader.table import listed
@@ -89,10 +90,10 @@ def too_late(size: float, spacing: float) -> bool:
 
 def _other_size(model: StoredModel, bars: Bars) -> str:
     """What is wrong with the bars' size, if anything."""
-    if not len(spacing := np.diff(bars.time) / NS_PER_SECOND):
+    if not len(spacing := np.sort(np.diff(bars.time)) / NS_PER_SECOND):
         return ""
     # Gaps only ever lengthen the spacing, and can be half of a short or sparse file: hence the quartile.
-    median, quartile = float(np.median(spacing)), float(np.quantile(spacing, 0.25, method="lower"))
+    median, quartile = middle(spacing), float(spacing[(len(spacing) - 1) // 4])
     if too_soon(model.bar_seconds, median) or too_late(model.bar_seconds, quartile):
         return (
             f"These bars are {duration(median)} apart, but the model's bar size is "

@@ -26,7 +26,7 @@ POLL_SECONDS = 1
 class RayExecutor(Executor):
     """A task takes one GPU if the cluster has any, else one CPU. It has no checkpoints."""
 
-    def __init__(self, device: str, backend: Backend, observer: Observer, go_on: str) -> None:
+    def __init__(self, device: str, backend: Backend | None, observer: Observer, go_on: str) -> None:
         super().__init__(backend, observer, go_on)
         self.on_gpu = device != "cpu" and _available("GPU") > 0
         if device.startswith("cuda") and not self.on_gpu:

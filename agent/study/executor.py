@@ -8,11 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import torch
-
-from agent.backend import Backend
 from agent.errors import RunError
 from agent.io.journal import Journal
 from agent.io.memory import memory_explained
@@ -20,6 +17,9 @@ from agent.io.progress import Observer
 from agent.io.threads import threads
 from agent.study.connection import connect
 from agent.study.fit import Engine
+
+if TYPE_CHECKING:
+    from agent.backend import Backend
 
 SAME_COMMAND = "Run the same command to go on."
 _TRAINING_SHARE = 0.9  # of a task's time, for the progress bar
@@ -43,16 +43,16 @@ class WorkerDiedError(RunError):
 
 
 class Executor:
-    """Runs tasks one after another in this process. go_on: tells the user how to resume."""
+    """Runs tasks one after another in this process. backend, go_on: as for `Engine`."""
 
     workers = 1
 
-    def __init__(self, backend: Backend, observer: Observer, go_on: str = SAME_COMMAND) -> None:
+    def __init__(self, backend: "Backend | None", observer: Observer, go_on: str = SAME_COMMAND) -> None:
         self.backend, self.observer, self.go_on = backend, observer, go_on
-        self.on_gpu = backend.device.type == "cuda"
+        self.on_gpu = backend is not None and backend.device.type == "cuda"
 
     def __str__(self) -> str:
-        return str(self.backend.device)
+        return str(self.backend.device) if self.backend else "cpu"
 
     def engine(self, **options: Any) -> Engine:
         """An engine in this process, whose members train where this executor's tasks run."""
@@ -99,7 +99,7 @@ class Executor:
 
 @contextmanager
 def open_executor(
-    ray: str | None, device: str, backend: Backend, observer: Observer, go_on: str = SAME_COMMAND
+    ray: str | None, device: str, backend: "Backend | None", observer: Observer, go_on: str = SAME_COMMAND
 ) -> Iterator[Executor]:
     """The cluster that `--ray` names, with tasks on `device`; or else this process. backend: this one's."""
     if ray is None:
@@ -119,8 +119,10 @@ def attempt(task: Task, engine: Engine, inputs: Callable[[], Any]) -> tuple[Any,
     except Exception as error:
         traceback.clear_frames(error.__traceback__)  # they hold its tensors, and the next task needs room
         try:
-            if engine.backend.device.type == "cuda":
-                torch.cuda.synchronize(engine.backend.device)
+            if engine.card:
+                import torch
+
+                torch.cuda.synchronize(engine.card)
         except RuntimeError:  # some CUDA errors spoil the process, and every later task would fail too
             return None, RunError(f"The GPU failed: {error} {engine.go_on}".strip())
         return None, error

@@ -6,11 +6,8 @@ A run, a sweep's group, the sealed test, `explain` and a Ray task each give it p
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
-import torch
-
-from agent.backend import Backend
-from agent.core.cpu import training_threads
 from agent.core.members import Member, Trained
 from agent.errors import RunError
 from agent.io.checkpoints import Checkpoints
@@ -23,7 +20,12 @@ from agent.study.plan import Plan
 from agent.study.precompile import compiling_the_account
 from agent.study.saved import Saved
 from agent.study.training_order import TrainingOrder, resumed
-from agent.training.population import Population
+
+if TYPE_CHECKING:  # a kind of model that trains no agent does not load torch
+    import torch
+
+    from agent.backend import Backend
+    from agent.training.population import Population
 
 # With one slice of work and the save itself, a kill then repeats under 30 s.
 SECONDS_BETWEEN_CHECKPOINTS = 15.0
@@ -35,19 +37,25 @@ Share = tuple[float, float]  # of the training: how much is done before a popula
 
 @dataclass
 class Engine:
-    """go_on: tells the user how to resume. progress: takes a stage's name and the share of it done.
+    """backend: None if no plan trains the agent. go_on: tells the user how to resume.
 
+    progress: takes a stage's name and the share of it done.
     population: makes the work of training. By default it is done here, on `backend`.
     """
 
-    backend: Backend
+    backend: "Backend | None"
     observer: Observer = field(default_factory=lambda: Observer(quiet=True))
     checkpoints: Checkpoints | None = None
     go_on: str = ""
     progress: Callable[[str, float], None] | None = None
     diagnostics: bool = False
-    population: Callable[..., Population] = Population
+    population: Callable[..., "Population"] | None = None
     _saved_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def card(self) -> "torch.device | None":
+        """Its GPU, if it has one."""
+        return self.backend.device if self.backend and self.backend.device.type == "cuda" else None
 
     def fit(self, plans: Sequence[Plan]) -> list[Outcome]:
         """Each plan's outcome. The plans share the networks' shapes and `train.steps`."""
@@ -58,15 +66,16 @@ class Engine:
         saved = Saved.latest(self.checkpoints, plans[0].config, self.observer)
         plans, own, effort = resumed(plans, saved.intervals), {}, None
         if training := [plan for plan in plans if plan.members]:
+            from agent.core.cpu import training_threads
+
             order = TrainingOrder(training)
             with compiling_the_account(training_threads()):
                 trained, effort = self._train(order, saved)
             own = dict(zip(training, order.by_plan(trained), strict=True))
-        card = self.backend.device if self.backend.device.type == "cuda" else None
         show = self.progress or self.observer.progress
         for batch in _batches(plans):
             show("Testing", batch.start / len(plans))
-            yield in_threads(lambda k: Outcome.of(plans[k], own.get(plans[k]), effort, card), batch)
+            yield in_threads(lambda k: Outcome.of(plans[k], own.get(plans[k]), effort, self.card), batch)
         show("Testing", 1)
 
     def tidy(self) -> None:
@@ -76,6 +85,7 @@ class Engine:
 
     def _train(self, order: TrainingOrder, saved: Saved) -> tuple[Trained, Effort]:
         """Train the members that lead, then those that follow them."""
+        assert self.backend is not None
         done, seconds, steps, backend = saved.trained, 0.0, 0, self.backend.name
         population: Population | None = None
         while members := order.after(done):
@@ -94,14 +104,19 @@ class Engine:
             self._save(Saved(effort.step, done, effort))
         return done, effort
 
-    def _population(self, order: TrainingOrder, members: Sequence[Member], saved: Arrays) -> Population:
+    def _population(self, order: TrainingOrder, members: Sequence[Member], saved: Arrays) -> "Population":
+        import torch
+
+        from agent.training.population import Population
+
         shape, steps = order.config.model.shape, order.config.steps
-        population = self.population(order.markets, members, shape, steps, self.backend, self.diagnostics)
+        make = self.population or Population
+        population = make(order.markets, members, shape, steps, self.backend, self.diagnostics)
         if saved:
             population.load_state_dict({name: torch.from_numpy(saved.pop(name)) for name in list(saved)})
         return population
 
-    def _grow(self, population: Population, done: Trained | None, share: Share, steps: int) -> None:
+    def _grow(self, population: "Population", done: Trained | None, share: Share, steps: int) -> None:
         def state() -> Saved:
             # Steps a member, on average, so that it only rises when members train in groups.
             step = round(steps * _reached(share, population))
@@ -132,7 +147,7 @@ class Engine:
         self._saved_at = time.monotonic()
 
 
-def _reached(share: Share, population: Population) -> float:
+def _reached(share: Share, population: "Population") -> float:
     return share[0] + population.progress * (share[1] - share[0])
 
 

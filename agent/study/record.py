@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent.config import Config
 from agent.dataset.doubts import Doubt
@@ -14,9 +14,10 @@ from agent.errors import DataError, SettingsError
 from agent.io.folder import RECORD
 from agent.io.journal import Journal
 from agent.study import upgrade
-from agent.study.examine import examine, features_for, terms_for
 from agent.study.source import Source, cost_warnings
-from agent.study.study_data import StudyData
+
+if TYPE_CHECKING:  # reading a record does not load numba
+    from agent.study.study_data import StudyData
 
 MAY_CHANGE = ("train.device", "wandb.")
 # These may move, since the fingerprint holds their values.
@@ -61,6 +62,8 @@ class Record:
     @classmethod
     def of(cls, source: Source, stored: "Record | None") -> "Record":
         """The record of work on `source`. If it goes on from `stored`, the bars must be the same."""
+        from agent.study.examine import features_for, terms_for
+
         data, universe = DataRecord.of(source), source.universe
         if stored is not None:
             stored._check_data(data)
@@ -78,8 +81,11 @@ class Record:
         source.warnings.extend(cost_warnings(source, terms))
         return record
 
-    def prepare(self, universe: Universe) -> tuple[StudyData, list[Doubt]]:
+    def prepare(self, universe: Universe) -> tuple["StudyData", list[Doubt]]:
         """These bars, or the first of them, made ready to trade; and the doubts about them."""
+        from agent.study.examine import examine
+        from agent.study.study_data import StudyData
+
         execution, feature_set, doubts = examine(universe, self.config, self.features, self.terms)
         return StudyData.of(universe, execution, feature_set), doubts
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from agent.dataset.dataset import LastBars
+from agent.dataset.steps import LastBars
 from agent.features.compute import state_from_rows, state_names
 from agent.io.storage import Arrays
 from agent.ledger.account import LedgerState

@@ -7,9 +7,10 @@ from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 from agent.core.market import Market
-from agent.dataset.dataset import Dataset, LastBars, build_dataset
+from agent.dataset.dataset import Dataset, build_dataset
 from agent.dataset.execution import ExecutionRules
 from agent.dataset.panel import Panel
+from agent.dataset.steps import LastBars
 from agent.dataset.universe import Universe
 from agent.dataset.window import Window
 from agent.features.compute import Features, FeatureState, compute_features

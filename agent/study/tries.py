@@ -12,7 +12,8 @@ from agent.config.config import default_steps
 from agent.dataset.bars import Floats, Ints
 from agent.dataset.dataset import Dataset
 from agent.errors import IsvAgentError, SettingsError
-from agent.evaluation.series import BarSeries, market_series, period_sums
+from agent.evaluation.backtest_series import market_series
+from agent.evaluation.series import BarSeries, period_sums
 from agent.evaluation.tries import OtherTries, period_edges
 from agent.io.folder import RECORD, SUMMARY, SUMMARY_FORMAT
 from agent.io.progress import printable

@@ -21,9 +21,11 @@ from agent.io.outputs import plain
 from agent.io.progress import Observer
 from agent.io.storage import digest, json_files, write_files
 from agent.study.connection import check_address
+from agent.study.executor import open_executor
 from agent.study.record import Record
 from agent.study.seal import seal, tuned_yaml
 from agent.study.source import Data, Source
+from agent.tuning.driver import run_trials, sealed_result
 from agent.tuning.report import report_html
 from agent.tuning.result import SweepResult
 from agent.tuning.search import Search
@@ -59,19 +61,21 @@ def run_sweep(
     settings = settings if stored is None else stored.continued_with(settings)
     source, everything = read_sweep_data(data, settings, sweep.parameters, stored)
     kinds = sweep.parameters["model.kind"].points() if "model.kind" in sweep.parameters else ()
-    for kind in {source.config.model.kind, *(kinds or ())}:
-        require_parts(source.config.updated({"model.kind": kind}).kinds, None)
+    configs = [
+        source.config.updated({"model.kind": one}) for one in {source.config.model.kind, *(kinds or ())}
+    ]
+    for one in configs:
+        require_parts(one.kinds, None)
     seen = seal(source.universe, source.config)
     for warning in (*sweep.warnings, *source.warnings):
         observer.warn(warning)
     search = Search(sweep, source.config)
     trials = _within(search.limit, trials, observer)
-    from agent.backend import choose  # only now, so that bad input is refused before torch loads
-    from agent.study.executor import open_executor
-    from agent.tuning.driver import run_trials, sealed_result
+    device, backend = source.config.train.device, None
+    if any(one.trains_agent for one in configs):
+        from agent.backend import choose  # only now, so that bad input is refused before torch loads
 
-    device = source.config.train.device
-    backend = choose(device if ray is None else "cpu")
+        backend = choose(device if ray is None else "cpu")
     with claim(folder):
         log = TrialLog(folder, {"search": _described(sweep, everything), **everything.record.content()})
         _check_resumable(log.finished, trials, observer)

@@ -13,20 +13,32 @@ from agent.config.table import SETTINGS
 from agent.isv.slots import SETTING_SLOTS, SLOTS
 from tests.helpers import ROOT, TINY, bars_frame, command, flags, refusal, start
 
-_WITHOUT_TORCH = """
+_LOADING_LITTLE = """
 import sys
 from agent.cli import main
 
-data, run = sys.argv[1:]
-for line, code in [
-    (["--help"], 0), (["--version"], 0), (["train", "--help"], 0), (["sweep", "--help"], 0), (["isv"], 0),
-    (["inspect", data], 0), (["train", data, "--out", run], 2), (["train", "absent", "--out", "absent"], 2),
-]:
-    try:
-        main(line)
-    except SystemExit as ended:
-        assert (ended.code or 0) == code, line
-    assert not {"torch", "triton", "wandb", "optuna"} & set(sys.modules), line
+def without(libraries, *lines, code=0):
+    for line in lines:
+        try:
+            main(line)
+        except SystemExit as ended:
+            assert (ended.code or 0) == code, line
+        assert not {"torch", "triton", "wandb", *libraries} & set(sys.modules), line
+
+data, run, out = sys.argv[1:]
+ridge = ["--model.kind=ridge", "--train.folds=1"]
+without(["pandas", "numba"], ["--help"], ["--version"], ["train", "--help"], ["sweep", "--help"], ["isv"])
+without(["numba"], ["inspect", data], ["compare", run, run])
+without([], ["train", data, "--out", run], ["train", "absent", "--out", "absent"], code=2)
+without(
+    ["optuna"],
+    ["predict", run, data],
+    ["orders", run, data, "--equity=1e6", "--accept=old_bars"],
+    ["backtest", run, data, "--out", f"{out}/backtest"],
+    ["train", data, "--out", f"{out}/ridge", *ridge],
+    ["explain", f"{out}/ridge", "--out", f"{out}/explain"],
+)
+without([], ["sweep", "sweeps/hold.yaml", data, "--out", f"{out}/sweep", "--trials=2", *ridge])
 """
 
 
@@ -38,8 +50,8 @@ def longer_file(tmp_path_factory):
     return path
 
 
-def test_help_listings_and_refusals_do_not_load_torch(bars_file, run):
-    line = [sys.executable, "-c", _WITHOUT_TORCH, bars_file, run]
+def test_a_command_loads_only_the_libraries_that_it_needs(bars_file, run, tmp_path):
+    line = [sys.executable, "-c", _LOADING_LITTLE, bars_file, run, tmp_path]
     ended = subprocess.run(line, cwd=ROOT, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
 

@@ -81,7 +81,7 @@ def _from_arrow(table: pa.Table, name: str, log: Log) -> SourceTable:
     table.validate(full=True)
     limits.check_shape(table.num_rows, table.num_columns, name)
     if table.schema.pandas_metadata:  # only pandas can restore its index and levels of column names
-        return _from_pandas(table.to_pandas(), name, log)
+        return _from_pandas(table.to_pandas(split_blocks=True), name, log)
     table = table.flatten()
     columns = [Column(label, k, plain(table.column(k - 1))) for k, label in enumerate(table.column_names, 1)]
     return SourceTable(name, columns, log.origins(name, "row", np.arange(table.num_rows) + 1))
@@ -116,8 +116,7 @@ def _values(values: Any) -> pa.ChunkedArray:
     if isinstance(values.dtype, pd.PeriodDtype):
         values = pd.PeriodIndex(values).to_timestamp()
     if values.dtype == object:  # as text, so that timestamps with and without a zone are not made alike
-        values = pd.Series(values.to_numpy(), dtype=object)
-        return array_of(
-            [None if gone else str(value) for value, gone in zip(values, values.isna(), strict=True)]
-        )
+        cells = np.where(pd.isna(values), None, values.to_numpy())
+        all_text = pd.api.types.infer_dtype(cells) == "string"
+        values = cells if all_text else [None if cell is None else str(cell) for cell in cells]
     return array_of(values)

@@ -47,5 +47,8 @@ def as_frame(instruments: Sequence[Bars], exact: bool = False) -> pd.DataFrame:
         columns[HAS_OPEN] = np.repeat([bars.has_open for bars in instruments], sizes)
     if len(instruments) == 1:
         return pd.DataFrame(columns)
-    columns["symbol"] = np.repeat(np.array([bars.symbol for bars in instruments], object), sizes)
-    return pd.DataFrame(columns).sort_values("timestamp", kind="stable", ignore_index=True)
+    columns["symbol"] = pd.Index([bars.symbol for bars in instruments]).repeat(sizes)
+    order = time.asi8.argsort(kind="stable")
+    return pd.DataFrame(
+        {name: own[order] if np.ndim(own) else own for name, own in columns.items()}, copy=False
+    )

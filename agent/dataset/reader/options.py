@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent.dataset.delays import parse_delay
-from agent.dataset.doubts import check_trust
 from agent.errors import SettingsError
 
 
@@ -71,7 +70,10 @@ class ReadOptions:
             raise SettingsError("Set data.symbol or data.symbols, not both.")
         if self.adjusted not in ("auto", "none", "splits", "all"):
             raise SettingsError(f"data.adjusted must be auto, none, splits or all, not {self.adjusted!r}.")
-        check_trust(self.trust)
+        if self.trust:
+            from agent.dataset.doubts import check_trust  # here, so that help does not load pandas
+
+            check_trust(self.trust)
         if self.join and len(self.join_delay) not in (0, len(self.join)):
             raise SettingsError(
                 f"data.join_delay needs one delay for each file of data.join ({len(self.join)}), not "

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -67,6 +68,15 @@ class SideFile:
     offered: list[str]
     guesses: list[str]
     warnings: list[str]
+
+    @cached_property
+    def rows_by_symbol(self) -> dict[str, Ints]:
+        """A file without symbols has one, which is empty."""
+        if self.symbols is None:
+            return {"": np.arange(len(self.time))}
+        names, index = np.unique(self.symbols, return_inverse=True)
+        groups = np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))[:-1])
+        return dict(zip(names.tolist(), groups, strict=True))
 
 
 def read_side_file(source: Any, names: Sequence[str], options: ReadOptions | None = None) -> SideFile:

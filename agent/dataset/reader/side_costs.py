@@ -41,11 +41,10 @@ class SideCosts:
         """By role, a share for each of one instrument's bars, or NaN where there is none yet."""
         found = {}
         for role, (file, name) in self.files.items():
-            rows = ~np.isnan(file.columns[name])
-            if file.symbols is not None and (pooled or len(np.unique(file.symbols)) > 1):
-                rows &= np.isin(file.symbols, [symbol, symbol.upper(), symbol.lower()])
+            rows = _rows_of(file, symbol, pooled)
+            rows = rows[~np.isnan(file.columns[name][rows])]
             read = clock.reader(file.utc, file.name)
-            if not rows.any():
+            if not len(rows):
                 log.warn(f"{file.name} has no {name!r} for this instrument, so none is charged.")
                 continue
             time = read(file.time[rows])
@@ -71,6 +70,14 @@ class SideCosts:
                 log.warn(f"In {file.name}, {name!r} covers only {ends}, which is less than the bars do.")
             found[role] = shares
         return found
+
+
+def _rows_of(file: SideFile, symbol: str, pooled: bool) -> Ints:
+    """A lone instrument takes a file of one symbol, whatever that is called."""
+    groups = file.rows_by_symbol
+    shared = file.symbols is None or (not pooled and len(groups) == 1)
+    names = groups.keys() if shared else groups.keys() & {symbol, symbol.upper(), symbol.lower()}
+    return np.sort(np.concatenate([np.zeros(0, np.int64), *(groups[name] for name in names)]))
 
 
 def _payments(bars: Ints, time: Ints, rates: Floats) -> Floats:

@@ -1,7 +1,5 @@
 """The verdict in under 60 words."""
 
-from typing import NamedTuple
-
 from agent.evaluation.assessment import Assessment
 from agent.evaluation.delistings import DELISTING_LOSS
 from agent.evaluation.findings import MIN_JUDGED, T_NEEDED, Reason, Verdict
@@ -9,6 +7,7 @@ from agent.evaluation.statistics import judged_ratio
 from agent.io import formats
 from agent.ledger.backtest import Backtest
 from agent.report.sentences.advice import ratio_name
+from agent.report.sentences.conclusion import Conclusion
 from agent.report.sentences.doubts import flaw
 
 _HEADINGS = {"edge": "Edge found", "no_edge": "No edge", "collapsed": "Collapsed"}
@@ -19,16 +18,6 @@ _MEANINGS = {
     Reason.NO_PROFIT: "it shows timing, but no reliable profit",
     Reason.NO_PROFIT_OR_TIMING: "it shows neither a reliable profit nor timing",
 }
-
-
-class Conclusion(NamedTuple):
-    """A page shows the heading above the body. A terminal and a summary have them as one sentence."""
-
-    heading: str
-    body: str
-
-    def __str__(self) -> str:
-        return f"{self.heading}: {self.body}"
 
 
 def conclusion(assessment: Assessment) -> Conclusion:
