@@ -12,7 +12,8 @@ from agent.io.formats import period
 from agent.report.axes import Axis
 from agent.report.charts import HALF, Band, Chart, Dots, Line, Ranking, Series
 from agent.report.page import Grid, Page, Piece, Section, Table, Tile, with_symbol
-from agent.report.sentences.verdict import Conclusion, t_text
+from agent.report.sentences.conclusion import Conclusion
+from agent.report.sentences.verdict import t_text
 
 Summary = Mapping[str, Any]
 Rows = Sequence[Mapping[str, Any]]  # of studies

@@ -41,18 +41,13 @@ class SideCosts:
         """By role, a share for each of one instrument's bars, or NaN where there is none yet."""
         found = {}
         for role, (file, name) in self.files.items():
-            rows = ~np.isnan(file.columns[name])
-            if file.symbols is not None and (pooled or len(np.unique(file.symbols)) > 1):
-                rows &= np.isin(file.symbols, [symbol, symbol.upper(), symbol.lower()])
-            if file.utc and not clock.utc:
-                raise DataError(
-                    f"The timestamps of {file.name} have a zone, and the bars' have none, so they cannot be "
-                    "lined up. Set --data.timezone to the bars' zone."
-                )
-            if not rows.any():
+            rows = _rows_of(file, symbol, pooled)
+            rows = rows[~np.isnan(file.columns[name][rows])]
+            read = clock.reader(file.utc, file.name)
+            if not len(rows):
                 log.warn(f"{file.name} has no {name!r} for this instrument, so none is charged.")
                 continue
-            time = file.time[rows] if file.utc else clock.read(file.time[rows])
+            time = read(file.time[rows])
             time = (
                 (time + _MINUTE // 2) // _MINUTE * _MINUTE if role == "funding" else time
             )  # it is booked late
@@ -75,6 +70,14 @@ class SideCosts:
                 log.warn(f"In {file.name}, {name!r} covers only {ends}, which is less than the bars do.")
             found[role] = shares
         return found
+
+
+def _rows_of(file: SideFile, symbol: str, pooled: bool) -> Ints:
+    """A lone instrument takes a file of one symbol, whatever that is called."""
+    groups = file.rows_by_symbol
+    shared = file.symbols is None or (not pooled and len(groups) == 1)
+    names = groups.keys() if shared else groups.keys() & {symbol, symbol.upper(), symbol.lower()}
+    return np.sort(np.concatenate([np.zeros(0, np.int64), *(groups[name] for name in names)]))
 
 
 def _payments(bars: Ints, time: Ints, rates: Floats) -> Floats:
