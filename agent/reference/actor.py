@@ -1,6 +1,7 @@
 """The size actor's advantages (Schulman et al., 2016) and its PPO gradient (Schulman et al., 2017)."""
 
 from math import exp, log, sqrt
+from typing import Any
 
 import numpy as np
 from numpy import float64
@@ -9,25 +10,26 @@ from agent import constants as c
 from agent.core.layout import offsets
 from agent.core.records import ACTOR_BATCH, ActorRow
 from agent.core.state import TrainingState
-from agent.jit import in_place, jit
-from agent.reference.backward import gradient_row, store_gradient, through_relu
+from agent.jit import in_place
+from agent.reference import simd
 from agent.reference.forward import (
-    LINEAR,
-    RELU,
     MemberMarket,
+    actor_outputs,
     actors_of,
     features_at,
-    layer,
     markets_of,
     observe,
+    output_weights,
+    padded_inputs,
     size_logits,
     size_odds,
 )
 from agent.reference.launch import TILE, Array, Launches, Slots, by_name, clip, each_member, each_tile, stage
-from agent.reference.places import bars_of_steps
+from agent.reference.layers import store_gradient
+from agent.reference.places import bar_of_step
 
 
-@jit(_nrt=False)
+@in_place
 def _estimate_advantages(
     slots: Array, actor_batch: Array, rewards: Array, last_value: Array, advantages: Array
 ) -> None:
@@ -67,7 +69,68 @@ def _surrogate_slope(ratio: float, advantage: float, isv: Slots) -> float:
     return scaled * ratio if unclipped and 1 / isv.ppo_ratio_clamp <= ratio <= isv.ppo_ratio_clamp else 0.0
 
 
-@jit
+@in_place
+def _output_gradient(
+    first: int,
+    half_batch: int,
+    isv: Slots,
+    outputs: Array,
+    actor_batch: Array,
+    advantages: Array,
+    ratios: Array,
+    d_outputs: Array,
+) -> None:
+    """Write the loss's gradient into `d_outputs`, [8, 64], and `ratios`, for the steps from `first`."""
+    log_prior = log(isv.size_prior_quarter), log(isv.size_prior_half), log(isv.size_prior_full)
+    for output in range(len(d_outputs)):
+        simd.store(d_outputs, output, simd.full(0))
+    for row in range(len(outputs)):
+        k = first + row
+        value_error = outputs[row, c.ACTOR_VALUE] - advantages[k] - actor_batch[ACTOR_BATCH.value, k]
+        d_outputs[c.ACTOR_VALUE, row], ratios[k] = isv.value_loss_weight * value_error / half_batch, 0
+        taken, direction = int(actor_batch[ACTOR_BATCH.size, k]), int(actor_batch[ACTOR_BATCH.direction, k])
+        if taken < 0:
+            continue
+        logits, divergence = size_logits(outputs, row, direction), 0.0
+        odds, normaliser = size_odds(logits)
+        ratios[k] = ratio = exp(logits[taken] - normaliser - actor_batch[ACTOR_BATCH.log_prob, k])
+        slope = _surrogate_slope(ratio, advantages[k], isv)
+        for size in range(3):
+            divergence += odds[size] * (logits[size] - log_prior[size])
+        for size in range(3):
+            d_prior = odds[size] * (logits[size] - log_prior[size] - divergence)
+            d_logit = slope * (odds[size] - (size == taken)) + isv.size_prior_weight * d_prior
+            d_outputs[size if direction == c.SHORT else 3 + size, row] = d_logit / half_batch
+
+
+@in_place
+def _back_through_outputs(
+    actor: ActorRow, at: ActorRow, hidden: Array, d_outputs: Array, gradient: Array, d_hidden: Array
+) -> None:
+    """Write the last layer's `gradient`, and that of the ReLU's input. Its outputs do not fill a vector."""
+    column = simd.empty((c.ACTOR_WIDTH,), np.float32)
+    simd.store(gradient, at.b2, simd.full(0))
+    for row in range(len(hidden)):
+        simd.store(d_hidden, row, simd.full(0))
+    for output in range(len(d_outputs)):
+        weights, d_weights = output_weights(actor, output), simd.full(0)
+        for row in range(len(hidden)):
+            d_output = d_outputs[output, row]
+            if d_output:
+                own = simd.load(hidden, row)
+                d_weights = simd.fma(d_output, own, d_weights)
+                simd.store(
+                    d_hidden,
+                    row,
+                    simd.fma(d_output, simd.where(own > 0, weights, 0), simd.load(d_hidden, row)),
+                )
+        gradient[at.b2 + output] = simd.total(simd.load(d_outputs, output))
+        simd.store(column, 0, d_weights)
+        for unit in range(len(column)):
+            gradient[at.w2 + unit * c.ACTOR_OUTPUTS + output] = column[unit]
+
+
+@in_place
 def _actor_gradient(
     start: int,
     stop: int,
@@ -83,41 +146,28 @@ def _actor_gradient(
     ratios: Array,
     partial_sums: Array,
 ) -> None:
-    isv = slots[0]
-    first = first_step + start
-    last = max(min(first_step + stop, len(ratios)), first)  # the second half may be a step shorter
-    x = features_at(market, bars_of_steps(first, last, start_bar, isv))
+    isv, first = slots[0], first_step + start
+    rows = min(stop - start, len(ratios) - first)  # the second half may be a step shorter
+    bars, x = simd.empty((rows,), np.int64), simd.empty((rows, padded_inputs(market)), np.float32)
+    hidden = simd.empty((rows, c.ACTOR_WIDTH), np.float32)
+    d_hidden, outputs = simd.empty(hidden.shape, np.float32), simd.empty((rows, c.ACTOR_OUTPUTS), np.float32)
+    d_outputs, gradient = simd.empty((c.ACTOR_OUTPUTS, TILE), np.float32), partial_sums[start // TILE]
+    for row in range(rows):
+        bars[row] = bar_of_step(first + row, start_bar, isv)
+    features_at(market, bars, x)
     positions, distances = actor_batch[ACTOR_BATCH.seen_position], actor_batch[ACTOR_BATCH.seen_stop]
-    for row in range(len(x)):
-        observe(x, row, float64(positions[first + row]), float64(distances[first + row]))
-    hidden = layer(x, actor.w1, actor.b1, RELU)
-    outputs = layer(hidden, actor.w2, actor.b2, LINEAR)
+    for row in range(rows):
+        observe(market, x, row, float64(positions[first + row]), float64(distances[first + row]))
+    actor_outputs(actor, x, hidden, outputs)
+    _output_gradient(first, half_batch, isv, outputs, actor_batch, advantages, ratios, d_outputs)
+    _back_through_outputs(actor, at, hidden, d_outputs, gradient, d_hidden)
+    store_gradient(x, len(actor.w1), d_hidden, gradient, at.w1, at.b1)
 
-    log_prior = log(isv.size_prior_quarter), log(isv.size_prior_half), log(isv.size_prior_full)
-    d_outputs = np.empty(outputs.shape, np.float32)
-    for row in range(len(x)):
-        k = first + row
-        for output in range(c.ACTOR_OUTPUTS):
-            d_outputs[row, output] = 0
-        value_error = outputs[row, c.ACTOR_VALUE] - advantages[k] - actor_batch[ACTOR_BATCH.value, k]
-        d_outputs[row, c.ACTOR_VALUE], ratios[k] = isv.value_loss_weight * value_error / half_batch, 0
-        taken, direction = int(actor_batch[ACTOR_BATCH.size, k]), int(actor_batch[ACTOR_BATCH.direction, k])
-        if taken < 0:
-            continue
-        logits, divergence = size_logits(outputs, row, direction), 0.0
-        odds, normaliser = size_odds(logits)
-        ratios[k] = ratio = exp(logits[taken] - normaliser - actor_batch[ACTOR_BATCH.log_prob, k])
-        slope = _surrogate_slope(ratio, advantages[k], isv)
-        for size in range(3):
-            divergence += odds[size] * (logits[size] - log_prior[size])
-        for size in range(3):
-            d_prior = odds[size] * (logits[size] - log_prior[size] - divergence)
-            d_logit = slope * (odds[size] - (size == taken)) + isv.size_prior_weight * d_prior
-            d_outputs[row, size if direction == c.SHORT else 3 + size] = d_logit / half_batch
 
-    gradient = gradient_row(partial_sums, start, stop)
-    store_gradient(gradient, at.w2, at.b2, hidden, d_outputs)
-    store_gradient(gradient, at.w1, at.b1, x, through_relu(np.dot(d_outputs, actor.w2.T), hidden))
+@in_place
+def _actor_gradient_tiles(start: int, stop: int, *arguments: Any) -> None:
+    for first in range(start, stop, TILE):
+        _actor_gradient(first, min(first + TILE, stop), *arguments)
 
 
 @stage
@@ -128,9 +178,8 @@ def actor_gradient(state: TrainingState, half: int) -> Launches:
     loss and `size_prior_weight * KL(policy, prior)`. The sum is divided by `half_batch`.
     """
     yield each_tile(
-        _actor_gradient,
+        _actor_gradient_tiles,
         state.half_batch,
-        2 * TILE,
         half * state.half_batch,
         state.half_batch,
         by_name(state.isv),

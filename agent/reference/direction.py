@@ -3,6 +3,7 @@
 from math import exp, log
 from typing import TypeAlias
 
+import numpy as np
 import torch
 from numpy import float64
 from torch import Tensor
@@ -11,8 +12,7 @@ from agent import constants as c
 from agent.core.cpu import run_all
 from agent.core.records import Selection
 from agent.jit import in_place, jit
-from agent.reference.distributions import distributions, draw
-from agent.reference.forward import HEAD
+from agent.reference.distributions import draw, softmax
 from agent.reference.launch import Array, Slots, by_name, each_member, store
 
 ByDirection: TypeAlias = tuple[float, float, float, float]
@@ -91,13 +91,14 @@ def describe(direction: int, e_dir: ByDirection, isv: Slots) -> Selection:
 
 @jit
 def _select_direction(
-    logits: Array, bias: Array, uniforms: Array, cooldown: Array, slots: Array, selections: Array
+    logits: Array, uniforms: Array, cooldown: Array, slots: Array, selections: Array
 ) -> None:
     isv = slots[0]
-    returns = distributions(logits, bias)
-    samples = draw(returns.mass, returns.total, uniforms)
+    means, samples = np.empty(uniforms.shape, np.float32), np.empty(uniforms.shape, np.float32)
+    softmax(logits, logits, np.empty(uniforms.shape, np.float32), means)
+    draw(logits, uniforms, samples)
     for lane in range(len(cooldown)):
-        e_dir, cooling = by_direction(returns.mean, lane), is_cooling(cooldown[lane], 0, isv)
+        e_dir, cooling = by_direction(means, lane), is_cooling(cooldown[lane], 0, isv)
         direction = direction_of(e_dir, by_direction(samples, lane), cooling, isv)
         store(selections, lane, describe(direction, e_dir, isv))
 
@@ -107,12 +108,9 @@ def select_direction(logits: Tensor, uniforms: Tensor, cooldown: Tensor, isv: Te
 
     logits: [members, 4, atoms, lanes]. uniforms: [members, 4, lanes]. cooldown: [members, lanes].
     """
-    padded = torch.nn.functional.pad(logits, (0, 0, 0, HEAD - c.ATOMS)).flatten(1, 2)
+    by_lane = logits.movedim(3, 1)
+    padded = torch.nn.functional.pad(by_lane, (0, c.PADDED_ATOMS - c.ATOMS), value=-torch.inf).flatten(2)
     planes = torch.empty(len(isv), len(Selection._fields), cooldown.shape[1])
-    run_all(
-        each_member(
-            _select_direction, padded, torch.zeros(padded.shape[:2]), uniforms, cooldown, by_name(isv), planes
-        )
-    )
+    run_all(each_member(_select_direction, padded.contiguous(), uniforms, cooldown, by_name(isv), planes))
     selection = Selection(*planes.unbind(1))
     return selection._replace(direction=selection.direction.long())

@@ -1,84 +1,60 @@
-"""C51's distributions of returns. Rows lie on the last axis, so that each loop is vectorised over them."""
+"""C51's distributions of returns. Each is one vector, whose padded atoms have no mass."""
 
 from math import log
-from typing import NamedTuple
 
 import numpy as np
 
 from agent import constants as c
-from agent.jit import in_place, inner
-from agent.reference.forward import HEAD
+from agent.jit import in_place
+from agent.reference import simd
 from agent.reference.launch import Array
+from agent.reference.simd import Vector
 
-RETURNS = (c.V_MIN + c.ATOM_STEP * np.arange(c.ATOMS)).astype(np.float32)  # that the atoms stand for
+RETURNS = (c.V_MIN + c.ATOM_STEP * np.arange(c.PADDED_ATOMS)).astype(np.float32)  # that the atoms stand for
 
-_LN_2, _LOG2_E = np.float32(log(2)), np.float32(1 / log(2))
-_ROUNDER = np.float32(1.5 * 2**23 + 127)  # adding it leaves a rounded, biased exponent in the lowest bits
+_LN_2 = log(2)
+_ROUNDER = 1.5 * 2**23 + 127  # adding it in float32 leaves a rounded, biased exponent in the lowest bits
 # Of exp's minimax polynomial within ln(2) / 2 of 0, from the fifth power down.
-_COEFFICIENTS = tuple(np.array([8.290314e-3, 4.189793e-2, 0.16667636, 0.4999915, 0.9999997, 1], np.float32))
-_NEGLIGIBLE = np.float32(-30)  # products of smaller masses would be subnormal, which some CPUs are slow at
+_COEFFICIENTS = 8.290314e-3, 4.189793e-2, 0.16667636, 0.4999915, 0.9999997, 1.0
+_NEGLIGIBLE = -30  # products of smaller masses would be subnormal, which some CPUs are slow at
 
 
-class Distributions(NamedTuple):
-    """logits, mass: [directions * HEAD, rows], with maxima of 0 and 1. The rest: [directions, rows]."""
-
-    logits: Array
-    mass: Array
-    total: Array
-    mean: Array
-
-
-@in_place(fastmath={"contract"})
-def quick_exp(x: np.float32) -> np.float32:
-    """`exp` of a float32 that is at most 0, to 3e-7. Unlike the C library's, it can be vectorised."""
-    rounded = x * _LOG2_E + _ROUNDER
-    rest = x - (rounded - _ROUNDER) * _LN_2
+@in_place(forceinline=True)
+def quick_exp(x: Vector) -> Vector:
+    """`exp` of numbers that are at most 0, to 3e-7."""
+    rounded = simd.fma(x, 1 / _LN_2, _ROUNDER)
+    rest = simd.fma(rounded - _ROUNDER, -_LN_2, x)
     c5, c4, c3, c2, c1, c0 = _COEFFICIENTS
-    polynomial = ((((c5 * rest + c4) * rest + c3) * rest + c2) * rest + c1) * rest + c0
-    power_of_two = np.int32(np.float32(rounded).view(np.int32) << 23).view(np.float32)
-    return np.float32(0) if x < _NEGLIGIBLE else polynomial * power_of_two
+    polynomial = simd.fma(simd.fma(simd.fma(c5, rest, c4), rest, c3), rest, c2)
+    polynomial = simd.fma(simd.fma(polynomial, rest, c1), rest, c0)
+    return simd.where(x < _NEGLIGIBLE, 0, polynomial * simd.shift_bits(rounded))
 
 
-@inner
-def distributions(logits: Array, bias: Array) -> Distributions:
-    """The softmax of `logits + bias` for each direction, and its mean. It overwrites `logits`."""
-    directions, rows = len(logits) // HEAD, logits.shape[1]
-    mass, top = np.empty(logits.shape, np.float32), np.empty((directions, rows), np.float32)
-    total, mean = np.empty(top.shape, np.float32), np.empty(top.shape, np.float32)
-    for direction in range(directions):
-        for row in range(rows):
-            top[direction, row], total[direction, row], mean[direction, row] = -np.inf, 0, 0
-        for atom in range(c.ATOMS):
-            k = direction * HEAD + atom
-            offset = bias[k]
-            for row in range(rows):  # `max` would become masked stores, which are five times slower on AMD
-                top[direction, row] = np.fmax(top[direction, row], logits[k, row] + offset)
-        for atom in range(c.ATOMS):
-            k = direction * HEAD + atom
-            offset, value = bias[k], RETURNS[atom]
-            for row in range(rows):
-                logits[k, row] = logit = logits[k, row] + offset - top[direction, row]
-                mass[k, row] = weight = quick_exp(logit)
-                total[direction, row] += weight
-                mean[direction, row] += weight * value
-        for row in range(rows):
-            mean[direction, row] /= total[direction, row]
-    return Distributions(logits, mass, total, mean)
+@in_place
+def softmax(logits: Array, mass: Array, totals: Array, means: Array) -> None:
+    """Shift each distribution's logits to a maximum of 0. Write their `exp`, its total, and the mean.
+
+    logits, mass: [rows, directions * 64], which may be one array. totals, means: [directions, rows].
+    Each step is a loop of its own, because a CPU overlaps the turns of a short one.
+    """
+    rows, directions = len(logits), logits.shape[1] // c.PADDED_ATOMS
+    for k in range(0, logits.size, c.PADDED_ATOMS):
+        own = simd.load(logits, (0, k))
+        simd.store(logits, (0, k), own - simd.largest(own))
+    for k in range(0, logits.size, c.PADDED_ATOMS):
+        simd.store(mass, (0, k), quick_exp(simd.load(logits, (0, k))))
+    for row in range(rows):
+        for direction in range(directions):
+            own = simd.load(mass, (row, direction * c.PADDED_ATOMS))
+            totals[direction, row] = total = simd.total(own)
+            means[direction, row] = simd.total(own * simd.load(RETURNS, 0)) / total
 
 
-@inner
-def draw(mass: Array, total: Array, uniforms: Array) -> Array:
-    """One return from each of the four distributions, by its inverse CDF. uniforms: [4, rows]."""
-    samples, below = np.empty(total.shape, np.float32), np.empty(total.shape, np.float32)
-    for direction in range(4):
-        for row in range(total.shape[1]):
-            samples[direction, row], below[direction, row] = 0, 0
-        for atom in range(c.ATOMS - 1):
-            k = direction * HEAD + atom
-            for row in range(total.shape[1]):
-                below[direction, row] = so_far = below[direction, row] + mass[k, row]
-                passed = so_far <= uniforms[direction, row] * total[direction, row]
-                samples[direction, row] += np.float32(passed)
-        for row in range(total.shape[1]):
-            samples[direction, row] = RETURNS[int(samples[direction, row])]
-    return samples
+@in_place
+def draw(mass: Array, uniforms: Array, samples: Array) -> None:
+    """Write one return from each distribution, by its inverse CDF. uniforms, samples: [4, rows]."""
+    for row in range(len(mass)):
+        for direction in range(4):
+            below = simd.cumsum(simd.load(mass, (row, direction * c.PADDED_ATOMS)))
+            past_mark = simd.as_bits(below > uniforms[direction, row] * below[c.PADDED_ATOMS - 1])
+            samples[direction, row] = RETURNS[simd.lowest_bit(past_mark | 1 << (c.ATOMS - 1))]

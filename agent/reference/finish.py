@@ -9,7 +9,7 @@ from agent import constants as c
 from agent.core.records import CRITIC_STATS, LANE, LearnerSignals
 from agent.core.state import TrainingState
 from agent.isv import slots as s
-from agent.jit import in_place, jit
+from agent.jit import in_place
 from agent.reference.launch import Array, Launches, Slots, by_name, each_member, stage
 from agent.reference.moments import mix_kurtosis, mix_variance
 from agent.reference.optimizer import refresh_due
@@ -50,7 +50,7 @@ def _learner_signals(isv: Slots, critic_stats: Array, ratios: Array, advantages:
     )
 
 
-@jit(_nrt=False)
+@in_place
 def _finish_tick(
     slots: Array,
     row: Array,

@@ -1,4 +1,4 @@
-"""What the networks see, and their layers. Activations are [rows, units], in float32."""
+"""What the networks see, and what they make of it, for a tile of rows at a time."""
 
 from math import exp, log
 from typing import NamedTuple
@@ -9,15 +9,17 @@ from torch import Tensor
 
 from agent import constants as c
 from agent.core.layout import unpack
-from agent.core.records import POSITION, ActorRow, LedgerTerms
+from agent.core.records import POSITION, ActorRow, CriticRow, LedgerTerms
 from agent.core.state import TrainingState
 from agent.dataset.steps import STEP
-from agent.jit import in_place, inner, jit
-from agent.reference.launch import Array, Tasks, clip, each_member, gather
+from agent.jit import in_place
+from agent.reference import simd
+from agent.reference.distributions import softmax
+from agent.reference.launch import Array, clip
+from agent.reference.layers import LINEAR, RELU, layer
+from agent.reference.simd import WIDTH, Vector
 
-# A direction's logits, with one padded atom that has no mass: BLAS is a third slower on an odd count.
-HEAD = c.ATOMS + 1
-RELU, LINEAR = np.float32(0), np.float32(-np.inf)  # as a layer's lowest output
+_CACHE_LINE = 16  # float32 numbers
 
 
 class MemberMarket(NamedTuple):
@@ -29,45 +31,14 @@ class MemberMarket(NamedTuple):
     scale: Array
 
 
-class CriticWeights(NamedTuple):
-    """One member's critic. Its last layer is [4 * HEAD, hidden units], so that logits lie along rows."""
-
-    w1: Array
-    w2: Array
-    heads: Array
-    b1: Array
-    b2: Array
-    head_bias: Array
-
-
 def markets_of(state: TrainingState) -> list[MemberMarket]:
     features, steps = state.market.features.numpy(), state.market.steps.numpy()
     own = zip(state.row_offsets.tolist(), state.mean.numpy(), state.scale.numpy(), strict=True)
     return [MemberMarket(features[first:], steps[step:], mean, scale) for (first, step), mean, scale in own]
 
 
-def critics_of(state: TrainingState, weights: Tensor) -> tuple[list[CriticWeights], Tasks]:
-    """Each member's, and the tasks that bring their last layers up to date with `weights`."""
-    w1, w2, w3, b1, b2, b3 = unpack(weights.numpy(), state.layout.critic)
-    heads = np.empty((len(weights), 4 * HEAD, state.layout.width), np.float32)
-    head_bias = np.empty(heads.shape[:2], np.float32)
-    critics = list(map(CriticWeights, w1, w2, heads, b1, b2, head_bias))
-    return critics, each_member(_copy_heads, w3, b3, heads, head_bias)
-
-
-@in_place
-def padded_column(logit: int) -> int:
-    """The column of the stored last layer that gives this row of `CriticWeights.heads`."""
-    return logit // HEAD * c.PADDED_ATOMS + logit % HEAD
-
-
-@jit(_nrt=False)
-def _copy_heads(w3: Array, b3: Array, heads: Array, head_bias: Array) -> None:
-    for logit in range(len(heads)):
-        column = padded_column(logit)
-        head_bias[logit] = b3[column]
-        for unit in range(len(w3)):
-            heads[logit, unit] = w3[unit, column]
+def critics_of(state: TrainingState, weights: Tensor) -> list[CriticRow]:
+    return list(map(CriticRow, *unpack(weights.numpy(), state.layout.critic)))
 
 
 def actors_of(state: TrainingState, weights: Tensor) -> list[ActorRow]:
@@ -85,58 +56,78 @@ def account_inputs(exposure: float, stop: float, vol: float, terms: LedgerTerms)
     return position, np.floor(distance * 4 + 0.5) / 4
 
 
-@inner
-def features_at(market: MemberMarket, bars: Array) -> Array:
-    """The networks' inputs at those bars, standardised and clipped. `observe` adds the account's."""
-    x, mean, scale, limit = (
-        gather(market.features, bars),
-        market.mean,
-        market.scale,
-        np.float32(c.FEATURE_CLIP),
-    )
-    for row in range(len(x)):
-        for k in range(x.shape[1]):
-            x[row, k] = clip((x[row, k] - mean[k]) * scale[k], -limit, limit)
-    return x
+@in_place
+def padded_inputs(market: MemberMarket) -> int:
+    """The columns of a tile's inputs, which are whole vectors."""
+    return max(len(market.mean), WIDTH)
 
 
 @in_place
-def observe(x: Array, row: int, position: float, distance: float) -> None:
-    x[row, -3], x[row, -2], x[row, -1] = position, abs(position), distance
+def features_at(market: MemberMarket, bars: Array, x: Array) -> None:
+    """Write the networks' inputs at those bars, standardised and clipped. `observe` adds the account's."""
+    features, mean, scale, limit = market.features, market.mean, market.scale, np.float32(c.FEATURE_CLIP)
+    for row in range(len(x)):  # lanes stand at random bars, so nearly every row has to come from memory
+        for k in range(0, len(mean), _CACHE_LINE):
+            simd.prefetch(features, (bars[row], k))
+    for row in range(len(x)):
+        bar = bars[row]
+        simd.store(x, row, simd.full(0))
+        for k in range(len(mean)):
+            x[row, k] = clip((features[bar, k] - mean[k]) * scale[k], -limit, limit)
 
 
-@inner
+@in_place
+def observe(market: MemberMarket, x: Array, row: int, position: float, distance: float) -> None:
+    end = len(market.mean)
+    x[row, end - 3], x[row, end - 2], x[row, end - 1] = position, abs(position), distance
+
+
+@in_place
 def inputs_at(
-    market: MemberMarket, bars: Array, accounts: Array, start: int, terms: LedgerTerms
-) -> tuple[Array, Array]:
-    """All the inputs at those bars, and their steps. accounts: `Lane` or `Position` planes, from `start`."""
-    x, steps = features_at(market, bars), gather(market.steps, bars)
-    for row in range(len(bars)):
+    market: MemberMarket, bars: Array, accounts: Array, start: int, terms: LedgerTerms, x: Array
+) -> None:
+    """Write all the inputs at those bars. accounts: `Lane` or `Position` planes, from column `start`."""
+    for row in range(len(x)):
+        simd.prefetch(market.steps, bars[row])
+    features_at(market, bars, x)
+    for row in range(len(x)):
         exposure, stop = accounts[POSITION.exposure, start + row], accounts[POSITION.stop, start + row]
-        position, distance = account_inputs(float64(exposure), float64(stop), steps[row, STEP.vol], terms)
-        observe(x, row, position, distance)
-    return x, steps
+        vol = market.steps[bars[row], STEP.vol]
+        position, distance = account_inputs(float64(exposure), float64(stop), vol, terms)
+        observe(market, x, row, position, distance)
 
 
-@inner
-def layer(x: Array, weights: Array, bias: Array, lowest: float) -> Array:
-    out = np.dot(x, weights)
-    for row in range(len(out)):
-        for unit in range(out.shape[1]):
-            value = out[row, unit] + bias[unit]
-            out[row, unit] = lowest if value < lowest else value
-    return out
+@in_place
+def critic_hidden(critic: CriticRow, x: Array, first: Array, second: Array) -> None:
+    """Write both hidden layers."""
+    layer(x, critic.w1, critic.b1, RELU, first)
+    layer(first, critic.w2, critic.b2, RELU, second)
 
 
-@inner
-def critic_hidden(critic: CriticWeights, x: Array) -> Array:
-    return layer(layer(x, critic.w1, critic.b1, RELU), critic.w2, critic.b2, RELU)
+@in_place
+def critic_distributions(critic: CriticRow, second: Array, mass: Array, means: Array) -> None:
+    """Write each direction's masses, [rows, 4 * 64], of which the largest is 1; and `e_dir`, [4, rows]."""
+    layer(second, critic.w3, critic.b3, LINEAR, mass)
+    softmax(mass, mass, simd.empty(means.shape, np.float32), means)
 
 
-@inner
-def actor_outputs(actor: ActorRow, x: Array) -> Array:
-    """[rows, 8]: Short's three size logits, Long's, the value, and padding."""
-    return layer(layer(x, actor.w1, actor.b1, RELU), actor.w2, actor.b2, LINEAR)
+@in_place
+def output_weights(actor: ActorRow, output: int) -> Vector:
+    """`w2[:, output]`. The actor's hidden layer is one vector."""
+    column = simd.empty((c.ACTOR_WIDTH,), np.float32)
+    for unit in range(len(actor.w2)):
+        column[unit] = actor.w2[unit, output]
+    return simd.load(column, 0)
+
+
+@in_place
+def actor_outputs(actor: ActorRow, x: Array, hidden: Array, outputs: Array) -> None:
+    """Write both layers. outputs: [rows, 8]: Short's three size logits, Long's, the value, and padding."""
+    layer(x, actor.w1, actor.b1, RELU, hidden)
+    for output in range(c.ACTOR_VALUE + 1):
+        weights = output_weights(actor, output)
+        for row in range(len(x)):
+            outputs[row, output] = actor.b2[output] + simd.total(simd.load(hidden, row) * weights)
 
 
 @in_place

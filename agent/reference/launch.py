@@ -10,20 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from agent.core.cpu import run_all
-from agent.core.state import TrainingState
+from agent import constants as c
+from agent.core.cpu import run_all, training_threads
+from agent.core.state import TrainingState, tiles
 from agent.isv.slots import ISV_SIZE, SLOTS
-from agent.jit import in_place, inner
+from agent.jit import in_place
 
 Array: TypeAlias = NDArray[Any]
 Slots: TypeAlias = Any  # one member's ISV as a record, with a field for each slot: `isv.gamma`
 Tasks: TypeAlias = list[Callable[[], None]]  # that may run side by side
 Launches: TypeAlias = Iterator[Tasks]  # that run in turn
 
-# Rows that go through a network together: enough for BLAS, and few enough for a core's cache.
-# Tiles never depend on the members or the threads, so neither does any result.
-TILE = 128
-_CACHE_LINE = 16  # float32 numbers
+# Rows that go through a network together, and have one partial gradient. Tiles never depend on the members
+# or the threads, so neither does any result.
+TILE = c.ROW_TILE
+_TASKS_A_THREAD = 3  # but for the first; more would balance the load better, but each call takes the GIL
 
 _RECORD = np.dtype(
     {
@@ -66,10 +67,13 @@ def each_member(function: Callable[..., None], *arguments: Any) -> Tasks:
     return [partial(function, *own) for own in _by_member(arguments)]
 
 
-def each_tile(function: Callable[..., None], rows: int, tile: int, *arguments: Any) -> Tasks:
-    """The same for each tile of `rows`. The tile's `start` and `stop` come before the arguments."""
-    bounds = [(start, min(start + tile, rows)) for start in range(0, rows, tile)]
-    return [partial(function, *tile, *own) for own in _by_member(arguments) for tile in bounds]
+def each_tile(function: Callable[..., None], rows: int, *arguments: Any) -> Tasks:
+    """The same, with `rows` split among the threads. A run of whole tiles, `start` to `stop`, comes first."""
+    members = list(_by_member(arguments))
+    runs = tiles(1 + _TASKS_A_THREAD * (training_threads() - 1), len(members))
+    length = TILE * tiles(rows, runs * TILE)
+    bounds = [(start, min(start + length, rows)) for start in range(0, rows, length)]
+    return [partial(function, *run, *own) for own in members for run in bounds]
 
 
 def _by_member(arguments: Iterable[Any]) -> Iterable[tuple[Any, ...]]:
@@ -80,20 +84,6 @@ def _by_member(arguments: Iterable[Any]) -> Iterable[tuple[Any, ...]]:
         return own[:, None] if isinstance(own, np.ndarray) and own.ndim == 1 else own
 
     return zip(*map(rows, arguments), strict=False)
-
-
-@inner
-def gather(table: Array, bars: Array) -> Array:
-    """`table[bars]`, in float32. Lanes stand at random bars, so nearly every row has to come from memory."""
-    rows = np.empty((len(bars), table.shape[1]), np.float32)
-    for column in range(0, table.shape[1], _CACHE_LINE):  # a loop this short waits for many rows at once
-        for row in range(len(bars)):
-            rows[row, column] = table[bars[row], column]
-    for row in range(len(bars)):
-        bar = bars[row]
-        for column in range(table.shape[1]):
-            rows[row, column] = table[bar, column]
-    return rows
 
 
 @in_place

@@ -8,10 +8,12 @@ from numpy import float64
 from agent import constants as c
 from agent.core.layout import Shapes, offsets
 from agent.core.state import NetworkState, TrainingState
-from agent.jit import in_place, jit
+from agent.jit import in_place
+from agent.reference import simd
 from agent.reference.launch import Array, Launches, Slots, Tasks, by_name, each_member, stage
+from agent.reference.simd import Vector
 
-_NEGLIGIBLE = np.float32(1e-30)
+_NEGLIGIBLE = 1e-30
 _CRITIC = -1  # in place of one of the actor's halves
 
 
@@ -53,14 +55,14 @@ def _step(state: TrainingState, network: NetworkState, shapes: Shapes, half: int
     )
 
 
-@in_place
-def _toward(old: float, new: float, share: float) -> float | np.float32:
+@in_place(forceinline=True)
+def _toward(old: Vector, new: Vector, share: float) -> Vector:
     """What decays to nearly 0 becomes 0: it would stay subnormal, which some CPUs are slow at."""
     value = old + share * (new - old)
-    return np.float32(0) if abs(value) < _NEGLIGIBLE else value
+    return simd.where(simd.absolute(value) < _NEGLIGIBLE, 0, value)
 
 
-@jit
+@in_place
 def _adam(
     slots: Array,
     half: int,
@@ -84,35 +86,31 @@ def _adam(
         rate, count = isv.actor_lr, 2 * tick[0] + half + 1
         tau = np.float32(half == 1 and refresh_due(collected[0], steps_per_tick, isv))
 
-    gradient = np.empty(len(weights), np.float32)
-    for k in range(len(weights)):
-        gradient[k] = partial_sums[0, k]
-    for tile in range(1, len(partial_sums)):
-        for k in range(len(weights)):
-            gradient[k] += partial_sums[tile, k]
-
     # What a window shows by chance shrinks with the root of its steps, and so do both regularisers.
     strength = rate * sqrt(c.REFERENCE_BARS / training_steps[0])
-    kept = np.float32(max(1 - strength * isv.weight_decay, 0.0))
-    for k in range(first_bias):
-        weights[k] *= kept
-
-    share1, share2 = np.float32(1 - isv.adam_beta1), np.float32(1 - isv.adam_beta2)
-    step = np.float32(rate / (1 - isv.adam_beta1 ** float64(count)))
-    unbias = np.float32(1 / (1 - isv.adam_beta2 ** float64(count)))
-    for k in range(len(weights)):
-        first[k] = _toward(first[k], gradient[k], share1)
-        second[k] = _toward(second[k], gradient[k] * gradient[k], share2)
-        weights[k] -= step * first[k] / (sqrt(second[k] * unbias) + np.float32(c.ADAM_EPS))
+    kept = max(1 - strength * isv.weight_decay, 0.0)
+    step = rate / (1 - isv.adam_beta1 ** float64(count))
+    unbias = 1 / (1 - isv.adam_beta2 ** float64(count))
+    for k in range(0, len(weights), simd.WIDTH):
+        gradient = simd.full(0)
+        for tile in range(len(partial_sums)):
+            gradient += simd.load(partial_sums, (tile, k))
+        mean = _toward(simd.load(first, k), gradient, 1 - isv.adam_beta1)
+        square = _toward(simd.load(second, k), gradient * gradient, 1 - isv.adam_beta2)
+        decayed = simd.load(weights, k) * (kept if k < first_bias else 1.0)
+        simd.store(first, k, mean)
+        simd.store(second, k, square)
+        simd.store(weights, k, decayed - step * mean / (simd.sqrt(square * unbias) + c.ADAM_EPS))
 
     for feature in range(len(sparsity)):
-        own, squares = weights[feature * width :], 0.0
-        for unit in range(width):
-            squares += own[unit] * own[unit]
+        squares = 0.0
+        for k in range(feature * width, (feature + 1) * width, simd.WIDTH):
+            squares += simd.total(simd.load(weights, k) * simd.load(weights, k))
         size = max(sqrt(squares / width), c.TINY)
-        kept = np.float32(max(1 - strength * isv.input_sparsity * sparsity[feature] / size, 0.0))
-        for unit in range(width):
-            own[unit] *= kept
+        kept = max(1 - strength * isv.input_sparsity * sparsity[feature] / size, 0.0)
+        for k in range(feature * width, (feature + 1) * width, simd.WIDTH):
+            simd.store(weights, k, simd.load(weights, k) * kept)
 
-    for k in range(len(weights)):
-        lagged[k] = weights[k] if tau == 1 else _toward(lagged[k], weights[k], tau)
+    for k in range(0, len(weights), simd.WIDTH):
+        online = simd.load(weights, k)
+        simd.store(lagged, k, online if tau == 1 else _toward(simd.load(lagged, k), online, float64(tau)))

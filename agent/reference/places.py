@@ -5,7 +5,7 @@ import numpy as np
 from agent import constants as c
 from agent.core.records import LANE, START_RANGE
 from agent.core.state import TrainingState
-from agent.jit import in_place, inner, jit
+from agent.jit import in_place
 from agent.reference.launch import Array, Slots, Tasks, by_name, each_member
 from agent.reference.orders import interval_of
 from agent.reference.random import bits, uniform
@@ -21,7 +21,7 @@ def _last_at_most(keys: Array, value: int) -> int:
     return low
 
 
-@jit(_nrt=False)
+@in_place
 def _place_lanes(
     slots: Array,
     seed: Array,
@@ -68,11 +68,8 @@ def place_lanes(state: TrainingState) -> Tasks:
     )
 
 
-@inner
-def bars_of_steps(start: int, stop: int, start_bar: Array, isv: Slots) -> Array:
-    """The bars of some of this tick's steps, which are numbered by lane within each bar."""
-    bars, (ahead, lane) = np.empty(stop - start, np.int64), divmod(start, len(start_bar))
-    for k in range(len(bars)):
-        bars[k] = start_bar[lane] + ahead * interval_of(isv)
-        ahead, lane = (ahead, lane + 1) if lane + 1 < len(start_bar) else (ahead + 1, 0)
-    return bars
+@in_place
+def bar_of_step(step: int, start_bar: Array, isv: Slots) -> int:
+    """The bar of one of this tick's steps, which are numbered by lane within each bar."""
+    ahead = step // len(start_bar)
+    return start_bar[step - ahead * len(start_bar)] + ahead * interval_of(isv)

@@ -2,45 +2,50 @@
 
 import numpy as np
 import torch
-from numpy import float64
 from torch import Tensor
 
 from agent import constants as c
 from agent.core.cpu import run_all
 from agent.jit import in_place, jit
+from agent.reference import simd
 from agent.reference.launch import Array, Slots, by_name, each_member
+from agent.reference.simd import Vector
+
+_ATOMS = np.arange(c.PADDED_ATOMS, dtype=np.float32)
 
 
 @in_place
-def project_row(mass: Array, row: int, total: float, reward: float, isv: Slots, target: Array) -> None:
+def project_row(probabilities: Vector, reward: float, isv: Slots, target: Array) -> None:
     """Write the distribution of `reward_scale * reward + gamma * return` into `target`.
 
-    The return's is `mass[:, row] / total`. Each moved atom is shared between its two neighbours.
+    Each moved atom is shared between its two neighbours.
     """
     first = (isv.reward_scale * reward + (isv.gamma - 1.0) * c.V_MIN) / c.ATOM_STEP  # where atom 0 lands
-    for atom in range(len(target)):
-        target[atom] = 0
-    below, lower, upper = 0, 0.0, 0.0  # the sums of two neighbours; as gamma < 1, no atom is skipped
-    for atom in range(c.ATOMS):
-        place = first + float64(isv.gamma) * atom
-        place = min(place, c.ATOMS - 1.0) if place > 0 else 0.0  # NaN too gives 0
-        floor, probability = min(int(place), c.ATOMS - 2), mass[atom, row] * (1 / total)
-        if floor != below:
-            below, lower, upper = floor, upper, 0.0
-        moved_up = (place - below) * probability
-        lower, upper = lower + (probability - moved_up), upper + moved_up
-        target[below], target[below + 1] = lower, upper
+    place = simd.fma(isv.gamma, simd.load(_ATOMS, 0), first)
+    place = simd.where(place > 0, place, 0)  # NaN too gives 0
+    place = simd.where(place < c.ATOMS - 1, place, c.ATOMS - 1)
+    below = simd.floor(place)
+    moved_up = (place - below) * probabilities
+    atoms = simd.empty((3, c.PADDED_ATOMS), np.float32)
+    simd.store(atoms, 0, probabilities - moved_up)
+    simd.store(atoms, 1, moved_up)
+    simd.store(atoms, 2, below)
+    simd.store(target, 0, simd.full(0))
+    for side in range(2):  # one after the other, since a CPU stalls on a pair that overlaps the last pair
+        for atom in range(c.ATOMS):
+            target[np.uint32(np.int32(atoms[2, atom]) + side)] += atoms[side, atom]
 
 
 @jit
 def _project(probs: Array, reward: Array, slots: Array, targets: Array) -> None:
     isv = slots[0]
     for row in range(len(reward)):
-        project_row(probs, row, np.float32(1), reward[row], isv, targets[row])
+        project_row(simd.load(probs, row), reward[row], isv, targets[row])
 
 
 def project(probs: Tensor, reward: Tensor, isv: Tensor) -> Tensor:
     """The projection on its own, for the oracle tests. probs: [members, rows, atoms]."""
-    targets = torch.empty_like(probs)
-    run_all(each_member(_project, probs.mT.contiguous(), reward, by_name(isv), targets))
-    return targets
+    padded = torch.nn.functional.pad(probs, (0, c.PADDED_ATOMS - c.ATOMS)).contiguous()
+    targets = torch.empty_like(padded)
+    run_all(each_member(_project, padded, reward, by_name(isv), targets))
+    return targets[..., : c.ATOMS]

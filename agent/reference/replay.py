@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from agent import constants as c
-from agent.core.records import CRITIC_STATS, POSITION
+from agent.core.records import CRITIC_STATS, POSITION, Lane
 from agent.core.state import TrainingState
-from agent.jit import in_place, inner, jit
+from agent.jit import in_place
 from agent.reference.launch import Array, Launches, Tasks, by_name, each_member, stage
 from agent.reference.random import UNIFORM_BITS, bits
 
@@ -24,15 +24,23 @@ def replays_of(state: TrainingState) -> list[Replay]:
     return list(map(Replay, state.replay_bar.numpy(), state.replay_lane.numpy(), state.replay_sizes.numpy()))
 
 
-@inner
-def drawn_rows(ring: Replay, drawn: Array) -> tuple[Array, Array]:
-    """Their bars, and their planes of `Position`."""
-    bars, positions = np.empty(len(drawn), np.int64), np.empty((len(POSITION), len(drawn)), np.float32)
-    for k in range(len(drawn)):
-        bars[k] = ring.bars[drawn[k]]
+@in_place
+def remember(ring: Replay, step: int, bar: int, account: Lane, sizes: int) -> None:
+    """step: counted from the start of training."""
+    row = step % len(ring.bars)
+    ring.bars[row], ring.sizes[row] = bar, sizes
+    ring.positions[POSITION.exposure, row] = account.exposure
+    ring.positions[POSITION.stop, row] = account.stop
+    ring.positions[POSITION.held, row] = account.held
+
+
+@in_place
+def recall(ring: Replay, drawn: Array, start: int, bars: Array, accounts: Array) -> None:
+    """Write the bars of the drawn rows from `start` on, and their planes of `Position`."""
+    for row in range(len(bars)):
+        bars[row] = ring.bars[drawn[start + row]]
         for plane in range(len(POSITION)):
-            positions[plane, k] = ring.positions[plane, drawn[k]]
-    return bars, positions
+            accounts[plane, row] = ring.positions[plane, drawn[start + row]]
 
 
 @in_place
@@ -41,7 +49,7 @@ def _set_priority(priorities: Array, leaves: Array, row: int, priority: int) -> 
     priorities[row] = priority
 
 
-@jit(_nrt=False)
+@in_place
 def _renew(tick: Array, steps: int, replay: int, priorities: Array, leaves: Array) -> None:
     for step in range(steps):
         _set_priority(priorities, leaves, (tick[0] * steps + step) % replay, np.int64(c.PRIORITY_UNIT))
@@ -55,7 +63,7 @@ def renew(state: TrainingState) -> Launches:
     )
 
 
-@jit(_nrt=False)
+@in_place
 def _reprioritise(slots: Array, drawn: Array, errors: Array, priorities: Array, leaves: Array) -> None:
     isv = slots[0]
     for k in range(len(drawn)):
@@ -73,7 +81,7 @@ def reprioritise(state: TrainingState) -> Tasks:
     return each_member(_reprioritise, by_name(state.isv), state.drawn, errors, state.priorities, state.leaves)
 
 
-@jit(_nrt=False)
+@in_place
 def _sample(
     seed: Array,
     tick: Array,

@@ -1,35 +1,39 @@
 """`horizon` steps for every lane: networks, direction, size and ledger."""
 
+from typing import Any
+
 import numpy as np
 from numpy import float64
 
 from agent import constants as c
-from agent.core.records import POSITION, TRAJECTORY, ActorRow, TrajectoryStep
+from agent.core.records import ActorRow, CriticRow, TrajectoryStep
 from agent.core.state import TrainingState
-from agent.jit import jit
+from agent.jit import in_place
+from agent.reference import simd
 from agent.reference.direction import by_direction, direction_of, first_best, is_cooling
-from agent.reference.distributions import distributions, draw
+from agent.reference.distributions import draw
 from agent.reference.forward import (
-    CriticWeights,
     MemberMarket,
     actor_outputs,
     actors_of,
+    critic_distributions,
     critic_hidden,
     critics_of,
     inputs_at,
     markets_of,
+    padded_inputs,
     size_logits,
     size_odds,
 )
 from agent.reference.lane import advance, lane_at
-from agent.reference.launch import TILE, Array, Launches, by_name, each_member, each_tile, stage, store
+from agent.reference.launch import TILE, Array, Launches, by_name, each_tile, stage, store
 from agent.reference.orders import interval_of, lane_terms, step_at
-from agent.reference.places import bars_of_steps, place_lanes
+from agent.reference.places import place_lanes
 from agent.reference.random import bits, uniform
-from agent.reference.replay import Replay, replays_of
+from agent.reference.replay import Replay, remember, replays_of
 
 
-@jit
+@in_place
 def _rollout(
     start: int,
     stop: int,
@@ -37,52 +41,59 @@ def _rollout(
     seed: Array,
     tick: Array,
     market: MemberMarket,
-    critic: CriticWeights,
+    critic: CriticRow,
     actor: ActorRow,
     start_bar: Array,
     next_bar: Array,
     lanes: Array,
     trajectory: Array,
     last_value: Array,
+    ring: Replay,
 ) -> None:
     """Lanes `start` to `stop`. A step's number counts lanes within bars, and indexes `trajectory`."""
     isv = slots[0]
     count, terms, interval = len(start_bar), lane_terms(isv), interval_of(isv)
     horizon = trajectory.shape[1] // count
-    uniforms = np.empty((c.SIZE_STREAM + 1, stop - start), np.float32)
-    for lane in range(start, stop):
-        next_bar[lane] = start_bar[lane] + horizon * interval
+    rows = stop - start
+    bars, x = simd.empty((rows,), np.int64), simd.empty((rows, padded_inputs(market)), np.float32)
+    hidden = simd.empty((rows, c.ACTOR_WIDTH), np.float32)
+    outputs = simd.empty((rows, c.ACTOR_OUTPUTS), np.float32)
+    first = simd.empty((rows, len(critic.w2)), np.float32)
+    second, mass = simd.empty(first.shape, np.float32), simd.empty((rows, c.HEADS), np.float32)
+    uniforms = simd.empty((c.SIZE_STREAM + 1, rows), np.float32)
+    means, samples = simd.empty((4, rows), np.float32), simd.empty((4, rows), np.float32)
 
     for ahead in range(horizon + 1):
-        bars = bars_of_steps(ahead * count + start, ahead * count + stop, start_bar, isv)
-        x, steps = inputs_at(market, bars, lanes, start, terms)
-        outputs = actor_outputs(actor, x)
+        for row in range(rows):
+            bars[row] = start_bar[start + row] + ahead * interval
+        inputs_at(market, bars, lanes, start, terms, x)
+        actor_outputs(actor, x, hidden, outputs)
         if ahead == horizon:  # only the value is needed, for the advantages
-            for row in range(len(x)):
-                last_value[start + row] = outputs[row, c.ACTOR_VALUE]
             break
-
         for stream in range(len(uniforms)):
-            for row in range(len(x)):
+            for row in range(rows):
                 uniforms[stream, row] = uniform(bits(seed[0], tick[0], stream, ahead * count + start + row))
-        returns = distributions(np.dot(critic.heads, critic_hidden(critic, x).T), critic.head_bias)
-        samples = draw(returns.mass, returns.total, uniforms)
+        critic_hidden(critic, x, first, second)
+        critic_distributions(critic, second, mass, means)
+        draw(mass, uniforms, samples)
 
-        for row in range(len(x)):
-            lane = start + row
-            account, e_dir = lane_at(lanes, lane), by_direction(returns.mean, row)
+        for row in range(rows):
+            lane, number = start + row, ahead * count + start + row
+            account, e_dir = lane_at(lanes, lane), by_direction(means, row)
             cooling = is_cooling(account.cooldown, ahead, isv)
             direction = direction_of(e_dir, by_direction(samples, row), cooling, isv)
             logits, mark = size_logits(outputs, row, direction), uniforms[c.SIZE_STREAM, row]
             odds, normaliser = size_odds(logits)
             size = (odds[0] <= mark) + (odds[0] + odds[1] <= mark)
-            step = step_at(steps, row)
+            step = step_at(market.steps, bars[row])
             following, target, fill = advance(account, direction, size, step, terms, isv)
             store(lanes, lane, following)
-            if fill.ruined:
-                next_bar[lane] = -1 - (start_bar[lane] + horizon * interval)
-            likeliest_short = first_best(size_logits(outputs, row, np.int64(c.SHORT)))
-            likeliest_long = first_best(size_logits(outputs, row, np.int64(c.LONG)))
+            must_move = fill.ruined or (ahead > 0 and next_bar[lane] < 0)
+            next_bar[lane] = -1 - (bars[row] + interval) if must_move else bars[row] + interval
+
+            modes = 3 * first_best(size_logits(outputs, row, np.int64(c.SHORT)))
+            modes += first_best(size_logits(outputs, row, np.int64(c.LONG)))
+            remember(ring, tick[0] * horizon * count + number, bars[row], account, modes)
             decision = TrajectoryStep(
                 direction=float64(direction),
                 e_short=e_dir[c.SHORT],
@@ -96,45 +107,38 @@ def _rollout(
                 size=float64(size),
                 log_prob=logits[size] - normaliser,
                 value=float64(outputs[row, c.ACTOR_VALUE]),
-                modes=3.0 * likeliest_short + likeliest_long,
-                seen_position=float64(x[row, -3]),
-                seen_stop=float64(x[row, -1]),
+                modes=float64(modes),
+                seen_position=float64(x[row, len(market.mean) - 3]),
+                seen_stop=float64(x[row, len(market.mean) - 1]),
             )
-            store(trajectory, ahead * count + lane, decision)
+            store(trajectory, number, decision)
+    for row in range(rows):
+        last_value[start + row] = outputs[row, c.ACTOR_VALUE]
 
 
-@jit
-def _remember(slots: Array, tick: Array, start_bar: Array, trajectory: Array, ring: Replay) -> None:
-    """Copy this tick's steps into the replay ring."""
-    bars = bars_of_steps(np.int64(0), trajectory.shape[1], start_bar, slots[0])
-    for step in range(len(bars)):
-        row = (tick[0] * len(bars) + step) % len(ring.bars)
-        ring.bars[row], ring.sizes[row] = bars[step], trajectory[TRAJECTORY.modes, step]
-        ring.positions[POSITION.exposure, row] = trajectory[TRAJECTORY.exposure, step]
-        ring.positions[POSITION.stop, row] = trajectory[TRAJECTORY.stop, step]
-        ring.positions[POSITION.held, row] = trajectory[TRAJECTORY.held, step]
+@in_place
+def _rollout_tiles(start: int, stop: int, *arguments: Any) -> None:
+    for first in range(start, stop, TILE):
+        _rollout(first, min(first + TILE, stop), *arguments)
 
 
 @stage
 def rollout(state: TrainingState) -> Launches:
     """Move the lanes on, and write `start_bar`, `trajectory`, `last_value` and the replay ring."""
-    isv, trajectory = by_name(state.isv), state.trajectory.flatten(2)
-    critics, copy_heads = critics_of(state, state.critic.online)
-    yield copy_heads + place_lanes(state)
+    yield place_lanes(state)
     yield each_tile(
-        _rollout,
+        _rollout_tiles,
         state.shape.lanes,
-        TILE,
-        isv,
+        by_name(state.isv),
         state.seed,
         state.tick,
         markets_of(state),
-        critics,
+        critics_of(state, state.critic.online),
         actors_of(state, state.actor.lagged),
         state.start_bar,
         state.bar,
         state.lanes,
-        trajectory,
+        state.trajectory.flatten(2),
         state.last_value,
+        replays_of(state),
     )
-    yield each_member(_remember, isv, state.tick, state.start_bar, trajectory, replays_of(state))

@@ -1,22 +1,24 @@
 """The rollout's decisions as rewards, tallies and the actor's rows. The critic waits for none of these."""
 
-import numpy as np
 from numpy import float64
 
 from agent import constants as c
 from agent.core.records import TRAJECTORY, ActorSample, Components, Tallies
 from agent.core.state import TrainingState
-from agent.jit import jit
+from agent.jit import in_place
 from agent.ledger.flows import settle
+from agent.reference import simd
 from agent.reference.direction import by_direction, describe
 from agent.reference.forward import markets_of
-from agent.reference.launch import Array, Launches, by_name, each_member, gather, stage, store
+from agent.reference.launch import Array, Launches, by_name, each_member, stage, store
 from agent.reference.orders import lane_terms, step_at
-from agent.reference.places import bars_of_steps
+from agent.reference.places import bar_of_step
 from agent.reference.reward import shape_reward
 
+_AHEAD = 4  # steps, which take as long as a bar takes to come from memory
 
-@jit
+
+@in_place
 def _score_rollout(
     slots: Array,
     table: Array,
@@ -28,12 +30,15 @@ def _score_rollout(
 ) -> None:
     isv = slots[0]
     terms, e_dir = lane_terms(isv), trajectory[TRAJECTORY.e_short :]
-    steps = gather(table, bars_of_steps(np.int64(0), trajectory.shape[1], start_bar, isv))
     for tile in range(len(sums)):
         for plane in range(sums.shape[1]):
             sums[tile, plane] = 0
-    for k in range(len(steps)):
-        direction, step = int(trajectory[TRAJECTORY.direction, k]), step_at(steps, k)
+    for k in range(trajectory.shape[1]):
+        simd.prefetch(table, bar_of_step(min(k + _AHEAD, trajectory.shape[1] - 1), start_bar, isv))
+        direction, step = (
+            int(trajectory[TRAJECTORY.direction, k]),
+            step_at(table, bar_of_step(k, start_bar, isv)),
+        )
         exposure = float64(trajectory[TRAJECTORY.exposure, k])
         target = float64(trajectory[TRAJECTORY.target, k])
         fill = settle(exposure, target, float64(trajectory[TRAJECTORY.stop, k]), step, terms)

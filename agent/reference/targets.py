@@ -4,170 +4,211 @@ An order does not move the market, so what each of the four directions would hav
 bar is known. Every drawn row therefore gives four targets, which share one draw of the market's noise.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy import float64
 
 from agent import constants as c
-from agent.core.records import CRITIC_STATS, POSITION, TRANSITION
+from agent.core.records import CRITIC_STATS, POSITION, TRANSITION, CriticRow
 from agent.core.state import TrainingState
 from agent.dataset.steps import STEP
-from agent.jit import inner, jit
+from agent.jit import in_place
 from agent.ledger.flows import settle
+from agent.reference import simd
 from agent.reference.direction import by_direction, first_best
-from agent.reference.distributions import distributions
+from agent.reference.distributions import softmax
 from agent.reference.forward import (
-    HEAD,
-    CriticWeights,
     MemberMarket,
     account_inputs,
-    critic_hidden,
+    critic_distributions,
     critics_of,
     features_at,
     markets_of,
-    observe,
+    padded_inputs,
 )
-from agent.reference.launch import TILE, Array, Launches, by_name, each_member, each_tile, gather, stage
+from agent.reference.launch import TILE, Array, Launches, Slots, by_name, each_tile, stage
+from agent.reference.layers import LINEAR, RELU, add_product, find_nonzero, layer
 from agent.reference.orders import interval_of, lane_terms, step_at, wanted_exposure
 from agent.reference.projection import project_row
-from agent.reference.replay import Replay, drawn_rows, replays_of
+from agent.reference.replay import Replay, recall, replays_of
 from agent.reference.reward import shape_reward
 
 
-@inner
-def _next_inputs(
-    market: MemberMarket, next_bars: Array, transitions: Array, start: int, best: int
-) -> tuple[Array, Array]:
-    """The critic's inputs after each direction of each row from `start`, and which is whose: [4, rows].
+@in_place
+def _next_hidden(
+    start: int,
+    isv: Slots,
+    market: MemberMarket,
+    critic: CriticRow,
+    ring: Replay,
+    drawn: Array,
+    transitions: Array,
+    whose: Array,
+    second: Array,
+) -> int:
+    """Write the second hidden layer of the next states of the rows from `start`. Returns their number.
 
-    Hold mostly leads where another direction does, and then shares its inputs. Unless `best` is -1, only
-    transitions with that best next direction are taken, and the others are given -1.
+    A row's directions share the product of its features. Hold mostly leads where another direction does, and
+    then shares its state too. whose: [4, rows], is given the place of each one's state.
     """
-    bars, whose = np.empty(4 * len(next_bars), np.int64), np.empty((4, len(next_bars)), np.int64)
-    positions, distances = transitions[TRANSITION.next_position], transitions[TRANSITION.next_stop]
-    count = 0
-    for row in range(len(next_bars)):
-        k = start + row
+    rows, inputs, width = whose.shape[1], len(critic.w1), len(critic.w2)
+    bars, x = simd.empty((rows,), np.int64), simd.empty((rows, padded_inputs(market)), np.float32)
+    shared, first = simd.empty((rows, width), np.float32), simd.empty(second.shape, np.float32)
+    for row in range(rows):
+        bars[row] = ring.bars[drawn[start + row]] + interval_of(isv)
+    features_at(market, bars, x)
+    layer(x, critic.w1, critic.b1, LINEAR, shared)
+
+    positions, distances, count = transitions[TRANSITION.next_position], transitions[TRANSITION.next_stop], 0
+    for row in range(rows):
         for direction in range(4):
-            own = -1
-            if best < 0 or transitions[TRANSITION.next_best, direction, k] == best:
-                for other in range(direction):
-                    if (
-                        positions[other, k] == positions[direction, k]
-                        and distances[other, k] == distances[direction, k]
-                    ):
-                        own = whose[other, row]
-                if own < 0:
-                    bars[count], own, count = next_bars[row], count, count + 1
+            position, distance = positions[direction, start + row], distances[direction, start + row]
+            own = count
+            for other in range(direction):
+                if positions[other, start + row] == position and distances[other, start + row] == distance:
+                    own = whose[other, row]
             whose[direction, row] = own
+            if own == count:
+                count += 1
+                for column in range(0, width, simd.WIDTH):
+                    value = simd.load(shared, (row, column))
+                    value = simd.fma(position, simd.load(critic.w1, (inputs - 3, column)), value)
+                    value = simd.fma(abs(position), simd.load(critic.w1, (inputs - 2, column)), value)
+                    value = simd.fma(distance, simd.load(critic.w1, (inputs - 1, column)), value)
+                    simd.store(first, (own, column), simd.where(value < 0, 0, value))
+    layer(first[:count], critic.w2, critic.b2, RELU, second)
+    return count
 
-    x = features_at(market, bars[:count])
-    for direction in range(4):
-        for row in range(len(next_bars)):
-            if whose[direction, row] >= 0:
-                position, distance = positions[direction, start + row], distances[direction, start + row]
-                observe(x, whose[direction, row], float64(position), float64(distance))
-    return x, whose
 
-
-@jit
+@in_place
 def _take_directions(
-    slots: Array, table: Array, ring: Replay, drawn: Array, transitions: Array, next_bars: Array
+    start: int, stop: int, isv: Slots, steps: Array, ring: Replay, drawn: Array, transitions: Array
 ) -> None:
-    isv = slots[0]
-    terms, (bars, accounts) = lane_terms(isv), drawn_rows(ring, drawn)
-    for k in range(len(drawn)):
-        next_bars[k] = bars[k] + interval_of(isv)
-    steps, next_steps = gather(table, bars), gather(table, next_bars)
-    for k in range(len(drawn)):
-        exposure, stop = float64(accounts[POSITION.exposure, k]), float64(accounts[POSITION.stop, k])
-        held, sizes, step = float64(accounts[POSITION.held, k]), ring.sizes[drawn[k]], step_at(steps, k)
+    terms, interval = lane_terms(isv), interval_of(isv)
+    bars = simd.empty((stop - start,), np.int64)
+    accounts = simd.empty((len(POSITION), len(bars)), np.float32)
+    recall(ring, drawn, start, bars, accounts)
+    for row in range(stop - start):
+        simd.prefetch(steps, bars[row])
+        simd.prefetch(steps, bars[row] + interval)
+        simd.prefetch(ring.sizes, drawn[start + row])
+    for row in range(stop - start):
+        k, step, next_vol = start + row, step_at(steps, bars[row]), steps[bars[row] + interval, STEP.vol]
+        exposure, stop_at = float64(accounts[POSITION.exposure, row]), float64(accounts[POSITION.stop, row])
+        held, sizes = float64(accounts[POSITION.held, row]), ring.sizes[drawn[k]]
         for direction in range(4):
             size = sizes // 3 if direction == c.SHORT else sizes % 3
-            fill = settle(exposure, wanted_exposure(direction, size, exposure, isv), stop, step, terms)
+            fill = settle(exposure, wanted_exposure(direction, size, exposure, isv), stop_at, step, terms)
             parts = shape_reward(direction, exposure, held, fill, step, isv)
             reward = parts.base + parts.cost + parts.carry + parts.micro + parts.opp_cost
-            position, distance = account_inputs(fill.exposure, fill.stop, next_steps[k, STEP.vol], terms)
+            position, distance = account_inputs(fill.exposure, fill.stop, next_vol, terms)
             transitions[TRANSITION.reward, direction, k] = reward
             transitions[TRANSITION.next_position, direction, k] = position
             transitions[TRANSITION.next_stop, direction, k] = distance
 
 
-@jit
+@in_place
 def _look_ahead(
-    start: int, stop: int, market: MemberMarket, critic: CriticWeights, next_bars: Array, transitions: Array
+    start: int,
+    stop: int,
+    slots: Array,
+    market: MemberMarket,
+    critic: CriticRow,
+    ring: Replay,
+    drawn: Array,
+    transitions: Array,
 ) -> None:
-    x, whose = _next_inputs(market, next_bars[start:stop], transitions, start, np.int64(-1))
-    values = distributions(np.dot(critic.heads, critic_hidden(critic, x).T), critic.head_bias).mean
+    isv, rows = slots[0], stop - start
+    whose, second = simd.empty((4, rows), np.int64), simd.empty((4 * rows, len(critic.w2)), np.float32)
+    _take_directions(start, stop, isv, market.steps, ring, drawn, transitions)
+    count = _next_hidden(start, isv, market, critic, ring, drawn, transitions, whose, second)
+    means = simd.empty((4, count), np.float32)
+    critic_distributions(critic, second[:count], simd.empty((count, c.HEADS), np.float32), means)
     for direction in range(4):
         for k in range(start, stop):
-            e_dir = by_direction(values, whose[direction, k - start])
+            e_dir = by_direction(means, whose[direction, k - start])
             transitions[TRANSITION.next_best, direction, k] = best = first_best(e_dir)
             transitions[TRANSITION.next_value, direction, k] = e_dir[best]
+
+
+@in_place
+def _look_ahead_tiles(start: int, stop: int, *arguments: Any) -> None:
+    for first in range(start, stop, TILE):
+        _look_ahead(first, min(first + TILE, stop), *arguments)
 
 
 @stage
 def look_ahead(state: TrainingState) -> Launches:
     """Take each direction from each drawn row, and ask the online critic what is best next."""
-    markets, (critics, copy_heads) = markets_of(state), critics_of(state, state.critic.online)
-    tables, next_bars = [market.steps for market in markets], np.empty(state.drawn.shape, np.int64)
-    yield copy_heads + each_member(
-        _take_directions,
+    yield each_tile(
+        _look_ahead_tiles,
+        state.shape.batch,
         by_name(state.isv),
-        tables,
+        markets_of(state),
+        critics_of(state, state.critic.online),
         replays_of(state),
         state.drawn,
         state.transitions,
-        next_bars,
     )
-    tile = TILE // 2  # a row has up to four inputs
-    yield each_tile(_look_ahead, state.shape.batch, tile, markets, critics, next_bars, state.transitions)
 
 
-@jit
+@in_place
 def _make_targets(
     start: int,
     stop: int,
     slots: Array,
     market: MemberMarket,
-    critic: CriticWeights,
-    bars: Array,
+    critic: CriticRow,
+    ring: Replay,
     drawn: Array,
     transitions: Array,
     targets: Array,
     stats: Array,
 ) -> None:
-    isv, next_bars = slots[0], np.empty(stop - start, np.int64)
-    for row in range(len(next_bars)):
-        next_bars[row] = bars[drawn[start + row]] + interval_of(isv)
-    for best in range(4):  # a transition needs only its best direction's part of the last layer
-        x, whose = _next_inputs(market, next_bars, transitions, start, best)
-        head = slice(best * HEAD, (best + 1) * HEAD)
-        logits = np.dot(critic.heads[head], critic_hidden(critic, x).T)
-        _, mass, total, mean = distributions(logits, critic.head_bias[head])
+    isv, rows = slots[0], stop - start
+    whose, second = simd.empty((4, rows), np.int64), simd.empty((4 * rows, len(critic.w2)), np.float32)
+    count = _next_hidden(start, isv, market, critic, ring, drawn, transitions, whose, second)
+    nonzero = simd.empty((count, second.shape[1] // simd.WIDTH), np.int64)
+    find_nonzero(second[:count], nonzero)
+
+    mass = simd.empty((rows, c.HEADS), np.float32)
+    for row in range(rows):
+        for direction in range(4):  # a transition needs only its best direction's part of the last layer
+            head = int(transitions[TRANSITION.next_best, direction, start + row]) * c.PADDED_ATOMS
+            logits = add_product(
+                simd.load(critic.b3, head), second, nonzero, whose[direction, row], critic.w3, head
+            )
+            simd.store(mass, (row, direction * c.PADDED_ATOMS), logits)
+    totals, means = simd.empty((4, rows), np.float32), simd.empty((4, rows), np.float32)
+    softmax(mass, mass, totals, means)
+
+    for row in range(rows):
         for direction in range(4):
-            for k in range(start, stop):
-                row = whose[direction, k - start]
-                if row >= 0:
-                    reward, target = transitions[TRANSITION.reward, direction, k], targets[direction, k]
-                    project_row(mass, row, total[0, row], reward, isv, target)
-                    gap = mean[0, row] - transitions[TRANSITION.next_value, direction, k]
-                    stats[CRITIC_STATS.target_gap, direction, k] = abs(gap)
-                    stats[CRITIC_STATS.edge_mass, direction, k] = target[0] + target[c.ATOMS - 1]
+            k, target = start + row, targets[direction, start + row]
+            probabilities = simd.load(mass, (row, direction * c.PADDED_ATOMS)) * (1 / totals[direction, row])
+            project_row(probabilities, transitions[TRANSITION.reward, direction, k], isv, target)
+            gap = means[direction, row] - transitions[TRANSITION.next_value, direction, k]
+            stats[CRITIC_STATS.target_gap, direction, k] = abs(gap)
+            stats[CRITIC_STATS.edge_mass, direction, k] = target[0] + target[c.ATOMS - 1]
+
+
+@in_place
+def _make_targets_tiles(start: int, stop: int, *arguments: Any) -> None:
+    for first in range(start, stop, TILE):
+        _make_targets(first, min(first + TILE, stop), *arguments)
 
 
 @stage
 def make_targets(state: TrainingState) -> Launches:
     """Project the target network's distribution of the best next action. Writes `targets`, `critic_stats`."""
-    critics, copy_heads = critics_of(state, state.critic.lagged)
-    yield copy_heads
     yield each_tile(
-        _make_targets,
+        _make_targets_tiles,
         state.shape.batch,
-        2 * TILE,  # its transitions are split four ways
         by_name(state.isv),
         markets_of(state),
-        critics,
-        state.replay_bar,
+        critics_of(state, state.critic.lagged),
+        replays_of(state),
         state.drawn,
         state.transitions,
         state.targets,

@@ -1,23 +1,26 @@
 """The greedy policy on each member's validation windows, split over lanes that start flat."""
 
+from typing import Any
+
 import numpy as np
 from numpy import float64
 
 from agent import constants as c
-from agent.core.records import EPISODE, LANE, VALIDATION_SUMS, ActorRow, Lane, ValidationSums
+from agent.core.records import EPISODE, LANE, VALIDATION_SUMS, ActorRow, CriticRow, Lane, ValidationSums
 from agent.core.state import TrainingState
-from agent.jit import jit
+from agent.jit import in_place
+from agent.reference import simd
 from agent.reference.direction import by_direction, direction_of, first_best
-from agent.reference.distributions import distributions
 from agent.reference.forward import (
-    CriticWeights,
     MemberMarket,
     actor_outputs,
     actors_of,
+    critic_distributions,
     critic_hidden,
     critics_of,
     inputs_at,
     markets_of,
+    padded_inputs,
     size_logits,
 )
 from agent.reference.lane import advance, lane_at
@@ -25,61 +28,70 @@ from agent.reference.launch import TILE, Array, Launches, by_name, each_tile, st
 from agent.reference.orders import interval_of, lane_terms, step_at
 
 
-@jit
+@in_place
 def _validate(
     start: int,
     stop: int,
     slots: Array,
     market: MemberMarket,
-    critic: CriticWeights,
+    critic: CriticRow,
     actor: ActorRow,
     first_bar: Array,
     lengths: Array,
     sums: Array,
 ) -> None:
     isv = slots[0]
-    terms, interval, count, longest = lane_terms(isv), interval_of(isv), 0, 0
+    terms, interval, rows, longest = lane_terms(isv), interval_of(isv), 0, 0
     for lane in range(start, stop):
         store(sums, lane, ValidationSums(0.0, 0.0, 0.0))
-    while start + count < stop and lengths[start + count] > 0:  # the lanes in use come first
-        count, longest = count + 1, max(longest, lengths[start + count])
-    bars, lanes = np.empty(count, np.int64), np.empty((len(LANE), count), np.float32)
-    for row in range(count):
+        if lengths[lane] > 0:  # the lanes in use come first
+            rows, longest = rows + 1, max(longest, lengths[lane])
+    bars, x = simd.empty((rows,), np.int64), simd.empty((rows, padded_inputs(market)), np.float32)
+    first = simd.empty((rows, len(critic.w2)), np.float32)
+    second, hidden = simd.empty(first.shape, np.float32), simd.empty((rows, c.ACTOR_WIDTH), np.float32)
+    mass, outputs = simd.empty((rows, c.HEADS), np.float32), simd.empty((rows, c.ACTOR_OUTPUTS), np.float32)
+    lanes, means = simd.empty((len(LANE), rows), np.float32), simd.empty((4, rows), np.float32)
+    for row in range(rows):
         store(lanes, row, Lane(0.0, 0.0, 0.0, 0.0, 0.0, cooldown=float64(isv.cooldown_bars_remaining)))
 
     for ahead in range(longest):
-        for row in range(count):  # a lane that has finished stays at its last bar
+        for row in range(rows):  # a lane that has finished stays at its last bar
             bars[row] = first_bar[start + row] + min(ahead, lengths[start + row] - 1) * interval
-        x, steps = inputs_at(market, bars, lanes, np.int64(0), terms)
-        returns = distributions(np.dot(critic.heads, critic_hidden(critic, x).T), critic.head_bias)
-        outputs = actor_outputs(actor, x)
-        for row in range(count):
+        inputs_at(market, bars, lanes, np.int64(0), terms, x)
+        critic_hidden(critic, x, first, second)
+        critic_distributions(critic, second, mass, means)
+        actor_outputs(actor, x, hidden, outputs)
+        for row in range(rows):
             lane = start + row
             if ahead >= lengths[lane]:
                 continue
-            account, e_dir = lane_at(lanes, row), by_direction(returns.mean, row)
+            account, e_dir = lane_at(lanes, row), by_direction(means, row)
             direction = direction_of(e_dir, e_dir, account.cooldown > 0, isv)
             size = first_best(size_logits(outputs, row, direction))
-            step = step_at(steps, row)
-            following, _, fill = advance(account, direction, size, step, terms, isv)
+            following, _, fill = advance(
+                account, direction, size, step_at(market.steps, bars[row]), terms, isv
+            )
             store(lanes, row, following)
             sums[VALIDATION_SUMS.steps, lane] += 1
             sums[VALIDATION_SUMS.total, lane] += fill.net
             sums[VALIDATION_SUMS.squares, lane] += fill.net * fill.net
 
 
+@in_place
+def _validate_tiles(start: int, stop: int, *arguments: Any) -> None:
+    for first in range(start, stop, TILE):
+        _validate(first, min(first + TILE, stop), *arguments)
+
+
 @stage
 def validate(state: TrainingState) -> Launches:
     """Run the target critic and the online actor, with positions of up to 1. Writes `validation_sums`."""
-    critics, copy_heads = critics_of(state, state.critic.lagged)
-    yield copy_heads
     yield each_tile(
-        _validate,
+        _validate_tiles,
         c.VALIDATION_LANES,
-        TILE,
         by_name(state.isv),
         markets_of(state),
-        critics,
+        critics_of(state, state.critic.lagged),
         actors_of(state, state.actor.online),
         state.episodes[:, EPISODE.first],
         state.episodes[:, EPISODE.steps],
