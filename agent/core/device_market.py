@@ -15,11 +15,11 @@ from agent.core.market import Market
 from agent.core.members import Member
 from agent.core.records import RowOffsets
 from agent.dataset.steps import STEP, coarsen, coarsen_into
-from agent.features.scaler import fit_scaler
+from agent.features.scaler import fit_scaler, rows_of
 from agent.io.threads import threads
 
 Floats32 = NDArray[np.float32]
-_BLOCK = 2**20  # rows that are converted at a time, so that no second full copy is ever made
+_BLOCK = 2**18  # rows that are sent at a time, so that the device never holds a second full copy
 _CARD_BLOCK = 2**18  # rows that are coarsened at a time on a GPU, which takes about 100 MB
 
 
@@ -77,7 +77,7 @@ class DeviceMarket:
         """The features' mean and inverse standard deviation over its training windows; 0 for a masked one."""
         features, key = self.sources[member.market].features, self._scaler_key(member)
         if key not in self._scalers:
-            self._scalers[key] = fit_scaler(*(features[rows.start : rows.stop] for rows in key[1] if rows))
+            self._scalers[key] = fit_scaler(features, rows_of(key[1]))
         mean, scale = self._scalers[key]
         scale = scale.copy()
         scale[list(member.masked)] = 0
@@ -107,5 +107,5 @@ def _upload_steps(market: Market, interval: int, table: Tensor) -> None:
 
 def _upload(array: NDArray[Any], table: Tensor) -> None:
     for start in range(0, len(array), _BLOCK):
-        block = torch.tensor(array[start : start + _BLOCK], dtype=torch.float32)
+        block = torch.from_numpy(np.require(array[start : start + _BLOCK], None, "W"))
         table[start : start + len(block), : array.shape[1]] = block.to(table.device)

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import wait
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -38,6 +39,8 @@ from agent.ledger.backtest import Backtest, BacktestSpec, backtest
 from agent.ledger.curve import Curve
 from agent.ledger.flags import COOLING
 from agent.ledger.trades import TradeBook
+
+_SECTIONS = {"benchmark": benchmark_figures, "risk": risk_figures, "capacity": capacity}
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,32 +135,31 @@ class Assessment:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The figures of `summary.json`, in JSON's own types. An undefined figure is None."""
-        instruments = breakdown.instruments(self.backtest, self.judged, self.book, self.doubts)
-        baselines = in_threads(self._baseline, self.baselines.values())
+        with threads() as pool:
+            sections = {
+                name: pool.submit(figures, self.backtest, self.judged.start)
+                for name, figures in _SECTIONS.items()
+                if self.judged
+            }
+            skill, seeds = pool.submit(lambda: self.skill.summary()), pool.submit(self._seeds)
+            others = pool.map(self._baseline, self.baselines.values())
+            instruments = breakdown.instruments(self.backtest, self.judged, self.book, self.doubts)
+            headline, account, baselines = self._headline(), self._account(), list(others)
+            wait([*sections.values(), skill, seeds])
         summary: dict[str, Any] = {
             "verdict": self.verdict.outcome,
             "fill": Counter(one["fill"] for one in instruments.values()).most_common(1)[0][0],
             "evidence": asdict(self.verdict.evidence),
             "costs": asdict(self.dataset.costs),
-            "test": self._headline(),
-            "forecast": self.skill.summary(),
-            "account": self._account(),
+            "test": headline,
+            "forecast": skill.result(),
+            "account": account,
             "baselines": dict(zip(self.baselines, baselines, strict=True)),
             "stress": self._stress(),
             "limits": self._limits() | limit_figures(self.backtest, self.judged.start),
-            **{
-                name: figures(self.backtest, self.judged.start) if self.judged else None
-                for name, figures in (
-                    ("benchmark", benchmark_figures),
-                    ("risk", risk_figures),
-                    ("capacity", capacity),
-                )
-            },
+            **{name: sections[name].result() if self.judged else None for name in _SECTIONS},
             "folds": self._folds(),
-            "seeds": [
-                {"seed": seed, **self._figures(self.seeds[seed], book)}
-                for seed, book in self._seed_books.items()
-            ],
+            "seeds": seeds.result(),
             "instruments": instruments,
         }
         if tries := self.verdict.tries:
@@ -170,6 +172,10 @@ class Assessment:
     @cached_property
     def _seed_books(self) -> dict[int, TradeBook]:
         return dict(zip(self.seeds, in_threads(TradeBook, self.seeds.values()), strict=True))
+
+    def _seeds(self) -> list[dict[str, Any]]:
+        books = self._seed_books
+        return [{"seed": seed, **self._figures(self.seeds[seed], books[seed])} for seed in books]
 
     def _performance(self, curve: Curve, interval: bool = False) -> dict[str, float]:
         """Of any curve over the judged bars. Under a benchmark it has an information ratio too."""
@@ -275,11 +281,18 @@ def assess(
     baselines = {"buy_and_hold": [buy_and_hold(specs)], **(baselines or {})}
     seeds = sorted({seed for spec in specs for seed in spec.forecast.members})
     with threads() as pool:
-        own, late = pool.submit(backtest, specs), pool.submit(lambda: backtest([one.late() for one in specs]))
-        alone = pool.map(lambda seed: backtest([spec.seed_alone(seed) for spec in specs]), seeds)
-        others = pool.map(backtest, baselines.values())
+        own, late = pool.submit(_with_curve, specs), pool.submit(_with_curve, (one.late() for one in specs))
+        alone = pool.map(lambda seed: _with_curve(spec.seed_alone(seed) for spec in specs), seeds)
+        others = pool.map(_with_curve, baselines.values())
         unrounded = (
             backtest([spec.without_lots() for spec in specs]) if specs[0].constraints.capital else None
         )
         by_seed, by_name = dict(zip(seeds, alone, strict=True)), dict(zip(baselines, others, strict=True))
         return Assessment(own.result(), late.result(), unrounded, by_seed, by_name, **context)
+
+
+def _with_curve(specs: Iterable[BacktestSpec]) -> Backtest:
+    """Their backtest. Its curve is worked out now, in this thread, and not later by several that read it."""
+    account = backtest(list(specs))
+    _ = account.curve
+    return account

@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from agent.dataset.bars import ABSENT, NS_PER_DAY, NS_PER_SECOND, Floats, Ints
 from agent.dataset.dataset import Dataset
 from agent.errors import DataError
-from agent.features.engine import run_block, write_rows
+from agent.features.engine import Op, run_block, write_rows
 from agent.features.feature_set import FeatureSet
 from agent.features.parser import Node
-from agent.features.program import compile_program
+from agent.features.program import Program, compile_program
+from agent.io.threads import most_threads, pipelined
 
-BLOCK = 2000  # rows at a time, which keeps the registers in cache
+BLOCK = 8000  # rows at a time, which keeps the registers in cache
+BLOCKS_A_THREAD = 4
 
 
 class Features(NamedTuple):
@@ -61,24 +63,34 @@ def compute_features(
     names = feature_set.names
     features = Features(np.empty((rows, len(names)), np.float32), names, np.empty(rows), np.empty(rows))
     columns = [_column(dataset, node) for node in program.inputs]
-    for block in _blocks(dataset.time_index):
-        registers = np.empty((program.registers, len(block)))
-        for number, column in enumerate(columns):
-            registers[number] = column[block] if isinstance(column, np.ndarray) else column
+    blocks = _blocks(dataset.time_index)
+    parts = _parts(program, min(len(blocks) // BLOCKS_A_THREAD + 1, most_threads()))
+    last_times, registers = np.tile(last_time, (len(parts), 1)), dict[int, Floats]()
+
+    def run_part(number: int, part: int) -> None:
+        block = blocks[number]
+        if part == 0:
+            registers[number] = np.empty((program.registers, len(block)))
+            for register, column in zip(registers[number], columns, strict=False):
+                register[:] = column[block] if isinstance(column, np.ndarray) else column
         run_block(
-            program.instructions,
-            program.numbers,
-            registers,
+            program.instructions[parts[part]],
+            program.numbers[parts[part]],
+            registers[number],
             memory,
-            last_time,
+            last_times[part],
             dataset.instrument[block],
             dataset.bars.time[block],
             dataset.eligible[block],
             dataset.groups,
             dataset.max_silence,
         )
-        write_rows(registers, program.outputs, block, features.values, features.volatility, features.risk)
-    return features, FeatureState(memory, last_time)
+        if part == len(parts) - 1:
+            outputs = features.values, features.volatility, features.risk
+            write_rows(registers.pop(number), program.outputs, block, *outputs)
+
+    pipelined(run_part, len(blocks), len(parts))
+    return features, FeatureState(memory, last_times[0])
 
 
 def state_names(feature_set: FeatureSet) -> tuple[str, ...]:
@@ -103,6 +115,16 @@ def _blocks(time_index: Ints) -> list[Ints]:
     in_order = time_index[order]
     edges = np.unique(in_order.searchsorted(in_order[::BLOCK]))
     return [order[start:stop] for start, stop in pairwise([*edges, len(order)])]
+
+
+def _parts(program: Program, count: int) -> list[slice]:
+    """The instructions in so many runs of about equal work. Each run has its own rows of the state."""
+    if count == 1:
+        return [slice(None)]
+    ops = program.instructions[:, 0]
+    work = np.select([ops >= Op.RANK, ops >= Op.LAG, ops >= Op.LOG], [40, 10, 3], 1).cumsum()
+    edges = work.searchsorted(work[-1] * np.arange(1, count) / count)
+    return [slice(start, stop) for start, stop in pairwise([0, *edges, len(ops)])]
 
 
 def _column(dataset: Dataset, node: Node) -> Floats | Ints | float:

@@ -1,20 +1,42 @@
 """Standardises features for a model."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
-_BLOCK = 65_536  # rows at a time, which keeps the float64 temporaries small
+from agent.dataset.bars import Floats, Ints
+from agent.dataset.panel import consecutive
+from agent.jit import jit
+
+Matrix = NDArray[np.float32]
 
 
-def fit_scaler(*parts: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Each column's mean and inverse standard deviation, over the rows of all `parts`.
+def rows_of(spans: Iterable[range]) -> Ints:
+    """The rows of each span in turn."""
+    return consecutive(*np.array([(span.start, len(span)) for span in spans], np.int64).reshape(-1, 2).T)
+
+
+def fit_scaler(features: Matrix, rows: Ints | None = None) -> tuple[Matrix, Matrix]:
+    """Each column's mean and inverse standard deviation, over these rows or else all.
 
     A constant column gets 0, so that it stays silent later too.
     """
-    rows = sum(map(len, parts))
-    mean = np.sum([part.sum(0, dtype=np.float64) for part in parts], 0) / rows
-    blocks = (part[k : k + _BLOCK] for part in parts for k in range(0, len(part), _BLOCK))
-    std = np.sqrt(sum(((block - mean) ** 2).sum(0) for block in blocks) / rows)
+    rows = np.arange(len(features)) if rows is None else rows
+    sums = np.zeros((2, features.shape[1]))
+    _add_moments(features, rows, sums)
+    offset, square = sums / len(rows)
+    mean, std = features[rows[0]] + offset, np.sqrt(np.maximum(square - offset**2, 0))
     varies = std > np.maximum(1e-7 * np.abs(mean), 1e-30)
     scale = np.divide(1.0, std, out=np.zeros(len(std)), where=varies)
     return mean.astype(np.float32), scale.astype(np.float32)
+
+
+@jit(_nrt=False)
+def _add_moments(features: Matrix, rows: Ints, sums: Floats) -> None:
+    """The sums and the sums of squares. Values are taken from the first row, so large means do not cancel."""
+    for row in rows:
+        for column in range(features.shape[1]):
+            offset = np.float64(features[row, column]) - features[rows[0], column]
+            sums[0, column] += offset
+            sums[1, column] += offset * offset

@@ -123,12 +123,29 @@ class OutOfSample(NamedTuple):
 
 
 def calibrate(
-    sample: ForecastSample, evidence: OutOfSample, allowed: Mask, bar_years: float, isv: Mapping[str, float]
-) -> Blend:
-    """The blend of the `allowed` members, each in proportion to `exp(t**2 / ladder_softness)`."""
+    sample: ForecastSample,
+    evidence: OutOfSample,
+    choices: Sequence[Mask],
+    bar_years: float,
+    isv: Mapping[str, float],
+) -> list[Blend]:
+    """A blend for each choice of members. Each counts in proportion to `exp(t**2 / ladder_softness)`."""
     products = evidence.scores * evidence.returns[:, None]
     bar = evidence.bar - evidence.bar.min() if len(evidence.bar) else evidence.bar
     gains = np.array([np.bincount(bar, column) for column in products.T], float)  # [members, bars]
+    squares = evidence.scores.T @ evidence.scores
+    return [_blend(sample, gains, squares, allowed, bar_years, isv) for allowed in choices]
+
+
+def _blend(
+    sample: ForecastSample,
+    gains: Floats,
+    squares: Floats,
+    allowed: Mask,
+    bar_years: float,
+    isv: Mapping[str, float],
+) -> Blend:
+    """gains: [members, bars], each score times the return. squares: [members, members], of the scores."""
     t = _t(gains)
     sign = np.where(sample.any_unit & (t < 0), -1.0, 1.0)
     logs = np.where(allowed | ~allowed.any(), np.maximum(sign * t, 0) ** 2 / isv["ladder_softness"], -np.inf)
@@ -140,8 +157,8 @@ def calibrate(
     change = float(np.square(now - earlier).sum()) / (2 * len(now) * square) if square else 1.0
     decay = max(1 - max(1 - change, 0) ** (1 / sample.lag), SLOWEST_DECAY)
 
-    gain, score = weights @ gains, evidence.scores @ weights
-    combined, error = float(_t(gain)), float(np.sqrt(gain @ gain) / max(score @ score, TINY))
+    gain = weights @ gains
+    combined, error = float(_t(gain)), float(np.sqrt(gain @ gain) / max(weights @ squares @ weights, TINY))
     confidence = _confidence(combined, gains.shape[1] * bar_years, isv)
     calibration = Calibration(max(max(combined, 1) * error, TINY), confidence, decay)
     return Blend(sample.center, sample.size, weights, sample.regressor, combined, calibration)

@@ -16,9 +16,8 @@ from agent.dataset.panel import consecutive
 from agent.dataset.steps import STEP, Step
 from agent.features.built_in import RETURN_CLIP
 from agent.features.compute import Features
-from agent.features.scaler import fit_scaler
+from agent.features.scaler import Matrix, fit_scaler, rows_of
 
-Matrix = NDArray[np.float32]
 BLOCK = 8192  # rows at a time, which keeps the temporaries in cache
 
 
@@ -90,9 +89,7 @@ class FoldData:
 
     @cached_property
     def scaler(self) -> Scaler:
-        mean, scale = fit_scaler(
-            *(self.features.values[rows.start : rows.stop] for rows in self.training if rows)
-        )
+        mean, scale = fit_scaler(self.features.values, rows_of(self.training))
         scale[list(self.masked)] = 0
         return Scaler(mean, scale)
 

@@ -1,16 +1,19 @@
 """Array work side by side. numpy and Arrow free the GIL, so threads will do."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, wraps
+from threading import Lock
+from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
-MOST_THREADS = 4  # each holds its own temporaries
+Function = TypeVar("Function", bound=Callable[..., Any])
+MOST_THREADS = 8  # each holds its own temporaries
 
 
 @cache
@@ -21,10 +24,14 @@ def cores() -> int:
     return cpu_count()
 
 
+def most_threads() -> int:
+    return min(MOST_THREADS, cores())
+
+
 @contextmanager
 def threads() -> Iterator[ThreadPoolExecutor]:
     """On leaving, work that has not begun is dropped, so an error or a stop does not wait for it."""
-    pool = ThreadPoolExecutor(min(MOST_THREADS, cores()))
+    pool = ThreadPoolExecutor(most_threads())
     try:
         yield pool
     finally:
@@ -34,6 +41,33 @@ def threads() -> Iterator[ThreadPoolExecutor]:
 def in_threads(function: Callable[[Item], Made], items: Iterable[Item]) -> list[Made]:
     with threads() as pool:
         return list(pool.map(function, items))
+
+
+def pipelined(work: Callable[[int, int], None], items: int, stages: int) -> None:
+    """Each `work(item, stage)` comes after that item's earlier stages, and that stage's earlier items."""
+    if stages == 1:
+        for item in range(items):
+            work(item, 0)
+        return
+    with threads() as pool:
+        for step in range(items + stages - 1):
+            ready = [stage for stage in range(stages) if 0 <= step - stage < items]
+            list(pool.map(work, [step - stage for stage in ready], ready))
+
+
+def cached_with_owner(function: Function) -> Function:
+    """Caches a function for as long as its first argument lives. Threads that ask together share one call."""
+    known: WeakKeyDictionary[Any, dict[Hashable, tuple[Lock, list[Any]]]] = WeakKeyDictionary()
+
+    @wraps(function)
+    def cached(owner: Any, *arguments: Hashable) -> Any:
+        lock, result = known.setdefault(owner, {}).setdefault(arguments, (Lock(), []))
+        with lock:
+            if not result:
+                result.append(function(owner, *arguments))
+        return result[0]
+
+    return cast(Function, cached)
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:

@@ -18,7 +18,7 @@ from agent.live.suitability import in_sample
 from agent.pipeline import run as run_stages
 from agent.report.results import report_html
 from agent.study.model import StoredModel
-from agent.study.publish import summary_of, write_results
+from agent.study.publish import csv_files, summary_of, write_results
 from agent.study.result import Origin, Result
 from agent.study.source import cost_warnings
 
@@ -56,7 +56,7 @@ def backtest(new: NewBars, observer: Observer, out: Path | None, run: Path | Non
         with claim(out):
             _require_room(out)  # another process may have come first
             write_text(out / MARKER, "")
-            write_results(out, summary, tables, page, model.config)
+            write_results(out, summary, csv_files(tables), page, model.config)
     return Result(summary, out, tables, Origin(run, new.source.path, model.config))
 
 

@@ -7,32 +7,56 @@ meets the same luck in all of them at once, and so looks far better proven than 
 import numpy as np
 
 from agent import constants as c
-from agent.dataset.bars import Floats
+from agent.dataset.bars import Floats, Ints
 from agent.dataset.steps import STEP
 from agent.features.built_in import RETURN_CLIP
-from agent.features.scaler import fit_scaler
-from agent.study.study_data import StudyData, cached_with_data
+from agent.features.scaler import Matrix, fit_scaler, rows_of
+from agent.io.threads import cached_with_owner
+from agent.jit import jit
+from agent.study.study_data import StudyData
 
 SAMPLED_BARS = 2000  # they measure each figure to about a tenth
 
 
-@cached_with_data
+@cached_with_owner
 def cross_sectional_dependence(data: StudyData, training: tuple[range, ...]) -> Floats:
     """For each feature, the standard deviation of its chance gain over that in independent instruments.
 
     It is at least 1. The gain is the feature times the next move, summed over the instruments on each bar.
     """
     market = data.market
-    rows = np.concatenate([np.arange(own.start, own.stop - 1) for own in training])
+    rows = rows_of(own[:-1] for own in training)
     if not len(rows):
         return np.ones(market.features.shape[1])
-    bar = np.unique(market.time[rows + 1] // data.dataset.bar_ns, return_inverse=True)[1]
     # At random: an even spacing could meet only one day of the week.
-    taken = (np.random.default_rng(0).permutation(bar.max() + 1) < SAMPLED_BARS)[bar]
-    rows, bar = rows[taken], bar[taken]
-    features = market.features[rows]
-    mean, scale = fit_scaler(features)
-    move = (market.steps[rows, STEP.move] / market.steps[rows, STEP.vol]).clip(-RETURN_CLIP, RETURN_CLIP)
-    gains = ((features - mean) * scale).clip(-c.FEATURE_CLIP, c.FEATURE_CLIP).T * move
-    together = np.array([np.square(np.bincount(bar, gain)).sum() for gain in gains])
-    return np.sqrt(np.maximum(together / np.maximum(np.square(gains).sum(1), c.TINY), 1))
+    bars, bar = np.unique(data.dataset.time // data.dataset.bar_ns, return_inverse=True)
+    bar = bar[data.dataset.time_index[rows + 1]]
+    used = np.flatnonzero(np.bincount(bar))
+    places = np.full(len(bars), SAMPLED_BARS)
+    places[used] = np.random.default_rng(0).permutation(len(used))
+    taken = places[bar] < SAMPLED_BARS
+    rows, place = rows[taken], places[bar[taken]]
+    moves = (market.steps[rows, STEP.move] / market.steps[rows, STEP.vol]).clip(-RETURN_CLIP, RETURN_CLIP)
+    by_bar, squares = np.zeros((SAMPLED_BARS, market.features.shape[1])), np.zeros(market.features.shape[1])
+    _add_gains(market.features, *fit_scaler(market.features, rows), rows, moves, place, by_bar, squares)
+    return np.sqrt(np.maximum(np.square(by_bar).sum(0) / np.maximum(squares, c.TINY), 1))
+
+
+@jit(_nrt=False)
+def _add_gains(
+    features: Matrix,
+    mean: Matrix,
+    scale: Matrix,
+    rows: Ints,
+    moves: Floats,
+    bar: Ints,
+    by_bar: Floats,
+    squares: Floats,
+) -> None:
+    """Add each row's gains to those of its bar, and their squares to `squares`."""
+    for k in range(len(rows)):
+        for column in range(len(mean)):
+            value = (features[rows[k], column] - mean[column]) * scale[column]
+            gain = min(max(value, -c.FEATURE_CLIP), c.FEATURE_CLIP) * moves[k]
+            by_bar[bar[k], column] += gain
+            squares[column] += gain * gain

@@ -8,14 +8,11 @@ from agent.dataset.universe import Universe
 from agent.study.model import StoredModel
 from agent.study.outcome import Outcome
 from agent.study.profile import Profile
-from agent.study.run_verdict import RunVerdict
 from agent.study.study_data import StudyData
 
 
-def final_model(
-    outcome: Outcome, verdict: RunVerdict, succeeds: str = "", too_short: Sequence[Bars] = ()
-) -> StoredModel | None:
-    """The last fold's, with its state at the last bar. None if all of its members diverged.
+def final_model(outcome: Outcome, succeeds: str = "", too_short: Sequence[Bars] = ()) -> StoredModel | None:
+    """The last fold's, with its state at the last bar but no verdict yet. None if all its members diverged.
 
     too_short: instruments left out of training. The state has them, as it would over the whole file.
     """
@@ -36,7 +33,6 @@ def final_model(
         profile=Profile.of(
             data.dataset, execution.bar_ns, data.features.volatility[data.dataset.age >= SETTLING]
         ),
-        verdict=verdict,
         scale=last.scale,
         succeeds=succeeds,
     )

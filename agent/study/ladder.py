@@ -14,8 +14,9 @@ from agent.config import Config
 from agent.dataset.bars import Ints
 from agent.dataset.steps import Step
 from agent.forecast.ensemble import Schedule
+from agent.io.threads import cached_with_owner
 from agent.isv.slots import INTERVAL
-from agent.study.study_data import StudyData, cached_with_data
+from agent.study.study_data import StudyData
 
 # Steps along the ladder from the first interval, in the order taken: its neighbours,
 # then one for a signal too faint for those to see.
@@ -70,7 +71,7 @@ def schedules(data: StudyData, training: Sequence[range], intervals: Sequence[in
     return found
 
 
-@cached_with_data
+@cached_with_owner
 def _span_bars(data: StudyData, rows: range, interval: int) -> int:
     return span_bars(data.market.time[rows.start : rows.stop], data.dataset.bar_ns, interval)
 

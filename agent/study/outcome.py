@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from agent.core.members import Trained
@@ -10,6 +11,7 @@ from agent.evaluation.assessment import Assessment, assess
 from agent.evaluation.baselines import equal_risk_long
 from agent.evaluation.breakdown import Training
 from agent.forecast.calibrated import CalibratedModel
+from agent.io.threads import cached_with_owner, in_threads
 from agent.ledger.backtest import BacktestSpec
 from agent.study.plan import Plan
 from agent.study.walk_forward import FittedFold, WalkForward
@@ -55,15 +57,15 @@ class Outcome:
 
     def baselines(self) -> dict[str, list[BacktestSpec]]:
         """By their names in the summary. Each is the run with another `model.kind`, or holds everything."""
-        plan, several, tested = self.plan, self.plan.data.execution.several, len(self.specs)
-        kinds = ["ridge", *(("momentum", "mlp") if several else ("policy",) * bool(self.trained))]
-        baselines = {}
-        for kind in (kind for kind in kinds if (kind,) != plan.config.kinds):
-            folds = WalkForward(plan.of_kind(kind), self.trained).fit([kind], tested)
-            baselines[kind] = [fold.spec for fold in folds if fold.spec]
+        plan, several = self.plan, self.plan.data.execution.several
+        baselines = dict(regressor_baselines(plan))
         if several:
-            windows = [plan.scale_window(fold) for fold in range(tested)]
-            baselines["equal_risk_long"] = list(map(equal_risk_long, self.specs, windows))
+            windows = [plan.scale_window(fold) for fold in range(len(self.specs))]
+            baselines["equal_risk_long"] = in_threads(
+                lambda both: equal_risk_long(*both), zip(self.specs, windows, strict=True)
+            )
+        elif self.trained and plan.config.kinds != ("policy",):
+            baselines["policy"] = _tested_as(plan, "policy", self.trained)
         return baselines
 
     def calibration(self) -> list[dict[str, Any]]:
@@ -87,3 +89,16 @@ class Outcome:
         return Training(
             plan.members, trained, plan.folds, weights, [plan.scores(k, trained) for k in numbers]
         )
+
+
+@cached_with_owner
+def regressor_baselines(plan: Plan) -> dict[str, list[BacktestSpec]]:
+    """These need no training, so they can be fitted while a GPU trains."""
+    kinds = ("ridge", "momentum", "mlp") if plan.data.execution.several else ("ridge",)
+    others = [kind for kind in kinds if (kind,) != plan.config.kinds]
+    return dict(zip(others, in_threads(partial(_tested_as, plan), others), strict=True))
+
+
+def _tested_as(plan: Plan, kind: str, trained: Trained | None = None) -> list[BacktestSpec]:
+    folds = WalkForward(plan.of_kind(kind), trained).fit([kind], sum(bool(fold.test) for fold in plan.folds))
+    return [fold.spec for fold in folds if fold.spec]

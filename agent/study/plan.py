@@ -19,12 +19,13 @@ from agent.forecast.ensemble import Schedule, interval_scores, interval_weights,
 from agent.forecast.fold_data import FoldData
 from agent.forecast.policy import EnsembleMember, Policy
 from agent.forecast.training_market import ranked_market
+from agent.io.threads import cached_with_owner
 from agent.isv.slots import INPUT_SPARSITY, INTERVAL
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.feasibility import check_limits
 from agent.study import ladder
 from agent.study.dependence import cross_sectional_dependence
-from agent.study.study_data import StudyData, cached_with_data
+from agent.study.study_data import StudyData
 from agent.study.windows import calendar_folds
 
 CALIBRATION = 50_000  # the most times, before a test, on which the scale of a volatility target is fitted
@@ -33,7 +34,7 @@ SHORT_BREAK = 32  # bars for which an instrument may not be held, through which 
 LIGHTER, HEAVIER = 1 / 3, 2.0
 
 
-@cached_with_data
+@cached_with_owner
 def _ranked(data: StudyData, least: int) -> Market:
     return ranked_market(data.dataset, data.market, least)
 

@@ -19,7 +19,7 @@ from agent.io.folder import CONFIG, SUMMARY, SUMMARY_FORMAT
 from agent.io.outputs import csv_bytes, plain
 from agent.io.progress import Observer
 from agent.io.storage import atomic, json_files, write_files, write_text
-from agent.io.threads import in_threads
+from agent.io.threads import in_threads, threads
 from agent.report.results import report_html
 from agent.report.summary import summarise
 from agent.study.final_model import final_model
@@ -53,35 +53,51 @@ class Study:
 def publish(study: Study, outcome: Outcome, observer: Observer) -> dict[str, Any]:
     """Write every result file, and return the summary."""
     out, config = study.out, study.config
-    assessment = replace(outcome.assess(study.doubts, study.verdict_from), other_tries=listed_tries(out))
-    save_series(out, assessment.series)
-    verdict = RunVerdict.of(assessment.verdict, assessment.backtest.holdings)
-    if model := final_model(outcome, verdict, study.record.previous.get("model", ""), study.source.too_short):
-        model.save(out)
-    else:
+    if outcome.folds[-1].model is None:
         observer.warn("Every member of the last fold diverged, so this run has no model to predict with.")
-    summary = _summary(study, assessment, outcome, observer.warnings)
-    if outcome.trained and outcome.trained.history:
-        with atomic(out / "diag.jsonl") as partial:
-            write_diagnostics(partial, outcome.trained.history)
+    with threads() as pool:
+        final = pool.submit(
+            final_model, outcome, study.record.previous.get("model", ""), study.source.too_short
+        )
+        diagnosed = pool.submit(_write_diagnostics, out, outcome)
+        assessment = replace(outcome.assess(study.doubts, study.verdict_from), other_tries=listed_tries(out))
+        save_series(out, assessment.series)
+        tables = pool.submit(lambda: csv_files(assessment.tables()))
+        summary = _summary(study, assessment, outcome, observer.warnings)
+        page = report_html(
+            assessment, summary, study.source.name, _facts(summary), config.flat(), trains=True
+        )
+        if model := final.result():
+            replace(model, verdict=RunVerdict.of(assessment.verdict, assessment.backtest.holdings)).save(out)
+        diagnosed.result()
+        contents = tables.result()
     if config.train.trial:
         write_text(out / "tuned.yaml", tuned_yaml(config, study.source.universe))
     page = report_html(assessment, summary, study.source.name, _facts(summary), config.flat(), trains=True)
-    write_results(out, summary, assessment.tables(), page)
+    write_results(out, summary, contents, page)
     return summary
+
+
+def _write_diagnostics(out: Path, outcome: Outcome) -> None:
+    if outcome.trained and outcome.trained.history:
+        with atomic(out / "diag.jsonl") as partial:
+            write_diagnostics(partial, outcome.trained.history)
+
+
+def csv_files(tables: Mapping[str, pd.DataFrame]) -> dict[str, bytes]:
+    return dict(zip(tables, in_threads(csv_bytes, tables.values()), strict=True))
 
 
 def write_results(
     out: Path,
     summary: Mapping[str, Any],
-    tables: Mapping[str, pd.DataFrame],
+    tables: Mapping[str, bytes],
     page: str,
     config: Config | None = None,
 ) -> None:
     """The files that a run and a backtest share. A run has written its `config` already."""
-    contents = dict(zip(tables, in_threads(csv_bytes, tables.values()), strict=True))
     files = {CONFIG: to_yaml(config.flat())} if config else {}
-    write_files(out, {**files, "report.html": page, **json_files(SUMMARY, summary, **contents)})
+    write_files(out, {**files, "report.html": page, **json_files(SUMMARY, summary, **tables)})
 
 
 def summary_of(

@@ -22,14 +22,14 @@ from agent.io.checkpoints import Checkpoints
 from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
-from agent.io.threads import single_threaded_blas
+from agent.io.threads import single_threaded_blas, threads
 from agent.portfolio.feasibility import idle_settings
 from agent.report.sentences.doubts import doubt_lines
 from agent.study import tries
 from agent.study.connection import check_address
 from agent.study.examine import examine
 from agent.study.idle import idle_model_settings
-from agent.study.outcome import Outcome
+from agent.study.outcome import Outcome, regressor_baselines
 from agent.study.plan import Plan
 from agent.study.record import Record
 from agent.study.seal import seal
@@ -199,7 +199,9 @@ def _carry_out(study: "Study", plan: Plan, executor: "Executor | None", observer
     formulas = feature_warnings(data.feature_set, study.record.features, data.features, data.dataset.eligible)
     for text in (*formulas, *idle_settings(data.dataset, study.config)):
         observer.warn(text)
-    with track(study.config, study.out, observer.note) as tracker, single_threaded_blas():
+    with track(study.config, study.out, observer.note) as tracker, single_threaded_blas(), threads() as pool:
+        if executor and executor.on_gpu:
+            pool.submit(regressor_baselines, plan)
         engine = executor and executor.engine(checkpoints=Checkpoints(study.out), diagnostics=True)
         outcome = engine.fit([plan])[0] if engine else Outcome.of(plan)
         if outcome.trained:

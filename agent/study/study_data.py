@@ -1,10 +1,8 @@
 """A study's bars after the first two stages. All of its folds, trials and baselines share them."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property, wraps
-from typing import Any, TypeVar, cast
-from weakref import WeakKeyDictionary
+from functools import cached_property
+from typing import Any
 
 from agent.core.market import Market
 from agent.dataset.dataset import Dataset, LastBars, build_dataset
@@ -20,7 +18,6 @@ from agent.ledger.backtest import BacktestSpec
 from agent.pipeline import Outputs, PipelineState, Strategy
 from agent.portfolio.targets import target_weights
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _CELLS_AT_ONCE = 1_000_000  # times by instruments
 
 
@@ -65,17 +62,3 @@ class StudyData:
         outputs = Outputs(BacktestSpec(window, features, forecast, constraints, scale), targets, accounts)
         states = self.last_bars, self.feature_state, model, portfolio, ledger
         return PipelineState(self.dataset.symbols, *states, outputs.last_decisions)
-
-
-def cached_with_data(function: Function) -> Function:
-    """Caches a function of a `StudyData` while that lives, so that a sweep's trials share the work."""
-    known: WeakKeyDictionary[StudyData, dict[Hashable, Any]] = WeakKeyDictionary()
-
-    @wraps(function)
-    def cached(data: StudyData, *arguments: Hashable) -> Any:
-        results = known.setdefault(data, {})
-        if arguments not in results:
-            results[arguments] = function(data, *arguments)
-        return results[arguments]
-
-    return cast(Function, cached)

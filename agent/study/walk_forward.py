@@ -1,6 +1,6 @@
 """Fits a kind of model fold by fold, each on the bars before its test, and forecasts that test."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from statistics import median_low
@@ -69,33 +69,34 @@ class WalkForward:
     # Regressors.
 
     def _calibrated(self, kinds: Sequence[str], numbers: range) -> list[FittedFold]:
+        predicted = in_threads(lambda fold: self._predicted(kinds, fold), numbers)
+        models = list(self._blended(predicted))
+
+        def fitted(fold: int) -> FittedFold:
+            own, window = predicted[fold], self.plan.test_window(fold)
+            unseen = own.unseen or (self.plan.folds[fold - 1].test, predicted[fold - 1].test)
+            model = self._tuned(models[fold], *unseen)
+            if window is None:
+                return FittedFold(model if own.sound.any() else None, None)
+            return self._tested(fold, model, model.blended(window, own.test)[0])
+
+        return in_threads(fitted, numbers)
+
+    def _blended(self, folds: Sequence["_Predicted"]) -> Iterator[CalibratedModel]:
         """A fold's evidence is its own validation window, after the unseen bars of the folds before it."""
-        plan, isv, earlier, fitted = self.plan, self.plan.config.isv, list[OutOfSample](), list[FittedFold]()
-        unseen = range(0), np.zeros(0)
-        years = plan.data.dataset.bar_ns / NS_PER_YEAR
-        for fold, own in zip(
-            numbers, in_threads(lambda fold: self._predicted(kinds, fold), numbers), strict=True
-        ):
+        isv, years = self.plan.config.isv, self.plan.data.dataset.bar_ns / NS_PER_YEAR
+        earlier = list[OutOfSample]()
+        for own in folds:
             parts = earlier
             if own.validation is not None:
                 start = own.validation.bar.min(initial=np.iinfo(np.int64).max)
                 parts = [*(part.before(start) for part in earlier), own.validation]
             evidence, members = OutOfSample.joined(parts), np.arange(len(own.sound))
-            blend = calibrate(own.sample, evidence, own.sound, years, isv)
-            seeds = {
-                seed: calibrate(own.sample, evidence, members == member, years, isv)
-                for seed, member in enumerate(own.seeds)
-                if own.sound[member]
-            }
-            unseen = own.unseen or unseen
-            model = self._tuned(CalibratedModel(own.regressors, blend, seeds), *unseen)
-            window, unseen = plan.test_window(fold), (plan.folds[fold].test, own.test)
-            if window is None:
-                fitted.append(FittedFold(model if own.sound.any() else None, None))
-                continue
-            fitted.append(self._tested(fold, model, model.blended(window, own.test)[0]))
-            earlier = [*(earlier or parts), self._evidence(window.span, own.test, own.sample)]
-        return fitted
+            alone = {seed: members == member for seed, member in enumerate(own.seeds) if own.sound[member]}
+            blend, *seeds = calibrate(own.sample, evidence, [own.sound, *alone.values()], years, isv)
+            yield CalibratedModel(own.regressors, blend, dict(zip(alone, seeds, strict=True)))
+            if own.tested is not None:
+                earlier = [*(earlier or parts), own.tested]
 
     def _tuned(self, model: CalibratedModel, span: range, members: Floats) -> CalibratedModel:
         """With the optimiser's settings that did best on these forecasts of unseen bars."""
@@ -141,7 +142,9 @@ class WalkForward:
         sound, seeds = np.ones(len(regressor), bool), np.flatnonzero(np.array(kinds)[regressor] == "agent")
         if len(seeds) and self.trained is not None:
             sound[seeds] = ~self.trained.dropped[plan.members_of(fold)]
-        return _Predicted(regressors, sample, sound, seeds.tolist(), validation, unseen, over(spans.test))
+        test = over(spans.test)
+        tested = self._evidence(spans.test, test, sample) if spans.test else None
+        return _Predicted(regressors, sample, sound, seeds.tolist(), validation, unseen, test, tested)
 
     def _regressor(self, kind: str, fold: int, data: FoldData) -> Regressor:
         if kind == "agent":
@@ -212,6 +215,7 @@ class _Predicted(NamedTuple):
     """A fold's regressors before calibration. sound: members that did not diverge. seeds: the agent's.
 
     unseen: the span behind `validation`, and the forecasts of its rows. test: those of the test's rows.
+    tested: the evidence that the test gives to later folds.
     """
 
     regressors: dict[str, Regressor]
@@ -221,3 +225,4 @@ class _Predicted(NamedTuple):
     validation: OutOfSample | None
     unseen: tuple[range, Floats] | None
     test: Floats
+    tested: OutOfSample | None

@@ -95,6 +95,6 @@ def test_a_price_that_never_moves_has_finite_features_and_no_risk():
 
 def test_the_scaler_standardises_all_its_parts_and_silences_a_constant():
     rows = np.random.default_rng(0).normal([1e4, 0, 7], [1, 1e-3, 0], (70_000, 3)).astype(np.float32)
-    mean, scale = fit_scaler(rows[:100], rows[100:])
+    mean, scale = fit_scaler(rows)
     np.testing.assert_allclose(mean, rows.mean(0, dtype=float), rtol=1e-7)
     np.testing.assert_allclose(scale, [*1 / rows[:, :2].std(0, dtype=float), 0], rtol=1e-7)

@@ -24,7 +24,7 @@ def blend_of(members, returns, bar_years=DAY, any_unit=False, allowed=None):
     sample = ForecastSample.of(members[2:], members[:-2], 2, np.arange(count), np.full(count, any_unit))
     scores = standardised(members[: len(returns)], sample.center, sample.size)
     evidence = OutOfSample(scores, returns, np.arange(len(returns)))
-    return calibrate(sample, evidence, np.array(allowed or [True] * count), bar_years, ISV)
+    return calibrate(sample, evidence, [np.array(allowed or [True] * count)], bar_years, ISV)[0]
 
 
 SIGNAL, OTHER, NOISE = series(0), series(1), series(2, 0)
@@ -76,7 +76,7 @@ def test_copies_of_one_instrument_are_no_more_evidence_than_it():
         evidence = OutOfSample.of(
             np.tile(SIGNAL, copies)[:, None], np.tile(returns, copies), np.tile(bar, copies), False
         )
-        return calibrate(sample, evidence, np.ones(1, bool), DAY, ISV).combined_t
+        return calibrate(sample, evidence, [np.ones(1, bool)], DAY, ISV)[0].combined_t
 
     assert t(10) == approx(t(1))
 
