@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.dataset.dataset import build_dataset
-from agent.features.compute import BLOCK, compute_features, state_from_rows, state_names
+from agent.features import compute
+from agent.features.compute import compute_features, state_from_rows, state_names
 from agent.features.feature_set import FeatureSet, built_in_features, ranked_features
 from agent.features.language import FUNCTIONS
 from tests.features.panels import EXECUTION, features_of, panel_of, ragged
@@ -74,8 +75,19 @@ def in_pieces(feature_set, cuts):
 @settings(max_examples=15, deadline=None)
 @given(FEATURE_SETS, st.lists(TIMES, max_size=8))
 def test_pieces_give_what_the_whole_gives(feature_set, cuts):
-    assert len(FRAME) > BLOCK
     np.testing.assert_array_equal(in_pieces(feature_set, cuts), table(features_of(FRAME, feature_set)))
+
+
+@pytest.mark.parametrize("threads", [1, 2, 8])
+def test_neither_the_blocks_nor_the_threads_change_a_value_or_the_state(monkeypatch, threads):
+    built_in = built_in_features(True) + ranked_features(["range", "volume", "groups"])
+    dataset, feature_set = build_dataset(PANEL, EXECUTION)[0], FeatureSet(built_in, ("x",), EVERY_FUNCTION)
+    whole, state = compute_features(dataset, feature_set)
+    monkeypatch.setattr(compute, "BLOCK", len(FRAME) // 40)
+    monkeypatch.setattr(compute, "most_threads", lambda: threads)
+    pieces, own_state = compute_features(dataset, feature_set)
+    for found, expected in zip((table(pieces), *own_state), (table(whole), *state), strict=True):
+        np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("lagged", [False, True])
