@@ -1,4 +1,4 @@
-"""Qlib's CSI 300 task, for each kind of model, and what the ranked features and returns do elsewhere.
+"""Qlib's CSI 300 task, for each kind of model, and what the ranked features and residual returns do elsewhere.
 
     python -m benchmarks.stocks FOLDER task [--kinds agent ridge agent,trees] [--paths 3]
     python -m benchmarks.stocks FOLDER shuffled --kinds agent --paths 10
@@ -35,7 +35,7 @@ TASK = {
     "market.slippage_bps": 0,
 }
 SP500 = {"train.folds": 1, "train.test_start": "2015-01-01", "market.fee_bps": 5, "market.slippage_bps": 0}
-UNRANKED = {"isv.ranked_features_from": 0, "isv.ranked_returns_from": 0}
+UNRANKED = {"isv.ranked_features_from": 0, "isv.residual_returns_from": 0}
 NEUTRAL = {"account.neutral": True}
 Figures = dict[str, float]
 

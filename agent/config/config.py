@@ -22,7 +22,7 @@ from agent.isv.bootstrap import starting_row
 
 # Where `train.steps` is unset. Linear signals are learnt by 500k steps, and others still gain at 3M.
 STEPS_A_BAR, LEAST_STEPS, MOST_STEPS = 20, 400_000, 3_000_000
-# The critic's defaults where it learns ranked returns, whose signals are many, faint and quick. On three
+# The critic's defaults where it learns residual returns, whose signals are many, faint and quick. On three
 # windows of stocks and two planted markets, the first four raised the rank IC by 0.003 to 0.012. On one of
 # those windows, a lighter lasso added 0.003.
 BROAD_UNIVERSE = {
@@ -96,7 +96,7 @@ class Config:
     def settled(self, bars: int, instruments: int = 1) -> "Config":
         """With the kind of model, and the defaults that depend on the size of the study, written out."""
         steps = self.train.steps or default_steps(bars)
-        broad = 0 < self.isv["ranked_returns_from"] <= instruments and "policy" not in self.kinds
+        broad = 0 < self.isv["residual_returns_from"] <= instruments and "policy" not in self.kinds
         config = self.with_defaults(BROAD_UNIVERSE if broad else {})
         return config.updated({"model.kind": ",".join(self.kinds), "train.steps": steps})
 

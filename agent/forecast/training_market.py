@@ -13,10 +13,11 @@ from agent.dataset.filters import decayed_sum
 from agent.dataset.steps import STEP, Step
 from agent.features.built_in import RETURN_CLIP, SLOW_SPAN, VOL_FLOOR_SHARE
 from agent.features.compute import Features
+from agent.forecast.cross_sections import CrossSections
 
-RANK_SCALE = 0.8 * 12**0.5  # ranks from 0 to 1 then vary as a stock's own move does: 0.8 of its volatility
+OWN_SHARE = 0.8  # of a stock's volatility: its own move
 COMMON_SHARE = 0.25  # of a bar's mean return. With all of it, trees mostly forecast the market's noise
-LIKE_VOLATILITY = 2.0  # returns are ranked as they are, within this factor of the median volatility
+LIKE_VOLATILITY = 2.0  # returns are compared as they are, within this factor of the median volatility
 
 
 def training_market(dataset: Dataset, features: Features, neutral: bool = False) -> Market:
@@ -31,37 +32,37 @@ def training_market(dataset: Dataset, features: Features, neutral: bool = False)
     return Market(features.values, steps, tuple(dataset.starts.tolist()), dataset.bars.time)
 
 
-def ranked_market(dataset: Dataset, market: Market, least: int) -> Market:
+def residual_market(dataset: Dataset, market: Market, least: int) -> Market:
     """What a forecast learns from in a broad universe; `market` itself if no bar has `least` instruments.
 
-    A few huge moves, such as runs at a price limit, outweigh all the others. So each return becomes its rank
-    among those of its bar, plus a share of their mean. It counts from the order's fill to the next, since no
-    order can earn what comes before, and is 0 where none can fill. That reads one bar ahead, which the gap
-    between a fold's windows allows for.
+    A few huge moves, such as runs at a price limit, outweigh all the others, and the moves that instruments
+    share are mostly noise. So each return becomes a clipped z-score among those of its bar, net of the
+    leading principal components of earlier bars, plus a share of the bar's mean. It counts from the order's
+    fill to the next, since no order can earn what comes before, and is 0 where none can fill. That reads one
+    bar ahead, which the gap between a fold's windows allows for.
     """
-    step, goes_on = (
-        Step(*market.steps.T),
-        np.append(dataset.instrument[2:] == dataset.instrument[:-2], [False] * 2),
-    )
+    step = Step(*market.steps.T)
+    goes_on = np.append(dataset.instrument[2:] == dataset.instrument[:-2], [False] * 2)
     rows = np.flatnonzero(goes_on & (step.blocked == 0))
     bar = dataset.bar_numbers[dataset.time_index[rows + 1]]
-    count = np.bincount(bar)[bar]
-    if not 0 < least <= count.max(initial=0):
+    broad = np.bincount(bar)[bar] >= least
+    if not broad.any():
         return market
     earned, vol = (step.move - step.gap)[rows] + (step.gap + step.income)[rows + 1], step.vol[rows]
     moves = (earned / vol).clip(-RETURN_CLIP, RETURN_CLIP)
-    relative_vol = vol / pd.Series(vol).groupby(bar).transform("median").to_numpy()
-    comparable = earned / relative_vol * relative_vol.clip(1 / LIKE_VOLATILITY, LIKE_VOLATILITY)
-    ranks = (pd.Series(comparable).groupby(bar).rank().to_numpy() - 0.5) / count - 0.5
-    common = COMMON_SHARE * np.bincount(bar, moves)[bar] / count
-    moves = np.where(count >= least, RANK_SCALE * ranks + common, moves)
+
+    cross_section = CrossSections(pd.factorize(bar[broad], sort=True)[0], dataset.instrument[rows[broad]])
+    relative_vol = vol[broad] / cross_section.median(vol[broad])
+    comparable = earned[broad] / relative_vol * relative_vol.clip(1 / LIKE_VOLATILITY, LIKE_VOLATILITY)
+    residuals = cross_section.z_scores(cross_section.net_of_factors(cross_section.z_scores(comparable)))
+    moves[broad] = OWN_SHARE * residuals + COMMON_SHARE * cross_section.mean(moves[broad])
 
     steps = market.steps.copy(order="F")
-    ranked = Step(*steps.T)
-    ranked.gap[:] = ranked.stop_from[:] = ranked.income[:] = ranked.move[:] = 0
-    ranked.move[rows] = np.maximum(moves * vol, -0.99)
-    ranked.low[:], ranked.high[:] = ranked.move.clip(max=0), ranked.move.clip(min=0)
-    ranked.log_return[:] = np.log1p(ranked.move)
+    learnt = Step(*steps.T)
+    learnt.gap[:] = learnt.stop_from[:] = learnt.income[:] = learnt.move[:] = 0
+    learnt.move[rows] = np.maximum(moves * vol, -0.99)
+    learnt.low[:], learnt.high[:] = learnt.move.clip(max=0), learnt.move.clip(min=0)
+    learnt.log_return[:] = np.log1p(learnt.move)
     return replace(market, steps=steps)
 
 

@@ -1,9 +1,11 @@
 """Array work side by side. numpy and Arrow free the GIL, so threads will do."""
 
+import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, wraps
+from itertools import islice
 from threading import Lock
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
@@ -13,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Made = TypeVar("Made")
 Function = TypeVar("Function", bound=Callable[..., Any])
+SWITCH_SECONDS = 2e-4
 MOST_THREADS = 8  # each holds its own temporaries
 
 
@@ -43,6 +46,15 @@ def in_threads(function: Callable[[Item], Made], items: Iterable[Item]) -> list[
         return list(pool.map(function, items))
 
 
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, of which a thread makes the next while the caller works on this one."""
+    with threads() as pool:
+        coming = pool.submit(list, islice(items, 1))
+        while made := coming.result():
+            coming = pool.submit(list, islice(items, 1))
+            yield made[0]
+
+
 def pipelined(work: Callable[[int, int], None], items: int, stages: int) -> None:
     """Each `work(item, stage)` comes after that item's earlier stages, and that stage's earlier items."""
     if stages == 1:
@@ -68,6 +80,17 @@ def cached_with_owner(function: Function) -> Function:
         return result[0]
 
     return cast(Function, cached)
+
+
+@contextmanager
+def quick_switching() -> Iterator[None]:
+    """Or a thread that returns from array work waits 5 ms for the GIL, while another runs Python."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, SWITCH_SECONDS))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:

@@ -149,7 +149,7 @@ LADDER_SPARSITY = _setting(49, "ladder_sparsity", 0, 0, 100, "the factor on inpu
 CALIBRATION_PRIOR = _setting(50, "calibration_prior", 2, 0, 1000, "a forecast's slope is shrunk by t squared over t squared plus this")
 CALIBRATION_YEARS = _setting(51, "calibration_years", 1, 0, 1000, "a forecast that was checked on fewer years of bars than this needs a larger t to be traded in full")
 RANKED_FEATURES_FROM = _setting(52, "ranked_features_from", 50, 0, 1e6, "the instruments from which a universe has ranked features; 0 is never", True)
-RANKED_RETURNS_FROM = _setting(53, "ranked_returns_from", 100, 0, 1e6, "the instruments on a bar from which a forecast learns their returns' ranks; 0 is never", True)
+RESIDUAL_RETURNS_FROM = _setting(53, "residual_returns_from", 100, 0, 1e6, "the instruments on a bar from which a forecast learns their residual returns; 0 is never", True)
 
 # Signals: written once a tick by the signals kernel, read by controllers and diagnostics.
 ADVANTAGE_WEIGHT = _signal(300, "advantage_weight", "0 until the first advantages arrive, then 1")

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from agent.dataset.bars import Floats
+from agent.io.threads import in_threads
 from agent.ledger.backtest import BacktestSpec, backtest
 
 MOST_TIMES, MOST_CELLS = 2000, 350_000  # of one such backtest: its times, and those by its instruments
@@ -45,8 +46,9 @@ def tuned(spec: BacktestSpec) -> dict[str, float]:
         gain = high - low
         return (1 + math.tanh(gain.sum() / (math.sqrt(gain @ gain) + 1e-6) / 2)) / 2
 
-    low = scaled_returns(0.2, 1.0)
+    tries = (0.2, 1.0), (0.8, 1.0), (0.2, MOST_MULTIPLE)
+    low, more_shrunk, dearer = in_threads(lambda pair: scaled_returns(*pair), tries)
     return {
-        "shrinkage": MOST_SHRINKAGE * preference(scaled_returns(0.8, 1.0)),
-        "cost_multiple": MOST_MULTIPLE ** preference(scaled_returns(0.2, MOST_MULTIPLE)),
+        "shrinkage": MOST_SHRINKAGE * preference(more_shrunk),
+        "cost_multiple": MOST_MULTIPLE ** preference(dearer),
     }

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
@@ -18,8 +18,8 @@ from agent.dataset.window import Window
 from agent.forecast.ensemble import Schedule, interval_scores, interval_weights, member_shares
 from agent.forecast.fold_data import FoldData
 from agent.forecast.policy import EnsembleMember, Policy
-from agent.forecast.training_market import ranked_market
-from agent.io.threads import cached_with_owner
+from agent.forecast.training_market import residual_market
+from agent.io.threads import cached_with_owner, in_threads
 from agent.isv.slots import INPUT_SPARSITY, INTERVAL
 from agent.portfolio.constraints import Constraints
 from agent.portfolio.feasibility import check_limits
@@ -35,8 +35,8 @@ LIGHTER, HEAVIER = 1 / 3, 2.0
 
 
 @cached_with_owner
-def _ranked(data: StudyData, least: int) -> Market:
-    return ranked_market(data.dataset, data.market, least)
+def _residual(data: StudyData, least: int) -> Market:
+    return residual_market(data.dataset, data.market, least)
 
 
 def _spells(eligible: Mask) -> list[tuple[int, int]]:
@@ -79,8 +79,10 @@ class Plan:
     @property
     def market(self) -> Market:
         """What its models learn from. The discrete policy trades what it learns, so it needs true returns."""
-        least = 0 if "policy" in self.config.kinds else int(self.config.isv["ranked_returns_from"])
-        return _ranked(self.data, least) if 0 < least <= len(self.data.dataset.symbols) else self.data.market
+        least = 0 if "policy" in self.config.kinds else int(self.config.isv["residual_returns_from"])
+        return (
+            _residual(self.data, least) if 0 < least <= len(self.data.dataset.symbols) else self.data.market
+        )
 
     @cached_property
     def folds(self) -> list[Fold]:
@@ -99,17 +101,14 @@ class Plan:
         data, config, members = self.data, self.config, list[Member]()
         # Raw volatility would name the instrument.
         masked = (*self.masked, *([data.features.names.index("vol_proxy")] if data.execution.several else ()))
-        for index, fold in enumerate(self.folds):
-            windows = self._windows(fold)
-            training, sparsity = tuple(one.train for one in windows), tuple[float, ...]()
+        by_fold = [self._windows(fold) for fold in self.folds]
+        sparsities = in_threads(self._sparsity, by_fold)
+        for index, (fold, windows, sparsity) in enumerate(zip(self.folds, by_fold, sparsities, strict=True)):
+            training = tuple(one.train for one in windows)
             if not self.follows(fold):  # the model's seeds take the intervals of the fold before
                 intervals = ladder.seed_intervals(data, training, config)
                 begun = self.begun_with[self.members_of(index)]
                 intervals[: len(begun)] = begun
-            if data.execution.several:
-                sparsity = tuple(
-                    (cross_sectional_dependence(data, training) ** config.isv["crowding_power"]).tolist()
-                )
             for number, interval in enumerate(intervals):
                 row, role = config.isv_row(), Role(index, number, interval)
                 row[INTERVAL.index] = interval
@@ -119,8 +118,9 @@ class Plan:
         return members
 
     def worked_out(self) -> "Plan":
-        """Itself, with its `seeds` found. Choosing their intervals takes a while, so a thread may do this."""
-        _ = self.seeds
+        """Itself, with its `seeds` and its `market` found. They take a while, so a thread may do this."""
+        _ = self.data.market
+        in_threads(partial(getattr, self), ("market", "seeds"))
         return self
 
     @property
@@ -194,6 +194,13 @@ class Plan:
     @cached_property
     def _test_windows(self) -> dict[int, Window]:
         return {}
+
+    def _sparsity(self, windows: tuple[Fold, ...]) -> tuple[float, ...]:
+        """In a universe, a factor on each feature's lasso."""
+        if not self.data.execution.several:
+            return ()
+        dependence = cross_sectional_dependence(self.data, tuple(one.train for one in windows))
+        return tuple((dependence ** self.config.isv["crowding_power"]).tolist())
 
     def _penalty(self, seed: int) -> float:
         """The factor on a seed's lasso. Seeds take two in turn, and swap on each round of the intervals."""

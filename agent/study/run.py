@@ -22,7 +22,7 @@ from agent.io.checkpoints import Checkpoints
 from agent.io.formats import plural
 from agent.io.progress import Observer
 from agent.io.storage import write_text
-from agent.io.threads import single_threaded_blas, threads
+from agent.io.threads import quick_switching, single_threaded_blas, threads
 from agent.portfolio.feasibility import idle_settings
 from agent.report.sentences.doubts import doubt_lines
 from agent.study import tries
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 GO_ON = "Go on with --resume."
 
 
+@quick_switching()
 def run_study(
     data: "Data | None",
     out: Path,

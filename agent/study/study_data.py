@@ -1,5 +1,6 @@
 """A study's bars after the first two stages. All of its folds, trials and baselines share them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,9 @@ from agent.dataset.universe import Universe
 from agent.dataset.window import Window
 from agent.features.compute import Features, FeatureState, compute_features
 from agent.features.feature_set import FeatureSet
+from agent.forecast.model import Forecast
 from agent.forecast.training_market import training_market
+from agent.io.threads import one_ahead
 from agent.ledger.account import trade
 from agent.ledger.backtest import BacktestSpec
 from agent.pipeline import Outputs, PipelineState, Strategy
@@ -51,11 +54,16 @@ class StudyData:
         """The state that `pipeline.run` would end in, without running the first two stages again."""
         times, step = range(len(self.dataset.time)), _CELLS_AT_ONCE // len(self.dataset.symbols)
         features, constraints, scale = self.features, strategy.constraints, strategy.scale
-        model: Any = None
+        windows = (Window.of(self.dataset, times[start : start + step]) for start in times[::step])
+
+        def forecasts() -> Iterator[tuple[Window, Forecast, Any]]:
+            state = None
+            for window in windows:
+                forecast, state = strategy.model.forecast(window, features, state)
+                yield window, forecast, state
+
         portfolio = ledger = None
-        for start in times[::step]:
-            window = Window.of(self.dataset, times[start : start + step])
-            forecast, model = strategy.model.forecast(window, features, model)
+        for window, forecast, model in one_ahead(forecasts()):  # noqa: B007 (the last state is kept)
             targets, portfolio = target_weights(window, features, forecast, constraints, scale, portfolio)
             accounts, ledger = trade(window, targets, constraints, ledger)
         assert portfolio and ledger

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import ndtri
+from scipy.stats import zscore
 
 from agent.config import Config
 from agent.dataset.fills import FillRule
@@ -14,6 +15,7 @@ from agent.dataset.terms import InstrumentSpec
 from agent.dataset.universe import Universe
 from agent.features.checks import feature_warnings
 from agent.features.feature_set import FeatureSet, built_in_features, ranked_features
+from agent.forecast import cross_sections
 from agent.study.examine import examine, features_for
 from agent.study.plan import Plan
 from agent.study.study_data import StudyData
@@ -21,7 +23,12 @@ from tests.features.panels import EXECUTION, GROUPS, across, by_symbol, features
 
 FRAME = ragged(700)
 RANKED, USUAL = ranked_features(["range", "volume", "groups"]), built_in_features(True)
-BROAD = {"isv.ranked_features_from": 7, "isv.ranked_returns_from": 5, "train.folds": 1, "model.kind": "ridge"}
+BROAD = {
+    "isv.ranked_features_from": 7,
+    "isv.residual_returns_from": 5,
+    "train.folds": 1,
+    "model.kind": "ridge",
+}
 
 
 def universe_of(frame):
@@ -99,7 +106,9 @@ def test_ranked_features_give_way_to_the_users_own_with_a_warning(own, kept):
 
 
 @pytest.mark.parametrize("fill", ["next_open", "next_close"])
-def test_a_forecast_learns_the_rank_of_each_return_from_fill_to_fill(fill):
+def test_a_forecast_learns_the_z_score_of_each_return_from_fill_to_fill(fill, monkeypatch):
+    monkeypatch.setattr(cross_sections, "FACTOR_BARS", len(FRAME))
+    monkeypatch.setattr(cross_sections, "Z_CLIP", 1.5)
     frame = FRAME[FRAME.symbol != "E"].assign(dividend=0.0, split=1.0).reset_index(drop=True)
     execution = replace(EXECUTION, fills=dict.fromkeys(GROUPS, FillRule(fill, price_limit=0.03)))
     data = StudyData.of(universe_of(frame), execution, FeatureSet(USUAL))
@@ -113,14 +122,23 @@ def test_a_forecast_learns_the_rank_of_each_return_from_fill_to_fill(fill):
     table = table[(true.blocked == 0) & earned.notna()].assign(move=lambda t: (t.earned / t.vol).clip(-8, 8))
     days = table.groupby("day")
     count, median = days.earned.transform("size"), days.vol.transform("median")
-    ranked = 0.8 * 12**0.5 * ((days.earned.rank() - 0.5) / count - 0.5) + days.move.transform("mean") / 4
-    expected = ranked.where(count >= 5, table.move).reindex(frame.index, fill_value=0)
+
+    def z_scores(values):
+        clipped = values.groupby(table.day).transform(lambda own: zscore(own).clip(-1.5, 1.5))
+        return clipped - clipped.groupby(table.day).transform("mean")
+
+    scored = 0.8 * z_scores(z_scores(table.earned)) + days.move.transform("mean") / 4
+    expected = scored.where(count >= 5, table.move).reindex(frame.index, fill_value=0)
     alike = (table.vol / median).between(0.5, 2).groupby(table.day).transform("all")
     rows = alike.reindex(frame.index, fill_value=True)
     assert rows.mean() > 0.7 and 0.2 < (count >= 5).mean() < 0.9 and true.blocked[data.dataset.eligible].any()
     np.testing.assert_allclose((learnt.move / learnt.vol)[rows], expected[rows], atol=1e-9)
     assert not learnt.gap.any()
-    for other in ({"model.kind": "policy"}, {"isv.ranked_returns_from": 0}, {"isv.ranked_returns_from": 7}):
+    for other in (
+        {"model.kind": "policy"},
+        {"isv.residual_returns_from": 0},
+        {"isv.residual_returns_from": 7},
+    ):
         assert Plan(data, plan.config.updated(other)).market is data.market
 
 

@@ -39,7 +39,7 @@ BEFORE_IT_EXISTED: dict[str, Any] = {
     "model.kind": "policy",
     "isv.ladder_sparsity": 1,
     "isv.ranked_features_from": 0,
-    "isv.ranked_returns_from": 0,
+    "isv.residual_returns_from": 0,
     "isv.kelly_two_outcomes": 1,
 }
 
