@@ -31,13 +31,13 @@ def judge(
 
     doubts: about these bars. inherited: those that blocked the verdict on the model's own test. They block
     this one too, since the model learned from the flaw. trades: the number of closed trades that counts as
-    evidence; by default, the account's own.
+    evidence; by default, or if it held nothing, the account's own.
     """
     judged = judged_window(backtest, start)
     first, curve = judged.start, backtest.curve[judged.start - backtest.span.start :]
-    if trades is None:
-        trades = float(TradeBook(backtest).closed_after(first).sum())
     held = curve.leverage[:-1][curve.leverage[:-1] > 0]
+    if trades is None or not len(held):
+        trades = float(TradeBook(backtest).closed_after(first).sum())
     passive = len(held) > 0 and _is_passive(backtest)
     t_timing = 0.0 if passive else newey_west_t(account_timing(backtest, first))
     round_trips = float(curve.turnover.sum() / (2 * held.mean())) if len(held) else 0.0

@@ -23,6 +23,11 @@ def compounded(net: Floats) -> Floats:
     return MOST_GROWTH * np.exp(logs - np.maximum.accumulate(logs).clip(0))
 
 
+def _difference(net: Floats, other: Floats) -> Floats:
+    """0 where they differ only by rounding. Ratios ignore scale, and would find an edge in that."""
+    return np.where(np.isclose(net, other, rtol=1e-8, atol=1e-15), 0.0, net - other)
+
+
 @dataclass(frozen=True, eq=False)
 class Curve:
     """Row t leads from time t to the next, so n rows hold n - 1 returns.
@@ -75,12 +80,12 @@ class Curve:
     @property
     def excess(self) -> Floats:
         """The returns, less those of cash."""
-        return (self.net - self.cash)[:-1]
+        return _difference(self.net, self.cash)[:-1]
 
     @property
     def relative(self) -> Floats:
         """The returns, less those of the benchmark. The verdict is on these."""
-        return (self.net - self.benchmark)[:-1]
+        return _difference(self.net, self.benchmark)[:-1]
 
     @cached_property
     def bar_starts(self) -> Ints:

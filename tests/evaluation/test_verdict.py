@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from agent import constants as c
 from agent.evaluation.baselines import buy_and_hold
 from agent.evaluation.findings import Evidence, Reason
-from agent.evaluation.statistics import newey_west_t
+from agent.evaluation.statistics import information_ratio, newey_west_t
 from agent.evaluation.timing import account_timing, timing
 from agent.evaluation.verdict import judge
 from agent.ledger.backtest import backtest
@@ -21,6 +21,7 @@ from tests.evaluation.scripted import (
     foresight,
     gapped_bars,
     study,
+    with_net,
 )
 
 
@@ -110,6 +111,18 @@ def test_any_account_is_judged_by_its_own_trades():
     assert judge(account(bars, costing(1), knowing), start=390).reason is Reason.TOO_FEW_BARS
     held = judge(account(bars, costing(1), [1] * 100 + [0] * 100 + [1] * 200))
     assert held.reason is Reason.FEW_TRADES and held.evidence.median_seed_trades == 1
+
+
+def test_an_account_that_held_nothing_has_collapsed_whatever_its_seeds_would_have_traded():
+    idle = account(gapped_bars(400, 1), costing(1), np.zeros(400))
+    assert judge(idle, trades=50).reason is Reason.FEW_TRADES
+
+
+def test_an_account_that_holds_its_benchmark_has_no_evidence_from_rounding():
+    index = np.random.default_rng(0).normal(0.001, 0.01, 500)
+    curve = with_net(index + 1e-17 + 1e-12 * np.abs(index), benchmark=index, bar=np.arange(500))
+    assert newey_west_t(curve.net - index) > 2
+    assert newey_west_t(curve.bar_relative) == information_ratio(curve, START + HOUR * np.arange(500)) == 0
 
 
 def test_the_drift_of_a_position_that_is_only_held_is_no_timing():
