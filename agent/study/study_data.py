@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from agent.core.market import Market
-from agent.dataset.dataset import Dataset, LastBars, build_dataset
+from agent.dataset.dataset import Dataset, build_dataset
 from agent.dataset.execution import ExecutionRules
 from agent.dataset.panel import Panel
+from agent.dataset.steps import LastBars
 from agent.dataset.universe import Universe
 from agent.dataset.window import Window
 from agent.features.compute import Features, FeatureState, compute_features
