@@ -108,7 +108,7 @@ def _back_through_outputs(
     actor: ActorRow, at: ActorRow, hidden: Array, d_outputs: Array, gradient: Array, d_hidden: Array
 ) -> None:
     """Write the last layer's `gradient`, and that of the ReLU's input. Its outputs do not fill a vector."""
-    column = simd.empty((c.ACTOR_WIDTH,), np.float32)
+    column = simd.floats(c.ACTOR_WIDTH)
     simd.store(gradient, at.b2, simd.full(0))
     for row in range(len(hidden)):
         simd.store(d_hidden, row, simd.full(0))
@@ -148,10 +148,10 @@ def _actor_gradient(
 ) -> None:
     isv, first = slots[0], first_step + start
     rows = min(stop - start, len(ratios) - first)  # the second half may be a step shorter
-    bars, x = simd.empty((rows,), np.int64), simd.empty((rows, padded_inputs(market)), np.float32)
-    hidden = simd.empty((rows, c.ACTOR_WIDTH), np.float32)
-    d_hidden, outputs = simd.empty(hidden.shape, np.float32), simd.empty((rows, c.ACTOR_OUTPUTS), np.float32)
-    d_outputs, gradient = simd.empty((c.ACTOR_OUTPUTS, TILE), np.float32), partial_sums[start // TILE]
+    bars, x = simd.integers(rows), simd.floats(rows, padded_inputs(market))
+    hidden = simd.floats(rows, c.ACTOR_WIDTH)
+    d_hidden, outputs = simd.floats(*hidden.shape), simd.floats(rows, c.ACTOR_OUTPUTS)
+    d_outputs, gradient = simd.floats(c.ACTOR_OUTPUTS, TILE), partial_sums[start // TILE]
     for row in range(rows):
         bars[row] = bar_of_step(first + row, start_bar, isv)
     features_at(market, bars, x)

@@ -31,20 +31,16 @@ def _logit_gradient(
     logits: Array, start: int, targets: Array, importance: Array, isv: Slots, stats: Array
 ) -> None:
     """Put the loss's gradient in place of the logits. Writes the rows' losses and TD errors into `stats`."""
-    mass = simd.empty(logits.shape, np.float32)
-    totals, means = simd.empty((4, len(logits)), np.float32), simd.empty((4, len(logits)), np.float32)
+    mass = simd.floats(*logits.shape)
+    totals, means = simd.floats(4, len(logits)), simd.floats(4, len(logits))
     softmax(logits, mass, totals, means)
     for row in range(len(logits)):
         for direction in range(4):
             k, own = start + row, (row, direction * c.PADDED_ATOMS)
-            total, mean, normaliser = (
-                totals[direction, row],
-                means[direction, row],
-                log(totals[direction, row]),
-            )
+            total, mean = totals[direction, row], means[direction, row]
             target, returns = simd.load(targets, (direction, k)), simd.load(RETURNS, 0)
             error = simd.total(target * returns) - mean
-            loss = simd.total(target * (normaliser - simd.load(logits, own)))
+            loss = simd.total(target * (log(total) - simd.load(logits, own)))
             stats[CRITIC_STATS.loss, direction, k], stats[CRITIC_STATS.td_error, direction, k] = loss, error
 
             weight, probability = importance[k] / (4 * len(importance)), simd.load(mass, own) * (1 / total)
@@ -68,13 +64,10 @@ def _critic_gradient(
     partial_sums: Array,
 ) -> None:
     isv, rows, width = slots[0], stop - start, len(critic.w2)
-    bars, accounts = simd.empty((rows,), np.int64), simd.empty((len(POSITION), rows), np.float32)
-    x, d_logits = (
-        simd.empty((rows, padded_inputs(market)), np.float32),
-        simd.empty((rows, c.HEADS), np.float32),
-    )
-    first, d_first = simd.empty((rows, width), np.float32), simd.empty((rows, width), np.float32)
-    second, d_second = simd.empty((rows, width), np.float32), simd.empty((rows, width), np.float32)
+    bars, accounts = simd.integers(rows), simd.floats(len(POSITION), rows)
+    x, d_logits = simd.floats(rows, padded_inputs(market)), simd.floats(rows, c.HEADS)
+    first, d_first = simd.floats(rows, width), simd.floats(rows, width)
+    second, d_second = simd.floats(rows, width), simd.floats(rows, width)
     recall(ring, drawn, start, bars, accounts)
     inputs_at(market, bars, accounts, np.int64(0), lane_terms(isv), x)
     critic_hidden(critic, x, first, second)

@@ -27,7 +27,7 @@ def quick_exp(x: Vector) -> Vector:
     c5, c4, c3, c2, c1, c0 = _COEFFICIENTS
     polynomial = simd.fma(simd.fma(simd.fma(c5, rest, c4), rest, c3), rest, c2)
     polynomial = simd.fma(simd.fma(polynomial, rest, c1), rest, c0)
-    return simd.where(x < _NEGLIGIBLE, 0, polynomial * simd.shift_bits(rounded))
+    return simd.where(x < _NEGLIGIBLE, 0, polynomial * simd.with_exponent(rounded))
 
 
 @in_place

@@ -108,13 +108,13 @@ def critic_hidden(critic: CriticRow, x: Array, first: Array, second: Array) -> N
 def critic_distributions(critic: CriticRow, second: Array, mass: Array, means: Array) -> None:
     """Write each direction's masses, [rows, 4 * 64], of which the largest is 1; and `e_dir`, [4, rows]."""
     layer(second, critic.w3, critic.b3, LINEAR, mass)
-    softmax(mass, mass, simd.empty(means.shape, np.float32), means)
+    softmax(mass, mass, simd.floats(*means.shape), means)
 
 
 @in_place
 def output_weights(actor: ActorRow, output: int) -> Vector:
     """`w2[:, output]`. The actor's hidden layer is one vector."""
-    column = simd.empty((c.ACTOR_WIDTH,), np.float32)
+    column = simd.floats(c.ACTOR_WIDTH)
     for unit in range(len(actor.w2)):
         column[unit] = actor.w2[unit, output]
     return simd.load(column, 0)

@@ -24,7 +24,7 @@ Launches: TypeAlias = Iterator[Tasks]  # that run in turn
 # Rows that go through a network together, and have one partial gradient. Tiles never depend on the members
 # or the threads, so neither does any result.
 TILE = c.ROW_TILE
-_TASKS_A_THREAD = 3  # but for the first; more would balance the load better, but each call takes the GIL
+_TASKS_A_THREAD = 3  # for each after the first: more would balance better, but each takes the GIL
 
 _RECORD = np.dtype(
     {
@@ -68,7 +68,10 @@ def each_member(function: Callable[..., None], *arguments: Any) -> Tasks:
 
 
 def each_tile(function: Callable[..., None], rows: int, *arguments: Any) -> Tasks:
-    """The same, with `rows` split among the threads. A run of whole tiles, `start` to `stop`, comes first."""
+    """The same, with `rows` split among the threads. Its `start` and `stop` come before the arguments.
+
+    A call is given whole tiles, and loops over them without the GIL.
+    """
     members = list(_by_member(arguments))
     runs = tiles(1 + _TASKS_A_THREAD * (training_threads() - 1), len(members))
     length = TILE * tiles(rows, runs * TILE)

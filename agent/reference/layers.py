@@ -1,7 +1,7 @@
 """A dense layer and its gradient, for a tile of rows. Activations are [rows, units], in float32.
 
-The products pass over inputs that are 0, which BLAS cannot: half of the critic's first ReLUs are, and four
-fifths of its second. A tile goes through one layer at a time, so that the weights stay in the L1 cache.
+The products pass over inputs that are 0, which BLAS cannot: on the benchmark's market, half of the critic's
+first ReLUs and four fifths of its second. A tile takes one layer at a time, whose weights stay in the cache.
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ def find_nonzero(x: Array, nonzero: Array) -> None:
 
 @in_place(forceinline=True)
 def add_product(total: Vector, x: Array, nonzero: Array, row: int, weights: Array, column: int) -> Vector:
-    """`total + x[row] @ weights[:, column : column + 64]`."""
+    """`total + x[row] @ weights[:, column : column + 64]`. nonzero: as `find_nonzero` wrote it."""
     for vector in range(nonzero.shape[1]):
         left = nonzero[row, vector]
         while left:
@@ -36,7 +36,7 @@ def add_product(total: Vector, x: Array, nonzero: Array, row: int, weights: Arra
 @in_place
 def layer(x: Array, weights: Array, bias: Array, lowest: float, out: Array) -> None:
     """`x` is padded with zeros to whole vectors."""
-    nonzero = simd.empty((len(x), x.shape[1] // WIDTH), np.int64)
+    nonzero = simd.integers(len(x), x.shape[1] // WIDTH)
     find_nonzero(x, nonzero)
     for column in range(0, out.shape[1], WIDTH):
         for row in range(len(x)):
@@ -46,7 +46,7 @@ def layer(x: Array, weights: Array, bias: Array, lowest: float, out: Array) -> N
 
 @in_place
 def back_through_relu(x: Array, weights: Array, d_out: Array, d_x: Array) -> None:
-    """Write the gradient of what the ReLU that gave the layer's input `x` was given."""
+    """Backpropagate through a layer, and through the ReLU that gave its input `x`. Writes `d_x`."""
     for row in range(len(x)):
         for first in range(0, x.shape[1], WIDTH):
             simd.store(d_x, (row, first), simd.full(0))
@@ -64,20 +64,17 @@ def store_gradient(
     x: Array, inputs: int, d_out: Array, gradient: Array, weights_at: int, bias_at: int
 ) -> None:
     """Write a layer's gradient into a flat row, from up to 64 rows of its input and its output's gradient."""
-    by_input, units = simd.empty((inputs, WIDTH), np.float32), d_out.shape[1]
+    by_input, units = simd.floats(inputs, WIDTH), d_out.shape[1]
     for k in range(inputs):
         simd.store(by_input, k, simd.full(0))
         for row in range(len(x)):
             by_input[k, row] = x[row, k]
-    nonzero = simd.empty((inputs, 1), np.int64)
+    nonzero = simd.integers(inputs, 1)
     find_nonzero(by_input, nonzero)
     for column in range(0, units, WIDTH):
         for k in range(inputs):
-            simd.store(
-                gradient,
-                weights_at + k * units + column,
-                add_product(simd.full(0), by_input, nonzero, k, d_out, column),
-            )
+            d_weights = add_product(simd.full(0), by_input, nonzero, k, d_out, column)
+            simd.store(gradient, weights_at + k * units + column, d_weights)
         d_bias = simd.full(0)
         for row in range(len(x)):
             d_bias += simd.load(d_out, (row, column))

@@ -26,7 +26,7 @@ def project_row(probabilities: Vector, reward: float, isv: Slots, target: Array)
     place = simd.where(place < c.ATOMS - 1, place, c.ATOMS - 1)
     below = simd.floor(place)
     moved_up = (place - below) * probabilities
-    atoms = simd.empty((3, c.PADDED_ATOMS), np.float32)
+    atoms = simd.floats(3, c.PADDED_ATOMS)
     simd.store(atoms, 0, probabilities - moved_up)
     simd.store(atoms, 1, moved_up)
     simd.store(atoms, 2, below)

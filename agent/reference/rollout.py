@@ -54,14 +54,13 @@ def _rollout(
     isv = slots[0]
     count, terms, interval = len(start_bar), lane_terms(isv), interval_of(isv)
     horizon = trajectory.shape[1] // count
-    rows = stop - start
-    bars, x = simd.empty((rows,), np.int64), simd.empty((rows, padded_inputs(market)), np.float32)
-    hidden = simd.empty((rows, c.ACTOR_WIDTH), np.float32)
-    outputs = simd.empty((rows, c.ACTOR_OUTPUTS), np.float32)
-    first = simd.empty((rows, len(critic.w2)), np.float32)
-    second, mass = simd.empty(first.shape, np.float32), simd.empty((rows, c.HEADS), np.float32)
-    uniforms = simd.empty((c.SIZE_STREAM + 1, rows), np.float32)
-    means, samples = simd.empty((4, rows), np.float32), simd.empty((4, rows), np.float32)
+    rows, inputs = stop - start, len(market.mean)
+    bars, x = simd.integers(rows), simd.floats(rows, padded_inputs(market))
+    hidden, outputs = simd.floats(rows, c.ACTOR_WIDTH), simd.floats(rows, c.ACTOR_OUTPUTS)
+    first, second = simd.floats(rows, len(critic.w2)), simd.floats(rows, len(critic.w2))
+    mass = simd.floats(rows, c.HEADS)
+    uniforms = simd.floats(c.SIZE_STREAM + 1, rows)
+    means, samples = simd.floats(4, rows), simd.floats(4, rows)
 
     for ahead in range(horizon + 1):
         for row in range(rows):
@@ -108,8 +107,8 @@ def _rollout(
                 log_prob=logits[size] - normaliser,
                 value=float64(outputs[row, c.ACTOR_VALUE]),
                 modes=float64(modes),
-                seen_position=float64(x[row, len(market.mean) - 3]),
-                seen_stop=float64(x[row, len(market.mean) - 1]),
+                seen_position=float64(x[row, inputs - 3]),
+                seen_stop=float64(x[row, inputs - 1]),
             )
             store(trajectory, number, decision)
     for row in range(rows):

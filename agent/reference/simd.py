@@ -1,9 +1,11 @@
 """A vector of 64 float32 numbers for numba, which has no such type. It is to a twin as `tl` is to a kernel.
 
-One holds a layer's units, or a distribution's atoms. `+ - * /`, `<`, `<=`, `>` and `!=` work on each element,
+One holds a layer's units, or a distribution's atoms. `+ - * /`, `<`, `>` and `!=` work on each element,
 and a plain number stands for 64 of itself. LLVM maps them onto the CPU's registers, however wide those are.
 Its automatic vectorising is no substitute: that keeps sums in memory, and is far slower to compile.
 Nothing here checks an index, or counts one from the end.
+
+Each `@intrinsic` is given its arguments' types, and returns its signature and a function that emits its code.
 """
 
 import operator
@@ -41,9 +43,8 @@ def _on_vectors(emit: Callable[..., Any]) -> Callable[..., Any]:
         def widened(value: Any, kind: Any) -> Any:
             if isinstance(kind, VectorType):
                 return value
-            one = builder.insert_element(
-                _FLOATS(None), context.cast(builder, value, kind, types.float32), _INT(0)
-            )
+            number = context.cast(builder, value, kind, types.float32)
+            one = builder.insert_element(_FLOATS(None), number, _INT(0))
             return builder.shuffle_vector(one, one, _INTS(None))
 
         return emit(builder, *map(widened, arguments, signature.args))
@@ -61,7 +62,6 @@ for _name, _emit in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fd
     _define(getattr(operator, _name), _VECTOR, getattr(ir.IRBuilder, _emit))
     _define(getattr(operator, f"i{_name}"), _VECTOR, getattr(ir.IRBuilder, _emit))
 _define(operator.lt, _MASK, lambda builder, a, b: builder.fcmp_ordered("<", a, b))
-_define(operator.le, _MASK, lambda builder, a, b: builder.fcmp_ordered("<=", a, b))
 _define(operator.gt, _MASK, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
 _define(operator.ne, _MASK, lambda builder, a, b: builder.fcmp_unordered("!=", a, b))
 type_callable(operator.getitem)(lambda _: lambda vector, k: types.float32 if vector == _VECTOR else None)
@@ -76,9 +76,8 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def _elementwise(name: str) -> Callable[..., Any]:
-    return _on_vectors(
-        lambda builder, *vectors: _call(builder, f"llvm.{name}.v{WIDTH}f32", _FLOATS, *vectors)
-    )
+    name = f"llvm.{name}.v{WIDTH}f32"
+    return _on_vectors(lambda builder, *vectors: _call(builder, name, _FLOATS, *vectors))
 
 
 @intrinsic
@@ -113,13 +112,13 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def shift_bits(_: Any, x: Any) -> Any:
-    """The floats whose exponents are the lowest bits of these."""
-    return _VECTOR(x), _on_vectors(
-        lambda builder, x: builder.bitcast(
-            builder.shl(builder.bitcast(x, _INTS), _INTS([23] * WIDTH)), _FLOATS
-        )
-    )
+def with_exponent(_: Any, x: Any) -> Any:
+    """The powers of two whose biased exponents are these floats' lowest bits."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        return builder.bitcast(builder.shl(builder.bitcast(x, _INTS), _INTS([23] * WIDTH)), _FLOATS)
+
+    return _VECTOR(x), _on_vectors(emit)
 
 
 def _pick(builder: Any, a: Any, b: Any, elements: Iterable[int]) -> Any:
@@ -133,9 +132,8 @@ def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
 
     def emit(builder: Any, x: Any) -> Any:
         while half := x.type.count // 2:
-            x = combine(
-                builder, _pick(builder, x, x, range(half)), _pick(builder, x, x, range(half, 2 * half))
-            )
+            low, high = (_pick(builder, x, x, range(first, first + half)) for first in (0, half))
+            x = combine(builder, low, high)
         return builder.extract_element(x, _INT(0))
 
     return _on_vectors(emit)
@@ -148,9 +146,10 @@ def total(_: Any, x: Any) -> Any:
 
 @intrinsic
 def largest(_: Any, x: Any) -> Any:
-    return types.float32(x), _reduction(
-        lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
-    )
+    def larger(builder: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+    return types.float32(x), _reduction(larger)
 
 
 @intrinsic
@@ -175,9 +174,11 @@ def as_bits(_: Any, mask: Any) -> Any:
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The place of the lowest bit that is set; 64 if none is."""
-    return types.uint64(types.int64), lambda _, builder, __, arguments: builder.cttz(
-        arguments[0], cgutils.false_bit
-    )
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.uint64(types.int64), generate
 
 
 def _address(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
@@ -223,19 +224,29 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), generate
 
 
-@intrinsic
-def empty(_: Any, shape: Any, dtype: Any) -> Any:
-    """`np.empty` of a tuple, on the stack. It lasts for the call: never return it, nor make it in a loop."""
-    kind = types.Array(dtype.dtype, len(shape), "C")
+def _on_stack(dtype: Any, dimensions: int) -> Any:
+    kind = types.Array(dtype, dimensions, "C")
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sizes, element = cgutils.unpack_tuple(builder, arguments[0]), context.get_data_type(kind.dtype)
-        strides = [cgutils.intp_t(context.get_abi_sizeof(element))]
+        sizes, strides = cgutils.unpack_tuple(builder, arguments[0]), [cgutils.intp_t(dtype.bitwidth // 8)]
         for size in reversed(sizes):
             strides.insert(0, builder.mul(strides[0], size))
         data = builder.alloca(ir.IntType(8), strides[0])
         data.align = _CACHE_LINE
-        array, data = context.make_array(kind)(context, builder), builder.bitcast(data, element.as_pointer())
+        data = builder.bitcast(data, context.get_data_type(dtype).as_pointer())
+        array = context.make_array(kind)(context, builder)
         return populate_array(array, data, sizes, strides[1:], strides[-1], meminfo=None)._getvalue()
 
-    return kind(types.UniTuple(types.intp, len(shape)), dtype), generate
+    return kind(types.StarArgUniTuple(types.intp, dimensions)), generate
+
+
+@intrinsic
+def floats(_: Any, *shape: Any) -> Any:
+    """An empty float32 array on the stack. It lasts for the call: never return it, nor make it in a loop."""
+    return _on_stack(types.float32, len(shape))
+
+
+@intrinsic
+def integers(_: Any, *shape: Any) -> Any:
+    """The same, of int64."""
+    return _on_stack(types.int64, len(shape))

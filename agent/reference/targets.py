@@ -6,7 +6,6 @@ bar is known. Every drawn row therefore gives four targets, which share one draw
 
 from typing import Any
 
-import numpy as np
 from numpy import float64
 
 from agent import constants as c
@@ -50,11 +49,11 @@ def _next_hidden(
     """Write the second hidden layer of the next states of the rows from `start`. Returns their number.
 
     A row's directions share the product of its features. Hold mostly leads where another direction does, and
-    then shares its state too. whose: [4, rows], is given the place of each one's state.
+    then shares its state too. `whose`, [4, rows], is given each direction's row of `second`.
     """
     rows, inputs, width = whose.shape[1], len(critic.w1), len(critic.w2)
-    bars, x = simd.empty((rows,), np.int64), simd.empty((rows, padded_inputs(market)), np.float32)
-    shared, first = simd.empty((rows, width), np.float32), simd.empty(second.shape, np.float32)
+    bars, x = simd.integers(rows), simd.floats(rows, padded_inputs(market))
+    shared, first = simd.floats(rows, width), simd.floats(*second.shape)
     for row in range(rows):
         bars[row] = ring.bars[drawn[start + row]] + interval_of(isv)
     features_at(market, bars, x)
@@ -71,7 +70,7 @@ def _next_hidden(
             whose[direction, row] = own
             if own == count:
                 count += 1
-                for column in range(0, width, simd.WIDTH):
+                for column in range(0, width, simd.WIDTH):  # add the inputs that `observe` gives
                     value = simd.load(shared, (row, column))
                     value = simd.fma(position, simd.load(critic.w1, (inputs - 3, column)), value)
                     value = simd.fma(abs(position), simd.load(critic.w1, (inputs - 2, column)), value)
@@ -86,8 +85,8 @@ def _take_directions(
     start: int, stop: int, isv: Slots, steps: Array, ring: Replay, drawn: Array, transitions: Array
 ) -> None:
     terms, interval = lane_terms(isv), interval_of(isv)
-    bars = simd.empty((stop - start,), np.int64)
-    accounts = simd.empty((len(POSITION), len(bars)), np.float32)
+    bars = simd.integers(stop - start)
+    accounts = simd.floats(len(POSITION), len(bars))
     recall(ring, drawn, start, bars, accounts)
     for row in range(stop - start):
         simd.prefetch(steps, bars[row])
@@ -120,11 +119,11 @@ def _look_ahead(
     transitions: Array,
 ) -> None:
     isv, rows = slots[0], stop - start
-    whose, second = simd.empty((4, rows), np.int64), simd.empty((4 * rows, len(critic.w2)), np.float32)
+    whose, second = simd.integers(4, rows), simd.floats(4 * rows, len(critic.w2))
     _take_directions(start, stop, isv, market.steps, ring, drawn, transitions)
     count = _next_hidden(start, isv, market, critic, ring, drawn, transitions, whose, second)
-    means = simd.empty((4, count), np.float32)
-    critic_distributions(critic, second[:count], simd.empty((count, c.HEADS), np.float32), means)
+    means = simd.floats(4, count)
+    critic_distributions(critic, second[:count], simd.floats(count, c.HEADS), means)
     for direction in range(4):
         for k in range(start, stop):
             e_dir = by_direction(means, whose[direction, k - start])
@@ -167,20 +166,19 @@ def _make_targets(
     stats: Array,
 ) -> None:
     isv, rows = slots[0], stop - start
-    whose, second = simd.empty((4, rows), np.int64), simd.empty((4 * rows, len(critic.w2)), np.float32)
+    whose, second = simd.integers(4, rows), simd.floats(4 * rows, len(critic.w2))
     count = _next_hidden(start, isv, market, critic, ring, drawn, transitions, whose, second)
-    nonzero = simd.empty((count, second.shape[1] // simd.WIDTH), np.int64)
+    nonzero = simd.integers(count, second.shape[1] // simd.WIDTH)
     find_nonzero(second[:count], nonzero)
 
-    mass = simd.empty((rows, c.HEADS), np.float32)
+    mass = simd.floats(rows, c.HEADS)
     for row in range(rows):
         for direction in range(4):  # a transition needs only its best direction's part of the last layer
             head = int(transitions[TRANSITION.next_best, direction, start + row]) * c.PADDED_ATOMS
-            logits = add_product(
-                simd.load(critic.b3, head), second, nonzero, whose[direction, row], critic.w3, head
-            )
+            bias = simd.load(critic.b3, head)
+            logits = add_product(bias, second, nonzero, whose[direction, row], critic.w3, head)
             simd.store(mass, (row, direction * c.PADDED_ATOMS), logits)
-    totals, means = simd.empty((4, rows), np.float32), simd.empty((4, rows), np.float32)
+    totals, means = simd.floats(4, rows), simd.floats(4, rows)
     softmax(mass, mass, totals, means)
 
     for row in range(rows):

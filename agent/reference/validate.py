@@ -46,11 +46,11 @@ def _validate(
         store(sums, lane, ValidationSums(0.0, 0.0, 0.0))
         if lengths[lane] > 0:  # the lanes in use come first
             rows, longest = rows + 1, max(longest, lengths[lane])
-    bars, x = simd.empty((rows,), np.int64), simd.empty((rows, padded_inputs(market)), np.float32)
-    first = simd.empty((rows, len(critic.w2)), np.float32)
-    second, hidden = simd.empty(first.shape, np.float32), simd.empty((rows, c.ACTOR_WIDTH), np.float32)
-    mass, outputs = simd.empty((rows, c.HEADS), np.float32), simd.empty((rows, c.ACTOR_OUTPUTS), np.float32)
-    lanes, means = simd.empty((len(LANE), rows), np.float32), simd.empty((4, rows), np.float32)
+    bars, x = simd.integers(rows), simd.floats(rows, padded_inputs(market))
+    first, second = simd.floats(rows, len(critic.w2)), simd.floats(rows, len(critic.w2))
+    hidden = simd.floats(rows, c.ACTOR_WIDTH)
+    mass, outputs = simd.floats(rows, c.HEADS), simd.floats(rows, c.ACTOR_OUTPUTS)
+    lanes, means = simd.floats(len(LANE), rows), simd.floats(4, rows)
     for row in range(rows):
         store(lanes, row, Lane(0.0, 0.0, 0.0, 0.0, 0.0, cooldown=float64(isv.cooldown_bars_remaining)))
 

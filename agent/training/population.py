@@ -4,7 +4,7 @@ import time
 from bisect import bisect
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields
 
 import numpy as np
@@ -21,7 +21,6 @@ from agent.core.shape import Shape
 from agent.core.state import TrainingState, tiles
 from agent.core.windows import training_places, validation_t
 from agent.errors import RunError, SettingsError
-from agent.io.threads import single_threaded_blas
 from agent.training.trainer import Trainer, check_ticks, diagnostic_ticks
 from agent.training.warm_up import warm_up
 
@@ -196,7 +195,7 @@ class Population:
     def _on_device(self) -> Iterator[None]:
         device = self._backend.device
         try:
-            with torch.cuda.device(device) if device.type == "cuda" else single_threaded_blas():
+            with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
                 yield
         except torch.OutOfMemoryError as error:
             raise RunError(
