@@ -21,7 +21,7 @@ _NEGLIGIBLE = -30  # products of smaller masses would be subnormal, which some C
 
 @in_place(forceinline=True)
 def quick_exp(x: Vector) -> Vector:
-    """`exp` of numbers that are at most 0, to 3e-7."""
+    """`exp` of numbers that are at most 0, to 3e-7 and one rounding of `x`."""
     rounded = simd.fma(x, 1 / _LN_2, _ROUNDER)
     rest = simd.fma(rounded - _ROUNDER, -_LN_2, x)
     c5, c4, c3, c2, c1, c0 = _COEFFICIENTS

@@ -13,20 +13,21 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 
 Vector: TypeAlias = Any
 WIDTH = 64
+intrinsic: Any = extending.intrinsic  # its annotation would count the typing context among the arguments
 
 _INT, _WORD = ir.IntType(32), ir.IntType(WIDTH)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_INT, WIDTH)
 _CACHE_LINE = 64  # bytes
 
 
-class VectorType(types.Type):  # type: ignore[misc]
+class VectorType(types.Type):
     def __init__(self, name: str, in_llvm: ir.VectorType) -> None:
         super().__init__(name)
         self.in_llvm = in_llvm

@@ -42,7 +42,8 @@ def test_sums_maxima_and_masks_reach_every_element(positive):
 def test_exp_is_near_numpy_s_and_0_where_it_is_negligible():
     logits = np.append(np.linspace(-29.9, 0, 6397, dtype=np.float32), np.float32([-31, -1e4, -np.inf]))
     _exp(ours := logits.copy())
-    np.testing.assert_allclose(ours[:-3], np.exp(logits[:-3].astype(float)), rtol=4e-7)
+    errors = abs(ours[:-3] / np.exp(logits[:-3].astype(float)) - 1)
+    assert (errors < 3e-7 - logits[:-3] * 2**-24).all()  # a CPU with no fused multiply-add rounds x once more
     assert ours[-3:].tolist() == [0, 0, 0]
 
 
