@@ -78,6 +78,8 @@ def count_lines(data: Text) -> int:
 
 def _usual_width(rows: list[list[str]]) -> int:
     """The commonest number of fields, or a greater one that many rows have."""
+    if len(set(map(len, rows))) == 1:
+        return len(rows[0])
     widths = Counter(len(row) for row in rows if sum(map(is_value, row[:64])) > 1) or Counter([len(rows[0])])
     return max(widths, key=lambda width: (widths[width], width))
 

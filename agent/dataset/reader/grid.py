@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -20,6 +21,7 @@ _FOOTER_ROWS = 40
 _DIGITS = r"(?:\d{1,3}(?:\s\d{3})+|[.,]?\d)(?:\d|[.,'\u2019]\d)*\.?(?:[eE][-+]?\d+)?"
 _CURRENCY, _UNIT = r"[A-Z]{0,3}[^\w\s.,;:|#]|[A-Z]{3}", r"[^\W\d]{1,3}|[^\w\s.,;:|]"
 _NUMBER = re.compile(rf"[-+(\u2212]?(?:{_CURRENCY})? ?-?{_DIGITS}\s?(?:{_UNIT})?\)?")
+_LEADING_DIGIT, _JOINED_DIGITS = re.compile(r"\W*\d"), re.compile(r"\d[-+/:., ]\d")
 _ZONE = re.compile(r"\b(?:UTC|GMT)\b(?: ?[-+]\d\d?(?::?\d\d)?)?(?![/-]?\w)")
 _CLOCK = re.compile(
     r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp]\.?[Mm]\.?)?(?: ?[A-Z]{1,4}| ?[-+]\d\d:?\d\d)?"
@@ -42,7 +44,12 @@ class Header:
 
 def is_value(cell: str) -> bool:
     """Whether a cell looks like a number, a date or a time of day."""
-    return len(cell) < 80 and bool(_NUMBER.fullmatch(cell) or _CLOCK.fullmatch(cell) or looks_like_date(cell))
+    return len(cell) < 80 and (cell.replace(".", "", 1).isdecimal() or _is_written_value(cell))
+
+
+@lru_cache(maxsize=4096)  # the files of a folder have the same dates and symbols
+def _is_written_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _CLOCK.fullmatch(cell) or looks_like_date(cell))
 
 
 def tidy(cell: Any) -> str:
@@ -92,15 +99,16 @@ def _layout(rows: list[list[str]]) -> Header | None:
 
 def _heads_series(row: list[str]) -> bool:
     """`DATE,DGS10` or `Date,7203,6758`: the names of series can look like amounts."""
-    names = row[:1] if any(re.match(r"\W*\d", cell) for cell in row) else row  # `DGS10,DATE` too
-    timely = any(not re.search(r"\d", name) and meaning(name)[:2] == ("time", 0) for name in names)
-    return timely and not any(re.search(r"\d[-+/:., ]\d", cell) for cell in row)
+    if any(map(_JOINED_DIGITS.search, row)):
+        return False
+    names = row[:1] if any(map(_LEADING_DIGIT.match, row)) else row  # `DGS10,DATE` too
+    return any(not re.search(r"\d", name) and meaning(name)[:2] == ("time", 0) for name in names)
 
 
 def _score(row: list[str]) -> int:
     """The roles that a row names, if most of it is words."""
     return (
-        header_score(row) if 2 * sum(bool(re.match(r"\W*\d", c)) for c in row) <= sum(map(bool, row)) else 0
+        header_score(row) if 2 * sum(map(bool, map(_LEADING_DIGIT.match, row))) <= sum(map(bool, row)) else 0
     )
 
 

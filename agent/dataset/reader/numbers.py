@@ -77,6 +77,8 @@ def _bytes(text: pa.Array) -> bytes:
 
 def _undress(text: pa.Array) -> pa.Array:
     """Digits, marks and an exponent: currencies go, and signs and suffixes take their plain form."""
+    if not _bytes(text).translate(None, b"0123456789.,"):  # each pattern takes longer to compile than to run
+        return text
     if not _bytes(text).isascii():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2019", "'")
         text = pc.replace_substring_regex(text, "[\u2212\u2013]", "-")
@@ -146,7 +148,8 @@ def _log_spread(numbers: pa.Array) -> float:
 
 def _refuse_fractions(prices: list[Column], table: SourceTable) -> None:
     """110'165 is a bond's 110 and 16.5 thirty-seconds, and would pass for a Swiss 110,165."""
-    text = _sample(prices)
+    if b"'" not in _bytes(text := _sample(prices)):
+        return
     marked = matches(text, r"^\d+'\d{3}$")
     if marked.sum() >= 20 and matches(text, r"^\d+'(?:[012]\d|3[01])[0-35-8]$")[marked].all():
         example = text[int(marked.argmax())].as_py()

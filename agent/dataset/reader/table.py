@@ -86,7 +86,7 @@ class Column:
         """Kept, since every instrument of a wide table asks it of the columns that they share."""
         if self.values.null_count == len(self.values):
             return False
-        return bool(matches(self.sample(64).text(), r"\pN").any() or matches(self.text(), r"\pN").any())
+        return bool(matches(self.sample(64).text(), r"\d").any() or matches(self.text(), r"\pN").any())
 
     def text(self) -> pa.ChunkedArray:
         """The values as text, without padding."""
