@@ -17,7 +17,6 @@ from agent.io.storage import Arrays
 from agent.io.threads import in_threads
 from agent.study.outcome import Effort, Outcome
 from agent.study.plan import Plan
-from agent.study.precompile import compiling_the_account
 from agent.study.saved import Saved
 from agent.study.training_order import TrainingOrder, resumed
 
@@ -66,11 +65,8 @@ class Engine:
         saved = Saved.latest(self.checkpoints, plans[0].config, self.observer)
         plans, own, effort = resumed(plans, saved.intervals), {}, None
         if training := [plan for plan in plans if plan.members]:
-            from agent.core.cpu import training_threads
-
             order = TrainingOrder(training)
-            with compiling_the_account(training_threads()):
-                trained, effort = self._train(order, saved)
+            trained, effort = self._train(order, saved)
             own = dict(zip(training, order.by_plan(trained), strict=True))
         show = self.progress or self.observer.progress
         for batch in _batches(plans):

@@ -1,10 +1,9 @@
 """A study's bars after the first two stages. All of its folds, trials and baselines share them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, wraps
-from typing import Any, TypeVar, cast
-from weakref import WeakKeyDictionary
+from functools import cached_property
+from typing import Any
 
 from agent.core.market import Market
 from agent.dataset.dataset import Dataset, build_dataset
@@ -15,13 +14,14 @@ from agent.dataset.universe import Universe
 from agent.dataset.window import Window
 from agent.features.compute import Features, FeatureState, compute_features
 from agent.features.feature_set import FeatureSet
+from agent.forecast.model import Forecast
 from agent.forecast.training_market import training_market
+from agent.io.threads import one_ahead
 from agent.ledger.account import trade
 from agent.ledger.backtest import BacktestSpec
 from agent.pipeline import Outputs, PipelineState, Strategy
 from agent.portfolio.targets import target_weights
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _CELLS_AT_ONCE = 1_000_000  # times by instruments
 
 
@@ -55,28 +55,19 @@ class StudyData:
         """The state that `pipeline.run` would end in, without running the first two stages again."""
         times, step = range(len(self.dataset.time)), _CELLS_AT_ONCE // len(self.dataset.symbols)
         features, constraints, scale = self.features, strategy.constraints, strategy.scale
-        model: Any = None
+        windows = (Window.of(self.dataset, times[start : start + step]) for start in times[::step])
+
+        def forecasts() -> Iterator[tuple[Window, Forecast, Any]]:
+            state = None
+            for window in windows:
+                forecast, state = strategy.model.forecast(window, features, state)
+                yield window, forecast, state
+
         portfolio = ledger = None
-        for start in times[::step]:
-            window = Window.of(self.dataset, times[start : start + step])
-            forecast, model = strategy.model.forecast(window, features, model)
+        for window, forecast, model in one_ahead(forecasts()):  # noqa: B007 (the last state is kept)
             targets, portfolio = target_weights(window, features, forecast, constraints, scale, portfolio)
             accounts, ledger = trade(window, targets, constraints, ledger)
         assert portfolio and ledger
         outputs = Outputs(BacktestSpec(window, features, forecast, constraints, scale), targets, accounts)
         states = self.last_bars, self.feature_state, model, portfolio, ledger
         return PipelineState(self.dataset.symbols, *states, outputs.last_decisions)
-
-
-def cached_with_data(function: Function) -> Function:
-    """Caches a function of a `StudyData` while that lives, so that a sweep's trials share the work."""
-    known: WeakKeyDictionary[StudyData, dict[Hashable, Any]] = WeakKeyDictionary()
-
-    @wraps(function)
-    def cached(data: StudyData, *arguments: Hashable) -> Any:
-        results = known.setdefault(data, {})
-        if arguments not in results:
-            results[arguments] = function(data, *arguments)
-        return results[arguments]
-
-    return cast(Function, cached)
