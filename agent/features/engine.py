@@ -15,7 +15,7 @@ from agent.dataset.bars import Floats, Ints, Mask
 from agent.features import statistics
 from agent.jit import in_place, jit
 
-SORT_FROM = 1000  # rows of one time and group. Below that, counting is quicker than sorting
+BUCKETS_FROM = 64  # rows of one time and group. Below that, counting is quicker without buckets
 
 
 class Op(IntEnum):
@@ -274,7 +274,7 @@ def _cross_sectional(
     instruments, grouped = len(latest), op >= Op.MEAN_OF_GROUP
     if grouped:
         op -= Op.MEAN_OF_GROUP - Op.MEAN_OF_ALL
-    # Group g's values of one time lie in `values`, from `first[g]` to `end[g]`.
+    # Group g's values of one time lie in `values`, from `first[g]` to `end[g]`; k's is at `place[k]`.
     count = 1
     for k in range(instruments):
         count = max(count, groups[k] * grouped + 1)
@@ -284,6 +284,8 @@ def _cross_sectional(
     for g in range(count):
         first[g + 1] += first[g]
     values, spare, moment = np.empty(instruments), np.empty(instruments), np.empty(count)
+    place, bucket = np.zeros(instruments, np.int64), np.zeros(instruments, np.int64)
+    edges = np.zeros(instruments + 2, np.int64)
 
     start = 0
     while start < len(out):
@@ -296,23 +298,24 @@ def _cross_sectional(
             end[g] = first[g]
         for k in range(instruments):
             if math.isfinite(latest[k]) and now - last_time[k] <= max_silence:
-                values[end[groups[k] * grouped]] = latest[k]
+                place[k] = end[groups[k] * grouped]
+                values[place[k]] = latest[k]
                 end[groups[k] * grouped] += 1
-        is_sorted = stop - start > SORT_FROM * count
+        all_at_once = stop - start > BUCKETS_FROM * count
         for g in range(count):
             if op == Op.MEAN_OF_ALL:
                 moment[g] = statistics.mean(values, first[g], end[g])
             elif op == Op.STD_OF_ALL:
                 moment[g] = statistics.standard_deviation(values, first[g], end[g])
-            elif is_sorted:
-                statistics.sort(values, spare, first[g], end[g])
+            elif all_at_once:
+                statistics.rank_all(values, first[g], end[g], spare, bucket, edges)
         for row in range(start, stop):
             g = groups[owner[row]] * grouped
             if op <= Op.STD_OF_ALL:
                 out[row] = moment[g]
             elif math.isfinite(latest[owner[row]]):
-                if is_sorted:
-                    rank = statistics.sorted_rank(values, first[g], end[g], x[row])
+                if all_at_once:
+                    rank = values[place[owner[row]]]
                 else:
                     rank = statistics.counted_rank(values, first[g], end[g], x[row])
                 size = end[g] - first[g]

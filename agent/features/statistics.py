@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from agent.dataset.bars import Floats
+from agent.dataset.bars import Floats, Ints
 from agent.jit import in_place
 
 
@@ -93,34 +93,28 @@ def counted_rank(values: Floats, first: int, end: int, value: float) -> float:
 
 
 @in_place
-def sort(values: Floats, spare: Floats, first: int, end: int) -> None:
-    """A merge sort without branches on the data. numba's own is slower, and takes seconds to compile."""
-    width = 1
-    while width < end - first:
-        for place in range(first, end):
-            spare[place] = values[place]
-        for start in range(first, end - width, 2 * width):
-            left, middle, stop = start, start + width, min(start + 2 * width, end)
-            right, place = middle, start
-            while left < middle and right < stop:
-                from_right = spare[right] < spare[left]
-                values[place] = spare[right] if from_right else spare[left]
-                left, right, place = left + 1 - from_right, right + from_right, place + 1
-            for rest in range(left, middle):  # what is left on the right is in its place already
-                values[place + rest - left] = spare[rest]
-        width *= 2
+def rank_all(values: Floats, first: int, end: int, spare: Floats, bucket: Ints, edges: Ints) -> None:
+    """Replaces each value with its `counted_rank`. The last three are room to work in.
 
-
-@in_place(forceinline=True)
-def sorted_rank(values: Floats, first: int, end: int, value: float) -> float:
-    """The same as `counted_rank`, among sorted values."""
-    lowest, highest, size = first - 1, first, end - first  # the last places below it, and not above it
-    while size > 1:
-        half = size // 2
-        lowest += half * (values[lowest + half] < value)
-        highest += half * (values[highest + half] <= value)
-        size -= half
-    return (lowest + 1 + highest) / 2 + 1 - first
+    Some of the values cut the rest into buckets, and each is then counted only within its own.
+    """
+    step = int(math.sqrt(end - first)) + 1
+    cuts = (end - first) // step
+    for cut in range(cuts):
+        spare[cut] = values[first + cut * step]
+    for number in range(cuts + 2):
+        edges[number] = 0
+    for place in range(first, end):
+        bucket[place] = int(counted_rank(spare, 0, cuts, values[place]))
+        edges[bucket[place]] += 1
+    for number in range(cuts + 1):  # each bucket's end, which becomes its start as it is filled
+        edges[number + 1] += edges[number]
+    for place in range(first, end):
+        edges[bucket[place]] -= 1
+        spare[edges[bucket[place]]] = values[place]
+    for place in range(first, end):
+        start, stop = edges[bucket[place]], edges[bucket[place] + 1]
+        values[place] = start + counted_rank(spare, start, stop, values[place])
 
 
 @in_place

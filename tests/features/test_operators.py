@@ -1,13 +1,18 @@
 """Every operator and function of the formula language against pandas, with gaps and late listings."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import ndtri
 
+from agent.dataset.dataset import build_dataset
+from agent.dataset.terms import InstrumentSpec
+from agent.features.compute import compute_features
 from agent.features.feature_set import FeatureSet
 from agent.features.language import CROSS_SECTIONAL, FUNCTIONS, NUMPY_FUNCTIONS
-from tests.features.panels import across, by_symbol, evaluated, features_of, ragged
+from tests.features.panels import EXECUTION, across, by_symbol, evaluated, features_of, panel_of, ragged
 
 FRAME = ragged()
 
@@ -193,3 +198,15 @@ def test_a_lagged_feature_waits_a_bar_if_it_depends_on_other_instruments(formula
     )
     waits = neutral or formula != "y"
     assert lagged.tolist() == now.groupby(FRAME.symbol).shift(int(waits), fill_value=0).tolist()
+
+
+def test_ranks_within_wide_groups_that_have_ties_and_gaps():
+    one, random, count = FRAME[FRAME.symbol == "D"].head(66), np.random.default_rng(0), 400
+    x = np.where(random.random(66 * count) < 0.2, np.nan, random.poisson(2, 66 * count))
+    frame = one.loc[np.tile(one.index, count)].assign(symbol=np.arange(count).repeat(66), x=x)
+    groups = pd.Series(["lone", *random.choice(["few", "many"], count - 1, p=[0.1, 0.9])])
+    execution = replace(EXECUTION, terms={k: InstrumentSpec(group=group) for k, group in groups.items()})
+    dataset, formulas = build_dataset(panel_of(frame), execution)[0], (("value", "rank_in_group(x)"),)
+    found = compute_features(dataset, FeatureSet((), ("x", "y"), formulas))[0].values[65::66, -1]
+    expected = pd.Series(x[65::66]).groupby(groups).rank(pct=True)
+    np.testing.assert_allclose(found[expected.notna()], expected.dropna(), rtol=1e-7)
