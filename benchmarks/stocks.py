@@ -13,6 +13,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ import numpy as np
 import pandas as pd
 
 import agent
+from agent.evaluation.statistics import judged_ratio
 from benchmarks.arena import Settings, parser_of, print_table, workers
 from benchmarks.markets.cross_sections import CROSS_SECTIONS, planted_cross_section
 
@@ -35,8 +37,9 @@ TASK = {
     "market.slippage_bps": 0,
 }
 SP500 = {"train.folds": 1, "train.test_start": "2015-01-01", "market.fee_bps": 5, "market.slippage_bps": 0}
-UNRANKED = {"isv.ranked_features_from": 0, "isv.residual_returns_from": 0}
+WITHOUT = {"isv.ranked_features_from": 0, "isv.residual_returns_from": 0}
 NEUTRAL = {"account.neutral": True}
+ACCOUNTS = ("default", "long only", "neutral")
 Figures = dict[str, float]
 
 
@@ -50,18 +53,19 @@ def trained(bars: Path | pd.DataFrame, settings: Settings) -> dict[str, Any]:
     return {**summary, "cpu_seconds": time.process_time() - began}
 
 
-def task(folder: Path, settings: Settings, path: int) -> Figures:
-    bars = folder / "cn_csi300_1d.parquet"
-    settings = {**TASK, "data.members": folder / "cn_csi300_members.csv", "train.seed": path, **settings}
+def task(folder: Path, settings: Settings, path: int, account: str) -> Figures:
     long_only = {"account.allow_short": False, "account.benchmark": folder / "cn_csi300_index.csv"}
-    plain, long, neutral = (trained(bars, settings | account) for account in ({}, long_only, NEUTRAL))
-    return {
-        "rank IC": plain["forecast"]["rank_ic"],
-        "long only: information ratio": long["benchmark"]["information_ratio"],
-        "neutral: Sharpe": neutral["test"]["sharpe"],
-        "neutral: `edge`": neutral["verdict"] == "edge",
-        "CPU seconds a run": plain["cpu_seconds"],
+    own = {"long only": long_only, "neutral": NEUTRAL, "default": {}}[account]
+    settings = {**TASK, "data.members": folder / "cn_csi300_members.csv", "train.seed": path, **settings}
+    summary = trained(folder / "cn_csi300_1d.parquet", settings | own)
+    ratio = judged_ratio(summary)
+    figures = {
+        f"{account}: {ratio}": summary["test"][ratio],
+        f"{account}: `edge`": summary["verdict"] == "edge",
     }
+    if account == "default":
+        figures |= {"rank IC": summary["forecast"]["rank_ic"], "CPU seconds a run": summary["cpu_seconds"]}
+    return figures
 
 
 def shuffled_bars(folder: Path, seed: int) -> pd.DataFrame:
@@ -94,11 +98,12 @@ def shuffled(folder: Path, settings: Settings, path: int) -> Figures:
 
 def with_and_without(bars: Path, settings: Settings) -> Figures:
     figures = {}
-    for label, own in (("", {}), (", unranked", UNRANKED)):
+    for label, own in (("", {}), (", without", WITHOUT)):
         summary = trained(bars, {**settings, **own})
         figures |= {
             f"rank IC{label}": summary["forecast"]["rank_ic"],
             f"Sharpe{label}": summary["test"]["sharpe"],
+            f"`edge`{label}": summary["verdict"] == "edge",
         }
     return figures
 
@@ -117,7 +122,7 @@ def planted(name: str, settings: Settings, path: int) -> Figures:
 
 
 REAL: dict[str, Callable[[Path, Settings, int], Figures]] = {
-    "task": task,
+    **{account: partial(task, account=account) for account in ACCOUNTS},
     "shuffled": shuffled,
     "sp500": sp500,
 }
@@ -128,16 +133,16 @@ def run(job: tuple[str, str, int], args: argparse.Namespace) -> list[dict[str, A
     settings = {"model.kind": kind, **args.settings}
     figures = REAL[market](args.folder, settings, path) if market in REAL else planted(market, settings, path)
     print(market, kind, path, {name: round(float(value), 4) for name, value in figures.items()}, flush=True)
-    return [{"study": f"{market}, `{kind}`", **figures}]
+    return [{"study": f"`{kind}`" if market in ACCOUNTS else f"{market}, `{kind}`", **figures}]
 
 
 def main() -> None:
     parser = parser_of(__doc__, paths=3, scaled=False)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("market", choices=[*REAL, "planted", *CROSS_SECTIONS])
+    parser.add_argument("market", choices=["task", *REAL, "planted", *CROSS_SECTIONS])
     parser.add_argument("--kinds", nargs="+", default=KINDS)
     args = parser.parse_args()
-    markets = CROSS_SECTIONS if args.market == "planted" else [args.market]
+    markets = {"task": ACCOUNTS, "planted": CROSS_SECTIONS}.get(args.market, [args.market])
     paths = range(args.first_path, args.first_path + args.paths)
     with workers(args) as pool:
         runs = pd.DataFrame(pool.start(run, list(product(markets, args.kinds, paths))))

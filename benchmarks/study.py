@@ -5,7 +5,7 @@
     python -m benchmarks.study futures_1d.csv.gz --parts default --market.terms=futures_terms.csv
 
 cold, warm: a study of 72 members, with the compilers' caches empty and then full. plain: at one interval.
-default: the default study. bars: a million bars with a trend to trade. universes: 50 and 500 instruments.
+default: the default study. bars: 200,000 and 2 million with a trend. universes: 50 and 500 instruments.
 Each run is a process of its own. `--section.key=value` flags reach the runs on the file.
 """
 
@@ -78,9 +78,10 @@ def runs(args: argparse.Namespace, flags: list[str], scratch: Path) -> Iterator[
     if "default" in args.parts:
         yield timed(args.data.name, args.data, flags, args)
     if "bars" in args.parts:
-        market = planted("trend", round(1e6 * args.scale), 0)
-        costs = [f"--market.{name}={cost}" for name, cost in market.settings.items()]
-        yield timed("one instrument", saved([market.bars], scratch), [*costs, *args.extra], args)
+        for count in (round(200_000 * args.scale), round(2_000_000 * args.scale)):
+            market = planted("trend", count, 0)
+            costs = [f"--market.{name}={cost}" for name, cost in market.settings.items()]
+            yield timed("one instrument", saved([market.bars], scratch), [*costs, *args.extra], args)
     if "universes" in args.parts:
         for count in (round(50 * args.scale), round(500 * args.scale)):
             data = saved(null_universe("together", count, 5000, 0), scratch)

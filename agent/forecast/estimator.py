@@ -25,7 +25,7 @@ class Estimator(FeatureRegressor):
         """Fits a copy, on the standardised features and the return a bar, in volatilities."""
         from sklearn.base import clone
 
-        fitted, (inputs, returns) = clone(estimator, safe=False), fold.examples(fold.intervals[0])
+        fitted, (inputs, returns) = clone(estimator, safe=False), fold.examples(fold.intervals[:1])
         fitted.fit(inputs.astype(np.float64), returns)
         checked = inputs[:: len(inputs) // _CHECKED_ROWS + 1].astype(np.float64)
         own = cls(*fold.scaler, checked, None, fitted)

@@ -93,13 +93,16 @@ class FoldData:
         scale[list(self.masked)] = 0
         return Scaler(mean, scale)
 
-    def examples(self, interval: int, most: int | None = None) -> tuple[Matrix, Floats]:
-        """Standardised features, and the mean return a bar over the next `interval`. most: of the rows."""
+    def examples(self, intervals: Sequence[int], most: int | None = None) -> tuple[Matrix, Floats]:
+        """Standardised features, and the return a bar that followed, as a mean over these intervals.
+
+        most: of the rows.
+        """
         places = self.fillable
         if most is not None and len(places) > most:
             places = np.sort(np.random.default_rng(self.seed).choice(places, most, replace=False))
         inputs = self.scaler(self.features.values[self.returns.rows[places]]).astype(np.float32, copy=False)
-        return inputs, self.returns.over(interval)[places]
+        return inputs, np.mean([self.returns.over(interval)[places] for interval in intervals], 0)
 
 
 def blocks(rows: int, size: int = BLOCK) -> list[slice]:

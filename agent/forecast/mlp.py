@@ -25,7 +25,7 @@ class Mlp(FeatureRegressor):
         from sklearn.neural_network import MLPRegressor
 
         interval, random = fold.intervals[0], np.random.default_rng(fold.seed)
-        inputs, returns = fold.examples(interval, MOST_ROWS)
+        inputs, returns = fold.examples([interval], MOST_ROWS)
         # A feature whose luck the instruments share comes in smaller, and so needs a larger, dearer weight.
         inputs /= fold.dependence.astype(np.float32)
         batch, targets = (

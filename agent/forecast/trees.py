@@ -13,10 +13,10 @@ from agent.io.extras import install_command
 
 MOST_ROWS = 2_000_000
 ROWS_A_ROUND, LEAST_ROUNDS, MOST_ROUNDS = 1500, 40, 300
-LEAF_SHARE, LEAST_LEAF = 0.002, 100  # of the rows; and in independent rows
+LEAF_SHARE, LEAST_LEAF = 0.001, 100  # of the rows; and in independent rows
 PARAMETERS = {
     "objective": "regression",
-    "learning_rate": 0.03,
+    "learning_rate": 0.05,
     "num_leaves": 31,
     "feature_fraction": 0.4,
     "lambda_l2": 500,
@@ -43,8 +43,9 @@ class Trees(FeatureRegressor):
 
     @classmethod
     def fit(cls, fold: FoldData) -> Self:
+        """One model serves all of the seeds' intervals. The longer ones make it cheaper to trade."""
         library, interval = lightgbm(), fold.intervals[0]
-        inputs, returns = fold.examples(interval, MOST_ROWS)
+        inputs, returns = fold.examples(sorted(set(fold.intervals)), MOST_ROWS)
         leaf = round(max(LEAF_SHARE * len(inputs), LEAST_LEAF * interval))
         parameters = PARAMETERS | {
             "min_data_in_leaf": leaf,

@@ -48,7 +48,7 @@ def test_the_return_to_learn_runs_from_one_fill_to_the_next_and_ends_with_its_sp
 
 def test_ridge_is_least_squares_with_rows_that_show_nothing():
     fold = plan().fold_data(0)
-    inputs, returns = fold.examples(1)
+    inputs, returns = fold.examples([1])
     design = np.column_stack((inputs, np.ones(len(inputs))))
     prior = PENALTY**0.5 * np.eye(design.shape[1])
     expected = LinearRegression(fit_intercept=False).fit(
