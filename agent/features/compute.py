@@ -82,7 +82,7 @@ def compute_features(
             dataset.instrument[block],
             dataset.bars.time[block],
             dataset.eligible[block],
-            dataset.groups,
+            dataset.groups if program.cross_sectional else None,
             dataset.max_silence,
         )
         if part == len(parts) - 1:
