@@ -1,4 +1,4 @@
-"""Qlib's CSI 300 task, for each kind of model, and what the ranked features and residual returns do elsewhere.
+"""Qlib's CSI 300 task for each kind of model, and what ranked features and residual returns do elsewhere.
 
     python -m benchmarks.stocks FOLDER task [--kinds agent ridge agent,trees] [--paths 3]
     python -m benchmarks.stocks FOLDER shuffled --kinds agent --paths 10
