@@ -12,7 +12,7 @@ from agent import constants as c
 from agent.core.layout import Layout, unpack
 from agent.core.members import Policies
 from agent.dataset.bars import Floats
-from agent.jit import jit
+from agent.jit import in_place
 
 
 class Weights(NamedTuple):
@@ -41,7 +41,7 @@ class Weights(NamedTuple):
         return cls._make(np.ascontiguousarray(array, np.float64) for array in arrays)
 
 
-@jit
+@in_place
 def choose(
     weights: Weights, seed: int, settings: Any, inputs: Floats, scratch: Floats
 ) -> tuple[int, int, float]:
@@ -65,7 +65,7 @@ def choose(
     return direction, size, conviction
 
 
-@jit
+@in_place
 def _layer(inputs: Floats, matrix: Floats, bias: Floats, out: Floats, lowest: float) -> None:
     """A `lowest` of 0 is a ReLU."""
     height, width = matrix.shape
@@ -80,7 +80,7 @@ def _layer(inputs: Floats, matrix: Floats, bias: Floats, out: Floats, lowest: fl
         out[j] = max(out[j], lowest)
 
 
-@jit
+@in_place
 def _expected_value(logits: Floats, first: int) -> float:
     """The mean of one direction's distribution, whose atoms' logits begin at `first`."""
     largest, mass, total = -np.inf, 0.0, 0.0
@@ -93,7 +93,7 @@ def _expected_value(logits: Floats, first: int) -> float:
     return total / mass
 
 
-@jit
+@in_place
 def _select(values: Floats, settings: Any) -> tuple[int, float]:
     """The best direction once an unsure policy's Hold is lifted, and how far the best leads without that."""
     best, mass, spread = max(values[0], values[1], values[2], values[3]), 0.0, 0.0

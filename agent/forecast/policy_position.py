@@ -12,7 +12,7 @@ import numpy as np
 from agent import constants as c
 from agent.core.records import LedgerTerms
 from agent.dataset.steps import Step
-from agent.jit import jit
+from agent.jit import in_place
 from agent.ledger.flags import COOLING, KELLY_BOUND, WARMING_UP
 from agent.ledger.flows import settle
 
@@ -58,7 +58,7 @@ POSITION = _record_of(
 )
 
 
-@jit
+@in_place
 def network_inputs(
     exposure: float, cap: float, stop: float, stop_distance: float
 ) -> tuple[float, float, float]:
@@ -73,7 +73,7 @@ def network_inputs(
     return side * size, size, np.floor(distance * 4 + 0.5) / 4
 
 
-@jit
+@in_place
 def kelly_cap(own: Any, settings: Any) -> float:
     """The cap of a trade that opens now. It never sees the Hold floor, since conviction does not."""
     if own.trades < settings.kelly_min_trades:
@@ -89,7 +89,7 @@ def kelly_cap(own: Any, settings: Any) -> float:
     return min(max(exposure, c.MIN_CAP_SHARE * settings.max_exposure), settings.max_exposure)
 
 
-@jit
+@in_place
 def decide(own: Any, settings: Any, direction: int, size: int, flat: bool) -> tuple[int, int]:
     """Set `own.target` from a choice. Returns the direction as the limits leave it, and its flags."""
     held, flags = own.exposure, 0
@@ -120,7 +120,7 @@ def decide(own: Any, settings: Any, direction: int, size: int, flat: bool) -> tu
     return c.LONG if side > 0 else c.SHORT if side < 0 else c.FLAT, flags
 
 
-@jit
+@in_place
 def fill_order(own: Any, settings: Any, step: Step, learns: bool, revives: bool) -> bool:
     """Fill the order if it can be, and carry it to the next close. True if a stop or ruin ended the position.
 
@@ -154,13 +154,13 @@ def fill_order(own: Any, settings: Any, step: Step, learns: bool, revives: bool)
     return fill.stopped or own.ruined > 0
 
 
-@jit
+@in_place
 def _terms(settings: Any) -> LedgerTerms:
     rate = (settings.fee_bps + settings.slippage_bps) * c.BASIS_POINT
     return LedgerTerms(rate, settings.carry_long, settings.carry_short, settings.stop_loss_vols)
 
 
-@jit
+@in_place
 def _count_trade(own: Any, settings: Any, pnl: float) -> bool:
     """Count a finished trade toward the losing streak, and say whether it started a cooldown."""
     own.streak = own.streak + 1 if pnl < 0 else 0.0
@@ -170,7 +170,7 @@ def _count_trade(own: Any, settings: Any, pnl: float) -> bool:
     return True
 
 
-@jit
+@in_place
 def _add_to_kelly(own: Any, settings: Any, pnl: float) -> None:
     unit, keep = pnl / (own.cap * own.entry_vol), 1 - settings.kelly_alpha
     own.trades += 1

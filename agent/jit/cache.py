@@ -10,7 +10,7 @@ import sys
 import tempfile
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 import numba
 from numba.extending import is_jitted
@@ -44,17 +44,23 @@ def _root() -> Path | None:
 @cache
 def _digest(module: str) -> str:
     """Of a module's source, and of all that it has imported and that numba would compile in."""
-    digest = hashlib.sha256(_source(sys.modules[module]) + _source(sys.modules["agent.jit"]))
+    digest = hashlib.sha256(_source(sys.modules[module]))
     for name, value in vars(sys.modules[module]).items():
         if is_jitted(value) and value.__module__ != module:
             digest.update(_digest(value.__module__).encode())
-        elif isinstance(value, ModuleType) and value.__name__.startswith("agent."):
+        elif isinstance(value, ModuleType) and _is_ours(value.__name__):
             digest.update(_source(value))
         elif isinstance(value, int | float | tuple) or type(value).__module__.startswith("numpy.dtypes"):
             digest.update(f"{name} {value!r}".encode())
         elif isinstance(value, type) and issubclass(value, tuple):
             digest.update(f"{name} {getattr(value, '_fields', ())}".encode())
+        elif hasattr(value, "__wrapped__") or isinstance(value, FunctionType):  # an intrinsic, or jitable
+            digest.update(_source(sys.modules[value.__module__]) if _is_ours(value.__module__) else b"")
     return digest.hexdigest()[:16]
+
+
+def _is_ours(module: str | None) -> bool:
+    return str(module).startswith("agent.")
 
 
 def _source(module: ModuleType) -> bytes:

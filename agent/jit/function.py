@@ -8,11 +8,20 @@ from typing import Any
 
 import numba
 from filelock import FileLock
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 
 from agent.jit.cache import module_folder
 from agent.jit.linking import LinkingCompiler
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """numba would first import all that it can compile, which takes longer than loading all of ours."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
 
 class _Dispatcher(CPUDispatcher):
@@ -31,7 +40,7 @@ class _Dispatcher(CPUDispatcher):
         config: Any = numba.config  # its settings are made as it is imported
         usual, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
-            self.enable_caching()
+            self._cache = _Cache(self.py_func)
         finally:
             config.CACHE_DIR = usual
         with FileLock(folder / "lock"):

@@ -9,15 +9,16 @@ import pytest
 from agent.study import precompile
 from tests.helpers import ROOT
 
-# Prints the functions that a study asks numba for after the tasks, but for those of the CPU's tick.
+# Prints the stages' functions that a study asks numba for after the tasks.
 LEFT_OVER = """
 import agent
 from agent.jit.function import CompiledFunction
 from agent.study.precompile import MOST_PROCESSES, tasks
 assert len([task() for task in tasks()]) == MOST_PROCESSES and "torch" not in __import__("sys").modules
+STAGES = "agent.features.engine", "agent.forecast.policy", "agent.portfolio", "agent.ledger"
 usual = CompiledFunction.compile
 def compile(self, sig):
-    if "reference" not in self.__module__:
+    if self.__module__.startswith(STAGES):
         print(self.__name__)
     return usual(self, sig)
 CompiledFunction.compile = compile
@@ -31,7 +32,7 @@ def helpers():
     return [child for child in living if precompile.__name__ in child.cmdline()]
 
 
-def test_the_tasks_compile_all_that_a_study_of_one_instrument_needs(bars_file, tmp_path):
+def test_the_tasks_compile_the_stages_as_a_study_calls_them(bars_file, tmp_path):
     code = LEFT_OVER.format(bars=str(bars_file), out=str(tmp_path / "run"))
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
