@@ -42,6 +42,11 @@ def require_memory(bytes_needed: float, what_to_lower: str) -> None:
         )
 
 
+def free_memory() -> float:
+    """In bytes, under the tightest limit."""
+    return min(_rooms())[0]
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether the error is some library's way to say that the machine's memory has run out."""
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:

@@ -23,6 +23,3 @@ def jit(function: Callable[..., Any] | None = None, *, shared: bool = False, **o
 def in_place(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """`jit`, for a function that makes no array. It is spared the slow counting of references to them."""
     return jit(function, _nrt=False, **options)
-
-
-inner = jit

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -31,10 +32,13 @@ class _Dispatcher(CPUDispatcher):
         super().__init__(function, {}, options, LinkingCompiler)
         self._folder = folder
 
-    @global_compiler_lock
     def compile(self, sig: Any) -> Any:
-        if self._folder is None or sig in self.overloads:
+        with global_compiler_lock, self._held_in_cache(sig):  # in this order, or threads could deadlock
             return super().compile(sig)
+
+    def _held_in_cache(self, sig: Any) -> AbstractContextManager[Any]:
+        if self._folder is None or sig in self.overloads:
+            return nullcontext()
         # In one folder, two processes could save different signatures under one name.
         folder = self._folder / hashlib.sha256(str(sig).encode()).hexdigest()[:8]
         config: Any = numba.config  # its settings are made as it is imported
@@ -43,8 +47,7 @@ class _Dispatcher(CPUDispatcher):
             self._cache = _Cache(self.py_func)
         finally:
             config.CACHE_DIR = usual
-        with FileLock(folder / "lock"):
-            return super().compile(sig)
+        return FileLock(folder / "lock")
 
 
 class CompiledFunction(_Dispatcher):

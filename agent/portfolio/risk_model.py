@@ -66,7 +66,7 @@ def skip_bar(state: RiskState) -> None:
         observe(state, instrument, np.nan)
 
 
-@in_place
+@in_place(shared=True)
 def end_bar(state: RiskState, benchmark: float) -> bool:
     """benchmark: its return over its volatility, or 0. Returns whether the loadings have changed."""
     state.benchmark[int(state.bars[0]) % REFIT_BARS] = benchmark
@@ -120,7 +120,7 @@ def _refit(state: RiskState) -> None:
                 sketch[k, i] += share * stacked[j, i]
 
 
-@jit
+@jit(shared=True)
 def fit_loadings(state: RiskState, loadings: Floats, specific: Floats) -> int:
     """Write the [instruments, 1 + FACTORS] loadings as of the last refit, and return how many factors count.
 

@@ -31,6 +31,7 @@ from agent.features.compute import Features, compute_features
 from agent.features.feature_set import FeatureSet, built_in_features
 from agent.forecast import policy
 from agent.forecast.model import Calibration, Forecast
+from agent.io.memory import free_memory
 from agent.io.threads import cores
 from agent.isv.slots import ISV_SIZE
 from agent.jit.cache import is_uncompiled
@@ -42,8 +43,10 @@ from agent.portfolio.limits import Book, Limits, place_within
 from agent.portfolio.optimiser import solve
 from agent.portfolio.problem import Problem
 from agent.portfolio.rebalance import rebalance
+from agent.portfolio.risk_model import end_bar, fit_loadings
 
-MOST_PROCESSES = 8  # one for each task
+MOST_PROCESSES = 10  # one for each task
+BYTES_A_PROCESS = 1e9  # of free memory. One takes a third of that
 _BARS = 8
 
 
@@ -51,7 +54,7 @@ _BARS = 8
 def compiling_ahead() -> Iterator[None]:
     """Start a process for each spare core, if there is anything to compile. They are stopped on leaving."""
     wanted = os.environ.get("OMP_NUM_THREADS") != "1" and any(map(is_uncompiled, (engine, policy, account)))
-    count = min(cores() - 1, MOST_PROCESSES) if wanted else 0
+    count = min(cores() - 1, int(free_memory() / BYTES_A_PROCESS), MOST_PROCESSES) if wanted else 0
     with ExitStack() as stack:
         for first in range(count):
             process = subprocess.Popen(
@@ -68,21 +71,23 @@ def compiling_ahead() -> Iterator[None]:
 
 
 def tasks() -> list[Callable[[], object]]:
-    """Each compiles what it calls. The last four are parts of the first, which is by far the longest."""
+    """Each compiles what it calls. The last six are parts of the first, which is by far the longest."""
     spec, row = _example(), np.zeros(1)
     dataset, optimiser = spec.window.dataset, spec.targets()[0].optimiser
     assert optimiser
-    book, work = Book.of(row, row, dataset.groups), optimiser.work
+    book, work, memory = Book.of(row, row, dataset.groups), optimiser.work, optimiser.memory
     problem = Problem(work.assets, work.starts, work.no_loadings, row, work.limits, row)
     return [
         partial(backtest, [spec]),
         partial(compute_features, dataset, FeatureSet(built_in_features(False))),
         partial(_policy(dataset.costs).forecast, spec.window, spec.features),
         partial(backtest, [replace(spec, forecast=replace(spec.forecast, calibration=None))]),
-        partial(learn_all, optimiser.history, optimiser.memory),
+        partial(learn_all, optimiser.history, memory),
         partial(solve.compile_for_callers, problem, 1.0),
         partial(place_within.compile_for_callers, Limits(), book, row, row, work),
         partial(rebalance.compile_for_callers, optimiser, 0, book),
+        partial(end_bar.compile_for_callers, memory.risk, 0.0),
+        partial(fit_loadings.compile_for_callers, memory.risk, memory.loadings, row),
     ]
 
 
