@@ -2,17 +2,27 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numba
 from filelock import FileLock
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 
 from agent.jit.cache import module_folder
 from agent.jit.linking import LinkingCompiler
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """numba would first import all that it can compile, which takes longer than loading all of ours."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
 
 class _Dispatcher(CPUDispatcher):
@@ -22,20 +32,22 @@ class _Dispatcher(CPUDispatcher):
         super().__init__(function, {}, options, LinkingCompiler)
         self._folder = folder
 
-    @global_compiler_lock
     def compile(self, sig: Any) -> Any:
-        if self._folder is None or sig in self.overloads:
+        with global_compiler_lock, self._held_in_cache(sig):  # in this order, or threads could deadlock
             return super().compile(sig)
+
+    def _held_in_cache(self, sig: Any) -> AbstractContextManager[Any]:
+        if self._folder is None or sig in self.overloads:
+            return nullcontext()
         # In one folder, two processes could save different signatures under one name.
         folder = self._folder / hashlib.sha256(str(sig).encode()).hexdigest()[:8]
         config: Any = numba.config  # its settings are made as it is imported
         usual, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
-            self.enable_caching()
+            self._cache = _Cache(self.py_func)
         finally:
             config.CACHE_DIR = usual
-        with FileLock(folder / "lock"):
-            return super().compile(sig)
+        return FileLock(folder / "lock")
 
 
 class CompiledFunction(_Dispatcher):
