@@ -185,8 +185,8 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 def _address(context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> Any:
     """Of `array[index]`, where the index is a number or a tuple. Axes that it leaves out are at 0."""
     pairs = [(index, kinds[1])]
-    if isinstance(kinds[1], types.BaseTuple):
-        pairs = list(zip(cgutils.unpack_tuple(builder, index), kinds[1], strict=True))
+    if isinstance(kinds[1], types.Tuple | types.UniTuple):
+        pairs = list(zip(cgutils.unpack_tuple(builder, index), kinds[1].types, strict=True))
     indices = [context.cast(builder, value, kind, types.intp) for value, kind in pairs]
     indices += [cgutils.intp_t(0)] * (kinds[0].ndim - len(indices))
     array = context.make_array(kinds[0])(context, builder, array)
