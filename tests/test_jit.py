@@ -1,6 +1,7 @@
 """Compiling and its cache, across processes."""
 
 import os
+import pickle
 import subprocess
 import sys
 
@@ -62,9 +63,11 @@ def test_processes_side_by_side_compile_a_function_once_and_again_when_its_calle
     assert words(start("print(total(1))")) == ["total", "scaled", "9"]
 
 
-def test_one_process_compiles_a_shared_function_for_the_callers_in_another(start):
+def test_one_process_compiles_a_shared_function_for_the_callers_in_another(start, tmp_path):
     assert words(start("scaled.compile_for_callers(1)")) == ["scaled"]
     code = "print(is_uncompiled(caller)); print(total(1), is_uncompiled(caller))"
+    assert words(start(code)) == ["True", "total", "6", "False"]
+    os.utime(tmp_path / "caller.py", (0, 0))
     assert words(start(code)) == ["True", "total", "6", "False"]
 
 
@@ -89,3 +92,7 @@ def test_a_callee_has_no_machine_code_of_its_own_until_python_calls_it():
     assert first_two(2.0).tolist() == [0, 2] and not zeros_and.signatures
     assert zeros_and(0.0).tolist() == [0, 0.5, 0]
     assert numba.njit(lambda x: max(x, 0.5) + np.zeros(3).sum())(2.0) == 2  # a user's own still compile
+
+
+def test_it_pickles_by_name():
+    assert pickle.loads(pickle.dumps(first_two)) is first_two

@@ -16,10 +16,12 @@ import numba
 from numba.extending import is_jitted
 
 
+@cache
 def module_folder(module: str) -> Path | None:
-    """None if no cache can be written."""
-    root = _root()
-    return root / _digest(module) if root else None
+    """None if no cache can be written. numba compiles again for a file that was moved or touched."""
+    root, file = _root(), sys.modules[module].__file__ or ""
+    version = f"{_digest(module)} {file} {os.stat(file).st_mtime_ns}"
+    return root / hashlib.sha256(os.fsencode(version)).hexdigest()[:16] if root else None
 
 
 def is_uncompiled(module: ModuleType) -> bool:
@@ -56,7 +58,7 @@ def _digest(module: str) -> str:
             digest.update(f"{name} {getattr(value, '_fields', ())}".encode())
         elif hasattr(value, "__wrapped__") or isinstance(value, FunctionType):  # an intrinsic, or jitable
             digest.update(_source(sys.modules[value.__module__]) if _is_ours(value.__module__) else b"")
-    return digest.hexdigest()[:16]
+    return digest.hexdigest()
 
 
 def _is_ours(module: str | None) -> bool:

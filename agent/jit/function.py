@@ -62,6 +62,10 @@ class CompiledFunction(_Dispatcher):
         """Compile what those link who pass arguments like these."""
         self._linked.compile(tuple(map(numba.typeof, arguments)))
 
+    def __reduce__(self) -> str:
+        """It pickles by name, as any function does."""
+        return str(self.py_func.__qualname__)
+
     @cached_property
     def _linked(self) -> _Dispatcher:
         return _Dispatcher(

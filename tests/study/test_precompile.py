@@ -42,9 +42,7 @@ def test_the_tasks_compile_the_stages_as_a_study_calls_them(bars_file, tmp_path)
     ("cores", "threads", "uncompiled", "started"),
     [(1, "", True, 0), (4, "1", True, 0), (4, "", False, 0), (2, "", True, 1), (16, "16", True, 2)],
 )
-def test_they_start_on_spare_cores_and_end_with_the_work(
-    monkeypatch, cores, threads, uncompiled, started
-):
+def test_they_start_on_spare_cores_and_end_with_the_work(monkeypatch, cores, threads, uncompiled, started):
     monkeypatch.setenv("OMP_NUM_THREADS", threads)
     monkeypatch.setattr(precompile, "free_memory", lambda: 2.5 * precompile.BYTES_A_PROCESS)
     monkeypatch.setattr(precompile, "cores", lambda: cores)
