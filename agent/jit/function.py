@@ -62,12 +62,12 @@ class CompiledFunction(_Dispatcher):
         """Compile what those link who pass arguments like these."""
         self._linked.compile(tuple(map(numba.typeof, arguments)))
 
-    def __reduce__(self) -> str:
+    def __reduce__(self) -> Any:
         """It pickles by name, as any function does."""
-        return str(self.py_func.__qualname__)
+        return self.py_func.__qualname__
 
     @cached_property
-    def _linked(self) -> _Dispatcher:
+    def _linked(self) -> Any:
         return _Dispatcher(
             self.py_func, self.targetoptions | {"no_cpython_wrapper": True}, self._linked_folder
         )
