@@ -17,6 +17,7 @@ from agent.errors import IsvAgentError
 from agent.io.interrupts import STOP_SIGNALS
 from agent.io.memory import memory_explained
 from agent.io.progress import ORIGIN, printable, say
+from agent.io.threads import quick_switching
 
 BAD_INPUT = 2
 SIGNALLED = 128  # plus the signal's number, as shells report it
@@ -50,12 +51,11 @@ def process_manners() -> Iterator[None]:
     # torch loads.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     gc.set_threshold(100_000)  # the default's passes take a fifth of the time that torch takes to load
-    sys.setswitchinterval(2e-4)  # or a thread waits 5 ms after each numpy call while another imports
     atexit.register(gc.freeze)  # or Python spends a second collecting torch's objects as it exits
     handlers = dict.fromkeys(STOP_SIGNALS, _terminate) | {signal.SIGINT: signal.default_int_handler}
     previous = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     try:
-        with _sound_streams(), warnings.catch_warnings():
+        with _sound_streams(), quick_switching(), warnings.catch_warnings():
             warnings.filterwarnings("always", module=ORIGIN)
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             yield

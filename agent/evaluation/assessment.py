@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import wait
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -137,7 +136,7 @@ class Assessment:
     def summary(self) -> dict[str, Any]:
         """The figures of `summary.json`, in JSON's own types. An undefined figure is None."""
         with threads() as pool:
-            sections = {
+            coming = {
                 name: pool.submit(figures, self.backtest, self.judged.start)
                 for name, figures in _SECTIONS.items()
                 if self.judged
@@ -146,21 +145,22 @@ class Assessment:
             others = pool.map(self._baseline, self.baselines.values())
             instruments = breakdown.instruments(self.backtest, self.judged, self.book, self.doubts)
             headline, account, baselines = self._headline(), self._account(), list(others)
-            wait([*sections.values(), skill, seeds])
+            sections = {name: coming[name].result() if self.judged else None for name in _SECTIONS}
+            forecast, by_seed = skill.result(), seeds.result()
         summary: dict[str, Any] = {
             "verdict": self.verdict.outcome,
             "fill": Counter(one["fill"] for one in instruments.values()).most_common(1)[0][0],
             "evidence": asdict(self.verdict.evidence),
             "costs": asdict(self.dataset.costs),
             "test": headline,
-            "forecast": skill.result(),
+            "forecast": forecast,
             "account": account,
             "baselines": dict(zip(self.baselines, baselines, strict=True)),
             "stress": self._stress(),
             "limits": self._limits() | limit_figures(self.backtest, self.judged.start),
-            **{name: sections[name].result() if self.judged else None for name in _SECTIONS},
+            **sections,
             "folds": self._folds(),
-            "seeds": seeds.result(),
+            "seeds": by_seed,
             "instruments": instruments,
         }
         if tries := self.verdict.tries:
