@@ -44,7 +44,7 @@ def work(state: TrainingState) -> dict[str, tuple[float, float]]:
     layout, steps, batch = state.layout, state.shape.steps_per_tick, state.shape.batch
     critic, actor, bar = layout.critic_size, layout.actor_size, 4 * (layout.inputs + len(STEP))
     size = {name: tensor[0].nbytes for name, tensor in state.tensors().items()}
-    running_sums, replay_row = c.HEADS * c.PADDED_ATOMS, 21
+    running_sums, projection, replay_row = c.HEADS * c.PADDED_ATOMS, 3 * c.PADDED_ATOMS**2, 21
     return {
         "_rollout": (
             steps * (critic + actor + running_sums),
@@ -54,10 +54,9 @@ def work(state: TrainingState) -> dict[str, tuple[float, float]]:
         "_sample": (0, size["leaves"] + batch * 4 * c.REPLAY_LEAF),
         "_look_ahead": (4 * batch * critic, 2 * critic + batch * (bar + replay_row) + size["transitions"]),
         "_next_distributions": (
-            4 * batch * critic,
+            4 * batch * (critic + projection),
             2 * critic + batch * bar + size["transitions"] + size["targets"],
         ),
-        "_project": (0, 2 * size["targets"]),
         "_critic_gradient": (
             3 * batch * critic,
             2 * critic + batch * bar + size["targets"] + 4 * critic,
@@ -79,7 +78,7 @@ def work(state: TrainingState) -> dict[str, tuple[float, float]]:
 
 def profile_kernels(state: TrainingState, backend: Backend) -> dict[str, Any]:
     """The table's rows. The learners run one after the other here, so that no two kernels overlap."""
-    with mock.patch("agent.training.tick.side_by_side", lambda branches, _: in_turn(branches)):
+    with mock.patch("agent.training.tick.side_by_side", lambda branches, *_: in_turn(branches)):
         tick = build_tick(state, backend)
     for _ in range(WARM_TICKS):
         tick()

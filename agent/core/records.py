@@ -47,13 +47,6 @@ class ActorRow(NamedTuple):
     b2: Any
 
 
-class Matrices(NamedTuple):
-    """A network's first two matrices, as a kernel holds them."""
-
-    w1: Any
-    w2: Any
-
-
 class Lane(NamedTuple):
     """One account at a close."""
 

@@ -8,6 +8,7 @@ import torch
 from agent.core.cpu import run_all
 
 Work = Callable[[], None]
+HIGH_PRIORITY = -1  # a graph's own stream has it
 
 
 def in_turn(branches: Sequence[Work]) -> Work:
@@ -18,11 +19,14 @@ def in_turn(branches: Sequence[Work]) -> Work:
     return work
 
 
-def side_by_side(branches: Sequence[Work], device: torch.device) -> Work:
-    """Run branches that share no output, each on its own stream or thread, and join them."""
+def side_by_side(branches: Sequence[Work], device: torch.device, priority: int = 0) -> Work:
+    """Run branches that share no output, each on its own stream or thread, and join them.
+
+    The first stays on the caller's stream, and the others' streams have `priority`.
+    """
     if device.type != "cuda":
         return partial(run_all, branches)
-    streams = [torch.cuda.Stream(device) for _ in branches[1:]]
+    streams = [torch.cuda.Stream(device, priority) for _ in branches[1:]]
 
     def together() -> None:
         main = torch.cuda.current_stream(device)
@@ -54,7 +58,7 @@ class Replayed:
         """It runs nothing. The work's kernels should have run before, so that they are loaded."""
         graph = torch.cuda.CUDAGraph()
         # `torch.cuda.graph` would wait for the device first, and there is no need.
-        with torch.cuda.stream(torch.cuda.Stream(self._device, priority=-1)):
+        with torch.cuda.stream(torch.cuda.Stream(self._device, HIGH_PRIORITY)):
             graph.capture_begin(capture_error_mode="thread_local")
             try:
                 self._work()

@@ -7,18 +7,20 @@ from agent import controllers
 from agent.backend import Backend
 from agent.controllers import schedules
 from agent.core.state import TrainingState
-from agent.training.graphs import Work, in_turn, side_by_side
+from agent.training.graphs import HIGH_PRIORITY, Work, in_turn, side_by_side
 
 CONTROL_EVERY = 8  # ticks
-# Controllers whose outputs neither the rollout nor the replay's draw reads.
+# Controllers whose outputs the rollout does not read. The replay's draw reads no slot.
 FOR_THE_LEARNERS = (
     *("ppo_clip", "ppo_ratio_clamp", "rollout_steps", "target_tau", "per_alpha"),
     *("reward_scale", "shaping_scale", "reward_caps", "hold_reward_caps"),
 )
 
 
-def build_tick(state: TrainingState, backend: Backend, meanwhile: Sequence[Work] = ()) -> Work:
-    """The rollout beside the replay's draw and any work `meanwhile`; both learners; then the signals."""
+def build_tick(
+    state: TrainingState, backend: Backend, first: Sequence[Work] = (), meanwhile: Sequence[Work] = ()
+) -> Work:
+    """`first` and then the rollout, beside the replay's draw and `meanwhile`; both learners; the signals."""
     rollout, score_rollout, replay, targets, critic, actor, optimizer, finish = map(
         backend.module,
         ("rollout", "score_rollout", "replay", "targets", "critic", "actor", "optimizer", "finish"),
@@ -41,8 +43,10 @@ def build_tick(state: TrainingState, backend: Backend, meanwhile: Sequence[Work]
             actor.actor_gradient(state, half)
             optimizer.update_actor(state, half)
 
-    act = side_by_side((partial(rollout.rollout, state), draw, *meanwhile), backend.device)
-    learn = side_by_side((learn_directions, learn_sizes), backend.device)
+    play = in_turn((*first, partial(rollout.rollout, state)))
+    act = side_by_side((play, draw, *meanwhile), backend.device)
+    # If the actor gave way to the critic, its last kernels would have the card to themselves: 3% slower.
+    learn = side_by_side((learn_directions, learn_sizes), backend.device, HIGH_PRIORITY)
 
     def tick() -> None:
         act()
@@ -69,5 +73,5 @@ def build_control(state: TrainingState, backend: Backend, ticks: int) -> Work:
 def build_controlled_tick(state: TrainingState, backend: Backend, ticks: int) -> Work:
     """The same and then a tick, with equal results. Most controllers run during its rollout."""
     control = _control(state, ticks)
-    tick = build_tick(state, backend, [control.pop(name) for name in FOR_THE_LEARNERS])
-    return in_turn((side_by_side(list(control.values()), backend.device), tick))
+    meanwhile = [control.pop(name) for name in FOR_THE_LEARNERS]
+    return build_tick(state, backend, [side_by_side(list(control.values()), backend.device)], meanwhile)

@@ -12,6 +12,7 @@ from agent.triton_kernels.launch import (
     Value,
     Values,
     clip,
+    input_sizes,
     lane_tiles,
     launch,
     read,
@@ -21,8 +22,6 @@ from agent.triton_kernels.launch import (
 )
 from agent.triton_kernels.orders import interval_of
 from agent.triton_kernels.tables import ACTOR_BATCH, COMPONENTS, c, s
-
-OUTPUTS = tl.constexpr(16)  # the narrowest product that tensor cores take
 
 
 @triton.jit(do_not_specialize=["lanes", "horizon"])
@@ -58,6 +57,11 @@ def _estimate_advantages(
 
 
 @triton.jit
+def _pick(tile: Value, column: Value) -> Value:
+    return tl.sum(tl.where(tl.arange(0, tile.shape[1])[None, :] == column, tile, 0.0), 1)
+
+
+@triton.jit
 def _size_gradient(log_probs: Values, size: Value, ratio: Value, advantage: Value, isv: Pointer) -> Values:
     """The gradient, by each size's logit, of PPO's clipped loss and of the pull toward the prior."""
     variance = tl.where(read(isv, s.ADVANTAGE_WEIGHT) > 0, read(isv, s.ADVANTAGE_VAR), 1.0)
@@ -88,7 +92,6 @@ def _actor_gradient(
     mean: Pointer,
     scale: Pointer,
     actor16: Pointer,
-    actor: Pointer,
     gradient: Pointer,
     start_bar: Pointer,
     actor_batch: Pointer,
@@ -100,15 +103,16 @@ def _actor_gradient(
     half_batch: Value,
     share: Value,
     INPUTS: tl.constexpr,
+    BLOCKS: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
-    features = net.own_features(features, row_offsets, member, INPUTS)
+    features = net.own_features(features, row_offsets, mean, scale, member, INPUTS)
     real = (this_tile(c.ROW_TILE) < half_batch) & (start + this_tile(c.ROW_TILE) < count)
     row = tl.minimum(start + this_tile(c.ROW_TILE), count - 1)
-    sizer, actor = (
-        net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS, False, OUTPUTS),
-        net.actor_row(actor, member, INPUTS),
-    )
+    column = tl.arange(0, net.NARROWEST)[None, :]
+    first, second = net.actor_at(net.actor_row(actor16, member, INPUTS), INPUTS, BLOCKS)
+    first, outputs = net.load_layer(first, False, BIAS=False), column < c.ACTOR_OUTPUTS
+    w2 = tl.load(second.blocks[0], mask=outputs, other=0.0)
     actor_batch, advantage = (
         actor_batch + member * ACTOR_BATCH.PLANES * count + row,
         tl.load(advantages + member * count + row),
@@ -118,36 +122,33 @@ def _actor_gradient(
         tl.load(actor_batch + ACTOR_BATCH.seen_position * count),
         tl.load(actor_batch + ACTOR_BATCH.seen_stop * count),
     )
-    x = net.observe(net.features_at(features, bar, mean, scale, member, INPUTS), position, distance, INPUTS)
-    hidden = net.layer(x, sizer.w1, actor.b1)
-    short, long, value = net.actor_outputs(hidden, sizer, actor)
+    x = net.observe(net.features_at(features, bar, INPUTS, BLOCKS), position, distance)
+    hidden = net.hidden_layer(x, first)
+    out = net.linear(hidden, net.Layer((w2,), second.bias))
 
     direction, size = (
         tl.load(actor_batch + ACTOR_BATCH.direction * count),
         tl.load(actor_batch + ACTOR_BATCH.size * count),
     )
-    log_probs = net.size_log_probs(net.size_logits(short, long, direction))
+    side = tl.where(direction == c.SHORT, 0, 3)[:, None]  # its first logit's column
+    log_probs = net.size_log_probs((_pick(out, side), _pick(out, side + 1), _pick(out, side + 2)))
     ratio = quick.exp(net.of_size(log_probs, size) - tl.load(actor_batch + ACTOR_BATCH.log_prob * count))
     tl.store(ratios + member * count + row, tl.where(size >= 0, ratio, 0.0), mask=real)
     d_logits = _size_gradient(log_probs, size, ratio, advantage, isv)
     d_value = read(isv, s.VALUE_LOSS_WEIGHT) * (
-        value - advantage - tl.load(actor_batch + ACTOR_BATCH.value * count)
+        _pick(out, c.ACTOR_VALUE) - advantage - tl.load(actor_batch + ACTOR_BATCH.value * count)
     )
 
-    column = tl.arange(0, OUTPUTS)[None, :]
     d_out = tl.where(column == c.ACTOR_VALUE, d_value[:, None], 0.0)
     for k in tl.static_range(3):
-        d_out = tl.where(
-            column == tl.where(direction == c.SHORT, k, 3 + k)[:, None], d_logits[k][:, None], d_out
-        )
-    d_out = tl.where(real[:, None], d_out, 0.0)
+        d_out = tl.where(column == side + k, d_logits[k][:, None], d_out)
+    d_out = tl.where(real[:, None], d_out, 0.0).to(tl.float16)
 
-    out = net.actor_row(gradient, member * tl.num_programs(0) + tl.program_id(0), INPUTS)
-    d_w2 = tl.dot(tl.trans(hidden), d_out.to(tl.float16)) * share
-    tl.store(out.w2 + net.grid(c.ACTOR_WIDTH, OUTPUTS, c.ACTOR_OUTPUTS), d_w2, mask=column < c.ACTOR_OUTPUTS)
-    tl.store(out.b2 + tl.arange(0, OUTPUTS), tl.sum(d_out, 0) * share)
-    d_hidden = through_relu(tl.dot(d_out.to(tl.float16), tl.trans(sizer.w2)), hidden)
-    store_layer(out.w1 + net.grid(INPUTS, c.ACTOR_WIDTH, c.ACTOR_WIDTH), out.b1, x, d_hidden, share)
+    gradient = net.actor_row(gradient, member * tl.num_programs(0) + tl.program_id(0), INPUTS)
+    first_out, second_out = net.actor_at(gradient, INPUTS, BLOCKS)
+    store_layer(second_out, hidden, d_out, share, outputs)
+    d_hidden = through_relu(tl.dot(d_out, tl.trans(w2)), hidden[0])
+    store_layer(first_out, x, d_hidden, share)
 
 
 def estimate_advantages(state: TrainingState) -> None:
@@ -178,7 +179,6 @@ def actor_gradient(state: TrainingState, half: int) -> None:
         state.mean,
         state.scale,
         network.online16,
-        network.online,
         network.gradient,
         state.start_bar,
         state.actor_batch,
@@ -189,5 +189,5 @@ def actor_gradient(state: TrainingState, half: int) -> None:
         half * state.half_batch,
         state.half_batch,
         1 / state.half_batch / network.unit,
-        INPUTS=state.layout.inputs,
+        **input_sizes(state),
     )

@@ -1,12 +1,9 @@
-"""Tuples of per-lane values as the columns of one tile.
-
-Tensor cores leave a lane's values in a layout that a store cannot use, and each change of layout costs
-two barriers. Stacked, several values share one change. The stacking itself stays within each thread.
-"""
+"""Tuples of per-lane values: as the columns of one tile, and as planes in memory."""
 
 import triton
 import triton.language as tl
 
+from agent.triton_kernels import memory
 from agent.triton_kernels.launch import Pointer, Value, Values
 
 
@@ -33,13 +30,9 @@ def _joined(parts: Values) -> Values:
 
 
 @triton.jit
-def unstack(tile: Value, COLUMNS: tl.constexpr) -> Values:
-    """The first COLUMNS of a tile's sixteen columns."""
-    parts = _halved(_halved(_halved(tl.split(tile.reshape(tile.shape[0], 2, 2, 2, 2)))))
-    columns = ()
-    for k in tl.static_range(COLUMNS):
-        columns = columns + (parts[k],)
-    return columns
+def unstack(tile: Value) -> Values:
+    """A tile's eight columns."""
+    return _halved(_halved(tl.split(tile.reshape(tile.shape[0], 2, 2, 2))))
 
 
 @triton.jit
@@ -61,6 +54,7 @@ def load_planes(first: Pointer, stride: Value, PLANES: tl.constexpr) -> Values:
 
 
 @triton.jit
-def store_planes(first: Pointer, stride: Value, values: Values, real: Value) -> None:
+def store_planes(first: Pointer, stride: Value, values: Values) -> None:
     for k in tl.static_range(len(values)):
-        tl.store(first + k * stride, values[k].to(first.dtype.element_ty), mask=real)
+        memory.store(first, values[k])
+        first += stride

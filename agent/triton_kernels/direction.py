@@ -8,13 +8,14 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from agent.core.records import CriticRow, Selection
+from agent.core.records import Selection
 from agent.triton_kernels import quick
-from agent.triton_kernels.forward import head_logits
+from agent.triton_kernels.forward import CriticWeights, critic_hidden, linear
 from agent.triton_kernels.launch import (
     Pointer,
     Value,
     Values,
+    clip,
     lane_tiles,
     launch,
     read,
@@ -25,6 +26,7 @@ from agent.triton_kernels.tables import c, s
 
 LOG2_E = tl.constexpr(1.4426950408889634)
 ROUNDED_DOWN = tl.constexpr(1 - 2**-11)  # float16 masses sum to at least this share of the total
+STEEP = tl.constexpr(2.0**80)  # times any gap between two sums of masses, it is beyond 1
 PER_LN_4 = tl.constexpr(1 / 1.3862943611198906)
 
 
@@ -34,24 +36,35 @@ def atoms() -> Value:
 
 
 @triton.jit
+def unpadded(x: Value, other: tl.constexpr) -> Value:
+    """`other` in the last eight atoms. These are padding in every thread, so their work is compiled out."""
+    return tl.where(tl.arange(0, c.PADDED_ATOMS)[None, :] < c.PADDED_ATOMS - 8, x, other)
+
+
+@triton.jit
+def top_logit(logits: Value) -> Value:
+    return tl.max(unpadded(logits, float("-inf")), 1)
+
+
+@triton.jit
 def masses(logits: Value) -> Values:
     """Each atom's mass, not yet normalised, and each row's total. logits: [rows, padded atoms]."""
-    mass = tl.exp2(logits * LOG2_E - (tl.max(logits, 1) * LOG2_E)[:, None])
+    mass = unpadded(tl.exp2(logits * LOG2_E - (top_logit(logits) * LOG2_E)[:, None]), 0.0)
     return mass, tl.sum(mass, 1)
 
 
 @triton.jit
 def expected_value(mass: Value, total: Value) -> Value:
     """Pass 1."""
-    return quick.over(tl.sum(mass * atoms(), 1), total)
+    return quick.over(tl.sum(unpadded(mass * atoms(), 0.0), 1), total)
 
 
 @triton.jit
-def expected_values(hidden: Value, heads: Values, master: CriticRow) -> Values:
-    """e_dir, from the critic's last hidden layer."""
-    e_dir = ()
+def expected_values(x: Values, critic: CriticWeights) -> Values:
+    """e_dir."""
+    hidden, e_dir = critic_hidden(x, critic), ()
     for direction in tl.static_range(4):
-        mass, total = masses(head_logits(hidden, heads[direction], master, direction))
+        mass, total = masses(linear(hidden, critic.heads[direction]))
         e_dir = e_dir + (expected_value(mass, total),)
     return e_dir
 
@@ -66,9 +79,9 @@ def triangle() -> Value:
 @triton.jit
 def draw(mass: Value, total: Value, uniform: Value, running_sum: Value) -> Value:
     """One return from each row's distribution, by its inverse CDF."""
-    beyond = tl.dot(mass.to(tl.float16), running_sum) - (uniform * total * ROUNDED_DOWN + c.TINY)[:, None]
-    below = tl.sum(beyond.to(tl.uint32, bitcast=True) >> 31, 1)  # sign bits: half the work of comparing
-    return c.V_MIN + c.ATOM_STEP * tl.minimum(below.to(tl.float32), c.ATOMS - 1.0)
+    mark = (uniform * total * ROUNDED_DOWN + c.TINY)[:, None]
+    below = clip(mark * STEEP - tl.dot(mass.to(tl.float16), running_sum) * STEEP, 0.0, 1.0)  # one instruction
+    return c.V_MIN + c.ATOM_STEP * tl.minimum(tl.sum(unpadded(below, 0.0), 1), c.ATOMS - 1.0)
 
 
 @triton.jit

@@ -13,6 +13,8 @@ from agent.core.state import TrainingState
 from agent.errors import SettingsError
 from agent.triton_kernels.tables import DIGEST, c
 
+COMPILED = tl.constexpr(not triton.knobs.runtime.interpret)  # the interpreter has no assembly or libdevice
+INPUT_BLOCK = tl.constexpr(32)  # columns: a cache line, and four rows to a thread however wide the inputs
 LEAST_SHARED = 99 * 1024  # bytes, as on a GeForce card
 SHARED_BESIDE_WEIGHTS = 36 * 1024
 # Triton 3.6 loads each kernel's launcher as a C module, all under one name. Two threads that do so at once
@@ -45,7 +47,11 @@ def this_tile(TILE: tl.constexpr) -> Value:
 
 @triton.jit
 def read(isv: Pointer, slot: tl.constexpr) -> Value:
-    return tl.load(isv + slot)
+    """The compiler takes it for arithmetic, and moves it out of loops. Not for a slot once written."""
+    if COMPILED:
+        return tl.inline_asm_elementwise("ld.global.f32 $0, [$1];", "=f,l", [isv + slot], tl.float32, True, 1)
+    else:
+        return tl.load(isv + slot)
 
 
 @triton.jit
@@ -77,15 +83,17 @@ def shared_memory(device: torch.device) -> int:
     return card.shared_memory_per_block_optin
 
 
+def input_sizes(state: TrainingState) -> dict[str, int]:
+    """BLOCKS: how many blocks of columns the features and the account's inputs fill."""
+    used = state.layout.features + c.ACCOUNT_INPUTS.value
+    return {"INPUTS": state.layout.inputs, "BLOCKS": triton.cdiv(used, INPUT_BLOCK.value)}
+
+
 def network_sizes(state: TrainingState) -> dict[str, Any]:
     """The constants of a kernel that runs the critic. STREAM: its weights cannot all stay on the chip."""
     layout = state.layout
     needed = 2 * (layout.critic_size + layout.actor_size) + SHARED_BESIDE_WEIGHTS
-    return {
-        "INPUTS": layout.inputs,
-        "WIDTH": layout.width,
-        "STREAM": needed > shared_memory(state.isv.device),
-    }
+    return input_sizes(state) | {"WIDTH": layout.width, "STREAM": needed > shared_memory(state.isv.device)}
 
 
 def lane_tiles(lanes: int) -> int:
@@ -93,7 +101,7 @@ def lane_tiles(lanes: int) -> int:
 
 
 def launch(kernel: Any, grid: tuple[int, ...], *args: Any, num_warps: int = 4, **constants: Any) -> None:
-    """Axis 0 of `grid` is the tile and axis 1 the member. No loop is pipelined."""
+    """Axis 0 of `grid` is the tile and axis 1 the member. By default no loop is pipelined."""
     options = {"num_warps": num_warps, "num_stages": 1, **constants}
     try:
         kernel.run(*args, grid=grid, warmup=True, **options)  # compiles, and loads nothing

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from agent.core.records import Fill, LedgerTerms
 from agent.dataset.steps import Step
-from agent.triton_kernels.columns import store_planes, unstack
+from agent.triton_kernels import memory
+from agent.triton_kernels.columns import store_planes
 from agent.triton_kernels.launch import Pointer, Value, lane_tiles, launch, read, sign, this_member, this_tile
 from agent.triton_kernels.ledger import settle
 from agent.triton_kernels.tables import ROW_OFFSETS, STEP, c, s
@@ -31,19 +32,19 @@ def vol_at(steps: Pointer, bar: Value) -> Value:
 
 
 @triton.jit
-def step_rows(steps: Pointer, bar: Value) -> Value:
-    """[bars, columns], in one load: a load for each column is slower to run, and far slower to compile."""
-    return tl.load(steps + bar.to(tl.int64)[:, None] * c.STEP_COLUMNS + tl.arange(0, c.STEP_COLUMNS)[None, :])
-
-
-@triton.jit
-def as_step(rows: Value) -> Step:
-    return Step(*unstack(rows, STEP.PLANES))
+def prefetch_step(steps: Pointer, bar: Value) -> None:
+    memory.prefetch(steps + bar.to(tl.int64) * c.STEP_COLUMNS)
 
 
 @triton.jit
 def step_at(steps: Pointer, bar: Value) -> Step:
-    return as_step(step_rows(steps, bar))
+    row, columns = steps + bar.to(tl.int64) * c.STEP_COLUMNS, ()
+    for first in tl.static_range(0, STEP.PLANES, 4):
+        four = memory.load_four(row + first)
+        for k in tl.static_range(4):
+            if first + k < STEP.PLANES:
+                columns = columns + (four[k],)
+    return Step(*columns)
 
 
 @triton.jit
@@ -86,7 +87,7 @@ def _fill_orders(
     row = member * lanes + lane
     step, terms = step_at(steps, row), lane_terms(isv)
     fill = settle(tl.load(exposure + row), tl.load(target + row), tl.load(stop + row), step, terms)
-    store_planes(out + member * len(fill) * lanes + lane, lanes, fill, None)
+    store_planes(out + member * len(fill) * lanes + lane, lanes, fill)
 
 
 def fill_orders(exposure: Tensor, target: Tensor, stop: Tensor, steps: Tensor, isv: Tensor) -> Fill:

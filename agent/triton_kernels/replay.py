@@ -4,29 +4,26 @@ import triton
 import triton.language as tl
 
 from agent.core.state import TrainingState
-from agent.triton_kernels.launch import Pointer, Value, Values, clip, launch, read, this_member, this_tile
+from agent.triton_kernels.launch import Pointer, Value, Values, clip, launch, read, this_tile
 from agent.triton_kernels.random import bits
 from agent.triton_kernels.tables import POSITION, c, s
 
 SAMPLE_TILE = 64
+GROUP = tl.constexpr(8)  # sums or priorities that are loaded at once
 RENEWED = tl.constexpr(8)  # leaves to a program
 
 
 @triton.jit
-def set_priorities(
-    priorities: Pointer,
-    leaves: Pointer,
-    member: Value,
-    replay: Value,
-    row: Value,
-    priority: Value,
-    mask: Value,
-) -> None:
+def own_priorities(priorities: Pointer, leaves: Pointer, member: Value, leaf_count: Value) -> Values:
+    return priorities + member * leaf_count * c.REPLAY_LEAF, leaves + member * leaf_count
+
+
+@triton.jit
+def set_priorities(priorities: Pointer, leaves: Pointer, row: Value, priority: Value, mask: Value) -> None:
     """Rows may repeat, with equal priorities: the exchange lets only one of them change the leaf's sum."""
-    first_leaf = member * tl.cdiv(replay, c.REPLAY_LEAF)
-    old = tl.atomic_xchg(priorities + first_leaf * c.REPLAY_LEAF + row, priority, mask=mask, sem="relaxed")
+    old = tl.atomic_xchg(priorities + row, priority, mask=mask, sem="relaxed")
     changed = mask & (priority != old)
-    tl.atomic_add(leaves + first_leaf + row // c.REPLAY_LEAF, priority - old, mask=changed, sem="relaxed")
+    tl.atomic_add(leaves + row // c.REPLAY_LEAF, priority - old, mask=changed, sem="relaxed")
 
 
 @triton.jit
@@ -81,8 +78,20 @@ def _descend(weights: Value, ends: Value, mark: Value) -> Values:
 
 
 @triton.jit
+def _find(weights: Pointer, count: Value, first: Value, mark: Value) -> Values:
+    """The same among the 64 weights from `first`: its group, then itself. Few threads then share a row."""
+    place, total, group, rest = first[:, None] + tl.arange(0, GROUP)[None, :], 0, 0, mark
+    for start in tl.static_range(0, c.REPLAY_LEAF - GROUP, GROUP):
+        total += tl.sum(tl.load(weights + place + start, mask=place + start < count, other=0), 1)
+        group, rest = group + (total <= mark).to(tl.int32), tl.where(total <= mark, mark - total, rest)
+    place += group[:, None] * GROUP
+    own = tl.load(weights + place, mask=place < count, other=0)
+    within, rest = _descend(own, tl.cumsum(own, 1), rest)
+    return tl.minimum(first + group * GROUP + within, count - 1), rest
+
+
+@triton.jit
 def _sample(
-    isv: Pointer,
     seed: Pointer,
     ticks: Pointer,
     priorities: Pointer,
@@ -90,30 +99,25 @@ def _sample(
     drawn: Pointer,
     importance: Pointer,
     replay: Value,
+    leaf_count: Value,
     batch: Value,
     steps_a_tick: Value,
     TILE: tl.constexpr,
     BRANCHES: tl.constexpr,
 ) -> None:
-    member, isv = this_member(isv)
-    row, child = tl.minimum(this_tile(TILE), batch - 1), tl.arange(0, c.REPLAY_LEAF)[None, :]
-    tick, leaf_count = tl.load(ticks + member), tl.cdiv(replay, c.REPLAY_LEAF)
-    leaves, priorities = leaves + member * leaf_count, priorities + member * leaf_count * c.REPLAY_LEAF
+    member, row = tl.program_id(1).to(tl.int64), tl.minimum(this_tile(TILE), batch - 1)
+    priorities, leaves = own_priorities(priorities, leaves, member, leaf_count)
+    tick = tl.load(ticks + member)
 
     # Three levels of 64: branches (summed here), leaves, rows.
-    leaf = tl.arange(0, BRANCHES)[:, None] * c.REPLAY_LEAF + child
+    leaf = tl.arange(0, BRANCHES)[:, None] * c.REPLAY_LEAF + tl.arange(0, c.REPLAY_LEAF)[None, :]
     branches = tl.sum(tl.load(leaves + leaf, mask=leaf < leaf_count, other=0), 1).to(tl.int64)
     total = tl.sum(branches)
     offset = (bits(tl.load(seed + member), tick, c.REPLAY_STREAM, row) >> 8).to(tl.int64)
     mark = (row * total + ((offset * total) >> 24)) // batch
     branch, rest = _descend(branches[None, :], tl.cumsum(branches, 0)[None, :], mark)
-
-    leaf = branch[:, None] * c.REPLAY_LEAF + child
-    weights = tl.load(leaves + leaf, mask=leaf < leaf_count, other=0)
-    twig, within = _descend(weights, tl.cumsum(weights, 1), rest.to(tl.int32))
-    first = tl.minimum(branch * c.REPLAY_LEAF + twig, leaf_count - 1) * c.REPLAY_LEAF
-    weights = tl.load(priorities + first[:, None] + child)
-    index = tl.minimum(first + _descend(weights, tl.cumsum(weights, 1), within)[0], replay - 1)
+    leaf, rest = _find(leaves, leaf_count, branch * c.REPLAY_LEAF, rest.to(tl.int32))
+    index = _find(priorities, replay, leaf * c.REPLAY_LEAF, rest)[0]
 
     filled = tl.minimum((tick + 1) * steps_a_tick, replay).to(tl.float32)
     tl.store(drawn + member * batch + row, index)
@@ -126,7 +130,16 @@ def renew(state: TrainingState) -> None:
     # The rows may begin within a leaf, and wrap round one that is not full.
     touched = triton.cdiv(shape.steps_per_tick, c.REPLAY_LEAF.value) + 2
     grid = triton.cdiv(touched, RENEWED.value), len(state.isv)
-    launch(_renew, grid, state.tick, state.priorities, state.leaves, shape.replay, shape.steps_per_tick)
+    launch(
+        _renew,
+        grid,
+        state.tick,
+        state.priorities,
+        state.leaves,
+        shape.replay,
+        shape.steps_per_tick,
+        num_warps=1,
+    )
 
 
 def sample(state: TrainingState) -> None:
@@ -136,7 +149,6 @@ def sample(state: TrainingState) -> None:
     launch(
         _sample,
         (triton.cdiv(shape.batch, SAMPLE_TILE), len(state.isv)),
-        state.isv,
         state.seed,
         state.tick,
         state.priorities,
@@ -144,9 +156,9 @@ def sample(state: TrainingState) -> None:
         state.drawn,
         state.importance,
         shape.replay,
+        state.leaves.shape[1],
         shape.batch,
         shape.steps_per_tick,
         TILE=SAMPLE_TILE,
         BRANCHES=branches,
-        num_warps=8,
     )

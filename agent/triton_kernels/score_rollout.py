@@ -65,9 +65,9 @@ def _score_rollout(
     planes = ActorSample(
         made.seen_position, made.seen_stop, made.direction, size, made.log_prob, made.value, fill.ruined
     )
-    store_planes(actor_batch + member * ACTOR_BATCH.PLANES * count + row, count, planes, real)
+    store_planes(actor_batch + member * ACTOR_BATCH.PLANES * count + row, count, planes)
     components = Components(reward.base, reward.cost, reward.carry, reward.micro, reward.opp_cost)
-    store_planes(rewards + member * COMPONENTS.PLANES * count + row, count, components, real)
+    store_planes(rewards + member * COMPONENTS.PLANES * count + row, count, components)
 
     e_dir, slot = (made.e_short, made.e_hold, made.e_long, made.e_flat), tl.arange(0, 32)
     values = stack(_tallies(made, choose(e_dir, e_dir, 0.0, real, isv), fill, reward, step), 32)

@@ -9,11 +9,12 @@ import triton.language as tl
 
 from agent.core.state import TrainingState
 from agent.triton_kernels import forward as net
-from agent.triton_kernels import quick
-from agent.triton_kernels.direction import expected_value, expected_values, first_best, masses
+from agent.triton_kernels import memory, quick
+from agent.triton_kernels.direction import expected_value, expected_values, first_best, masses, unpadded
 from agent.triton_kernels.launch import (
     Pointer,
     Value,
+    Values,
     lane_tiles,
     launch,
     network_sizes,
@@ -21,8 +22,16 @@ from agent.triton_kernels.launch import (
     this_tile,
 )
 from agent.triton_kernels.ledger import settle
-from agent.triton_kernels.orders import interval_of, lane_terms, own_steps, step_at, vol_at, wanted_exposure
-from agent.triton_kernels.projection import project_in_place
+from agent.triton_kernels.orders import (
+    interval_of,
+    lane_terms,
+    own_steps,
+    prefetch_step,
+    step_at,
+    vol_at,
+    wanted_exposure,
+)
+from agent.triton_kernels.projection import projected, scatter_matrices
 from agent.triton_kernels.replay import drawn_row
 from agent.triton_kernels.reward import shape_reward
 from agent.triton_kernels.tables import CRITIC_STATS, TRANSITION, c
@@ -47,7 +56,7 @@ def _take_directions(
     pair = tl.arange(0, 4 * c.LANE_TILE)
     direction, row = pair // c.LANE_TILE, tl.program_id(0) * c.LANE_TILE + pair % c.LANE_TILE
     real, row = (
-        (row < batch) & (direction % tl.num_programs(2) == tl.program_id(2)),
+        (row < batch) & ((direction & (tl.num_programs(2) - 1)) == tl.program_id(2)),
         tl.minimum(row, batch - 1),
     )
     index, bar, exposure, stop, held = drawn_row(drawn, replay_bar, replay_lane, member, replay, batch, row)
@@ -65,9 +74,11 @@ def _take_directions(
 
 
 @triton.jit
-def _next_inputs(seen: Value, transition: Pointer, plane: Value, INPUTS: tl.constexpr) -> Value:
+def _next_account(transitions: Pointer, direction: Value, batch: Value) -> Values:
+    """The account's inputs. A loop loads them a turn ahead, so `direction` may be past the last."""
+    transition, plane = transitions + direction % 4 * batch, 4 * batch
     position = tl.load(transition + TRANSITION.next_position * plane)
-    return net.observe(seen, position, tl.load(transition + TRANSITION.next_stop * plane), INPUTS)
+    return position, tl.load(transition + TRANSITION.next_stop * plane)
 
 
 @triton.jit(do_not_specialize=["replay", "batch"])
@@ -79,7 +90,6 @@ def _look_ahead(
     mean: Pointer,
     scale: Pointer,
     critic16: Pointer,
-    critic: Pointer,
     drawn: Pointer,
     replay_bar: Pointer,
     replay_lane: Pointer,
@@ -88,34 +98,33 @@ def _look_ahead(
     replay: Value,
     batch: Value,
     INPUTS: tl.constexpr,
+    BLOCKS: tl.constexpr,
     WIDTH: tl.constexpr,
     STREAM: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
-    features, steps = (
-        net.own_features(features, row_offsets, member, INPUTS),
-        own_steps(steps, row_offsets, member),
-    )
+    features = net.own_features(features, row_offsets, mean, scale, member, INPUTS)
+    steps = own_steps(steps, row_offsets, member)
     row = tl.minimum(this_tile(c.LANE_TILE), batch - 1)
-    weights, critic = (
-        net.critic_row(critic16, member, INPUTS, WIDTH),
-        net.critic_row(critic, member, INPUTS, WIDTH),
-    )
-    trunk, heads = net.load_trunk(weights, INPUTS, WIDTH, STREAM), net.load_heads(weights, WIDTH, STREAM)
+    critic = net.load_critic(critic16, member, INPUTS, BLOCKS, WIDTH, STREAM, BIAS=False)
     transitions, plane = transitions + member * TRANSITION.PLANES * 4 * batch, 4 * batch
     bar = tl.load(replay_bar + member * replay + tl.load(drawn + member * batch + row))
-    seen = net.features_at(features, bar + interval_of(isv), mean, scale, member, INPUTS).to(tl.float16)
+    net.prefetch_features(features, bar + interval_of(isv), INPUTS, BLOCKS)
+    prefetch_step(steps, bar)
+    prefetch_step(steps, bar + interval_of(isv))
     _take_directions(
         isv, steps, drawn, replay_bar, replay_lane, replay_sizes, transitions, member, replay, batch
     )
+    seen = net.features_at(features, bar + interval_of(isv), INPUTS, BLOCKS)
     tl.debug_barrier()  # the outcomes are read by other threads than wrote them
 
+    position, stop = _next_account(transitions + row, tl.program_id(2), batch)
     for direction in range(tl.program_id(2), 4, tl.num_programs(2)):
-        transition = transitions + direction * batch + row
-        hidden = net.critic_hidden(_next_inputs(seen, transition, plane, INPUTS), trunk, critic)
-        best, value = first_best(expected_values(hidden, heads, critic))
-        tl.store(transition + TRANSITION.next_best * plane, best.to(tl.float32))
-        tl.store(transition + TRANSITION.next_value * plane, value)
+        transition, x = transitions + direction * batch + row, net.observe(seen, position, stop)
+        position, stop = _next_account(transitions + row, direction + tl.num_programs(2), batch)
+        best, value = first_best(expected_values(x, critic))
+        memory.store(transition + TRANSITION.next_best * plane, best)
+        memory.store(transition + TRANSITION.next_value * plane, value)
 
 
 @triton.jit(do_not_specialize=["replay", "batch"])
@@ -126,7 +135,6 @@ def _next_distributions(
     mean: Pointer,
     scale: Pointer,
     critic16: Pointer,
-    critic: Pointer,
     drawn: Pointer,
     replay_bar: Pointer,
     transitions: Pointer,
@@ -135,36 +143,38 @@ def _next_distributions(
     replay: Value,
     batch: Value,
     INPUTS: tl.constexpr,
+    BLOCKS: tl.constexpr,
     WIDTH: tl.constexpr,
     STREAM: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
-    features = net.own_features(features, row_offsets, member, INPUTS)
+    features = net.own_features(features, row_offsets, mean, scale, member, INPUTS)
     row, atom = tl.minimum(this_tile(c.LANE_TILE), batch - 1), tl.arange(0, c.PADDED_ATOMS)[None, :]
-    weights, critic = (
-        net.critic_row(critic16, member, INPUTS, WIDTH),
-        net.critic_row(critic, member, INPUTS, WIDTH),
-    )
-    trunk, heads = net.load_trunk(weights, INPUTS, WIDTH, STREAM), net.load_heads(weights, WIDTH, STREAM)
+    critic = net.load_critic(critic16, member, INPUTS, BLOCKS, WIDTH, STREAM, BIAS=False)
     bar = tl.load(replay_bar + member * replay + tl.load(drawn + member * batch + row))
-    seen, plane = (
-        net.features_at(features, bar + interval_of(isv), mean, scale, member, INPUTS).to(tl.float16),
-        4 * batch,
-    )
+    seen, plane = net.features_at(features, bar + interval_of(isv), INPUTS, BLOCKS), 4 * batch
+    transitions += member * TRANSITION.PLANES * plane + row
+    position, stop = _next_account(transitions, tl.program_id(2), batch)
+    scatter = scatter_matrices(isv, tl.float16)
 
     for direction in range(tl.program_id(2), 4, tl.num_programs(2)):
-        transition = transitions + member * TRANSITION.PLANES * plane + direction * batch + row
-        hidden = net.critic_hidden(_next_inputs(seen, transition, plane, INPUTS), trunk, critic)
-        best = tl.load(transition + TRANSITION.next_best * plane)[:, None]
-        logits = net.head_logits(hidden, heads[0], critic, 0)
+        transition, x = transitions + direction * batch, net.observe(seen, position, stop)
+        position, stop = _next_account(transitions, direction + tl.num_programs(2), batch)
+        best = tl.load(transition + TRANSITION.next_best * plane).to(tl.int32)[:, None]
+        reward = tl.load(transition + TRANSITION.reward * plane)
+        online_value = tl.load(transition + TRANSITION.next_value * plane)
+        tl.debug_barrier()  # or the compiler would put the loads off
+        hidden = net.critic_hidden(x, critic)
+        logits = net.linear(hidden, critic.heads[0])
         for k in tl.static_range(1, 4):
-            logits = tl.where(best == k, net.head_logits(hidden, heads[k], critic, k), logits)
+            logits = tl.where(best == k, net.linear(hidden, critic.heads[k]), logits)
         mass, total = masses(logits)
-        place = ((member * 4 + direction) * batch + row[:, None]) * c.PADDED_ATOMS + atom
-        tl.store(targets + place, (mass * quick.over(1.0, total)[:, None]).to(tl.float16))
         own_stats = critic_stats + member * CRITIC_STATS.PLANES * plane + direction * batch + row
-        gap = expected_value(mass, total) - tl.load(transition + TRANSITION.next_value * plane)
-        tl.store(own_stats + CRITIC_STATS.target_gap * plane, tl.abs(gap))
+        gap = tl.abs(expected_value(mass, total) - online_value)
+        memory.store(own_stats + CRITIC_STATS.target_gap * plane, gap)
+        target, edges = projected(unpadded(mass * quick.over(1.0, total)[:, None], 0.0), reward, scatter, isv)
+        memory.store(own_stats + CRITIC_STATS.edge_mass * plane, edges)
+        tl.store(targets + ((member * 4 + direction) * batch + row[:, None]) * c.PADDED_ATOMS + atom, target)
 
 
 def _grid(state: TrainingState) -> tuple[int, int, int]:
@@ -184,7 +194,6 @@ def look_ahead(state: TrainingState) -> None:
         state.mean,
         state.scale,
         state.critic.online16,
-        state.critic.online,
         state.drawn,
         state.replay_bar,
         state.replay_lane,
@@ -193,7 +202,7 @@ def look_ahead(state: TrainingState) -> None:
         state.shape.replay,
         state.shape.batch,
         # Four programs then share a multiprocessor, which takes a tenth off. Wider networks would spill.
-        maxnreg=128 if state.layout.width == 64 and state.layout.inputs <= 64 else None,
+        maxnreg=128 if state.layout.width == 64 and state.layout.inputs == 32 else None,
         **network_sizes(state),
     )
 
@@ -209,7 +218,6 @@ def make_targets(state: TrainingState) -> None:
         state.mean,
         state.scale,
         state.critic.lagged16,
-        state.critic.lagged,
         state.drawn,
         state.replay_bar,
         state.transitions,
@@ -219,8 +227,3 @@ def make_targets(state: TrainingState) -> None:
         state.shape.batch,
         **network_sizes(state),
     )
-    reward, edges = (
-        state.transitions[:, TRANSITION.reward.value],
-        state.critic_stats[:, CRITIC_STATS.edge_mass.value],
-    )
-    project_in_place(state.targets.flatten(1, 2), reward.flatten(1), edges.flatten(1), state.isv)

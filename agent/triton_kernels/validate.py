@@ -18,7 +18,7 @@ from agent.triton_kernels.launch import (
     this_member,
     this_tile,
 )
-from agent.triton_kernels.orders import as_step, interval_of, lane_terms, own_steps, step_rows, vol_at
+from agent.triton_kernels.orders import interval_of, lane_terms, own_steps, prefetch_step, step_at, vol_at
 from agent.triton_kernels.tables import EPISODE, VALIDATION_SUMS, c, s
 
 
@@ -32,56 +32,48 @@ def _validate(
     mean: Pointer,
     scale: Pointer,
     critic16: Pointer,
-    critic: Pointer,
     actor16: Pointer,
-    actor: Pointer,
     sums: Pointer,
     INPUTS: tl.constexpr,
+    BLOCKS: tl.constexpr,
     WIDTH: tl.constexpr,
     STREAM: tl.constexpr,
 ) -> None:
     member, isv = this_member(isv)
-    features, steps = (
-        net.own_features(features, row_offsets, member, INPUTS),
-        own_steps(steps, row_offsets, member),
-    )
-    weights, critic = (
-        net.critic_row(critic16, member, INPUTS, WIDTH),
-        net.critic_row(critic, member, INPUTS, WIDTH),
-    )
-    trunk, heads = net.load_trunk(weights, INPUTS, WIDTH, STREAM), net.load_heads(weights, WIDTH, STREAM)
-    sizer, actor = (
-        net.load_actor(net.actor_row(actor16, member, INPUTS), INPUTS, STREAM),
-        net.actor_row(actor, member, INPUTS),
-    )
+    features = net.own_features(features, row_offsets, mean, scale, member, INPUTS)
+    steps = own_steps(steps, row_offsets, member)
+    critic = net.load_critic(critic16, member, INPUTS, BLOCKS, WIDTH, STREAM)
+    actor = net.load_actor(actor16, member, INPUTS, BLOCKS, STREAM)
     lane, zero, interval = this_tile(c.LANE_TILE), tl.zeros((c.LANE_TILE,), tl.float32), interval_of(isv)
     episodes += member * EPISODE.PLANES * c.VALIDATION_LANES + lane
     episode = Episode(*load_planes(episodes, c.VALIDATION_LANES, EPISODE.PLANES))
     last = tl.maximum(episode.steps - 1, 0)
     account = flat_lane(zero, read(isv, s.COOLDOWN_BARS_REMAINING))
     bars, total, squares, terms = zero, zero, zero, lane_terms(isv)
-    seen = net.features_at(features, episode.first, mean, scale, member, INPUTS).to(tl.float16)
+    seen = net.features_at(features, episode.first, INPUTS, BLOCKS)
     vol = vol_at(steps, episode.first)
 
     for offset in range(tl.max(episode.steps)):
-        tl.debug_barrier()  # or every load of a weight or a slot is moved out of the loop, and none fits
+        tl.debug_barrier()  # or the loads of streamed weights are moved out of the loop
         inside, bar = episode.steps > offset, episode.first + tl.minimum(last, offset) * interval
-        position, stop = net.account_inputs(account.exposure, account.stop, vol, terms)
-        x = net.observe(seen, position, stop, INPUTS)
-        e_dir = expected_values(net.critic_hidden(x, trunk, critic), heads, critic)
         following = episode.first + tl.minimum(last, offset + 1) * interval
-        fetched, vol = step_rows(steps, bar), vol_at(steps, following)
-        upcoming = net.raw_features(features, following, INPUTS)
+        net.prefetch_features(features, following, INPUTS, BLOCKS)
+        prefetch_step(steps, following)
+        position, stop = net.account_inputs(account.exposure, account.stop, vol, terms)
+        x = net.observe(seen, position, stop)
+        e_dir = expected_values(x, critic)
+        step, vol = step_at(steps, bar), vol_at(steps, following)
+        tl.debug_barrier()  # or the compiler would put the loads off
         direction = choose(e_dir, e_dir, 0.0, account.cooldown > 0, isv).direction
-        short, long, _value = net.actor_outputs(net.layer(x, sizer.w1, actor.b1), sizer, actor)
+        short, long, _value = net.actor_outputs(x, actor)
         size = first_best(net.size_logits(short, long, direction))[0]
-        account, _target, fill = advance(account, direction, size, as_step(fetched), terms, isv)
+        account, _target, fill = advance(account, direction, size, step, terms, isv)
         earned = tl.where(inside, fill.net, 0.0)
         bars, total, squares = bars + inside.to(tl.float32), total + earned, squares + earned * earned
-        seen = net.as_seen(upcoming, mean, scale, member).to(tl.float16)
+        seen = net.features_at(features, following, INPUTS, BLOCKS)
 
     sums += member * VALIDATION_SUMS.PLANES * c.VALIDATION_LANES + lane
-    store_planes(sums, c.VALIDATION_LANES, ValidationSums(bars, total, squares), None)
+    store_planes(sums, c.VALIDATION_LANES, ValidationSums(bars, total, squares))
 
 
 def validate(state: TrainingState) -> None:
@@ -97,9 +89,7 @@ def validate(state: TrainingState) -> None:
         state.mean,
         state.scale,
         state.critic.lagged16,
-        state.critic.lagged,
         state.actor.online16,
-        state.actor.online,
         state.validation_sums,
         **network_sizes(state),
     )

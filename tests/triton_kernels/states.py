@@ -78,8 +78,8 @@ def with_frictions(steps):
 
 @cache
 def market_for(shape):
-    """Bars with frictions. `SINGLE` also gets the user's columns, which widen the networks' inputs."""
-    market = prepare(gapped_bars(extra=5 if shape == SINGLE else 0))
+    """Bars with frictions. `SINGLE` also gets the user's columns, which fill three blocks of four."""
+    market = prepare(gapped_bars(extra=41 if shape == SINGLE else 0))
     return replace(market, steps=with_frictions(market.steps))
 
 
