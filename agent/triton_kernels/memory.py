@@ -15,8 +15,14 @@ def load_four(first: Pointer) -> Values:
     """Four float32 in a row, aligned to 16 bytes, from a table that no kernel writes."""
     if COMPILED:
         code: tl.constexpr = "ld.global.v4.f32 {$0, $1, $2, $3}, [$4];"
-        kinds: tl.constexpr = (tl.float32, tl.float32, tl.float32, tl.float32)
-        return tl.inline_asm_elementwise(code, "=f,=f,=f,=f,l", [first], kinds, is_pure=True, pack=1)
+        return tl.inline_asm_elementwise(
+            code,
+            "=f,=f,=f,=f,l",
+            [first],
+            (tl.float32, tl.float32, tl.float32, tl.float32),
+            is_pure=True,
+            pack=1,
+        )
     else:
         return tl.load(first), tl.load(first + 1), tl.load(first + 2), tl.load(first + 3)
 
