@@ -174,7 +174,7 @@ def load_layer(at: Layer, STREAM: tl.constexpr, BIAS: tl.constexpr = True) -> La
     if STREAM or not BIAS:
         return Layer(blocks, at.bias)
     else:
-        return Layer(blocks, tl.load(at.bias + grid(NARROWEST, blocks[0].shape[1], 0)))
+        return Layer(blocks, tl.load(at.bias + grid(NARROWEST, blocks[0].shape[1], 0)))  # type: ignore[misc]
 
 
 @triton.jit

@@ -44,7 +44,7 @@ def step_at(steps: Pointer, bar: Value) -> Step:
         for k in tl.static_range(4):
             if first + k < STEP.PLANES:
                 columns = columns + (four[k],)
-    return Step(*columns)
+    return Step(*columns)  # type: ignore[call-arg]
 
 
 @triton.jit
