@@ -21,13 +21,13 @@ _NEGLIGIBLE = -30  # products of smaller masses would be subnormal, which some C
 
 @in_place(forceinline=True)
 def quick_exp(x: Vector) -> Vector:
-    """`exp` of numbers that are at most 0, to 3e-7."""
+    """`exp` of numbers that are at most 0, to 3e-7 and one rounding of `x`."""
     rounded = simd.fma(x, 1 / _LN_2, _ROUNDER)
     rest = simd.fma(rounded - _ROUNDER, -_LN_2, x)
     c5, c4, c3, c2, c1, c0 = _COEFFICIENTS
     polynomial = simd.fma(simd.fma(simd.fma(c5, rest, c4), rest, c3), rest, c2)
     polynomial = simd.fma(simd.fma(polynomial, rest, c1), rest, c0)
-    return simd.where(x < _NEGLIGIBLE, 0, polynomial * simd.shift_bits(rounded))
+    return simd.where(x < _NEGLIGIBLE, 0, polynomial * simd.with_exponent(rounded))
 
 
 @in_place
