@@ -84,7 +84,7 @@ def _find(weights: Pointer, count: Value, first: Value, mark: Value) -> Values:
     for start in tl.static_range(0, c.REPLAY_LEAF - GROUP, GROUP):
         total += tl.sum(tl.load(weights + place + start, mask=place + start < count, other=0), 1)
         group, rest = group + (total <= mark).to(tl.int32), tl.where(total <= mark, mark - total, rest)
-    place += group[:, None] * GROUP
+    place += group[:, None] * GROUP  # type: ignore[index]
     own = tl.load(weights + place, mask=place < count, other=0)
     within, rest = _descend(own, tl.cumsum(own, 1), rest)
     return tl.minimum(first + group * GROUP + within, count - 1), rest
