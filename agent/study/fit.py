@@ -105,6 +105,7 @@ class Engine:
 
         from agent.training.population import Population
 
+        assert self.backend is not None
         shape, steps = order.config.model.shape, order.config.steps
         make = self.population or Population
         population = make(order.markets, members, shape, steps, self.backend, self.diagnostics)

@@ -71,6 +71,7 @@ def _train(
     engine: Engine,
     markets: Sequence[Market],
 ) -> tuple[str, int, Arrays]:
+    assert engine.backend is not None
     population = Population(markets, members, shape, steps, engine.backend, diagnostics)
     while not population.done:
         population.advance()
