@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from agent.dataset.bars import NS_PER_SECOND, Floats, Ints, iso_timestamps
+from agent.dataset.bars import NS_PER_SECOND, Floats, Ints, Mask, iso_timestamps
 from agent.dataset.delays import DAY, Delay, parse_delay, spacing
 from agent.dataset.phrases import duration, plural
 from agent.dataset.reader.options import ReadOptions
@@ -213,8 +213,13 @@ class Sides:
         """For a message about a feature that no file has."""
         return f" The side files have {listed(self._offered)}." if self._offered else ""
 
-    def join(self, clock: BarTimes, symbol: str, pooled: bool, warn: Warn) -> dict[str, Floats]:
-        """Each of `names` as of each bar, or NaN before it was known. pooled: there are other instruments."""
+    def join(
+        self, clock: BarTimes, symbol: str, pooled: bool, warn: Warn, member: Mask | bool = True
+    ) -> dict[str, Floats]:
+        """Each of `names` as of each bar, or NaN before it was known.
+
+        pooled: there are other instruments. member: the bars on which it may be held, and so needs a value.
+        """
         joined, time = {}, clock.time
         for side in self._sides:
             file = side.file
@@ -223,10 +228,8 @@ class Sides:
                 if not len(series.known) or series.known[0] > time[-1]:
                     if not pooled:
                         raise DataError(f"No value of {name!r} in {file.name} was known by the last bar.")
-                elif stale := len(time) - int(
-                    np.searchsorted(time, series.known[-1] + series.pause, "right")
-                ):
-                    last = iso_timestamps(series.known[-1:], clock.utc)[0]
+                elif ((overdue := time > series.known[-1] + series.pause) & member).any():
+                    last, stale = iso_timestamps(series.known[-1:], clock.utc)[0], int(overdue.sum())
                     warn(
                         f"The side file {file.name} ends early: its last value of {name!r} was known at "
                         f"{last}, and is overdue in the last {plural(stale, 'bar')}, where it still stands."

@@ -24,11 +24,11 @@ def check_limits(dataset: Dataset, config: Config, tested: range) -> None:
         raise SettingsError(
             "account.neutral cannot be applied to model.kind=weights, which are taken as they stand."
         )
-    _check_net(dataset, config, constraints, tested)
     if constraints.max_group_weight < math.inf and not any(
         one.group for one in dataset.execution.terms.values()
     ):
         raise SettingsError("account.max_group_weight needs groups: give market.terms a `group` column.")
+    _check_net(dataset, config, constraints, tested)
     lacking = (
         "account.capital"
         if not constraints.capital

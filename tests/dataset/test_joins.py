@@ -216,6 +216,22 @@ def test_a_symbol_column_joins_by_instrument(save):
         read(days, side)
 
 
+def test_a_value_is_missed_only_while_its_instrument_is_a_member(save, tmp_path):
+    days = pd.date_range("2024-01-01", periods=30)
+    scored = {"A": days, "LEFT": days[:10], "JOINED": days[10:]}
+    side = save(["date,symbol,x", *(f"{d:%F},{name},{d.day}" for name, own in scored.items() for d in own)])
+    bars, members = {symbol: bars_at(days) for symbol in (*scored, "NEVER")}, tmp_path / "members.csv"
+    options = ReadOptions(features=("x",), join=(str(side),), join_delay=("0",), members=str(members))
+
+    members.write_text("symbol,start,end\nA,,\nLEFT,,2024-01-10\nJOINED,2024-01-11,\n")
+    universe = read_universe(bars, options)
+    assert not warned(universe, "overdue") and not warned(universe, "no value")
+
+    members.write_text("symbol,start,end\nA,,\nLEFT,,2024-01-15\nJOINED,2024-01-08,\n")
+    universe = read_universe(bars, options)
+    assert warned(universe, "overdue in the last 19 bars") and warned(universe, "no value in the first 10")
+
+
 HOURS = pd.date_range("2024-02-12", periods=24 * 5, freq="h")
 RELEASES = ["2023-12-31,2024-01-11,1", "2024-01-31,2024-02-13,2"]
 

@@ -103,6 +103,12 @@ def test_limits_that_cannot_hold_are_refused_by_name(settings, cause):
         check_limits(spec(ragged=True).window.dataset, costing(5, settings), range(200, 900))
 
 
+def test_a_group_limit_without_groups_asks_for_them_rather_than_blame_the_net():
+    dataset = data_of([bars for bars, _ in planted()[0]], costing(5))[0].dataset
+    with pytest.raises(SettingsError, match="needs groups"):
+        check_limits(dataset, costing(5, LONG_ONLY | {"account.max_group_weight": 0.3}), range(200, 900))
+
+
 def test_limits_that_just_hold_pass_and_idle_settings_draw_a_warning():
     dataset = spec().window.dataset
     check_limits(dataset, costing(5, LONG_ONLY | {"account.max_weight": 1 / 12}), range(200, 900))

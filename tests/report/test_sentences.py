@@ -40,6 +40,10 @@ def test_every_note_has_a_sentence_that_names_its_instruments(kind):
     assert text.endswith(".") and ("ABC" in text) == (["ABC"] in values.values())
 
 
+def test_a_list_of_instruments_that_is_cut_short_says_how_many_there_are():
+    assert "68" in note_text(findings.ProfitInFewInstruments(0.75, [f"S{k}" for k in range(68)], 500))
+
+
 def test_the_sentence_gives_the_main_figures_and_the_costs():
     bars = gapped_bars(600, 1)
     summary = summarise(study(bars, costing(0.4), 1, 1, script=foresight(bars)))

@@ -38,12 +38,13 @@ def carry_both_ways(values: Floats) -> Floats:
 
 
 def fill_features(
-    extra: dict[str, Floats], features: tuple[str, ...], pooled: bool, log: Log
+    extra: dict[str, Floats], features: tuple[str, ...], pooled: bool, member: Mask | bool, log: Log
 ) -> tuple[dict[str, Floats], int]:
     """The columns with gaps carried over, and the first bar at which all of `features` have begun.
 
     Only formulas read the other columns, which stay missing until they begin.
     pooled: among other instruments, where a feature that has not begun is 0, so that it costs no bars.
+    member: the bars on which the instrument may be held, and so needs a value.
     """
     filled, starts = {}, {}
     for name, values in extra.items():
@@ -52,8 +53,9 @@ def fill_features(
             waiting, is_feature = np.logical_and.accumulate(missing), name in features
             values, missing = np.where(waiting, 0.0 if is_feature else np.nan, values), missing & ~waiting
             where = "any bar" if waiting.all() else f"the first {plural(int(waiting.sum()), 'bar')}"
-            effect = "counts as 0" if is_feature else "formulas take it as missing"
-            log.warn(f"The feature {name!r} has no value in {where}, and {effect} there.")
+            if (waiting & member).any():
+                effect = "counts as 0" if is_feature else "counts as missing"
+                log.warn(f"The feature {name!r} has no value in {where}, and {effect} there.")
             if waiting.all():
                 filled[name] = values
                 continue

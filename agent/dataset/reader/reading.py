@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from agent.dataset.bars import Bars, Ints, iso_timestamps
+from agent.dataset.bars import NS_PER_DAY, Bars, Ints, iso_timestamps
 from agent.dataset.doubts import Doubt, SharedMoves, find_doubts, jump_warnings
 from agent.dataset.joins import BarTimes, Sides
 from agent.dataset.leaks import Leak, find_leaks
@@ -149,9 +149,11 @@ def draft(parts: list[Rows], name: str, pooled: bool, side: SideData, log: Log) 
     symbol = name if pooled else symbols[-1] if symbols else ""
     known_as = symbol or options.symbol or stem(name)
     clock = BarTimes(rows.time, rows.utc, options.timezone, rows.offsets)
-    extra = rows.extra | (sides.join(clock, known_as, pooled, log.warn) if sides.names else {})
+    # By the timestamps' own dates, which is near enough for the warnings that it decides.
+    needed = side.members.on(known_as, rows.time // NS_PER_DAY) if side.members else True
+    extra = rows.extra | (sides.join(clock, known_as, pooled, log.warn, needed) if sides.names else {})
     costs = side.costs.values(clock, rows.values["close"], known_as, pooled, log)
-    extra, start = fill_features(extra, options.features, pooled, log)
+    extra, start = fill_features(extra, options.features, pooled, needed, log)
     rows, halts = series.with_halts(replace(rows, extra=extra, values=costs | rows.values)[start:], log)
     inconsistent = halts + checks.check_ranges(rows, log)
     bars = replace(series.to_bars(rows, log), symbol=symbol)

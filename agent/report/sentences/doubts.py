@@ -19,7 +19,7 @@ _FLAWS = {
     "averaged": "closes are averages, or stale",
     "no_trade": "nothing traded on some bars",
     "limit_lock": "the price stops at a daily limit",
-    "wide_spread": "the spread widens at some hour",
+    "wide_spread": "some prices are one side of a wide spread",
 }
 
 

@@ -69,8 +69,8 @@ def note_text(note: findings.Note) -> str:
             )
         case findings.ProfitInFewInstruments(share, symbols, instruments):
             return (
-                f"A few instruments carry the result: {listed(symbols, _NAMED_AT_MOST)} earned "
-                f"{percent(share)} of the gain of all {instruments:,}."
+                f"A few instruments carry the result: {len(symbols):,} of {instruments:,} earned "
+                f"{percent(share)} of the gain ({listed(symbols, _NAMED_AT_MOST)})."
             )
         case findings.VolatilityOffTarget(volatility, target, relative):
             what = "tracking error" if relative else "volatility"
