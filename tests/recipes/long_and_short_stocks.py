@@ -10,3 +10,4 @@ def check(folder):
     assert weights.abs().max().max() <= 0.0401 and weights.sum(axis=1).abs().max() <= 0.1001
     orders = pd.read_csv(folder / "orders.csv")
     assert (orders["status"] == "ok").all() and abs((orders["order"] * orders["price"]).sum()) <= 0.1001 * 5e6
+    assert (orders["order"] % 1 == 0).all()

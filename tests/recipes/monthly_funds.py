@@ -20,3 +20,4 @@ def check(folder):
     orders = pd.read_csv(folder / "orders.csv").set_index("symbol")
     weights = orders["order"] * orders["price"] / 250_000
     assert weights.min() >= 0 and weights.idxmax() == "SPY" and weights.sum() == pytest.approx(1, abs=0.01)
+    assert (orders["order"] % 1 == 0).all()

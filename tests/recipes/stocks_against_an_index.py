@@ -25,3 +25,4 @@ def check(folder):
     orders = pd.read_csv(folder / "orders.csv")
     weights = orders["order"] * orders["price"] / 2e7
     assert weights[0] == weights.min() == 0 and weights.max() <= 0.0501 and 0.5 < weights.sum() <= 1 + 1e-6
+    assert (orders["order"] % 1 == 0).all()
