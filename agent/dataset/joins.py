@@ -246,13 +246,15 @@ class Sides:
                 )
         return joined
 
-    def at(self, clock: BarTimes, symbol: str, pooled: bool, warn: Warn) -> dict[str, float]:
+    def at(
+        self, clock: BarTimes, symbol: str, pooled: bool, warn: Warn, member: bool = True
+    ) -> dict[str, float]:
         """`join` for one live bar. A file that has changed is read again. A feature not yet known is 0."""
         if self._versions != self._on_disk():
             self._read()
         return {
             name: float(np.nan_to_num(values[-1]) if name in self.options.features else values[-1])
-            for name, values in self.join(clock, symbol, pooled, warn).items()
+            for name, values in self.join(clock, symbol, pooled, warn, member).items()
         }
 
     def _series(

@@ -64,7 +64,7 @@ class FoldData:
 
     intervals, penalties: for each of the fold's seeds, its decision interval and a factor on its regulariser.
     dependence: for each feature, a further factor, for the luck that instruments share in it.
-    column: `model.column`. seed: for random numbers.
+    column: `model.column`. seed: for random numbers. residual: `market` has residual returns.
     """
 
     dataset: Dataset
@@ -77,6 +77,7 @@ class FoldData:
     masked: tuple[int, ...] = ()
     column: str | None = None
     seed: int = 0
+    residual: bool = False
 
     @cached_property
     def returns(self) -> ForwardReturns:

@@ -9,6 +9,8 @@ from agent.forecast.fold_data import FoldData, blocks
 from agent.forecast.regressor import FeatureRegressor
 
 PENALTY = 1000.0  # bars that show nothing, for each instrument and each bar of the interval
+# The most that count, for residual returns. With hundreds, the fit could not tell alike features apart.
+RESIDUAL_INSTRUMENTS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,7 @@ class Ridge(FeatureRegressor):
             cross += inputs.T @ targets[block]
         # Pooling does not shrink the intercept further: a rise that all instruments share is worth holding.
         instruments = len(places) / max(len(np.unique(fold.market.time[fold.returns.rows[places]])), 1)
+        instruments = min(instruments, RESIDUAL_INSTRUMENTS) if fold.residual else instruments
         pulls = np.diag(np.append(max(instruments, 1) * fold.dependence**2, 1))
         penalties = [
             PENALTY * k * factor * pulls for k, factor in zip(fold.intervals, fold.penalties, strict=True)

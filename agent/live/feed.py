@@ -160,7 +160,7 @@ class Feed:
         given, features = {name: row[name] for name in names if name in row}, row.get("features")
         given |= {name: features[name] for name in names if features is not None and name in features}
         if len(given) < len(names) and self._model.config.data.join:
-            given = self._joined(symbol, time) | given
+            given = self._joined(symbol, time, row.get("tradable") != 0) | given
         require_features(self._model, given)
         complete = self._model.feature_set.columns  # formulas take a missing value of any other
         return [
@@ -170,12 +170,12 @@ class Feed:
             for name in names
         ]
 
-    def _joined(self, symbol: str, time: pd.Timestamp) -> dict[str, float]:
+    def _joined(self, symbol: str, time: pd.Timestamp, member: bool) -> dict[str, float]:
         options = self._model.config.data
         if self._sides is None:
             self._sides = Sides(options)
-        clock = self._clock(time, [time.value])
-        return self._sides.at(clock, symbol, self._execution.several or bool(options.symbols), self._warn)
+        clock, pooled = self._clock(time, [time.value]), self._execution.several or bool(options.symbols)
+        return self._sides.at(clock, symbol, pooled, self._warn, member)
 
 
 def by_symbol(bars: pd.DataFrame | Sequence[Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:

@@ -50,9 +50,7 @@ def order_table(
     order = np.where((lot > 0) & (wanted != 0), _multiples(wanted - units, lot), wanted - units)
 
     if unaffordable := list(compress(state.symbols, open_ & (target != 0) & (whole == 0))):
-        warn(
-            f"An equity of {equity:,.10g} is too small for a lot of {listed(unaffordable)}: the target is 0."
-        )
+        warn(f"At an equity of {equity:,.10g}, the target rounds to no lots for {listed(unaffordable)}.")
     if lot.any() and 0 < 2 * (paper := constraints.capital * ledger.equity.sum()) < equity:
         warn(
             f"The targets were rounded to the lots of an account of {paper:,.0f}, which is coarser than an "

@@ -48,6 +48,8 @@ def idle_settings(dataset: Dataset, config: Config) -> Iterator[str]:
         yield "With no volume in the instrument's units, no impact is charged and orders may be of any size."
     elif wanted and not account.capital:
         yield "Without account.capital, market.impact acts only on the report's capacity."
+    if config.market.default_lot and not account.capital:
+        yield "Without account.capital, market.default_lot has no effect: units are fractional."
     if "weights" in config.kinds and account.target_volatility:
         yield "account.target_volatility sizes only the baselines: weights are taken as they stand."
     if account.rebalance and DECISIONS_A_YEAR[account.rebalance] * dataset.bar_ns > 0.9 * NS_PER_YEAR:

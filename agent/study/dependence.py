@@ -7,30 +7,30 @@ meets the same luck in all of them at once, and so looks far better proven than 
 import numpy as np
 
 from agent import constants as c
+from agent.core.market import Market
 from agent.dataset.bars import Floats, Ints
+from agent.dataset.dataset import Dataset
 from agent.dataset.steps import STEP
 from agent.features.built_in import RETURN_CLIP
 from agent.features.scaler import Matrix, fit_scaler, rows_of
 from agent.io.threads import cached_with_owner
 from agent.jit import jit
-from agent.study.study_data import StudyData
 
 SAMPLED_BARS = 2000  # they measure each figure to about a tenth
 
 
 @cached_with_owner
-def cross_sectional_dependence(data: StudyData, training: tuple[range, ...]) -> Floats:
+def cross_sectional_dependence(market: Market, dataset: Dataset, training: tuple[range, ...]) -> Floats:
     """For each feature, the standard deviation of its chance gain over that in independent instruments.
 
     It is at least 1. The gain is the feature times the next move, summed over the instruments on each bar.
     """
-    market = data.market
     rows = rows_of(own[:-1] for own in training)
     if not len(rows):
         return np.ones(market.features.shape[1])
     # At random: an even spacing could meet only one day of the week.
-    bars, bar = np.unique(data.dataset.time // data.dataset.bar_ns, return_inverse=True)
-    bar = bar[data.dataset.time_index[rows + 1]]
+    bars, bar = np.unique(dataset.time // dataset.bar_ns, return_inverse=True)
+    bar = bar[dataset.time_index[rows + 1]]
     used = np.flatnonzero(np.bincount(bar))
     places = np.full(len(bars), SAMPLED_BARS)
     places[used] = np.random.default_rng(0).permutation(len(used))

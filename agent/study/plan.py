@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
@@ -118,9 +118,8 @@ class Plan:
         return members
 
     def worked_out(self) -> "Plan":
-        """Itself, with its `seeds` and its `market` found. They take a while, so a thread may do this."""
-        _ = self.data.market
-        in_threads(partial(getattr, self), ("market", "seeds"))
+        """Itself, with its `market` and its `seeds` found. They take a while, so a thread may do this."""
+        _ = self.market, self.seeds
         return self
 
     @property
@@ -171,6 +170,7 @@ class Plan:
             masked=members[0].masked,
             column=self.config.model.column,
             seed=members[0].seed,
+            residual=self.market is not self.data.market,
         )
 
     def of_kind(self, kind: str) -> "Plan":
@@ -199,7 +199,8 @@ class Plan:
         """In a universe, a factor on each feature's lasso."""
         if not self.data.execution.several:
             return ()
-        dependence = cross_sectional_dependence(self.data, tuple(one.train for one in windows))
+        training = tuple(one.train for one in windows)
+        dependence = cross_sectional_dependence(self.market, self.data.dataset, training)
         return tuple((dependence ** self.config.isv["crowding_power"]).tolist())
 
     def _penalty(self, seed: int) -> float:

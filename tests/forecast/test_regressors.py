@@ -19,7 +19,7 @@ from agent.isv import slots as s
 from agent.ledger.backtest import backtest
 from agent.study.outcome import Outcome
 from agent.study.plan import Plan
-from benchmarks.markets import Cell, planted, slow_market
+from benchmarks.markets import Cell, planted, planted_universe, slow_market
 from tests.evaluation.scripted import costing, data_of, gapped_bars
 from tests.helpers import DEVICES
 from tests.test_pipeline import opinionated
@@ -54,6 +54,22 @@ def test_ridge_is_least_squares_with_rows_that_show_nothing():
     expected = LinearRegression(fit_intercept=False).fit(
         np.vstack((design, prior)), np.append(returns, 0 * prior[0])
     )
+    ridge = Ridge.fit(fold)
+    np.testing.assert_allclose(np.append(ridge.weights, ridge.intercept), expected.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize(("residual_from", "counted"), [(0, 30), (30, 20)])
+def test_ridge_has_such_rows_for_each_instrument_up_to_a_limit(residual_from, counted):
+    config = CONFIG.updated({"isv.residual_returns_from": residual_from})
+    fold = Plan(
+        data_of(list(planted_universe("faint", 30, 600, 0).instruments), config)[0], config
+    ).fold_data(0)
+    inputs, returns = fold.examples([1])
+    instruments = len(inputs) / len(np.unique(fold.market.time[fold.returns.rows[fold.fillable]]))
+    assert 20 < instruments <= 30
+    prior = np.diag(PENALTY**0.5 * np.append(min(counted, instruments) ** 0.5 * fold.dependence, 1))
+    design = np.vstack((np.column_stack((inputs, np.ones(len(inputs)))), prior))
+    expected = LinearRegression(fit_intercept=False).fit(design, np.append(returns, 0 * prior[0]))
     ridge = Ridge.fit(fold)
     np.testing.assert_allclose(np.append(ridge.weights, ridge.intercept), expected.coef_, atol=1e-6)
 

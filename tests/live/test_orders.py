@@ -168,7 +168,7 @@ def test_lots_and_multipliers(holding, tmp_path):
     assert order(3.3, 0) == (0.3, 0.3)
     assert order(2.7, 0.1) == (0.3, 0.2)
     assert order(2.55, 0.2) == (0.3, 0)  # or it would trade each time that the price crossed the half
-    with pytest.warns(UserWarning, match="too small for a lot of X"):
+    with pytest.warns(UserWarning, match="no lots for X"):
         assert order(0.4, 0.25) == (0, -0.25)
 
 

@@ -113,9 +113,9 @@ def test_limits_that_just_hold_pass_and_idle_settings_draw_a_warning():
     dataset = spec().window.dataset
     check_limits(dataset, costing(5, LONG_ONLY | {"account.max_weight": 1 / 12}), range(200, 900))
     assert not list(idle_settings(dataset, costing(5, IMPACT | {"account.rebalance": "week"})))
-    assert (
-        len(list(idle_settings(dataset, costing(5, {"account.rebalance": "day", "market.impact": 2})))) == 2
-    )
+    idle = idle_settings(dataset, costing(5, {"account.rebalance": "day", "market.impact": 2}))
+    for name, text in zip(("market.impact", "market.default_lot", "account.rebalance"), idle, strict=True):
+        assert name in text
 
 
 def test_the_volume_of_currencies_and_cfds_is_not_taken_for_units():

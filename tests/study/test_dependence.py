@@ -35,3 +35,11 @@ def test_it_can_be_switched_off(instruments):
 def test_hedged_returns_and_single_instruments_share_no_luck(instruments):
     assert max(pulls(instruments, **{"account.neutral": True}).values()) < 1.1
     assert pulls(instruments[:1]) == {}
+
+
+def test_it_is_measured_on_the_returns_that_are_learnt(instruments):
+    """Residual returns keep a quarter of the bar's mean, and so little of the luck that the weekday meets."""
+    assert (
+        pulls(instruments, **{"isv.residual_returns_from": 21})["weekday"]
+        < 0.5 * pulls(instruments)["weekday"]
+    )
