@@ -48,7 +48,8 @@ def idle_settings(dataset: Dataset, config: Config) -> Iterator[str]:
         yield "With no volume in the instrument's units, no impact is charged and orders may be of any size."
     elif wanted and not account.capital:
         yield "Without account.capital, market.impact acts only on the report's capacity."
-    if config.market.default_lot and not account.capital:
+    # A stored policy may have a lot that its user never set.
+    if config.market.default_lot and not account.capital and "policy" not in config.kinds:
         yield "Without account.capital, market.default_lot has no effect: units are fractional."
     if "weights" in config.kinds and account.target_volatility:
         yield "account.target_volatility sizes only the baselines: weights are taken as they stand."

@@ -89,7 +89,7 @@ def test_the_compiled_loop_decides_as_the_networks_do_a_bar_at_a_time(twin, shap
     policies = policies_of(
         roughen(new_state(twin, members_of(VARIED[0], VARIED[1] | busy, VARIED[2]), shape))
     )
-    data, _ = data_of(gapped_bars(extra=5 * (shape == SINGLE)), costing(0))
+    data, _ = data_of(gapped_bars(extra=41 * (shape == SINGLE)), costing(0))
     for member, span in enumerate([range(100, 200), range(400, 900), range(950, 1000)]):
         forecast = forecast_of(policies, member, data, span)
         target, conviction, direction, flags, _ = bar_by_bar(data.market, policies, member, span)

@@ -112,8 +112,12 @@ def test_a_group_limit_without_groups_asks_for_them_rather_than_blame_the_net():
 def test_limits_that_just_hold_pass_and_idle_settings_draw_a_warning():
     dataset = spec().window.dataset
     check_limits(dataset, costing(5, LONG_ONLY | {"account.max_weight": 1 / 12}), range(200, 900))
-    assert not list(idle_settings(dataset, costing(5, IMPACT | {"account.rebalance": "week"})))
-    idle = idle_settings(dataset, costing(5, {"account.rebalance": "day", "market.impact": 2}))
+    assert not list(
+        idle_settings(dataset, costing(5, IMPACT | {"account.rebalance": "week", "market.default_lot": 0}))
+    )
+    idle = idle_settings(
+        dataset, costing(5, {"account.rebalance": "day", "market.impact": 2, "model.kind": "ridge"})
+    )
     for name, text in zip(("market.impact", "market.default_lot", "account.rebalance"), idle, strict=True):
         assert name in text
 
