@@ -377,5 +377,6 @@ def test_a_live_bar_sees_rows_that_were_added_since(save):
     sides, warnings = Sides(resolve(None, {"data.join": save(lines), "data.features": "x"}).data), []
     clock = BarTimes(np.array([pd.Timestamp("2024-01-09").value]), utc=False)
     assert sides.at(clock, "", False, warnings.append) == {"x": 2} and "ends early" in warnings.pop()
+    assert sides.at(clock, "", False, pytest.fail, member=False) == {"x": 2}
     save([*lines, *(f"2024-01-0{day},{day}" for day in range(3, 10))])
     assert sides.at(clock, "", False, warnings.append) == {"x": 8} and not warnings
