@@ -1,4 +1,4 @@
-"""A broad universe's ranked features, its ranked returns, and the rows that it trains on."""
+"""A broad universe's ranked features, its residual returns, and the rows that it trains on."""
 
 from dataclasses import replace
 
