@@ -22,9 +22,9 @@ from agent.isv.bootstrap import starting_row
 
 # Where `train.steps` is unset. Linear signals are learnt by 500k steps, and others still gain at 3M.
 STEPS_A_BAR, LEAST_STEPS, MOST_STEPS = 20, 400_000, 3_000_000
-# The critic's defaults where it learns residual returns, whose signals are many, faint and quick. On three
-# windows of stocks and two planted markets, the first four raised the rank IC by 0.003 to 0.012. On one of
-# those windows, a lighter lasso added 0.003.
+# The critic's defaults where it learns residual returns, whose signals are many, faint and quick. With ranks
+# as the target, on three windows of stocks and two planted markets, the first four raised the rank IC by
+# 0.003 to 0.012. On one of those windows, a lighter lasso added 0.003.
 BROAD_UNIVERSE = {
     "isv.critic_lr": 5e-4,
     "isv.gamma": 0.5,

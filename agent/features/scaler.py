@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from agent.dataset.bars import Floats, Ints
 from agent.dataset.panel import consecutive
-from agent.jit import jit
+from agent.jit import in_place
 
 Matrix = NDArray[np.float32]
 
@@ -32,7 +32,7 @@ def fit_scaler(features: Matrix, rows: Ints | None = None) -> tuple[Matrix, Matr
     return mean.astype(np.float32), scale.astype(np.float32)
 
 
-@jit(_nrt=False)
+@in_place
 def _add_moments(features: Matrix, rows: Ints, sums: Floats) -> None:
     """The sums and the sums of squares. Values are taken from the first row, so large means do not cancel."""
     for row in rows:

@@ -1,6 +1,6 @@
 """What a model is fitted on: one fold's training rows, their features, and the returns that followed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +12,6 @@ from agent import constants as c
 from agent.core.market import Market
 from agent.dataset.bars import Floats, Ints
 from agent.dataset.dataset import Dataset
-from agent.dataset.panel import consecutive
 from agent.dataset.steps import STEP, Step
 from agent.features.built_in import RETURN_CLIP
 from agent.features.compute import Features
@@ -32,10 +31,10 @@ class ForwardReturns(NamedTuple):
     gained: Floats
 
     @classmethod
-    def of(cls, market: Market, spans: Iterable[range]) -> "ForwardReturns":
+    def of(cls, market: Market, spans: Sequence[range]) -> "ForwardReturns":
         """spans: each of one instrument's rows. Nothing after one's last close is read."""
-        first, counts = np.array([(span.start, len(span)) for span in spans], np.int64).reshape(-1, 2).T
-        rows, stop = consecutive(first, counts), counts.cumsum().repeat(counts)
+        counts = np.array([len(span) for span in spans], np.int64)
+        rows, stop = rows_of(spans), counts.cumsum().repeat(counts)
         step = Step(*market.steps.T)
         to_close = step.move[rows] - step.gap[rows] + (step.short_charge[rows] - step.long_charge[rows]) / 2
         earned = (to_close + np.roll(step.gap[rows] + step.income[rows], -1)) / step.vol[rows]

@@ -9,7 +9,7 @@ from agent.forecast.fold_data import FoldData, blocks
 from agent.forecast.regressor import FeatureRegressor
 
 PENALTY = 1000.0  # bars that show nothing, for each instrument and each bar of the interval
-# The most that count, for residual returns. With hundreds, the fit could not tell alike features apart.
+# The most that count, for residual returns. With hundreds, the fit could not tell similar features apart.
 RESIDUAL_INSTRUMENTS = 20
 
 

@@ -200,7 +200,7 @@ class Plan:
         if not self.data.execution.several:
             return ()
         training = tuple(one.train for one in windows)
-        dependence = cross_sectional_dependence(self.market, self.data.dataset, training)
+        dependence = cross_sectional_dependence(self.market, self.data.dataset.bar_ns, training)
         return tuple((dependence ** self.config.isv["crowding_power"]).tolist())
 
     def _penalty(self, seed: int) -> float:

@@ -73,7 +73,6 @@ def publish(study: Study, outcome: Outcome, observer: Observer) -> dict[str, Any
         contents = tables.result()
     if config.train.trial:
         write_text(out / "tuned.yaml", tuned_yaml(config, study.source.universe))
-    page = report_html(assessment, summary, study.source.name, _facts(summary), config.flat(), trains=True)
     write_results(out, summary, contents, page)
     return summary
 
